@@ -1,0 +1,32 @@
+"""Find the low-dimensional structure in data, and regress on responses that are not numbers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lowfold.supervised import GradientLearning as GradientLearning
+    from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
+    from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
+
+# Families load on first use, so that `lowfold --help` never waits for scikit-learn.
+_FAMILIES = {
+    "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
+}
+_SUBPACKAGES = ["datasets", "plot"]
+
+__all__ = [name for names in _FAMILIES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("lowfold")
+    if name in _SUBPACKAGES:
+        return import_module(f"lowfold.{name}")
+    for family, names in _FAMILIES.items():
+        if name in names:
+            return getattr(import_module(f"lowfold.{family}"), name)
+    raise AttributeError(f"module 'lowfold' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBPACKAGES])

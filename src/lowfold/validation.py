@@ -1,0 +1,185 @@
+"""The one boundary where users' input becomes checked arrays."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+# Whole numbers with at most this many distinct values are read as class codes.
+MAX_CLASS_CODES = 20
+
+TargetType = Literal["classes", "continuous"]
+
+
+def check_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
+    """Return `X` as a finite float matrix, without copying one that already is.
+
+    With ``reset`` the estimator records the columns. Without it they must be the recorded ones,
+    and a frame's are matched by name.
+    """
+    if not reset:
+        check_is_fitted(estimator)
+        X = in_fitted_order(X, getattr(estimator, "feature_names_in_", None))
+    _refuse_text_columns(X)
+    array = validate_data(
+        estimator, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False
+    )
+    require_finite(array, "X", column_names(X))
+    return array
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """The column names of a pandas or polars frame, and None for anything else."""
+    return list(table.columns) if hasattr(table, "columns") else None
+
+
+def in_fitted_order(X: Any, fitted_names: np.ndarray | None) -> Any:
+    """Reorder a frame that has the fitted columns in another order."""
+    names = column_names(X)
+    if names is None or fitted_names is None or names == list(fitted_names):
+        return X
+    return X[list(fitted_names)] if set(names) == set(fitted_names) else X
+
+
+def _refuse_text_columns(X: Any) -> None:
+    for name, dtype in zip(column_names(X) or (), getattr(X, "dtypes", ()), strict=False):
+        if _is_number_type(dtype):
+            continue
+        values = pd.Series(np.asarray(X[name], dtype=object))
+        unreadable = values.notna() & pd.to_numeric(values, errors="coerce").isna()
+        if unreadable.any():
+            row = int(unreadable.argmax())
+            raise ValueError(
+                f"Column {name!r} of X is not numeric: row {row} holds {values[row]!r}. Correct "
+                "the value, drop the column, or encode categories with pandas.get_dummies."
+            )
+
+
+def _is_number_type(dtype: Any) -> bool:
+    if hasattr(dtype, "is_numeric"):  # polars
+        return dtype.is_numeric()
+    return dtype.kind in "biuf"
+
+
+def require_finite(array: np.ndarray, name: str, columns: Sequence[Any] | None = None) -> None:
+    """Raise an error that locates the first NaN or infinity in `array`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(array.sum()):  # one pass and no mask in the usual case
+            return
+    bad = ~np.isfinite(array)
+    if not bad.any():
+        return
+    first = np.unravel_index(bad.argmax(), array.shape)
+    place = f"row {first[0]}"
+    if array.ndim == 2:
+        place += f", column {columns[first[1]]!r}" if columns else f", column {first[1]}"
+    raise ValueError(
+        f"{name} contains {'NaN' if np.isnan(array[first]) else 'infinity'} at {place} (counting "
+        f"from 0; {bad.sum()} such values in all). Drop those rows or fill in the values first."
+    )
+
+
+def require_rows(n_rows: int, minimum: int, who: str) -> None:
+    """Raise an error if there are fewer than `minimum` rows."""
+    if n_rows < minimum:
+        raise ValueError(
+            f"{who} needs at least {minimum} rows, but got n_samples={n_rows}. Supply more rows."
+        )
+
+
+def require_same_length(n_rows: int, other: int, name: str = "y") -> None:
+    """Raise an error if `name` does not have one entry for each row of X."""
+    if n_rows != other:
+        raise ValueError(
+            f"X has {n_rows} rows but {name} has {other}: inconsistent numbers of samples. "
+            f"Give one entry of {name} for each row of X."
+        )
+
+
+def target_type(y: Any) -> TargetType:
+    """Say whether `y` reads as classes or as numbers.
+
+    Strings, booleans and categoricals are classes. So are whole numbers with at most 20 distinct
+    values that occur, on average, at least three times each. Several columns are continuous.
+    """
+    values = np.asarray(y)
+    if values.ndim > 1 and values.shape[1] > 1:
+        return "continuous"
+    declared = y.dtypes if hasattr(y, "columns") else [getattr(y, "dtype", None)]
+    if any(isinstance(dtype, pd.CategoricalDtype) for dtype in declared):
+        return "classes"
+    column = pd.Series(values.ravel()).dropna().infer_objects()
+    if column.dtype.kind not in "iuf":
+        return "classes"
+    distinct = column.unique()
+    few = len(distinct) <= min(MAX_CLASS_CODES, max(2, len(column) // 3))
+    return "classes" if few and np.all(distinct == np.round(distinct)) else "continuous"
+
+
+def check_numbers(y: Any, n_rows: int) -> np.ndarray:
+    """Return a continuous response as finite float64, of shape (n,) or (n, n_outputs)."""
+    _require_target(y)
+    try:
+        values = check_array(
+            y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y"
+        )
+    except ValueError as error:
+        raise ValueError(
+            f"y cannot be read as numbers: {error}. Correct it, or treat it as classes."
+        ) from error
+    require_same_length(n_rows, len(values))
+    require_finite(values, "y", column_names(y))
+    return values
+
+
+def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels of `y`, and each row's position among them."""
+    _require_target(y)
+    values = np.asarray(y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"Class labels must form one column, but y has shape {values.shape}.")
+    require_same_length(n_rows, len(values))
+    if values.dtype.kind == "f":
+        require_finite(values, "y")
+    missing = pd.isna(values)
+    if missing.any():
+        raise ValueError(
+            f"y has a missing label (NaN) at row {missing.argmax()} (counting from 0; "
+            f"{missing.sum()} in all). Drop those rows, or give them a label."
+        )
+    codes, labels = pd.factorize(values, sort=True)
+    if len(labels) > max(MAX_CLASS_CODES, n_rows // 2):
+        raise ValueError(
+            f"y has {len(labels)} distinct labels in {n_rows} rows, too many to be classes. If "
+            "it is continuous, convert it to numbers and fit a regression."
+        )
+    return np.asarray(labels), codes
+
+
+def _require_target(y: Any) -> None:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    """Raise an error unless `value` is one of `choices`."""
+    if not any(np.ndim(value) == 0 and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {list(choices)}, but got {value!r}.")
+
+
+def check_positive(name: str, value: Any, *, whole: bool = False, auto: bool = False) -> Any:
+    """Return a positive setting, or None where it is "auto" and `auto` allows that."""
+    if auto and isinstance(value, str) and value == "auto":
+        return None
+    is_number = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    if not (is_number and 0 < value < np.inf):
+        kind = "a positive whole number" if whole else "a positive number"
+        alternative = " or 'auto'" if auto else ""
+        raise ValueError(f"{name} must be {kind}{alternative}, but got {value!r}.")
+    return value
