@@ -1,0 +1,52 @@
+"""Columns of text: missing values, labels and dates."""
+
+import pandas as pd
+
+from lowfold.tables.names import tidy
+
+MISSING = (
+    *("", "na", "n/a", "n.a.", "nan", "null", "<na>", "missing", "?", ".", "--", "–", "—"),
+    *("\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!"),
+)
+# Among labels these are answers in their own right.
+MISSING_NUMBER = ("-", "none", "nil")
+
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATES = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)",
+    r"\d{4}[-/][01]\d",
+    r"\d\d?:\d\d(?::\d\d)?",
+    rf"(?:\d\d?\.?[- ]?)?{MONTH}[-.,/ ]*\d+,?",
+)
+DATE = rf"(?:[a-z]{{3,9}}, )?(?:{'|'.join(DATES)})(?:[-t ].*)?"
+
+
+def tidy_cells(column: pd.Series) -> pd.Series:
+    """Return a column as tidy text, with every spelling of a missing value as NaN."""
+    spellings = {cell: _as_text(cell) for cell in column.dropna().unique()}
+    present = {cell: text for cell, text in spellings.items() if text.lower() not in MISSING}
+    return column.map(present).astype("string")
+
+
+def without_missing_numbers(cells: pd.Series) -> pd.Series:
+    """Blank the cells that mean "missing" only in a column of numbers."""
+    return cells.mask(cells.str.lower().isin(MISSING_NUMBER))
+
+
+def looks_like_dates(cells: pd.Series) -> bool:
+    """Say whether most cells are dates or times of day. They are never parsed."""
+    first = cells.dropna().head(200)
+    return bool(2 * first.str.lower().str.fullmatch(DATE).sum() > len(first))
+
+
+def respellings(cells: pd.Series) -> dict[str, str]:
+    """Map each label to a commoner one, if there is one that differs from it only in case."""
+    labels = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    usual = {label.casefold(): label for label in labels[::-1]}
+    return {label: usual[label.casefold()] for label in labels if usual[label.casefold()] != label}
+
+
+def _as_text(cell: object) -> str:
+    # One empty cell makes the parser read whole numbers as floats.
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else tidy(str(cell))

@@ -1,0 +1,62 @@
+"""Column names: tidying them, finding the one a user means, and what they reveal."""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from lowfold.tables.messages import TableError, listing
+
+ID_NAME = re.compile(
+    r"(.* )?(id|uuid|identifier)|id .*|row ?(names?|number)|unnamed (0|\(column 1\))"
+)
+DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
+
+
+def tidy(text: str) -> str:
+    """Remove differences that cannot be seen: padding, odd spaces and accents' encodings."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+
+
+def column_names(header: list[str]) -> list[str]:
+    """Tidy a header's cells, and tell blank and repeated ones apart by their position."""
+    names = [tidy(cell) for cell in header]
+    counts = Counter(names)
+    return [
+        name if name and counts[name] == 1 else f"{name or 'unnamed'} (column {position})"
+        for position, name in enumerate(names, start=1)
+    ]
+
+
+def role_by_name(name: str) -> str | None:
+    """Return "identifier" or "date" if the name says so, as ``patientID`` does."""
+    words = _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    if ID_NAME.fullmatch(words):
+        return "identifier"
+    return "date" if DATE_NAME.fullmatch(words) else None
+
+
+def find_column(wanted: str, names: Sequence[str]) -> str:
+    """Return the name that `wanted` means, whatever its case and spacing, or suggest one."""
+    if wanted in names:
+        return wanted
+    key = _words(wanted)
+    matches = [name for name in names if _words(name) == key]
+    if len(matches) == 1:
+        return matches[0]
+    keys = {_words(name): name for name in names}
+    close = (
+        matches
+        or [keys[match] for match in difflib.get_close_matches(key, keys, cutoff=0.7)]
+        or [name for words, name in keys.items() if key and key in words]
+    )
+    if close:
+        advice = f"Did you mean {' or '.join(map(repr, close[:3]))}?"
+    else:
+        advice = f"The header names {listing(map(repr, names), 12)}."
+    raise TableError(f"There is no column {wanted!r}. {advice}")
+
+
+def _words(name: str) -> str:
+    return tidy(re.sub(r"[_.:-]", " ", name)).casefold()
