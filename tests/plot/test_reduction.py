@@ -1,0 +1,61 @@
+import subprocess
+import sys
+
+import matplotlib
+import numpy as np
+import pytest
+
+from lowfold.plot import png_bytes, reduction_figure
+
+SCORES = np.random.default_rng(0).normal(size=(60, 5))
+
+
+@pytest.mark.parametrize(("dimension", "shown"), [(1, 1), (2, 2), (5, 3)])
+def test_response_is_drawn_against_each_leading_direction(dimension, shown):
+    y = SCORES[:, 0] ** 2
+    figure = reduction_figure(SCORES[:, :dimension], y, name="yield")
+    profiles = [ax for ax in figure.axes if ax.get_ylabel() == "yield" and ax.get_xlabel()]
+    assert len(profiles) == shown
+    for score, ax in zip(SCORES.T, profiles, strict=False):
+        drawn = ax.collections[0].get_offsets().tolist()
+        assert sorted(drawn) == sorted(np.column_stack([score, y]).tolist())
+
+
+def test_confusion_has_observed_classes_in_rows():
+    y, predicted = list("aaab"), list("abbb")
+    figure = reduction_figure(SCORES[:4, :1], y, classes=True, held_out=predicted)
+    counts = {text.get_position(): text.get_text() for text in figure.axes[1].texts}
+    assert counts == {(0, 0): "1", (1, 0): "2", (1, 1): "1"}
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_awkward_names_stay_text_and_settings_stay_put(classes):
+    settings = matplotlib.rcParams.copy()
+    names = ["$x_{$", "_hidden", "long " * 60]
+    y = np.array(names * 20, dtype=object) if classes else SCORES[:, 0]
+    figure = reduction_figure(
+        SCORES,
+        y,
+        classes=classes,
+        name="$x_{$",
+        held_out=y,
+        importances=dict.fromkeys(names, 1 / 3),
+        title="$x_{$",
+    )
+    assert png_bytes(figure).startswith(b"\x89PNG")
+    assert matplotlib.rcParams.copy() == settings
+    ticks = [text.get_text() for text in figure.axes[5].get_yticklabels()]
+    assert ticks[:2] == names[:2]
+    assert len(ticks[2]) <= 24
+
+
+def test_large_samples_are_thinned_and_say_so():
+    x = np.arange(50_000.0)
+    (ax,) = reduction_figure(x[:, None], x).axes
+    assert len(ax.collections[0].get_offsets()) == 10_000
+    assert "10,000 of 50,000" in ax.get_title("left")
+
+
+def test_importing_does_not_load_matplotlib():
+    code = "import sys, lowfold.plot; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
