@@ -1,0 +1,52 @@
+"""The ``lowfold`` command."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from lowfold.cli.arguments import build_parser
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command.
+
+    Parameters
+    ----------
+    argv : sequence of str, optional
+        The arguments, by default those of the process.
+
+    Returns
+    -------
+    int
+        0 on success, 1 if the input or a file is at fault, 130 if interrupted. A wrong
+        command line exits with 2.
+    """
+    options = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A column's name must not crash a console that lacks its letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            # Imported only now, so that --help does not wait for NumPy.
+            import_module(f"lowfold.cli.{options.command}").run(options)
+    except ValueError as error:
+        _say("error", error)
+    except OSError as error:
+        path = error.filename2 or error.filename
+        _say("error", f"{path}: {error.strerror}." if path else error)
+    except MemoryError:
+        _say("error", "Out of memory. Use fewer rows, or --ignore some columns.")
+    except KeyboardInterrupt:
+        return 130
+    else:
+        return 0
+    return 1
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"lowfold: {kind}: {message}", file=sys.stderr)
