@@ -1,6 +1,7 @@
 """The one boundary where users' input becomes checked arrays."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -43,6 +44,34 @@ def in_fitted_order(X: Any, fitted_names: np.ndarray | None) -> Any:
     if names is None or fitted_names is None or names == list(fitted_names):
         return X
     return X[list(fitted_names)] if set(names) == set(fitted_names) else X
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Some rows of an array, or of a pandas or polars frame."""
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
+
+
+def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
+    """The positions of fitted columns, given by name, by position or as a mask. None means all."""
+    check_is_fitted(estimator)
+    positions = np.arange(estimator.n_features_in_)
+    if columns is None:
+        return positions
+    wanted = np.atleast_1d(columns)
+    if wanted.dtype.kind in "OUT":
+        known = {name: i for i, name in enumerate(getattr(estimator, "feature_names_in_", ()))}
+        for name in wanted.tolist():
+            if name not in known:
+                close = get_close_matches(str(name), known, n=1)
+                hint = (
+                    f"Did you mean {close[0]!r}?" if close else "Use a fitted name or a position."
+                )
+                raise ValueError(f"No fitted column is named {name!r}. {hint}")
+        return np.array([known[name] for name in wanted], dtype=int)
+    try:
+        return positions[wanted]
+    except IndexError as error:
+        raise ValueError(f"Cannot select these of the {len(positions)} columns: {error}.") from None
 
 
 def _refuse_text_columns(X: Any) -> None:
@@ -160,6 +189,16 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             "it is continuous, convert it to numbers and fit a regression."
         )
     return np.asarray(labels), codes
+
+
+def require_whole_labels(y: Any) -> None:
+    """Raise an error if a classifier is given fractions, which are surely measurements."""
+    values = np.asarray(y)
+    if values.dtype.kind == "f" and (fractional := values > np.floor(values)).any():
+        raise ValueError(
+            f"Unknown label type: y is continuous (row {fractional.argmax()} holds "
+            f"{values[fractional][0]}). Fit a regression, or give the labels as strings."
+        )
 
 
 def _require_target(y: Any) -> None:

@@ -1,0 +1,81 @@
+"""Coordinates on the span of the centred rows, so that nothing forms p × p when p > n."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.moments import moments
+from lowfold.numerics.parallel import row_chunks
+
+# The eigenproblem has the size of the shorter side: at this size 800 MB and some minutes.
+MAX_SHORTER_SIDE = 10_000
+
+# Variances below this fraction of the largest are rounding error in a Gram matrix.
+_RANK_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class PrincipalCoordinates:
+    """The map x ↦ ((x − mean) / scale) · axes, which keeps distances between scaled rows.
+
+    The coordinates are uncorrelated on the rows that they were made from, with the `variances`
+    given, from the largest down. Constant columns have zero `deviations` and zero rows in `axes`.
+    """
+
+    mean: np.ndarray
+    deviations: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, *, standardise: bool) -> "PrincipalCoordinates":
+        n, p = X.shape
+        if min(n, p) > MAX_SHORTER_SIDE:
+            raise ValueError(
+                f"X is {n:,} × {p:,}, but its shorter side may be at most {MAX_SHORTER_SIDE:,}. "
+                "Keep fewer columns, or fit on a sample of the rows."
+            )
+        total = moments(X, diagonal=p > n)
+        covariance = total.covariance()
+        deviations = np.sqrt(covariance if p > n else covariance.diagonal())
+        # A column that differs only in its last bits is a constant that was computed.
+        varies = deviations > 2 * np.finfo(X.dtype).eps * np.abs(total.mean)
+        deviations = deviations * varies
+        scale = np.where(varies & standardise, deviations, 1.0)
+        factor = varies / scale
+        if p > n:
+            scaled = X - total.mean
+            scaled *= factor
+            variances, left = leading_eigenpairs(scaled @ scaled.T / n, _RANK_TOLERANCE)
+            axes = scaled.T @ (left / np.sqrt(n * variances))
+        else:
+            scaled = covariance * factor * factor[:, None]
+            variances, axes = leading_eigenpairs(scaled, _RANK_TOLERANCE)
+            axes = axes * varies[:, None]
+        return cls(total.mean, deviations, scale, axes, variances)
+
+    def require_rank(self, n_components: int) -> None:
+        """Raise an error unless the rows vary in at least `n_components` directions."""
+        rank = len(self.variances)
+        if rank == 0:
+            raise ValueError("Every column of X is constant. Supply columns that vary.")
+        if n_components > rank:
+            raise ValueError(
+                f"{n_components} directions were asked for, but X (n_features={len(self.mean)}) "
+                f"varies in only {rank}. Ask for at most {rank}."
+            )
+
+    def __call__(self, X: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
+        """The coordinates of the rows of `X`, taken in `order` if there is one."""
+        coordinates = np.empty((len(X), self.axes.shape[1]))
+        for rows in row_chunks(*X.shape, min_rows=256):
+            scaled = X[rows if order is None else order[rows]] - self.mean
+            scaled /= self.scale
+            np.matmul(scaled, self.axes, out=coordinates[rows])
+        return coordinates
+
+    def in_columns(self, directions: np.ndarray) -> np.ndarray:
+        """Express gradients or directions, along the last axis, in the original columns' units."""
+        return directions @ self.axes.T / self.scale

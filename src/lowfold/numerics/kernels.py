@@ -1,0 +1,47 @@
+"""Reproducing kernels, and explicit features whose inner products give them."""
+
+from dataclasses import dataclass
+
+from array_api_compat import array_namespace
+
+from lowfold.numerics import Array
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.neighbours import squared_distances
+
+KERNEL_NAMES = ("gaussian", "linear", "polynomial")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """exp(−|a − b|² / 2ℓ²), 1 + a·b / ℓ² or (1 + a·b / ℓ²)^degree, where ℓ is the bandwidth."""
+
+    name: str
+    bandwidth: float
+    degree: int = 2
+
+    def __call__(self, A: Array, B: Array) -> Array:
+        if self.name == "gaussian":
+            return array_namespace(A).exp(squared_distances(A, B) * (-0.5 / self.bandwidth**2))
+        linear = 1 + A @ B.T / self.bandwidth**2
+        return linear if self.name == "linear" else linear**self.degree
+
+
+@dataclass(frozen=True)
+class KernelFeatures:
+    """An orthonormal basis of the functions spanned by a kernel at some landmarks (Nyström).
+
+    A function with coefficients a in this basis has squared kernel norm |a|².
+    """
+
+    kernel: Kernel
+    landmarks: Array
+    whitening: Array
+
+    @classmethod
+    def at(cls, landmarks: Array, kernel: Kernel) -> "KernelFeatures":
+        # Smaller eigenvalues are rounding error.
+        values, vectors = leading_eigenpairs(kernel(landmarks, landmarks), rtol=1e-14)
+        return cls(kernel, landmarks, vectors / values**0.5)
+
+    def __call__(self, X: Array) -> Array:
+        return self.kernel(X, self.landmarks) @ self.whitening

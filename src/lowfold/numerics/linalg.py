@@ -1,0 +1,80 @@
+"""Eigenproblems, signs and conjugate gradients."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from array_api_compat import array_namespace
+from scipy.linalg import LinAlgError, lapack
+
+from lowfold.numerics import Array
+from lowfold.numerics.iteration import Run, iterate
+
+
+def leading_eigenpairs(matrix: Array, rtol: float | None = None) -> tuple[Array, Array]:
+    """Eigenvalues of a symmetric matrix from the largest down, and eigenvectors in columns.
+
+    With `rtol`, only those above that fraction of the largest are kept.
+    """
+    xp = array_namespace(matrix)
+    values, vectors = xp.linalg.eigh(matrix)
+    values, vectors = xp.flip(values), xp.flip(vectors, axis=1)
+    if rtol is None:
+        return values, vectors
+    rank = int(xp.sum(xp.astype(values > rtol * xp.abs(values[0]), xp.int64)))
+    return values[:rank], vectors[:, :rank]
+
+
+def leading_signs(directions: np.ndarray) -> np.ndarray:
+    """The sign for each row that makes its largest entry positive: the library's one sign rule.
+
+    Entries that tie to within rounding defer to the first of them.
+    """
+    size = np.abs(directions)
+    leading = (size >= size.max(axis=1, keepdims=True) * (1 - 1e-9)).argmax(axis=1)
+    return np.where(directions[np.arange(len(directions)), leading] < 0, -1.0, 1.0)
+
+
+def inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The lower triangular R with R · matrix · Rᵀ = I, for a positive definite matrix."""
+    # LAPACK is called directly because SciPy's wrappers cost more than a small factorisation.
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    if failed:
+        raise LinAlgError("The matrix is not positive definite.")
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def conjugate_gradients(
+    apply: Callable[[Array], Array],
+    right_side: Array,
+    precondition: Callable[[Array], Array],
+    *,
+    tol: float,
+    max_iter: int,
+    name: str | None = None,
+    remedy: str = "",
+) -> Run[Array]:
+    """Solve ``apply(x) = right_side`` for a positive definite operator on arrays of any shape.
+
+    `tol` bounds the residual relative to the right side, in the preconditioner's norm. SciPy's
+    solver would serve, but it takes NumPy vectors only.
+    """
+    xp = array_namespace(right_side)
+    direction = precondition(right_side)
+    initial_size = float(xp.sum(right_side * direction))
+    if initial_size == 0:
+        return Run(xp.zeros_like(right_side), [], converged=True)
+
+    def step(state: tuple[Array, Array, Array, float]) -> tuple[tuple, float]:
+        solution, residual, direction, size = state
+        image = apply(direction)
+        length = size / float(xp.sum(direction * image))
+        solution, residual = solution + length * direction, residual - length * image
+        descent = precondition(residual)
+        new_size = abs(float(xp.sum(residual * descent)))
+        direction = descent + (new_size / size) * direction
+        return (solution, residual, direction, new_size), (new_size / initial_size) ** 0.5
+
+    start = (xp.zeros_like(right_side), right_side, direction, initial_size)
+    run = iterate(step, start, tol=tol, max_iter=max_iter, name=name, remedy=remedy)
+    return replace(run, state=run.state[0])

@@ -1,0 +1,68 @@
+"""Means and centred sums of products, in float64, that merge across chunks."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+from array_api_compat import array_namespace
+
+from lowfold.numerics import Array
+from lowfold.numerics.parallel import row_chunks, thread_map
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The total weight of some rows, their mean, and their scatter Σ wᵢ (xᵢ − mean)(xᵢ − mean)ᵀ.
+
+    A one-dimensional scatter holds the diagonal alone. ``a + b`` gives the moments of the union
+    of two sets of rows. Nothing is squared before it is centred, so a large offset costs no digits.
+    """
+
+    weight: float
+    mean: Array
+    scatter: Array
+
+    @classmethod
+    def of(cls, X: Array, weights: Array | None = None, *, diagonal: bool = False) -> "Moments":
+        """The moments of one chunk of rows, which is copied."""
+        xp = array_namespace(X)
+        X = xp.astype(X, xp.float64, copy=False)
+        weight = float(X.shape[0] if weights is None else xp.sum(weights))
+        if weight == 0:
+            mean = xp.sum(X[:0, :], axis=0)
+            return cls(0.0, mean, mean if diagonal else mean[:, None] * mean)
+        # Measuring from the first row makes the scatter of a constant column exactly zero.
+        centred = X - X[0, :]
+        offset = (xp.sum(centred, axis=0) if weights is None else weights @ centred) / weight
+        centred -= offset
+        if weights is not None:
+            centred *= xp.sqrt(weights)[:, None]
+        scatter = xp.sum(centred * centred, axis=0) if diagonal else centred.T @ centred
+        return cls(weight, X[0, :] + offset, scatter)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if self.weight == 0 or other.weight == 0:
+            return self if other.weight == 0 else other
+        weight = self.weight + other.weight
+        gap = other.mean - self.mean
+        between = gap * gap if self.scatter.ndim == 1 else gap[:, None] * gap
+        return Moments(
+            weight,
+            self.mean + gap * (other.weight / weight),
+            self.scatter + other.scatter + between * (self.weight * other.weight / weight),
+        )
+
+    def covariance(self, ddof: int = 0) -> Array:
+        """The scatter divided by ``weight - ddof``."""
+        return self.scatter / (self.weight - ddof)
+
+
+def moments(X: Array, weights: Array | None = None, *, diagonal: bool = False) -> Moments:
+    """The moments of the rows of `X`, taken in chunks so that `X` is never copied whole."""
+
+    def of_chunk(rows: slice) -> Moments:
+        return Moments.of(X[rows, :], None if weights is None else weights[rows], diagonal=diagonal)
+
+    # Merging costs as much as a few dozen rows, so chunks must be much longer than that.
+    chunks = row_chunks(X.shape[0], X.shape[1], min_rows=32 if diagonal else 2048)
+    return reduce(add, thread_map(of_chunk, chunks))

@@ -1,0 +1,89 @@
+"""Rows in chunks of bounded memory, and tasks on threads."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Entries in one chunk's largest array: 1 MB of float64, which stays in a core's own cache.
+CHUNK_ENTRIES = 2**17
+
+_WORKER_NAME = "lowfold"
+_pool: ContextVar[ThreadPoolExecutor | None] = ContextVar("pool", default=None)
+
+
+def row_chunks(n_rows: int, row_size: int, min_rows: int = 1) -> list[slice]:
+    """Cut `n_rows` rows of `row_size` entries each into even chunks that fit in the cache."""
+    n_chunks = -(-n_rows // max(min_rows, CHUNK_ENTRIES // max(row_size, 1)))
+    return [slice(n_rows * i // n_chunks, n_rows * (i + 1) // n_chunks) for i in range(n_chunks)]
+
+
+def thread_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    """Map in order, on the threads of the enclosing `threads` block if there is one.
+
+    Worker threads see no pool, so a nested call runs serially and cannot deadlock.
+    """
+    pool = _pool.get()
+    return map(function, tasks) if pool is None or len(tasks) < 2 else pool.map(function, tasks)
+
+
+@contextmanager
+def threads(n_jobs: int | None = None) -> Iterator[None]:
+    """Give `thread_map` `n_jobs` threads, and BLAS one, until the block ends.
+
+    On cache-sized chunks our threads beat BLAS's, since they also share the elementwise work, and
+    the result does not depend on their number. None takes as many as BLAS had, which respects
+    ``OMP_NUM_THREADS`` and the limit that joblib sets in its workers.
+    """
+    with _serial_blas as available:
+        count = available if n_jobs is None else effective_n_jobs(n_jobs)
+        is_worker = threading.current_thread().name.startswith(_WORKER_NAME)
+        pool = ThreadPoolExecutor(count, _WORKER_NAME) if count > 1 and not is_worker else None
+        token = _pool.set(pool)
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+            if pool is not None:
+                pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be seen)
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """BLAS's thread count is global, so only the last of several overlapping fits restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+
+    def __enter__(self) -> int:
+        with self._lock:
+            if self._users == 0:
+                self._available = min((lib["num_threads"] for lib in _blas().info()), default=1)
+                self._limit = _blas().limit(limits=1)
+            self._users += 1
+            return self._available
+
+    def __exit__(self, *error: Any) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()

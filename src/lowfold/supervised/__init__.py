@@ -1,0 +1,6 @@
+"""Supervised dimension reduction: the few combinations of columns that predict a response."""
+
+from lowfold.supervised.gradient_learning import GradientLearning
+from lowfold.supervised.subspace_models import SubspaceClassifier, SubspaceRegressor
+
+__all__ = ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"]

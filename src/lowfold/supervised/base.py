@@ -1,0 +1,42 @@
+"""What every linear reducer shares: its attributes, its sign rule and its transform."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from lowfold.numerics.linalg import leading_signs
+from lowfold.numerics.parallel import row_chunks
+from lowfold.validation import check_features
+
+
+class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer with ``transform(X) = (X - mean_) @ components_.T``."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Project the rows of `X` onto the directions.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        X = check_features(self, X, reset=False)
+        scores = np.empty((len(X), self.n_components_))
+        for rows in row_chunks(*X.shape):
+            np.matmul(X[rows] - self.mean_, self.components_.T, out=scores[rows])
+        return scores
+
+    def _set_directions(
+        self, components: np.ndarray, mean: np.ndarray, deviations: np.ndarray
+    ) -> None:
+        """Store directions that are given in the user's units, for columns with these moments."""
+        loadings = components * deviations
+        loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
+        # Signs follow the loadings, so that a change of units cannot flip them.
+        signs = leading_signs(loadings)[:, None]
+        self.components_, self.loadings_ = components * signs, loadings * signs
+        self.mean_, self.n_components_ = mean, len(components)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_

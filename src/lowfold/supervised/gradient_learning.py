@@ -1,0 +1,225 @@
+"""The gradient-learning estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.iteration import progress
+from lowfold.numerics.kernels import KERNEL_NAMES
+from lowfold.numerics.parallel import threads
+from lowfold.numerics.sampling import generator, shuffled_order
+from lowfold.supervised.base import LinearReducer
+from lowfold.supervised.outer_product import GradientSummary
+from lowfold.supervised.polish import IndexModel, Problem
+from lowfold.supervised.response import read_response
+from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
+from lowfold.supervised.search import find_model
+from lowfold.supervised.structure import has_structure
+from lowfold.validation import (
+    check_choice,
+    check_columns,
+    check_features,
+    check_positive,
+    require_rows,
+)
+
+MIN_ROWS = 5
+
+
+class GradientLearning(LinearReducer):
+    """Find the directions of X that predict y, from the gradient of the regression function.
+
+    If E[y | x] = g(Bᵀx), its gradient always lies in the span of B, so the leading eigenvectors of
+    the gradient outer product Γ = E[∇f ∇fᵀ] recover that span. With ``refine=False`` the gradient
+    is the estimate of Mukherjee and Zhou (2006), the field f that minimises
+
+        Σᵢⱼ wᵢⱼ (yᵢ − yⱼ − f(xⱼ)·(xᵢ − xⱼ))² + penalty · |f|²
+
+    in a kernel's Hilbert space, where wᵢⱼ ∝ exp(−|xᵢ − xⱼ|² / 2 bandwidth²) sums to 1 over i ≠ j.
+    By default the field is re-estimated in the metric that Γ defines, and its directions are then
+    polished by maximising the evidence of a Gaussian-process link g. The gradients are then those
+    of g(Bᵀx). Classes are fitted by their indicators, so their gradients are of probabilities.
+
+    Time and memory are linear in the longer side of X.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of directions. "auto" adds directions while the evidence rises.
+    target : {"auto", "continuous", "classes"}, default="auto"
+        How to read y. "auto" reads strings, booleans, categoricals and whole numbers with few
+        distinct values as classes.
+    refine : bool, default=True
+        Whether to refine the metric and polish the directions.
+    scale : bool, default=True
+        Whether to standardise the columns, which makes the result independent of their units.
+    kernel : {"gaussian", "linear", "polynomial"}, default="gaussian"
+        exp(−|a − b|² / 2ℓ²), 1 + a·b / ℓ² or (1 + a·b / ℓ²)^degree, on centred columns. This
+        and the next four settings apply only with ``refine=False``.
+    degree : int, default=2
+    bandwidth, kernel_bandwidth, penalty : float or "auto", default="auto"
+        The width of the weights, the kernel's ℓ, and the weight of the norm. Widths are in
+        standard deviations if `scale`, and otherwise in the units of X. "auto" minimises the
+        error on held-out rows.
+    random_state : int, generator or None, default=0
+        Chooses the landmarks, the held-out rows and the permutations.
+    n_jobs : int, optional
+        The number of threads, which never changes the result. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The directions in the units of X, from the steepest down.
+    loadings_ : ndarray of shape (n_components_, n_features)
+        The same directions for standardised columns, at unit length.
+    n_components_ : int
+    mean_ : ndarray of shape (n_features,)
+    eigenvalues_ : ndarray of shape (rank of X,)
+        The spectrum of Γ, for standardised X and y if `scale`. With `refine`, all after the first
+        `n_components_` are zero.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each standardised column's share of the mean squared gradient.
+    ranking_ : ndarray of shape (n_features,)
+        Each column's rank by importance; the most important has rank 1.
+    structure_found_ : bool
+        False if y shows no relation to X. "auto" then keeps one direction, which means nothing.
+    target_type_ : {"continuous", "classes"}
+    classes_ : ndarray
+        The labels, if y was read as classes.
+    bandwidth_, kernel_bandwidth_, penalty_ : float
+        The settings used, if ``refine=False``.
+    n_iter_ : int
+        Rounds of the last polish, or steps of the solver if ``refine=False``.
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from lowfold.datasets import make_swiss_roll
+    >>> X, y, _ = make_swiss_roll(400)
+    >>> reducer = GradientLearning().fit(X, y)
+    >>> reducer.n_components_
+    3
+    >>> np.flatnonzero(reducer.ranking_ <= 3)
+    array([0, 1, 2])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        target: str = "auto",
+        refine: bool = True,
+        scale: bool = True,
+        kernel: str = "gaussian",
+        degree: int = 2,
+        bandwidth: float | str = "auto",
+        kernel_bandwidth: float | str = "auto",
+        penalty: float | str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.target = target
+        self.refine = refine
+        self.scale = scale
+        self.kernel = kernel
+        self.degree = degree
+        self.bandwidth = bandwidth
+        self.kernel_bandwidth = kernel_bandwidth
+        self.penalty = penalty
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the gradients and their directions.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Numbers or class labels.
+        """
+        dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
+        settings = self._checked_settings()
+        X = check_features(self, X, reset=True)
+        response = read_response(y, len(X), self.target)
+        require_rows(len(X), MIN_ROWS, "GradientLearning")
+        coordinates = PrincipalCoordinates.of(X, standardise=self.scale)
+        coordinates.require_rank(dimension or 1)
+        rng = generator(self.random_state)
+        problem = Problem.of(X, coordinates, response, shuffled_order(X, response.values, rng))
+
+        with threads(self.n_jobs), progress("Learning gradients"):
+            model = find_model(problem, dimension)
+            self.structure_found_ = bool(has_structure(problem, model, rng))
+            if dimension is None and model.dimension > 1 and not self.structure_found_:
+                model = find_model(problem, 1)
+            field: IndexModel | GradientField = model
+            if not self.refine:
+                field, used = learn_gradients(problem.X, problem.Y, settings)
+                self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
+            self._summary = GradientSummary.of(field, problem.X, coordinates, response)
+
+        self.eigenvalues_, components = self._summary.eigenpairs(model.dimension, self.scale)
+        self._set_directions(components, coordinates.mean, coordinates.deviations)
+        self.feature_importances_ = self._summary.importances()
+        self.ranking_ = np.argsort(np.argsort(-self.feature_importances_, kind="stable")) + 1
+        self.target_type_, self.n_iter_, self.converged_ = (
+            response.kind,
+            field.n_iter,
+            field.converged,
+        )
+        if response.classes is not None:
+            self.classes_ = response.classes
+        return self
+
+    def gradients(self, X: Any) -> np.ndarray:
+        """The estimated gradient at each row of `X`, in units of y per unit of each column.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features) or (n_samples, n_targets, n_features)
+            The first shape is for a one-dimensional y. For two classes it holds the gradient of
+            the probability of ``classes_[1]``; more classes give one gradient each.
+        """
+        X = check_features(self, X, reset=False)
+        return self._summary.gradients(X)
+
+    def gradient_outer_product(self, features: Any = None, kind: str = "empirical") -> np.ndarray:
+        """The gradient outer product in the units of X and y, summed over targets or classes.
+
+        Parameters
+        ----------
+        features : sequence of names or positions, or a boolean mask, optional
+            The columns to give. Only their block is computed. By default, all of them.
+        kind : {"empirical", "rkhs"}, default="empirical"
+            The mean of ∇f ∇fᵀ over the training rows, or the inner products of the partial
+            derivatives in the kernel's Hilbert space.
+
+        Returns
+        -------
+        ndarray of shape (n_selected, n_selected)
+        """
+        check_choice("kind", kind, ["empirical", "rkhs"])
+        columns = check_columns(self, features)
+        return self._summary.outer_product(columns, kind)
+
+    def _checked_settings(self) -> Settings:
+        check_choice("refine", self.refine, [True, False])
+        check_choice("scale", self.scale, [True, False])
+        check_choice("kernel", self.kernel, KERNEL_NAMES)
+        return Settings(
+            self.kernel,
+            check_positive("degree", self.degree, whole=True),
+            check_positive("bandwidth", self.bandwidth, auto=True),
+            check_positive("kernel_bandwidth", self.kernel_bandwidth, auto=True),
+            check_positive("penalty", self.penalty, auto=True),
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,73 @@
+"""Any kind of response as a few centred, uncorrelated columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.validation import TargetType, check_choice, check_labels, check_numbers, target_type
+
+_MAX_OUTPUTS = {"continuous": 30, "classes": 100}
+
+
+@dataclass(frozen=True)
+class Response:
+    """A checked response.
+
+    Attributes
+    ----------
+    kind : {"classes", "continuous"}
+    values : ndarray of shape (n,)
+        The class codes, or the first column.
+    outputs : ndarray of shape (n, c)
+        Principal coordinates of the standardised columns or the class indicators, with a mean
+        variance of 1. A constant response gives one column of zeros.
+    to_standard, to_user : ndarray of shape (c, n_targets)
+        Maps from changes in the outputs to changes in the standardised columns, and in the columns
+        as given. For classes both lead to probabilities, and for two classes to the second's.
+    mean : ndarray of shape (n_targets,)
+    classes : ndarray or None
+    is_single : bool
+        Whether results should have no axis for the targets.
+    """
+
+    kind: TargetType
+    values: np.ndarray
+    outputs: np.ndarray
+    to_standard: np.ndarray
+    to_user: np.ndarray
+    mean: np.ndarray
+    classes: np.ndarray | None
+    is_single: bool
+
+
+def read_response(y: Any, n_rows: int, target: str) -> Response:
+    """Check `y` and encode it as the kind that `target` names, or that it looks like."""
+    check_choice("target", target, ["auto", "continuous", "classes"])
+    kind: TargetType = "classes" if target == "classes" else "continuous"
+    if target == "auto" and y is not None:
+        kind = target_type(y)
+    classes = None
+    if kind == "classes":
+        classes, values = check_labels(y, n_rows)
+        is_single = len(classes) <= 2
+        table = np.eye(len(classes))[:, -1 if is_single else 0 :][values]
+    else:
+        numbers = check_numbers(y, n_rows)
+        is_single, table = numbers.ndim == 1, numbers.reshape(n_rows, -1)
+        values = table[:, 0]
+
+    coordinates = PrincipalCoordinates.of(table, standardise=kind == "continuous")
+    # The outputs' noise covariance is estimated, which takes several rows for each.
+    count = min(len(coordinates.variances), _MAX_OUTPUTS[kind], max(2, n_rows // 3))
+    if count == 0:
+        outputs, to_standard = np.zeros((n_rows, 1)), np.zeros((1, table.shape[1]))
+    else:
+        spread = np.sqrt(coordinates.variances[:count].mean())
+        outputs = coordinates(table)[:, :count] / spread
+        to_standard = coordinates.axes[:, :count].T * spread
+    to_user = to_standard * coordinates.scale
+    return Response(
+        kind, values, outputs, to_standard, to_user, coordinates.mean, classes, is_single
+    )

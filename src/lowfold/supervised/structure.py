@@ -1,0 +1,71 @@
+"""Decide whether the response depends on the columns at all.
+
+The evidence alone cannot: it assumes Gaussian noise, and a rare class or a skewed response can
+raise it by chance. The checks here use ranks, and run from the cheapest to the dearest.
+"""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from lowfold.numerics.sampling import folds
+from lowfold.supervised.polish import IndexModel, Problem
+from lowfold.supervised.proposals import partial_whitening
+from lowfold.supervised.search import SEARCH_ROWS, find_model
+
+_N_PERMUTATIONS = 499
+_TREND_LEVEL = 0.02
+# Folds share training rows, which widens the null distribution of their pooled z by up to √2.
+_HELD_OUT_Z = 3.0
+
+
+def has_structure(problem: Problem, model: IndexModel, rng: np.random.Generator) -> bool:
+    """Whether y is related to X, given a fitted model. Wrong for about 2% of unrelated y."""
+    if not problem.Y.any():
+        return False
+    return (
+        _fits_beyond_its_freedom(problem, model)
+        or _has_linear_trend(problem.take(slice(SEARCH_ROWS)), rng)
+        or _predicts_held_out_rows(problem, model)
+    )
+
+
+def _fits_beyond_its_freedom(problem: Problem, model: IndexModel) -> bool:
+    """By chance, n·ρ² is about the number of parameters fitted. Ask for three times as much."""
+    n, c = problem.Y.shape
+    correlations = np.sum(_unit_ranks(problem.Y) * _unit_ranks(model(problem.X)), axis=0)
+    return (
+        n * np.sum(np.maximum(correlations, 0) ** 2) > 3 * (model.basis.size + c * model.dof) + 30
+    )
+
+
+def _has_linear_trend(problem: Problem, rng: np.random.Generator) -> bool:
+    """An exact permutation test of the covariance between the columns and the ranks of y."""
+    X = problem.X * partial_whitening(problem.variances, len(problem.X))
+    ranks = _unit_ranks(problem.Y)
+    observed = np.sum((ranks.T @ X) ** 2) * (1 - 1e-9)  # a tie counts against the trend
+    allowed = round(_TREND_LEVEL * (_N_PERMUTATIONS + 1)) - 1
+    for _ in range(_N_PERMUTATIONS):
+        allowed -= np.sum((ranks[rng.permutation(len(X))].T @ X) ** 2) >= observed
+        if allowed < 0:
+            return False
+    return True
+
+
+def _predicts_held_out_rows(problem: Problem, model: IndexModel) -> bool:
+    """Repeat the fit without each fifth of the rows, if the evidence gives any hope."""
+    if model.evidence < 0 and model.dimension > 1:
+        model = find_model(problem, None)  # spare directions may have cost it the evidence
+    if model.evidence < 0 or len(problem.X) < 20:
+        return False
+    z_scores = []
+    for training, held_out in folds(np.arange(len(problem.X)), 5):
+        fitted = find_model(problem.take(training), model.dimension)(problem.X[held_out])
+        agreement = np.sum(_unit_ranks(fitted) * _unit_ranks(problem.Y[held_out]))
+        z_scores.append(agreement * np.sqrt((len(held_out) - 1) / problem.Y.shape[1]))
+    return sum(z_scores) / np.sqrt(len(z_scores)) > _HELD_OUT_Z
+
+
+def _unit_ranks(Y: np.ndarray) -> np.ndarray:
+    """Each column's ranks, centred and at unit length; zeros for a constant column."""
+    ranks = rankdata(Y, axis=0) - (len(Y) + 1) / 2
+    return ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1e-100)
