@@ -11,8 +11,8 @@ from lowfold.numerics.kernels import KERNEL_NAMES
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator, shuffled_order
 from lowfold.supervised.base import LinearReducer
+from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.outer_product import GradientSummary
-from lowfold.supervised.polish import IndexModel, Problem
 from lowfold.supervised.response import read_response
 from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.supervised.search import find_model

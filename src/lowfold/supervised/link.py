@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.supervised.polish import IndexModel, Problem, Start, polish, polish_round
+from lowfold.supervised.index_model import IndexModel, Problem, Start
+from lowfold.supervised.polish import polish, polish_round
 from lowfold.supervised.response import Response
 from lowfold.supervised.search import SEARCH_ROWS
 
 
 @dataclass(frozen=True)
 class Link:
-    """The conditional mean of the targets given the scores; no `model` if the scores are constant."""
+    """The targets' conditional mean given the scores. Constant scores leave no `model`."""
 
     coordinates: PrincipalCoordinates
     model: IndexModel | None
@@ -34,5 +35,5 @@ def fit_link(scores: np.ndarray, response: Response, order: np.ndarray) -> Link:
         sample = problem.take(slice(SEARCH_ROWS))
         model = polish(sample, polish_round(sample, Start.along(np.eye(rank), sample), max_iter=6))
         if len(order) > SEARCH_ROWS:
-            model = polish_round(problem, model, max_iter=3)
+            model = polish_round(problem, model, max_iter=1, turn_only=True)
     return Link(coordinates, model, response.to_user, response.mean)

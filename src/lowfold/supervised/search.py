@@ -6,12 +6,14 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from lowfold.numerics.iteration import progress
+from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import differ, outlier_weights, residual_weights
-from lowfold.supervised.polish import IndexModel, Problem, Start, polish, polish_round
+from lowfold.supervised.polish import polish, polish_round
 from lowfold.supervised.proposals import moment_directions, refined_directions
 
-# The search runs on this many rows, and only its winner is polished on all of them.
+# The search runs on this many rows, and goes on to the larger samples only if they could change it.
 SEARCH_ROWS = 5000
+_LARGER_SAMPLES = (25_000, 125_000)
 _RACE_STEPS = 6
 
 
@@ -19,27 +21,57 @@ def find_model(problem: Problem, dimension: int | None) -> IndexModel:
     """The best model with `dimension` directions, or with as many as the evidence supports."""
     search = _Search(problem.take(slice(SEARCH_ROWS)))
     refined = search.refined_directions()
-    model = search.reweigh(search.best_of(search.starts(dimension or 1, None, refined)))
+    first = dimension or search.rough_dimension(refined)
+    model = search.reweigh(search.best_of(search.starts(first, None, refined)))
     if dimension is None:
         model = search.prune(search.grow(model, refined))
-    if len(problem.X) > SEARCH_ROWS:
-        search = _Search(problem)
-        model = search.reweigh(model, refit=True)
+    for size in _LARGER_SAMPLES:
+        # Past some hundreds of nats the margin for a new direction grows with the rows.
+        is_settled = model.uncertainty < 0.02 and (dimension or model.evidence > 500)
+        if is_settled or len(search.problem.X) == len(problem.X):
+            break
+        search = _Search(problem.take(slice(size)))
+        model = search.reweigh(search.best_of([model, *search.starts(model.dimension, None, None)]))
         if dimension is None:
             model = search.grow(model, None)
-    return model
+    if len(search.problem.X) == len(problem.X):
+        return model
+    # From so near the optimum a few steps suffice, and the link's settings can stay.
+    problem = replace(problem, weights=_noise_weights(problem, model))
+    final = polish_round(problem, model, max_iter=8, turn_only=True)
+    return replace(final, n_iter=model.n_iter + 1, converged=model.converged)
+
+
+def _noise_weights(problem: Problem, model: IndexModel | None) -> np.ndarray | None:
+    if not problem.is_continuous:
+        return None
+    if model is None:
+        return outlier_weights(problem.Y)
+    return residual_weights(problem.X @ model.basis, problem.Y, model(problem.X))
 
 
 class _Search:
     """A problem and its current row weights. Evidence compares only under the same weights."""
 
     def __init__(self, problem: Problem) -> None:
-        weights = outlier_weights(problem.Y) if problem.is_continuous else None
-        self.problem = replace(problem, weights=weights)
+        self.problem = replace(problem, weights=_noise_weights(problem, None))
+        n, c = problem.Y.shape
+        self._most = min(problem.X.shape[1], max(10, c + 2), max(c, n // 10))
 
     def refined_directions(self) -> np.ndarray:
         problem = self.problem
         return refined_directions(problem.X, self._tamed_residuals(None), problem.variances)
+
+    def rough_dimension(self, refined: np.ndarray) -> int:
+        """How many refined directions clearly help. Polishing too few is slow, so skip those."""
+        evidence = 0.0
+        for d in range(1, min(self._most, refined.shape[1]) + 1):
+            start = Start.along(refined[:, :d], self.problem)
+            gain = polish_round(self.problem, start, max_iter=_RACE_STEPS).evidence - evidence
+            if d > 1 and gain < 10 + 0.03 * evidence:
+                return d - 1
+            evidence += gain
+        return d
 
     def starts(
         self, dimension: int, smaller: IndexModel | None, refined: np.ndarray | None
@@ -61,23 +93,20 @@ class _Search:
             raced = [polish_round(self.problem, start, max_iter=_RACE_STEPS) for start in starts]
             return polish(self.problem, max(raced, key=lambda model: model.evidence))
 
-    def reweigh(self, model: IndexModel, *, refit: bool = False) -> IndexModel:
+    def reweigh(self, model: IndexModel) -> IndexModel:
         """Alternate between weighing the rows by their noise and polishing the model."""
-        for _ in range(2 if self.problem.is_continuous else 0):
-            X, Y = self.problem.X, self.problem.Y
-            weights = residual_weights(X @ model.basis, Y, model(X))
+        for _ in range(2):
+            weights = _noise_weights(self.problem, model)
             if not differ(weights, self.problem.weights):
                 break
             self.problem = replace(self.problem, weights=weights)
-            model, refit = self.best_of([model]), False
-        return self.best_of([model]) if refit else model
+            model = self.best_of([model])
+        return model
 
     def grow(self, best: IndexModel, refined: np.ndarray | None) -> IndexModel:
         """Add directions one at a time while the evidence rises."""
-        n, c = self.problem.Y.shape
-        most = min(self.problem.X.shape[1], max(10, c + 2), max(c, n // 10))
         model = best
-        while model.dimension < most:
+        while model.dimension < self._most:
             model = self.best_of(self.starts(model.dimension + 1, model, refined))
             if model.evidence > best.evidence + _margin(best) * (model.dimension - best.dimension):
                 best = model = self.reweigh(model)
@@ -90,7 +119,7 @@ class _Search:
         """Drop directions that won only because a smaller model had stuck in a poor optimum."""
         while best.dimension > 1:
             smaller = polish_round(self.problem, _without_last(best), max_iter=_RACE_STEPS)
-            if smaller.evidence > best.evidence - 20:
+            if smaller.evidence > 0.9 * best.evidence - 20:
                 smaller = polish(self.problem, smaller)
             if smaller.evidence < best.evidence - _margin(smaller):
                 break

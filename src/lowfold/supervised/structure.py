@@ -8,7 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from lowfold.numerics.sampling import folds
-from lowfold.supervised.polish import IndexModel, Problem
+from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.proposals import partial_whitening
 from lowfold.supervised.search import SEARCH_ROWS, find_model
 
@@ -30,12 +30,12 @@ def has_structure(problem: Problem, model: IndexModel, rng: np.random.Generator)
 
 
 def _fits_beyond_its_freedom(problem: Problem, model: IndexModel) -> bool:
-    """By chance, n·ρ² is about the number of parameters fitted. Ask for three times as much."""
+    """By chance, −n log(1 − ρ²) is about the number of parameters. Ask for thrice as much."""
     n, c = problem.Y.shape
     correlations = np.sum(_unit_ranks(problem.Y) * _unit_ranks(model(problem.X)), axis=0)
-    return (
-        n * np.sum(np.maximum(correlations, 0) ** 2) > 3 * (model.basis.size + c * model.dof) + 30
-    )
+    gain = -np.log1p(-(np.clip(correlations, 0, 0.999) ** 2)).sum()
+    parameters = model.basis.size + c * model.dof
+    return (n - parameters) * gain > 3 * parameters + 30
 
 
 def _has_linear_trend(problem: Problem, rng: np.random.Generator) -> bool:

@@ -1,0 +1,111 @@
+"""The model y = g(Vᵀx) + noise, and the data that it is fitted to.
+
+The link g is the Gaussian-process smoother. Its inputs are u = AᵀVᵀx, where the scores Vᵀx are
+uncorrelated with unit variance, and the d × d stretch A holds the length scales.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.moments import moments
+from lowfold.numerics.smoother import Smoother
+from lowfold.supervised.response import Response
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows in random order: uncorrelated columns `X` with the given `variances`, and outputs."""
+
+    X: np.ndarray
+    Y: np.ndarray
+    variances: np.ndarray
+    is_continuous: bool
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls, X: np.ndarray, coordinates: PrincipalCoordinates, response: Response, order: np.ndarray
+    ) -> "Problem":
+        is_continuous = response.kind == "continuous"
+        return cls(
+            coordinates(X, order), response.outputs[order], coordinates.variances, is_continuous
+        )
+
+    @property
+    def noise_floor(self) -> float:
+        # Classes that separate would otherwise pay without limit for a sharper step, and the few
+        # rows at the margin would set the answer.
+        return 1e-8 if self.is_continuous else 0.2
+
+    def take(self, rows: slice | np.ndarray) -> "Problem":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, X=self.X[rows], Y=self.Y[rows], weights=weights)
+
+    def orthonormalising(self, directions: np.ndarray) -> np.ndarray:
+        """The triangular T for which ``directions @ T`` gives uncorrelated unit scores."""
+        triangle = np.linalg.qr(directions * np.sqrt(self.variances)[:, None], mode="r")
+        return np.linalg.inv(triangle)
+
+    @cached_property
+    def null_cost(self) -> float:
+        """Minus the log evidence of the model with no directions."""
+        n, c = self.Y.shape
+        total = moments(self.Y, self.weights)
+        covariance = (total.scatter + self.noise_floor * total.weight * np.eye(c)) / (n - 1)
+        return (n - 1) / 2 * (np.linalg.slogdet(covariance)[1] + c)
+
+
+@dataclass(frozen=True)
+class Start:
+    """A point of the search: the directions V, the stretch A, and the smoother's settings."""
+
+    basis: np.ndarray
+    stretch: np.ndarray
+    ridge: float
+    n_landmarks: int
+
+    @classmethod
+    def along(cls, directions: np.ndarray, problem: Problem) -> "Start":
+        """A smooth link along any independent directions."""
+        d = directions.shape[1]
+        basis = directions @ problem.orthonormalising(directions)
+        return cls(basis, np.eye(d) * 0.5 / np.sqrt(d), ridge=0.03, n_landmarks=64)
+
+    @property
+    def dimension(self) -> int:
+        return self.basis.shape[1]
+
+    def inputs(self, X: np.ndarray) -> np.ndarray:
+        return X @ (self.basis @ self.stretch)
+
+
+@dataclass(frozen=True)
+class IndexModel(Start):
+    """A fitted link on directions that are ordered from the steepest down.
+
+    Its `evidence` is the log Bayes factor against a constant, with the directions integrated out by
+    Laplace's method. Its `uncertainty` is the posterior variance of the least certain score.
+    """
+
+    smoother: Smoother
+    dof: float
+    evidence: float
+    uncertainty: float
+    n_iter: int = 0
+    converged: bool = False
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self.smoother(self.inputs(X))
+
+    def gradients(self, X: np.ndarray) -> np.ndarray:
+        """Gradients as combinations of the columns of `basis`: (n_rows, n_outputs, dimension)."""
+        return self.smoother.gradients(self.inputs(X)) @ self.stretch.T
+
+    @property
+    def kernel_coefficients(self) -> np.ndarray:
+        """The gradients' coefficients in the kernel's basis, by interpolation at the landmarks."""
+        at_landmarks = self.smoother.gradients(self.smoother.landmarks) @ self.stretch.T
+        return np.tensordot(self.smoother.whitening, at_landmarks, axes=(0, 0))
