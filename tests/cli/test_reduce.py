@@ -81,7 +81,7 @@ def test_an_untidy_table_of_classes_is_accounted_for(frame, capsys):
 
 
 def test_an_unrelated_target_is_called_so(frame, capsys):
-    frame["y"] = np.random.default_rng(1).normal(size=N)
+    frame["y"] = np.random.default_rng(2).permutation(frame["y"])
     assert reduce(frame) == 0
     printed = capsys.readouterr().out
     assert "y appears unrelated to these columns" in printed

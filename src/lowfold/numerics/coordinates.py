@@ -70,11 +70,16 @@ class PrincipalCoordinates:
     def __call__(self, X: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
         """The coordinates of the rows of `X`, taken in `order` if there is one."""
         coordinates = np.empty((len(X), self.axes.shape[1]))
-        for rows in row_chunks(*X.shape, min_rows=256):
+        for rows in row_chunks(len(X), X.shape[1], min_rows=256):
             scaled = X[rows if order is None else order[rows]] - self.mean
             scaled /= self.scale
             np.matmul(scaled, self.axes, out=coordinates[rows])
         return coordinates
+
+    def squared_offsets(self, X: np.ndarray) -> np.ndarray:
+        """Each row's squared distance from the span, which the coordinates leave out."""
+        scaled = (X - self.mean) * ((self.deviations > 0) / self.scale)
+        return np.sum((scaled - scaled @ self.axes @ self.axes.T) ** 2, axis=1)
 
     def in_columns(self, directions: np.ndarray) -> np.ndarray:
         """Express gradients or directions, along the last axis, in the original columns' units."""

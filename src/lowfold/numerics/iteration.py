@@ -55,13 +55,14 @@ def iterate(
             if error <= tol:
                 return Run(state, history, converged=True)
     if name is not None:
-        warnings.warn(
-            f"{name} stopped after {max_iter} steps at {history[-1]:.2g}, above the tolerance "
-            f"{tol:.2g}. {remedy}",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+        warn_unconverged(name, max_iter, remedy)
     return Run(state, history, converged=False)
+
+
+def warn_unconverged(name: str, n_iter: int, remedy: str) -> None:
+    """Tell the user that an iteration ran out of steps."""
+    message = f"{name} had not converged after {n_iter} steps. {remedy}"
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
 def minimise(

@@ -110,13 +110,15 @@ class SmootherFit:
 
         # The gradient needs these again. Small problems keep them and large ones recompute.
         @lru_cache(_CHUNKS_KEPT)
-        def kernel_of(start: int, stop: int) -> np.ndarray:
-            return cauchy_kernel(U[start:stop], landmarks)
+        def expand(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            kernel = cauchy_kernel(U[start:stop], landmarks)
+            table = np.empty((len(kernel), m + c))
+            np.matmul(kernel, whitening, out=table[:, :m])
+            table[:, m:] = Y[start:stop]
+            return kernel, table
 
         def moments_of(rows: slice) -> Moments:
-            table = np.empty((rows.stop - rows.start, m + c))
-            np.matmul(kernel_of(rows.start, rows.stop), whitening, out=table[:, :m])
-            table[:, m:] = Y[rows]
+            table = expand(rows.start, rows.stop)[1]
             return Moments.of(table, None if weights is None else weights[rows])
 
         self._chunks = row_chunks(len(U), m, min_rows=512)
@@ -132,7 +134,7 @@ class SmootherFit:
         self.complexity = -c * float(np.log(root.diagonal() * np.sqrt(ridge)).sum())
         self.dof = m - ridge * float(np.vdot(root, root))
         self._U, self._landmark_rows, self._ridge, self._weights = U, landmark_rows, ridge, weights
-        self._Y, self._kernel_of, self._mean, self._root = Y, kernel_of, total.mean, root
+        self._expand, self._mean, self._root = expand, total.mean, root
 
     def loss(self, residual_dof: float) -> float:
         """Minus the log evidence."""
@@ -145,15 +147,15 @@ class SmootherFit:
         m, c = coefficients.shape
         scaled = residual_dof * np.linalg.solve(self.scatter, coefficients.T)
         curvature = c * (self._root.T @ self._root) + coefficients @ scaled
-        # The loss's derivative in the kernel matrix is the centred [Φ, Y] times this.
+        # The loss's derivative in the kernel matrix is the centred [Φ, Y] times this. Folding
+        # the whitening in as well would save a product, but lose the digits that make fits repeat.
         to_kernel = np.vstack([curvature, -scaled]) @ whitening.T
-        from_kernel = whitening @ to_kernel[:m]
-        from_outputs = np.vstack([to_kernel[m:], -self._mean @ to_kernel])
+        centring = self._mean @ to_kernel
 
         def through_rows(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-            kernel = self._kernel_of(rows.start, rows.stop)
-            derivative = kernel @ from_kernel
-            derivative += np.column_stack([self._Y[rows], np.ones(len(kernel))]) @ from_outputs
+            kernel, table = self._expand(rows.start, rows.stop)
+            derivative = table @ to_kernel
+            derivative -= centring
             if self._weights is not None:
                 derivative *= self._weights[rows, None]
             return _through_kernel(derivative, kernel, self._U[rows], landmarks)

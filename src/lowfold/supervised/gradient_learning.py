@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.iteration import progress
+from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.kernels import KERNEL_NAMES
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator, shuffled_order
@@ -157,6 +157,8 @@ class GradientLearning(LinearReducer):
             if dimension is None and model.dimension > 1 and not self.structure_found_:
                 model = find_model(problem, 1)
             field: IndexModel | GradientField = model
+            if self.refine and not model.converged:
+                warn_unconverged("The polish", model.n_iter, "Try fewer components or columns.")
             if not self.refine:
                 field, used = learn_gradients(problem.X, problem.Y, settings)
                 self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
@@ -185,7 +187,12 @@ class GradientLearning(LinearReducer):
             the probability of ``classes_[1]``; more classes give one gradient each.
         """
         X = check_features(self, X, reset=False)
-        return self._summary.gradients(X)
+        gradients, field = self._summary.gradients(X), self._summary.field
+        if isinstance(field, GradientField) and field.features.kernel.name == "gaussian":
+            # The field lives on the span of the training rows, and this kernel fades away from it.
+            offsets = self._summary.coordinates.squared_offsets(X)
+            gradients.T[...] *= np.exp(-offsets / (2 * self.kernel_bandwidth_**2))
+        return gradients
 
     def gradient_outer_product(self, features: Any = None, kind: str = "empirical") -> np.ndarray:
         """The gradient outer product in the units of X and y, summed over targets or classes.

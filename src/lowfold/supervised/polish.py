@@ -20,6 +20,9 @@ _MAX_LANDMARKS = 256
 _RIDGE_RANGE = np.array([1e-11, 1e3])
 # The link's inputs span at most this many length scales per standard deviation.
 _MAX_SPREAD = 50
+# A straight link is best explained by an endless length scale and an endless signal variance. A
+# half-normal prior on the log of that variance, above this multiple of y's, stops the drift.
+_USUAL_AMPLITUDE, _AMPLITUDE_SPREAD = 3, 2
 _CURVATURE_ROWS = 2000
 
 
@@ -104,6 +107,8 @@ class _Chart:
         self._stretch_scale = 0 if turn_only else (self._stretch_information + 2) ** -0.5
         self._ridge_scale = 0 if turn_only else (c * fit.dof / 6 + 1) ** -0.5
         self._ridge_range = _RIDGE_RANGE * len(problem.X)
+        noise = np.exp(np.linalg.slogdet(fit.scatter / self.residual_dof)[1] / c)
+        self._usual_ridge = noise / _USUAL_AMPLITUDE
         self.size = p * d + d * d + 1
 
     def move(self, step: np.ndarray) -> Start:
@@ -120,9 +125,9 @@ class _Chart:
     def prior_and_gradient(
         self, point: Start, by_projection: np.ndarray, by_ridge: float
     ) -> tuple[float, np.ndarray]:
-        """The prior's term at `point`, and the gradient in these coordinates of it plus the loss.
+        """The priors' term at `point`, and the gradient in these coordinates of it plus the loss.
 
-        The term is tr[(VᵀΣV)⁻¹VᵀV] / 2τ, which depends on the span of V alone.
+        For V it is tr[(VᵀΣV)⁻¹VᵀV] / 2τ, which depends on the span of V alone.
         """
         V = point.basis
         dual = self._problem.variances[:, None] * V
@@ -131,10 +136,13 @@ class _Chart:
         by_basis += (normalised - dual @ (normalised.T @ normalised)) / self._variance
         by_turn = (by_basis - self._dual @ (self._basis.T @ by_basis)) / np.sqrt(self._precision)
         by_stretch = self._stretch_scale * V.T @ by_projection @ self._stretch.T
+        excess = max(0.0, np.log(self._usual_ridge / point.ridge))
+        by_ridge -= excess / _AMPLITUDE_SPREAD**2
         if by_ridge > 0 and point.ridge <= 1.001 * self._ridge_range[0]:
             by_ridge = 0
         gradient = np.r_[by_turn.ravel(), by_stretch.ravel(), self._ridge_scale * by_ridge]
-        return float(np.vdot(normalised, V)) / (2 * self._variance), gradient
+        prior = np.vdot(normalised, V) / self._variance + (excess / _AMPLITUDE_SPREAD) ** 2
+        return float(prior) / 2, gradient
 
     def model(self) -> IndexModel:
         """The model at the chart's centre, with its evidence by Laplace's method."""
@@ -191,4 +199,6 @@ def _prior_variance(
         determined = float(np.sum(gain / (1 + gain)))
         variance = length / max(determined, d)
         residual_dof *= (n - 1) / (residual_dof + (p - d) / p * determined / c)
-    return variance, residual_dof
+    # The link is refitted to every turn, which this count of parameters overlooks, so it shrinks
+    # too little. Where columns are as many as rows, shrinking more would feed on itself.
+    return variance / (2 - min(p / n, 1)), residual_dof

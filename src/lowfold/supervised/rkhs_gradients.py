@@ -16,7 +16,8 @@ from lowfold.supervised.local_sums import AllPairs, LocalSums, Neighbourhoods
 # which are a random sample, serve as centres and landmarks, and the cost is linear in n.
 EXACT_ROWS = 2000
 _LANDMARKS = 400
-_NEIGHBOURS = 64
+# Each centre keeps its nearest twentieth of the rows, or as many as fit in this many numbers.
+_NEIGHBOURHOOD_SIZE = 2**13
 _TUNING_CENTRES = 500
 _TUNING_LANDMARKS = 150
 
@@ -74,7 +75,8 @@ def _pair_sums(X: np.ndarray, Y: np.ndarray, n_centres: int) -> Callable[[float]
         distances = squared_distances(X[:n_centres], X)
         np.fill_diagonal(distances, np.inf)
         return lambda bandwidth: AllPairs(X, Y, _gaussian_weights(distances, bandwidth))
-    members, distances = nearest_rows(X[:n_centres], X, _NEIGHBOURS + 1)
+    n_neighbours = max(16, min(len(X) // 20, _NEIGHBOURHOOD_SIZE // (X.shape[1] + 5)))
+    members, distances = nearest_rows(X[:n_centres], X, n_neighbours)
     distances[:, 0] = np.inf
     return lambda bandwidth: Neighbourhoods(
         X, Y, members, _gaussian_weights(distances, bandwidth), centred=False
@@ -127,7 +129,7 @@ def _choose(X: np.ndarray, Y: np.ndarray, settings: Settings) -> tuple[float, fl
 
     if settings.bandwidth and settings.kernel_bandwidth and settings.penalty:
         return values((0, 0, 0))
-    return values(_descend(lambda point: held_out_error(*values(point)), limits=(2, 3, 6)))
+    return values(_descend(lambda point: held_out_error(*values(point)), limits=(3, 3, 7)))
 
 
 def _descend(error: Callable[[tuple[int, ...]], float], limits: tuple[int, ...]) -> tuple[int, ...]:

@@ -149,5 +149,5 @@ def _extended(model: IndexModel, direction: np.ndarray) -> Start:
 
 
 def _without_last(model: IndexModel) -> Start:
-    stretch = np.linalg.qr(model.stretch[:-1].T, mode="r").T
+    stretch = np.linalg.qr(model.stretch[:-1].T).R.T
     return Start(model.basis[:, :-1], stretch, model.ridge, model.n_landmarks)

@@ -1,0 +1,190 @@
+import json
+import runpy
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from lowfold import GradientLearning
+from lowfold.datasets import make_swiss_roll
+
+AXES = np.eye(8)
+
+
+@pytest.fixture
+def X(rng):
+    return rng.normal(size=(400, 8))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, *({"refine": False, "kernel": k} for k in ("gaussian", "linear", "polynomial"))],
+)
+def test_the_gradient_of_twice_x_is_two(rng, settings):
+    x = rng.uniform(0, 50, size=(100, 1))
+    assert_allclose(GradientLearning(**settings).fit(x, 2 * x[:, 0]).gradients(x), 2, atol=5e-3)
+
+
+@pytest.mark.parametrize(("n", "accuracy"), [(200, 0.95), (400, 0.99)])
+def test_the_swiss_roll(subspace_error, n, accuracy):
+    X, y, truth = make_swiss_roll(n)
+    reducer = GradientLearning().fit(X, y)
+    assert reducer.n_components_ == 3
+    assert subspace_error(reducer.components_, truth.T) < 1 - accuracy
+    assert set(reducer.ranking_[:3]) == {1, 2, 3}
+
+
+def test_it_beats_mave_on_the_reference_problems(shared):
+    problems = runpy.run_path(shared("reference/subspace_problems.py"))
+    recorded = json.loads(shared("reference/subspace_errors.json").read_text())["errors"]
+
+    def error(name, seed):
+        X, y, truth = problems["draw"](name, 400, seed)
+        return problems["error"](GradientLearning(truth.shape[1]).fit(X, y).components_.T, truth)
+
+    ratios = [
+        np.mean([error(name, seed) for seed in range(10)]) / mave
+        for name, mave in recorded["meanMAVE"].items()
+    ]
+    assert max(ratios) < 1
+    assert np.exp(np.mean(np.log(ratios))) < 0.5
+
+
+RESPONSES = {
+    "linear": (1, lambda x, e: x[0] + 0.3 * e),
+    "pure interaction": (2, lambda x, e: x[0] * x[1] + 0.2 * e),
+    "noise-free": (2, lambda x, e: np.sin(x[0]) + x[1] ** 2),
+    "log-normal": (1, lambda x, e: np.exp(x[0] + 0.4 * e)),
+    "gross outliers": (2, lambda x, e: np.sin(x[0]) + abs(x[1]) + 0.2 * e + 1e4 * (e > 2.3)),
+    "mostly zero": (1, lambda x, e: np.maximum(x[0] + 0.1 * e - 1.4, 0)),
+    "two classes": (1, lambda x, e: x[0] + 0.3 * e > 0),
+    "exclusive or": (2, lambda x, e: np.where(x[0] * x[1] > 0, "same", "opposite")),
+    "class codes": (2, lambda x, e: np.array([2, 0, 1])[np.argmax([x[0], x[1], 0 * e], axis=0)]),
+    "two columns": (3, lambda x, e: np.column_stack([x[0] * x[1] + 0.2 * e, 1e6 * np.sin(x[2])])),
+}
+
+
+@pytest.mark.parametrize("name", RESPONSES)
+def test_it_finds_the_directions_and_their_number(X, rng, subspace_error, name):
+    d, response = RESPONSES[name]
+    rotation = np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    reducer = GradientLearning().fit(X @ rotation, response(X.T, rng.normal(size=len(X))))
+    assert reducer.structure_found_
+    assert reducer.n_components_ == d
+    assert subspace_error(reducer.components_, rotation[:d]) < 0.02
+
+
+def test_spare_directions_come_last(X, rng, subspace_error):
+    reducer = GradientLearning(4).fit(X, np.cos(2 * X[:, 0]) + 0.1 * rng.normal(size=len(X)))
+    assert reducer.structure_found_
+    assert subspace_error(reducer.components_[:1], AXES[:1]) < 0.002
+    assert_allclose(reducer.loadings_ @ reducer.loadings_.T, np.eye(4), atol=1e-10)
+
+
+def test_unrelated_responses_rarely_show_structure(rng):
+    X = rng.lognormal(size=(100, 5))
+    draws = [rng.normal, rng.lognormal, lambda size: rng.permutation(size) < 6]
+    fits = [GradientLearning().fit(X, draw(size=100)) for draw in draws for _ in range(20)]
+    assert sum(fit.structure_found_ for fit in fits) <= 3
+    assert all(fit.n_components_ == 1 for fit in fits if not fit.structure_found_)
+
+
+@pytest.mark.parametrize("refine", [True, False])
+@pytest.mark.parametrize("value", [0.1, "same"])
+def test_a_constant_response_has_no_structure(X, refine, value):
+    reducer = GradientLearning(refine=refine).fit(X, [value] * len(X))
+    assert not reducer.structure_found_
+    assert reducer.transform(X).shape == (len(X), 1)
+    assert_array_equal(reducer.gradients(X), 0)
+
+
+def test_results_are_in_the_users_units(X, rng):
+    units = np.logspace(-3, 4, 8)
+    y = 1e5 * (np.sin(X[:, 0]) + X[:, 1] / 2 + 0.02 * rng.normal(size=len(X)))
+    reducer = GradientLearning().fit(X * units + 7, y)
+    gradients = reducer.gradients(X * units + 7)
+    truth = 1e5 * (np.cos(X[:, :1]) * AXES[0] + AXES[1] / 2)
+    assert np.linalg.norm(gradients * units - truth) < 0.03 * np.linalg.norm(truth)
+    assert_allclose(reducer.gradient_outer_product(), gradients.T @ gradients / len(X), rtol=1e-6)
+    shares = np.mean((gradients * units * X.std(axis=0)) ** 2, axis=0)
+    assert_allclose(reducer.feature_importances_, shares / shares.sum(), atol=1e-10)
+    assert reducer.eigenvalues_.sum() == pytest.approx(shares.sum() / y.var())
+    assert_allclose(reducer.loadings_, reducer.components_ * units * X.std(axis=0), atol=1e-12)
+    assert_allclose(reducer.transform(X), (X - reducer.mean_) @ reducer.components_.T)
+
+
+def test_class_gradients_are_of_probabilities(X):
+    binary = GradientLearning().fit(X, np.where(X[:, 0] > 0, "yes", "no"))
+    assert (binary.target_type_, list(binary.classes_)) == ("classes", ["no", "yes"])
+    assert binary.gradients(np.zeros((1, 8)))[0, 0] > 0.5
+    gradients = GradientLearning().fit(X, np.digitize(X[:, 0], [-0.5, 0.5])).gradients(X)
+    assert gradients.shape == (400, 3, 8)
+    assert_allclose(gradients.sum(axis=1), 0, atol=1e-10)
+    assert_array_equal(np.sign(gradients[:, [0, 2], 0].mean(axis=0)), [-1, 1])
+
+
+@pytest.mark.parametrize("kind", ["empirical", "rkhs"])
+def test_a_block_of_the_outer_product(X, kind):
+    reducer = GradientLearning().fit(pd.DataFrame(X).add_prefix("gene"), X[:, 5] * X[:, 2])
+    block = reducer.gradient_outer_product(kind=kind)[np.ix_([2, 5], [2, 5])]
+    for features in (["gene2", "gene5"], [2, 5], reducer.ranking_ <= 2):
+        assert_allclose(reducer.gradient_outer_product(features, kind), block)
+    with pytest.raises(ValueError, match="Did you mean 'gene2'"):
+        reducer.gradient_outer_product(["gen2"])
+
+
+def test_more_directions_than_the_columns_span_are_refused(X):
+    with pytest.raises(ValueError, match="varies in only 2"):
+        GradientLearning(3).fit(X[:, [0, 1, 1]], X[:, 0])
+
+
+@pytest.mark.parametrize("refine", [True, False])
+def test_a_wide_table_needs_no_square_matrix(rng, refine):
+    X, y = rng.normal(size=(40, 20_000)), np.arange(40) % 2
+    X[:, :300] += 1.5 * y[:, None]
+    tracemalloc.start()
+    reducer = GradientLearning(refine=refine).fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * X.nbytes
+    assert reducer.structure_found_
+    assert np.mean(reducer.ranking_[:300] <= 300) > 0.7
+    with pytest.raises(ValueError, match=r"3\.2 GB.*features="):
+        reducer.gradient_outer_product()
+
+
+def test_rows_beyond_the_search_sample_help_on_any_number_of_threads(rng, subspace_error):
+    X = rng.normal(size=(40_000, 8))
+    y = np.sin(2 * X[:, 0]) + rng.normal(size=len(X))
+    few = GradientLearning().fit(X[:5000], y[:5000])
+    serial, threaded = (GradientLearning(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert (
+        subspace_error(serial.components_, AXES[:1]) < subspace_error(few.components_, AXES[:1]) / 2
+    )
+    assert_array_equal(serial.components_, threaded.components_)
+
+
+def test_a_faint_effect_is_found_in_many_rows(rng, subspace_error):
+    X = rng.normal(size=(40_000, 8))
+    reducer = GradientLearning().fit(X, 0.05 * X[:, 0] ** 2 + rng.normal(size=len(X)))
+    assert reducer.structure_found_
+    assert subspace_error(reducer.components_[:1], AXES[:1]) < 0.1
+
+
+@pytest.mark.parametrize("refine", [True, False])
+def test_gradients_along_a_curved_surface_improve_with_rows(refine):
+    def error(n, seed):
+        rng = np.random.default_rng(seed)
+        frequencies = np.linalg.qr(rng.normal(size=(25, 2)))[0] * 9
+        s, t = position = rng.uniform(size=(2, 1000))
+        angles = position.T @ frequencies.T + rng.uniform(0, 7, 25)
+        X = np.hstack([np.cos(angles), np.sin(angles)]) / 9
+        along_s = np.hstack([-np.sin(angles), np.cos(angles)]) * np.tile(frequencies[:, 0], 2) / 9
+        y = np.sin(3 * s) * t + 0.05 * rng.normal(size=1000)
+        gradients = GradientLearning(refine=refine).fit(X[:n], y[:n]).gradients(X)
+        return np.mean((np.vecdot(gradients, along_s) - 3 * np.cos(3 * s) * t) ** 2)
+
+    few, many = (np.mean([error(n, seed) for seed in range(3)]) for n in (60, 600))
+    assert many < few / 2

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss, r2_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from lowfold import GradientLearning, SubspaceClassifier, SubspaceRegressor
+
+
+def test_the_regressor_recovers_a_smooth_mean(rng):
+    X = rng.uniform(-2, 2, size=(900, 6))
+    mean = np.column_stack([100 + np.sin(2 * X[:, 0]) * X[:, 1], X[:, 0] ** 2])
+    model = SubspaceRegressor().fit(X[:400], mean[:400] + 0.2 * rng.normal(size=(400, 2)))
+    assert model.reducer_.n_components_ == 2
+    assert r2_score(mean[400:], model.predict(X[400:])) > 0.99
+
+
+def test_any_reducer_serves_and_is_left_unfitted(rng):
+    X = rng.normal(size=(300, 5)) * [5, 1, 1, 1, 1]
+    reducer = PCA(1)
+    assert SubspaceRegressor(reducer).fit(X, np.abs(X[:, 0])).score(X, np.abs(X[:, 0])) > 0.99
+    assert not hasattr(reducer, "components_")
+    classifier = SubspaceClassifier(LinearDiscriminantAnalysis()).fit(X, X[:, 1] > 0)
+    assert classifier.score(X, X[:, 1] > 0) > 0.95
+
+
+def test_the_reducer_is_told_the_kind_of_target(rng):
+    X = rng.normal(size=(90, 3))
+    ratings = np.digitize(X[:, 0], [-1, 0, 1])
+    assert SubspaceRegressor().fit(X, ratings).reducer_.target_type_ == "continuous"
+    nested = SubspaceRegressor(make_pipeline(StandardScaler(), GradientLearning())).fit(X, ratings)
+    assert nested.reducer_[-1].target_type_ == "continuous"
+
+
+def test_a_grid_search_reaches_the_reducer(rng):
+    X = rng.normal(size=(150, 4))
+    search = GridSearchCV(
+        SubspaceRegressor(GradientLearning()), {"reducer__n_components": [1, 2]}, cv=2
+    )
+    assert search.fit(X, X[:, 0] * X[:, 1]).best_params_ == {"reducer__n_components": 2}
+
+
+def test_probabilities_are_nearly_as_good_as_the_true_models(rng):
+    X = rng.normal(size=(9000, 5))
+    y = rng.random(9000) < expit(2 * X[:, 0] - 1)
+    ours, logistic = (
+        log_loss(y[1000:], model.fit(X[:1000], y[:1000]).predict_proba(X[1000:]))
+        for model in (SubspaceClassifier(), LogisticRegression())
+    )
+    assert ours < logistic + 0.01
+
+
+@pytest.mark.parametrize("shift", [0, 0.45])
+def test_wide_data_do_not_make_it_overconfident(rng, shift):
+    def excess_confidence():
+        y = np.arange(1080) % 2
+        X = rng.normal(size=(1080, 400))
+        X[:, :40] += shift * y[:, None]
+        probabilities = SubspaceClassifier().fit(X[:80], y[:80]).predict_proba(X[80:])
+        return probabilities.max(axis=1).mean() - np.mean(probabilities.argmax(axis=1) == y[80:])
+
+    assert abs(np.mean([excess_confidence() for _ in range(6)])) < 0.1
+
+
+def test_a_class_with_one_row_keeps_its_column(rng):
+    X = rng.normal(size=(60, 3))
+    y = np.where(X[:, 0] > 0, "b", "c")
+    y[0] = "a"
+    model = SubspaceClassifier().fit(X, y)
+    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert list(model.classes_) == ["a", "b", "c"]
+    assert np.mean(model.held_out_predictions(X, y) == y) > 0.85
+
+
+def test_held_out_predictions_do_not_see_their_rows(rng):
+    X, y = rng.normal(size=(60, 300)), rng.normal(size=60)
+    assert r2_score(y, SubspaceRegressor().held_out_predictions(X, y)) < 0.1
+    assert r2_score(X[:, 0], SubspaceRegressor().held_out_predictions(X[:, :3], X[:, 0])) > 0.99
