@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _FAMILIES = {
     "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
 }
-_SUBPACKAGES = ["datasets", "plot"]
+_SUBPACKAGES = ["datasets", "plot", "spaces"]
 
 __all__ = [name for names in _FAMILIES.values() for name in names]
 

@@ -1,6 +1,6 @@
 """The one boundary where users' input becomes checked arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -204,6 +204,72 @@ def require_whole_labels(y: Any) -> None:
 def _require_target(y: Any) -> None:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+
+
+def check_points(points: Any, point_ndim: int, space: str) -> np.ndarray:
+    """Return a stack of a space's points as finite float64, without copying one that already is."""
+    try:
+        array = np.asarray(points, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        shapes = [np.shape(np.asarray(point, dtype=object)) for point in points]
+        odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
+        cause = error if odd is None else f"point {odd} has shape {shapes[odd]}, not {shapes[0]}"
+        raise ValueError(f"{space} needs arrays of numbers, all of one shape: {cause}.") from error
+    if array.ndim != point_ndim + 1 or array.size == 0:
+        raise ValueError(
+            f"{space} needs a stack of shape (n{', size' * point_ndim}), with one point for each "
+            f"observation, but got shape {array.shape}. Put the observations on the first axis."
+        )
+    require_finite(array.reshape(len(array), -1), "The stack of points")
+    return array
+
+
+def refuse_points(excess: np.ndarray, complaint: Callable[[int], str]) -> None:
+    """Raise an error about the first point for which `excess` is true.
+
+    ``complaint(index)`` goes on from "Point 3" to give the size of the violation and a remedy.
+    """
+    if (invalid := np.flatnonzero(excess)).size:
+        others = (
+            f" {len(invalid) - 1} later points have the same fault." if len(invalid) > 1 else ""
+        )
+        raise ValueError(f"Point {invalid[0]} {complaint(int(invalid[0]))}{others}")
+
+
+def check_sample_weight(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    """Return a non-negative weight for each row, not all zero. None gives ones."""
+    array = np.ones(n_rows) if weights is None else np.asarray(weights, dtype=np.float64)
+    if array.shape != (n_rows,):
+        raise ValueError(
+            f"{name} has shape {array.shape}. Give one weight to each of {n_rows} rows."
+        )
+    require_finite(array, name)
+    if array.min() < 0:
+        raise ValueError(
+            f"{name} is {array.min():g} at row {array.argmin()}. Make it non-negative."
+        )
+    if not array.any():
+        raise ValueError(f"Every entry of {name} is zero. Give some row a positive weight.")
+    return array
+
+
+def check_mean_weights(weights: Any, n_points: int) -> np.ndarray:
+    """Return the signed weights of one or more means as an m × n matrix whose rows sum to 1."""
+    array = np.ones(n_points) if weights is None else np.asarray(weights, dtype=np.float64)
+    if array.ndim not in (1, 2) or array.shape[-1] != n_points or array.size == 0:
+        raise ValueError(
+            f"weights has shape {array.shape}. For {n_points} points give ({n_points},), or "
+            f"(m, {n_points}) for m means."
+        )
+    require_finite(array, "weights")
+    array = np.atleast_2d(array)
+    totals = array.sum(axis=1)
+    if (empty := totals <= 1e-12 * np.abs(array).sum(axis=1)).any():
+        raise ValueError(
+            f"Row {empty.argmax()} of weights sums to {totals[empty][0]:.3g}. Weights may be "
+            "negative, but their sum must be positive."
+        )
+    return array / totals[:, None]
 
 
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:

@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import chain
 from typing import Any, TypeVar
 
+import numpy as np
 from joblib import effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
@@ -34,6 +36,19 @@ def thread_map(function: Callable[[Task], Result], tasks: Sequence[Task]) -> Ite
     """
     pool = _pool.get()
     return map(function, tasks) if pool is None or len(tasks) < 2 else pool.map(function, tasks)
+
+
+def map_rows(function: Callable[[np.ndarray], np.ndarray], stack: np.ndarray) -> np.ndarray:
+    """Apply a function of stacks one chunk at a time, so that its temporaries stay small."""
+    chunks = row_chunks(len(stack), stack[0].size)
+    parts = thread_map(lambda rows: function(stack[rows]), chunks)
+    first = next(parts)
+    if len(chunks) == 1:
+        return first
+    result = np.empty((len(stack), *first.shape[1:]), first.dtype)
+    for rows, part in zip(chunks, chain([first], parts), strict=True):
+        result[rows] = part
+    return result
 
 
 @contextmanager

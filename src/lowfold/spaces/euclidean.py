@@ -1,0 +1,31 @@
+"""Ordinary vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from lowfold.spaces.embedded import EmbeddedSpace
+from lowfold.validation import check_points
+
+
+class Euclidean(EmbeddedSpace):
+    """Vectors with the usual distance. A stack of shape (n,) holds n numbers.
+
+    Fréchet regression in this space is least squares, or local linear regression.
+
+    Examples
+    --------
+    >>> Euclidean().mean([[0, 0], [2, 4]], weights=[-1, 2])
+    array([4., 8.])
+    """
+
+    def validate(self, points: Any) -> np.ndarray:
+        array = np.asarray(points) if hasattr(points, "__array__") else np.array(points, object)
+        holds_numbers = array.ndim == 1 and array.size > 0 and np.ndim(array[0]) == 0
+        return check_points(points, 0 if holds_numbers else 1, "Euclidean")
+
+    def embed(self, points: np.ndarray) -> np.ndarray:
+        return points
+
+    def restore(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates
