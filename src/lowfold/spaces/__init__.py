@@ -1,17 +1,31 @@
 """Metric spaces for responses that are not numbers, each with a distance and a weighted mean."""
 
+from lowfold.spaces.affine_invariant import AffineInvariant
 from lowfold.spaces.base import Means, NonUniqueMeanWarning, Space
+from lowfold.spaces.bures_wasserstein import BuresWasserstein
+from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.custom import CustomMetric
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.euclidean import Euclidean
+from lowfold.spaces.grassmann import Grassmann
+from lowfold.spaces.grassmann_distribution import GrassmannDistribution
+from lowfold.spaces.kendall_shape import KendallShape
 from lowfold.spaces.laws import check_space
+from lowfold.spaces.sphere import Sphere
 
 __all__ = [
+    "AffineInvariant",
+    "BuresWasserstein",
+    "CurvedSpace",
     "CustomMetric",
     "EmbeddedSpace",
     "Euclidean",
+    "Grassmann",
+    "GrassmannDistribution",
+    "KendallShape",
     "Means",
     "NonUniqueMeanWarning",
     "Space",
+    "Sphere",
     "check_space",
 ]

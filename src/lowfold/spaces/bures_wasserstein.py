@@ -1,0 +1,101 @@
+"""Covariance matrices, compared as optimal transport compares their centred Gaussians."""
+
+from typing import Any
+
+import numpy as np
+
+from lowfold.spaces.curved import CurvedSpace
+from lowfold.spaces.matrices import map_eigenvalues, require_positive, symmetrised
+from lowfold.spaces.newton import Expansion, lengths, scaled, weighted_sum
+from lowfold.spaces.procrustes import align
+
+_EPS = np.finfo(float).eps
+# A factor's singular value below this share of its largest is lost to rounding once squared.
+_NULL = 1e-7
+
+
+class BuresWasserstein(CurvedSpace):
+    """Positive semi-definite matrices, with d²(A, B) = tr(A + B − 2 (A^½ B A^½)^½).
+
+    This is the 2-Wasserstein distance between N(0, A) and N(0, B). It is computed, without the
+    formula's cancellation, as the least distance between factors F with F Fᵀ = A and with
+    F Fᵀ = B. Singular matrices are allowed. Negative weights can drive a variance to zero, and
+    the mean is then singular. With them the cost is not convex, and the mean is a local minimum.
+
+    Examples
+    --------
+    >>> BuresWasserstein().mean([np.diag([1, 0]), np.diag([9, 4])]).round(9)
+    array([[4., 0.],
+           [0., 1.]])
+    """
+
+    point_ndim = 2
+
+    def validate(self, points: Any) -> np.ndarray:
+        points = super().validate(points)
+        require_positive(points, definite=False)
+        return points
+
+    def lift(self, points: np.ndarray) -> np.ndarray:
+        return map_eigenvalues(symmetrised(points), _roots)
+
+    def lower(self, lifted: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return symmetrised(lifted @ lifted.mT)
+
+    def exp(self, bases: np.ndarray, tangents: np.ndarray) -> np.ndarray:
+        # A standard deviation that would pass through zero stops there, at the space's boundary.
+        ends = bases + tangents
+        overlaps, axes = np.linalg.eigh(symmetrised(bases.mT @ ends))
+        crossed = axes * (overlaps < -(_NULL**2) * lengths(bases)[:, None] ** 2)[:, None]
+        return ends - ends @ crossed @ crossed.mT
+
+    def log(self, bases: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return align(points, bases, reflect=True).aligned - bases
+
+    def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion:
+        fit, own = align(points, bases[:, None], reflect=True), align(bases, bases, reflect=True)
+        gaps = fit.aligned - bases[:, None]
+        pull, totals = weighted_sum(weights, gaps), weights.sum(axis=1)
+        left, right = _null_spaces(bases)
+        dead = right.mT @ right
+        if right.any():
+            # A singular base leaves part of each rotation free. Take the one that is the limit
+            # from inside the space, under which each point pulls the null variances upward.
+            axes, sizes, _ = np.linalg.svd(left.mT[:, None] @ fit.aligned @ right.mT[:, None])
+            growth = weighted_sum(weights, (axes * sizes[..., None, :]) @ axes.mT)
+            pull += left @ growth @ right - (pull + scaled(totals, bases)) @ dead
+
+        def hessian(tangents: np.ndarray) -> np.ndarray:
+            live = tangents - tangents @ dead
+            turning = weighted_sum(weights, fit.turning(live[:, None]))
+            return own.without_spin(scaled(totals, tangents) - turning + turning @ dead)
+
+        return Expansion(np.linalg.norm(gaps, axis=(2, 3)), own.without_spin(pull), hessian)
+
+    def feasible(self, bases: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        left, right = _null_spaces(bases)
+        targets = symmetrised(left.mT @ (bases + pull) @ right.mT)
+        return pull - left @ map_eigenvalues(targets, lambda values: np.minimum(values, 0)) @ right
+
+    def starts(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        shares = np.maximum(weights, 0)
+        return np.tensordot(shares / shares.sum(axis=1, keepdims=True), points, axes=1)
+
+    def resolution(self, bases: np.ndarray) -> np.ndarray:
+        sizes = np.linalg.svd(bases, compute_uv=False)
+        spread = np.divide(
+            sizes[:, :1], sizes, np.ones_like(sizes), where=sizes > _NULL * sizes[:, :1]
+        )
+        return super().resolution(bases) * spread.max(axis=1)
+
+
+def _roots(values: np.ndarray) -> np.ndarray:
+    # The root of a rounding error would be a false standard deviation of 1e-8.
+    return np.sqrt(np.where(values > 8 * _EPS * values[..., -1:], values, 0))
+
+
+def _null_spaces(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Left null vectors in columns and right ones in rows, with zeros in place of the others."""
+    left, sizes, right = np.linalg.svd(factors)
+    null = sizes <= _NULL * sizes[:, :1]
+    return left * null[:, None], right * null[..., None]

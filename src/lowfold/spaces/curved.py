@@ -1,0 +1,176 @@
+"""The third tier: a space with exponential and logarithm maps, whose means are searched for."""
+
+from abc import abstractmethod
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lowfold.numerics.parallel import CHUNK_ENTRIES, map_rows, row_chunks, thread_map, threads
+from lowfold.spaces.base import Averager, Means, Space
+from lowfold.spaces.newton import Expansion, Search, descend, lengths, scaled, weighted_sum
+
+_N_RESTARTS = 8
+# Weights that together stay below this share of a row cannot move its mean measurably.
+_NEGLIGIBLE = 1e-13
+_ROUGH_MEAN_POINTS = 64
+
+
+class CurvedSpace(Space):
+    """A Riemannian manifold. Subclass it with `point_ndim`, `exp`, `log` and `validate`.
+
+    Tangent vectors are arrays whose Euclidean inner product is the manifold's. Means are found by
+    descent with a line search, until the gradient is 1e-10 of the sizes of its terms. The other
+    methods are optional: `lift` and `lower` change the form in which points are worked on,
+    `expand` can supply a Hessian for Newton steps, and `starts` a better first guess.
+
+    Attributes
+    ----------
+    cut_distance : float
+        Where the curvature is positive, the distance at which geodesics stop being shortest.
+        The search restarts when the points, or their weights, come near to spanning it.
+    longest_step : float
+        No step of the search is longer.
+
+    Examples
+    --------
+    >>> class Ratios(CurvedSpace):
+    ...     def exp(self, bases, tangents):
+    ...         return bases * np.exp(tangents)
+    ...     def log(self, bases, points):
+    ...         return np.log(points / bases)
+    >>> Ratios().mean([[1, 2], [4, 8]]).round(9)
+    array([2., 4.])
+    """
+
+    cut_distance: ClassVar[float] = np.inf
+    longest_step: ClassVar[float] = np.inf
+
+    @abstractmethod
+    def exp(self, bases: np.ndarray, tangents: np.ndarray) -> np.ndarray:
+        """Where the geodesics from lifted `bases` along `tangents` end, as lifted points."""
+
+    @abstractmethod
+    def log(self, bases: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The tangents from lifted `bases` to lifted `points`. Their leading axes broadcast."""
+
+    def lift(self, points: np.ndarray) -> np.ndarray:
+        """Validated points in the form that `exp` and `log` take, such as matrices' factors."""
+        return points
+
+    def lower(self, lifted: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Undo `lift`. Where a point has many forms, give the nearest to the lifted `reference`."""
+        return lifted
+
+    def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion:
+        """The cost near m `bases`, for one chunk of n `points` and their m × n `weights`."""
+        tangents = self.log(bases[:, None], points[None])
+        distances = np.linalg.norm(tangents.reshape(*weights.shape, -1), axis=2)
+        return Expansion(distances, weighted_sum(weights, tangents))
+
+    def feasible(self, bases: np.ndarray, pull: np.ndarray) -> np.ndarray:
+        """The part of each negative gradient that does not lead out through a boundary."""
+        return pull
+
+    def starts(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A lifted first guess for each row of `weights`. An average need not be a valid one."""
+        return points[weights.argmax(axis=1)]
+
+    def restarts(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Lifted points from which to search again, given as many of the data's own."""
+        return points
+
+    def resolution(self, bases: np.ndarray) -> np.ndarray:
+        """The rounding error of a distance from each lifted base."""
+        return 8 * np.finfo(float).eps * lengths(bases)
+
+    def metric(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        a, b = (a, b) if len(a) <= len(b) else (b, a)
+        single = self.lift(a) if len(a) == 1 else None
+
+        def of(rows: slice) -> np.ndarray:
+            bases = self.lift(a[rows]) if single is None else single
+            return lengths(self.log(bases, self.lift(b[rows])))
+
+        return np.concatenate(list(thread_map(of, row_chunks(len(b), b[0].size))))
+
+    def averager(self, points: np.ndarray) -> Averager:
+        return _SearchedMean(self, map_rows(self.lift, points))
+
+    def coordinates(self, points: np.ndarray) -> np.ndarray:
+        """The tangents to the validated points from the mean of a few of them."""
+        few = self.lift(points[:: -(-len(points) // _ROUGH_MEAN_POINTS)])
+        equal = np.full((1, len(few)), 1 / len(few))
+        centre = descend(self, self.starts(few, equal), few, equal).bases
+        tangents = map_rows(lambda chunk: self.log(centre, self.lift(chunk)), points)
+        return tangents.reshape(len(points), -1)
+
+
+class CompactSpace(CurvedSpace):
+    """A positively curved space whose `lift` normalises any array into one of its points."""
+
+    longest_step = 1.0
+
+    def restarts(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        # Noise breaks the data's symmetries, and much of it reaches the far side of the space.
+        noise = rng.normal(size=points.shape) / np.sqrt(points[0].size)
+        return self.lift(points + scaled(np.geomspace(0.1, 10, len(points)), noise))
+
+    def median(self, points: Any, weights: Any = None) -> Any:
+        # A median that is one of the points is given in the same form as any other.
+        median = self.lift(super().median(points, weights)[None])
+        return self.lower(median, self.lift(self.validate(points)[:1])[0])[0]
+
+
+@dataclass(frozen=True)
+class _SearchedMean:
+    space: CurvedSpace
+    points: np.ndarray
+
+    def __call__(self, weights: np.ndarray) -> Means:
+        is_large = len(weights) * self.points.size > 4 * CHUNK_ENTRIES
+        with threads() if is_large else nullcontext():
+            starts = self.space.starts(self.points, weights)
+            batches = row_chunks(len(weights), self.points.size)
+            parts = thread_map(lambda rows: self._solve(starts[rows], weights[rows]), batches)
+            return Means.joined(list(parts))
+
+    def _solve(self, starts: np.ndarray, weights: np.ndarray) -> Means:
+        space, points = self.space, self.points
+        matters = np.abs(weights) > _NEGLIGIBLE / len(points)
+        weights, used = weights * matters, matters.any(axis=0)
+        if used.mean() < 0.9:  # otherwise the copy costs more than it saves
+            points, weights = points[used], weights[:, used]
+        search = descend(space, starts, points, weights)
+        unique = np.ones(len(weights), bool)
+        if np.isfinite(space.cut_distance):
+            spread = np.maximum(search.reach / 0.4, search.farthest / 0.7)
+            doubtful = np.flatnonzero((spread > space.cut_distance) | ~search.converged)
+            if doubtful.size:
+                search[doubtful], unique[doubtful] = self._restart(
+                    search[doubtful], points, weights[doubtful]
+                )
+        return Means(space.lower(search.bases, self.points[0]), search.converged, unique)
+
+    def _restart(
+        self, first: Search, points: np.ndarray, weights: np.ndarray
+    ) -> tuple[Search, np.ndarray]:
+        """The best of several searches for each row, and whether it has no distinct equal."""
+        space = self.space
+        picks = np.linspace(0, len(self.points) - 1, _N_RESTARTS).round().astype(int)
+        searches = [first] + [
+            descend(space, np.repeat(start[None], len(weights), axis=0), points, weights)
+            for start in space.restarts(self.points[picks], np.random.default_rng(0))
+        ]
+        best = first[np.arange(len(weights))]
+        for rival in searches[1:]:
+            # Among equals, one that converged is preferred.
+            margin = np.where(rival.converged & ~best.converged, best.slack, -best.slack)
+            better = rival.cost < best.cost + margin
+            best[better] = rival[better]
+        unique = np.ones(len(weights), bool)
+        for rival in searches:
+            tied = rival.converged & (rival.cost <= best.cost + 100 * best.slack)
+            unique &= ~tied | (lengths(space.log(best.bases, rival.bases)) <= 1e-4 * best.reach)
+        return best, unique

@@ -1,0 +1,201 @@
+"""Newton's method for many weighted means at once, in any space with an exponential map."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from lowfold.numerics.iteration import iterate
+from lowfold.numerics.parallel import row_chunks, thread_map
+
+# The gradient allowed at a mean, as a fraction of Σ |w| d, the sum of the sizes of its terms.
+TOLERANCE = 1e-10
+_MAX_STEPS = 200
+_MAX_INNER_STEPS = 50
+
+Hessian = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The cost ½ Σᵢ wᵢ d²(base, pointᵢ) near each of m bases.
+
+    Attributes
+    ----------
+    distances : ndarray of shape (m, n)
+    pull : ndarray of shape (m, ...)
+        The negative gradient, Σᵢ wᵢ log(base, pointᵢ).
+    hessian : callable, optional
+        Applies each base's Hessian to one tangent vector there.
+    """
+
+    distances: np.ndarray
+    pull: np.ndarray
+    hessian: Hessian | None = None
+
+
+class Geometry(Protocol):
+    """What the search asks of a space. `CurvedSpace` describes each part."""
+
+    @property
+    def longest_step(self) -> float: ...
+    def exp(self, bases: np.ndarray, tangents: np.ndarray) -> np.ndarray: ...
+    def log(self, bases: np.ndarray, points: np.ndarray) -> np.ndarray: ...
+    def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion: ...
+    def feasible(self, bases: np.ndarray, pull: np.ndarray) -> np.ndarray: ...
+    def resolution(self, bases: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass
+class Search:
+    """The best base so far for each row of weights, and the step to try from it."""
+
+    bases: np.ndarray
+    cost: np.ndarray
+    reach: np.ndarray  # Σ |w| d
+    farthest: np.ndarray  # the distance to the farthest point that has any weight
+    slack: np.ndarray  # costs that differ by less than this are equal to rounding
+    pull: np.ndarray
+    step: np.ndarray
+    converged: np.ndarray
+
+    def __getitem__(self, rows: np.ndarray) -> "Search":
+        return Search(*(field[rows] for field in vars(self).values()))
+
+    def __setitem__(self, rows: np.ndarray, other: "Search") -> None:
+        for name, field in vars(self).items():
+            field[rows] = getattr(other, name)
+
+
+def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The inner products of two stacks, pair by pair."""
+    return np.vecdot(a.reshape(len(a), -1), b.reshape(len(b), -1))
+
+
+def lengths(stack: np.ndarray) -> np.ndarray:
+    return np.sqrt(inner(stack, stack))
+
+
+def scaled(factors: np.ndarray, stack: np.ndarray) -> np.ndarray:
+    """Each array of a stack, times its own number."""
+    return factors.reshape(factors.shape + (1,) * (stack.ndim - factors.ndim)) * stack
+
+
+def quotient(top: np.ndarray, bottom: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
+    """`top` over `bottom`, where that is positive."""
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)
+
+
+def weighted_sum(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Σᵢ weights[j, i] terms[j, i] for each j."""
+    sums = weights[:, None] @ terms.reshape(*weights.shape, -1)
+    return sums.reshape(len(weights), *terms.shape[2:])
+
+
+def shortened(steps: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
+    sizes = lengths(steps)
+    return scaled(quotient(np.minimum(sizes, limits), sizes), steps)
+
+
+def descend(space: Geometry, starts: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Search:
+    """Find a local minimum of ½ Σᵢ wᵢ d²(·, pointᵢ) from each start, for its row of `weights`.
+
+    Each round tries one step for every unfinished row, and shortens those that failed to lower
+    the cost. A row whose step collapses is given up, and is not marked as converged.
+    """
+    search = _survey(space, starts, points, weights)
+
+    def advance(rows: np.ndarray) -> tuple[np.ndarray, float]:
+        old = search[rows]
+        new = _survey(space, space.exp(old.bases, old.step), points, weights[rows], old)
+        better = new.cost <= old.cost - 1e-4 * inner(old.pull, old.step) + old.slack
+        search[rows[better]] = new[better]
+        search.step[rows[~better]] /= 4
+        collapsed = ~better & (lengths(old.step) <= TOLERANCE * old.reach)
+        rows = rows[~(search.converged[rows] | collapsed)]
+        return rows, len(rows)
+
+    if (unfinished := np.flatnonzero(~search.converged)).size:
+        iterate(advance, unfinished, tol=0, max_iter=_MAX_STEPS)
+    # The last step is too short for the cost to judge. A longer one runs along a flat valley.
+    trusted = search.converged & (lengths(search.step) <= np.sqrt(TOLERANCE) * search.reach)
+    return replace(search, bases=space.exp(search.bases, scaled(trusted, search.step)))
+
+
+def _survey(
+    space: Geometry,
+    bases: np.ndarray,
+    points: np.ndarray,
+    weights: np.ndarray,
+    last: Search | None = None,
+) -> Search:
+    """Measure the cost at `bases`, which the steps of `last` led to, and propose the next steps."""
+    chunks = row_chunks(len(points), bases.size)
+    parts = thread_map(lambda rows: space.expand(bases, points[rows], weights[:, rows]), chunks)
+    pieces, hessians, total = [], [], np.zeros(())
+    for part in parts:
+        pieces.append(part.distances)
+        hessians += [part.hessian] if part.hessian else []
+        total = total + part.pull
+    distances, pull = np.hstack(pieces), space.feasible(bases, total)
+    terms = np.abs(weights) * distances
+    reach, size = terms.sum(axis=1), lengths(pull)
+    rounding = space.resolution(bases) * np.abs(weights).sum(axis=1)
+    allowed = TOLERANCE * reach + rounding
+    converged = size <= allowed
+
+    if hessians:
+        # Solve no more finely than Newton's own error, or the tolerance, can make use of.
+        targets = np.maximum(size * np.clip(quotient(size, reach) / 10, 1e-5, 0.03), allowed / 10)
+        step, left = _newton_steps(partial(_apply_all, hessians), pull, targets)
+        if last is not None:
+            # Steps shrink at least as fast as they last did, which spares a closing evaluation.
+            stride = lengths(step)
+            foreseen = left + size * quotient(stride, lengths(last.step), np.inf)
+            converged |= (foreseen <= allowed) & (stride <= np.sqrt(TOLERANCE) * reach)
+    elif last is not None:
+        # Barzilai and Borwein's length, from the change in slope along the last geodesic.
+        bend = inner(last.pull, last.step) + inner(pull, space.log(bases, last.bases))
+        step = scaled(quotient(inner(last.step, last.step), bend, 4.0), pull)
+    else:
+        step = pull
+    return Search(
+        bases=bases.copy(),
+        cost=inner(weights, distances**2) / 2,
+        reach=reach,
+        farthest=np.max(distances * (weights != 0), axis=1),
+        slack=1e-14 * inner(terms, distances) + rounding * (reach + rounding),
+        pull=pull,
+        step=shortened(step, np.minimum(2 * reach, space.longest_step)),
+        converged=converged,
+    )
+
+
+def _apply_all(hessians: list[Hessian], tangents: np.ndarray) -> np.ndarray:
+    return sum(thread_map(lambda hessian: hessian(tangents), hessians), np.zeros_like(tangents))
+
+
+def _newton_steps(
+    hessian: Hessian, pull: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Conjugate gradients for each row, and the lengths of their residuals.
+
+    Negative weights and positive curvature make Hessians indefinite. A row that meets a direction
+    of negative curvature follows it downhill and stops, with an infinite residual.
+    """
+    step, residual, direction = np.zeros_like(pull), pull, pull
+    size, indefinite = inner(pull, pull), np.zeros(len(pull), bool)
+    for _ in range(_MAX_INNER_STEPS):
+        if not (active := (size > targets**2) & ~indefinite).any():
+            break
+        direction = scaled(active, direction)
+        image = hessian(direction)
+        bend, flat = inner(direction, image), 1e-6 * inner(direction, direction)
+        indefinite |= active & (bend <= flat)
+        length = quotient(size, np.maximum(np.abs(bend), flat))
+        step, residual = step + scaled(length, direction), residual - scaled(length, image)
+        size, previous = inner(residual, residual), size
+        direction = residual + scaled(quotient(size, previous), direction)
+    return step, np.where(indefinite, np.inf, np.sqrt(size))
