@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.numerics.parallel import thread_map
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.matrices import map_eigenvalues, require_positive, symmetrised
-from lowfold.spaces.newton import Expansion, scaled, shortened
+from lowfold.spaces.newton import Expansion, lengths, newton_steps, scaled
 
 _EPS = np.finfo(float).eps
+# The first step is shared only while the points' eigenvectors take at most 32 MB.
+_SHARED_ENTRIES = 2**22
 
 
 class AffineInvariant(CurvedSpace):
@@ -20,7 +22,7 @@ class AffineInvariant(CurvedSpace):
 
     A point is lifted to a factor F with F Fᵀ = P, which has half the orders of magnitude to lose
     to rounding. The tangent T there leads to F exp(T) Fᵀ. A step of the search costs an
-    eigendecomposition for each weighted point, and a mean takes two to four steps.
+    eigendecomposition for each weighted point, and a mean usually takes one to four steps.
 
     Examples
     --------
@@ -30,7 +32,8 @@ class AffineInvariant(CurvedSpace):
     """
 
     point_ndim = 2
-    longest_step = 3.0  # so that no search, however wild its weights, can overflow
+    longest_step = 3.0  # a search for a mean beyond floating point then ends before it overflows
+    roughness = 1.0  # the Hessian's eigenvalues x coth x have slopes below 1
 
     def validate(self, points: Any) -> np.ndarray:
         points = super().validate(points)
@@ -51,50 +54,50 @@ class AffineInvariant(CurvedSpace):
         return symmetrised((axes.mT * logs[..., None, :]) @ axes)
 
     def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion:
-        logs, axes = _relative_spectra(bases[:, None], points)
-        flat = (len(bases), -1, bases.shape[-1])
-        pull = scaled(weights[..., None] * logs, axes).reshape(flat).mT @ axes.reshape(flat)
-        # The Hessian only steers, so single precision will do, at half the time and memory.
-        gains = scaled(weights.astype(np.float32), _gains(logs))
-        rough = axes.astype(np.float32)
-
-        def hessian(tangents: np.ndarray) -> np.ndarray:
-            turned = (rough.reshape(flat) @ tangents.astype(np.float32)).reshape(rough.shape)
-            images = (gains * (rough @ np.ascontiguousarray(turned.mT))) @ rough
-            return symmetrised(rough.reshape(flat).mT @ images.reshape(flat))
-
-        return Expansion(np.linalg.norm(logs, axis=-1), symmetrised(pull), hessian)
+        return _expansion(*_relative_spectra(bases[:, None], points), weights)
 
     def starts(self, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Take a step from a common centre, where all rows share their eigendecompositions."""
-        shares = np.maximum(weights.max(axis=0, keepdims=True), 0)
-        shares /= shares.sum()
+        """Newton's step from a common centre, where all rows share their eigendecompositions."""
         # An average of triangular factors with positive diagonals is another.
-        centre = np.tensordot(shares, points, axes=1)
-        if len(weights) > 1:
-            centre = self._step_from(centre, points, shares)
-        return self._step_from(centre, points, weights)
+        shares = np.maximum(weights, 0)
+        shares /= shares.sum(axis=1, keepdims=True)
+        used = weights.any(axis=0)
+        if len(weights) < 3 or used.sum() * points[0].size > _SHARED_ENTRIES:
+            return np.tensordot(shares, points, axes=1)
+        points, overall = points[used], shares.mean(axis=0, keepdims=True)[:, used]
+        centre = np.tensordot(overall, points, axes=1)
+        centre = self._step(centre, self.expand(centre, points, overall))
+        logs, axes = _relative_spectra(centre, points)
+
+        def start(row: np.ndarray) -> np.ndarray:
+            own = slice(None) if row.all() else row != 0
+            return self._step(centre, _expansion(logs[None, own], axes[None, own], row[None, own]))
+
+        return np.concatenate(list(thread_map(start, list(weights[:, used]))))
 
     def resolution(self, bases: np.ndarray) -> np.ndarray:
         values = np.linalg.svd(_balanced(bases)[0], compute_uv=False)
         return 8 * _EPS * values[:, 0] / np.maximum(values[:, -1], 1e-8 * values[:, 0])
 
-    def _step_from(self, centre: np.ndarray, points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Newton's step for each row, with the Hessian replaced by its average eigenvalue."""
-        k, used = centre.shape[-1], np.flatnonzero(weights.any(axis=0))
+    def _step(self, base: np.ndarray, near: Expansion) -> np.ndarray:
+        assert near.hessian is not None
+        size = lengths(near.pull)
+        limit = np.minimum(2 * size, 10 * self.longest_step)
+        return self.exp(base, newton_steps(near.hessian, near.pull, 1e-4 * size, limit)[0])
 
-        def sums(rows: slice) -> np.ndarray:
-            logs, axes = _relative_spectra(centre, points[used[rows]])
-            tangents = ((axes.mT * logs[:, None]) @ axes).reshape(-1, k * k)
-            excess = (_gains(logs) - 1).sum(axis=(1, 2)) / max(k * k + k - 2, 1)
-            return weights[:, used[rows]] @ np.column_stack([tangents, excess])
 
-        totals = sum(thread_map(sums, row_chunks(len(used), k * k)), np.zeros(()))
-        pull = symmetrised(totals[:, :-1].reshape(-1, k, k))
-        # Along multiples of the identity the space is flat, and the Hessian is 1.
-        growth = np.trace(pull, axis1=1, axis2=2)[:, None, None] / k * np.eye(k)
-        steps = growth + scaled(1 / np.maximum(1 + totals[:, -1], 1), pull - growth)
-        return self.exp(centre, shortened(steps, 50.0))
+def _expansion(logs: np.ndarray, axes: np.ndarray, weights: np.ndarray) -> Expansion:
+    flat = (len(weights), -1, logs.shape[-1])
+    pull = scaled(weights[..., None] * logs, axes).reshape(flat).mT @ axes.reshape(flat)
+    # The Hessian only steers, so single precision will do, at half the time and memory.
+    gains, rough = scaled(weights.astype(np.float32), _gains(logs)), axes.astype(np.float32)
+
+    def hessian(tangents: np.ndarray) -> np.ndarray:
+        turned = (rough.reshape(flat) @ tangents.astype(np.float32)).reshape(rough.shape)
+        images = (gains * (rough @ np.ascontiguousarray(turned.mT))) @ rough
+        return symmetrised(rough.reshape(flat).mT @ images.reshape(flat))
+
+    return Expansion(np.linalg.norm(logs, axis=-1), symmetrised(pull), hessian)
 
 
 def _balanced(factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -32,6 +32,8 @@ class CurvedSpace(Space):
         The search restarts when the points, or their weights, come near to spanning it.
     longest_step : float
         No step of the search is longer.
+    roughness : float
+        A bound on the third derivative of ½ d², if one is known. It lets the search stop sooner.
 
     Examples
     --------
@@ -46,6 +48,7 @@ class CurvedSpace(Space):
 
     cut_distance: ClassVar[float] = np.inf
     longest_step: ClassVar[float] = np.inf
+    roughness: ClassVar[float] = np.inf
 
     @abstractmethod
     def exp(self, bases: np.ndarray, tangents: np.ndarray) -> np.ndarray:
@@ -130,6 +133,7 @@ class _SearchedMean:
 
     def __call__(self, weights: np.ndarray) -> Means:
         is_large = len(weights) * self.points.size > 4 * CHUNK_ENTRIES
+        weights = np.where(np.abs(weights) > _NEGLIGIBLE / len(self.points), weights, 0)
         with threads() if is_large else nullcontext():
             starts = self.space.starts(self.points, weights)
             batches = row_chunks(len(weights), self.points.size)
@@ -138,8 +142,7 @@ class _SearchedMean:
 
     def _solve(self, starts: np.ndarray, weights: np.ndarray) -> Means:
         space, points = self.space, self.points
-        matters = np.abs(weights) > _NEGLIGIBLE / len(points)
-        weights, used = weights * matters, matters.any(axis=0)
+        used = weights.any(axis=0)
         if used.mean() < 0.9:  # otherwise the copy costs more than it saves
             points, weights = points[used], weights[:, used]
         search = descend(space, starts, points, weights)

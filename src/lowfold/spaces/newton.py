@@ -41,6 +41,8 @@ class Geometry(Protocol):
 
     @property
     def longest_step(self) -> float: ...
+    @property
+    def roughness(self) -> float: ...
     def exp(self, bases: np.ndarray, tangents: np.ndarray) -> np.ndarray: ...
     def log(self, bases: np.ndarray, points: np.ndarray) -> np.ndarray: ...
     def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion: ...
@@ -94,7 +96,7 @@ def weighted_sum(weights: np.ndarray, terms: np.ndarray) -> np.ndarray:
     return sums.reshape(len(weights), *terms.shape[2:])
 
 
-def shortened(steps: np.ndarray, limits: np.ndarray | float) -> np.ndarray:
+def _shortened(steps: np.ndarray, limits: np.ndarray) -> np.ndarray:
     sizes = lengths(steps)
     return scaled(quotient(np.minimum(sizes, limits), sizes), steps)
 
@@ -111,6 +113,9 @@ def descend(space: Geometry, starts: np.ndarray, points: np.ndarray, weights: np
         old = search[rows]
         new = _survey(space, space.exp(old.bases, old.step), points, weights[rows], old)
         better = new.cost <= old.cost - 1e-4 * inner(old.pull, old.step) + old.slack
+        # Near the minimum the cost's gains drown in rounding long before the gradient's do.
+        level = new.cost <= old.cost + TOLERANCE * old.reach * old.farthest
+        better |= level & (lengths(new.pull) < lengths(old.pull) / 2)
         search[rows[better]] = new[better]
         search.step[rows[~better]] /= 4
         collapsed = ~better & (lengths(old.step) <= TOLERANCE * old.reach)
@@ -142,19 +147,25 @@ def _survey(
     distances, pull = np.hstack(pieces), space.feasible(bases, total)
     terms = np.abs(weights) * distances
     reach, size = terms.sum(axis=1), lengths(pull)
-    rounding = space.resolution(bases) * np.abs(weights).sum(axis=1)
+    mass = np.abs(weights).sum(axis=1)
+    rounding = space.resolution(bases) * mass
     allowed = TOLERANCE * reach + rounding
     converged = size <= allowed
+    limits = np.minimum(2 * reach, space.longest_step)
 
     if hessians:
-        # Solve no more finely than Newton's own error, or the tolerance, can make use of.
-        targets = np.maximum(size * np.clip(quotient(size, reach) / 10, 1e-5, 0.03), allowed / 10)
-        step, left = _newton_steps(partial(_apply_all, hessians), pull, targets)
         if last is not None:
-            # Steps shrink at least as fast as they last did, which spares a closing evaluation.
-            stride = lengths(step)
-            foreseen = left + size * quotient(stride, lengths(last.step), np.inf)
-            converged |= (foreseen <= allowed) & (stride <= np.sqrt(TOLERANCE) * reach)
+            limits = np.minimum(limits, np.maximum(2 * lengths(last.step), size))
+        # Solve no more finely than Newton's own error, or the tolerance, can make use of.
+        targets = np.maximum(size * np.clip(quotient(size, reach) / 10, 1e-5, 0.03), allowed / 2)
+        step, left = newton_steps(partial(_apply_all, hessians), pull, targets, limits)
+        # Foreseeing the gradient after this step spares a closing evaluation. It is bounded
+        # by the space's roughness, and shrinks at least as fast as the steps last did.
+        stride = lengths(step)
+        remainder = space.roughness * np.maximum(mass * stride**2, np.finfo(float).tiny)
+        if last is not None:
+            remainder = np.minimum(remainder, size * quotient(stride, lengths(last.step), 1.0))
+        converged |= (left + remainder <= allowed) & (stride <= np.sqrt(TOLERANCE) * reach)
     elif last is not None:
         # Barzilai and Borwein's length, from the change in slope along the last geodesic.
         bend = inner(last.pull, last.step) + inner(pull, space.log(bases, last.bases))
@@ -168,7 +179,7 @@ def _survey(
         farthest=np.max(distances * (weights != 0), axis=1),
         slack=1e-14 * inner(terms, distances) + rounding * (reach + rounding),
         pull=pull,
-        step=shortened(step, np.minimum(2 * reach, space.longest_step)),
+        step=_shortened(step, limits),
         converged=converged,
     )
 
@@ -177,25 +188,28 @@ def _apply_all(hessians: list[Hessian], tangents: np.ndarray) -> np.ndarray:
     return sum(thread_map(lambda hessian: hessian(tangents), hessians), np.zeros_like(tangents))
 
 
-def _newton_steps(
-    hessian: Hessian, pull: np.ndarray, targets: np.ndarray
+def newton_steps(
+    hessian: Hessian, pull: np.ndarray, targets: np.ndarray, limits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Conjugate gradients for each row, and the lengths of their residuals.
+    """Steihaug's conjugate gradients for each row, and the lengths of their residuals.
 
-    Negative weights and positive curvature make Hessians indefinite. A row that meets a direction
-    of negative curvature follows it downhill and stops, with an infinite residual.
+    Negative weights and positive curvature make Hessians indefinite. A row that meets negative
+    curvature, or would outgrow its limit, stops at that limit with an infinite residual.
     """
     step, residual, direction = np.zeros_like(pull), pull, pull
-    size, indefinite = inner(pull, pull), np.zeros(len(pull), bool)
+    size, stopped = inner(pull, pull), np.zeros(len(pull), bool)
     for _ in range(_MAX_INNER_STEPS):
-        if not (active := (size > targets**2) & ~indefinite).any():
+        if not (active := (size > targets**2) & ~stopped).any():
             break
         direction = scaled(active, direction)
         image = hessian(direction)
-        bend, flat = inner(direction, image), 1e-6 * inner(direction, direction)
-        indefinite |= active & (bend <= flat)
-        length = quotient(size, np.maximum(np.abs(bend), flat))
+        span = lengths(direction)
+        ahead = quotient(inner(step, direction), span)
+        room = np.sqrt(np.maximum(ahead**2 + limits**2 - inner(step, step), 0)) - ahead
+        free, longest = quotient(size, inner(direction, image), np.inf), quotient(room, span)
+        stopped |= active & (free > longest)
+        length = np.minimum(free, longest)
         step, residual = step + scaled(length, direction), residual - scaled(length, image)
         size, previous = inner(residual, residual), size
         direction = residual + scaled(quotient(size, previous), direction)
-    return step, np.where(indefinite, np.inf, np.sqrt(size))
+    return step, np.where(stopped, np.inf, np.sqrt(size))
