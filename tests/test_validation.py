@@ -80,3 +80,17 @@ def test_labels_that_are_all_different_are_refused(table):
 def test_a_bad_setting_is_named(table, setting):
     with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
         GradientLearning(**setting).fit(table, table["age"])
+
+
+def test_times_are_refused(table):
+    days = pd.to_timedelta(np.arange(30), unit="D")
+    with pytest.raises(ValueError, match="'age' of X holds times"):
+        GradientLearning().fit(table.assign(age=days), table["dose"])
+    with pytest.raises(ValueError, match="y holds times"):
+        GradientLearning(target="continuous").fit(table, days)
+
+
+def test_numbered_columns_are_matched_by_number(table):
+    X = pd.DataFrame(table.to_numpy())
+    reducer = GradientLearning().fit(X, X[0])
+    np.testing.assert_allclose(reducer.transform(X[[2, 1, 0]]), reducer.transform(X))

@@ -24,7 +24,10 @@ def check_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarr
     """
     if not reset:
         check_is_fitted(estimator)
-        X = in_fitted_order(X, getattr(estimator, "feature_names_in_", None))
+        X = in_fitted_order(estimator, X)
+    else:
+        # scikit-learn records only names that are strings.
+        estimator._column_labels = column_names(X)
     _refuse_text_columns(X)
     array = validate_data(
         estimator, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False
@@ -38,12 +41,12 @@ def column_names(table: Any) -> list[Any] | None:
     return list(table.columns) if hasattr(table, "columns") else None
 
 
-def in_fitted_order(X: Any, fitted_names: np.ndarray | None) -> Any:
+def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
     """Reorder a frame that has the fitted columns in another order."""
-    names = column_names(X)
-    if names is None or fitted_names is None or names == list(fitted_names):
+    names, fitted = column_names(X), estimator._column_labels
+    if names is None or fitted is None or names == fitted:
         return X
-    return X[list(fitted_names)] if set(names) == set(fitted_names) else X
+    return X[fitted] if set(names) == set(fitted) else X
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -75,9 +78,15 @@ def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
 
 
 def _refuse_text_columns(X: Any) -> None:
-    for name, dtype in zip(column_names(X) or (), getattr(X, "dtypes", ()), strict=False):
+    if (names := column_names(X)) is None:
+        return
+    for name, dtype in zip(names, X.dtypes, strict=True):
         if _is_number_type(dtype):
             continue
+        if np.asarray(X[name]).dtype.kind in "mM":
+            raise ValueError(
+                f"Column {name!r} of X holds times. Convert them to numbers, such as days."
+            )
         values = pd.Series(np.asarray(X[name], dtype=object))
         unreadable = values.notna() & pd.to_numeric(values, errors="coerce").isna()
         if unreadable.any():
@@ -152,6 +161,8 @@ def target_type(y: Any) -> TargetType:
 def check_numbers(y: Any, n_rows: int) -> np.ndarray:
     """Return a continuous response as finite float64, of shape (n,) or (n, n_outputs)."""
     _require_target(y)
+    if np.asarray(y).dtype.kind in "mM":
+        raise ValueError("y holds times. Convert them to numbers, such as days.")
     try:
         values = check_array(
             y, dtype=np.float64, ensure_2d=False, ensure_all_finite=False, input_name="y"
@@ -183,6 +194,8 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
             f"{missing.sum()} in all). Drop those rows, or give them a label."
         )
     codes, labels = pd.factorize(values, sort=True)
+    if len({isinstance(label, str) for label in labels}) > 1:
+        raise ValueError("y mixes text with other labels. Make them all text, with y.astype(str).")
     if len(labels) > max(MAX_CLASS_CODES, n_rows // 2):
         raise ValueError(
             f"y has {len(labels)} distinct labels in {n_rows} rows, too many to be classes. If "
@@ -194,6 +207,8 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 def require_whole_labels(y: Any) -> None:
     """Raise an error if a classifier is given fractions, which are surely measurements."""
     values = np.asarray(y)
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        return
     if values.dtype.kind == "f" and (fractional := values > np.floor(values)).any():
         raise ValueError(
             f"Unknown label type: y is continuous (row {fractional.argmax()} holds "

@@ -188,3 +188,51 @@ def test_gradients_along_a_curved_surface_improve_with_rows(refine):
 
     few, many = (np.mean([error(n, seed) for seed in range(3)]) for n in (60, 600))
     assert many < few / 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "d", "mean"),
+    [
+        ((100, 1000), 1, lambda x: x[0] + x[1]),
+        ((200, 200), 2, lambda x: x[0] + x[1] ** 2),
+        ((300, 100), 2, lambda x: x[0] * x[1]),
+    ],
+)
+def test_a_few_columns_are_found_among_many(rng, shape, d, mean):
+    X = rng.normal(size=shape)
+    reducer = GradientLearning().fit(X, mean(X.T) + 0.3 * rng.normal(size=len(X)))
+    assert reducer.n_components_ == d
+    assert reducer.feature_importances_[:2].sum() > 0.98
+
+
+def test_a_signal_spread_over_more_columns_than_rows_keeps_one_direction(rng):
+    X = rng.normal(size=(150, 500))
+    reducer = GradientLearning().fit(X, X.sum(axis=1))
+    assert reducer.n_components_ == 1
+    assert reducer.loadings_.sum() ** 2 / 500 > 0.2  # 150 rows span at most 0.3 of it
+
+
+@pytest.mark.parametrize("as_classes", [False, True])
+def test_copied_rows_change_nothing(X, rng, as_classes):
+    y = rng.normal(size=100) > 0 if as_classes else rng.normal(size=100)
+    once, twice = (GradientLearning().fit(np.tile(X[:100], (k, 1)), np.tile(y, k)) for k in (1, 2))
+    assert not twice.structure_found_
+    assert_allclose(twice.loadings_, once.loadings_, atol=1e-4)
+
+
+def test_rows_that_repeat_by_chance_all_count(rng):
+    X = rng.integers(2, size=(3000, 5))
+    reducer = GradientLearning().fit(X, rng.random(3000) < 0.3 + 0.2 * X[:, 0])
+    assert reducer.gradients(X)[:, 0].mean() == pytest.approx(0.2, abs=0.05)
+
+
+def test_a_wild_cell_does_not_hide_its_column(X, rng, subspace_error):
+    y = X[:, 0] + X[:, 1] ** 2 + 0.2 * rng.normal(size=len(X))
+    X[3, 0] = -999
+    assert subspace_error(GradientLearning().fit(X, y).components_, AXES[:2]) < 0.01
+
+
+def test_a_flag_is_as_important_as_its_effect(X, rng):
+    X[:, 2] = np.sign(X[:, 2])
+    reducer = GradientLearning().fit(X, X[:, 0] * X[:, 2] + 0.2 * rng.normal(size=len(X)))
+    assert_allclose(reducer.feature_importances_[[0, 2]], 0.5, atol=0.08)

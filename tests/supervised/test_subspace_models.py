@@ -5,7 +5,7 @@ from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, r2_score
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -82,3 +82,29 @@ def test_held_out_predictions_do_not_see_their_rows(rng):
     X, y = rng.normal(size=(60, 300)), rng.normal(size=60)
     assert r2_score(y, SubspaceRegressor().held_out_predictions(X, y)) < 0.1
     assert r2_score(X[:, 0], SubspaceRegressor().held_out_predictions(X[:, :3], X[:, 0])) > 0.99
+
+
+def test_a_rare_class_is_ranked_well_beyond_the_data(rng):
+    X = rng.normal(size=(3500, 10))
+    y = X[:, 0] + 0.3 * rng.normal(size=3500) > 2
+    model = SubspaceClassifier().fit(X[:500], y[:500])
+    assert roc_auc_score(y[500:], model.predict_proba(X[500:])[:, 1]) > 0.97
+    assert model.predict_proba(6 * np.eye(1, 10))[0, 1] > 0.9
+
+
+def test_one_wild_response_does_not_spoil_the_predictions(rng):
+    X = rng.normal(size=(1300, 8))
+    y = X[:, 0] + X[:, 1] ** 2 + 0.2 * rng.normal(size=1300)
+    y[3] = 1000
+    assert SubspaceRegressor().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.95
+
+
+def test_a_signal_too_hard_to_find_costs_little(rng):
+    X = rng.normal(size=(1100, 100))
+    y = X.mean(axis=1) ** 2 * 100 + 0.3 * rng.normal(size=1100)
+    assert SubspaceRegressor().fit(X[:100], y[:100]).score(X[100:], y[100:]) > -0.1
+
+
+def test_a_copy_does_not_predict_its_original(rng):
+    X, y = np.tile(rng.normal(size=(100, 4)), (2, 1)), np.tile(rng.normal(size=100), 2)
+    assert r2_score(y, SubspaceRegressor().held_out_predictions(X, y)) < 0.05

@@ -27,6 +27,7 @@ def summarise_fit(
             "metric": "accuracy",
             "score": float((y == held_out).mean()),
             "baseline": float(counts.max() / len(y)),
+            "balanced": float((y == held_out).groupby(y).mean().mean()),
         }
     else:
         classes = None
@@ -77,6 +78,8 @@ def _reading(summary: Summary) -> list[str]:
     if classes := summary["classes"]:
         sizes = listing(f"{label} ({count:,})" for label, count in classes.items())
         kind = f"{len(classes)} classes: {sizes}"
+        if len(classes) > 2 and all(label.lstrip("-").isdigit() for label in classes):
+            kind += ". If these are counts or ratings, pass --task continuous"
     lines = [
         f"Used {counted(n_used, 'row')} and {columns} of {summary['file']}.",
         f"Target: {summary['target']}, read as {kind}.",
@@ -89,6 +92,8 @@ def _reading(summary: Summary) -> list[str]:
     for name, reason in summary["columns_left_out"].items():
         by_reason[reason].append(name)
     lines += [f"Left out ({why}): {listing(names, 12)}." for why, names in by_reason.items()]
+    if by_reason:
+        lines.append("  To use such a column after all, name it after --keep.")
     if summary["footer_lines"]:
         lines.append(f"Left out as totals or remarks: {_lines(summary['footer_lines'])}.")
     if dropped:
@@ -122,7 +127,10 @@ def _score(summary: Summary) -> str:
     score = summary["held_out"]
     if score["metric"] == "r2":
         return f"R²: {score['score']:.3f}"
-    return f"accuracy: {score['score']:.1%} (the commonest class is {score['baseline']:.1%})"
+    return (
+        f"accuracy: {score['score']:.1%} (the commonest class is {score['baseline']:.1%}), "
+        f"{score['balanced']:.1%} averaged over classes"
+    )
 
 
 def _lines(numbers: list[int]) -> str:

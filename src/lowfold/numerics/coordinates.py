@@ -1,6 +1,6 @@
 """Coordinates on the span of the centred rows, so that nothing forms p × p when p > n."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,6 +56,15 @@ class PrincipalCoordinates:
             axes = axes * varies[:, None]
         return cls(total.mean, deviations, scale, axes, variances)
 
+    def on_columns(self, X: np.ndarray, columns: np.ndarray) -> "PrincipalCoordinates":
+        """Coordinates with the same scaling that use only some `columns` of `X`."""
+        part = self.of(
+            (X[:, columns] - self.mean[columns]) / self.scale[columns], standardise=False
+        )
+        axes = np.zeros((len(self.mean), len(part.variances)))
+        axes[columns] = part.axes
+        return replace(self, axes=axes, variances=part.variances)
+
     def require_rank(self, n_components: int) -> None:
         """Raise an error unless the rows vary in at least `n_components` directions."""
         rank = len(self.variances)
@@ -68,9 +77,9 @@ class PrincipalCoordinates:
             )
 
     def __call__(self, X: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
-        """The coordinates of the rows of `X`, taken in `order` if there is one."""
-        coordinates = np.empty((len(X), self.axes.shape[1]))
-        for rows in row_chunks(len(X), X.shape[1], min_rows=256):
+        """The coordinates of the rows of `X`, or of those listed in `order`."""
+        coordinates = np.empty((len(X if order is None else order), self.axes.shape[1]))
+        for rows in row_chunks(len(coordinates), X.shape[1], min_rows=256):
             scaled = X[rows if order is None else order[rows]] - self.mean
             scaled /= self.scale
             np.matmul(scaled, self.axes, out=coordinates[rows])

@@ -1,5 +1,6 @@
 """Random orders and folds that depend on the rows' values, not on the order they came in."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,47 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
 
 
-def shuffled_order(X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A random order of the rows that no change of row order, column order or units alters."""
-    order = np.argsort(y)
-    if np.any(np.diff(y[order]) == 0):
-        order = np.lexsort([_fingerprints(X, y), y])
-    return rng.permutation(order)
+@dataclass(frozen=True)
+class Shuffle:
+    """A random order of the rows that no change of row order, column order or units alters.
+
+    The first `n_distinct` are different observations, and the rest are copies of those, as in a
+    bootstrap sample or a file pasted twice. A copy would pass for proof that its noise can be
+    predicted. `originals` gives for each row the one that stands for it.
+    """
+
+    order: np.ndarray
+    n_distinct: int
+    originals: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> "Shuffle":
+        order, originals = np.argsort(y), np.arange(len(y))
+        is_copy = np.zeros(len(y), bool)
+        if np.any(np.diff(y[order]) == 0):
+            fingerprints = _fingerprints(X, y)
+            order = np.lexsort([fingerprints, y])
+            is_copy = _copies(X, y, fingerprints, order)
+            originals[order] = order[~is_copy][np.cumsum(~is_copy) - 1]
+        distinct = rng.permutation(order[~is_copy])
+        return cls(np.concatenate([distinct, order[is_copy]]), len(distinct), originals)
+
+    @property
+    def distinct(self) -> np.ndarray:
+        return self.order[: self.n_distinct]
+
+
+def _copies(
+    X: np.ndarray, y: np.ndarray, fingerprints: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """Which rows, taken in `order`, repeat the one before in a way that chance cannot explain."""
+    repeats = np.append(False, (np.diff(y[order]) == 0) & (np.diff(fingerprints[order]) == 0))
+    suspects = np.flatnonzero(repeats)
+    repeats[suspects] = np.all(X[order[suspects]] == X[order[suspects - 1]], axis=1)
+    n_distinct = len(y) - repeats.sum()
+    # Where both sides are discrete, rows repeat by chance, and the same x meets different y.
+    x_share, y_share = (len(np.unique(side)) / n_distinct for side in (fingerprints, y))
+    return repeats & (n_distinct >= 20 and (x_share > 0.99 or min(x_share, y_share) > 0.5))
 
 
 def _fingerprints(X: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -40,6 +76,6 @@ def folds(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Deal the rows in `order` into (training, held-out) pairs, each stratum evenly."""
     dealt = order if strata is None else order[np.argsort(strata[order], kind="stable")]
-    fold = np.empty(len(order), dtype=int)
+    fold = np.empty(order.max() + 1, dtype=int)
     fold[dealt] = np.arange(len(order)) % n_folds
     return [(order[fold[order] != k], order[fold[order] == k]) for k in range(n_folds)]

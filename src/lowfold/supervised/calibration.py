@@ -1,4 +1,4 @@
-"""Turn rough estimates of class probabilities into calibrated ones."""
+"""Correct a link by what it did on held-out rows."""
 
 from dataclasses import dataclass
 
@@ -6,44 +6,51 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-# Least-squares estimates of a probability are this uncertain near zero, and may fall below it.
-_SOFTNESS = 0.03
+
+def held_out_slopes(estimates: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """For each target, the factor in [0, 1] by which departures from the mean are best shrunk."""
+    departures = estimates - Y.mean(axis=0)
+    # The median error sets the scale, so that one wild row cannot set the slope.
+    errors = Y - estimates
+    limit = 6 * np.median(np.abs(errors), axis=0)
+    shortfall = np.sum(departures * np.clip(errors, -limit, limit), axis=0)
+    return np.clip(1 + shortfall / np.maximum(np.sum(departures**2, axis=0), 1e-300), 0, 1)
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """log p = a · log estimate + b · estimate + c · log prior + constant, for `slopes` (a, b, c).
+    """A non-negative blend of rival log odds, plus a multiple of the log prior.
 
-    At (1, 0, 0) the estimates stand and at (0, 0, 1) only the priors remain, while b sharpens
-    estimates that are too timid.
+    Blend weights near zero leave only the priors, and weights that sum above 1 sharpen the odds.
     """
 
-    priors: np.ndarray
+    log_priors: np.ndarray
     slopes: np.ndarray
 
     @classmethod
-    def fit(cls, estimates: np.ndarray, codes: np.ndarray) -> "Calibration":
-        """Maximise the likelihood of held-out `estimates` (n × n_classes)."""
-        n, n_classes = estimates.shape
-        counts = np.bincount(codes, minlength=n_classes)
-        priors = counts / n
-        evidence = _evidence(estimates, priors)
+    def fit(cls, odds: np.ndarray, codes: np.ndarray) -> "Calibration":
+        """Maximise the likelihood of held-out `odds` (n × n_classes × n_rivals)."""
+        n, n_classes, n_rivals = odds.shape
+        priors = np.bincount(codes, minlength=n_classes) / n
+        terms = _with_prior(odds, np.log(priors))
         # As in Platt scaling, a little doubt about each label keeps the slopes finite.
         doubt = 1 / (n + 2)
-        targets = np.eye(n_classes)[codes] * (1 - 2 * doubt) + 2 * doubt * priors
+        targets = np.eye(n_classes)[codes] * (1 - doubt) + doubt * priors
+        # The rivals are nearly collinear. A weak pull towards their average settles the blend.
+        usual = np.append(np.full(n_rivals, 1 / n_rivals), 0)
 
         def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
-            logs = log_softmax(evidence @ slopes, axis=1)
-            return -np.vdot(targets, logs), np.tensordot(np.exp(logs) - targets, evidence)
+            logs, gap = log_softmax(terms @ slopes, axis=1), slopes - usual
+            return gap @ gap - np.vdot(targets, logs), 2 * gap + np.tensordot(
+                np.exp(logs) - targets, terms
+            )
 
-        bounds = [(0, None), (0, None), (0, 1)]
-        return cls(priors, minimize(loss, [1.0, 0.0, 0.0], jac=True, bounds=bounds).x)
+        bounds = [(0.0, np.inf)] * n_rivals + [(-1, 1)]
+        return cls(np.log(priors), minimize(loss, usual, jac=True, bounds=bounds, tol=1e-12).x)
 
-    def log_probabilities(self, estimates: np.ndarray) -> np.ndarray:
-        return log_softmax(_evidence(estimates, self.priors) @ self.slopes, axis=1)
+    def log_probabilities(self, odds: np.ndarray) -> np.ndarray:
+        return log_softmax(_with_prior(odds, self.log_priors) @ self.slopes, axis=1)
 
 
-def _evidence(estimates: np.ndarray, priors: np.ndarray) -> np.ndarray:
-    softness = _SOFTNESS * np.sqrt(2 * priors)
-    logs = np.arcsinh(estimates / softness) + np.log(softness / 2)  # log of a smooth max(·, 0)
-    return np.stack(np.broadcast_arrays(logs, estimates, np.log(priors)), axis=-1)
+def _with_prior(odds: np.ndarray, log_priors: np.ndarray) -> np.ndarray:
+    return np.dstack([odds, np.broadcast_to(log_priors, odds.shape[:2])])

@@ -9,14 +9,14 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.kernels import KERNEL_NAMES
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import generator, shuffled_order
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.supervised.analysis import analyse
 from lowfold.supervised.base import LinearReducer
 from lowfold.supervised.index_model import IndexModel, Problem
+from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.outer_product import GradientSummary
 from lowfold.supervised.response import read_response
 from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
-from lowfold.supervised.search import find_model
-from lowfold.supervised.structure import has_structure
 from lowfold.validation import (
     check_choice,
     check_columns,
@@ -42,7 +42,7 @@ class GradientLearning(LinearReducer):
     polished by maximising the evidence of a Gaussian-process link g. The gradients are then those
     of g(Bᵀx). Classes are fitted by their indicators, so their gradients are of probabilities.
 
-    Time and memory are linear in the longer side of X.
+    Time is linear in the longer side of X, and cubic in the shorter, which may be at most 10,000.
 
     Parameters
     ----------
@@ -80,15 +80,16 @@ class GradientLearning(LinearReducer):
         The spectrum of Γ, for standardised X and y if `scale`. With `refine`, all after the first
         `n_components_` are zero.
     feature_importances_ : ndarray of shape (n_features,)
-        Each standardised column's share of the mean squared gradient.
+        Each standardised column's share of the mean squared gradient. For a column with two values,
+        the default fit's gradient is replaced by the slope from one value to the other.
     ranking_ : ndarray of shape (n_features,)
         Each column's rank by importance; the most important has rank 1.
     structure_found_ : bool
         False if y shows no relation to X. "auto" then keeps one direction, which means nothing.
     target_type_ : {"continuous", "classes"}
-    classes_ : ndarray
+    classes_ : ndarray or None
         The labels, if y was read as classes.
-    bandwidth_, kernel_bandwidth_, penalty_ : float
+    bandwidth_, kernel_bandwidth_, penalty_ : float or None
         The settings used, if ``refine=False``.
     n_iter_ : int
         Rounds of the last polish, or steps of the solver if ``refine=False``.
@@ -146,35 +147,34 @@ class GradientLearning(LinearReducer):
         X = check_features(self, X, reset=True)
         response = read_response(y, len(X), self.target)
         require_rows(len(X), MIN_ROWS, "GradientLearning")
+        X = without_wild_cells(X) if self.refine else X
         coordinates = PrincipalCoordinates.of(X, standardise=self.scale)
         coordinates.require_rank(dimension or 1)
-        rng = generator(self.random_state)
-        problem = Problem.of(X, coordinates, response, shuffled_order(X, response.values, rng))
+        rank, rng = len(coordinates.variances), generator(self.random_state)
+        shuffle = Shuffle.of(X, response.values, rng)
 
         with threads(self.n_jobs), progress("Learning gradients"):
-            model = find_model(problem, dimension)
-            self.structure_found_ = bool(has_structure(problem, model, rng))
-            if dimension is None and model.dimension > 1 and not self.structure_found_:
-                model = find_model(problem, 1)
-            field: IndexModel | GradientField = model
-            if self.refine and not model.converged:
-                warn_unconverged("The polish", model.n_iter, "Try fewer components or columns.")
-            if not self.refine:
-                field, used = learn_gradients(problem.X, problem.Y, settings)
-                self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
+            analysis = analyse(X, coordinates, response, shuffle, dimension, rng)
+            field: IndexModel | GradientField = analysis.model
+            used: tuple[Any, ...] = (None, None, None)
+            if self.refine:
+                coordinates, problem = analysis.coordinates, analysis.problem
+                if not field.converged:
+                    warn_unconverged("The polish", field.n_iter, "Try fewer components or columns.")
+            else:
+                problem = Problem.of(X, coordinates, response, shuffle.order)
+                field, used = learn_gradients(problem.X, problem.Y, settings, shuffle.n_distinct)
             self._summary = GradientSummary.of(field, problem.X, coordinates, response)
+            self.feature_importances_ = self._summary.importances(X, shuffle.order)
 
-        self.eigenvalues_, components = self._summary.eigenpairs(model.dimension, self.scale)
+        spectrum, components = self._summary.eigenpairs(analysis.model.dimension, self.scale)
         self._set_directions(components, coordinates.mean, coordinates.deviations)
-        self.feature_importances_ = self._summary.importances()
+        self.eigenvalues_ = np.pad(spectrum, (0, rank - len(spectrum)))
         self.ranking_ = np.argsort(np.argsort(-self.feature_importances_, kind="stable")) + 1
-        self.target_type_, self.n_iter_, self.converged_ = (
-            response.kind,
-            field.n_iter,
-            field.converged,
-        )
-        if response.classes is not None:
-            self.classes_ = response.classes
+        self.structure_found_ = analysis.structure_found
+        self.target_type_, self.classes_ = response.kind, response.classes
+        self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
+        self.n_iter_, self.converged_ = field.n_iter, field.converged
         return self
 
     def gradients(self, X: Any) -> np.ndarray:
@@ -191,7 +191,7 @@ class GradientLearning(LinearReducer):
         if isinstance(field, GradientField) and field.features.kernel.name == "gaussian":
             # The field lives on the span of the training rows, and this kernel fades away from it.
             offsets = self._summary.coordinates.squared_offsets(X)
-            gradients.T[...] *= np.exp(-offsets / (2 * self.kernel_bandwidth_**2))
+            gradients.T[...] *= np.exp(-offsets / (2 * field.features.kernel.bandwidth**2))
         return gradients
 
     def gradient_outer_product(self, features: Any = None, kind: str = "empirical") -> np.ndarray:

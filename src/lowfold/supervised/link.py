@@ -1,39 +1,92 @@
-"""A smooth function from any reducer's scores to the response."""
+"""Smooth functions from any reducer's scores to the response."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.logistic import fit_logistic
+from lowfold.numerics.parallel import map_rows
 from lowfold.supervised.index_model import IndexModel, Problem, Start
+from lowfold.supervised.noise import outlier_weights, without_wild_cells
 from lowfold.supervised.polish import polish, polish_round
 from lowfold.supervised.response import Response
 from lowfold.supervised.search import SEARCH_ROWS
 
+# Prior standard deviations of a log odds: its intercept, its slopes on unit scores, and the
+# departure from that plane in each of the rival links.
+_INTERCEPT, _SLOPE, _CURVATURES = 30, 5, (0.3, 3, 20)
+_LOGISTIC_ROWS = 20_000
+
 
 @dataclass(frozen=True)
-class Link:
-    """The targets' conditional mean given the scores. Constant scores leave no `model`."""
+class MeanLink:
+    """The targets' conditional mean given the scores."""
 
     coordinates: PrincipalCoordinates
-    model: IndexModel | None
+    model: IndexModel
     to_user: np.ndarray
     mean: np.ndarray
 
+    @classmethod
+    def fit(cls, scores: np.ndarray, response: Response, order: np.ndarray) -> "MeanLink":
+        """Fit the Gaussian-process smoother with a full metric, on the rows in a random `order`."""
+        scores = without_wild_cells(scores)
+        coordinates = PrincipalCoordinates.of(scores, standardise=True)
+        if len(coordinates.variances) == 0:  # constant scores, which give a constant link
+            coordinates = replace(
+                coordinates, axes=np.zeros((scores.shape[1], 1)), variances=np.ones(1)
+            )
+        problem = Problem.of(scores, coordinates, response, order)
+        weights = outlier_weights(problem.Y) if problem.is_continuous else None
+        start = Start.along(np.eye(len(coordinates.variances)), problem)
+        model = _fit_smoother(replace(problem, weights=weights), start)
+        if weights is not None:  # extreme rows that follow the trend get their weight back
+            weights = outlier_weights(problem.Y, model(problem.X))
+            model = _fit_smoother(replace(problem, weights=weights), model)
+        return cls(coordinates, model, response.to_user, response.mean)
+
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        if self.model is None:
-            return np.tile(self.mean, (len(scores), 1))
         return self.model(self.coordinates(scores)) @ self.to_user + self.mean
 
 
-def fit_link(scores: np.ndarray, response: Response, order: np.ndarray) -> Link:
-    """Fit the Gaussian-process smoother with a full metric, on the rows in a random `order`."""
-    coordinates = PrincipalCoordinates.of(scores, standardise=True)
-    problem = Problem.of(scores, coordinates, response, order)
-    model = None
-    if rank := len(coordinates.variances):
-        sample = problem.take(slice(SEARCH_ROWS))
-        model = polish(sample, polish_round(sample, Start.along(np.eye(rank), sample), max_iter=6))
-        if len(order) > SEARCH_ROWS:
-            model = polish_round(problem, model, max_iter=1, turn_only=True)
-    return Link(coordinates, model, response.to_user, response.mean)
+def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
+    sample = problem.take(slice(SEARCH_ROWS))
+    model = polish(sample, polish_round(sample, start, max_iter=6))
+    if len(problem.X) > SEARCH_ROWS:
+        return polish_round(problem, model, max_iter=1, turn_only=True)
+    return model
+
+
+@dataclass(frozen=True)
+class OddsLink:
+    """Rival log odds of each class, from nearly linear to freely curved: n × n_classes × 3.
+
+    They share the metric and the landmarks of a least-squares link. That link alone would ripple
+    around a rare class, and forget a class beyond the edge of the data.
+    """
+
+    shape: MeanLink
+    coefficients: np.ndarray
+
+    @classmethod
+    def fit(cls, scores: np.ndarray, response: Response, order: np.ndarray) -> "OddsLink":
+        shape, rows = MeanLink.fit(scores, response, order), order[:_LOGISTIC_ROWS]
+        features = _features(shape, scores[rows])
+        indicators = np.eye(response.values.max() + 1)[response.values[rows]]
+        is_curved = np.arange(features.shape[1]) > shape.model.dimension
+        scales = [np.where(is_curved, curvature, 1.0) for curvature in _CURVATURES]
+        rivals = [s[:, None] * fit_logistic(features * s, indicators) for s in scales]
+        return cls(shape, np.stack(rivals, axis=-1))
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        def log_odds(chunk: np.ndarray) -> np.ndarray:
+            return np.tensordot(_features(self.shape, chunk), self.coefficients, axes=1)
+
+        return map_rows(log_odds, scores)
+
+
+def _features(link: MeanLink, scores: np.ndarray) -> np.ndarray:
+    X, model = link.coordinates(scores), link.model
+    curved = model.smoother.features(model.inputs(X))
+    return np.hstack([np.full((len(X), 1), _INTERCEPT), _SLOPE * X @ model.basis, curved])

@@ -1,12 +1,14 @@
-"""Row weights for noise that is uneven or has gross outliers.
+"""Defences against uneven noise and gross outliers.
 
 Under an even, Gaussian noise model the noisiest rows set the directions, and an extra direction
-can be bought merely by isolating them. Each function returns None where that model is adequate.
+can be bought merely by isolating them. Weights are None where that model is adequate.
 """
 
 import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
+
+from lowfold.numerics.moments import moments
 
 # A residual is gross beyond this multiple of the residuals' 90% quantile: 4.1 Gaussian SDs.
 _GROSS = 2.5
@@ -14,9 +16,31 @@ _GROSS = 2.5
 _MAX_SPREAD_RATIO = 6
 
 
-def outlier_weights(Y: np.ndarray) -> np.ndarray | None:
-    """Weights that hold the rows with wild outputs in check before any model exists."""
-    weights = _taming_weights(np.linalg.norm(Y - np.median(Y, axis=0), axis=1), Y)
+def without_wild_cells(X: np.ndarray) -> np.ndarray:
+    """`X`, or a copy with its wild cells pulled in, if any column has most of its spread in them.
+
+    Such a cell would squash the rest of its column once that is standardised.
+    """
+    total = moments(X, diagonal=True)
+    reach = np.maximum(X.max(axis=0) - total.mean, total.mean - X.min(axis=0))
+    tamed = X
+    for column in np.flatnonzero(reach**2 > 36 * total.covariance()):
+        values = X[:, column].astype(np.float64)
+        distinct = np.unique(values)
+        low, high = np.quantile(distinct, [0.05, 0.95], method="nearest")
+        if (
+            np.clip(values, low - 4 * (high - low), high + 4 * (high - low)).std()
+            < values.std() / 2
+        ):
+            tamed = X.copy() if tamed is X else tamed
+            tamed[:, column] = np.clip(values, 2 * low - high, 2 * high - low)
+    return tamed
+
+
+def outlier_weights(Y: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray | None:
+    """Weights that hold in check the rows far from `fitted`, or from the median."""
+    centre = np.median(Y, axis=0) if fitted is None else fitted
+    weights = _taming_weights(np.linalg.norm(Y - centre, axis=1), Y)
     return None if weights.min() > 0.25 else weights
 
 

@@ -31,14 +31,15 @@ def polish(problem: Problem, model: IndexModel) -> IndexModel:
 
     The steps ignore how the volume term grows with the link's steepness. Where rows are few for
     the columns they would go on to fit the noise with an ever more jagged link, so a round that
-    lowers the full evidence is undone.
+    lowers the full evidence is undone. So is one that flattens the link, and with it all sense of
+    direction.
     """
     most = min(_MAX_LANDMARKS, len(problem.X) // 2)
 
     def step(model: IndexModel) -> tuple[IndexModel, float]:
         moved = polish_round(problem, model, max_iter=12)
         gain = moved.evidence - model.evidence
-        if gain < -1:
+        if gain < -1 or moved.dof < 0.5 < model.dof:
             return model, 0.0
         # A link that uses most of its landmarks may want more than they can give.
         if moved.dof > 0.6 * moved.n_landmarks and moved.n_landmarks < most:

@@ -19,7 +19,7 @@ class Response:
     ----------
     kind : {"classes", "continuous"}
     values : ndarray of shape (n,)
-        The class codes, or the first column.
+        The class codes, or a number for each row that differs where the rows do.
     outputs : ndarray of shape (n, c)
         Principal coordinates of the standardised columns or the class indicators, with a mean
         variance of 1. A constant response gives one column of zeros.
@@ -57,6 +57,12 @@ def read_response(y: Any, n_rows: int, target: str) -> Response:
         numbers = check_numbers(y, n_rows)
         is_single, table = numbers.ndim == 1, numbers.reshape(n_rows, -1)
         values = table[:, 0]
+        if table.shape[1] > 1:
+            values = np.vecdot(
+                table - table.mean(axis=0),
+                np.exp(np.linspace(0, 1, table.shape[1]))
+                / (table.std(axis=0) + (np.ptp(table, axis=0) == 0)),
+            )
 
     coordinates = PrincipalCoordinates.of(table, standardise=kind == "continuous")
     # The outputs' noise covariance is estimated, which takes several rows for each.

@@ -54,14 +54,17 @@ class GradientField:
 
 
 def learn_gradients(
-    X: np.ndarray, Y: np.ndarray, settings: Settings
+    X: np.ndarray, Y: np.ndarray, settings: Settings, n_distinct: int
 ) -> tuple[GradientField, tuple[float, float, float]]:
     """Minimise Σᵢⱼ wᵢⱼ |yᵢ − yⱼ − f(xⱼ)·(xᵢ − xⱼ)|² + penalty · |f|² over the kernel's space.
 
     The weights are proportional to exp(−|xᵢ − xⱼ|² / 2 bandwidth²) and sum to 1 over i ≠ j. Also
-    returns the bandwidth, kernel bandwidth and penalty that were used.
+    returns the bandwidth, kernel bandwidth and penalty that were used, which the first
+    `n_distinct` rows choose.
     """
-    bandwidth, kernel_bandwidth, penalty = chosen = _choose(X, Y, settings)
+    bandwidth, kernel_bandwidth, penalty = chosen = _choose(
+        X[:n_distinct], Y[:n_distinct], settings
+    )
     kernel = Kernel(settings.kernel, kernel_bandwidth, settings.degree)
     features = KernelFeatures.at(X if len(X) <= EXACT_ROWS else X[:_LANDMARKS].copy(), kernel)
     solver = FieldSolver(_pair_sums(X, Y, EXACT_ROWS)(bandwidth), features(X[:EXACT_ROWS]))

@@ -45,7 +45,8 @@ def find_model(problem: Problem, dimension: int | None) -> IndexModel:
 def _noise_weights(problem: Problem, model: IndexModel | None) -> np.ndarray | None:
     if not problem.is_continuous:
         return None
-    if model is None:
+    # The residuals of an uncertain model are overfitted, and say nothing about the noise.
+    if model is None or model.evidence < 0 or model.uncertainty > 0.5:
         return outlier_weights(problem.Y)
     return residual_weights(problem.X @ model.basis, problem.Y, model(problem.X))
 
@@ -68,7 +69,7 @@ class _Search:
         for d in range(1, min(self._most, refined.shape[1]) + 1):
             start = Start.along(refined[:, :d], self.problem)
             gain = polish_round(self.problem, start, max_iter=_RACE_STEPS).evidence - evidence
-            if d > 1 and gain < 10 + 0.03 * evidence:
+            if d > 1 and gain < 10 + max(0.03 * evidence, -evidence):
                 return d - 1
             evidence += gain
         return d
@@ -91,7 +92,8 @@ class _Search:
         """Give each start a few steps, and polish the leader."""
         with progress(f"Fitting {starts[0].dimension} direction(s)"):
             raced = [polish_round(self.problem, start, max_iter=_RACE_STEPS) for start in starts]
-            return polish(self.problem, max(raced, key=lambda model: model.evidence))
+            # A flat link has the evidence of no model at all, and says nothing about directions.
+            return polish(self.problem, max(raced, key=lambda m: (m.dof > 0.5, m.evidence)))
 
     def reweigh(self, model: IndexModel) -> IndexModel:
         """Alternate between weighing the rows by their noise and polishing the model."""
@@ -108,7 +110,9 @@ class _Search:
         model = best
         while model.dimension < self._most:
             model = self.best_of(self.starts(model.dimension + 1, model, refined))
-            if model.evidence > best.evidence + _margin(best) * (model.dimension - best.dimension):
+            if model.evidence > max(best.evidence, 0) + _margin(best) * (
+                model.dimension - best.dimension
+            ):
                 best = model = self.reweigh(model)
             # A pure interaction shows nothing until all of its directions are there.
             elif best.evidence > 10 or model.dimension >= 3:

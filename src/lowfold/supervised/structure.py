@@ -23,19 +23,22 @@ def has_structure(problem: Problem, model: IndexModel, rng: np.random.Generator)
     if not problem.Y.any():
         return False
     return (
-        _fits_beyond_its_freedom(problem, model)
+        fits_beyond_chance(problem, model)
         or _has_linear_trend(problem.take(slice(SEARCH_ROWS)), rng)
         or _predicts_held_out_rows(problem, model)
     )
 
 
-def _fits_beyond_its_freedom(problem: Problem, model: IndexModel) -> bool:
-    """By chance, −n log(1 − ρ²) is about the number of parameters. Ask for thrice as much."""
+def fits_beyond_chance(problem: Problem, model: IndexModel, log_choices: float = 0) -> bool:
+    """By chance, −n log(1 − ρ²) is about the number of parameters. Ask for thrice as much.
+
+    `log_choices` is the log of the number of models from which this one was picked.
+    """
     n, c = problem.Y.shape
     correlations = np.sum(_unit_ranks(problem.Y) * _unit_ranks(model(problem.X)), axis=0)
     gain = -np.log1p(-(np.clip(correlations, 0, 0.999) ** 2)).sum()
     parameters = model.basis.size + c * model.dof
-    return (n - parameters) * gain > 3 * parameters + 30
+    return (n - parameters) * gain > 3 * parameters + 2 * log_choices + 30
 
 
 def _has_linear_trend(problem: Problem, rng: np.random.Generator) -> bool:

@@ -9,10 +9,10 @@ from sklearn.utils.validation import column_or_1d
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import thread_map, threads
-from lowfold.numerics.sampling import folds, generator, shuffled_order
-from lowfold.supervised.calibration import Calibration
+from lowfold.numerics.sampling import Shuffle, folds, generator
+from lowfold.supervised.calibration import Calibration, held_out_slopes
 from lowfold.supervised.gradient_learning import MIN_ROWS, GradientLearning
-from lowfold.supervised.link import Link, fit_link
+from lowfold.supervised.link import MeanLink, OddsLink
 from lowfold.supervised.response import Response, read_response
 from lowfold.validation import (
     TargetType,
@@ -29,6 +29,7 @@ _N_FOLDS = 5
 
 class _SubspaceModel(BaseEstimator):
     _target: TargetType
+    _link_type: type[MeanLink] | type[OddsLink]
 
     def __init__(
         self, reducer: Any = None, *, random_state: Any = 0, n_jobs: int | None = None
@@ -37,17 +38,17 @@ class _SubspaceModel(BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Response, np.ndarray]:
+    def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Response, Shuffle]:
         """X and y as the reducer should see them, the encoded response, and a random row order."""
         array = check_features(self, X, reset=True)
         response = read_response(y, len(array), self._target)
         require_rows(len(array), MIN_ROWS + 2, type(self).__name__)
-        order = shuffled_order(array, response.values, generator(self.random_state))
+        shuffle = Shuffle.of(array, response.values, generator(self.random_state))
         y = np.asarray(y, float) if response.classes is None else response.classes[response.values]
-        return X if hasattr(self, "feature_names_in_") else array, y, response, order
+        return X if hasattr(self, "feature_names_in_") else array, y, response, shuffle
 
-    def _fit_pair(self, X: Any, y: np.ndarray, order: np.ndarray) -> tuple[Any, Link]:
-        """Fit a copy of the reducer, and the link on its scores."""
+    def _fit_pair(self, X: Any, y: np.ndarray, order: np.ndarray) -> tuple[Any, Any]:
+        """Fit a copy of the reducer, and the link on the scores of the rows in `order`."""
         if self.reducer is None:
             reducer = GradientLearning(random_state=self.random_state, n_jobs=self.n_jobs)
         else:
@@ -60,39 +61,45 @@ class _SubspaceModel(BaseEstimator):
         reducer.set_params(**dict.fromkeys(undecided, self._target)).fit(X, y)
         with threads(self.n_jobs), progress("Fitting the link"):
             response = read_response(y, len(y), self._target)
-            return reducer, fit_link(_project(reducer, X), response, order)
+            return reducer, self._link_type.fit(_project(reducer, X), response, order)
 
-    def _estimates(self, X: Any) -> np.ndarray:
+    def _link_values(self, X: Any) -> np.ndarray:
         array = check_features(self, X, reset=False)
-        names = getattr(self, "feature_names_in_", None)
-        return self._link(
-            _project(self.reducer_, array if names is None else in_fitted_order(X, names))
-        )
+        X = in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
+        return self._link(_project(self.reducer_, X))
 
-    def _held_out_estimates(
-        self, X: Any, y: np.ndarray, response: Response, order: np.ndarray
+    def _held_out_values(
+        self, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle
     ) -> np.ndarray:
-        """Each row's conditional mean, or class probabilities, from a fit that never saw it."""
-        classes = response.classes
-        estimates = np.zeros((len(y), len(response.mean if classes is None else classes)))
+        """The link at each row, from a fit that saw neither the row nor any copy of it."""
+        strata = None if response.classes is None else response.values
 
-        def fill(fold: tuple[np.ndarray, np.ndarray]) -> None:
+        def values(fold: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
             training, held_out = fold
             reducer, link = self._fit_pair(
                 take_rows(X, training), y[training], np.arange(len(training))
             )
-            values = link(_project(reducer, take_rows(X, held_out)))
-            if classes is None:
-                estimates[held_out] = values
-            else:
-                seen = np.unique(response.values[training])  # a rare class may be absent
-                estimates[np.ix_(held_out, seen)] = _by_class(values, len(seen))
+            found = link(_project(reducer, take_rows(X, held_out)))
+            if strata is None:
+                return found
+            # A class with one row is absent from one fold, and ranks last there.
+            odds = np.repeat(found.min(axis=1, keepdims=True), strata.max() + 1, axis=1)
+            odds[:, np.unique(strata[training])] = found
+            return odds
 
-        splits = folds(order, _N_FOLDS, None if classes is None else response.values)
+        splits, parts = folds(shuffle.distinct, _N_FOLDS, strata), []
         with threads(self.n_jobs), progress("Predicting held-out rows") as tick:
-            for _ in thread_map(fill, splits):
+            for part in thread_map(values, splits):
+                parts.append(part)
                 tick()
-        return estimates
+        position = np.empty(len(y), int)
+        position[np.concatenate([rows for _, rows in splits])] = np.arange(shuffle.n_distinct)
+        return np.concatenate(parts)[position[shuffle.originals]]
+
+
+def _can_overfit(X: Any, shuffle: Shuffle) -> bool:
+    """Whether the reducer has columns enough to make its training scores flatter the link."""
+    return 8 * np.shape(X)[1] > shuffle.n_distinct
 
 
 def _project(reducer: Any, X: Any) -> np.ndarray:
@@ -101,15 +108,12 @@ def _project(reducer: Any, X: Any) -> np.ndarray:
     return scores
 
 
-def _by_class(estimates: np.ndarray, n_classes: int) -> np.ndarray:
-    """A column for every class: the link gives only the second of two."""
-    return np.hstack([1 - estimates, estimates]) if n_classes == 2 else estimates
-
-
 class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     """Predict numbers by a smooth function of a reducer's projection.
 
     The link is a low-rank Gaussian process whose metric and noise level maximise the evidence.
+    With fewer than eight rows for each column the reducer's training scores flatter it, so five
+    more fits measure, on held-out rows, how far to shrink its predictions towards the mean.
 
     Parameters
     ----------
@@ -125,6 +129,8 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     ----------
     reducer_ : transformer
         The fitted reducer.
+    shrinkage_ : ndarray of shape (n_targets,)
+        The factor, at most 1, that multiplies departures from the mean.
 
     Examples
     --------
@@ -134,24 +140,32 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     True
     """
 
-    _target = "continuous"
+    _target, _link_type = "continuous", MeanLink
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the reducer and the link. `y` has shape (n_samples,) or (n_samples, n_targets)."""
-        X, y, response, order = self._read(X, y)
-        self.reducer_, self._link = self._fit_pair(X, y, order)
-        self._is_single = response.is_single
+        X, y, response, shuffle = self._read(X, y)
+        self.reducer_, self._link = self._fit_pair(X, y, shuffle.distinct)
+        self._is_single, self.shrinkage_ = response.is_single, np.ones(len(response.mean))
+        if _can_overfit(X, shuffle):
+            held_out = self._held_out_values(X, y, response, shuffle)
+            self.shrinkage_ = held_out_slopes(held_out, y.reshape(held_out.shape))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """The estimated mean of y at each row of `X`."""
-        estimates = self._estimates(X)
+        departures = self._link_values(X) - self._link.mean
+        estimates = self._link.mean + self.shrinkage_ * departures
         return estimates[:, 0] if self._is_single else estimates
 
     def held_out_predictions(self, X: Any, y: Any) -> np.ndarray:
         """Predict each fifth of the rows from a fit, reducer included, to the other four."""
-        X, y, response, order = clone(self)._read(X, y)
-        return self._held_out_estimates(X, y, response, order).reshape(y.shape)
+        X, y, response, shuffle = clone(self)._read(X, y)
+        values = self._held_out_values(X, y, response, shuffle)
+        if _can_overfit(X, shuffle):
+            slopes = held_out_slopes(values, y.reshape(values.shape))
+            values = response.mean + slopes * (values - response.mean)
+        return values.reshape(y.shape)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -162,7 +176,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
 class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     """Predict classes by a smooth function of a reducer's projection.
 
-    The link is a low-rank Gaussian process fitted to the class indicators. Its output is calibrated
+    The link is a kernel logistic regression. Its flexibility is chosen, and its output calibrated,
     on held-out rows, from five more fits of both the reducer and the link, because the training
     rows' own projections separate perfectly whenever the columns outnumber them.
 
@@ -190,21 +204,21 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     True
     """
 
-    _target = "classes"
+    _target, _link_type = "classes", OddsLink
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the reducer, the link and the calibration. `y` holds one label for each row."""
-        X, y, response, order = self._read(X, y)
+        X, y, response, shuffle = self._read(X, y)
         self.classes_ = np.unique(y)
-        self.reducer_, self._link = self._fit_pair(X, y, order)
-        held_out = self._held_out_estimates(X, y, response, order)
-        self._calibration = Calibration.fit(held_out, response.values)
+        self.reducer_, self._link = self._fit_pair(X, y, shuffle.distinct)
+        odds = self._held_out_values(X, y, response, shuffle)
+        self._calibration = Calibration.fit(odds, response.values)
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log of `predict_proba`."""
-        estimates = self._estimates(X)
-        return self._calibration.log_probabilities(_by_class(estimates, len(self.classes_)))
+        odds = self._link_values(X)
+        return self._calibration.log_probabilities(odds)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with one column for each of `classes_`."""
@@ -217,10 +231,12 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
 
     def held_out_predictions(self, X: Any, y: Any) -> np.ndarray:
         """Predict each fifth of the rows from a fit, reducer included, to the other four."""
-        X, y, response, order = clone(self)._read(X, y)
-        return np.unique(y)[self._held_out_estimates(X, y, response, order).argmax(axis=1)]
+        X, y, response, shuffle = clone(self)._read(X, y)
+        odds = self._held_out_values(X, y, response, shuffle)
+        logs = Calibration.fit(odds, response.values).log_probabilities(odds)
+        return np.unique(y)[logs.argmax(axis=1)]
 
-    def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Response, np.ndarray]:
+    def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Response, Shuffle]:
         if y is not None:
             y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) > 1 else y
             require_whole_labels(y)

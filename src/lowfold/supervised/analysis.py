@@ -1,0 +1,72 @@
+"""The default analysis, from a table and a response to a tested model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.sampling import Shuffle
+from lowfold.supervised.index_model import IndexModel, Problem
+from lowfold.supervised.response import Response
+from lowfold.supervised.screening import MIN_COLUMNS, screen_columns
+from lowfold.supervised.search import SEARCH_ROWS, find_model
+from lowfold.supervised.structure import fits_beyond_chance, has_structure
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A model, the coordinates that it works in, and every row in those coordinates."""
+
+    coordinates: PrincipalCoordinates
+    problem: Problem
+    model: IndexModel
+    structure_found: bool
+
+
+def analyse(
+    X: np.ndarray,
+    coordinates: PrincipalCoordinates,
+    response: Response,
+    shuffle: Shuffle,
+    dimension: int | None,
+    rng: np.random.Generator,
+) -> Analysis:
+    """Fit all the columns. Unless the rows far outnumber them, try a screened few as well."""
+    problem = Problem.of(X, coordinates, response, shuffle.order)
+    distinct = problem.take(slice(shuffle.n_distinct))
+    model = find_model(distinct, dimension)
+    has_rows_to_spare = shuffle.n_distinct > 50 * X.shape[1] and model.uncertainty < 0.02
+    if X.shape[1] >= MIN_COLUMNS and not has_rows_to_spare:
+        sparse = _analyse_few_columns(X, coordinates, response, shuffle, dimension, model.evidence)
+        if sparse is not None:
+            return sparse
+    found = has_structure(distinct, model, rng)
+    if dimension is None and model.dimension > 1 and not found:
+        model = find_model(distinct, 1)
+    return Analysis(coordinates, problem, model, bool(found))
+
+
+def _analyse_few_columns(
+    X: np.ndarray,
+    coordinates: PrincipalCoordinates,
+    response: Response,
+    shuffle: Shuffle,
+    dimension: int | None,
+    to_beat: float,
+) -> Analysis | None:
+    """The analysis of the screened columns, if it wins even after paying for their choice."""
+    sample = shuffle.order[: min(shuffle.n_distinct, SEARCH_ROWS)]
+    columns = screen_columns(X[sample], response.outputs[sample], dimension or 1)
+    if columns is None:
+        return None
+    coordinates = coordinates.on_columns(X, columns)
+    if len(coordinates.variances) < (dimension or 1):
+        return None
+    problem = Problem.of(X, coordinates, response, shuffle.order)
+    distinct = problem.take(slice(shuffle.n_distinct))
+    model = find_model(distinct, dimension)
+    log_choices = len(columns) * (1 + np.log(X.shape[1] / len(columns)))
+    wins = model.evidence - log_choices > max(to_beat, 0) + 5
+    if wins and fits_beyond_chance(distinct, model, log_choices):
+        return Analysis(coordinates, problem, model, structure_found=True)
+    return None
