@@ -5,6 +5,7 @@ from lowfold.spaces.base import Means, NonUniqueMeanWarning, Space
 from lowfold.spaces.bures_wasserstein import BuresWasserstein
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.custom import CustomMetric
+from lowfold.spaces.distributions import Distributions
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.euclidean import Euclidean
 from lowfold.spaces.grassmann import Grassmann
@@ -12,12 +13,14 @@ from lowfold.spaces.grassmann_distribution import GrassmannDistribution
 from lowfold.spaces.kendall_shape import KendallShape
 from lowfold.spaces.laws import check_space
 from lowfold.spaces.sphere import Sphere
+from lowfold.spaces.wasserstein import Wasserstein
 
 __all__ = [
     "AffineInvariant",
     "BuresWasserstein",
     "CurvedSpace",
     "CustomMetric",
+    "Distributions",
     "EmbeddedSpace",
     "Euclidean",
     "Grassmann",
@@ -27,5 +30,6 @@ __all__ = [
     "NonUniqueMeanWarning",
     "Space",
     "Sphere",
+    "Wasserstein",
     "check_space",
 ]
