@@ -1,13 +1,15 @@
 """What the spaces of symmetric matrices share: their checks, and functions of eigenvalues."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace
 
 from lowfold.numerics import Array
+from lowfold.numerics.nearest_correlation import all_definite
 from lowfold.numerics.parallel import map_rows
-from lowfold.validation import refuse_points
+from lowfold.validation import check_points, check_positive, refuse_points
 
 # Violations below this fraction of a matrix's size are rounding, even in single precision.
 ROUNDING = 1e-6
@@ -21,6 +23,62 @@ def map_eigenvalues(matrices: Array, function: Callable[[Array], Array]) -> Arra
     """Apply `function` to each symmetric matrix's eigenvalues, for an exactly symmetric result."""
     values, vectors = array_namespace(matrices).linalg.eigh(matrices)
     return symmetrised((vectors * function(values)[..., None, :]) @ vectors.mT)
+
+
+def embed_power(matrices: np.ndarray, power: float) -> np.ndarray:
+    """Raise validated semi-definite matrices to a power, without magnifying their rounding."""
+    if power == 1:
+        return symmetrised(matrices)
+
+    def raised(values: np.ndarray) -> np.ndarray:
+        # A negative eigenvalue can only be rounding, so it shows how large rounding is.
+        return _without_noise(values, floor=-2 * values[:, :1]) ** power
+
+    return map_eigenvalues(symmetrised(matrices), raised)
+
+
+def restore_power(coordinates: np.ndarray, power: float) -> np.ndarray:
+    """The semi-definite matrices whose powers are nearest to symmetric `coordinates`."""
+    coordinates = symmetrised(coordinates)
+    if power == 1 and all_definite(coordinates):
+        return coordinates
+    return map_eigenvalues(coordinates, lambda values: _without_noise(values) ** (1 / power))
+
+
+def _without_noise(values: np.ndarray, floor: np.ndarray | float = 0.0) -> np.ndarray:
+    """Zero the eigenvalues that cannot be told from zero: a square root turns 1e-16 into 1e-8."""
+    noise = 2 * values.shape[1] * np.finfo(float).eps * np.abs(values).max(axis=1, keepdims=True)
+    return np.where(values > np.maximum(noise, floor), values, 0)
+
+
+def check_power(power: Any, at_zero: str) -> float:
+    """Return a metric's power, which must be positive. `at_zero` is the advice for power 0."""
+    if np.ndim(power) == 0 and power == 0:
+        raise ValueError(f"power must be a positive number, but got 0. {at_zero}")
+    return check_positive("power", power)
+
+
+def check_matrices(points: Any, space: object, *, definite: bool) -> np.ndarray:
+    """Return a stack of positive definite, or semi-definite, matrices as float64."""
+    matrices = check_points(points, 2, type(space).__name__)
+    require_positive(matrices, definite=definite)
+    return matrices
+
+
+def decimal_rounding(matrix: np.ndarray) -> float:
+    """How far an entry may have moved, if the matrix was written with six digits or fewer.
+
+    It is half a unit in the last digit of the largest entry, and at most 0.5% of that entry,
+    since a matrix with fewer digits is more likely typed than rounded.
+    """
+    sizes = np.abs(matrix[np.abs(matrix) >= np.finfo(float).tiny])
+    mantissas = sizes / 10 ** np.ceil(np.log10(sizes))
+    for digits in range(1, 7):
+        scaled = mantissas * 10**digits
+        # The tolerance lets decimals pass through single precision.
+        if sizes.size and np.allclose(scaled, np.round(scaled), rtol=1e-7, atol=0):
+            return min(10 ** (np.ceil(np.log10(sizes.max())) - digits) / 2, sizes.max() / 200)
+    return 0.0
 
 
 def require_symmetric(matrices: np.ndarray) -> None:
@@ -54,12 +112,16 @@ def require_positive(matrices: np.ndarray, *, definite: bool) -> None:
 
     def violations(chunk: np.ndarray) -> np.ndarray:
         floors = margin * np.abs(np.trace(chunk, axis1=1, axis2=2))
-        try:
-            np.linalg.cholesky(chunk - floors[:, None, None] * np.eye(k))
-        except np.linalg.LinAlgError:  # only now are the slower eigenvalues needed
-            smallest = np.linalg.eigvalsh(chunk)[:, 0]
-            return smallest <= floors if definite else smallest < floors
-        return np.zeros(len(chunk), bool)
+        if all_definite(chunk - floors[:, None, None] * np.eye(k)):
+            return np.zeros(len(chunk), bool)
+        smallest = np.linalg.eigvalsh(chunk)[:, 0]
+        if definite:
+            return smallest <= floors
+        invalid = smallest < floors
+        # Rounding never makes a variance negative. Errors of ±δ have a norm near 1.2 √k δ.
+        for i in np.flatnonzero(invalid & (chunk.diagonal(axis1=1, axis2=2) >= 0).all(axis=1)):
+            invalid[i] = -smallest[i] > min(k, 2 * k**0.5) * decimal_rounding(chunk[i])
+        return invalid
 
     def complaint(i: int) -> str:
         values = np.linalg.eigvalsh(matrices[i])

@@ -1,0 +1,40 @@
+"""Covariance matrices, compared through their Cholesky factors."""
+
+from typing import Any
+
+import numpy as np
+
+from lowfold.spaces.embedded import EmbeddedSpace
+from lowfold.spaces.matrices import check_matrices, symmetrised
+
+
+class Cholesky(EmbeddedSpace):
+    """Positive definite matrices A = LLᵀ with the distance ‖L_A − L_B‖_F.
+
+    L is lower triangular with a positive diagonal, so the results depend on the order of the
+    variables. The mean is MMᵀ, where M = Σᵢ wᵢ Lᵢ.
+
+    Notes
+    -----
+    Negative weights can make the diagonal of M negative. As in the R package frechet, M is then
+    multiplied out as it is, with no projection. The result is positive semi-definite, but it does
+    not minimise the weighted squared distances: no definite matrix does. `LogCholesky` has an
+    exact mean for all weights.
+
+    Examples
+    --------
+    >>> Cholesky().mean([np.eye(2), [[9, 6], [6, 5]]])
+    array([[4., 2.],
+           [2., 2.]])
+    """
+
+    point_ndim = 2
+
+    def validate(self, points: Any) -> np.ndarray:
+        return check_matrices(points, self, definite=True)
+
+    def embed(self, points: np.ndarray) -> np.ndarray:
+        return np.linalg.cholesky(points)
+
+    def restore(self, coordinates: np.ndarray) -> np.ndarray:
+        return symmetrised(coordinates @ coordinates.mT)

@@ -1,0 +1,34 @@
+"""Covariance matrices, compared through their logarithms."""
+
+from typing import Any
+
+import numpy as np
+
+from lowfold.spaces.embedded import EmbeddedSpace
+from lowfold.spaces.matrices import check_matrices, map_eigenvalues, symmetrised
+
+
+class LogEuclidean(EmbeddedSpace):
+    """Positive definite matrices with the distance ‖log A − log B‖_F (Arsigny et al., 2007).
+
+    The mean is exp(Σᵢ wᵢ log Aᵢ). It is positive definite for weights of any sign, and its
+    determinant is the weighted geometric mean of theirs. Distances are unchanged when all matrices
+    are rotated, inverted or multiplied by one number.
+
+    Examples
+    --------
+    >>> LogEuclidean().mean([np.diag([16, 1]), np.diag([1, 9])])
+    array([[4., 0.],
+           [0., 3.]])
+    """
+
+    point_ndim = 2
+
+    def validate(self, points: Any) -> np.ndarray:
+        return check_matrices(points, self, definite=True)
+
+    def embed(self, points: np.ndarray) -> np.ndarray:
+        return map_eigenvalues(symmetrised(points), np.log)
+
+    def restore(self, coordinates: np.ndarray) -> np.ndarray:
+        return map_eigenvalues(coordinates, np.exp)

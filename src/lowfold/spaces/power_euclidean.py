@@ -1,0 +1,51 @@
+"""Covariance matrices, compared through a power."""
+
+from typing import Any
+
+import numpy as np
+
+from lowfold.spaces.embedded import EmbeddedSpace
+from lowfold.spaces.matrices import check_matrices, check_power, embed_power, restore_power
+
+
+class PowerEuclidean(EmbeddedSpace):
+    """Positive semi-definite matrices, singular ones included, with the distance ‖Aᵅ − Bᵅ‖_F.
+
+    The mean is (Σᵢ wᵢ Aᵢᵅ)^(1/α), after any negative eigenvalues of the sum are set to zero, which
+    is the exact projection. Dryden, Koloydenko and Zhou (2009) divide the distance by α; that
+    changes no mean.
+
+    Parameters
+    ----------
+    power : float, default=1
+        α, which must be positive. 1 is the Frobenius distance, and ½ gives large variances less
+        say. The limit at 0 is `LogEuclidean`.
+
+    Notes
+    -----
+    A matrix may have negative eigenvalues as large as its rounding explains, whether to single
+    precision or to a few decimals. For a power other than 1, eigenvalues that cannot be told from
+    zero count as zero: those below 2kε of the largest, for k × k matrices and machine precision ε,
+    and those below twice the size of a negative one.
+
+    Examples
+    --------
+    >>> PowerEuclidean(0.5).mean([np.diag([1, 0]), np.diag([9, 16])])
+    array([[4., 0.],
+           [0., 4.]])
+    """
+
+    point_ndim = 2
+
+    def __init__(self, power: float = 1) -> None:
+        self.power = power
+
+    def validate(self, points: Any) -> np.ndarray:
+        check_power(self.power, "For the limit at power 0, use LogEuclidean().")
+        return check_matrices(points, self, definite=False)
+
+    def embed(self, points: np.ndarray) -> np.ndarray:
+        return embed_power(points, self.power)
+
+    def restore(self, coordinates: np.ndarray) -> np.ndarray:
+        return restore_power(coordinates, self.power)
