@@ -24,6 +24,11 @@ _N_BINS = 500
 _RIDGE_HEIGHT = 1.8
 # Lighter point masses are mostly the single values of small samples, and join the curve.
 _STEM_MASS = 0.05
+_STEM_LABEL: dict[str, Any] = {
+    "textcoords": "offset points",
+    "size": "x-small",
+    "bbox": {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0},
+}
 
 
 def quantile_fan(
@@ -142,7 +147,7 @@ def density_ridges(
         for at, mass in zip(*stems[i], strict=True):
             top = i + 0.9 * mass
             ax.plot([at, at], [i, top], "o-", color=_INK, markevery=[1], ms=3.5, clip_on=False)
-            ax.annotate(f"{mass:.0%}", (at, top), (4, 1), textcoords="offset points", size="small")
+            ax.annotate(f"{mass:.0%}", (at, top), (6, 0), **_STEM_LABEL)
     name_ticks(ax.yaxis, _labels(series))
     ax.spines["left"].set_visible(False)
     ax.tick_params(axis="y", length=0)
@@ -160,7 +165,7 @@ def _blurred(
     low, high = np.min(found.quantile(0) - 3 * blurs), np.max(found.quantile(1) + 3 * blurs)
     if np.isclose(low, high, rtol=1e-12, atol=0):
         low, high = low - (abs(low) or 1), high + (abs(high) or 1)
-    edges, step = np.linspace(*np.clip([low, high], *bounds), _N_BINS + 1, retstep=True)
+    edges, step = np.linspace(max(low, bounds[0]), min(high, bounds[1]), _N_BINS + 1, retstep=True)
     densities = []
     for below, (at, mass), blur in zip(found.cdf(edges[1:-1]), stems, blurs, strict=True):
         # Like the CDF, this counts a point mass that is within rounding of an edge.
@@ -200,9 +205,12 @@ def _panel(ax: Axes | None, across: str, up: str, title: str) -> Axes:
     if ax is None:
         figure, (ax,) = panel_grid(1, "")
         figure.set_size_inches(6.4, 4.4)
-    for write, text in [(ax.set_xlabel, across), (ax.set_ylabel, up), (ax.set_title, title)]:
-        if text:
-            write(text, **LITERAL)
+    if across:
+        ax.set_xlabel(across, **LITERAL)
+    if up:
+        ax.set_ylabel(up, **LITERAL)
+    if title:
+        ax.set_title(title, **LITERAL)
     return ax
 
 
