@@ -2,11 +2,19 @@
 
 from lowfold.plot.canvas import png_bytes
 from lowfold.plot.distributions import density_ridges, quantile_fan
+from lowfold.plot.matrices import matrix_heatmaps
+from lowfold.plot.networks import networks
 from lowfold.plot.reduction import reduction_figure
+from lowfold.plot.shapes import shapes
+from lowfold.plot.sphere import sphere_path
 
 __all__ = [
     "density_ridges",
+    "matrix_heatmaps",
+    "networks",
     "png_bytes",
     "quantile_fan",
     "reduction_figure",
+    "shapes",
+    "sphere_path",
 ]
