@@ -10,6 +10,7 @@ import os
 import statistics
 import sys
 import time
+import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,17 @@ def measure(contender, threads, budget=2.0):
     finally:
         os.environ.clear()
         os.environ.update(previous)
+
+
+def cost(work):
+    """The seconds that `work` takes on all threads, and the megabytes of arrays at its peak."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start, round(peak / 1e6)
 
 
 def compare(work, ours, peers, error, goal):

@@ -12,7 +12,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from lowfold import GradientLearning, SubspaceClassifier, SubspaceRegressor
+from lowfold import (
+    GlobalFrechetRegression,
+    GradientLearning,
+    LocalFrechetRegression,
+    SubspaceClassifier,
+    SubspaceRegressor,
+)
 
 NAMES = list("abcde")
 RNG = np.random.default_rng(1)
@@ -44,6 +50,8 @@ CASES = {
     "gradient-unrefined": Case(GradientLearning(refine=False), NUMBERS, "transform"),
     "regressor": Case(SubspaceRegressor(), NUMBERS, "predict"),
     "classifier": Case(SubspaceClassifier(), LABELS, "predict_proba"),
+    "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
+    "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }
 
 

@@ -1,12 +1,11 @@
 """The time and memory of gradient learning."""
 
-import tracemalloc
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import THREAD_COUNTS, benchmark, compare, measure, row
+from benchmarks.harness import benchmark, compare, cost, row
 from benchmarks.supervised.peers import mave, xrfm
 from benchmarks.supervised.problems import subspace_error, unseen_problem
 from lowfold import GradientLearning
@@ -52,10 +51,5 @@ def scaling():
         (40, 20_000, pd.DataFrame, "auto"),
     ]:
         X, y, _ = make_swiss_roll(n, p)
-        fit = partial(directions, form(X), y, d)
-        seconds = measure(fit, THREAD_COUNTS[-1])[1]
-        tracemalloc.start()
-        fit()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        row(f"{n:,} × {p:,}", form.__name__, d, seconds, round(peak / 1e6), X.nbytes / 1e6)
+        seconds, peak = cost(partial(directions, form(X), y, d))
+        row(f"{n:,} × {p:,}", form.__name__, d, seconds, peak, X.nbytes / 1e6)

@@ -4,12 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
+    from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.supervised import GradientLearning as GradientLearning
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
 _FAMILIES = {
+    "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
 }
 _SUBPACKAGES = ["datasets", "plot", "spaces"]

@@ -56,7 +56,6 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
     """The positions of fitted columns, given by name, by position or as a mask. None means all."""
-    check_is_fitted(estimator)
     positions = np.arange(estimator.n_features_in_)
     if columns is None:
         return positions
@@ -81,7 +80,7 @@ def _refuse_text_columns(X: Any) -> None:
     if (names := column_names(X)) is None:
         return
     for name, dtype in zip(names, X.dtypes, strict=True):
-        if _is_number_type(dtype):
+        if is_number_type(dtype):
             continue
         if np.asarray(X[name]).dtype.kind in "mM":
             raise ValueError(
@@ -97,7 +96,8 @@ def _refuse_text_columns(X: Any) -> None:
             )
 
 
-def _is_number_type(dtype: Any) -> bool:
+def is_number_type(dtype: Any) -> bool:
+    """Whether a pandas or polars column of this type holds numbers."""
     if hasattr(dtype, "is_numeric"):  # polars
         return dtype.is_numeric()
     return dtype.kind in "biuf"
@@ -160,7 +160,7 @@ def target_type(y: Any) -> TargetType:
 
 def check_numbers(y: Any, n_rows: int) -> np.ndarray:
     """Return a continuous response as finite float64, of shape (n,) or (n, n_outputs)."""
-    _require_target(y)
+    require_target(y)
     if np.asarray(y).dtype.kind in "mM":
         raise ValueError("y holds times. Convert them to numbers, such as days.")
     try:
@@ -178,7 +178,7 @@ def check_numbers(y: Any, n_rows: int) -> np.ndarray:
 
 def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels of `y`, and each row's position among them."""
-    _require_target(y)
+    require_target(y)
     values = np.asarray(y)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
@@ -216,7 +216,8 @@ def require_whole_labels(y: Any) -> None:
         )
 
 
-def _require_target(y: Any) -> None:
+def require_target(y: Any) -> None:
+    """Raise an error if no response was given."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
@@ -224,7 +225,10 @@ def _require_target(y: Any) -> None:
 def check_points(points: Any, point_ndim: int, space: str) -> np.ndarray:
     """Return a stack of a space's points as finite float64, without copying one that already is."""
     try:
-        array = np.asarray(points, dtype=np.float64)
+        array = np.asarray(points)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"Complex data not supported, nor times; got {array.dtype}")
+        array = array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         shapes = [np.shape(np.asarray(point, dtype=object)) for point in points]
         odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), None)
@@ -266,6 +270,21 @@ def check_sample_weight(weights: Any, n_rows: int, name: str = "sample_weight") 
     if not array.any():
         raise ValueError(f"Every entry of {name} is zero. Give some row a positive weight.")
     return array
+
+
+def check_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> np.ndarray:
+    """Number the groups of the `kept` rows from 0. None puts each row in a group of its own."""
+    labels = np.arange(n_rows) if groups is None else np.asarray(groups)
+    if labels.shape != (n_rows,):
+        raise ValueError(
+            f"groups has shape {labels.shape}. Give one label to each of {n_rows} rows."
+        )
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"groups has no label at row {missing.argmax()}. Give it one, or drop it.")
+    codes, distinct = pd.factorize(labels[kept])
+    if len(distinct) < 2:
+        raise ValueError("All the rows are in one group. Give at least two groups, or none.")
+    return codes
 
 
 def check_mean_weights(weights: Any, n_points: int) -> np.ndarray:

@@ -30,14 +30,16 @@ class PrincipalCoordinates:
     variances: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, *, standardise: bool) -> "PrincipalCoordinates":
+    def of(
+        cls, X: np.ndarray, *, standardise: bool, weights: np.ndarray | None = None
+    ) -> "PrincipalCoordinates":
         n, p = X.shape
         if min(n, p) > MAX_SHORTER_SIDE:
             raise ValueError(
                 f"X is {n:,} × {p:,}, but its shorter side may be at most {MAX_SHORTER_SIDE:,}. "
                 "Keep fewer columns, or fit on a sample of the rows."
             )
-        total = moments(X, diagonal=p > n)
+        total = moments(X, weights, diagonal=p > n)
         covariance = total.covariance()
         deviations = np.sqrt(covariance if p > n else covariance.diagonal())
         # A column that differs only in its last bits is a constant that was computed.
@@ -48,6 +50,8 @@ class PrincipalCoordinates:
         if p > n:
             scaled = X - total.mean
             scaled *= factor
+            if weights is not None:
+                scaled *= np.sqrt(weights / weights.mean())[:, None]
             variances, left = leading_eigenpairs(scaled @ scaled.T / n, _RANK_TOLERANCE)
             axes = scaled.T @ (left / np.sqrt(n * variances))
         else:

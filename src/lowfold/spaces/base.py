@@ -45,6 +45,9 @@ class Means:
     def joined(cls, parts: list["Means"]) -> "Means":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def take(self, rows: np.ndarray) -> "Means":
+        return Means(self.points[rows], self.converged[rows], self.unique[rows])
+
     def checked(self, noun: str = "row of weights") -> np.ndarray:
         """The points, after a warning that names any which are in doubt."""
         faults = [

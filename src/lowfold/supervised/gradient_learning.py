@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress, warn_unconverged
@@ -210,6 +211,7 @@ class GradientLearning(LinearReducer):
         ndarray of shape (n_selected, n_selected)
         """
         check_choice("kind", kind, ["empirical", "rkhs"])
+        check_is_fitted(self)
         columns = check_columns(self, features)
         return self._summary.outer_product(columns, kind)
 

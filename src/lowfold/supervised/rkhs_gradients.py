@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 import numpy as np
 
 from lowfold.numerics.kernels import Kernel, KernelFeatures
+from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import nearest_rows, squared_distances
 from lowfold.numerics.parallel import row_chunks
 from lowfold.supervised.gradient_field import FieldSolver, evaluate_field
@@ -132,19 +133,5 @@ def _choose(X: np.ndarray, Y: np.ndarray, settings: Settings) -> tuple[float, fl
 
     if settings.bandwidth and settings.kernel_bandwidth and settings.penalty:
         return values((0, 0, 0))
-    return values(_descend(lambda point: held_out_error(*values(point)), limits=(3, 3, 7)))
-
-
-def _descend(error: Callable[[tuple[int, ...]], float], limits: tuple[int, ...]) -> tuple[int, ...]:
-    """Coordinate descent on the integer lattice from its origin, last coordinate first."""
-    point, previous = (0,) * len(limits), None
-    while point != previous:
-        previous = point
-        for axis in reversed(range(len(limits))):
-            for step in (-1, 1):
-                while abs(point[axis] + step) <= limits[axis]:
-                    moved = (*point[:axis], point[axis] + step, *point[axis + 1 :])
-                    if error(moved) >= 0.998 * error(point):
-                        break
-                    point = moved
-    return point
+    limits = [(-3, 3), (-3, 3), (-7, 7)]
+    return values(descend(lambda at: held_out_error(*values(at)), (0, 0, 0), limits, rtol=0.002))

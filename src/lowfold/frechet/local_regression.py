@@ -1,0 +1,181 @@
+"""Local Fréchet regression."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from lowfold.frechet.bandwidth import choose_bandwidths
+from lowfold.frechet.base import FrechetRegressor, means_in_batches
+from lowfold.frechet.local_weights import KERNEL_NAMES, EmptyWindowError, LocalLinear
+from lowfold.numerics.parallel import map_rows, threads
+from lowfold.numerics.sampling import generator
+from lowfold.spaces import EmbeddedSpace, Means, Space
+from lowfold.validation import check_choice, check_columns, check_groups, check_positive
+
+
+class LocalFrechetRegression(FrechetRegressor):
+    """Local linear regression for responses in a metric space (Petersen and Müller, 2019).
+
+    The prediction at x is the point m that minimises Σᵢ wᵢ(x) d²(m, yᵢ), where the weights are
+    those of a linear fit to the rows near x. Nearness is a product of kernels in the `smooth`
+    columns. The fit is linear in the other columns, with slopes that vary with the smooth ones.
+
+    Where a query's window holds too few rows to determine that fit, as in a gap or for a level that
+    is absent there, its bandwidth is doubled until they do. An Epanechnikov window that holds no
+    rows at all is an error.
+
+    Parameters
+    ----------
+    space : Space, optional
+        Where the responses live; by default `Euclidean`.
+    bandwidth : "auto", float or sequence of float, default="auto"
+        In the predictors' units: one for all the smooth columns, or one for each in the order of
+        `smooth`. "auto" minimises the leave-one-out error.
+    kernel : {"gaussian", "epanechnikov"}, default="gaussian"
+        The bandwidth is the first's standard deviation, and the second's half-width.
+    smooth : sequence of names or positions, optional
+        The columns in which the fit is local. By default, all but the categorical ones.
+    period : mapping from name or position to float, optional
+        Smooth columns that wrap around, such as ``{"month": 12}``.
+    random_state : int, generator or None, default=0
+        Chooses the rows that select the bandwidth, if there are more than 3,000.
+    n_jobs : int, optional
+        The number of threads, which never changes the result. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    bandwidth_ : ndarray of shape (n_smooth,)
+        The bandwidths used. They are infinite for a constant column, and where the distinct rows
+        are too few for anything but a global fit.
+    space_ : Space
+        The copy of `space` that was fitted.
+
+    Examples
+    --------
+    >>> from lowfold.spaces import LogEuclidean
+    >>> x = np.linspace(0, 3, 60)[:, None]
+    >>> covariances = np.exp(np.sin(x))[:, :, None] * np.eye(2)
+    >>> LocalFrechetRegression(LogEuclidean()).fit(x, covariances).predict([[np.pi / 2]]).round(2)
+    array([[[2.72, 0.  ],
+            [0.  , 2.72]]])
+    """
+
+    def __init__(
+        self,
+        space: Space | None = None,
+        bandwidth: Any = "auto",
+        kernel: str = "gaussian",
+        *,
+        smooth: Any = None,
+        period: Mapping[Any, float] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.space = space
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.smooth = smooth
+        self.period = period
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Keep the rows, and choose the bandwidth if it is "auto".
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+            A frame's text and categorical columns become indicators.
+        y : array of shape (n_samples, ...)
+            A stack of the space's points.
+        sample_weight : array of shape (n_samples,), optional
+        groups : array of shape (n_samples,), optional
+            The unit, such as a patient, that each row belongs to. The bandwidth is then chosen by
+            leaving out whole units; otherwise a unit's other rows would argue for too narrow a one.
+        """
+        check_choice("kernel", self.kernel, KERNEL_NAMES)
+        X, points, weights, rows = self._read(X, y, sample_weight)
+        smooth, periods = self._smooth_columns()
+        given = self._given_bandwidths(len(smooth))
+        groups = check_groups(groups, len(X) if isinstance(rows, slice) else len(rows), rows)
+
+        varies = np.ptp(X, axis=0) > 0
+        self.bandwidth_ = np.where(varies[smooth], 1.0 if given is None else given, np.inf)
+        is_local = np.isfinite(self.bandwidth_)
+        linear = np.setdiff1d(np.flatnonzero(varies), smooth[is_local])
+        self._columns = np.concatenate([smooth[is_local], linear])
+        X = self._design(X)
+        order = np.argsort(X[:, 0]) if len(np.unique(X[:, 0])) == len(X) else np.lexsort(X.T[::-1])
+        points, groups = points[order], groups[order]
+        fit = LocalLinear(
+            X[order], weights[order], self.kernel, self.bandwidth_[is_local], periods[is_local]
+        )
+
+        with threads(self.n_jobs):
+            if given is None and is_local.any():
+                rng = generator(self.random_state)
+                self.bandwidth_[is_local] = choose_bandwidths(fit, self.space_, points, groups, rng)
+            self._fit = replace(fit, bandwidths=self.bandwidth_[is_local])
+            if isinstance(self.space_, EmbeddedSpace):
+                self._embedded = map_rows(self.space_.embed, points)
+            else:
+                self._averager = self.space_.averager(points)
+        return self
+
+    def _smooth_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        """The smooth columns' positions in the encoded predictors, and their periods."""
+        is_number = ~self._encoding.is_categorical
+        smooth = (
+            np.flatnonzero(is_number) if self.smooth is None else check_columns(self, self.smooth)
+        )
+        if not is_number[smooth].all() or len(set(smooth)) < len(smooth):
+            raise ValueError(
+                f"smooth must list numeric columns, once each, but is {self.smooth!r}."
+            )
+        periods = np.full(len(is_number), np.inf)
+        if not isinstance(self.period, Mapping | None):
+            raise ValueError(
+                f"period must be like {{'month': 12}} or {{0: 12}}, not {self.period!r}."
+            )
+        for name, period in (self.period or {}).items():
+            if (column := check_columns(self, name)[0]) not in smooth:
+                raise ValueError(f"Column {name!r} has a period, so it must be a smooth column.")
+            periods[column] = check_positive(f"The period of {name!r}", period)
+        return np.cumsum(is_number)[smooth] - 1, periods[smooth]
+
+    def _given_bandwidths(self, count: int) -> np.ndarray | None:
+        if np.ndim(self.bandwidth) == 0:
+            width = check_positive("bandwidth", self.bandwidth, auto=True)
+            return None if width is None else np.full(count, float(width))
+        widths = np.asarray(self.bandwidth, dtype=float)
+        if widths.shape != (count,) or not np.all(widths > 0):
+            raise ValueError(
+                f"bandwidth must be a positive number, or one for each of the {count} smooth "
+                f"columns, but got {self.bandwidth!r}."
+            )
+        return widths
+
+    def _design(self, X: np.ndarray) -> np.ndarray:
+        """The varying columns with the smooth ones first, or one column of zeros if none varies."""
+        return (
+            X[:, self._columns].astype(np.float64) if len(self._columns) else np.zeros((len(X), 1))
+        )
+
+    def _averages(self, queries: np.ndarray) -> np.ndarray:
+        table = self._embedded.reshape(len(self._embedded), -1)
+        return self._fit.average(self._design(queries), table).reshape(
+            -1, *self._embedded.shape[1:]
+        )
+
+    def _searched_means(self, queries: np.ndarray, chosen: np.ndarray) -> Means:
+        design = self._design(queries)
+
+        def weights_of(batch: np.ndarray) -> np.ndarray:
+            try:
+                return self._fit.weights(design[batch])
+            except EmptyWindowError as error:
+                raise EmptyWindowError(int(batch[error.query])) from None
+
+        return means_in_batches(self._averager, weights_of, chosen, len(self._fit.X))

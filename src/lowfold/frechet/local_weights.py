@@ -1,0 +1,179 @@
+"""Local linear weights, in blocks of queries and chunks of rows so that memory stays bounded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from lowfold.numerics.parallel import row_chunks, thread_map
+
+KERNEL_NAMES = ("gaussian", "epanechnikov")
+
+_BLOCK = 32
+# A Gaussian window with no row within 8 bandwidths counts as empty. Rows beyond 12 then weigh less
+# than e⁻⁴⁰ of the nearest, and are skipped.
+_GAUSSIAN_REACH, _GAUSSIAN_FLOOR = 12, np.exp(-32)
+_MAX_DOUBLINGS = 40
+
+# Called with the queries' numbers, a chunk of the rows, and the weights between the two.
+Consumer = Callable[[np.ndarray, slice, np.ndarray], None]
+
+
+class EmptyWindowError(ValueError):
+    """A compact kernel's window holds no row."""
+
+    def __init__(self, query: int) -> None:
+        super().__init__(query)
+        self.query = query
+
+    def __str__(self) -> str:
+        return (
+            f"No training row lies within the bandwidth of query {self.query} (counting from 0). "
+            "Widen the bandwidth, or use kernel='gaussian'."
+        )
+
+
+@dataclass(frozen=True)
+class LocalLinear:
+    """Training rows, and the weights with which a local linear fit averages them.
+
+    The kernel acts on the first ``len(bandwidths)`` columns of `X`, and the fit is linear in all of
+    them. The rows are sorted by the first column. A period of infinity means none.
+    """
+
+    X: np.ndarray
+    sample_weight: np.ndarray
+    kernel: str
+    bandwidths: np.ndarray
+    periods: np.ndarray
+
+    def average(
+        self, queries: np.ndarray, table: np.ndarray, groups: tuple | None = None
+    ) -> np.ndarray:
+        """The fit of the rows of `table` at each query.
+
+        Given `groups` for the queries and for the rows, each query leaves out its own group.
+        """
+        averages = np.zeros((len(queries), table.shape[1]))
+
+        def add(numbers: np.ndarray, rows: slice, weights: np.ndarray) -> None:
+            averages[numbers] += weights @ table[rows]
+
+        self._each_block(queries, groups, add)
+        return averages
+
+    def weights(self, queries: np.ndarray) -> np.ndarray:
+        """The whole matrix of weights, with a row for each query."""
+        matrix = np.zeros((len(queries), len(self.X)))
+
+        def fill(numbers: np.ndarray, rows: slice, weights: np.ndarray) -> None:
+            matrix[numbers, rows] = weights
+
+        self._each_block(queries, None, fill)
+        return matrix
+
+    def _each_block(self, queries: np.ndarray, groups: tuple | None, consume: Consumer) -> None:
+        """Pass on every query's weights, doubling the bandwidth wherever they are undetermined."""
+
+        def serve(numbers: np.ndarray) -> None:
+            fit = self
+            for doublings in range(_MAX_DOUBLINGS + 1):
+                own = None if groups is None else (groups[0][numbers], groups[1])
+                window = _Window(fit, queries[numbers], own)
+                if doublings == 0 and self.kernel != "gaussian" and window.is_empty.any():
+                    raise EmptyWindowError(int(numbers[window.is_empty].min()))
+                done = window.is_determined | window.is_global | (doublings == _MAX_DOUBLINGS)
+                for rows in window.chunks if done.any() else ():
+                    weights = window.weights(rows)
+                    consume(numbers[done], rows, weights if done.all() else weights[done])
+                if done.all():
+                    return
+                numbers, fit = numbers[~done], replace(fit, bandwidths=2 * fit.bandwidths)
+
+        order = np.argsort(queries[:, 0], kind="stable")
+        size = max(4, _BLOCK * 4 // max(4, queries.shape[1]))
+        for _ in thread_map(serve, np.array_split(order, -(-len(order) // size))):
+            pass
+
+
+class _Window:
+    """The local fits of a block of nearby queries.
+
+    With kernel weights k, offsets δ = x − query, and their weighted mean μ and covariance C, a
+    row's weight is k (1 − μᵀC⁺(δ − μ)) / Σk. It is determined if μ lies in the range of C.
+    """
+
+    def __init__(self, fit: LocalLinear, queries: np.ndarray, groups: tuple | None) -> None:
+        n, p = fit.X.shape
+        start, stop = 0, n
+        if len(fit.bandwidths) and np.isinf(fit.periods[0]):
+            reach = fit.bandwidths[0] * (_GAUSSIAN_REACH if fit.kernel == "gaussian" else 1)
+            ends = queries[:, 0].min() - reach, queries[:, 0].max() + reach
+            start, stop = np.searchsorted(fit.X[:, 0], ends)
+        chunks = row_chunks(max(stop - start, 1), len(queries) * (p + 1), min_rows=256)
+        self.chunks = [slice(start + rows.start, min(start + rows.stop, n)) for rows in chunks]
+
+        @lru_cache(8)
+        def terms(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            return _kernel_and_offsets(fit, queries, slice(start, stop), groups)
+
+        self._terms = terms
+        mass, first, second = np.zeros(len(queries)), np.zeros(queries.shape), 0.0
+        for rows in self.chunks:
+            kernel, offsets = terms(rows.start, rows.stop)
+            mass += kernel.sum(axis=1)
+            first += (offsets @ kernel[:, :, None])[:, :, 0]
+            second = second + (offsets * kernel[:, None, :]) @ offsets.mT
+
+        self.is_empty = mass <= (_GAUSSIAN_FLOOR if fit.kernel == "gaussian" else 0)
+        mass = np.where(self.is_empty, 1, mass)
+        slopes, in_range = _solve_centred(first / mass[:, None], second / mass[:, None, None])
+        self.is_determined = in_range & ~self.is_empty
+        # With nearly all of the weight inside the window, a wider one would tell no more.
+        self.is_global = mass > 0.99 * n
+        self._intercept = (1 + np.vecdot(slopes, first) / mass) / mass
+        self._slopes = slopes / mass[:, None]
+
+    def weights(self, rows: slice) -> np.ndarray:
+        kernel, offsets = self._terms(rows.start, rows.stop)
+        weights = np.einsum("qp,qpr->qr", -self._slopes, offsets)
+        weights += self._intercept[:, None]
+        weights *= kernel
+        return weights
+
+
+def _kernel_and_offsets(
+    fit: LocalLinear, queries: np.ndarray, rows: slice, groups: tuple | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Kernel weights (queries × rows), and offsets (queries × columns × rows)."""
+    offsets = np.ascontiguousarray(fit.X[rows].T) - queries[:, :, None]
+    kernel = np.tile(fit.sample_weight[rows], (len(queries), 1))
+    for column, (bandwidth, period) in enumerate(zip(fit.bandwidths, fit.periods, strict=True)):
+        offset = offsets[:, column]
+        if np.isfinite(period):
+            offset -= period * np.round(offset / period)
+        factor = offset * offset
+        if fit.kernel == "gaussian":
+            factor *= -0.5 / bandwidth**2
+            # Subnormal numbers are slow, and a weight this small is as good as zero.
+            kernel *= np.exp(
+                np.maximum(factor, -300 / len(fit.bandwidths) - 75, out=factor), out=factor
+            )
+        else:
+            kernel *= np.maximum(1 - factor / bandwidth**2, 0)
+    if groups is not None:
+        kernel[groups[0][:, None] == groups[1][rows]] = 0
+    return kernel, offsets
+
+
+def _solve_centred(mean: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """C⁺μ from the first and second moments of each query, and whether μ lies in C's range."""
+    scale = np.sqrt(np.diagonal(second, axis1=1, axis2=2))
+    scale = np.where(scale > 0, scale, 1)
+    mean = mean / scale
+    covariance = second / (scale[:, :, None] * scale[:, None]) - mean[:, :, None] * mean[:, None]
+    values, vectors = np.linalg.eigh(covariance)
+    along, resolved = np.einsum("qpk,qp->qk", vectors, mean), values > 1e-9
+    slopes = np.einsum("qpk,qk->qp", vectors, along / np.where(resolved, values, np.inf))
+    return slopes / scale, np.all(resolved | (np.abs(along) < 1e-5), axis=1)

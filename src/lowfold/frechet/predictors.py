@@ -1,0 +1,89 @@
+"""Arrays and frames as a matrix of numbers, with indicators for categorical columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from lowfold.validation import check_features, column_names, is_number_type
+
+MAX_LEVELS = 1000
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The `levels` of each categorical column, by name and in the order of the columns."""
+
+    levels: dict[Any, pd.Index]
+    is_categorical: np.ndarray
+
+    @classmethod
+    def learn(cls, estimator: BaseEstimator, X: Any) -> tuple["Encoding", np.ndarray]:
+        """The encoding of `X`, and `X` encoded. The estimator records the columns."""
+        names = column_names(X) or []
+        levels = {
+            name: _levels(name, X[name])
+            for name, dtype in zip(names, X.dtypes if names else (), strict=True)
+            if not is_number_type(dtype) and _holds_labels(X[name])
+        }
+        codes = check_features(estimator, _with_codes(X, levels), reset=True)
+        encoding = cls(
+            levels, np.array([name in levels for name in names or range(codes.shape[1])])
+        )
+        return encoding, encoding._expanded(codes)
+
+    def __call__(self, estimator: BaseEstimator, X: Any) -> np.ndarray:
+        """The numeric columns, then an indicator of every level but the first of the others."""
+        if self.levels and column_names(X) is None:
+            raise ValueError(
+                f"X must be a frame, since {next(iter(self.levels))!r} is categorical."
+            )
+        return self._expanded(check_features(estimator, _with_codes(X, self.levels), reset=False))
+
+    def _expanded(self, codes: np.ndarray) -> np.ndarray:
+        columns = zip(codes.T[self.is_categorical], self.levels.values(), strict=True)
+        indicators = [column[:, None] == np.arange(1, len(levels)) for column, levels in columns]
+        if not indicators:
+            return codes
+        return np.hstack([codes[:, ~self.is_categorical], *indicators])
+
+
+def _holds_labels(column: Any) -> bool:
+    """Declared categories and text are labels. Text that is mostly numbers is a damaged number."""
+    if str(column.dtype).lower().startswith(("categor", "enum")):
+        return True
+    values = np.asarray(column)
+    distinct = pd.Series(values).dropna().drop_duplicates()
+    return (
+        values.dtype.kind not in "mM"
+        and pd.to_numeric(distinct, errors="coerce").isna().mean() >= 0.5
+    )
+
+
+def _levels(name: Any, column: Any) -> pd.Index:
+    levels = pd.Index(pd.factorize(np.asarray(column, dtype=object), sort=True)[1])
+    if len(levels) > min(MAX_LEVELS, max(20, len(column) // 2)):
+        raise ValueError(
+            f"Column {name!r} of X has {len(levels):,} different labels in {len(column):,} rows, "
+            "too many for a categorical predictor. If it holds identifiers or dates, drop it."
+        )
+    return levels
+
+
+def _with_codes(X: Any, levels: dict[Any, pd.Index]) -> Any:
+    """The frame with each label replaced by its position, and missing labels by NaN."""
+    if not levels:
+        return X
+    columns = {name: np.asarray(X[name]) for name in X.columns}
+    for name in levels.keys() & columns.keys():
+        labels = columns[name]
+        codes, missing = levels[name].get_indexer(labels), pd.isna(labels)
+        if (unseen := (codes < 0) & ~missing).any():
+            raise ValueError(
+                f"Column {name!r} of X holds {labels[unseen][0]!r} at row {unseen.argmax()}, a "
+                f"label that the fit never saw. Use one of {levels[name].tolist()[:12]}, or refit."
+            )
+        columns[name] = np.where(missing, np.nan, codes)
+    return pd.DataFrame(columns)
