@@ -13,7 +13,10 @@ from benchmarks.harness import SelfTimed, Unavailable
 _NOT_INSTALLED = 3
 _SCRIPT = """
 if (!suppressMessages(require({package}, quietly = TRUE))) quit(status = {not_installed})
-load_array <- function(name, shape) drop(array(readBin(name, "double", prod(shape)), shape))
+load_array <- function(name, shape) {{
+  values <- readBin(name, "double", prod(shape))
+  if (length(shape) > 1) array(values, shape) else values
+}}
 {inputs}
 work <- function() {{ {call} }}
 fit <- work()

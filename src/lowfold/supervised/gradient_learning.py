@@ -11,8 +11,8 @@ from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.kernels import KERNEL_NAMES
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.reducer import LinearReducer
 from lowfold.supervised.analysis import analyse
-from lowfold.supervised.base import LinearReducer
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.outer_product import GradientSummary

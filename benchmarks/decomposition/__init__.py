@@ -1,0 +1,1 @@
+"""Benchmarks of principal components, curves and surfaces."""

@@ -1,0 +1,1 @@
+"""Unsupervised dimension reduction: principal components, curves and surfaces."""
