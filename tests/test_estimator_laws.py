@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lowfold import (
@@ -30,11 +31,15 @@ LABELS = np.array(["low", "middle", "high"])[np.digitize(NUMBERS, [0, 0.7])]
 @dataclass(frozen=True)
 class Case:
     estimator: BaseEstimator
-    y: np.ndarray
+    y: np.ndarray | None
     method: str
+    is_scale_free: bool = True
 
     def fit(self, X, y=None, **settings):
         return clone(self.estimator).set_params(**settings).fit(X, self.y if y is None else y)
+
+    def y_at(self, rows):
+        return None if self.y is None else self.y[rows]
 
     def output(self, fitted, queries):
         return getattr(fitted, self.method)(queries)
@@ -79,7 +84,7 @@ def test_scikit_learn_contract(estimator, check):
 
 def test_row_order(case, expected, rng):
     order = rng.permutation(len(X))
-    assert_allclose(case.output(case.fit(X[order], case.y[order]), QUERIES), expected, atol=1e-6)
+    assert_allclose(case.output(case.fit(X[order], case.y_at(order)), QUERIES), expected, atol=1e-6)
 
 
 def test_column_order(case, expected):
@@ -109,7 +114,15 @@ def test_shift_in_single_precision(case):
 
 
 def test_units(case, expected):
-    assert_allclose(case.after(lambda A: A * np.logspace(-8, 8, 5)), expected, atol=1e-6)
+    """A method that is not scale-free must at least follow a change of unit common to all."""
+    if case.is_scale_free:
+        assert_allclose(case.after(lambda A: A * np.logspace(-8, 8, 5)), expected, atol=1e-6)
+    else:
+        for unit in (1e-8, 1e8):
+            result = case.after(lambda A, unit=unit: A * unit)
+            assert_allclose(
+                result / np.abs(result).max(), expected / np.abs(expected).max(), atol=1e-6
+            )
 
 
 def test_constant_column(case, expected):
@@ -118,7 +131,9 @@ def test_constant_column(case, expected):
 
 def test_duplicated_column(case, expected):
     result = case.after(lambda A: A[:, [0, 1, 2, 3, 4, 4]])
-    assert np.corrcoef(result.ravel(), expected.ravel())[0, 1] > 0.98
+    assert np.isfinite(result).all()
+    if case.y is not None:  # without a response, a second copy rightly doubles a column's say
+        assert np.corrcoef(result.ravel(), expected.ravel())[0, 1] > 0.98
 
 
 def test_integers(case):
@@ -127,9 +142,10 @@ def test_integers(case):
     )
 
 
-def test_threads(case, expected):
-    for n_jobs in (1, 3):
-        assert_array_equal(case.output(case.fit(X, n_jobs=n_jobs), QUERIES), expected)
+def test_refitting_on_any_number_of_threads(case, expected):
+    has_threads = "n_jobs" in case.estimator.get_params()
+    for settings in [{"n_jobs": 1}, {"n_jobs": 3}] if has_threads else [{}]:
+        assert_array_equal(case.output(case.fit(X, **settings), QUERIES), expected)
 
 
 def test_one_row_alone(case, fitted, expected):
@@ -141,25 +157,28 @@ def test_pickling(case, fitted, expected):
 
 
 def test_read_only_input(case, expected):
-    frozen = [array.copy() for array in (X, case.y, QUERIES)]
-    for array in frozen:
-        array.flags.writeable = False
+    frozen = [None if A is None else np.broadcast_to(A, A.shape) for A in (X, case.y, QUERIES)]
     assert_array_equal(case.output(case.fit(*frozen[:2]), frozen[2]), expected)
 
 
 def test_more_columns_than_rows(case, rng):
     wide = np.hstack([X[:30], rng.normal(size=(30, 200))])
-    assert np.isfinite(case.output(case.fit(wide, case.y[:30]), wide)).all()
+    assert np.isfinite(case.output(case.fit(wide, case.y_at(slice(30))), wide)).all()
 
 
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
 def test_bad_values_are_located(case, value, word):
+    if word == "NaN" and get_tags(case.estimator).input_tags.allow_nan:
+        pytest.skip("the method imputes")
     frame = pd.DataFrame(X, columns=NAMES, copy=True)
     frame.iloc[17, 3] = value
     with pytest.raises(ValueError, match=f"{word} at row 17, column 'd'.*Drop"):
         case.fit(frame)
 
 
+@pytest.mark.parametrize(
+    "case", [name for name in CASES if CASES[name].y is not None], indirect=True
+)
 def test_mismatched_lengths(case):
     with pytest.raises(ValueError, match="120 rows but y has 119"):
         case.fit(X, case.y[1:])
@@ -167,4 +186,4 @@ def test_mismatched_lengths(case):
 
 def test_too_few_rows(case):
     with pytest.raises(ValueError, match=r"at least \d+ rows"):
-        case.fit(X[:1], case.y[:1])
+        case.fit(X[:1], case.y_at(slice(1)))
