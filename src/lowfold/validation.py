@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
@@ -16,11 +17,15 @@ MAX_CLASS_CODES = 20
 TargetType = Literal["classes", "continuous"]
 
 
-def check_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
+def check_features(
+    estimator: BaseEstimator, X: Any, *, reset: bool, sparse: bool = False, finite: bool = True
+) -> np.ndarray:
     """Return `X` as a finite float matrix, without copying one that already is.
 
     With ``reset`` the estimator records the columns. Without it they must be the recorded ones,
-    and a frame's are matched by name.
+    and a frame's are matched by name. With ``sparse`` a sparse matrix is let through as CSR. A
+    caller whose own sums reveal NaN and infinity saves a pass with ``finite=False``, and then
+    calls `require_finite` to locate them.
     """
     if not reset:
         check_is_fitted(estimator)
@@ -30,9 +35,15 @@ def check_features(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarr
         estimator._column_labels = column_names(X)
     _refuse_text_columns(X)
     array = validate_data(
-        estimator, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr" if sparse else False,
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
     )
-    require_finite(array, "X", column_names(X))
+    if finite:
+        require_finite(array, "X", column_names(X))
     return array
 
 
@@ -103,15 +114,19 @@ def is_number_type(dtype: Any) -> bool:
     return dtype.kind in "biuf"
 
 
-def require_finite(array: np.ndarray, name: str, columns: Sequence[Any] | None = None) -> None:
-    """Raise an error that locates the first NaN or infinity in `array`."""
+def require_finite(array: Any, name: str, columns: Sequence[Any] | None = None) -> None:
+    """Raise an error that locates the first NaN or infinity in a dense or sparse `array`."""
     with np.errstate(over="ignore", invalid="ignore"):
         if np.isfinite(array.sum()):  # one pass and no mask in the usual case
             return
-    bad = ~np.isfinite(array)
+    stored = array.tocoo() if issparse(array) else None
+    bad = ~np.isfinite(array if stored is None else stored.data)
     if not bad.any():
         return
-    first = np.unravel_index(bad.argmax(), array.shape)
+    if stored is None:
+        first = np.unravel_index(bad.argmax(), array.shape)
+    else:
+        first = (stored.row[bad.argmax()], stored.col[bad.argmax()])
     place = f"row {first[0]}"
     if array.ndim == 2:
         place += f", column {columns[first[1]]!r}" if columns else f", column {first[1]}"

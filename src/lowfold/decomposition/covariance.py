@@ -1,0 +1,70 @@
+"""Checks on a covariance matrix, and on the mean that goes with it, given in place of data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import eigvalsh, lapack
+from sklearn.base import BaseEstimator
+
+from lowfold.validation import check_features, require_finite
+
+
+def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
+    """Return `S` as a new, exactly symmetric float64 matrix, and record its columns.
+
+    `S` must be symmetric and positive semi-definite to within rounding. Both are judged on the
+    correlations, so that no column's units hide a fault in another.
+    """
+    shape = np.shape(S)
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise ValueError(
+            f"A covariance matrix is square, but S has shape {shape}. Pass rows of data to fit."
+        )
+    if isinstance(S, pd.DataFrame) and set(S.index) == set(S.columns) and S.index.is_unique:
+        S = S.loc[S.columns]
+    given = check_features(estimator, S, reset=True, finite=False)
+    require_finite(given, "S", estimator._column_labels)
+    labels = estimator._column_labels or range(len(given))
+    variances = given.diagonal().astype(np.float64)
+    if variances.min() < 0:
+        raise ValueError(
+            f"S gives column {labels[variances.argmin()]!r} the negative variance "
+            f"{variances.min():.3g}. Correct its diagonal."
+        )
+    deviations = np.sqrt(np.where(variances > 0, variances, variances.max() or 1))
+    correlations = given / deviations / deviations[:, None]
+    tolerance = np.sqrt(np.finfo(given.dtype).eps)
+    gaps = correlations - correlations.T
+    if gaps.max() > tolerance:
+        i, j = np.unravel_index(gaps.argmax(), shape)
+        raise ValueError(
+            f"S is not symmetric: it holds {given[i, j]:.9g} for columns {labels[i]!r} and "
+            f"{labels[j]!r}, but {given[j, i]:.9g} the other way round. Use (S + S.T) / 2 if that "
+            "is rounding, or pass rows of data to fit."
+        )
+    # A Cholesky factor proves the point at a tenth of the cost of the eigenvalues.
+    if lapack.dpotrf(correlations + tolerance * np.eye(len(given)), overwrite_a=True)[1]:
+        raise ValueError(
+            "S is not positive semi-definite: the smallest eigenvalue of its correlations is "
+            f"{eigvalsh(correlations, subset_by_index=(0, 0))[0]:.3g}. Rounded entries and "
+            "pairwise deletion cause this. Compute S from complete rows, or set its negative "
+            "eigenvalues to zero."
+        )
+    return np.add(given, given.T, dtype=np.float64) / 2
+
+
+def check_mean(estimator: BaseEstimator, mean: Any) -> np.ndarray:
+    """Return a mean for each column that `check_covariance` recorded. None gives zeros."""
+    n_columns, labels = estimator.n_features_in_, estimator._column_labels
+    if mean is None:
+        return np.zeros(n_columns)
+    if isinstance(mean, pd.Series) and labels is not None and set(mean.index) == set(labels):
+        mean = mean.loc[labels]
+    values = np.array(mean, dtype=np.float64)
+    if values.shape not in [(n_columns,), (1, n_columns)]:
+        raise ValueError(
+            f"mean has shape {values.shape}. Give one number for each of the {n_columns} columns."
+        )
+    require_finite(values.reshape(1, -1), "mean", labels)
+    return values.ravel()
