@@ -18,14 +18,20 @@ TargetType = Literal["classes", "continuous"]
 
 
 def check_features(
-    estimator: BaseEstimator, X: Any, *, reset: bool, sparse: bool = False, finite: bool = True
+    estimator: BaseEstimator,
+    X: Any,
+    *,
+    reset: bool,
+    sparse: bool = False,
+    finite: bool = True,
+    allow_nan: bool = False,
 ) -> np.ndarray:
     """Return `X` as a finite float matrix, without copying one that already is.
 
     With ``reset`` the estimator records the columns. Without it they must be the recorded ones,
     and a frame's are matched by name. With ``sparse`` a sparse matrix is let through as CSR. A
     caller whose own sums reveal NaN and infinity saves a pass with ``finite=False``, and then
-    calls `require_finite` to locate them.
+    calls `require_finite` to locate them. With ``allow_nan`` gaps pass, as NaN; infinity does not.
     """
     if not reset:
         check_is_fitted(estimator)
@@ -42,7 +48,10 @@ def check_features(
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
     )
-    if finite:
+    if allow_nan:
+        if (infinite := np.isinf(array)).any():
+            require_finite(np.where(infinite, array, 0), "X", column_names(X))
+    elif finite:
         require_finite(array, "X", column_names(X))
     return array
 
@@ -70,7 +79,7 @@ def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
     positions = np.arange(estimator.n_features_in_)
     if columns is None:
         return positions
-    wanted = np.atleast_1d(columns)
+    wanted = np.atleast_1d(columns) if np.size(columns) else positions[:0]
     if wanted.dtype.kind in "OUT":
         known = {name: i for i, name in enumerate(getattr(estimator, "feature_names_in_", ()))}
         for name in wanted.tolist():
@@ -241,6 +250,8 @@ def check_points(points: Any, point_ndim: int, space: str) -> np.ndarray:
     """Return a stack of a space's points as finite float64, without copying one that already is."""
     try:
         array = np.asarray(points)
+        if array.dtype == object:  # such as a column that holds an array in each cell
+            array = np.array(array.tolist())
         if array.dtype.kind in "cmM":
             raise TypeError(f"Complex data not supported, nor times; got {array.dtype}")
         array = array.astype(np.float64, copy=False)
