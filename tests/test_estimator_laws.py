@@ -17,6 +17,7 @@ from lowfold import (
     GlobalFrechetRegression,
     GradientLearning,
     LocalFrechetRegression,
+    ProbabilisticPCA,
     SubspaceClassifier,
     SubspaceRegressor,
 )
@@ -55,6 +56,8 @@ CASES = {
     "gradient-unrefined": Case(GradientLearning(refine=False), NUMBERS, "transform"),
     "regressor": Case(SubspaceRegressor(), NUMBERS, "predict"),
     "classifier": Case(SubspaceClassifier(), LABELS, "predict_proba"),
+    "ppca": Case(ProbabilisticPCA(), None, "transform", is_scale_free=False),
+    "ppca-diagonal": Case(ProbabilisticPCA(noise="diagonal"), None, "transform"),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lowfold.decomposition import ProbabilisticPCA as ProbabilisticPCA
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.supervised import GradientLearning as GradientLearning
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
 _FAMILIES = {
+    "decomposition": ["ProbabilisticPCA"],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
 }

@@ -1,0 +1,179 @@
+"""EM for a factor model on the observed cells, with quasi-Newton acceleration.
+
+The parameters form one p × (d + 2) array: each column's loadings, mean and noise variance. Only
+the factors count as missing data. Gaps are integrated out, so they are never filled in.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.decomposition.factor_model import FactorModel, outer_rows
+from lowfold.numerics.iteration import Run, iterate
+
+_MEMORY = 20
+_STEP_LENGTHS = (1.0, 0.3, 0.1)
+
+# Noise that collapses before the loadings have settled traps the fit at a poor maximum.
+_LARGEST_NOISE_CUT = 4
+
+Secants = list[tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Expectations:
+    """The E-step at some parameters. Sums run over a column's observed cells, and z̃ = (z, 1)."""
+
+    parameters: np.ndarray
+    log_likelihood: float
+    latent_moments: np.ndarray  # the mean over all rows of E[z̃ z̃ᵀ]
+    grams: np.ndarray  # Σ E[z̃ z̃ᵀ]
+    cross: np.ndarray  # Σ E[z̃ ε], for the noise ε
+    squares: np.ndarray  # Σ E[ε²]
+    uncertainty: np.ndarray  # Σ Var[ε]
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.grams[:, -1, -1]
+
+    @property
+    def noise(self) -> np.ndarray:
+        return self.parameters[:, -1]
+
+
+@dataclass(frozen=True)
+class FactorEM:
+    """The likelihood of the rows of `X`, with noise variances of at least `floor`."""
+
+    X: np.ndarray
+    is_isotropic: bool
+    floor: float
+
+    def run(
+        self, start: FactorModel, *, tol: float, max_iter: int, name: str | None
+    ) -> Run[FactorModel]:
+        """Climb until two steps gain at most `tol`. The history holds the log-likelihoods."""
+        first = self.expect(np.column_stack([start.loadings, start.mean, start.noise]))
+        heights = [first.log_likelihood]
+
+        def step(state: tuple[Expectations, Secants]) -> tuple[tuple, float]:
+            here, secants = state
+            there = self.leap(here, secants) if len(heights) > 2 else None
+            if there is None:
+                there, secants = self.expect(self.maximise(here)), []
+            if there.log_likelihood < here.log_likelihood:  # EM can lose only by rounding
+                heights.append(here.log_likelihood)
+                return state, 0.0
+            secant = there.parameters - here.parameters, self.gradient(here) - self.gradient(there)
+            heights.append(there.log_likelihood)
+            gain = heights[-1] - heights[-3] if len(heights) > 2 else np.inf
+            return (there, [*secants, secant][-_MEMORY:]), gain
+
+        remedy = "Ask for fewer components, or raise max_iter or tol."
+        state: tuple[Expectations, Secants] = (first, [])
+        run = iterate(step, state, tol=tol, max_iter=max_iter, name=name, remedy=remedy)
+        return Run(_model(run.state[0].parameters), heights[1:], run.converged)
+
+    def expect(self, parameters: np.ndarray) -> Expectations:
+        """The E-step."""
+        model = _model(parameters)
+        p, d = model.loadings.shape
+        latent_moments, grams = np.zeros((d + 1, d + 1)), np.zeros((p, d + 1, d + 1))
+        spreads, cross, squares = np.zeros((p, d, d)), np.zeros((p, d + 1)), np.zeros(p)
+        log_likelihood = 0.0
+        for _, posterior in model.posteriors(self.X):
+            seen, covariances = posterior.seen, posterior.covariances
+            means = np.column_stack([posterior.means, np.ones(len(posterior.means))])
+            gram = means.T @ means
+            if len(seen) == 1:
+                products, covariances = gram.reshape(1, -1), covariances * len(means)
+            else:
+                products = outer_rows(means, means)
+            grams += (seen.T @ products).reshape(grams.shape)
+            spreads += (seen.T @ covariances.reshape(len(seen), -1)).reshape(spreads.shape)
+            latent_moments += gram
+            latent_moments[:d, :d] += covariances.sum(axis=0)
+            cross += posterior.residuals.T @ means
+            squares += np.einsum("ij,ij->j", posterior.residuals, posterior.residuals)
+            log_likelihood += posterior.log_densities.sum()
+        grams[:, :d, :d] += spreads
+        pulls = np.vecdot(spreads, model.loadings[:, None])
+        cross[:, :d] -= pulls
+        uncertainty = np.vecdot(pulls, model.loadings)
+        latent_moments /= len(self.X)
+        squares += uncertainty
+        return Expectations(
+            parameters, log_likelihood, latent_moments, grams, cross, squares, uncertainty
+        )
+
+    def maximise(self, at: Expectations) -> np.ndarray:
+        """The M-step: regress each column on the factors, then standardise the factors again.
+
+        The second part is parameter expansion. Without it the scale of the loadings moves at a
+        rate that vanishes with the noise.
+        """
+        change = _solve(at.grams, at.cross)
+        noise = self._pool(at.squares - np.vecdot(change, at.cross)) / self._pool(at.counts)
+        loadings, mean = (
+            at.parameters[:, :-2] + change[:, :-1],
+            at.parameters[:, -2] + change[:, -1],
+        )
+        centre = at.latent_moments[-1, :-1]
+        root = np.linalg.cholesky(at.latent_moments[:-1, :-1] - np.outer(centre, centre))
+        return np.column_stack(
+            [loadings @ root, mean + loadings @ centre, np.maximum(noise, self.floor)]
+        )
+
+    def gradient(self, at: Expectations) -> np.ndarray:
+        """The gradient of the log-likelihood, which by Fisher's identity the E-step gives."""
+        by_noise = self._pool(at.squares - at.counts * at.noise) / (2 * at.noise**2)
+        return np.column_stack([at.cross / at.noise[:, None], by_noise])
+
+    def leap(self, here: Expectations, secants: Secants) -> Expectations | None:
+        """A better point along the L-BFGS direction that corrects EM's, if there is one."""
+        direction = self.gradient(here)
+        is_free = np.ones(direction.shape, bool)
+        is_free[:, -1] = (here.noise > self.floor) | (direction[:, -1] > 0)
+        direction *= is_free
+        secants = [(move * is_free, turn * is_free) for move, turn in secants]
+        secants = [(move, turn) for move, turn in secants if np.vdot(move, turn) > 0]
+        shares = []
+        for move, turn in reversed(secants):
+            shares.append(np.vdot(move, direction) / np.vdot(move, turn))
+            direction -= shares[-1] * turn
+        direction = self._precondition(here, direction)
+        for (move, turn), share in zip(secants, reversed(shares), strict=True):
+            direction += (share - np.vdot(turn, direction) / np.vdot(move, turn)) * move
+        lowest = np.maximum(here.noise / _LARGEST_NOISE_CUT, self.floor)
+        for length in _STEP_LENGTHS:
+            parameters = here.parameters + length * direction
+            parameters[:, -1] = np.maximum(parameters[:, -1], lowest)
+            there = self.expect(parameters)
+            if there.log_likelihood > here.log_likelihood:
+                return there
+        return None
+
+    def _precondition(self, at: Expectations, gradient: np.ndarray) -> np.ndarray:
+        """The linear map that takes the gradient to the M-step's move, to first order.
+
+        The noise alone is moved by Fisher scoring. That reaches the floor in a Heywood case,
+        where EM's steps shrink as the square of the variance and never arrive.
+        """
+        loadings, n = at.parameters[:, :-2], len(self.X)
+        move = _solve(at.grams, gradient[:, :-1]) * at.noise[:, None]
+        latent = loadings.T @ gradient[:, :-1] / n
+        latent[:, :-1] = (latent[:, :-1] + latent[:, :-1].T) / 4
+        unexplained = np.maximum(1 - at.uncertainty / (at.counts * at.noise), self.floor)
+        information = self._pool(at.counts * (unexplained / at.noise) ** 2 / 2)
+        return np.column_stack([move + loadings @ latent, gradient[:, -1] / information])
+
+    def _pool(self, by_column: np.ndarray) -> np.ndarray:
+        return np.full_like(by_column, by_column.mean()) if self.is_isotropic else by_column
+
+
+def _model(parameters: np.ndarray) -> FactorModel:
+    return FactorModel(parameters[:, -2], parameters[:, :-2], parameters[:, -1])
+
+
+def _solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(matrices, vectors[..., None])[..., 0]

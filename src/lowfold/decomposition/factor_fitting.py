@@ -1,0 +1,147 @@
+"""Maximum likelihood for a factor model: the units, the closed form, the start and the count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.decomposition.factor_em import FactorEM
+from lowfold.decomposition.factor_model import FactorModel
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.iteration import Run, progress
+
+# The least noise variance: of the mean column variance if isotropic, else of the column's own.
+_ISOTROPIC_FLOOR = 1e-12
+_DIAGONAL_FLOOR = 1e-6
+
+# Every count that is tried costs a run of EM, though a rough one.
+_MAX_SEARCHED_BY_EM = 20
+_SEARCH_TOL = 1e-5
+_SEARCH_STEPS = 50
+_SEARCH_PATIENCE = 2
+
+
+@dataclass(frozen=True)
+class FactorFit:
+    """A model in the user's units, and how it was reached."""
+
+    model: FactorModel
+    deviations: np.ndarray
+    is_at_floor: np.ndarray
+    log_likelihoods: np.ndarray
+    converged: bool
+
+
+def fit_factors(
+    X: np.ndarray, n_components: int | None, *, is_isotropic: bool, tol: float, max_iter: int
+) -> FactorFit:
+    """Fit rows whose gaps are NaN. No row or column is empty, and None chooses the count."""
+    problem = _Problem(X, is_isotropic)
+    problem.spectrum.require_rank(n_components or 1)
+    if n_components is None:
+        varies = problem.deviations > 0
+        # Constant columns would pass for directions without noise, and so raise the count.
+        searched = problem if varies[problem.kept].all() else _Problem(X[:, varies], is_isotropic)
+        n_components = searched.best_count()
+    run = problem.solve(n_components, tol, max_iter, "ProbabilisticPCA")
+    return problem.in_users_units(run)
+
+
+class _Problem:
+    """The data, centred and scaled so that their variances are 1, or 1 on average if isotropic."""
+
+    def __init__(self, X: np.ndarray, is_isotropic: bool) -> None:
+        self.is_isotropic, self.n_rows = is_isotropic, len(X)
+        self.floor = _ISOTROPIC_FLOOR if is_isotropic else _DIAGONAL_FLOOR
+        self.counts = len(X) - np.isnan(X).sum(axis=0)
+        self.has_gaps = bool(self.counts.min() < len(X))
+        filled = X
+        if self.has_gaps:
+            # Measuring from a value that occurs keeps a constant column exactly constant.
+            origin = np.fmax.reduce(X).astype(np.float64)
+            mean = origin + np.nansum(X - origin, axis=0) / self.counts
+            filled = np.where(np.isnan(X), mean.astype(X.dtype), X)
+        self.spectrum = PrincipalCoordinates.of(filled, standardise=not is_isotropic)
+        del filled
+        self.spectrum.require_rank(1)
+        self.deviations = self.spectrum.deviations * np.sqrt(len(X) / self.counts)
+        self.kept = (self.deviations > 0) | is_isotropic
+        self.axes, self.variances = self.spectrum.axes[self.kept], self.spectrum.variances
+        self.scale = self.deviations[self.kept]
+        if is_isotropic:
+            self.scale = np.full_like(self.scale, np.sqrt(np.mean(self.scale**2)))
+            self.variances = self.variances / self.scale[0] ** 2
+        self.has_closed_form = is_isotropic and not self.has_gaps
+        if not self.has_closed_form:
+            self.em = FactorEM(self._working_rows(X), is_isotropic, self.floor)
+
+    def _working_rows(self, X: np.ndarray) -> np.ndarray:
+        rank = len(self.variances)
+        if not self.has_gaps and 2 * rank < len(X):
+            # Complete rows matter only through their mean and covariance, which these few share.
+            half = (self.axes * np.sqrt(rank * self.variances)).T
+            return np.vstack([half, -half])
+        rows = np.compress(self.kept, X, axis=1).astype(np.float64, order="C", copy=False)
+        rows -= self.spectrum.mean[self.kept]
+        rows /= self.scale
+        return rows
+
+    def closed_form(self, d: int) -> tuple[FactorModel, float]:
+        """The isotropic maximum and its log-likelihood, for the rows with means in their gaps."""
+        p = len(self.axes)
+        discarded = self.variances[d:].sum()
+        # All p − d directions count, including those in which too few rows cannot vary.
+        noise = max(discarded / max(p - d, 1), self.floor)
+        leading = np.maximum(self.variances[:d], noise)
+        loadings = self.axes[:, :d] * np.sqrt(leading - noise)
+        log_determinant = np.log(leading).sum() + (p - d) * np.log(noise)
+        trace = np.sum(self.variances[:d] / leading) + discarded / noise
+        log_likelihood = -self.n_rows / 2 * (p * np.log(2 * np.pi) + log_determinant + trace)
+        return FactorModel(np.zeros(p), loadings, np.full(p, noise)), log_likelihood
+
+    def solve(self, d: int, tol: float, max_iter: int, name: str | None = None) -> Run[FactorModel]:
+        """The maximum with d factors, and the log-likelihood of all the rows after each step."""
+        model, log_likelihood = self.closed_form(d)
+        if self.has_closed_form:
+            return Run(model, [log_likelihood], converged=True)
+        # EM cannot leave zero loadings, and is slow to leave zero noise.
+        loadings = self.axes[:, :d] * np.sqrt(self.variances[:d] - model.noise[0] / 2)
+        start = FactorModel(model.mean, loadings, np.maximum(model.noise, 1e-3))
+        weight = self.n_rows / len(self.em.X)
+        tol *= self.counts[self.kept].sum() / weight
+        run = self.em.run(start, tol=tol, max_iter=max_iter, name=name)
+        return Run(run.state, [weight * height for height in run.history], run.converged)
+
+    def best_count(self) -> int:
+        """Add factors while the Hannan–Quinn criterion improves."""
+        p = len(self.axes)
+        # Near the rank of the rows the likelihood grows without bound.
+        limit = min(len(self.variances) - 1, self.n_rows // 2)
+        if not self.is_isotropic:  # Ledermann's bound: no more parameters than covariances
+            limit = min(limit, int((2 * p + 1 - np.sqrt(8 * p + 1)) / 2))
+        if not self.has_closed_form:
+            limit = min(limit, _MAX_SEARCHED_BY_EM)
+        price = np.log(np.log(max(self.n_rows, 16)))
+        best, best_merit = 1, -np.inf
+        with progress("Counting components"):
+            for d in range(1, limit + 1):
+                log_likelihood = self.solve(d, _SEARCH_TOL, _SEARCH_STEPS).history[-1]
+                merit = log_likelihood - price * (p * d - d * (d - 1) / 2)
+                if merit > best_merit:
+                    best, best_merit = d, merit
+                elif d - best >= _SEARCH_PATIENCE:
+                    break
+        return best
+
+    def in_users_units(self, run: Run[FactorModel]) -> FactorFit:
+        """Undo the scaling, and put back the constant columns."""
+        scaled, kept = run.state, self.kept
+        mean, noise = self.spectrum.mean.copy(), np.zeros(len(kept))
+        loadings = np.zeros((len(kept), scaled.loadings.shape[1]))
+        mean[kept] += scaled.mean * self.scale
+        loadings[kept] = scaled.loadings * self.scale[:, None]
+        noise[kept] = scaled.noise * self.scale**2
+        is_at_floor = ~kept
+        is_at_floor[kept] = scaled.noise <= self.floor
+        heights = np.array(run.history) - self.counts[kept] @ np.log(self.scale)
+        model = FactorModel(mean, loadings, noise)
+        return FactorFit(model, self.deviations, is_at_floor, heights, run.converged)

@@ -1,0 +1,120 @@
+"""The Gaussian model x = mean + A z + noise, and what a row's observed cells say about z."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lowfold.numerics.parallel import row_chunks
+
+# Beyond this, forming a row's precision matrix loses half the digits, and the slower QR is used.
+_MAX_SIGNAL_TO_NOISE = 1e8
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The law of the factors z given the cells that were seen, for a chunk of n rows.
+
+    If no row has a gap they share one covariance, so `seen` and `covariances` have length 1.
+    """
+
+    seen: np.ndarray  # (n or 1, p), of zeros and ones
+    means: np.ndarray  # (n, d)
+    covariances: np.ndarray  # (n or 1, d, d)
+    residuals: np.ndarray  # (n, p): x − mean − A E[z], and zero in the gaps
+    log_densities: np.ndarray  # (n,)
+
+
+@dataclass(frozen=True)
+class FactorModel:
+    """N(mean, A Aᵀ + diag(noise)), with the p × d matrix A in `loadings`.
+
+    A column without noise is a constant. It has no density, and is treated as never seen.
+    """
+
+    mean: np.ndarray
+    loadings: np.ndarray
+    noise: np.ndarray
+
+    def posteriors(self, X: np.ndarray) -> Iterator[tuple[slice, Posterior]]:
+        """Condition on each chunk of rows, where NaN marks a gap. A row costs p d² + d³."""
+        p, d = self.loadings.shape
+        log_normalisers = np.log(2 * np.pi * self.noise, out=np.zeros(p), where=self.noise > 0)
+        for rows in row_chunks(len(X), max(p, d * d), min_rows=32):
+            residuals = X[rows] - self.mean
+            gaps = np.isnan(residuals)
+            seen = 1.0 - gaps if gaps.any() else np.ones((1, p))
+            np.putmask(residuals, gaps, 0)
+            means, covariances, log_determinants = self._condition(residuals, seen)
+            residuals -= means @ self.loadings.T
+            residuals *= seen
+            # A sum of squares, where Woodbury's difference would cancel when the noise is small.
+            distances = residuals**2 @ self.whitening**2 + np.vecdot(means, means)
+            log_densities = -(distances + log_determinants + seen @ log_normalisers) / 2
+            yield rows, Posterior(seen, means, covariances, residuals, log_densities)
+
+    def _condition(self, centred: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The factors' means, their covariances, and the log determinants of their precisions."""
+        d, whitened = self.loadings.shape[1], self._whitened
+        if len(seen) == 1 or np.vdot(whitened, whitened) > _MAX_SIGNAL_TO_NOISE:
+            prior = np.broadcast_to(np.eye(d), (len(seen), d, d))
+            q, r = np.linalg.qr(np.concatenate([seen[:, :, None] * whitened, prior], axis=1))
+            roots = q[:, -d:]  # the prior's rows of Q R = (whitened; I) make these R⁻¹
+            rotated = (centred * self.whitening).reshape(len(seen), -1, seen.shape[1]) @ q[:, :-d]
+            log_determinants = 2 * np.log(np.abs(np.linalg.diagonal(r))).sum(axis=1)
+            return (rotated @ roots.mT).reshape(-1, d), roots @ roots.mT, log_determinants
+        precisions = (self._information.T @ seen.T).reshape(d, d, -1) + np.eye(d)[:, :, None]
+        covariances, log_determinants = _invert_many(precisions)
+        evidence = centred @ (whitened * self.whitening[:, None])
+        return np.einsum("nij,nj->ni", covariances, evidence), covariances, log_determinants
+
+    def expected(self, posterior: Posterior) -> np.ndarray:
+        """The conditional mean of each cell, were it a gap."""
+        return self.mean + posterior.means @ self.loadings.T
+
+    def deviations(self, posterior: Posterior) -> np.ndarray:
+        """The conditional standard deviation of each cell, were it a gap."""
+        spread = np.vecdot(self.loadings @ posterior.covariances, self.loadings)
+        return np.sqrt(self.noise + np.maximum(spread, 0))
+
+    def whitened_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The left singular vectors and the singular values of A in units of the noise."""
+        axes, strengths, _ = np.linalg.svd(self._whitened, full_matrices=False)
+        return axes, strengths
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """The factor that gives each column unit noise, and zero for a constant."""
+        return np.where(self.noise > 0, self.noise, np.inf) ** -0.5
+
+    @cached_property
+    def _whitened(self) -> np.ndarray:
+        return self.loadings * self.whitening[:, None]
+
+    @cached_property
+    def _information(self) -> np.ndarray:
+        """What seeing each column adds to the precision of the factors."""
+        return outer_rows(self._whitened, self._whitened)
+
+
+def outer_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The flattened outer product of each pair of rows."""
+    return np.einsum("ni,nj->nij", left, right).reshape(len(left), -1)
+
+
+def _invert_many(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Inverses (n, d, d) and log determinants of positive definite (d, d, n), overwritten.
+
+    Sweeping one pivot of all the matrices at once is several times faster than calling LAPACK
+    on each small matrix.
+    """
+    log_determinants = np.zeros(matrices.shape[-1])
+    for k in range(len(matrices)):
+        pivot = matrices[k, k].copy()
+        log_determinants += np.log(pivot)
+        ratios = matrices[k] / pivot
+        matrices -= matrices[k][:, None] * ratios
+        matrices[k] = matrices[:, k] = ratios
+        matrices[k, k] = -1 / pivot
+    return np.negative(matrices.transpose(2, 0, 1), order="C"), log_determinants

@@ -1,0 +1,259 @@
+"""Probabilistic PCA and factor analysis, for tables with or without gaps."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from lowfold.decomposition.factor_fitting import fit_factors
+from lowfold.decomposition.factor_model import FactorModel
+from lowfold.numerics.sampling import generator
+from lowfold.reducer import LinearReducer
+from lowfold.validation import (
+    check_choice,
+    check_features,
+    check_positive,
+    column_names,
+    in_fitted_order,
+    require_rows,
+)
+
+# A factor that has vanished keeps this strength, so that it still has a direction.
+_LEAST_STRENGTH = 1e-9
+
+# At this size the covariance matrix takes 1.8 GB.
+_MAX_COVARIANCE_SIDE = 15_000
+
+
+class ProbabilisticPCA(LinearReducer):
+    """The model x = μ + A z + ε, with z ~ N(0, I) and ε ~ N(0, Ψ), by maximum likelihood.
+
+    The objective is Σᵢ log N(xᵢ | μ, A Aᵀ + Ψ), each row restricted to its observed cells. NaN,
+    pandas NA and polars nulls mark the gaps. Complete data with isotropic noise have the closed
+    form of Tipping and Bishop (1999). Otherwise accelerated EM climbs to a local maximum, at a
+    cost of n (p d² + d³) a step.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number d of factors, less than the number of columns. "auto" adds factors while the
+        Hannan–Quinn criterion improves, up to 20 where there is no closed form.
+    noise : {"isotropic", "diagonal"}, default="isotropic"
+        Ψ = σ² I suits columns in one unit. A diagonal Ψ is factor analysis, and is free of units.
+    tol : float, default=1e-10
+        EM stops when two steps gain at most this much log-likelihood for each observed cell.
+    max_iter : int, default=1000
+        The most steps of EM.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        With isotropic noise, the orthonormal principal axes of the fitted covariance. With
+        diagonal noise, Aᵀ (A Aᵀ + Ψ)⁻¹, which takes a centred row to its expected factors.
+    loadings_ : ndarray of shape (n_components_, n_features)
+        The same directions for standardised columns, at unit length.
+    factor_loadings_ : ndarray of shape (n_components_, n_features)
+        Aᵀ in the user's units, rotated so that Aᵀ Ψ⁻¹ A is diagonal and decreasing.
+    noise_variance_ : float, or ndarray of shape (n_features,) if the noise is diagonal
+    noise_at_floor_ : ndarray of bool of shape (n_features,)
+        The columns that the factors explain fully (Heywood cases). Their noise is held at 1e-6 of
+        their variance, or if isotropic at 1e-12 of the mean variance.
+    explained_variance_ : ndarray of shape (n_components_,)
+        The variance of each column of `transform`, for complete rows from the model.
+    mean_ : ndarray of shape (n_features,)
+    n_components_ : int
+    log_likelihood_ : float
+        Of all the observed cells.
+    log_likelihood_history_ : ndarray of shape (n_iter_,)
+        The same after each step. It never falls. The closed form counts as one step.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 1)) * [1, 2, 3, 4] + 0.1 * rng.normal(size=(500, 4))
+    >>> X[rng.random(X.shape) < 0.2] = np.nan
+    >>> model = ProbabilisticPCA().fit(X)
+    >>> model.n_components_, round(model.noise_variance_, 2)
+    (1, 0.01)
+    >>> model.impute([[1, 2, np.nan, 4]]).round(1)
+    array([[1., 2., 3., 4.]])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        noise: str = "isotropic",
+        tol: float = 1e-10,
+        max_iter: int = 1000,
+    ) -> None:
+        self.n_components = n_components
+        self.noise = noise
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the observed cells of `X`. Empty rows say nothing, and `y` is ignored."""
+        count = check_positive("n_components", self.n_components, whole=True, auto=True)
+        check_choice("noise", self.noise, ["isotropic", "diagonal"])
+        check_positive("tol", self.tol)
+        check_positive("max_iter", self.max_iter, whole=True)
+        rows = _informative_rows(check_features(self, X, reset=True, allow_nan=True), X)
+        if (count or 1) >= self.n_features_in_:
+            raise ValueError(
+                f"{count or 1} components leave nothing of X (n_features={self.n_features_in_}) "
+                "to estimate the noise from. Ask for fewer components than there are columns."
+            )
+        is_isotropic = self.noise == "isotropic"
+        fit = fit_factors(
+            rows, count, is_isotropic=is_isotropic, tol=self.tol, max_iter=self.max_iter
+        )
+        self._set_factors(fit.model, fit.deviations, is_isotropic)
+        self.noise_at_floor_ = fit.is_at_floor
+        self.log_likelihood_history_ = fit.log_likelihoods
+        self.log_likelihood_ = float(fit.log_likelihoods[-1])
+        self.n_iter_, self.converged_ = len(fit.log_likelihoods), fit.converged
+        return self
+
+    def _set_factors(self, model: FactorModel, deviations: np.ndarray, is_isotropic: bool) -> None:
+        axes, strengths = model.whitened_axes()
+        strengths = np.maximum(strengths, _LEAST_STRENGTH)[:, None]
+        loadings = strengths * axes.T * np.sqrt(model.noise)
+        if is_isotropic:
+            components = axes.T
+        else:
+            components = strengths / (1 + strengths**2) * axes.T * model.whitening
+        self._set_directions(components, model.mean, deviations)
+        signs = np.sign(np.vecdot(components, self.components_))
+        self.factor_loadings_ = loadings * signs[:, None]
+        self.noise_variance_ = float(model.noise[0]) if is_isotropic else model.noise
+        self.explained_variance_ = (
+            np.vecdot(components, loadings) ** 2 + components**2 @ model.noise
+        )
+
+    def transform(self, X: Any) -> np.ndarray:
+        """``(X - mean_) @ components_.T``, or for a row with gaps its conditional expectation.
+
+        With diagonal noise this is the posterior mean of the factors. With isotropic noise it is
+        the principal component scores, and column k times √(λₖ − σ²) / λₖ is that posterior mean,
+        where λ is `explained_variance_`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components_)
+        """
+        X = check_features(self, X, reset=False, allow_nan=True)
+        scores = np.empty((len(X), self.n_components_))
+        for rows, posterior in self._model().posteriors(X):
+            explained = posterior.means @ self.factor_loadings_
+            scores[rows] = (explained + posterior.residuals) @ self.components_.T
+        return scores
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows, without noise, that the scores `X` stand for.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Points on the principal subspace, or with diagonal noise μ + A z.
+        """
+        check_is_fitted(self)
+        scores = check_array(X, dtype=np.float64, input_name="X")
+        if scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns of scores. Give {self.n_components_}, one for "
+                "each component, as transform returns them."
+            )
+        is_isotropic = np.ndim(self.noise_variance_) == 0
+        return scores @ (self.components_ if is_isotropic else self.factor_loadings_) + self.mean_
+
+    def impute(self, X: Any, *, return_std: bool = False) -> Any:
+        """A copy of `X` with each gap filled by its mean given the rest of its row.
+
+        Returns
+        -------
+        filled : array or frame of floats, laid out as `X`
+        std : the same, only with `return_std`
+            The conditional standard deviations, noise included, and zero in observed cells. They
+            treat the fitted parameters as known.
+        """
+        filled = check_features(self, X, reset=False, allow_nan=True).copy()
+        model = self._model()
+        std = np.zeros_like(filled) if return_std else None
+        for rows, posterior in model.posteriors(filled):
+            gaps = np.isnan(filled[rows])
+            np.copyto(filled[rows], model.expected(posterior), where=gaps)
+            if std is not None:
+                np.copyto(std[rows], model.deviations(posterior), where=gaps)
+        if std is None:
+            return self._laid_out_as(X, filled)
+        return self._laid_out_as(X, filled), self._laid_out_as(X, std)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """The log density of each row's observed cells, which is 0 for an empty row."""
+        X = check_features(self, X, reset=False, allow_nan=True)
+        return np.concatenate([part.log_densities for _, part in self._model().posteriors(X)])
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`. `y` is ignored."""
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Draw new rows from the model, as an array of shape (n_samples, n_features)."""
+        model, rng = self._model(), generator(random_state)
+        check_positive("n_samples", n_samples, whole=True)
+        rows = rng.normal(model.mean, np.sqrt(model.noise), (n_samples, len(model.mean)))
+        rows += rng.normal(size=(n_samples, self.n_components_)) @ self.factor_loadings_
+        return rows
+
+    def get_covariance(self) -> np.ndarray:
+        """The p × p matrix A Aᵀ + Ψ, for at most 15,000 columns."""
+        model = self._model()
+        if self.n_features_in_ > _MAX_COVARIANCE_SIDE:
+            raise ValueError(
+                f"The covariance of {self.n_features_in_:,} columns is too large to form (at most "
+                f"{_MAX_COVARIANCE_SIDE:,}). Work with factor_loadings_ and noise_variance_."
+            )
+        covariance = model.loadings @ model.loadings.T
+        covariance[np.diag_indices_from(covariance)] += model.noise
+        return covariance
+
+    def _model(self) -> FactorModel:
+        check_is_fitted(self)
+        noise = np.broadcast_to(self.noise_variance_, self.mean_.shape)
+        return FactorModel(self.mean_, self.factor_loadings_.T, noise)
+
+    def _laid_out_as(self, X: Any, values: np.ndarray) -> Any:
+        """Give values in the fitted column order the kind, labels and column order of `X`."""
+        if (names := column_names(X)) is None:
+            return values
+        ordered = in_fitted_order(self, X)
+        if isinstance(X, pd.DataFrame):
+            frame = pd.DataFrame(values, X.index, ordered.columns)
+        else:
+            frame = type(X)(dict(zip(ordered.columns, values.T, strict=True)))
+        return frame if ordered is X else frame[names]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _informative_rows(array: np.ndarray, table: Any) -> np.ndarray:
+    """The rows that are not empty. An empty column is refused, by its name in `table`."""
+    gaps = np.isnan(array)
+    if (empty := np.flatnonzero(gaps.all(axis=0))).size:
+        name = (column_names(table) or range(array.shape[1]))[empty[0]]
+        raise ValueError(
+            f"Column {name!r} of X has no observed value ({len(empty)} such columns in all). "
+            "Drop it: nothing can be learned about it."
+        )
+    is_empty = gaps.all(axis=1)
+    rows = array[~is_empty] if is_empty.any() else array
+    require_rows(len(rows), 3, "ProbabilisticPCA")
+    return rows
