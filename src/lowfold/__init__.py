@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from lowfold.decomposition import ProbabilisticPCA as ProbabilisticPCA
+    from lowfold.decomposition import SCoTLASS as SCoTLASS
+    from lowfold.decomposition import SparsePCA as SparsePCA
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.supervised import GradientLearning as GradientLearning
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
 _FAMILIES = {
-    "decomposition": ["ProbabilisticPCA"],
+    "decomposition": ["ProbabilisticPCA", "SCoTLASS", "SparsePCA"],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
 }

@@ -6,6 +6,7 @@ from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
 from lowfold.plot.reduction import reduction_figure
 from lowfold.plot.shapes import shapes
+from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "quantile_fan",
     "reduction_figure",
     "shapes",
+    "sparsity_path",
     "sphere_path",
 ]

@@ -1,0 +1,75 @@
+"""Extrapolation of a slow descent, on a leash that keeps it close to the plain descent's track."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.numerics.iteration import Run, iterate
+
+# How many steps Anderson's method remembers.
+_MEMORY = 10
+# The longest extrapolation of a row of unit length. Longer ones leap into other basins.
+_LEASH = 0.05
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One plain step from `point` to `image`, with the `loadings` it found and their `loss`."""
+
+    point: np.ndarray
+    image: np.ndarray
+    loadings: np.ndarray
+    loss: float
+
+    @property
+    def move(self) -> np.ndarray:
+        return self.image - self.point
+
+
+def descend(
+    sweep: Callable[[np.ndarray, np.ndarray], Sweep],
+    point: np.ndarray,
+    loadings: np.ndarray,
+    *,
+    tol: float,
+    max_iter: int,
+) -> Run[Sweep]:
+    """Find a fixed point of ``sweep(point, latest loadings)``, a map that never raises its loss.
+
+    While the signs of the loadings change, momentum speeds the drift. Once they hold, the map is
+    smooth, and Anderson's method jumps towards its fixed point. A guess that raises the loss is
+    dropped for the plain step. `tol` bounds the largest entry of a plain step.
+    """
+
+    def step(state: tuple[list[Sweep], int]) -> tuple[tuple[list[Sweep], int], float]:
+        recent, streak = state
+        last = recent[-1]
+        leap = _extrapolation(recent, streak)
+        new = sweep(last.image + leap, last.loadings)
+        if new.loss > last.loss + _ROUNDING * abs(last.loss):
+            recent, streak, new = [last], 0, sweep(last.image, last.loadings)
+        overshot = np.vdot(new.move, new.image - last.image) < 0
+        return ([*recent[-_MEMORY:], new], 0 if overshot else streak + 1), np.abs(new.move).max()
+
+    run = iterate(step, ([sweep(point, loadings)], 0), tol=tol, max_iter=max_iter)
+    return Run(run.state[0][-1], run.history, run.converged)
+
+
+def _extrapolation(recent: list[Sweep], streak: int) -> np.ndarray:
+    """How far to go beyond the last image, after `streak` steps that did not overshoot."""
+    last = recent[-1]
+    if len(recent) == 1:
+        return np.zeros_like(last.image)
+    leap = streak / (streak + 3) * (last.image - recent[-2].image)
+    signs = np.sign(last.loadings)
+    if len(recent) > 2 and np.array_equal(np.sign(recent[-3].loadings), signs):
+        alike = [old for old in recent[:-1] if np.array_equal(np.sign(old.loadings), signs)]
+        gaps = np.array([(last.move - old.move).ravel() for old in alike])
+        weights = np.linalg.lstsq(gaps.T, last.move.ravel(), rcond=1e-10)[0]
+        jump = np.tensordot(weights, [old.image - last.image for old in alike], axes=1)
+        # A jump against the plain step heads for a saddle.
+        if np.vdot(jump + last.move, last.move) > 0:
+            leap = jump
+    return leap * (_LEASH / max(np.linalg.norm(leap, axis=1).max(), _LEASH))

@@ -1,0 +1,111 @@
+"""Loadings with given numbers of non-zeros that maximise the total adjusted variance."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from lowfold.decomposition.acceleration import Sweep, descend
+from lowfold.decomposition.adjusted_variance import adjusted_variances
+from lowfold.decomposition.covariance_operator import Covariance
+from lowfold.decomposition.elastic_net import soft_threshold
+from lowfold.decomposition.sparse_starts import Problem, first_best, unit_rows
+from lowfold.numerics.iteration import Run, iterate
+
+# By default a column is kept if its covariance with the score is this share of the largest.
+_DEFAULT_SHARE = 1 / 3
+# Candidates are compared before they have converged.
+_SCREENING = {"tol": 1e-3, "max_iter": 20}
+_BEAM_WIDTH, _LARGEST_FOR_BEAM = 6, 2**14
+# Multiples of the current loadings to add to the gradient: the longest step first.
+_DAMPINGS = (0, 0.5, 2, 8, 64)
+
+Thinning = Callable[[np.ndarray], np.ndarray]
+
+
+def default_loadings(problem: Problem) -> np.ndarray:
+    """Rough loadings whose sparsity is set by the data alone, and not by their unit."""
+
+    def thin(pulls: np.ndarray) -> np.ndarray:
+        return soft_threshold(pulls, _DEFAULT_SHARE * np.abs(pulls).max(axis=1, keepdims=True))
+
+    found = problem.axes[:0]
+    for _ in problem.axes:
+        found = _extensions(problem, found, thin)[0]
+    return found
+
+
+def starting_loadings(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
+    """Add components one at a time, in a beam: the best columns for one may spoil the next."""
+    width = _BEAM_WIDTH if problem.S.size <= _LARGEST_FOR_BEAM else 1
+    beam = [problem.axes[:0]]
+    for count in counts:
+        thin = partial(_keep_largest, counts=count)
+        grown = [new for found in beam for new in _extensions(problem, found, thin)]
+        totals = np.array([_total(problem.S, loadings) for loadings in grown])
+        beam = []
+        while len(beam) < width and totals.max() > 0:
+            best = first_best(totals)
+            beam.append(grown[best])
+            totals[[np.array_equal(rival != 0, grown[best] != 0) for rival in grown]] = 0
+    return [*beam, problem.axes]
+
+
+def best_loadings(
+    S: Covariance, counts: np.ndarray, starts: list[np.ndarray], *, tol: float, max_iter: int
+) -> Run[Sweep]:
+    """Climb a little from each start, and from the highest point to the top."""
+    sweep = partial(_climb, S, counts)
+    trials = [descend(sweep, start, start, **_SCREENING).state for start in starts]
+    best = trials[first_best(-np.array([trial.loss for trial in trials]))]
+    return descend(sweep, best.image, best.image, tol=tol, max_iter=max_iter)
+
+
+def _climb(S: Covariance, counts: np.ndarray, point: np.ndarray, _: np.ndarray) -> Sweep:
+    """One projected gradient step on the total adjusted variance."""
+    B = unit_rows(_keep_largest(point, counts))
+    images = S.times(B)
+    variances, C = adjusted_variances(images @ B.T)
+    gradient, total = C.T @ C @ images, variances.sum()
+    for damping in _DAMPINGS:
+        new = unit_rows(_keep_largest(gradient + damping * variances[:, None] * B, counts))
+        # The undamped step is the best at finding new columns, but oscillates on the old ones.
+        if damping == 0 and np.array_equal(new != 0, B != 0):
+            continue
+        new_total = _total(S, new)
+        if new_total >= total * (1 - 1e-14):
+            return Sweep(B, new, new, -new_total)
+    return Sweep(B, B, B, -total)
+
+
+def _extensions(problem: Problem, found: np.ndarray, thin: Thinning) -> list[np.ndarray]:
+    """`found` with one more row, by thinned power iterations on what its scores leave of S.
+
+    The first comes from the eigenvector with most variance left, and the rest from columns.
+    """
+    images = problem.S.times(found)
+    variances, C = adjusted_variances(images @ found.T)
+    # The scores found so far account for the part explainedᵀ · explained of S.
+    explained = C @ images / np.sqrt(np.where(variances > 0, variances, np.inf))[:, None]
+
+    def power_step(vectors: np.ndarray) -> tuple[np.ndarray, float]:
+        new = unit_rows(thin(problem.S.times(vectors) - vectors @ explained.T @ explained))
+        return new, np.abs(new - vectors).max()
+
+    left = problem.eigenvalues - np.sum((problem.axes @ explained.T) ** 2, axis=1)
+    columns = problem.column_starts(np.sum(explained**2, axis=0))
+    starts = np.vstack([problem.axes[first_best(left)], columns])
+    return [np.vstack([found, row]) for row in iterate(power_step, starts, **_SCREENING).state]
+
+
+def _total(S: Covariance, loadings: np.ndarray) -> float:
+    return adjusted_variances(S.scores(loadings))[0].sum()
+
+
+def _keep_largest(vectors: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Zero all but the largest entries of each row, by one count or one for each row."""
+    order = np.argpartition(-np.abs(vectors), np.unique(counts) - 1, axis=1)[:, : counts.max()]
+    rows = np.arange(len(vectors))[:, None]
+    kept = np.zeros_like(vectors)
+    kept[rows, order] = vectors[rows, order] * (np.arange(counts.max()) < counts[..., None])
+    return kept

@@ -1,0 +1,124 @@
+"""What sparse PCA and SCoTLASS share: the way in from data or a covariance, and the way out."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from lowfold.decomposition.adjusted_variance import adjusted_variances
+from lowfold.decomposition.covariance import check_covariance, check_mean
+from lowfold.decomposition.covariance_operator import (
+    Covariance,
+    FactoredCovariance,
+    FormedCovariance,
+)
+from lowfold.decomposition.sparse_starts import Problem
+from lowfold.numerics.moments import moments
+from lowfold.reducer import LinearReducer
+from lowfold.validation import check_choice, check_features, check_positive, require_rows
+
+# An eigenvalue below this share of the largest is rounding.
+_NULL = 1e-14
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns' moments, and the `units` that they are divided by before the search."""
+
+    mean: np.ndarray
+    deviations: np.ndarray
+    units: np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, variances: np.ndarray, scale: bool) -> "Columns":
+        check_choice("scale", scale, [False, True])
+        deviations = np.sqrt(variances)
+        return cls(mean, deviations, np.where((deviations > 0) & scale, deviations, 1))
+
+
+class SparseReducer(LinearReducer):
+    """A reducer that finds sparse loadings from the covariance matrix alone."""
+
+    n_components: int
+    scale: bool
+    tol: float
+    max_iter: int
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to the rows of `X`, through their covariance with divisor n − 1. `y` is ignored."""
+        return self._fit(*self._read_rows(X))
+
+    def fit_covariance(self, S: Any, mean: Any = None) -> Self:
+        """Fit to a covariance or correlation matrix. `transform` subtracts `mean`, or zeros."""
+        return self._fit(*self._read_covariance(S, mean))
+
+    def _solve(self, problem: Problem) -> np.ndarray:
+        """Return unit loadings in rows, and set `n_iter_` and `converged_`."""
+        raise NotImplementedError
+
+    def _fit(self, problem: Problem, columns: Columns) -> Self:
+        loadings, S = self._solve(problem), problem.S
+        self._set_directions(loadings / columns.units, columns.mean, columns.deviations)
+        self.components_ += 0.0  # so that no zero prints with a minus sign
+        self.loadings_ += 0.0
+        self.n_nonzero_ = np.count_nonzero(loadings, axis=1)
+        self.explained_variance_ = adjusted_variances(S.scores(loadings))[0]
+        self.explained_variance_ratio_ = self.explained_variance_ / S.variances.sum()
+        return self
+
+    def _read_rows(self, X: Any) -> tuple[Problem, Columns]:
+        X = check_features(self, X, reset=True)
+        n, p = X.shape
+        require_rows(n, 2, type(self).__name__)
+        self._check_settings(min(n - 1, p), f"n_samples={n} and n_features={p}")
+        total = moments(X, diagonal=p > n)
+        if p <= n:
+            return self._read_moments(total.covariance(ddof=1), total.mean)
+        columns = Columns.of(total.mean, total.covariance(ddof=1), self.scale)
+        factor = np.subtract(X.T, total.mean[:, None], order="C")
+        factor /= columns.units[:, None] * np.sqrt(n - 1)
+        return self._pose(FactoredCovariance(factor)), columns
+
+    def _read_covariance(self, S: Any, mean: Any) -> tuple[Problem, Columns]:
+        S = check_covariance(self, S)
+        self._check_settings(len(S), f"n_features={len(S)}")
+        return self._read_moments(S, check_mean(self, mean))
+
+    def _read_moments(self, S: np.ndarray, mean: np.ndarray) -> tuple[Problem, Columns]:
+        columns = Columns.of(mean, S.diagonal(), self.scale)
+        return self._pose(FormedCovariance(S / columns.units / columns.units[:, None])), columns
+
+    def _check_settings(self, most: int, shape: str) -> None:
+        check_positive("tol", self.tol)
+        check_positive("max_iter", self.max_iter, whole=True)
+        if check_positive("n_components", self.n_components, whole=True) > most:
+            raise ValueError(
+                f"n_components={self.n_components} is too many for {shape}. Ask for at most {most}."
+            )
+
+    def _pose(self, S: Covariance) -> Problem:
+        if not S.variances.any():
+            raise ValueError("Every column is constant. Supply columns that vary.")
+        eigenvalues, axes = S.leading(self.n_components)
+        if (rank := np.sum(eigenvalues > _NULL * eigenvalues[0])) < self.n_components:
+            raise ValueError(
+                f"n_components={self.n_components}, but the data vary in only {rank} "
+                "direction(s), to within rounding. Ask for that many, or set scale=True if the "
+                "columns' units differ widely."
+            )
+        return Problem(S, eigenvalues, axes * (S.variances > 0))
+
+    def _per_component(self, name: str, value: Any, least: int, whole: bool = False) -> np.ndarray:
+        """A setting that is one number, or one for each component."""
+        values = np.asarray(value)
+        if values.dtype.kind not in ("iu" if whole else "iuf") or not (
+            np.all(values >= least) and np.isfinite(values).all()
+        ):
+            kind = "whole" if whole else "finite"
+            raise ValueError(f"{name} must hold {kind} numbers of at least {least}, not {value!r}.")
+        if values.shape not in [(), (self.n_components,)]:
+            raise ValueError(
+                f"{name} has shape {values.shape}. Give one number, or one for each of the "
+                f"n_components={self.n_components} components."
+            )
+        return np.full(self.n_components, values, dtype=int if whole else float)

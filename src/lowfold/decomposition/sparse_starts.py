@@ -1,0 +1,38 @@
+"""What searches for sparse directions share: where to start, and which finish to keep."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.decomposition.covariance_operator import Covariance
+
+# Starts from single columns, as many as fit in a budget of multiplications for each product.
+_FEWEST_STARTS, _MOST_STARTS, _BUDGET = 4, 32, 2**19
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A covariance with its leading eigenvalues, and their eigenvectors in the rows of `axes`."""
+
+    S: Covariance
+    eigenvalues: np.ndarray
+    axes: np.ndarray
+
+    def column_starts(self, explained: np.ndarray) -> np.ndarray:
+        """Unit vectors on the columns with most to offer, once `explained` of each is gone."""
+        # The leading eigenvectors' share breaks the ties among standardised columns.
+        promise = self.S.variances + self.eigenvalues @ self.axes**2 - 2 * explained
+        count = np.clip(_BUDGET // self.S.size, _FEWEST_STARTS, _MOST_STARTS)
+        columns = np.argsort(-promise, kind="stable")[:count]
+        return (columns[:, None] == np.arange(len(promise))).astype(float)
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to unit length. Rows of zeros stay so."""
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[..., None]
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def first_best(values: np.ndarray) -> int:
+    """The position of the largest value. Ties go to the first, so that rounding never decides."""
+    return int(np.argmax(values >= values.max() - 1e-9 * abs(values.max())))
