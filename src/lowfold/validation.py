@@ -40,6 +40,8 @@ def check_features(
         # scikit-learn records only names that are strings.
         estimator._column_labels = column_names(X)
     _refuse_text_columns(X)
+    if allow_nan and isinstance(X, pd.DataFrame) and not all(map(is_number_type, X.dtypes)):
+        X = X.astype(object).apply(pd.to_numeric)  # NumPy cannot read pd.NA among objects
     array = validate_data(
         estimator,
         X,
