@@ -64,7 +64,10 @@ def test_the_bandwidth_minimises_the_error_of_refits(rng, by_group):
         return np.sum((np.ravel(fits) - y) ** 2)
 
     chosen = LocalFrechetRegression().fit(X, y, groups=units if by_group else None).bandwidth_
-    assert error(chosen) <= min(error(chosen * 2**step) for step in (-0.5, -0.25, 0.25, 0.5, 1, 2))
+    # The estimator's own error differs a little, by widening its windows at the two ends.
+    assert error(chosen) <= 1.01 * min(
+        error(chosen * 2**step) for step in (-0.5, -0.25, 0.25, 0.5, 1, 2)
+    )
     assert (chosen[0] > 0.04) == by_group
 
 
@@ -184,3 +187,49 @@ def test_many_rows_and_queries_take_bounded_memory_on_any_threads(rng):
     assert peak < 40e6  # all the weights would take 400 MB
     assert np.sqrt(np.mean((predicted - np.sin(6 * queries[:, 0])) ** 2)) < 0.03
     assert_array_equal(model.set_params(n_jobs=1).predict(queries), predicted)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("outlier", [20, 1e5])
+def test_a_far_predictor_does_not_set_the_bandwidth(rng, kernel, outlier):
+    X = np.append(rng.uniform(0, 6, 300), outlier)[:, None]
+    model = LocalFrechetRegression(kernel=kernel).fit(
+        X, np.sin(2 * X[:, 0]) + 0.2 * rng.normal(size=301)
+    )
+    assert model.score(X[:-1], np.sin(2 * X[:-1, 0])) > 0.98
+
+
+def test_predictions_in_a_gap_are_tame_and_continuous(rng):
+    X = np.r_[rng.uniform(0, 2, 100), rng.uniform(4, 6, 100)][:, None]
+    model = LocalFrechetRegression().fit(X, np.sin(4 * X[:, 0]) + 0.2 * rng.normal(size=200))
+    predicted = model.predict(np.linspace(1, 8, 7000)[:, None])
+    assert np.abs(predicted).max() < 3  # the tangents at the gap's edges reach 5 in its middle
+    assert np.abs(np.diff(predicted)).max() < 0.1
+
+
+def test_the_one_curved_column_is_found_among_ten(rng):
+    X = rng.normal(size=(300, 10))
+    y = X[:, 0] ** 2 + 0.1 * rng.normal(size=300)
+    assert LocalFrechetRegression().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
+
+
+def test_codes_and_flags_are_categories(rng):
+    X = pd.DataFrame(
+        {
+            "site": np.tile(["01", "02", "10"], 20),
+            "age": rng.random(60),
+            "ill": rng.random(60) > 0.5,
+        }
+    )
+    y = (X["site"] == "02") + 2.0 * X["ill"]
+    assert LocalFrechetRegression(bandwidth=[0.3]).fit(X, y).score(X, y) == pytest.approx(1)
+    with pytest.raises(ValueError, match="never saw"):
+        GlobalFrechetRegression().fit(X, y, sample_weight=X["site"] != "10").predict(X)
+
+
+def test_scores_where_y_has_no_variance(rng):
+    X = rng.random((80, 1))
+    model = LocalFrechetRegression().fit(X, np.full(80, 0.1))
+    assert (model.score(X, np.full(80, 0.1)), model.score(X, np.full(80, 0.2))) == (1, 0)
+    with pytest.warns(UserWarning, match="single row"):
+        assert np.isnan(model.score(X[:1], [0.1]))

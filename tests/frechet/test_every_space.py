@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import norm
@@ -91,3 +92,25 @@ def test_an_empty_window_in_a_curved_space_names_its_query():
     model = LocalFrechetRegression(spaces.Sphere(), 1, "epanechnikov").fit([[0], [0.5]], np.eye(2))
     with pytest.raises(ValueError, match="query 2 "):
         model.predict([[0.2], [0.2], [-7]])
+
+
+def test_an_overflow_names_its_query():
+    model = GlobalFrechetRegression(spaces.LogEuclidean()).fit(
+        [[0], [1]], pd.Series([np.eye(2), 3 * np.eye(2)])
+    )
+    with pytest.raises(ValueError, match="query 1 overflows"):
+        model.predict([[2], [2020]])
+
+
+def test_small_samples_of_one_size_predict_a_density(rng):
+    space, X = spaces.Wasserstein(), rng.random((300, 1))
+    model = GlobalFrechetRegression(space).fit(
+        X, space.from_samples(X + rng.normal(size=(300, 24)))
+    )
+    density = space.distributions(model.predict([[0.5]])).density([-0.5, 0.5, 1.5])
+    assert_allclose(density[0], norm.pdf([-1, 0, 1]), rtol=0.2)
+
+
+def test_affine_invariance_extends_to_any_units():
+    space, units = spaces.AffineInvariant(), np.outer([1e-8, 1, 1e8], [1e-8, 1, 1e8])
+    assert_allclose(space.mean(COVARIANCES * units), space.mean(COVARIANCES) * units)

@@ -12,14 +12,14 @@ NORMAL = stats.norm.ppf((np.arange(200) + 0.5) / 200)
 
 def test_fan_shows_the_central_interval_in_order_of_x():
     x = np.array([2.0, 0, 1])
-    ax = quantile_fan(x[:, None], x[:, None] + NORMAL, coverage=[0.8]).axes[0]
+    ax = quantile_fan(x[:, None] + NORMAL, x[:, None], coverage=[0.8]).axes[0]
     assert ax.lines[0].get_xydata() == pytest.approx(np.array([[0, 0], [1, 1], [2, 2]]))
     across, up = ax.collections[0].get_paths()[0].vertices.T
     assert np.abs(up - across) == pytest.approx(stats.norm.ppf(0.9), abs=1e-3)
 
 
 def test_ridges_share_a_scale_and_follow_the_density():
-    ax = density_ridges([2020.5, 2020.25], [2 * NORMAL, NORMAL], smoothing=0.3).axes[0]
+    ax = density_ridges([2 * NORMAL, NORMAL], [2020.5, 2020.25], smoothing=0.3).axes[0]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["2020.25", "2020.5"]
     (grid, narrow), (_, wide) = (line.get_data() for line in ax.lines)
     scale = np.trapezoid(narrow, grid)
@@ -29,7 +29,7 @@ def test_ridges_share_a_scale_and_follow_the_density():
 
 def test_a_point_mass_is_a_stem_and_the_curve_stays_within_bounds():
     rows = [NORMAL.clip(0), np.sort(np.abs(NORMAL + 1))]
-    ax = density_ridges(["a", "b"], rows, Wasserstein(bounds=(0, None))).axes[0]
+    ax = density_ridges(rows, ["a", "b"], Wasserstein(bounds=(0, None))).axes[0]
     assert [text.get_text() for text in ax.texts] == ["50%"]
     (grid, half), _, (_, whole) = (line.get_data() for line in ax.lines)
     assert grid.min() >= 0
@@ -41,14 +41,14 @@ def test_a_point_mass_is_a_stem_and_the_curve_stays_within_bounds():
 def test_draws_on_given_axes_with_literal_text(draw, x):
     figure = Figure()
     ax = figure.subfigures(1, 2)[0].add_subplot()
-    text = dict.fromkeys(["x_name", "name", "title"], "$x_{$")
-    assert draw(x, [0 * NORMAL, NORMAL][: len(x)], ax=ax, **text) is figure
+    text = dict.fromkeys(["label", "name"], "$x_{$")
+    assert draw([0 * NORMAL, NORMAL][: len(x)], x, ax=ax, **text) is figure
     assert png_bytes(figure).startswith(b"\x89PNG")
-    assert ax.get_xlabel() == ax.get_title() == "$x_{$"
+    assert ax.get_xlabel() == ax.get_ylabel() == "$x_{$"
 
 
 def test_faults_are_explained():
-    with pytest.raises(ValueError, match="one value for each of 1"):
-        density_ridges([1, 2], [NORMAL])
+    with pytest.raises(ValueError, match="one for each of 1"):
+        density_ridges([NORMAL], [1, 2])
     with pytest.raises(ValueError, match="coverage"):
-        quantile_fan([1], [NORMAL], coverage=[95])
+        quantile_fan([NORMAL], [1], coverage=[95])

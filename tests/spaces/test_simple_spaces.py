@@ -61,3 +61,15 @@ def test_variance_and_median(rng):
 def test_bad_input_is_named(points, weights, message):
     with pytest.raises(ValueError, match=message):
         Euclidean().mean(points, weights)
+
+
+def test_the_laws_expose_a_projection_that_is_not_the_nearest(rng):
+    class Rescaled(EmbeddedSpace):
+        def embed(self, points):
+            return points
+
+        def restore(self, coordinates):
+            return coordinates.clip(0) / coordinates.clip(0).sum(axis=1, keepdims=True)
+
+    with pytest.raises(AssertionError, match="nearest point"):
+        check_space(Rescaled(), rng.dirichlet([2, 2, 2], size=10))

@@ -1,11 +1,12 @@
 """Choose bandwidths by leave-one-out error, which in flat coordinates needs no refitting."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 import numpy as np
 
-from lowfold.frechet.local_weights import EmptyWindowError, LocalLinear
+from lowfold.frechet.local_weights import LocalLinear
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.lattice import Point, descend
@@ -18,92 +19,123 @@ _SAMPLE_ROWS = 3000
 _SCOUTING_ROWS = 400
 _MAX_COORDINATES = 256
 # More smooth columns than this share one bandwidth, in standard deviations.
-_MAX_SEPARATE = 8
+_MAX_SEPARATE = 20
+_LENIENT_VARIANCE = 100.0
 # Bandwidths are tried on a lattice with this many steps to each doubling, up to 8 SDs.
 _OCTAVE, _WIDEST = 4, 12
 
 
-def choose_bandwidths(
+def with_best_bandwidths(
     fit: LocalLinear,
     space: Space,
     points: np.ndarray,
     groups: np.ndarray,
     rng: np.random.Generator,
-) -> np.ndarray:
-    """The bandwidths with the least error when each group is predicted from all the others.
+) -> LocalLinear:
+    """The fit with the least error when each group is predicted from all the others.
 
     The error is measured before any projection, in the space's `coordinates`. A bandwidth found on
     a sample of the groups is narrowed for the rest at the usual rate, n^(−1 / (4 + d)).
     """
     d, floors = len(fit.bandwidths), _floors(fit)
-    if 1 + np.diff(fit.X, axis=0).any(axis=1).sum() <= fit.X.shape[1] + 1:
-        return np.full(d, np.inf)  # one plane already passes through every distinct row
-    rows, scouts = _sample(fit.X, groups, rng)
+    if np.diff(fit.X, axis=0).any(axis=1).sum() <= fit.X.shape[1]:
+        return replace(fit, bandwidths=np.full(d, np.inf))  # a plane passes through every row
+    rows = _sample(groups, rng)
     narrowing = (len(np.unique(groups[rows])) / (groups.max() + 1)) ** (1 / (4 + d))
     table, groups = _few_coordinates(space.coordinates(points[rows]), rng), groups[rows]
-    fit = replace(fit, X=fit.X[rows], sample_weight=fit.sample_weight[rows])
+    weights = fit.sample_weight[rows]
+    sample = replace(fit, X=fit.X[rows], sample_weight=weights / weights.mean())
     if len(np.unique(groups)) == len(groups):  # a copy of a row must be left out with it
-        groups = Shuffle.of(fit.X, np.vecdot(table, rng.normal(size=table.shape[1])), rng).originals
-    spreads = np.sqrt(moments(fit.X[:, :d], fit.sample_weight, diagonal=True).covariance())
-
-    def bandwidths(point: Point) -> np.ndarray:
-        return np.maximum(spreads * 2.0 ** (np.array(point) / _OCTAVE), floors)
-
-    @cache
-    def error_at(widths: tuple[float, ...], n_held: int) -> float:
-        tick()
-        held = scouts if n_held < len(rows) else slice(None)
-        trial = replace(fit, bandwidths=np.array(widths))
-        try:
-            fitted = trial.average(fit.X[held], table, (groups[held], groups))
-        except EmptyWindowError:
-            return np.inf
-        squares = np.sum((fitted - table[held]) ** 2, axis=1)
-        # Rounding alone must not choose a narrow window where the response is exactly linear.
-        return fit.sample_weight[held] @ squares + 1e-15 * np.vdot(table, table)
-
-    def error(point: Point, n_held: int = len(scouts)) -> float:
-        return error_at(tuple(bandwidths(point)), n_held)
-
-    narrowest = int(_OCTAVE * (np.log2(2 / len(rows)) / d - 1))
+        signatures = np.vecdot(table, rng.normal(size=table.shape[1]))
+        groups = Shuffle.of(sample.X, signatures, rng).originals
     with progress("Choosing the bandwidth") as tick:
-        point: Point = (_WIDEST,)
-        for step in range(_WIDEST, narrowest - 1, -_OCTAVE):
-            if error((step,)) < (1 - 1e-6) * error(point):
-                point = (step,)
-            elif error((step,)) > 1.3 * error(point):
+        best = _Lattice(sample, table, groups, floors, tick).best()
+    bandwidths = np.maximum(best.bandwidths * narrowing, floors)
+    return replace(fit, bandwidths=bandwidths, max_variance=best.max_variance)
+
+
+class _Lattice:
+    """Bandwidths as steps above or below each column's standard deviation, and their errors."""
+
+    def __init__(
+        self,
+        fit: LocalLinear,
+        table: np.ndarray,
+        groups: np.ndarray,
+        floors: np.ndarray,
+        tick: Callable[[], object],
+    ) -> None:
+        self._fit, self._table, self._groups = fit, table, groups
+        self._floors, self._tick = floors, tick
+        self._errors: dict[tuple, float] = {}
+        X = fit.X[:, : len(floors)]
+        self._spreads = np.sqrt(moments(X, fit.sample_weight, diagonal=True).covariance())
+        # A far outlier inflates a standard deviation, and the narrowest step must not follow it.
+        quartile_gaps = np.ptp(np.quantile(X, [0.25, 0.75], axis=0), axis=0)
+        inflation = np.max(self._spreads / np.maximum(quartile_gaps, floors), initial=1)
+        self._narrowest = int(_OCTAVE * (np.log2(2 / len(X)) / X.shape[1] - 1 - np.log2(inflation)))
+
+    def best(self) -> LocalLinear:
+        # Noisy fits at the fringe of the data are allowed only where they clearly predict better.
+        max_variance, point = 1.0, self._coarse_search(1.0)
+        rival = self._coarse_search(_LENIENT_VARIANCE)
+        if self._error(rival, _LENIENT_VARIANCE) < 0.9 * self._error(point, max_variance):
+            max_variance, point = _LENIENT_VARIANCE, rival
+        if len(point) < 6:
+            for stride, n_held in [(_OCTAVE // 2, _SCOUTING_ROWS), (1, _SAMPLE_ROWS)]:
+                point = self._descend(point, max_variance, stride, n_held)
+        return self._at(point, max_variance)
+
+    def _coarse_search(self, max_variance: float) -> Point:
+        """Narrow all the bandwidths together, and then move each alone."""
+        point, least = (_WIDEST,), np.inf
+        for step in range(_WIDEST, self._narrowest - 1, -_OCTAVE):
+            error = self._error((step,), max_variance)
+            if error < (1 - 1e-6) * least:
+                point, least = (step,), error
+            elif error > 1.3 * least:
                 break
-        point *= d if d <= _MAX_SEPARATE else 1
-        limits = [(narrowest, _WIDEST + _OCTAVE)] * len(point)
-        for stride in (_OCTAVE, _OCTAVE // 2):
-            point = descend(error, point, limits, stride, rtol=1e-4)
-        point = descend(lambda point: error(point, len(rows)), point, limits, rtol=1e-5 * d**3)
-    return np.maximum(bandwidths(point) * narrowing, floors)
+        d = len(self._floors) if len(self._floors) <= _MAX_SEPARATE else 1
+        return self._descend(point * d, max_variance, _OCTAVE * (1 + d // 6), _SCOUTING_ROWS)
+
+    def _descend(self, point: Point, max_variance: float, stride: int, n_held: int) -> Point:
+        error = partial(self._error, max_variance=max_variance, n_held=n_held)
+        limits = [(self._narrowest, _WIDEST + _OCTAVE)] * len(point)
+        return descend(error, point, limits, stride, rtol=1e-5 * min(len(point), 6) ** 3)
+
+    def _at(self, point: Point, max_variance: float) -> LocalLinear:
+        bandwidths = np.maximum(self._spreads * 2.0 ** (np.array(point) / _OCTAVE), self._floors)
+        return replace(self._fit, bandwidths=bandwidths, max_variance=max_variance)
+
+    def _error(self, point: Point, max_variance: float, n_held: int = _SCOUTING_ROWS) -> float:
+        """The weighted squared error at `n_held` evenly spaced rows."""
+        fit, table, n = self._at(point, max_variance), self._table, len(self._table)
+        held = np.linspace(0, n - 1, min(n, n_held)).round().astype(int)
+        key = (*fit.bandwidths, max_variance, len(held))
+        if key not in self._errors:
+            self._tick()
+            fitted = fit.average(fit.X[held], table, (self._groups[held], self._groups))
+            squares = np.sum((fitted - table[held]) ** 2, axis=1)
+            # Rounding alone must not choose a narrow window where the response is exactly linear.
+            self._errors[key] = fit.sample_weight[held] @ squares + 1e-15 * np.vdot(table, table)
+        return self._errors[key]
 
 
 def _floors(fit: LocalLinear) -> np.ndarray:
     """The narrowest sensible bandwidths: leaving out one of many tied rows cannot reveal gaps."""
-    gaps = [np.diff(np.unique(column)) for column in fit.X.T[: len(fit.bandwidths)]]
-    if fit.kernel == "gaussian":
-        return np.array([0.3 * np.median(gap) for gap in gaps])
-    return np.array([1.01 * gap.max() for gap in gaps])
+    gaps = [np.median(np.diff(np.unique(column))) for column in fit.X.T[: len(fit.bandwidths)]]
+    return np.array(gaps) * (0.3 if fit.kernel == "gaussian" else 1.01)
 
 
-def _sample(
-    X: np.ndarray, groups: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """A sorted sample of the rows, and the positions in it of an evenly spaced few.
-
-    Where groups are many the sample takes whole ones, to be a smaller study of the same kind.
-    """
-    rows = np.arange(len(X))
-    if len(X) > _SAMPLE_ROWS:
-        rows = rng.permutation(rows)
-        if len(X) / (groups.max() + 1) < _SAMPLE_ROWS / 50:
-            first_seen = np.unique(groups[rows], return_index=True)[1]
-            rows = rows[np.argsort(first_seen[groups[rows]], kind="stable")]
-        rows = np.sort(rows[:_SAMPLE_ROWS])
-    return rows, np.unique(np.linspace(0, len(rows) - 1, _SCOUTING_ROWS).round().astype(int))
+def _sample(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A sorted sample of the rows: of whole groups if they are many, to be a study of like kind."""
+    if len(groups) <= _SAMPLE_ROWS:
+        return np.arange(len(groups))
+    rows = rng.permutation(len(groups))
+    if len(groups) / (groups.max() + 1) < _SAMPLE_ROWS / 50:
+        first_seen = np.unique(groups[rows], return_index=True)[1]
+        rows = rows[np.argsort(first_seen[groups[rows]], kind="stable")]
+    return np.sort(rows[:_SAMPLE_ROWS])
 
 
 def _few_coordinates(table: np.ndarray, rng: np.random.Generator) -> np.ndarray:

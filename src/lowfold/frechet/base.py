@@ -1,17 +1,19 @@
 """What the Fréchet regressions share: reading their input, predicting and scoring."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.frechet.predictors import Encoding
 from lowfold.numerics.iteration import progress
-from lowfold.numerics.parallel import map_rows, threads
+from lowfold.numerics.parallel import threads
 from lowfold.spaces import EmbeddedSpace, Euclidean, Means, Space
 from lowfold.spaces.base import Averager
 from lowfold.validation import (
@@ -19,6 +21,7 @@ from lowfold.validation import (
     require_rows,
     require_same_length,
     require_target,
+    take_rows,
 )
 
 # The most weights, over all queries, that a space is given at once: 32 MB.
@@ -44,7 +47,7 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
                 # A search is costly, and designed studies repeat a few values many times.
                 _, firsts, copies = np.unique(queries, True, True, axis=0)
                 return self._searched_means(queries, firsts).take(copies.ravel())
-            return Means.exact(map_rows(self.space_.restore, self._averages(queries)))
+            return self.space_.restored(self._averages(queries), "query")
 
     def residual_distances(self, X: Any, y: Any) -> np.ndarray:
         """The distance from each response in `y` to its prediction."""
@@ -64,8 +67,17 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
         squares = self.residual_distances(X, y) ** 2
         weights = check_sample_weight(sample_weight, len(squares))
         error = np.average(squares, weights=weights)
+        points = self.space_.validate(y)
+        if len(points) < 2:
+            warnings.warn(
+                "R² is not defined for a single row.", UndefinedMetricWarning, stacklevel=2
+            )
+            return np.nan
+        if points.dtype != object and np.all(points == points[0]):
+            # Their variance would be rounding error. As in scikit-learn, only a perfect fit scores.
+            return float(error <= 1e-20 * max(np.vdot(points[0], points[0]), 1))
         with threads(self.n_jobs):
-            variance = self.space_.variance(y, weights)
+            variance = self.space_.variance(points, weights)
         return float(1 - error / variance if variance > 0 else error == 0)
 
     @abstractmethod
@@ -84,7 +96,8 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
             raise TypeError(
                 f"space must be an instance such as lowfold.spaces.Sphere(), not {self.space!r}."
             )
-        self._encoding, X = Encoding.learn(self, X)
+        table = X
+        self._encoding, X = Encoding.learn(self, table)
         self.space_ = Euclidean() if self.space is None else clone(self.space)
         require_target(y)
         with threads(self.n_jobs):
@@ -93,7 +106,10 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
         weights = check_sample_weight(sample_weight, len(X))
         rows = slice(None) if weights.all() else weights > 0
         require_rows(int(np.count_nonzero(weights)), 2, type(self).__name__)
-        return X[rows], points[rows], weights[rows] / weights[rows].mean(), rows
+        X = X[rows]
+        if self._encoding.levels and not weights.all():  # a label with no weight was never seen
+            self._encoding, X = Encoding.learn(self, take_rows(table, np.flatnonzero(weights)))
+        return X, points[rows], weights[rows] / weights[rows].mean(), rows
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

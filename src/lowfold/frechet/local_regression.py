@@ -1,12 +1,11 @@
 """Local Fréchet regression."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from lowfold.frechet.bandwidth import choose_bandwidths
+from lowfold.frechet.bandwidth import with_best_bandwidths
 from lowfold.frechet.base import FrechetRegressor, means_in_batches
 from lowfold.frechet.local_weights import KERNEL_NAMES, EmptyWindowError, LocalLinear
 from lowfold.numerics.parallel import map_rows, threads
@@ -22,9 +21,10 @@ class LocalFrechetRegression(FrechetRegressor):
     those of a linear fit to the rows near x. Nearness is a product of kernels in the `smooth`
     columns. The fit is linear in the other columns, with slopes that vary with the smooth ones.
 
-    Where a query's window holds too few rows to determine that fit, as in a gap or for a level that
-    is absent there, its bandwidth is doubled until they do. An Epanechnikov window that holds no
-    rows at all is an error.
+    Where a query's window holds too few rows to determine that fit, its bandwidth is doubled until
+    they do. An automatic bandwidth also widens wherever the fit would be too noisy:
+    in gaps, for rare levels and beyond the data. An empty Epanechnikov window is an error, unless
+    its bandwidth is automatic and it lies amid the data.
 
     Parameters
     ----------
@@ -32,11 +32,12 @@ class LocalFrechetRegression(FrechetRegressor):
         Where the responses live; by default `Euclidean`.
     bandwidth : "auto", float or sequence of float, default="auto"
         In the predictors' units: one for all the smooth columns, or one for each in the order of
-        `smooth`. "auto" minimises the leave-one-out error.
+        `smooth`. "auto" minimises the leave-one-out error, with one bandwidth for each column up
+        to 20 of them, and beyond that with one common multiple of their standard deviations.
     kernel : {"gaussian", "epanechnikov"}, default="gaussian"
         The bandwidth is the first's standard deviation, and the second's half-width.
     smooth : sequence of names or positions, optional
-        The columns in which the fit is local. By default, all but the categorical ones.
+        The columns in which the fit is local. By default, all but the categorical and boolean ones.
     period : mapping from name or position to float, optional
         Smooth columns that wrap around, such as ``{"month": 12}``.
     random_state : int, generator or None, default=0
@@ -47,8 +48,8 @@ class LocalFrechetRegression(FrechetRegressor):
     Attributes
     ----------
     bandwidth_ : ndarray of shape (n_smooth,)
-        The bandwidths used. They are infinite for a constant column, and where the distinct rows
-        are too few for anything but a global fit.
+        The bandwidths used. They are infinite for a constant or repeated column, and where the
+        distinct rows are too few for anything but a global fit.
     space_ : Space
         The copy of `space` that was fitted.
 
@@ -102,6 +103,8 @@ class LocalFrechetRegression(FrechetRegressor):
         groups = check_groups(groups, len(X) if isinstance(rows, slice) else len(rows), rows)
 
         varies = np.ptp(X, axis=0) > 0
+        if given is None:
+            varies &= ~_repeated_columns(X)
         self.bandwidth_ = np.where(varies[smooth], 1.0 if given is None else given, np.inf)
         is_local = np.isfinite(self.bandwidth_)
         linear = np.setdiff1d(np.flatnonzero(varies), smooth[is_local])
@@ -109,15 +112,14 @@ class LocalFrechetRegression(FrechetRegressor):
         X = self._design(X)
         order = np.argsort(X[:, 0]) if len(np.unique(X[:, 0])) == len(X) else np.lexsort(X.T[::-1])
         points, groups = points[order], groups[order]
-        fit = LocalLinear(
-            X[order], weights[order], self.kernel, self.bandwidth_[is_local], periods[is_local]
-        )
+        widths, periods = self.bandwidth_[is_local], periods[is_local]
+        self._fit = LocalLinear(X[order], weights[order], self.kernel, widths, periods)
 
         with threads(self.n_jobs):
             if given is None and is_local.any():
                 rng = generator(self.random_state)
-                self.bandwidth_[is_local] = choose_bandwidths(fit, self.space_, points, groups, rng)
-            self._fit = replace(fit, bandwidths=self.bandwidth_[is_local])
+                self._fit = with_best_bandwidths(self._fit, self.space_, points, groups, rng)
+                self.bandwidth_[is_local] = self._fit.bandwidths
             if isinstance(self.space_, EmbeddedSpace):
                 self._embedded = map_rows(self.space_.embed, points)
             else:
@@ -179,3 +181,11 @@ class LocalFrechetRegression(FrechetRegressor):
                 raise EmptyWindowError(int(batch[error.query])) from None
 
         return means_in_batches(self._averager, weights_of, chosen, len(self._fit.X))
+
+
+def _repeated_columns(X: np.ndarray) -> np.ndarray:
+    """Which columns are exact copies of an earlier one."""
+    rivals = (np.flatnonzero(np.all(X[:20, :j] == X[:20, [j]], axis=0)) for j in range(X.shape[1]))
+    return np.array(
+        [any(np.array_equal(X[:, i], X[:, j]) for i in earlier) for j, earlier in enumerate(rivals)]
+    )

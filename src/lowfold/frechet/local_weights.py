@@ -40,6 +40,9 @@ class LocalLinear:
 
     The kernel acts on the first ``len(bandwidths)`` columns of `X`, and the fit is linear in all of
     them. The rows are sorted by the first column. A period of infinity means none.
+
+    A window widens where it cannot determine the fit. It also widens where the fit's variance
+    would exceed `max_variance` times one row's, as in gaps, at outliers and beyond the data.
     """
 
     X: np.ndarray
@@ -47,6 +50,7 @@ class LocalLinear:
     kernel: str
     bandwidths: np.ndarray
     periods: np.ndarray
+    max_variance: float = np.inf
 
     def average(
         self, queries: np.ndarray, table: np.ndarray, groups: tuple | None = None
@@ -68,33 +72,47 @@ class LocalLinear:
         matrix = np.zeros((len(queries), len(self.X)))
 
         def fill(numbers: np.ndarray, rows: slice, weights: np.ndarray) -> None:
-            matrix[numbers, rows] = weights
+            matrix[numbers, rows] += weights
 
         self._each_block(queries, None, fill)
         return matrix
 
     def _each_block(self, queries: np.ndarray, groups: tuple | None, consume: Consumer) -> None:
-        """Pass on every query's weights, doubling the bandwidth wherever they are undetermined."""
+        """Pass on every query's weights, doubling the bandwidth wherever they are not trusted.
+
+        A window that is trusted in part gives that share of the weights, and leaves the rest to
+        the wider ones, so that predictions stay continuous.
+        """
 
         def serve(numbers: np.ndarray) -> None:
-            fit = self
+            fit, owed = self, np.ones(len(numbers))
             for doublings in range(_MAX_DOUBLINGS + 1):
                 own = None if groups is None else (groups[0][numbers], groups[1])
                 window = _Window(fit, queries[numbers], own)
-                if doublings == 0 and self.kernel != "gaussian" and window.is_empty.any():
-                    raise EmptyWindowError(int(numbers[window.is_empty].min()))
-                done = window.is_determined | window.is_global | (doublings == _MAX_DOUBLINGS)
-                for rows in window.chunks if done.any() else ():
-                    weights = window.weights(rows)
-                    consume(numbers[done], rows, weights if done.all() else weights[done])
-                if done.all():
+                if doublings == 0 and window.is_empty.any():
+                    self._refuse_empty(queries, numbers[window.is_empty])
+                shares = owed * (window.trust if doublings < _MAX_DOUBLINGS else 1)
+                for rows in window.chunks if shares.any() else ():
+                    consume(numbers, rows, window.weights(rows, shares))
+                left = owed > shares
+                if not left.any():
                     return
-                numbers, fit = numbers[~done], replace(fit, bandwidths=2 * fit.bandwidths)
+                numbers, owed = numbers[left], (owed - shares)[left]
+                fit = replace(fit, bandwidths=2 * fit.bandwidths)
 
         order = np.argsort(queries[:, 0], kind="stable")
         size = max(4, _BLOCK * 4 // max(4, queries.shape[1]))
         for _ in thread_map(serve, np.array_split(order, -(-len(order) // size))):
             pass
+
+    def _refuse_empty(self, queries: np.ndarray, numbers: np.ndarray) -> None:
+        """An empty compact window is an error, unless windows adapt and it lies amid the data."""
+        if np.isfinite(self.max_variance):
+            smooth, X = queries[numbers, : len(self.bandwidths)], self.X[:, : len(self.bandwidths)]
+            beyond = np.maximum(X.min(axis=0) - smooth, smooth - X.max(axis=0))
+            numbers = numbers[np.any((beyond >= self.bandwidths) & np.isinf(self.periods), axis=1)]
+        if self.kernel != "gaussian" and numbers.size:
+            raise EmptyWindowError(int(numbers.min()))
 
 
 class _Window:
@@ -102,6 +120,8 @@ class _Window:
 
     With kernel weights k, offsets δ = x − query, and their weighted mean μ and covariance C, a
     row's weight is k (1 − μᵀC⁺(δ − μ)) / Σk. It is determined if μ lies in the range of C.
+    The weight that a row at the query itself would get bounds the fit's variance, in units of one
+    row's.
     """
 
     def __init__(self, fit: LocalLinear, queries: np.ndarray, groups: tuple | None) -> None:
@@ -129,16 +149,19 @@ class _Window:
         self.is_empty = mass <= (_GAUSSIAN_FLOOR if fit.kernel == "gaussian" else 0)
         mass = np.where(self.is_empty, 1, mass)
         slopes, in_range = _solve_centred(first / mass[:, None], second / mass[:, None, None])
-        self.is_determined = in_range & ~self.is_empty
-        # With nearly all of the weight inside the window, a wider one would tell no more.
-        self.is_global = mass > 0.99 * n
         self._intercept = (1 + np.vecdot(slopes, first) / mass) / mass
         self._slopes = slopes / mass[:, None]
+        steadiness = np.clip(2 - self._intercept / fit.max_variance, 0, 1)
+        self.trust = steadiness * (in_range & ~self.is_empty)
+        # With nearly all of the weight inside the window, a wider one would tell no more.
+        others = n if groups is None else n - np.bincount(groups[1], fit.sample_weight)[groups[0]]
+        self.trust[(mass > 0.99 * others) & ~self.is_empty] = 1
 
-    def weights(self, rows: slice) -> np.ndarray:
+    def weights(self, rows: slice, shares: np.ndarray) -> np.ndarray:
+        """The weights of a chunk of rows, multiplied by each query's share."""
         kernel, offsets = self._terms(rows.start, rows.stop)
-        weights = np.einsum("qp,qpr->qr", -self._slopes, offsets)
-        weights += self._intercept[:, None]
+        weights = np.einsum("qp,qpr->qr", -shares[:, None] * self._slopes, offsets)
+        weights += (shares * self._intercept)[:, None]
         weights *= kernel
         return weights
 

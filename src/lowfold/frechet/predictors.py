@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from lowfold.validation import check_features, column_names, is_number_type
+from lowfold.validation import MAX_CLASS_CODES, check_features, column_names, is_number_type
 
 MAX_LEVELS = 1000
 
@@ -23,11 +23,9 @@ class Encoding:
     def learn(cls, estimator: BaseEstimator, X: Any) -> tuple["Encoding", np.ndarray]:
         """The encoding of `X`, and `X` encoded. The estimator records the columns."""
         names = column_names(X) or []
-        levels = {
-            name: _levels(name, X[name])
-            for name, dtype in zip(names, X.dtypes if names else (), strict=True)
-            if not is_number_type(dtype) and _holds_labels(X[name])
-        }
+        if len(set(names)) < len(names):
+            raise ValueError("X has two columns of one name. Rename or drop one of them.")
+        levels = {name: _levels(name, X[name]) for name in names if _holds_labels(X[name])}
         codes = check_features(estimator, _with_codes(X, levels), reset=True)
         encoding = cls(
             levels, np.array([name in levels for name in names or range(codes.shape[1])])
@@ -51,15 +49,20 @@ class Encoding:
 
 
 def _holds_labels(column: Any) -> bool:
-    """Declared categories and text are labels. Text that is mostly numbers is a damaged number."""
-    if str(column.dtype).lower().startswith(("categor", "enum")):
+    """Declared categories, booleans and text are labels, unless the text is mostly numbers.
+
+    A few numerals and nothing else, such as "01" and "02", were kept as text for being codes.
+    """
+    if str(column.dtype).lower().startswith(("categor", "enum", "bool")):
         return True
-    values = np.asarray(column)
+    if is_number_type(column.dtype) or (values := np.asarray(column)).dtype.kind in "mM":
+        return False
     distinct = pd.Series(values).dropna().drop_duplicates()
-    return (
-        values.dtype.kind not in "mM"
-        and pd.to_numeric(distinct, errors="coerce").isna().mean() >= 0.5
+    words = pd.to_numeric(distinct, errors="coerce").isna().mean()
+    are_codes = len(distinct) <= min(MAX_CLASS_CODES, len(values) / 3) and all(
+        isinstance(value, str) for value in distinct
     )
+    return words >= 0.5 or (words == 0 and are_codes)
 
 
 def _levels(name: Any, column: Any) -> pd.Index:
@@ -76,7 +79,7 @@ def _with_codes(X: Any, levels: dict[Any, pd.Index]) -> Any:
     """The frame with each label replaced by its position, and missing labels by NaN."""
     if not levels:
         return X
-    columns = {name: np.asarray(X[name]) for name in X.columns}
+    columns = {name: np.asarray(X[name], object if name in levels else None) for name in X.columns}
     for name in levels.keys() & columns.keys():
         labels = columns[name]
         codes, missing = levels[name].get_indexer(labels), pd.isna(labels)

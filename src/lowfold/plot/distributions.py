@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from lowfold.plot.canvas import COLOUR, LITERAL, name_ticks, panel_grid
-from lowfold.spaces.distributions import Distributions
+from lowfold.spaces.distributions import LIGHT_MASS, Distributions
 from lowfold.spaces.wasserstein import Wasserstein
 from lowfold.validation import check_positive, require_finite
 
@@ -22,8 +22,6 @@ _INK = "#14344f"
 _N_BINS = 500
 # The tallest ridge, in units of the gap between two.
 _RIDGE_HEIGHT = 1.8
-# Lighter point masses are mostly the single values of small samples, and join the curve.
-_STEM_MASS = 0.05
 _STEM_LABEL: dict[str, Any] = {
     "textcoords": "offset points",
     "size": "x-small",
@@ -32,14 +30,13 @@ _STEM_LABEL: dict[str, Any] = {
 
 
 def quantile_fan(
-    x: Any,
     quantiles: Any,
+    values: Any,
     space: Wasserstein | None = None,
     *,
     coverage: Sequence[float] = (0.5, 0.8, 0.95),
-    x_name: str = "",
+    label: str = "",
     name: str = "",
-    title: str = "",
     ax: Axes | None = None,
 ) -> Figure:
     """Draw the median and central intervals of distributions against a predictor.
@@ -48,21 +45,21 @@ def quantile_fan(
 
     Parameters
     ----------
-    x : array of shape (n,) or (n, 1)
-        Numbers or dates in any order, or labels, which get one bar each.
     quantiles : array of shape (n, q)
+    values : array of shape (n,) or (n, 1)
+        Numbers or dates in any order, or labels, which get one bar each.
     space : Wasserstein, optional
         Gives the levels and bounds. By default ``Wasserstein()``.
     coverage : list of float, default=(0.5, 0.8, 0.95)
         The probability within each band.
-    x_name, name, title : str, optional
-        The names of the predictor and of the measured quantity, and a title; shown literally.
+    label, name : str, optional
+        The names of the predictor and of the measured quantity, shown literally.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
 
     Examples
     --------
-    >>> figure = quantile_fan([0, 1], [[1, 2, 3, 4], [2, 4, 6, 8]], coverage=[0.5])
+    >>> figure = quantile_fan([[1, 2, 3, 4], [2, 4, 6, 8]], [0, 1], coverage=[0.5])
     >>> figure.axes[0].lines[0].get_ydata()
     array([2.5, 5. ])
     """
@@ -71,8 +68,8 @@ def quantile_fan(
     shares = np.sort(np.atleast_1d(coverage))[::-1]
     if not (shares.size and np.all((shares > 0) & (shares <= 1))):
         raise ValueError(f"coverage must list probabilities in (0, 1], but got {coverage!r}.")
-    series, found = _in_order(x, quantiles, space or Wasserstein())
-    ax = _panel(ax, x_name, name, title)
+    series, found = _in_order(values, quantiles, space or Wasserstein())
+    ax = _panel(ax, label, name)
     places, rows = series.to_numpy(), np.arange(len(series))
     lows, highs = found.quantile((1 - shares) / 2), found.quantile((1 + shares) / 2)
     medians = found.quantile(0.5)
@@ -85,22 +82,21 @@ def quantile_fan(
     depths = np.linspace(0, 0.66, len(shares) + 1)[1:]
     for share, low, high, depth in zip(shares, lows.T, highs.T, depths, strict=True):
         tint = 1 - depth * (1 - np.array(to_rgb(COLOUR)))
-        label = f"{100 * share:g}%"
-        ax.fill_between(places, low[rows], high[rows], facecolor=tint, linewidth=0, label=label)
+        band = f"{100 * share:g}%"
+        ax.fill_between(places, low[rows], high[rows], facecolor=tint, linewidth=0, label=band)
     ax.plot(places, medians[rows], color=_INK, solid_capstyle="butt", label="median")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, reverse=True, handlelength=1)
     return _figure_of(ax)
 
 
 def density_ridges(
-    x: Any,
     quantiles: Any,
+    values: Any,
     space: Wasserstein | None = None,
     *,
     smoothing: float | str = "auto",
-    x_name: str = "",
+    label: str = "",
     name: str = "",
-    title: str = "",
     ax: Axes | None = None,
 ) -> Figure:
     """Draw one density for each value of a predictor, stacked and all on one scale.
@@ -109,22 +105,22 @@ def density_ridges(
 
     Parameters
     ----------
-    x : array of shape (n,) or (n, 1)
-        Numbers, dates or labels. The ridges are evenly spaced, the first or least at the bottom.
     quantiles : array of shape (n, q)
+    values : array of shape (n,) or (n, 1)
+        Numbers, dates or labels. The ridges are evenly spaced, the first or least at the bottom.
     space : Wasserstein, optional
         Gives the levels and bounds. By default ``Wasserstein()``.
     smoothing : float or "auto", default="auto"
         The standard deviation of a Gaussian blur that is reflected at the bounds, in the measured
         units. "auto" is a fifth of each distribution's, which widens it by 2%.
-    x_name, name, title : str, optional
-        The names of the predictor and of the measured quantity, and a title; shown literally.
+    label, name : str, optional
+        The names of the predictor and of the measured quantity, shown literally.
     ax : Axes, optional
         Where to draw. By default, on a new figure.
 
     Examples
     --------
-    >>> figure = density_ridges(["dry", "wet"], [[0, 0, 0, 1], [0, 2, 4, 9]])
+    >>> figure = density_ridges([[0, 0, 0, 1], [0, 2, 4, 9]], ["dry", "wet"])
     >>> [text.get_text() for text in figure.axes[0].texts]
     ['75%']
     """
@@ -132,14 +128,14 @@ def density_ridges(
 
     space = space or Wasserstein()
     width = check_positive("smoothing", smoothing, auto=True)
-    series, found = _in_order(x, quantiles, space)
+    series, found = _in_order(values, quantiles, space)
     n = len(series)
     blurs = found.std() / 5 if width is None else np.full(n, width)
-    stems = [(at[mass >= _STEM_MASS], mass[mass >= _STEM_MASS]) for at, mass in found.atoms()]
+    stems = [(at[mass >= LIGHT_MASS], mass[mass >= LIGHT_MASS]) for at, mass in found.atoms()]
     grid, densities = _blurred(found, stems, blurs, space.support())
     heights = _RIDGE_HEIGHT * densities / (densities.max() or 1)
 
-    ax = _panel(ax, name, x_name, title)
+    ax = _panel(ax, name, label)
     for i, colour in enumerate(colormaps["viridis"](np.linspace(0.25, 0.9, n))):
         depth = 2 - i / n  # lower ridges stand in front
         ax.fill_between(grid, i, i + heights[i], facecolor=colour, alpha=0.85, lw=0, zorder=depth)
@@ -181,12 +177,12 @@ def _in_order(x: Any, quantiles: Any, space: Wasserstein) -> tuple[pd.Series, Di
     quantiles = space.validate(quantiles)
     if np.shape(x) not in [(len(quantiles),), (len(quantiles), 1)]:
         raise ValueError(
-            f"x has shape {np.shape(x)}. Give one value for each of {len(quantiles)} distributions."
+            f"values has shape {np.shape(x)}. Give one for each of {len(quantiles)} distributions."
         )
     column = np.asarray(x)[:, 0] if np.ndim(x) == 2 else x
     series = pd.Series(column).infer_objects().reset_index(drop=True)
     if series.dtype.kind in "iuf":
-        require_finite(series.to_numpy(float), "x")
+        require_finite(series.to_numpy(float), "values")
     if series.dtype.kind in "iufM":
         series = series.sort_values(kind="stable")
     return series, space.distributions(quantiles[series.index])
@@ -201,7 +197,7 @@ def _labels(series: pd.Series) -> list[str]:
     return [f"{round(value, decimals) + 0:.15g}" for value in series]
 
 
-def _panel(ax: Axes | None, across: str, up: str, title: str) -> Axes:
+def _panel(ax: Axes | None, across: str, up: str) -> Axes:
     if ax is None:
         figure, (ax,) = panel_grid(1, "")
         figure.set_size_inches(6.4, 4.4)
@@ -209,8 +205,6 @@ def _panel(ax: Axes | None, across: str, up: str, title: str) -> Axes:
         ax.set_xlabel(across, **LITERAL)
     if up:
         ax.set_ylabel(up, **LITERAL)
-    if title:
-        ax.set_title(title, **LITERAL)
     return ax
 
 

@@ -37,7 +37,15 @@ class AffineInvariant(CurvedSpace):
 
     def validate(self, points: Any) -> np.ndarray:
         points = super().validate(points)
-        require_positive(points, definite=True)
+        try:
+            require_positive(points, definite=True)
+        except ValueError:
+            # Variables in very different units only look singular, and this metric ignores units.
+            variances = points.diagonal(axis1=1, axis2=2)
+            if points.shape[1] != points.shape[2] or variances.min() <= 0:
+                raise
+            units = np.sqrt(variances)
+            require_positive(points / units[:, None] / units[:, :, None], definite=True)
         return points
 
     def lift(self, points: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ class Cholesky(EmbeddedSpace):
     """
 
     point_ndim = 2
+    projects_exactly = False
 
     def validate(self, points: Any) -> np.ndarray:
         return check_matrices(points, self, definite=True)

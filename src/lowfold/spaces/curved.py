@@ -86,7 +86,9 @@ class CurvedSpace(Space):
 
     def resolution(self, bases: np.ndarray) -> np.ndarray:
         """The rounding error of a distance from each lifted base."""
-        return 8 * np.finfo(float).eps * lengths(bases)
+        rounding = 8 * np.finfo(float).eps
+        nudged = lengths(self.log(bases, bases * (1 + rounding)))
+        return np.maximum(nudged, rounding * np.minimum(lengths(bases), 1))
 
     def metric(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         a, b = (a, b) if len(a) <= len(b) else (b, a)

@@ -17,7 +17,8 @@ class CustomMetric(Space):
     Parameters
     ----------
     distance : callable
-        Takes two points, and returns a non-negative number.
+        Takes two points, and returns a non-negative number. It is also the space's `distance`
+        method, which therefore takes one pair at a time.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """What quantiles say about their distributions: CDF, density, moments and probabilities."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from lowfold.spaces.levels import LEVEL_ROUNDING
 # Values closer than this fraction of a row's largest are equal. Averaging leaves such noise on a
 # flat stretch, which would otherwise read as an enormous density beside the true place.
 VALUE_ROUNDING = 1e-13
+# Lighter point masses are mostly the single values of small samples.
+LIGHT_MASS = 0.05
 
 
 class Distributions:
@@ -36,6 +39,7 @@ class Distributions:
     def __init__(
         self, quantiles: np.ndarray, levels: np.ndarray, bounds: tuple[float, float]
     ) -> None:
+        self._bounds = bounds
         self._rows = 0 if quantiles.ndim == 1 else slice(None)
         quantiles = np.atleast_2d(quantiles)
         self._slack = VALUE_ROUNDING * np.abs(quantiles).max(axis=1, keepdims=True)
@@ -67,7 +71,30 @@ class Distributions:
         return self._shaped(mass, lower)
 
     def density(self, x: Any) -> Any:
-        """The density of the continuous part: a step function whose area is 1 less the `atoms`."""
+        """The density of the continuous part: a step function whose area is 1 less the `atoms`.
+
+        The exception is a staircase, as comes from samples with fewer values than there are levels.
+        If point masses under 5% hold over a quarter of the mass, the density spreads them out.
+        """
+        return self._without_stairs._slopes(x)
+
+    @cached_property
+    def _without_stairs(self) -> "Distributions":
+        quantiles, levels = self._values[:, 1::3].copy(), self._levels[1::3]
+        cells = self._levels[2::3] - self._levels[::3]
+        for row in quantiles:
+            places, runs, lengths = np.unique(row, return_inverse=True, return_counts=True)
+            is_light = np.bincount(runs, cells) < LIGHT_MASS
+            if cells[(is_light & (lengths > 1))[runs]].sum() > 0.25:
+                knots = np.where(
+                    is_light[runs], (np.bincount(runs, levels) / lengths)[runs], levels
+                )
+                # The first and last steps are spread inwards, to stay within the support.
+                knots[knots == knots[0]], knots[knots == knots[-1]] = levels[0], levels[-1]
+                row[:] = np.interp(levels, knots, places[runs])
+        return Distributions(quantiles[self._rows], levels, self._bounds)
+
+    def _slopes(self, x: Any) -> Any:
         passed = self._count_below(self._per_row(x, "x"), closed=True)
         start, stop, low, high = self._segments(passed)
         inside = (passed > 0) & (passed < len(self._levels))

@@ -33,6 +33,26 @@ class EmbeddedSpace(Space):
 
         return np.concatenate([of(rows) for rows in row_chunks(len(a), a[0].size)])
 
+    @property
+    def projects_exactly(self) -> bool:
+        """False if `restore` may give a valid point that is not the nearest."""
+        return True
+
+    def restored(self, averages: np.ndarray, noun: str) -> Means:
+        """The means with these average coordinates, unless one is too large to represent."""
+
+        def restore(chunk: np.ndarray) -> np.ndarray:
+            with np.errstate(over="ignore", invalid="ignore"):
+                return self.restore(chunk)
+
+        points = map_rows(restore, averages)
+        if not (finite := np.isfinite(points).reshape(len(points), -1).all(axis=1)).all():
+            raise ValueError(
+                f"The mean for {noun} {finite.argmin()} overflows, being far beyond the data. "
+                "Check its values and their units."
+            )
+        return Means.exact(points)
+
     def averager(self, points: np.ndarray) -> Averager:
         return _ProjectedAverage(self, map_rows(self.embed, points))
 
@@ -46,5 +66,4 @@ class _ProjectedAverage:
     embedded: np.ndarray
 
     def __call__(self, weights: np.ndarray) -> Means:
-        averages = np.tensordot(weights, self.embedded, axes=1)
-        return Means.exact(map_rows(self.space.restore, averages))
+        return self.space.restored(np.tensordot(weights, self.embedded, axes=1), "row of weights")

@@ -11,6 +11,8 @@ from lowfold.validation import check_points
 class Euclidean(EmbeddedSpace):
     """Vectors with the usual distance. A stack of shape (n,) holds n numbers.
 
+    `distance` alone reads that shape as one vector; give it numbers as a column, of shape (n, 1).
+
     Fréchet regression in this space is least squares, or local linear regression.
 
     Examples

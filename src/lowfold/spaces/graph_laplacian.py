@@ -57,6 +57,10 @@ class GraphLaplacian(EmbeddedSpace):
     def __init__(self, power: float = 1) -> None:
         self.power = power
 
+    @property
+    def projects_exactly(self) -> bool:
+        return self.power == 1
+
     @staticmethod
     def from_adjacency(adjacency: Any) -> np.ndarray:
         """The Laplacian D − W of a symmetric matrix of edge weights W, or of each in a stack.

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from lowfold.spaces.base import Space
+from lowfold.spaces.embedded import EmbeddedSpace
 
 
 def check_space(space: Space, points: Any, *, rtol: float = 1e-6, random_state: int = 0) -> None:
@@ -43,7 +44,8 @@ def check_space(space: Space, points: Any, *, rtol: float = 1e-6, random_state: 
         return np.array([space.metric(stack[[i]], points) for i in range(len(stack))])
 
     table = distances(points)
-    unit = table.max()
+    if (unit := table.max()) == 0:
+        raise ValueError("check_space needs distinct points, but these are all the same.")
 
     def require(law: str, violation: Any, power: int = 1) -> None:
         size = np.max(violation) / unit**power
@@ -96,4 +98,20 @@ def check_space(space: Space, points: Any, *, rtol: float = 1e-6, random_state: 
     require(
         "the median minimises the weighted distances", (distances(median) - rivals) @ weights[0]
     )
+    if isinstance(space, EmbeddedSpace):
+        # Only weights that lead far out of the space put its projection to work.
+        beyond = 2.5 * np.eye(n) - 1.5 * np.roll(np.eye(n), 1, axis=1)
+        try:
+            projected = space.validate(space.mean(points, beyond))
+        except ValueError as error:
+            raise AssertionError(
+                f"{space!r} breaks the law that means are points: {error}"
+            ) from error
+        if space.projects_exactly:
+            # Seen from the nearest point of a convex set, no other lies towards the outside.
+            flat, nearest = space.coordinates(points), space.coordinates(projected)
+            others = np.vstack([flat, nearest])[:, None] - nearest
+            require(
+                "restore gives the nearest point", np.vecdot(others, beyond @ flat - nearest), 2
+            )
     require("points are never modified", space.metric(points, untouched))
