@@ -14,9 +14,12 @@ from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lowfold import (
+    PCA,
     GlobalFrechetRegression,
     GradientLearning,
     LocalFrechetRegression,
+    PrincipalCurve,
+    PrincipalSurface,
     ProbabilisticPCA,
     SubspaceClassifier,
     SubspaceRegressor,
@@ -56,8 +59,13 @@ CASES = {
     "gradient-unrefined": Case(GradientLearning(refine=False), NUMBERS, "transform"),
     "regressor": Case(SubspaceRegressor(), NUMBERS, "predict"),
     "classifier": Case(SubspaceClassifier(), LABELS, "predict_proba"),
+    "pca": Case(PCA(), None, "transform", is_scale_free=False),
+    "pca-scaled": Case(PCA(2, scale=True), None, "transform"),
     "ppca": Case(ProbabilisticPCA(), None, "transform", is_scale_free=False),
     "ppca-diagonal": Case(ProbabilisticPCA(noise="diagonal"), None, "transform"),
+    "curve": Case(PrincipalCurve(), None, "transform", is_scale_free=False),
+    "curve-bent": Case(PrincipalCurve(0.03), None, "transform", is_scale_free=False),
+    "surface": Case(PrincipalSurface(), None, "transform", is_scale_free=False),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -4,6 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lowfold.decomposition import PCA as PCA
+    from lowfold.decomposition import PrincipalCurve as PrincipalCurve
+    from lowfold.decomposition import PrincipalSurface as PrincipalSurface
     from lowfold.decomposition import ProbabilisticPCA as ProbabilisticPCA
     from lowfold.decomposition import SCoTLASS as SCoTLASS
     from lowfold.decomposition import SparsePCA as SparsePCA
@@ -15,7 +18,7 @@ if TYPE_CHECKING:
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
 _FAMILIES = {
-    "decomposition": ["ProbabilisticPCA", "SCoTLASS", "SparsePCA"],
+    "decomposition": ["PCA", "PrincipalCurve", "PrincipalSurface", "ProbabilisticPCA", "SCoTLASS", "SparsePCA"],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
 }

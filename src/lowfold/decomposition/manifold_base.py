@@ -1,0 +1,112 @@
+"""What principal curves and surfaces share: fitting, projecting rows and mapping back."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from lowfold.decomposition.manifold_model import Rows
+from lowfold.decomposition.manifold_search import fit_manifold
+from lowfold.decomposition.mesh import Mesh
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.linalg import leading_signs
+from lowfold.numerics.parallel import map_rows, threads
+from lowfold.validation import (
+    check_features,
+    check_positive,
+    check_sample_weight,
+    require_finite,
+    require_rows,
+)
+
+# A smooth curve or surface spans few directions, and they are among those of most variance.
+MAX_AXES = 32
+
+
+class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer that gives each row the coordinates of its nearest point on a mesh."""
+
+    smoothness: float | str
+    tol: float
+    max_iter: int
+    _mesh: Mesh
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The coordinates of each row's nearest point, in the units of the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 1) for a curve, or (n_samples, 2) for a surface
+        """
+        X = check_features(self, X, reset=False)
+        with threads():
+            return map_rows(lambda rows: self._mesh.locate(self._coordinates(rows)), X)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The points at the coordinates `X`, going straight on past an end, or round a ring.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        X = check_array(X, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
+        n_axes = self._n_features_out
+        X = X.reshape(len(X), -1)
+        if X.shape[1] != n_axes:
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but a point of a {type(self).__name__} has {n_axes} "
+                "coordinate(s). Give coordinates as transform returns them."
+            )
+        require_finite(X, "X")
+        points = self._coordinates.in_columns(map_rows(self._mesh.at, X))
+        points += self._coordinates.mean
+        return points
+
+    def _fit_mesh(self, X: np.ndarray, sample_weight: Any, n_axes: int, closed: bool) -> Mesh:
+        """Fit the mesh to checked rows, and store everything but the mesh."""
+        name, rank = type(self).__name__, 2 if closed else n_axes
+        bandwidth = check_positive("smoothness", self.smoothness, auto=True)
+        tol = check_positive("tol", self.tol)
+        max_iter = check_positive("max_iter", self.max_iter, whole=True)
+        require_rows(len(X), rank + 1, name)
+        weights = check_sample_weight(sample_weight, len(X))
+        if not weights.all():
+            X, weights = X[weights > 0], weights[weights > 0]
+        with threads():
+            coordinates = PrincipalCoordinates.of(X, standardise=False, weights=weights)
+            if 0 < (found := len(coordinates.variances)) < rank:
+                raise ValueError(
+                    f"X (n_features={X.shape[1]}) varies in only {found} direction, but a surface "
+                    "or a closed curve needs 2. Fit an open PrincipalCurve."
+                )
+            coordinates.require_rank(rank)
+            axes, spread = coordinates.axes[:, :MAX_AXES], coordinates.variances[:MAX_AXES]
+            axes = axes * leading_signs(axes.T)
+            self._coordinates = replace(coordinates, axes=axes, variances=spread)
+            fit = fit_manifold(
+                Rows.of(self._coordinates(X), weights),
+                spread,
+                n_axes,
+                closed=closed,
+                bandwidth=bandwidth,
+                tol=tol,
+                max_iter=max_iter,
+                name=name,
+            )
+        self.smoothness_, self.n_iter_, self.converged_ = fit.bandwidths, fit.n_iter, fit.converged
+        return fit.mesh
+
+    def _oriented(self, mesh: Mesh) -> Mesh:
+        """Turn each coordinate so that the mean chord along it obeys the library's sign rule."""
+        for axis in range(len(mesh.ticks)):
+            chords = mesh.vertices.take(-1, axis) - mesh.vertices.take(0, axis)
+            chord = self._coordinates.in_columns(np.atleast_2d(chords).mean(axis=0, keepdims=True))
+            mesh = mesh if leading_signs(chord)[0] > 0 else mesh.flipped(axis)
+        return mesh
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._mesh.ticks)

@@ -1,0 +1,174 @@
+"""Rows as noisy points of a spline curve or surface, fitted by expectation–maximisation.
+
+A row is f(u) plus Gaussian noise, where u is a node of a grid, drawn from a smooth density
+(Tibshirani, 1992; Bishop, Svensén and Williams, 1998). A longer curve spreads that density thinner,
+so the likelihood pays for length. And a row's u is uncertain, so the surplus of rows outside a bend
+is expected, and does not pull the curve outward as it does a curve of averaged projections.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.numerics.splines import SplineFit, SplineGrid
+
+# The share of the density that is spread evenly, which draws in ends that have no rows.
+_EVEN_SHARE = 0.1
+# The least and the greatest share of rows that may be strays, which belong to no node.
+_STRAY_SHARES = (1e-4, 0.1)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Distinct points in principal coordinates, with weights that sum to their effective number."""
+
+    points: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
+        """Merge copies, which are no fresh evidence, and put the rows in an order of their own."""
+        keys = points @ np.pi ** -np.linspace(0, 1, points.shape[1])
+        order = np.argsort(keys)
+        firsts = np.flatnonzero(np.append(True, np.diff(keys[order]) > 1e-13 * np.ptp(keys)))
+        return cls._counted(points[order[firsts]], np.add.reduceat(weights[order], firsts))
+
+    def sample(self, count: int) -> "Rows":
+        """At most `count` rows, at even steps of cumulative weight."""
+        if len(self.points) <= count:
+            return self
+        # An irrational offset keeps the steps off the boundaries between equal weights.
+        steps = (np.arange(count) + 1 / np.pi) * self.weights.sum() / count
+        chosen, times = np.unique(np.searchsorted(self.weights.cumsum(), steps), return_counts=True)
+        return self._counted(self.points[chosen], times)
+
+    @classmethod
+    def _counted(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
+        weights = weights / weights.max()
+        return cls(points, weights * weights.sum() / (weights @ weights))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The weight and the sum of the rows at each node, and the sum of all their squares."""
+
+    counts: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, nodes: np.ndarray, n_nodes: int) -> "Assignment":
+        """Give each row wholly to one node."""
+        weighted = rows.points.T * rows.weights
+        sums = np.column_stack([np.bincount(nodes, column, n_nodes) for column in weighted])
+        return cls(np.bincount(nodes, rows.weights, n_nodes), sums, rows.weights @ rows.points**2)
+
+    def errors(self, centres: np.ndarray) -> np.ndarray:
+        """The sum of squared distances from the rows to their nodes' `centres`, on each axis."""
+        return self.squares + np.sum(centres * (self.counts[:, None] * centres - 2 * self.sums), 0)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A spline, the density of rows over its nodes, and the variance of the noise on each axis.
+
+    Strays follow a Gaussian with the `spread` of the whole cloud. `evidence` is the log evidence
+    before the latest step, less that of this Gaussian alone, for each row.
+    """
+
+    grid: SplineGrid
+    spline: SplineFit
+    density: np.ndarray
+    noise: np.ndarray
+    spread: np.ndarray
+    bandwidth: float | None
+    is_coarse: bool
+    stray_share: float = 0.01
+    evidence: float = -np.inf
+
+    @classmethod
+    def fitted_to(
+        cls,
+        assignment: Assignment,
+        grid: SplineGrid,
+        noise: np.ndarray,
+        spread: np.ndarray,
+        bandwidth: float | None,
+    ) -> "Model":
+        """The maximisation step, from the previous `noise`."""
+        total = assignment.counts.sum()
+        # A trace of weight everywhere defines the spline even if all rows are at one node.
+        counts = assignment.counts + 1e-9 * total / len(assignment.counts)
+        spline = grid.smooth(counts, assignment.sums, noise, bandwidth)
+        density = grid.blur(counts)
+        density = (1 - _EVEN_SHARE) * density / density.sum() + _EVEN_SHARE / len(density)
+        centres = grid.basis @ spline.coefficients
+        noise = _pooled(assignment.errors(centres), np.maximum(total - spline.freedom, 1))
+        # With less noise than this the nodes would be separate clusters.
+        steps = _squared_steps(centres, counts, grid.shape)
+        floor = np.clip(steps, 1e-10 * spread[0], max(steps.sum() / 4, 1e-10 * spread[0]))
+        is_coarse = any(noise < floor) or spline.freedom.max() > 0.75 * len(spline.coefficients)
+        return cls(grid, spline, density, np.maximum(noise, floor), spread, bandwidth, is_coarse)
+
+    def step(self, rows: Rows, grid: SplineGrid | None = None) -> tuple["Model", float]:
+        """The next model, on a finer `grid` if one is given, and the change in evidence."""
+        assignment, likelihood = self._assign(rows, grid or self.grid)
+        total = rows.weights.sum()
+        model = self.fitted_to(
+            assignment, grid or self.grid, self.noise, self.spread, self.bandwidth
+        )
+        stray_share = np.clip(1 - assignment.counts.sum() / total, *_STRAY_SHARES)
+        evidence = (likelihood - self.spline.cost) / total
+        change = abs(evidence - self.evidence)
+        return replace(model, stray_share=stray_share, evidence=evidence), change
+
+    def _assign(self, rows: Rows, grid: SplineGrid) -> tuple[Assignment, float]:
+        """The expectation step, and the log-likelihood less that of the strays' Gaussian alone."""
+        centres = self.grid.evaluate(self.spline.coefficients, grid.positions)
+        centres = centres.reshape(-1, len(self.noise))
+        density = self.density.reshape(self.grid.shape)
+        density = np.kron(density, np.ones(np.floor_divide(grid.shape, self.grid.shape))).ravel()
+        offsets = np.log((1 - self.stray_share) * density / density.sum())
+        offsets += (np.log(self.spread / self.noise).sum() - centres**2 @ (1 / self.noise)) / 2
+        partner = np.vstack([(centres / self.noise).T, offsets])
+
+        def of_chunk(chunk: slice) -> tuple[np.ndarray, np.ndarray, float]:
+            points, weights = rows.points[chunk], rows.weights[chunk]
+            lifted, squares = np.column_stack([points, np.ones(len(points))]), points**2
+            common = squares @ (1 / self.spread - 1 / self.noise) / 2
+            chances = partner.T @ lifted.T
+            stray = np.log(self.stray_share) - common
+            peaks = np.maximum(chances.max(axis=0), stray)
+            chances -= peaks
+            np.exp(np.maximum(chances, -60, out=chances), out=chances)  # underflow is slow
+            at_nodes = chances.sum(axis=0)
+            totals = at_nodes + np.exp(stray - peaks)
+            shares = weights / totals
+            likelihood = weights @ (np.log(totals) + peaks + common)
+            return chances @ (lifted * shares[:, None]), (shares * at_nodes) @ squares, likelihood
+
+        parts = thread_map(of_chunk, row_chunks(len(rows.points), len(centres)))
+        sums, squares, likelihood = next(parts)
+        for part in parts:
+            sums, squares, likelihood = sums + part[0], squares + part[1], likelihood + part[2]
+        return Assignment(sums[:, -1], sums[:, :-1], squares), likelihood
+
+
+def _pooled(errors: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Variances that fall from axis to axis, drawn together as far as chance explains their gaps.
+
+    Were the first free to be the least, the curve could become a regression on that axis.
+    """
+    variances = isotonic_regression(errors / freedom, weights=freedom, increasing=False).x
+    common = np.average(variances, weights=freedom)
+    chance = 4 * common**2 * np.sum(1 / freedom)
+    gaps = np.sum((variances - common) ** 2)
+    return common + (variances - common) * (1 - chance / gaps if gaps > chance else 0)
+
+
+def _squared_steps(centres: np.ndarray, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The mean squared step between nodes, where the rows are, along each principal axis."""
+    slopes = [np.gradient(centres.reshape(*shape, -1), axis=axis) for axis in range(len(shape))]
+    return counts @ np.mean(np.square(slopes), axis=0).reshape(centres.shape) / counts.sum()

@@ -1,0 +1,140 @@
+"""Race several starts on a sample of the rows, and carry the best to all of them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from lowfold.decomposition.manifold_model import Assignment, Model, Rows
+from lowfold.decomposition.manifold_starts import starting_layouts
+from lowfold.decomposition.mesh import Mesh
+from lowfold.numerics.iteration import Run, iterate, warn_unconverged
+from lowfold.numerics.neighbours import nearest_rows
+from lowfold.numerics.splines import SplineGrid
+
+_SEARCH_ROWS = 600
+_RACE_STEPS = 8
+# Each stage has this many times the rows of the last, so few steps are taken on all of them.
+_GROWTH = 20
+# By the number of axes: cells of the first grid, its halvings, and mesh edges to a cell.
+_CELLS = {1: 24, 2: 64}
+_HALVINGS = {1: 3, 2: 1}
+_EDGES_PER_CELL = {1: 12, 2: 5}
+# The log evidence, for each axis, that a bent fit needs over a Gaussian cloud. Chance gives some.
+_MARGIN = 5
+# A curve may part this share of the rows from their nearest neighbours, as a crossing does.
+_TORN_SHARE = 0.04
+_TORN_NEIGHBOURS = 8
+
+
+@dataclass(frozen=True)
+class Manifold:
+    """A fitted curve or surface in principal coordinates, and how its fit ended."""
+
+    mesh: Mesh
+    bandwidths: np.ndarray
+    n_iter: int
+    converged: bool
+
+
+def fit_manifold(
+    rows: Rows,
+    spread: np.ndarray,
+    n_axes: int,
+    *,
+    closed: bool,
+    bandwidth: float | None,
+    tol: float,
+    max_iter: int,
+    name: str,
+) -> Manifold:
+    """Fit a curve or surface to `rows`, whose principal coordinates have variances `spread`."""
+    if len(spread) == n_axes:  # the rows lie exactly on a line or in a plane
+        return _flat(rows, n_axes, n_iter=1)
+    sample = rows.sample(_SEARCH_ROWS)
+    starts = starting_layouts(sample.points, n_axes, closed)
+    racers = (_start(sample, layout, spread, closed, bandwidth) for layout in starts)
+    step = partial(Model.step, rows=sample)
+    raced = [iterate(step, racer, tol=tol, max_iter=_RACE_STEPS).state for racer in racers]
+    # Starts often reach one fit from opposite ends, and rounding must not choose between them.
+    best = max(model.evidence for model in raced)
+    winner = next(i for i, model in enumerate(raced) if model.evidence > best - 1e-6)
+
+    may_be_flat, n_iter = bandwidth is None and not closed, 0
+    # If the winner proves to be a tour, the start from the principal axes may still be sound.
+    for index in dict.fromkeys([winner, 0]):
+        run = _refined(raced[index], rows, tol, max_iter)
+        model, n_iter = run.state, n_iter + run.n_iter
+        if may_be_flat and model.evidence * rows.weights.sum() < _MARGIN * n_axes:
+            break
+        positions = [np.linspace(0, 1, _EDGES_PER_CELL[n_axes] * n + 1) for n in model.grid.cells]
+        mesh = Mesh.through(model.grid.evaluate(model.spline.coefficients, positions), closed)
+        if may_be_flat and n_axes == 1 and _is_tour(mesh, sample.points):
+            continue
+        if not run.converged:
+            warn_unconverged(name, n_iter, "Raise max_iter or tol.")
+        mesh = mesh if closed else mesh.covering(rows.points)
+        return Manifold(mesh, model.spline.bandwidths, n_iter, run.converged)
+    return _flat(rows, n_axes, n_iter)
+
+
+def _refined(model: Model, rows: Rows, tol: float, max_iter: int) -> Run[Model]:
+    """Converge on ever more rows, halving the grid's cells whenever they prove too coarse."""
+    size, halvings, history = _SEARCH_ROWS, _HALVINGS[len(model.grid.cells)], []
+    while True:
+        sample = rows.sample(size)
+        run = iterate(partial(Model.step, rows=sample), model, tol=tol, max_iter=max_iter)
+        model, history = run.state, history + run.history
+        if model.is_coarse and halvings:
+            finer = replace(model.grid, cells=tuple(2 * count for count in model.grid.cells))
+            model, halvings = model.step(sample, finer)[0], halvings - 1
+        elif sample is rows:
+            return Run(model, history, run.converged)
+        else:
+            size *= _GROWTH
+        model = replace(model, evidence=-np.inf)
+
+
+def _is_tour(curve: Mesh, points: np.ndarray) -> bool:
+    """Whether many neighbouring rows lie far apart along the curve.
+
+    Where rows branch or fill a region, the likelihood rewards a curve for winding through all of
+    them. Many such tours are equally good, so the order that one of them gives means nothing.
+    """
+    arcs = curve.locate(points)
+    noise = np.mean(np.sum((points - curve.at(arcs)) ** 2, axis=1))
+    count = min(_TORN_NEIGHBOURS, len(points) - 1)
+    neighbours, distances = nearest_rows(points, points, count + 1)
+    torn = (arcs[neighbours, 0] - arcs) ** 2 > 4 * np.maximum(distances, noise)
+    # Cutting a ring open parts some pairs however few the rows are.
+    return bool(torn.sum() > _TORN_SHARE * count * len(points) + count * (count + 1) / 2)
+
+
+def _flat(rows: Rows, n_axes: int, n_iter: int) -> Manifold:
+    """The line or plane of the leading principal axes."""
+    leading, n_columns = rows.points[:, :n_axes], rows.points.shape[1]
+    ends = np.column_stack([leading.min(axis=0), leading.max(axis=0)])
+    corners = np.stack(np.meshgrid(*ends, indexing="ij"), axis=-1) @ np.eye(n_axes, n_columns)
+    return Manifold(Mesh.through(corners), np.full(n_columns, np.inf), n_iter, converged=True)
+
+
+def _start(
+    rows: Rows, layout: np.ndarray, spread: np.ndarray, closed: bool, bandwidth: float | None
+) -> Model:
+    """The model that smooths the rows against a layout, on a grid of the layout's proportions."""
+    positions = np.column_stack([_positions(column, rows.weights) for column in layout.T])
+    sides = np.maximum(layout.std(axis=0), layout.std(axis=0).max() / 6)
+    sides *= (_CELLS[len(sides)] / sides.prod()) ** (1 / len(sides))
+    grid = SplineGrid(tuple(round(side) for side in sides), closed)
+    assignment = Assignment.of(rows, grid.nodes_at(positions), len(grid.basis))
+    model = Model.fitted_to(assignment, grid, spread, spread, bandwidth)
+    # The first pass only measures the noise, which the choice of bandwidths needs.
+    return Model.fitted_to(assignment, grid, model.noise, spread, bandwidth)
+
+
+def _positions(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Values mapped to [0, 1], halfway to their ranks, so that no gap or tail takes most nodes."""
+    order = np.argsort(values)
+    ranks = np.empty_like(values)
+    ranks[order] = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
+    return (ranks + (values - values.min()) / (np.ptp(values) or 1)) / 2
