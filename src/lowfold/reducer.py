@@ -3,7 +3,9 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import get_tags
 
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import row_chunks
@@ -20,7 +22,10 @@ class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         -------
         ndarray of shape (n_samples, n_components_)
         """
-        X = check_features(self, X, reset=False)
+        X = check_features(self, X, reset=False, sparse=get_tags(self).input_tags.sparse)
+        if issparse(X):
+            # Nothing is squared here, so late centring loses no more than X's own rounding.
+            return X @ self.components_.T - self.components_ @ self.mean_
         scores = np.empty((len(X), self.n_components_))
         for rows in row_chunks(*X.shape):
             np.matmul(X[rows] - self.mean_, self.components_.T, out=scores[rows])
@@ -31,6 +36,8 @@ class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     ) -> None:
         """Store directions that are given in the user's units, for columns with these moments."""
         loadings = components * deviations
+        # A direction among constant columns has no standardised form, and stands for itself.
+        loadings = np.where(loadings.any(axis=1, keepdims=True), loadings, components)
         loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
         # Signs follow the loadings, so that a change of units cannot flip them.
         signs = leading_signs(loadings)[:, None]

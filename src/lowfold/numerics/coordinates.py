@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.numerics.linalg import leading_eigenpairs
-from lowfold.numerics.moments import moments
+from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks
 
 # The eigenproblem has the size of the shorter side: at this size 800 MB and some minutes.
@@ -13,6 +13,17 @@ MAX_SHORTER_SIDE = 10_000
 
 # Variances below this fraction of the largest are rounding error in a Gram matrix.
 _RANK_TOLERANCE = 1e-12
+
+
+def column_scales(
+    total: Moments, dtype: np.dtype, *, standardise: bool, ddof: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's deviation, which is 0 if it is constant, and the scale to divide it by."""
+    scatter = total.scatter if total.scatter.ndim == 1 else total.scatter.diagonal()
+    deviations = np.sqrt(scatter / (total.weight - ddof))
+    # A column that differs only in its last bits is a constant that was computed.
+    varies = deviations > 2 * np.finfo(dtype).eps * np.abs(total.mean)
+    return deviations * varies, np.where(varies & standardise, deviations, 1.0)
 
 
 @dataclass(frozen=True)
@@ -40,12 +51,8 @@ class PrincipalCoordinates:
                 "Keep fewer columns, or fit on a sample of the rows."
             )
         total = moments(X, weights, diagonal=p > n)
-        covariance = total.covariance()
-        deviations = np.sqrt(covariance if p > n else covariance.diagonal())
-        # A column that differs only in its last bits is a constant that was computed.
-        varies = deviations > 2 * np.finfo(X.dtype).eps * np.abs(total.mean)
-        deviations = deviations * varies
-        scale = np.where(varies & standardise, deviations, 1.0)
+        deviations, scale = column_scales(total, X.dtype, standardise=standardise)
+        varies = deviations > 0
         factor = varies / scale
         if p > n:
             scaled = X - total.mean
@@ -55,7 +62,7 @@ class PrincipalCoordinates:
             variances, left = leading_eigenpairs(scaled @ scaled.T / n, _RANK_TOLERANCE)
             axes = scaled.T @ (left / np.sqrt(n * variances))
         else:
-            scaled = covariance * factor * factor[:, None]
+            scaled = total.covariance() * factor * factor[:, None]
             variances, axes = leading_eigenpairs(scaled, _RANK_TOLERANCE)
             axes = axes * varies[:, None]
         return cls(total.mean, deviations, scale, axes, variances)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
+import numpy as np
 from array_api_compat import array_namespace
 
 from lowfold.numerics import Array
@@ -31,6 +32,15 @@ class Moments:
         if weight == 0:
             mean = xp.sum(X[:0, :], axis=0)
             return cls(0.0, mean, mean if diagonal else mean[:, None] * mean)
+        if weights is None and not diagonal and X.shape[0] >= 1024:
+            # Every 16th row gives a centre within four deviations of the mean, whatever the
+            # order. The rest can come off after squaring, which saves a pass over the chunk.
+            centre = X[0, :] + xp.mean(X[::16, :] - X[0, :], axis=0)
+            centred = X - centre
+            offset = xp.ones_like(X[:, 0]) @ centred / weight
+            scatter = centred.T @ centred
+            scatter -= weight * (offset[:, None] * offset)
+            return cls(weight, centre + offset, scatter)
         # Measuring from the first row makes the scatter of a constant column exactly zero.
         centred = X - X[0, :]
         offset = (xp.sum(centred, axis=0) if weights is None else weights @ centred) / weight
@@ -59,9 +69,12 @@ class Moments:
 
 def moments(X: Array, weights: Array | None = None, *, diagonal: bool = False) -> Moments:
     """The moments of the rows of `X`, taken in chunks so that `X` is never copied whole."""
+    errors = np.geterr()  # worker threads do not inherit the caller's
 
     def of_chunk(rows: slice) -> Moments:
-        return Moments.of(X[rows, :], None if weights is None else weights[rows], diagonal=diagonal)
+        with np.errstate(**errors):
+            part = None if weights is None else weights[rows]
+            return Moments.of(X[rows, :], part, diagonal=diagonal)
 
     # Merging costs as much as a few dozen rows, so chunks must be much longer than that.
     chunks = row_chunks(X.shape[0], X.shape[1], min_rows=32 if diagonal else 2048)

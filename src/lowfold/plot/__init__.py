@@ -1,6 +1,7 @@
 """Figures from plain arrays. Matplotlib is imported on use, and its settings are left alone."""
 
 from lowfold.plot.canvas import png_bytes
+from lowfold.plot.components import biplot, loadings, scree
 from lowfold.plot.distributions import density_ridges, quantile_fan
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
@@ -10,12 +11,15 @@ from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
 
 __all__ = [
+    "biplot",
     "density_ridges",
+    "loadings",
     "matrix_heatmaps",
     "networks",
     "png_bytes",
     "quantile_fan",
     "reduction_figure",
+    "scree",
     "shapes",
     "sparsity_path",
     "sphere_path",

@@ -1,0 +1,136 @@
+"""Dense or sparse rows, centred and scaled without losing digits and without densifying."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csc_array, csr_array, issparse
+
+from lowfold.numerics.moments import Moments, moments
+from lowfold.numerics.parallel import CHUNK_ENTRIES, row_chunks, threads
+
+# A mean within this many deviations of zero may come off after squaring: it costs about one digit.
+_HARMLESS_MEAN = 4
+
+
+@dataclass(frozen=True)
+class Centred:
+    """The matrix Z = body − offset, whose columns have mean zero.
+
+    The offset is never large beside a column's spread, so products may subtract it last. Methods
+    speak of the tall matrix T, which is Z, or Zᵀ if that has fewer columns. TᵀT has the
+    non-zero eigenvalues of ZᵀZ.
+    """
+
+    body: Any
+    offset: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, mean: np.ndarray, deviations: np.ndarray, scale: np.ndarray) -> "Centred":
+        """(X − mean) / scale, with zeros in the columns that have no deviation."""
+        factor = (deviations > 0) / scale
+        if issparse(X):
+            body = _shift_full_columns(X)[0]
+            body.data *= factor[body.indices]
+        else:
+            is_near = np.all(np.abs(mean) <= _HARMLESS_MEAN * deviations)
+            if is_near and np.all(scale == 1) and X.dtype == np.float64 and X.flags.forc:
+                return cls(X, mean)
+            body = X - mean
+            if np.any(factor != 1):
+                body *= factor
+        return cls(body, np.ones(X.shape[0]) @ body / X.shape[0])
+
+    @property
+    def is_wide(self) -> bool:
+        return self.body.shape[1] > self.body.shape[0]
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        """T V."""
+        return self._across_rows(V) if self.is_wide else self._across_columns(V)
+
+    def gram_times(self, V: np.ndarray) -> np.ndarray:
+        """TᵀT V."""
+        image = self.times(V)
+        return self._across_columns(image) if self.is_wide else self._across_rows(image)
+
+    def gram_within(self, V: np.ndarray) -> np.ndarray:
+        """VᵀTᵀT V, squared only after the product, so that small directions keep their digits."""
+        gram = np.zeros((V.shape[1], V.shape[1]))
+        body = self.body.tocsc() if self.is_wide and issparse(self.body) else self.body
+        for part in row_chunks(max(body.shape), V.shape[1], min_rows=2048):
+            if self.is_wide:
+                image = Centred(body[:, part], self.offset[part])._across_rows(V)
+            else:
+                image = Centred(body[part], self.offset)._across_columns(V)
+            gram += image.T @ image
+        return gram
+
+    @cached_property
+    def gram(self) -> np.ndarray:
+        """TᵀT."""
+        body, offset = self.body, self.offset
+        gram = body @ body.T if self.is_wide else body.T @ body
+        gram = gram.toarray() if issparse(gram) else gram
+        if self.is_wide:
+            gram -= gram.mean(axis=0)
+            gram -= gram.mean(axis=1, keepdims=True)
+        else:
+            gram -= body.shape[0] * np.outer(offset, offset)
+        return gram
+
+    @property
+    def has_gram(self) -> bool:
+        return "gram" in vars(self)
+
+    def _across_columns(self, V: np.ndarray) -> np.ndarray:
+        # BLAS is faster with the thin factor on the left.
+        return (V.T @ self.body.T).T - self.offset @ V
+
+    def _across_rows(self, U: np.ndarray) -> np.ndarray:
+        return ((U - U.mean(axis=0)).T @ self.body).T
+
+
+def table_moments(X: Any, *, diagonal: bool) -> Moments:
+    """The moments of dense or sparse rows. NaN and infinity pass into them without a warning."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        if issparse(X):
+            return _sparse_moments(X, diagonal)
+        if X.size <= CHUNK_ENTRIES or diagonal:
+            return moments(X, diagonal=diagonal)
+        with threads():
+            return moments(X)
+
+
+def _sparse_moments(X: Any, diagonal: bool) -> Moments:
+    n, p = X.shape
+    if not diagonal and X.nnz > n * p / 10:  # dense products on short chunks are then faster
+        parts = (Moments.of(X[rows].toarray()) for rows in row_chunks(n, p, min_rows=512))
+        return sum(parts, next(parts))
+    body, shift = _shift_full_columns(X)
+    offset = np.ones(n) @ body / n
+    if diagonal:
+        scatter = np.bincount(body.indices, body.data**2, p) - n * offset**2
+    else:
+        scatter = (body.T @ body).toarray() - n * np.outer(offset, offset)
+    return Moments(n, shift + offset, scatter)
+
+
+def _shift_full_columns(X: Any) -> tuple[csr_array, np.ndarray]:
+    """A float64 copy of `X` with its mostly non-zero columns centred, and the shift that it took.
+
+    The mean of any other column is at most its deviation. Filling in these at most doubles them.
+    """
+    n, p = X.shape
+    body = csr_array(X, dtype=np.float64, copy=True)
+    body.sum_duplicates()
+    is_full = np.bincount(body.indices, minlength=p) > n / 2
+    shift = np.zeros(p)
+    if is_full.any():
+        # The second round removes the rounding of the first, so a constant becomes exactly zero.
+        for _ in range(2):
+            step = np.ones(n) @ body / n * is_full
+            body = body - csr_array(csc_array(np.ones((n, 1))) @ csr_array(step[None]))
+            shift += step
+    return body, shift

@@ -1,0 +1,137 @@
+"""Leading eigenpairs of a Gram matrix, with the small ones accurate too.
+
+Squaring leaves every eigenvalue an error near 1e-16 of the largest. So each solver accepts only
+those within a factor `RELIABLE` of the largest, and seeks the rest afresh in what those leave.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import eigh, qr
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from lowfold.numerics.iteration import iterate
+from lowfold.numerics.linalg import leading_eigenpairs
+
+Product = Callable[[np.ndarray], np.ndarray]
+Eigenpairs = tuple[np.ndarray, np.ndarray]
+
+RELIABLE = 1e-5
+# Eigenvalues below this fraction of the largest are rounding even when taken from the rows.
+_NEGLIGIBLE = 1e-24
+# Residuals relative to each eigenvalue. The eigenvalue's own error is about the square of this.
+_TOLERANCE = 1e-10
+_OVERSAMPLING = 12
+
+
+def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = None) -> Eigenpairs:
+    """The `count` leading eigenpairs, by LAPACK. Eigenvalues that are rounding become zero.
+
+    ``within(V)`` gives Vᵀ gram V from the rows. Without it, small eigenvalues are still accurate
+    where they come of columns in small units, though not where they come of collinearity.
+    """
+    size = len(gram)
+    if 5 * count <= size:
+        values, vectors = eigh(gram, subset_by_index=(size - count, size - 1), check_finite=False)
+        # LAPACK can return too few if the range cuts through tied eigenvalues.
+        if len(values) == count and values[0] > RELIABLE * values[-1]:
+            return values[::-1], vectors[:, ::-1]
+    values, vectors = leading_eigenpairs(gram)
+    vectors, floor, done = np.asfortranarray(vectors), _NEGLIGIBLE * values[0], 0
+    while values[done] > floor:
+        done += np.count_nonzero(values[done:] > RELIABLE * values[done])
+        if done >= count:
+            break
+        rest = vectors[:, done:]
+        values[done:], turn = leading_eigenpairs(within(rest) if within else rest.T @ gram @ rest)
+        vectors[:, done:] = rest @ turn
+    if within is None:
+        floor = np.maximum(floor, 1e-14 * (np.sqrt(gram.diagonal()) @ np.abs(vectors)) ** 2)
+    values = np.where(values > floor, values, 0)
+    order = np.argsort(-values, kind="stable")[:count]
+    return values[order], vectors[:, order]
+
+
+def block_eigenpairs(
+    product: Product, shape: tuple[int, int], count: int, rng: np.random.Generator
+) -> Eigenpairs | None:
+    """Try block Lanczos on a dense table of this `shape`. None means that LAPACK is cheaper.
+
+    A block costs little more than one vector, since either reads the whole table. The attempt is
+    given up as soon as its rate of convergence says that it will not pay.
+    """
+    size, length = sorted(shape)
+    width = count + _OVERSAMPLING
+    # The Gram matrix and its tridiagonal form cost as much as this many steps.
+    budget = int(size * (1 + 2 * size / length) / (4 * (width + 12)))
+    if budget < 8:
+        return None
+    found: list[Eigenpairs] = []
+    errors: list[float] = []
+
+    def step(state: tuple[np.ndarray, np.ndarray, np.ndarray]) -> tuple[tuple, float]:
+        basis, images, block = state
+        for _ in range(2):
+            block = qr(block - basis @ (basis.T @ block), mode="economic", check_finite=False)[0]
+        image = product(block)
+        basis, images = np.hstack([basis, block]), np.hstack([images, image])
+        values, turn = leading_eigenpairs(basis.T @ images)
+        values, turn = values[:count], turn[:, :count]
+        vectors = basis @ turn
+        if values[-1] <= RELIABLE * values[0]:
+            return state, 0
+        errors.append(np.linalg.norm(images @ turn / values - vectors, axis=0).max())
+        if errors[-1] <= _TOLERANCE:
+            found.append((values, vectors))
+        # The rate improves as the basis grows, so the forecast is given twice the budget.
+        is_slow = (
+            len(errors) >= 3
+            and errors[-1] * min(errors[-1] / errors[-2], 1) ** (2 * budget - len(errors))
+            > _TOLERANCE
+        )
+        return (basis, images, image), 0 if is_slow else errors[-1]
+
+    empty = np.empty((size, 0))
+    start = (empty, empty, rng.standard_normal((size, width)))
+    iterate(step, start, tol=_TOLERANCE, max_iter=min(3 * budget // 2, size // width))
+    return found[0] if found else None
+
+
+def lanczos_eigenpairs(
+    product: Product, size: int, count: int, rng: np.random.Generator
+) -> Eigenpairs:
+    """The `count` leading eigenpairs by ARPACK, which needs no more than the `product`.
+
+    One Lanczos run can miss copies of a repeated eigenvalue, as balanced indicator columns have.
+    So the search goes on, away from the vectors found, until nothing there is larger.
+    """
+    values, vectors = np.empty(0), np.empty((size, 0))
+
+    def away(x: np.ndarray) -> np.ndarray:
+        return x - vectors @ (vectors.T @ x)
+
+    def search(wanted: int, tol: float) -> Eigenpairs:
+        start = away(rng.standard_normal(size))
+        # ARPACK's tolerance turns absolute for small eigenvalues, so the operator is normalised.
+        unit = np.linalg.norm(away(product(start))) / np.linalg.norm(start)
+        if unit <= _NEGLIGIBLE * values.max(initial=0):
+            return np.zeros(1), start[:, None]
+        operator = LinearOperator(
+            (size, size), lambda x: away(product(away(x))) / unit, dtype=float
+        )
+        n_vectors = min(size, max(2 * wanted + 1, 40))
+        scaled, found = eigsh(operator, wanted, which="LA", v0=start, ncv=n_vectors, tol=tol)
+        return scaled * unit, found
+
+    while len(values) < count or search(1, 1e-4)[0][0] > values[count - 1] * (1 + 1e-9):
+        new_values, new_vectors = search(max(count - len(values), 1), _TOLERANCE / 100)
+        keep = new_values > max(RELIABLE * new_values.max(), _NEGLIGIBLE * values.max(initial=0))
+        if not keep.any():
+            break
+        values = np.append(values, new_values[keep])
+        order = np.argsort(-values)
+        values, vectors = values[order], np.hstack([vectors, new_vectors[:, keep]])[:, order]
+    if (missing := count - len(values)) > 0:
+        spare = qr(away(rng.standard_normal((size, missing))), mode="economic")[0]
+        values, vectors = np.append(values, np.zeros(missing)), np.hstack([vectors, spare])
+    return values[:count], vectors[:, :count]

@@ -1,0 +1,212 @@
+"""Principal component analysis."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from lowfold.decomposition.centred import table_moments
+from lowfold.decomposition.covariance import check_covariance, check_mean
+from lowfold.decomposition.scrambling import compare_with_scrambled
+from lowfold.decomposition.spectrum import SMALL_SIDE, Spectrum
+from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, column_scales
+from lowfold.numerics.moments import Moments
+from lowfold.numerics.sampling import generator
+from lowfold.reducer import LinearReducer
+from lowfold.validation import check_choice, check_features, require_finite, require_rows
+
+
+class PCA(LinearReducer):
+    """The orthogonal directions of greatest variance (Pearson, 1901; Hotelling, 1933).
+
+    The axes V minimise ‖Z − Z V Vᵀ‖², where Z holds the centred, and perhaps scaled, rows. They
+    are the leading eigenvectors of ZᵀZ / (n − 1). The solver is chosen from the table's shape;
+    each works in float64 and runs to convergence. Sparse input is never made dense.
+
+    Parameters
+    ----------
+    n_components : int, float, "auto", "all" or None, default=None
+        A count; or a fraction in (0, 1], for the fewest components that explain that share of the
+        variance; or "auto", for those whose variance exceeds what the table reaches with each
+        column shuffled on its own. None and "all" keep every direction in which the rows vary.
+    scale : bool, default=False
+        Whether to divide each column by its standard deviation, and so analyse correlations.
+    random_state : int, Generator or None, default=0
+        Seeds the shuffles of "auto", and the starts of the iterative solvers.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        ``transform(X) = (X - mean_) @ components_.T``. The orthonormal axes are
+        ``components_ * scale_``.
+    loadings_ : ndarray of shape (n_components_, n_features)
+        The same directions for standardised columns, at unit length.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components_,)
+        The variances of the scores, with divisor n − 1, and their shares of the total.
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is subtracted from each column, and what it is then divided by.
+    n_components_ : int
+    n_samples_seen_ : int or None
+        None after `fit_covariance`.
+    spectrum_, scrambled_spectrum_ : ndarray or None
+        With "auto", the variances that were compared, kept or not, and their references.
+    structure_found_ : bool or None
+        With "auto", whether any component beat its reference. If none did, one is still kept.
+
+    Examples
+    --------
+    >>> X = np.array([[-2.0, 0], [2, 0], [0, -1], [0, 1]])
+    >>> PCA().fit(X).explained_variance_ratio_.round(2)
+    array([0.8, 0.2])
+    """
+
+    def __init__(
+        self, n_components: float | str | None = None, *, scale: bool = False, random_state: Any = 0
+    ) -> None:
+        self.n_components = n_components
+        self.scale = scale
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> "PCA":
+        """Find the components of an array, a frame or a sparse matrix. `y` is ignored."""
+        X = check_features(self, X, reset=True, sparse=True, finite=False)
+        n, p = X.shape
+        require_rows(n, 2, "PCA")
+        self._check_settings(p, n)
+        is_narrow = p <= min(n, SMALL_SIDE)
+        total = self._checked_moments(X, diagonal=not is_narrow)
+        self._solve(self._spectrum(X, total, X.dtype))
+        self._moments, self.n_samples_seen_ = total if is_narrow else None, n
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> "PCA":
+        """Add a chunk of rows, and give the fit to all the rows so far.
+
+        Chunks may have any length. There are no components until two rows differ, and never more
+        than there are rows. Each call solves a p × p eigenproblem, so long chunks are faster.
+        """
+        is_first = not hasattr(self, "_moments")
+        X = check_features(self, X, reset=is_first, sparse=True, finite=False)
+        self._check_settings(X.shape[1], without_rows="partial_fit")
+        if X.shape[1] > MAX_SHORTER_SIDE:
+            raise ValueError(
+                f"partial_fit takes at most {MAX_SHORTER_SIDE:,} columns, but X has "
+                f"{X.shape[1]:,}. Use fit, which takes any number."
+            )
+        if not is_first and self._moments is None:
+            raise ValueError(
+                "partial_fit cannot continue from fit_covariance, nor from a fit to more columns "
+                f"than rows or than {SMALL_SIDE:,}. Give every chunk to partial_fit of a new PCA."
+            )
+        total = self._checked_moments(X, diagonal=False)
+        self._moments = total if is_first else self._moments + total
+        self.n_samples_seen_ = int(self._moments.weight)
+        if self.n_samples_seen_ > 1:
+            spectrum = self._spectrum(None, self._moments, X.dtype)
+            if spectrum.max_rank > 0:
+                self._solve(spectrum)
+        return self
+
+    def fit_covariance(self, S: Any, mean: Any = None) -> "PCA":
+        """Find the components of a covariance or correlation matrix.
+
+        Parameters
+        ----------
+        S : array or frame of shape (n_features, n_features)
+        mean : array of shape (n_features,), optional
+            What `transform` subtracts. By default nothing.
+        """
+        S = check_covariance(self, S)
+        self._check_settings(len(S), without_rows="fit_covariance")
+        # The moments of the fewest rows that could give S its full rank.
+        total = Moments(len(S) + 1, check_mean(self, mean), S * len(S))
+        self._solve(self._spectrum(None, total, S.dtype))
+        self._moments, self.n_samples_seen_ = None, None
+        return self
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Rebuild rows, in the original units, from scores of shape (n, n_components_)."""
+        check_is_fitted(self, "components_")
+        scores = check_array(X, dtype=np.float64, ensure_all_finite=False)
+        require_finite(scores, "X")
+        if scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but there are {self.n_components_} components. "
+                "Pass scores, as transform returns them."
+            )
+        rows = scores @ (self.components_ * self.scale_**2)
+        rows += self.mean_
+        return rows
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The scores of the rows of `X`, of shape (n_samples, n_components_)."""
+        check_is_fitted(self, "components_")
+        return super().transform(X)
+
+    def _check_settings(self, p: int, n: float = np.inf, without_rows: str = "") -> None:
+        check_choice("scale", self.scale, [False, True])
+        wanted = self.n_components
+        if wanted is None or isinstance(wanted, str):
+            is_valid = wanted in (None, "all", "auto")
+        else:
+            is_number = isinstance(wanted, Real) and not isinstance(wanted, bool)
+            is_valid = is_number and 0 < wanted <= (np.inf if _is_count(wanted) else 1)
+        if not is_valid:
+            raise ValueError(
+                "n_components must be a positive whole number, a fraction in (0, 1], 'auto', "
+                f"'all' or None, but got {wanted!r}."
+            )
+        if _is_count(wanted) and wanted > min(n, p):
+            size = f"n_features={p}" if p <= n else f"n_samples={n}"
+            raise ValueError(f"n_components={wanted} exceeds {size}. Ask for at most {min(n, p)}.")
+        if wanted == "auto" and without_rows:
+            raise ValueError(
+                f"n_components='auto' shuffles the rows, which {without_rows} does not hold. "
+                "Give a count or a fraction, or use fit."
+            )
+
+    def _checked_moments(self, X: Any, *, diagonal: bool) -> Moments:
+        total = table_moments(X, diagonal=diagonal)
+        if not np.isfinite(total.scatter).all():
+            require_finite(X, "X", self._column_labels)
+            raise ValueError("The squares of X overflow. Divide it by a large number first.")
+        return total
+
+    def _spectrum(self, X: Any, total: Moments, dtype: np.dtype) -> Spectrum:
+        deviations, scale = column_scales(total, dtype, standardise=bool(self.scale), ddof=1)
+        return Spectrum(X, total, deviations, scale, generator(self.random_state))
+
+    def _solve(self, spectrum: Spectrum) -> None:
+        if spectrum.max_rank == 0:
+            raise ValueError("Every column of X is constant. Supply columns that vary.")
+        wanted: Any = self.n_components
+        self.spectrum_ = self.scrambled_spectrum_ = self.structure_found_ = None
+        if wanted == "auto":
+            comparison = compare_with_scrambled(spectrum)
+            self.spectrum_, self.scrambled_spectrum_ = comparison.variances, comparison.reference
+            self.structure_found_, count = comparison.count > 0, max(comparison.count, 1)
+        elif _is_count(wanted):
+            count = min(wanted, int(spectrum.total.weight))
+        elif wanted in (None, "all", 1):
+            count = spectrum.max_rank
+        else:
+            count = spectrum.count_explaining(wanted)
+        variances, axes = spectrum.solve(count)
+        if not _is_count(wanted):
+            rank = np.count_nonzero(variances)
+            variances, axes = variances[:rank], axes[:rank]
+        axes /= spectrum.scale
+        self._set_directions(axes, spectrum.total.mean, spectrum.deviations)
+        self.scale_, self.explained_variance_ = spectrum.scale, variances
+        self.explained_variance_ratio_ = variances / spectrum.total_variance
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral)

@@ -1,0 +1,141 @@
+"""Principal variances and axes, by whichever solver suits the table."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigvalsh, qr
+from scipy.sparse import issparse
+
+from lowfold.decomposition.centred import Centred
+from lowfold.decomposition.eigensolvers import (
+    RELIABLE,
+    block_eigenpairs,
+    direct_eigenpairs,
+    lanczos_eigenpairs,
+)
+from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
+from lowfold.numerics.moments import Moments
+
+# Up to this size a Gram matrix and its eigenvectors are cheap, whatever is asked for.
+SMALL_SIDE = 1000
+# Entries in the axes of a sparse table, which are dense: 4 GB.
+_MAX_AXIS_ENTRIES = 500_000_000
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The eigenproblem of a covariance or correlation matrix, given by rows, moments or both.
+
+    `X` may be None if `total` holds the whole scatter matrix.
+    """
+
+    X: Any
+    total: Moments
+    deviations: np.ndarray
+    scale: np.ndarray
+    rng: np.random.Generator
+
+    @property
+    def max_rank(self) -> int:
+        return int(min(self.total.weight - 1, np.count_nonzero(self.deviations)))
+
+    @property
+    def total_variance(self) -> float:
+        return float(np.sum((self.deviations / self.scale) ** 2))
+
+    @cached_property
+    def table(self) -> Centred:
+        """The centred rows, which may be a copy and so are made only on demand."""
+        return Centred.of(self.X, self.total.mean, self.deviations, self.scale)
+
+    def counts_to_try(self) -> list[int]:
+        """How many variances to look at in turn, when the number wanted depends on them."""
+        if self.X is None:
+            return [self.max_rank]
+        counts = [k for k in 16 * 3 ** np.arange(6) if _needs_lanczos(self.X, k)]
+        return [*(int(k) for k in counts if k < self.max_rank), self.max_rank]
+
+    def variances(self, count: int) -> np.ndarray:
+        """The leading variances, accurate enough to choose among them."""
+        if self.total.scatter.ndim == 2:
+            return _leading_values(self._scatter(), count) / (self.total.weight - 1)
+        return table_variances(self.table, count, self.rng)
+
+    def count_explaining(self, fraction: float) -> int:
+        """The fewest components whose variances reach this fraction of the total."""
+        target = fraction * self.total_variance * (1 - 1e-12)
+        for count in self.counts_to_try():
+            if (reached := np.cumsum(self.variances(count)) >= target).any():
+                return int(reached.argmax()) + 1
+        return self.max_rank
+
+    def solve(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The leading variances, and orthonormal axes in the scaled columns, one in each row."""
+        if self.total.scatter.ndim == 2:
+            within = None if self.X is None else lambda V: self.table.gram_within(V)
+            values, axes = direct_eigenpairs(self._scatter(), count, within)
+        else:
+            values, axes = self._solve_table(count)
+        values[self.max_rank :] = 0
+        # Rounding must not give a constant column a say in the scores of new rows.
+        axes[np.ix_(self.deviations == 0, values > 0)] = 0
+        return values / (self.total.weight - 1), axes.T
+
+    def _scatter(self) -> np.ndarray:
+        factor = (self.deviations > 0) / self.scale
+        return self.total.scatter * factor * factor[:, None]
+
+    def _solve_table(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        n, p = self.X.shape
+        if issparse(self.X) and count * p > _MAX_AXIS_ENTRIES:
+            raise ValueError(
+                f"{count:,} components of {p:,} columns would take {count * p * 8e-9:.0f} GB. "
+                f"Set n_components to at most {_MAX_AXIS_ENTRIES // p:,}."
+            )
+        needs_lanczos = _needs_lanczos(self.X, count)
+        if not needs_lanczos:
+            _require_small(self.X)
+        table, pairs = self.table, None
+        if not issparse(self.X) and not table.has_gram:
+            pairs = block_eigenpairs(table.gram_times, (n, p), count, self.rng)
+        if pairs is None and needs_lanczos:
+            pairs = lanczos_eigenpairs(table.gram_times, min(n, p), count, self.rng)
+        values, vectors = pairs or direct_eigenpairs(table.gram, count, table.gram_within)
+        if not table.is_wide:
+            return values, vectors
+        axes = table.times(vectors)
+        if values[-1] > RELIABLE * values[0]:
+            axes /= np.sqrt(values)
+            return values, axes
+        # The product magnifies what the small vectors hold of the large ones, which this removes.
+        return values, qr(axes, mode="economic", overwrite_a=True, check_finite=False)[0]
+
+
+def table_variances(table: Centred, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The leading variances of centred rows, accurate enough to choose among them."""
+    n, p = table.body.shape
+    if _needs_lanczos(table.body, count):
+        return lanczos_eigenpairs(table.gram_times, min(n, p), count, rng)[0] / (n - 1)
+    _require_small(table.body)
+    return _leading_values(table.gram, count) / (n - 1)
+
+
+def _leading_values(gram: np.ndarray, count: int) -> np.ndarray:
+    return np.maximum(eigvalsh(gram, check_finite=False)[::-1][:count], 0)
+
+
+def _needs_lanczos(X: Any, count: int) -> bool:
+    """Whether the Gram matrix is too large to form, and few enough axes are wanted to avoid it."""
+    side = min(X.shape)
+    return side > (SMALL_SIDE if issparse(X) else MAX_SHORTER_SIDE) and 10 * count <= side
+
+
+def _require_small(X: Any) -> None:
+    n, p = X.shape
+    if min(n, p) > MAX_SHORTER_SIDE:
+        raise ValueError(
+            f"X is {n:,} × {p:,}. With both sides above {MAX_SHORTER_SIDE:,}, only the leading "
+            f"components can be found. Set n_components to a count of at most {min(n, p) // 10:,}."
+        )
