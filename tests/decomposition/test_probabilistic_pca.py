@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
-from sklearn.datasets import load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
 
@@ -117,6 +117,14 @@ def test_diagonal_noise_is_factor_analysis(rng, n, p):
         peer.transform(X) @ peer.components_ + peer.mean_,
         atol=1e-4,
     )
+
+
+@pytest.mark.parametrize("d", [4, 6])
+def test_a_poor_local_maximum_is_avoided(d):
+    X = load_breast_cancer().data
+    X = X / X.std(axis=0)
+    model, peer = ProbabilisticPCA(d, noise="diagonal"), FactorAnalysis(d, svd_method="lapack")
+    assert model.fit(X).score(X) >= peer.fit(X).score(X)
 
 
 def test_heywood_case_reaches_the_boundary():
@@ -262,5 +270,5 @@ def test_faults_are_named(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             ProbabilisticPCA(**settings).fit(X)
-    with pytest.raises(ValueError, match="2 columns of scores. Give 1"):
+    with pytest.raises(ValueError, match=r"2 columns of scores\. Give 1"):
         ProbabilisticPCA(1).fit(frame).inverse_transform(np.ones((3, 2)))

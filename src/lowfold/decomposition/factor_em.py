@@ -4,7 +4,9 @@ The parameters form one p × (d + 2) array: each column's loadings, mean and noi
 the factors count as missing data. Gaps are integrated out, so they are never filled in.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +14,14 @@ from lowfold.decomposition.factor_model import FactorModel, outer_rows
 from lowfold.numerics.iteration import Run, iterate
 
 _MEMORY = 20
-_STEP_LENGTHS = (1.0, 0.3, 0.1)
+
+# The shares of a corrected step that are given up, in turn, before plain EM takes over.
+_RETREATS = (0.0, 0.7, 0.9)
 
 # Noise that collapses before the loadings have settled traps the fit at a poor maximum.
 _LARGEST_NOISE_CUT = 4
 
+# For each recent step, the move in the parameters and the fall in the gradient.
 Secants = list[tuple[np.ndarray, np.ndarray]]
 
 
@@ -49,9 +54,7 @@ class FactorEM:
     is_isotropic: bool
     floor: float
 
-    def run(
-        self, start: FactorModel, *, tol: float, max_iter: int, name: str | None
-    ) -> Run[FactorModel]:
+    def run(self, start: FactorModel, *, tol: float, max_iter: int) -> Run[FactorModel]:
         """Climb until two steps gain at most `tol`. The history holds the log-likelihoods."""
         first = self.expect(np.column_stack([start.loadings, start.mean, start.noise]))
         heights = [first.log_likelihood]
@@ -69,9 +72,8 @@ class FactorEM:
             gain = heights[-1] - heights[-3] if len(heights) > 2 else np.inf
             return (there, [*secants, secant][-_MEMORY:]), gain
 
-        remedy = "Ask for fewer components, or raise max_iter or tol."
         state: tuple[Expectations, Secants] = (first, [])
-        run = iterate(step, state, tol=tol, max_iter=max_iter, name=name, remedy=remedy)
+        run = iterate(step, state, tol=tol, max_iter=max_iter)
         return Run(_model(run.state[0].parameters), heights[1:], run.converged)
 
     def expect(self, parameters: np.ndarray) -> Expectations:
@@ -131,24 +133,22 @@ class FactorEM:
 
     def leap(self, here: Expectations, secants: Secants) -> Expectations | None:
         """A better point along the L-BFGS direction that corrects EM's, if there is one."""
-        direction = self.gradient(here)
-        is_free = np.ones(direction.shape, bool)
-        is_free[:, -1] = (here.noise > self.floor) | (direction[:, -1] > 0)
-        direction *= is_free
-        secants = [(move * is_free, turn * is_free) for move, turn in secants]
-        secants = [(move, turn) for move, turn in secants if np.vdot(move, turn) > 0]
-        shares = []
-        for move, turn in reversed(secants):
-            shares.append(np.vdot(move, direction) / np.vdot(move, turn))
-            direction -= shares[-1] * turn
-        direction = self._precondition(here, direction)
-        for (move, turn), share in zip(secants, reversed(shares), strict=True):
-            direction += (share - np.vdot(turn, direction) / np.vdot(move, turn)) * move
+        gradient = self.gradient(here)
         lowest = np.maximum(here.noise / _LARGEST_NOISE_CUT, self.floor)
-        for length in _STEP_LENGTHS:
-            parameters = here.parameters + length * direction
-            parameters[:, -1] = np.maximum(parameters[:, -1], lowest)
-            there = self.expect(parameters)
+        # Noise that is heading past its limit goes to the limit, and stays out of the correction,
+        # which would move the other parameters to suit a step that is not taken.
+        is_held = here.noise + gradient[:, -1] / self._information(here) < lowest
+        is_free = np.ones(gradient.shape, bool)
+        is_free[is_held, -1] = False
+        direction = _corrected(
+            gradient * is_free,
+            partial(self._precondition, here),
+            [(move * is_free, turn * is_free) for move, turn in secants],
+        )
+        target = here.parameters + direction
+        target[:, -1] = np.where(is_held, lowest, np.maximum(target[:, -1], lowest))
+        for share in _RETREATS:
+            there = self.expect(target + share * (here.parameters - target))
             if there.log_likelihood > here.log_likelihood:
                 return there
         return None
@@ -163,12 +163,29 @@ class FactorEM:
         move = _solve(at.grams, gradient[:, :-1]) * at.noise[:, None]
         latent = loadings.T @ gradient[:, :-1] / n
         latent[:, :-1] = (latent[:, :-1] + latent[:, :-1].T) / 4
+        return np.column_stack([move + loadings @ latent, gradient[:, -1] / self._information(at)])
+
+    def _information(self, at: Expectations) -> np.ndarray:
+        """The Fisher information for each noise variance, exact if no cell is missing."""
         unexplained = np.maximum(1 - at.uncertainty / (at.counts * at.noise), self.floor)
-        information = self._pool(at.counts * (unexplained / at.noise) ** 2 / 2)
-        return np.column_stack([move + loadings @ latent, gradient[:, -1] / information])
+        return self._pool(at.counts * (unexplained / at.noise) ** 2 / 2)
 
     def _pool(self, by_column: np.ndarray) -> np.ndarray:
         return np.full_like(by_column, by_column.mean()) if self.is_isotropic else by_column
+
+
+def _corrected(
+    gradient: np.ndarray, precondition: Callable[[np.ndarray], np.ndarray], secants: Secants
+) -> np.ndarray:
+    """The L-BFGS direction, with `precondition` as the first guess at the inverse curvature."""
+    if not secants:
+        return precondition(gradient)
+    move, turn = secants[-1]
+    if (curvature := np.vdot(move, turn)) <= 0:
+        return _corrected(gradient, precondition, secants[:-1])
+    share = np.vdot(move, gradient) / curvature
+    direction = _corrected(gradient - share * turn, precondition, secants[:-1])
+    return direction + (share - np.vdot(turn, direction) / curvature) * move
 
 
 def _model(parameters: np.ndarray) -> FactorModel:
@@ -176,4 +193,6 @@ def _model(parameters: np.ndarray) -> FactorModel:
 
 
 def _solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    if (matrices == matrices[0]).all():  # as when no cell is missing
+        return np.linalg.solve(matrices[0], vectors.T).T
     return np.linalg.solve(matrices, vectors[..., None])[..., 0]

@@ -1,23 +1,30 @@
 """Maximum likelihood for a factor model: the units, the closed form, the start and the count."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from lowfold.decomposition.factor_em import FactorEM
 from lowfold.decomposition.factor_model import FactorModel
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.iteration import Run, progress
+from lowfold.numerics.iteration import Run, progress, warn_unconverged
+from lowfold.numerics.linalg import leading_eigenpairs
 
 # The least noise variance: of the mean column variance if isotropic, else of the column's own.
 _ISOTROPIC_FLOOR = 1e-12
 _DIAGONAL_FLOOR = 1e-6
+_LEAST_STARTING_NOISE = 1e-3
 
-# Every count that is tried costs a run of EM, though a rough one.
+# Every count that is tried costs a run of EM, though only to this share of a factor's price.
 _MAX_SEARCHED_BY_EM = 20
-_SEARCH_TOL = 1e-5
+_SEARCH_TOL = 0.01
 _SEARCH_STEPS = 50
 _SEARCH_PATIENCE = 2
+
+# Of runs that end within this many nats the first is kept, so that rounding never chooses.
+_SAME_MAXIMUM = 0.01
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,11 @@ def fit_factors(
         # Constant columns would pass for directions without noise, and so raise the count.
         searched = problem if varies[problem.kept].all() else _Problem(X[:, varies], is_isotropic)
         n_components = searched.best_count()
-    run = problem.solve(n_components, tol, max_iter, "ProbabilisticPCA")
+    with progress("Fitting factors"):
+        run = problem.solve(n_components, tol * problem.counts[problem.kept].sum(), max_iter)
+    if not run.converged:
+        remedy = "Ask for fewer components, or raise max_iter or tol."
+        warn_unconverged("ProbabilisticPCA", run.n_iter, remedy)
     return problem.in_users_units(run)
 
 
@@ -98,18 +109,36 @@ class _Problem:
         log_likelihood = -self.n_rows / 2 * (p * np.log(2 * np.pi) + log_determinant + trace)
         return FactorModel(np.zeros(p), loadings, np.full(p, noise)), log_likelihood
 
-    def solve(self, d: int, tol: float, max_iter: int, name: str | None = None) -> Run[FactorModel]:
-        """The maximum with d factors, and the log-likelihood of all the rows after each step."""
-        model, log_likelihood = self.closed_form(d)
+    def solve(self, d: int, tol: float, max_iter: int) -> Run[FactorModel]:
+        """The maximum with d factors, to `tol` nats, and the log-likelihood after each step."""
         if self.has_closed_form:
+            model, log_likelihood = self.closed_form(d)
             return Run(model, [log_likelihood], converged=True)
-        # EM cannot leave zero loadings, and is slow to leave zero noise.
-        loadings = self.axes[:, :d] * np.sqrt(self.variances[:d] - model.noise[0] / 2)
-        start = FactorModel(model.mean, loadings, np.maximum(model.noise, 1e-3))
         weight = self.n_rows / len(self.em.X)
-        tol *= self.counts[self.kept].sum() / weight
-        run = self.em.run(start, tol=tol, max_iter=max_iter, name=name)
+        tol /= weight
+        runs = [self.em.run(start, tol=tol, max_iter=max_iter) for start in self._starts(d)]
+        highest = max(run.history[-1] for run in runs)
+        run = next(run for run in runs if run.history[-1] >= highest - _SAME_MAXIMUM / weight)
         return Run(run.state, [weight * height for height in run.history], run.converged)
+
+    def _starts(self, d: int) -> Iterator[FactorModel]:
+        """Where EM begins. It cannot leave zero loadings, and is slow to leave zero noise."""
+        model, p = self.closed_form(d)[0], len(self.axes)
+        loadings = self.axes[:, :d] * np.sqrt(self.variances[:d] - model.noise[0] / 2)
+        yield FactorModel(model.mean, loadings, np.maximum(model.noise, _LEAST_STARTING_NOISE))
+        if not self.is_isotropic and len(self.variances) == p:
+            # Equal noise misses maxima at which a few columns are nearly exact.
+            unique, strengths, axes = self._partial_spectrum
+            noise = unique * (1 - d / (2 * p))
+            signal = np.maximum(strengths[:d] - 1, strengths[:d] / 10)
+            yield FactorModel(model.mean, axes[:, :d] * np.sqrt(np.outer(unique, signal)), noise)
+
+    @cached_property
+    def _partial_spectrum(self) -> tuple[np.ndarray, ...]:
+        """Each column's variance given the others, and the eigenpairs in units of those."""
+        unique = np.maximum(1 / (self.axes**2 @ (1 / self.variances)), _LEAST_STARTING_NOISE)
+        root = self.axes * np.sqrt(self.variances / unique[:, None])
+        return unique, *leading_eigenpairs(root @ root.T)
 
     def best_count(self) -> int:
         """Add factors while the Hannan–Quinn criterion improves."""
@@ -124,8 +153,10 @@ class _Problem:
         best, best_merit = 1, -np.inf
         with progress("Counting components"):
             for d in range(1, limit + 1):
-                log_likelihood = self.solve(d, _SEARCH_TOL, _SEARCH_STEPS).history[-1]
-                merit = log_likelihood - price * (p * d - d * (d - 1) / 2)
+                log_likelihood = self.solve(d, _SEARCH_TOL * price * p, _SEARCH_STEPS).history[-1]
+                # Each factor uses up a row, so in a short table later ones overfit more.
+                n_parameters = (p * d - d * (d - 1) / 2) * self.n_rows / (self.n_rows - d - 1)
+                merit = log_likelihood - price * n_parameters
                 if merit > best_merit:
                     best, best_merit = d, merit
                 elif d - best >= _SEARCH_PATIENCE:
