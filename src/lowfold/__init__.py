@@ -18,7 +18,14 @@ if TYPE_CHECKING:
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
 _FAMILIES = {
-    "decomposition": ["PCA", "PrincipalCurve", "PrincipalSurface", "ProbabilisticPCA", "SCoTLASS", "SparsePCA"],
+    "decomposition": [
+        "PCA",
+        "PrincipalCurve",
+        "PrincipalSurface",
+        "ProbabilisticPCA",
+        "SCoTLASS",
+        "SparsePCA",
+    ],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
 }
