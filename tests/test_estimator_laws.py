@@ -21,6 +21,8 @@ from lowfold import (
     PrincipalCurve,
     PrincipalSurface,
     ProbabilisticPCA,
+    SCoTLASS,
+    SparsePCA,
     SubspaceClassifier,
     SubspaceRegressor,
 )
@@ -66,6 +68,9 @@ CASES = {
     "curve": Case(PrincipalCurve(), None, "transform", is_scale_free=False),
     "curve-bent": Case(PrincipalCurve(0.03), None, "transform", is_scale_free=False),
     "surface": Case(PrincipalSurface(), None, "transform", is_scale_free=False),
+    "sparse-pca": Case(SparsePCA(), None, "transform", is_scale_free=False),
+    "sparse-pca-penalty": Case(SparsePCA(l1=0.02, scale=True), None, "transform"),
+    "scotlass": Case(SCoTLASS(), None, "transform", is_scale_free=False),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -36,19 +36,14 @@ def default_loadings(problem: Problem) -> np.ndarray:
 
 
 def starting_loadings(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
-    """Add components one at a time, in a beam: the best columns for one may spoil the next."""
-    width = _BEAM_WIDTH if problem.S.size <= _LARGEST_FOR_BEAM else 1
-    beam = [problem.axes[:0]]
-    for count in counts:
-        thin = partial(_keep_largest, counts=count)
-        grown = [new for found in beam for new in _extensions(problem, found, thin)]
-        totals = np.array([_total(problem.S, loadings) for loadings in grown])
-        beam = []
-        while len(beam) < width and totals.max() > 0:
-            best = first_best(totals)
-            beam.append(grown[best])
-            totals[[np.array_equal(rival != 0, grown[best] != 0) for rival in grown]] = 0
-    return [*beam, problem.axes]
+    """Guesses from the eigenvectors, and from building up the components one at a time."""
+    starts = [*_beam_search(problem, counts), problem.axes]
+    # A later component with more columns may be the better home for a stronger direction.
+    order = np.argsort(-counts, kind="stable")
+    if np.any(counts[order] != counts):
+        reordered = [*_beam_search(problem, counts[order]), problem.axes]
+        starts += [start[np.argsort(order)] for start in reordered]
+    return starts
 
 
 def best_loadings(
@@ -76,6 +71,22 @@ def _climb(S: Covariance, counts: np.ndarray, point: np.ndarray, _: np.ndarray) 
         if new_total >= total * (1 - 1e-14):
             return Sweep(B, new, new, -new_total)
     return Sweep(B, B, B, -total)
+
+
+def _beam_search(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
+    """Keep several partial answers, since the best columns for one component may spoil the next."""
+    width = _BEAM_WIDTH if problem.S.size <= _LARGEST_FOR_BEAM else 1
+    beam = [problem.axes[:0]]
+    for count in counts:
+        thin = partial(_keep_largest, counts=count)
+        grown = [new for found in beam for new in _extensions(problem, found, thin)]
+        totals = np.array([_total(problem.S, loadings) for loadings in grown])
+        beam = []
+        while len(beam) < width and totals.max() > 0:
+            best = first_best(totals)
+            beam.append(grown[best])
+            totals[[np.array_equal(rival != 0, grown[best] != 0) for rival in grown]] = 0
+    return beam
 
 
 def _extensions(problem: Problem, found: np.ndarray, thin: Thinning) -> list[np.ndarray]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import LinAlgError, eigh, lapack
+from scipy.linalg import LinAlgError, lapack
+
+from lowfold.decomposition.eigensolvers import direct_eigenpairs
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,8 @@ class FormedCovariance:
 
     def leading(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The largest eigenvalues, and their eigenvectors in rows."""
-        p = len(self.matrix)
-        values, vectors = eigh(self.matrix, subset_by_index=(p - count, p - 1))
-        return values[::-1], vectors.T[::-1]
+        values, vectors = direct_eigenpairs(self.matrix, count)
+        return values, vectors.T
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from lowfold.decomposition.covariance_operator import (
     FormedCovariance,
 )
 from lowfold.decomposition.sparse_starts import Problem
-from lowfold.numerics.moments import moments
+from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, column_scales
+from lowfold.numerics.moments import Moments, moments
 from lowfold.reducer import LinearReducer
 from lowfold.validation import check_choice, check_features, check_positive, require_rows
 
@@ -29,11 +30,10 @@ class Columns:
     deviations: np.ndarray
     units: np.ndarray
 
-    @classmethod
-    def of(cls, mean: np.ndarray, variances: np.ndarray, scale: bool) -> "Columns":
-        check_choice("scale", scale, [False, True])
-        deviations = np.sqrt(variances)
-        return cls(mean, deviations, np.where((deviations > 0) & scale, deviations, 1))
+    @property
+    def factors(self) -> np.ndarray:
+        """What multiplies each centred column: zero if it is constant but for rounding."""
+        return (self.deviations > 0) / self.units
 
 
 class SparseReducer(LinearReducer):
@@ -71,24 +71,36 @@ class SparseReducer(LinearReducer):
         n, p = X.shape
         require_rows(n, 2, type(self).__name__)
         self._check_settings(min(n - 1, p), f"n_samples={n} and n_features={p}")
+        if min(n, p) > MAX_SHORTER_SIDE:
+            raise ValueError(
+                f"X is {n:,} × {p:,}, but its shorter side may be at most {MAX_SHORTER_SIDE:,}. "
+                "Keep the columns that vary most, or a sample of the rows."
+            )
         total = moments(X, diagonal=p > n)
         if p <= n:
-            return self._read_moments(total.covariance(ddof=1), total.mean)
-        columns = Columns.of(total.mean, total.covariance(ddof=1), self.scale)
+            return self._read_moments(total, X.dtype)
+        columns = self._columns(total, X.dtype)
         factor = np.subtract(X.T, total.mean[:, None], order="C")
-        factor /= columns.units[:, None] * np.sqrt(n - 1)
+        factor *= columns.factors[:, None] / np.sqrt(n - 1)
         return self._pose(FactoredCovariance(factor)), columns
 
     def _read_covariance(self, S: Any, mean: Any) -> tuple[Problem, Columns]:
         S = check_covariance(self, S)
         self._check_settings(len(S), f"n_features={len(S)}")
-        return self._read_moments(S, check_mean(self, mean))
+        # At a weight of 2, the scatter is the covariance.
+        return self._read_moments(Moments(2, check_mean(self, mean), S), S.dtype)
 
-    def _read_moments(self, S: np.ndarray, mean: np.ndarray) -> tuple[Problem, Columns]:
-        columns = Columns.of(mean, S.diagonal(), self.scale)
-        return self._pose(FormedCovariance(S / columns.units / columns.units[:, None])), columns
+    def _read_moments(self, total: Moments, dtype: np.dtype) -> tuple[Problem, Columns]:
+        columns = self._columns(total, dtype)
+        S = total.covariance(ddof=1) * columns.factors
+        S *= columns.factors[:, None]
+        return self._pose(FormedCovariance(S)), columns
+
+    def _columns(self, total: Moments, dtype: np.dtype) -> Columns:
+        return Columns(total.mean, *column_scales(total, dtype, standardise=self.scale, ddof=1))
 
     def _check_settings(self, most: int, shape: str) -> None:
+        check_choice("scale", self.scale, [False, True])
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
         if check_positive("n_components", self.n_components, whole=True) > most:
