@@ -10,6 +10,7 @@ from scipy.stats import multivariate_normal
 from sklearn.datasets import load_breast_cancer, load_iris, load_wine
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from lowfold import ProbabilisticPCA
 
@@ -185,6 +186,19 @@ def test_automatic_count(rng, noise, share, n, p, d):
     assert ProbabilisticPCA(noise=noise).fit(X).n_components_ == d
 
 
+def test_automatic_count_does_not_interpolate_a_sparse_table(rng):
+    model = ProbabilisticPCA().fit(hide(rng, draw(rng, 25, 10, 2), 0.5))
+    assert model.n_components_ <= 2
+    assert 0.1 < model.noise_variance_ < 1
+
+
+def test_a_factor_weaker_than_the_noise_floor(rng):
+    X = draw(rng, 50, 9, 1, spread=1e-4)
+    model = ProbabilisticPCA(2, noise="diagonal").fit(X)
+    assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-3)
+    assert np.isfinite(model.loadings_).all()
+
+
 def test_diagonal_model_with_gaps_is_free_of_units(rng):
     X, units = hide(rng, draw(rng, 200, 8, 2)), np.logspace(-8, 8, 8)
     plain, scaled = (ProbabilisticPCA(noise="diagonal").fit(A) for A in (X, (X + 1e4) * units))
@@ -250,6 +264,15 @@ def test_wide_data_form_nothing_square(rng, noise):
     assert peak < 3 * X.nbytes + 50e6
     with pytest.raises(ValueError, match="too large to form"):
         model.get_covariance()
+
+
+def test_chunks_on_threads_add_up(rng):
+    X = hide(rng, draw(rng, 3000, 100, 2))
+    X[:1000] = np.nan_to_num(X[:1000], nan=np.nanmean(X, axis=0))  # one chunk without gaps
+    for count in (1, 3):
+        with threadpool_limits(count):
+            model = ProbabilisticPCA(2).fit(X)
+        assert_allclose(model.log_likelihood_, model.score_samples(X).sum(), rtol=1e-12)
 
 
 def test_running_out_of_steps_warns(rng):

@@ -6,12 +6,14 @@ the factors count as missing data. Gaps are integrated out, so they are never fi
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
-from lowfold.decomposition.factor_model import FactorModel, outer_rows
+from lowfold.decomposition.factor_model import FactorModel, Posterior, outer_rows
 from lowfold.numerics.iteration import Run, iterate
+from lowfold.numerics.parallel import thread_map
 
 _MEMORY = 20
 
@@ -79,25 +81,13 @@ class FactorEM:
     def expect(self, parameters: np.ndarray) -> Expectations:
         """The E-step."""
         model = _model(parameters)
-        p, d = model.loadings.shape
-        latent_moments, grams = np.zeros((d + 1, d + 1)), np.zeros((p, d + 1, d + 1))
-        spreads, cross, squares = np.zeros((p, d, d)), np.zeros((p, d + 1)), np.zeros(p)
-        log_likelihood = 0.0
-        for _, posterior in model.posteriors(self.X):
-            seen, covariances = posterior.seen, posterior.covariances
-            means = np.column_stack([posterior.means, np.ones(len(posterior.means))])
-            gram = means.T @ means
-            if len(seen) == 1:
-                products, covariances = gram.reshape(1, -1), covariances * len(means)
-            else:
-                products = outer_rows(means, means)
-            grams += (seen.T @ products).reshape(grams.shape)
-            spreads += (seen.T @ covariances.reshape(len(seen), -1)).reshape(spreads.shape)
-            latent_moments += gram
-            latent_moments[:d, :d] += covariances.sum(axis=0)
-            cross += posterior.residuals.T @ means
-            squares += np.einsum("ij,ij->j", posterior.residuals, posterior.residuals)
-            log_likelihood += posterior.log_densities.sum()
+        d = model.loadings.shape[1]
+        parts = thread_map(
+            lambda rows: _sums(model.posterior(self.X[rows])), model.chunks(len(self.X))
+        )
+        log_likelihood, latent_moments, grams, spreads, cross, squares = reduce(
+            lambda total, part: tuple(map(add, total, part)), parts
+        )
         grams[:, :d, :d] += spreads
         pulls = np.vecdot(spreads, model.loadings[:, None])
         cross[:, :d] -= pulls
@@ -172,6 +162,29 @@ class FactorEM:
 
     def _pool(self, by_column: np.ndarray) -> np.ndarray:
         return np.full_like(by_column, by_column.mean()) if self.is_isotropic else by_column
+
+
+def _sums(posterior: Posterior) -> tuple:
+    """What a chunk adds to the E-step, with r its residuals.
+
+    These are the log density and E[z̃ z̃ᵀ], then for each column E[z̃] E[z̃]ᵀ, Cov[z], r E[z̃] and r².
+    """
+    seen, covariances, residuals = posterior.seen, posterior.covariances, posterior.residuals
+    n, d = posterior.means.shape
+    means = np.column_stack([posterior.means, np.ones(n)])
+    gram = means.T @ means
+    if len(seen) == 1:
+        products, covariances = gram.reshape(1, -1), covariances * n
+    else:
+        products = outer_rows(means, means)
+    return (
+        posterior.log_densities.sum(),
+        gram + np.pad(covariances.sum(axis=0), (0, 1)),
+        (seen.T @ products).reshape(-1, d + 1, d + 1),
+        (seen.T @ covariances.reshape(len(seen), -1)).reshape(-1, d, d),
+        residuals.T @ means,
+        np.einsum("ij,ij->j", residuals, residuals),
+    )
 
 
 def _corrected(

@@ -11,6 +11,7 @@ from lowfold.decomposition.factor_model import FactorModel
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.parallel import threads
 
 # The least noise variance: of the mean column variance if isotropic, else of the column's own.
 _ISOTROPIC_FLOOR = 1e-12
@@ -81,6 +82,7 @@ class _Problem:
         if is_isotropic:
             self.scale = np.full_like(self.scale, np.sqrt(np.mean(self.scale**2)))
             self.variances = self.variances / self.scale[0] ** 2
+        self.row_counts = np.sum(~np.isnan(X), axis=1, where=self.kept)
         self.has_closed_form = is_isotropic and not self.has_gaps
         if not self.has_closed_form:
             self.em = FactorEM(self._working_rows(X), is_isotropic, self.floor)
@@ -99,7 +101,9 @@ class _Problem:
     def closed_form(self, d: int) -> tuple[FactorModel, float]:
         """The isotropic maximum and its log-likelihood, for the rows with means in their gaps."""
         p = len(self.axes)
-        discarded = self.variances[d:].sum()
+        # The trace also holds the eigenvalues that were too small to be listed.
+        total = np.sum((self.spectrum.deviations[self.kept] / self.scale) ** 2)
+        discarded = max(total - self.variances[:d].sum(), 0)
         # All p − d directions count, including those in which too few rows cannot vary.
         noise = max(discarded / max(p - d, 1), self.floor)
         leading = np.maximum(self.variances[:d], noise)
@@ -116,15 +120,16 @@ class _Problem:
             return Run(model, [log_likelihood], converged=True)
         weight = self.n_rows / len(self.em.X)
         tol /= weight
-        runs = [self.em.run(start, tol=tol, max_iter=max_iter) for start in self._starts(d)]
+        with threads():
+            runs = [self.em.run(start, tol=tol, max_iter=max_iter) for start in self._starts(d)]
         highest = max(run.history[-1] for run in runs)
         run = next(run for run in runs if run.history[-1] >= highest - _SAME_MAXIMUM / weight)
         return Run(run.state, [weight * height for height in run.history], run.converged)
 
     def _starts(self, d: int) -> Iterator[FactorModel]:
         """Where EM begins. It cannot leave zero loadings, and is slow to leave zero noise."""
-        model, p = self.closed_form(d)[0], len(self.axes)
-        loadings = self.axes[:, :d] * np.sqrt(self.variances[:d] - model.noise[0] / 2)
+        model, leading, p = self.closed_form(d)[0], self.variances[:d], len(self.axes)
+        loadings = self.axes[:, :d] * np.sqrt(np.maximum(leading - model.noise[0] / 2, leading / 2))
         yield FactorModel(model.mean, loadings, np.maximum(model.noise, _LEAST_STARTING_NOISE))
         if not self.is_isotropic and len(self.variances) == p:
             # Equal noise misses maxima at which a few columns are nearly exact.
@@ -141,10 +146,10 @@ class _Problem:
         return unique, *leading_eigenpairs(root @ root.T)
 
     def best_count(self) -> int:
-        """Add factors while the Hannan–Quinn criterion improves."""
+        """Add factors while the Hannan–Quinn criterion, corrected for few cells, improves."""
         p = len(self.axes)
         # Near the rank of the rows the likelihood grows without bound.
-        limit = min(len(self.variances) - 1, self.n_rows // 2)
+        limit = len(self.variances) - 1
         if not self.is_isotropic:  # Ledermann's bound: no more parameters than covariances
             limit = min(limit, int((2 * p + 1 - np.sqrt(8 * p + 1)) / 2))
         if not self.has_closed_form:
@@ -153,9 +158,12 @@ class _Problem:
         best, best_merit = 1, -np.inf
         with progress("Counting components"):
             for d in range(1, limit + 1):
+                # Of the cells that the rows' own factors cannot fit, the subspace can fit a share.
+                spare, absorbed = np.maximum(self.row_counts - d, 0).sum(), (d + 1) * (p - d)
+                if 2 * absorbed > spare:
+                    break
+                n_parameters = (p * d - d * (d - 1) / 2) / (1 - absorbed / spare)
                 log_likelihood = self.solve(d, _SEARCH_TOL * price * p, _SEARCH_STEPS).history[-1]
-                # Each factor uses up a row, so in a short table later ones overfit more.
-                n_parameters = (p * d - d * (d - 1) / 2) * self.n_rows / (self.n_rows - d - 1)
                 merit = log_likelihood - price * n_parameters
                 if merit > best_merit:
                     best, best_merit = d, merit

@@ -37,22 +37,30 @@ class FactorModel:
     loadings: np.ndarray
     noise: np.ndarray
 
-    def posteriors(self, X: np.ndarray) -> Iterator[tuple[slice, Posterior]]:
-        """Condition on each chunk of rows, where NaN marks a gap. A row costs p d² + d³."""
+    def chunks(self, n_rows: int) -> list[slice]:
+        """Cut rows into chunks whose posteriors take bounded memory."""
         p, d = self.loadings.shape
+        return row_chunks(n_rows, max(p, d * d), min_rows=32)
+
+    def posteriors(self, X: np.ndarray) -> Iterator[tuple[slice, Posterior]]:
+        """Each chunk of rows, with its posterior."""
+        return ((rows, self.posterior(X[rows])) for rows in self.chunks(len(X)))
+
+    def posterior(self, X: np.ndarray) -> Posterior:
+        """Condition on one chunk of rows, where NaN marks a gap. A row costs p d² + d³."""
+        p = len(self.mean)
         log_normalisers = np.log(2 * np.pi * self.noise, out=np.zeros(p), where=self.noise > 0)
-        for rows in row_chunks(len(X), max(p, d * d), min_rows=32):
-            residuals = X[rows] - self.mean
-            gaps = np.isnan(residuals)
-            seen = 1.0 - gaps if gaps.any() else np.ones((1, p))
-            np.putmask(residuals, gaps, 0)
-            means, covariances, log_determinants = self._condition(residuals, seen)
-            residuals -= means @ self.loadings.T
-            residuals *= seen
-            # A sum of squares, where Woodbury's difference would cancel when the noise is small.
-            distances = residuals**2 @ self.whitening**2 + np.vecdot(means, means)
-            log_densities = -(distances + log_determinants + seen @ log_normalisers) / 2
-            yield rows, Posterior(seen, means, covariances, residuals, log_densities)
+        residuals = X - self.mean
+        gaps = np.isnan(residuals)
+        seen = 1.0 - gaps if gaps.any() else np.ones((1, p))
+        np.putmask(residuals, gaps, 0)
+        means, covariances, log_determinants = self._condition(residuals, seen)
+        residuals -= means @ self.loadings.T
+        residuals *= seen
+        # A sum of squares, where Woodbury's difference would cancel when the noise is small.
+        distances = residuals**2 @ self.whitening**2 + np.vecdot(means, means)
+        log_densities = -(distances + log_determinants + seen @ log_normalisers) / 2
+        return Posterior(seen, means, covariances, residuals, log_densities)
 
     def _condition(self, centred: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, ...]:
         """The factors' means, their covariances, and the log determinants of their precisions."""
