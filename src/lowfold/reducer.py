@@ -37,11 +37,13 @@ class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Store directions that are given in the user's units, for columns with these moments."""
         loadings = components * deviations
         # A direction among constant columns has no standardised form, and stands for itself.
-        loadings = np.where(loadings.any(axis=1, keepdims=True), loadings, components)
+        is_flat = ~loadings.any(axis=1)
+        loadings[is_flat] = components[is_flat]
         loadings /= np.linalg.norm(loadings, axis=1, keepdims=True)
         # Signs follow the loadings, so that a change of units cannot flip them.
         signs = leading_signs(loadings)[:, None]
-        self.components_, self.loadings_ = components * signs, loadings * signs
+        loadings *= signs
+        self.components_, self.loadings_ = components * signs, loadings
         self.mean_, self.n_components_ = mean, len(components)
 
     @property

@@ -39,3 +39,11 @@ def test_principal_coordinates_keep_inner_products_and_are_uncorrelated(rng, sha
 def test_a_table_too_large_both_ways_is_refused_at_once():
     with pytest.raises(ValueError, match="20,000 × 30,000"):
         PrincipalCoordinates.of(np.broadcast_to(0.0, (20_000, 30_000)), standardise=True)
+
+
+def test_long_chunks_keep_their_digits_when_every_sixteenth_row_is_wild(rng):
+    X = np.column_stack([rng.normal(size=(4096, 2)) + 1e8, np.full(4096, 0.1)])
+    X[::16, 0] += 1e4
+    total = Moments.of(X)
+    assert_allclose(total.covariance(1)[:2, :2], np.cov((X - X[1]).T)[:2, :2], rtol=1e-10)
+    assert not total.scatter[2].any()

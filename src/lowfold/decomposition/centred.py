@@ -1,5 +1,6 @@
 """Dense or sparse rows, centred and scaled without losing digits and without densifying."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -85,11 +86,20 @@ class Centred:
         return "gram" in vars(self)
 
     def _across_columns(self, V: np.ndarray) -> np.ndarray:
-        # BLAS is faster with the thin factor on the left.
-        return (V.T @ self.body.T).T - self.offset @ V
+        return _product(self.body, V) - self.offset @ V
 
     def _across_rows(self, U: np.ndarray) -> np.ndarray:
-        return ((U - U.mean(axis=0)).T @ self.body).T
+        return _product(self._transposed, U - U.mean(axis=0))
+
+    @cached_property
+    def _transposed(self) -> Any:
+        """A view, kept because making a sparse one costs as much as a small product."""
+        return self.body.T
+
+
+def _product(matrix: Any, thin: np.ndarray) -> np.ndarray:
+    # BLAS is faster with the thin factor on the left.
+    return matrix @ thin if issparse(matrix) else (thin.T @ matrix.T).T
 
 
 def table_moments(X: Any, *, diagonal: bool) -> Moments:
@@ -97,10 +107,8 @@ def table_moments(X: Any, *, diagonal: bool) -> Moments:
     with np.errstate(invalid="ignore", over="ignore"):
         if issparse(X):
             return _sparse_moments(X, diagonal)
-        if X.size <= CHUNK_ENTRIES or diagonal:
+        with threads() if X.size > CHUNK_ENTRIES else nullcontext():
             return moments(X, diagonal=diagonal)
-        with threads():
-            return moments(X)
 
 
 def _sparse_moments(X: Any, diagonal: bool) -> Moments:

@@ -39,7 +39,7 @@ def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = Non
     values, vectors = leading_eigenpairs(gram)
     vectors, floor, done = np.asfortranarray(vectors), _NEGLIGIBLE * values[0], 0
     while values[done] > floor:
-        done += np.count_nonzero(values[done:] > RELIABLE * values[done])
+        done += int(np.sum(values[done:] > RELIABLE * values[done]))
         if done >= count:
             break
         rest = vectors[:, done:]
@@ -79,7 +79,7 @@ def block_eigenpairs(
         values, turn = values[:count], turn[:, :count]
         vectors = basis @ turn
         if values[-1] <= RELIABLE * values[0]:
-            return state, 0
+            return state, 0  # so wide a range is for the direct solver
         errors.append(np.linalg.norm(images @ turn / values - vectors, axis=0).max())
         if errors[-1] <= _TOLERANCE:
             found.append((values, vectors))
@@ -119,7 +119,7 @@ def lanczos_eigenpairs(
         operator = LinearOperator(
             (size, size), lambda x: away(product(away(x))) / unit, dtype=float
         )
-        n_vectors = min(size, max(2 * wanted + 1, 40))
+        n_vectors = min(size, max(2 * wanted + 1, 30))
         scaled, found = eigsh(operator, wanted, which="LA", v0=start, ncv=n_vectors, tol=tol)
         return scaled * unit, found
 

@@ -1,7 +1,7 @@
 """Principal component analysis."""
 
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -101,10 +101,11 @@ class PCA(LinearReducer):
                 f"than rows or than {SMALL_SIDE:,}. Give every chunk to partial_fit of a new PCA."
             )
         total = self._checked_moments(X, diagonal=False)
-        self._moments = total if is_first else self._moments + total
-        self.n_samples_seen_ = int(self._moments.weight)
-        if self.n_samples_seen_ > 1:
-            spectrum = self._spectrum(None, self._moments, X.dtype)
+        if not is_first:
+            total = cast(Moments, self._moments) + total
+        self._moments, self.n_samples_seen_ = total, int(total.weight)
+        if total.weight > 1:
+            spectrum = self._spectrum(None, total, X.dtype)
             if spectrum.max_rank > 0:
                 self._solve(spectrum)
         return self
@@ -147,7 +148,7 @@ class PCA(LinearReducer):
 
     def _check_settings(self, p: int, n: float = np.inf, without_rows: str = "") -> None:
         check_choice("scale", self.scale, [False, True])
-        wanted = self.n_components
+        wanted: Any = self.n_components
         if wanted is None or isinstance(wanted, str):
             is_valid = wanted in (None, "all", "auto")
         else:

@@ -9,7 +9,7 @@ from scipy.sparse import csc_array, issparse
 
 from lowfold.decomposition.centred import Centred
 from lowfold.decomposition.spectrum import Spectrum, table_variances
-from lowfold.numerics.iteration import iterate
+from lowfold.numerics.iteration import iterate, progress
 
 # Independent columns beat all of 19 scrambles one time in 20.
 _MAX_SCRAMBLES = 19
@@ -52,13 +52,14 @@ def _compare(spectrum: Spectrum, variances: np.ndarray) -> Comparison:
         reference = np.max(draws, axis=0)
         count = Comparison(variances, reference).count
         is_safe = variances - reference > _SAFE_LEAD * np.ptp(draws, axis=0)
-        # Further scrambles only raise the reference, and if every variance looked at still leads,
-        # the caller is about to look at more.
+        # Further scrambles can only lower the count. If every variance still leads, the caller
+        # is about to look at more.
         is_open = count < len(variances) and not is_safe[:count].all()
         return draws, float(is_open or len(draws) < _MIN_SCRAMBLES)
 
     start: list[np.ndarray] = []
-    run = iterate(step, start, tol=0, max_iter=_MAX_SCRAMBLES)
+    with progress("Scrambling"):
+        run = iterate(step, start, tol=0, max_iter=_MAX_SCRAMBLES)
     return Comparison(variances, np.max(run.state, axis=0))
 
 

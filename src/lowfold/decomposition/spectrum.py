@@ -39,7 +39,7 @@ class Spectrum:
 
     @property
     def max_rank(self) -> int:
-        return int(min(self.total.weight - 1, np.count_nonzero(self.deviations)))
+        return min(int(self.total.weight) - 1, int(np.count_nonzero(self.deviations)))
 
     @property
     def total_variance(self) -> float:
@@ -54,8 +54,9 @@ class Spectrum:
         """How many variances to look at in turn, when the number wanted depends on them."""
         if self.X is None:
             return [self.max_rank]
-        counts = [k for k in 16 * 3 ** np.arange(6) if _needs_lanczos(self.X, k)]
-        return [*(int(k) for k in counts if k < self.max_rank), self.max_rank]
+        counts = (16 * 3**power for power in range(6))
+        few = [k for k in counts if k < self.max_rank and _needs_lanczos(self.X, k)]
+        return [*few, self.max_rank]
 
     def variances(self, count: int) -> np.ndarray:
         """The leading variances, accurate enough to choose among them."""
@@ -78,6 +79,7 @@ class Spectrum:
             values, axes = direct_eigenpairs(self._scatter(), count, within)
         else:
             values, axes = self._solve_table(count)
+        vars(self).pop("table", None)  # its memory is better spent on the axes
         values[self.max_rank :] = 0
         # Rounding must not give a constant column a say in the scores of new rows.
         axes[np.ix_(self.deviations == 0, values > 0)] = 0

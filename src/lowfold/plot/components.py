@@ -123,8 +123,8 @@ def biplot(
     figure, ax = single_panel(ax, (6.8, 5.6))
     rows = rows_to_draw(len(points))
     colours = item_colours(ax, len(points), values, label)[rows]
-    points, tips = points[np.ix_(rows, pair)], axes[list(pair)].T
-    ax.scatter(*points.T, c=colours, **point_style(len(rows)))
+    points, tips = points[rows][:, pair], axes[list(pair)].T
+    ax.scatter(points[:, 0], points[:, 1], c=colours, **point_style(len(rows)))
 
     lengths = np.linalg.norm(tips, axis=1)
     shown = _largest(lengths, max_arrows)
@@ -197,7 +197,7 @@ def _draw_arrows(ax: Axes, tips: np.ndarray, labels: list[str], reach: float) ->
         ax.annotate("", tuple(tip), (0, 0), arrowprops=arrow)
         ax.plot(*np.transpose([tip, place]), color="0.4", linewidth=0.5)
         side = "left" if tip[0] >= 0 else "right"
-        ax.text(*place, text, ha=side, va="center", fontsize=8, bbox=box, **LITERAL)
+        ax.text(place[0], place[1], text, ha=side, va="center", fontsize=8, bbox=box, **LITERAL)
     ax.update_datalim(places * [1.4, 1.1])
     ax.autoscale_view()
 
