@@ -12,11 +12,11 @@ from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid
 
-_SEARCH_ROWS = 600
 _RACE_STEPS = 8
 # Each stage has this many times the rows of the last, so few steps are taken on all of them.
 _GROWTH = 20
-# By the number of axes: cells of the first grid, its halvings, and mesh edges to a cell.
+# By the number of axes: rows in the race, cells of its grid, their halvings, mesh edges to a cell.
+_SEARCH_ROWS = {1: 600, 2: 1500}
 _CELLS = {1: 24, 2: 64}
 _HALVINGS = {1: 3, 2: 1}
 _EDGES_PER_CELL = {1: 12, 2: 5}
@@ -51,7 +51,7 @@ def fit_manifold(
     """Fit a curve or surface to `rows`, whose principal coordinates have variances `spread`."""
     if len(spread) == n_axes:  # the rows lie exactly on a line or in a plane
         return _flat(rows, n_axes, n_iter=1)
-    sample = rows.sample(_SEARCH_ROWS)
+    sample = rows.sample(_SEARCH_ROWS[n_axes])
     starts = starting_layouts(sample.points, n_axes, closed)
     racers = (_start(sample, layout, spread, closed, bandwidth) for layout in starts)
     step = partial(Model.step, rows=sample)
@@ -80,7 +80,9 @@ def fit_manifold(
 
 def _refined(model: Model, rows: Rows, tol: float, max_iter: int) -> Run[Model]:
     """Converge on ever more rows, halving the grid's cells whenever they prove too coarse."""
-    size, halvings, history = _SEARCH_ROWS, _HALVINGS[len(model.grid.cells)], []
+    n_axes = len(model.grid.cells)
+    size, halvings = _SEARCH_ROWS[n_axes], _HALVINGS[n_axes]
+    history: list[float] = []
     while True:
         sample = rows.sample(size)
         run = iterate(partial(Model.step, rows=sample), model, tol=tol, max_iter=max_iter)
@@ -123,7 +125,7 @@ def _start(
 ) -> Model:
     """The model that smooths the rows against a layout, on a grid of the layout's proportions."""
     positions = np.column_stack([_positions(column, rows.weights) for column in layout.T])
-    sides = np.maximum(layout.std(axis=0), layout.std(axis=0).max() / 6)
+    sides = np.maximum(layout.std(axis=0) / (layout.std(axis=0).max() or 1), 1 / 6)
     sides *= (_CELLS[len(sides)] / sides.prod()) ** (1 / len(sides))
     grid = SplineGrid(tuple(round(side) for side in sides), closed)
     assignment = Assignment.of(rows, grid.nodes_at(positions), len(grid.basis))
@@ -134,7 +136,7 @@ def _start(
 
 def _positions(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Values mapped to [0, 1], halfway to their ranks, so that no gap or tail takes most nodes."""
-    order = np.argsort(values)
-    ranks = np.empty_like(values)
-    ranks[order] = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
-    return (ranks + (values - values.min()) / (np.ptp(values) or 1)) / 2
+    shares = (values - values.min()) / (np.ptp(values) or 1)
+    _, levels = np.unique(shares.round(9), return_inverse=True)
+    masses = np.bincount(levels, weights) / weights.sum()
+    return ((masses.cumsum() - masses / 2)[levels] + shares) / 2

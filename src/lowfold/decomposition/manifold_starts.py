@@ -17,19 +17,23 @@ def starting_layouts(points: np.ndarray, n_axes: int, closed: bool) -> list[np.n
 
     `points` are distinct rows in principal coordinates. A closed curve's layouts are angles.
     """
+    if len(points) < 3:  # a few rows hold nearly all the weight
+        return [points[:, :n_axes]]
     distances = np.sqrt(np.maximum(squared_distances(points, points), 0))
-    ordered = np.sort(distances, axis=1)
+    # Whole numbers keep the ties of gridded data, which rounding error would break at random.
+    costs = np.rint(distances * (1e5 / distances.mean()))
+    ordered = np.sort(costs, axis=1)
     reaches = [ordered[:, min(count, len(points) - 1)] for count in _NEIGHBOURS]
     # Tolls at lonely rows keep outliers from becoming bridges.
-    tree = _spanning_tree(distances + reaches[0] + reaches[0][:, None])
+    tree = _spanning_tree(costs + reaches[0] + reaches[0][:, None])
     layouts = [points[:, :2]]
     for reach in reaches:
-        is_near = distances <= reach * (1 + 1e-6)  # ties are all in, whatever their rounding
+        is_near = costs <= reach
         layouts.append(_unfold(distances, tree | (is_near & is_near.T)))
     if closed:
         layouts = [np.arctan2(layout[:, 1:], layout[:, :1]) for layout in layouts]
     if n_axes == 1:  # only a tree can cut a ring open, and one without tolls suits sparse rows
-        layouts += [_unfold(distances, edges) for edges in (tree, _spanning_tree(distances))]
+        layouts += [_unfold(distances, edges) for edges in (tree, _spanning_tree(costs))]
     return [layout[:, :n_axes] for layout in layouts]
 
 

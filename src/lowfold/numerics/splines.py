@@ -51,7 +51,9 @@ class SplineGrid:
 
     def nodes_at(self, positions: np.ndarray) -> np.ndarray:
         """The index of the node nearest to each row of `positions`."""
-        return np.ravel_multi_index((positions * self.shape).astype(int).T, self.shape, "clip")
+        # Gridded data stand exactly halfway between nodes, and must all fall the same way.
+        indices = (positions * self.shape + 1e-6).astype(int)
+        return np.ravel_multi_index(tuple(indices.T), self.shape, "clip")
 
     def evaluate(self, coefficients: np.ndarray, positions: list[np.ndarray]) -> np.ndarray:
         """The splines' values at every combination of the `positions` on each axis."""

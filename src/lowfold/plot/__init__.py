@@ -3,6 +3,7 @@
 from lowfold.plot.canvas import png_bytes
 from lowfold.plot.components import biplot, loadings, scree
 from lowfold.plot.distributions import density_ridges, quantile_fan
+from lowfold.plot.manifolds import curve_through, surface_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
 from lowfold.plot.reduction import reduction_figure
@@ -12,6 +13,7 @@ from lowfold.plot.sphere import sphere_path
 
 __all__ = [
     "biplot",
+    "curve_through",
     "density_ridges",
     "loadings",
     "matrix_heatmaps",
@@ -23,4 +25,5 @@ __all__ = [
     "shapes",
     "sparsity_path",
     "sphere_path",
+    "surface_through",
 ]
