@@ -54,12 +54,13 @@ def wasserstein():
         gap_from(exact(np.inf)),
         "2× fastfrechet",
     )
-    options = 'qSup = 0:200 / 200, bwReg = 0.15, kernelReg = "gauss", denLowerThreshold = FALSE'
-    call = f"LocDenReg(xin = x, qin = y, xout = z, optns = list({options}))"
+    # LocDenReg first turns every row into a density, which takes minutes. This is its regression.
+    options = 'qSup = 0:200 / 200, bw = 0.15, ker = "gauss"'
+    call = f"frechet:::LocWassReg(cbind(x), y, cbind(z), list({options}))"
     compare(
         "Local, at a given bandwidth",
         partial(predictions, LocalFrechetRegression(Wasserstein(), 0.15), x, y, queries),
-        {"frechet": partial(run_r, "frechet", call, "fit$qout", 1, **arrays)},
+        {"frechet": partial(run_r, "frechet", call, "fit", 1, **arrays)},
         gap_from(exact(0.15)),
         "100× frechet",
     )

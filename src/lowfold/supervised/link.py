@@ -54,7 +54,7 @@ def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
     sample = problem.take(slice(SEARCH_ROWS))
     model = polish(sample, polish_round(sample, start, max_iter=6))
     if len(problem.X) > SEARCH_ROWS:
-        return polish_round(problem, model, max_iter=1, turn_only=True)
+        return polish_round(problem, model, max_iter=1, growth=len(problem.X) / SEARCH_ROWS)
     return model
 
 

@@ -50,12 +50,11 @@ def polish(problem: Problem, model: IndexModel) -> IndexModel:
     return replace(run.state, n_iter=run.n_iter, converged=run.converged)
 
 
-def polish_round(
-    problem: Problem, start: Start, *, max_iter: int, turn_only: bool = False
-) -> IndexModel:
+def polish_round(problem: Problem, start: Start, *, max_iter: int, growth: float = 1) -> IndexModel:
     """Place landmarks, estimate the prior and the curvature, then take quasi-Newton steps.
 
-    With `turn_only`, the stretch and the ridge stay as they are.
+    A `growth` above 1 says that `start` was polished on that many times fewer rows. Then only the
+    directions move, and the first step is as long as that sample's error.
     """
     X, n = problem.X, len(problem.X)
     n_landmarks = max(2, min(start.n_landmarks, n // 2))
@@ -67,7 +66,7 @@ def polish_round(
         return SmootherFit(U, problem.Y, landmark_rows, point.ridge, floor, problem.weights)
 
     lowest, best_point, best_fit = np.inf, start, fit_at(start)
-    chart = _Chart(problem, start, best_fit, turn_only)
+    chart = _Chart(problem, start, best_fit, growth)
 
     def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal lowest, best_point, best_fit
@@ -92,9 +91,7 @@ class _Chart:
     the scaling of the steps, the prior's variance, and the volume term of Laplace's method.
     """
 
-    def __init__(
-        self, problem: Problem, point: Start, fit: SmootherFit, turn_only: bool = False
-    ) -> None:
+    def __init__(self, problem: Problem, point: Start, fit: SmootherFit, growth: float = 1) -> None:
         c, (p, d) = problem.Y.shape[1], point.basis.shape
         self._problem, self._point, self._fit = problem, point, fit
         self._basis, self._stretch, steepness = _steepest_first(problem, point, fit)
@@ -102,11 +99,12 @@ class _Chart:
         self._variance, self.residual_dof = _prior_variance(problem, self._basis, steepness)
         self._steepness = steepness * self.residual_dof
         self._precision = problem.variances[:, None] * self._steepness + 1 / self._variance
+        self._turn_scale = np.sqrt((p * d * growth if growth > 1 else 1) / self._precision)
 
         # Each coefficient that the link uses tells about as much about its hyperparameters.
         self._stretch_information = c * fit.dof / d
-        self._stretch_scale = 0 if turn_only else (self._stretch_information + 2) ** -0.5
-        self._ridge_scale = 0 if turn_only else (c * fit.dof / 6 + 1) ** -0.5
+        self._stretch_scale = 0 if growth > 1 else (self._stretch_information + 2) ** -0.5
+        self._ridge_scale = 0 if growth > 1 else (c * fit.dof / 6 + 1) ** -0.5
         self._ridge_range = _RIDGE_RANGE * len(problem.X)
         noise = np.exp(np.linalg.slogdet(fit.scatter / self.residual_dof)[1] / c)
         self._usual_ridge = noise / _USUAL_AMPLITUDE
@@ -115,7 +113,7 @@ class _Chart:
     def move(self, step: np.ndarray) -> Start:
         """The point whose coordinates are `step`: a turn, a relative stretch, and a log ridge."""
         p, d = self._basis.shape
-        turn = step[: p * d].reshape(p, d) / np.sqrt(self._precision)
+        turn = step[: p * d].reshape(p, d) * self._turn_scale
         basis = self._basis + turn - self._basis @ (self._dual.T @ turn)
         stretch = (np.eye(d) + self._stretch_scale * step[p * d : -1].reshape(d, d)) @ self._stretch
         spread = np.sqrt(self._problem.variances @ np.sum((basis @ stretch) ** 2, axis=1))
@@ -135,7 +133,7 @@ class _Chart:
         normalised = V @ np.linalg.inv(V.T @ dual)
         by_basis = by_projection @ point.stretch.T
         by_basis += (normalised - dual @ (normalised.T @ normalised)) / self._variance
-        by_turn = (by_basis - self._dual @ (self._basis.T @ by_basis)) / np.sqrt(self._precision)
+        by_turn = (by_basis - self._dual @ (self._basis.T @ by_basis)) * self._turn_scale
         by_stretch = self._stretch_scale * V.T @ by_projection @ self._stretch.T
         excess = max(0.0, np.log(self._usual_ridge / point.ridge))
         by_ridge -= excess / _AMPLITUDE_SPREAD**2

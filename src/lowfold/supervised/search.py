@@ -14,6 +14,7 @@ from lowfold.supervised.proposals import moment_directions, refined_directions
 # The search runs on this many rows, and goes on to the larger samples only if they could change it.
 SEARCH_ROWS = 5000
 _LARGER_SAMPLES = (25_000, 125_000)
+_GROWTH = 40
 _RACE_STEPS = 6
 
 
@@ -34,12 +35,16 @@ def find_model(problem: Problem, dimension: int | None) -> IndexModel:
         model = search.reweigh(search.best_of([model, *search.starts(model.dimension, None, None)]))
         if dimension is None:
             model = search.grow(model, None)
-    if len(search.problem.X) == len(problem.X):
-        return model
     # From so near the optimum a few steps suffice, and the link's settings can stay.
-    problem = replace(problem, weights=_noise_weights(problem, model))
-    final = polish_round(problem, model, max_iter=8, turn_only=True)
-    return replace(final, n_iter=model.n_iter + 1, converged=model.converged)
+    n_rows = len(search.problem.X)
+    while n_rows < len(problem.X):
+        sample = problem.take(slice(_GROWTH * n_rows))
+        sample = replace(sample, weights=_noise_weights(sample, model))
+        growth = len(sample.X) / n_rows
+        turned = polish_round(sample, model, max_iter=2 + int(np.log(growth)), growth=growth)
+        model = replace(turned, n_iter=model.n_iter + 1, converged=model.converged)
+        n_rows = len(sample.X)
+    return model
 
 
 def _noise_weights(problem: Problem, model: IndexModel | None) -> np.ndarray | None:
