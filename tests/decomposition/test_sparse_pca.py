@@ -230,6 +230,8 @@ def test_degenerate_data(rng):
         SparsePCA().fit(np.outer(rng.normal(size=30), [1, 2, 3]))
     with pytest.raises(ValueError, match="Every column is constant"):
         SparsePCA().fit(np.ones((9, 3)))
+    with pytest.raises(ValueError, match="too extreme to square"):
+        SparsePCA().fit(factors(rng) * 1e-100)
     with pytest.raises(ValueError, match="Raise ridge"):
         SparsePCA(l1=1e-6, ridge=0).fit(rng.normal(size=(6, 30)))
 
@@ -269,6 +271,14 @@ def test_scotlass_on_pitprops(bound, percent):
     assert round(100 * model.explained_variance_ratio_[0], 2) == percent
     assert_allclose(V @ V.T, np.eye(6), atol=1e-8)
     assert_allclose(np.abs(V).sum(axis=1), bound)
+
+
+@pytest.mark.parametrize(
+    ("S", "count", "bound"), [(PITPROPS, 13, None), (PITPROPS, 6, 1.6), (np.eye(5), 3, None)]
+)
+def test_scotlass_stays_orthogonal_in_tight_corners(S, count, bound):
+    V = SCoTLASS(count, bound).fit_covariance(S).components_
+    assert_allclose(V @ V.T, np.eye(count), atol=1e-8)
 
 
 @pytest.mark.parametrize("j", [1, 2, 3])

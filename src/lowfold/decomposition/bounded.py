@@ -1,6 +1,7 @@
 """Orthogonal unit directions of greatest variance within a bound on their L1 norm."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,45 +10,64 @@ from lowfold.decomposition.sparse_starts import Problem, first_best, unit_rows
 from lowfold.numerics.iteration import Run, iterate
 
 # Starts are compared before they have converged.
-_SCREENING = {"tol": 1e-4, "max_iter": 100}
+_SCREENING: dict[str, Any] = {"tol": 1e-4, "max_iter": 100}
 # The price of overlap with earlier directions, in variances. Stiffer is slower but steadier.
 _STIFFNESSES = (1, 8, 64)
 # The first direction needs only enough of itself in a step to choose between copies of a column.
 _INERTIA = 1e-3
+# A widened bound is this power of one known to be feasible, so that 1 stays 1.
+_ELBOW_ROOM = 1.2
+# An overlap that changes by less than this share in a step has stalled.
+_STALL = 0.003
 
-# Rows of directions, and for each the multipliers of its overlaps with the earlier directions.
-State = tuple[np.ndarray, np.ndarray]
+# Rows of directions; the multipliers of their overlaps with earlier ones; and those ones' gains.
+State = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def bounded_directions(
-    problem: Problem, bounds: np.ndarray, *, tol: float, max_iter: int
+    problem: Problem, bounds: np.ndarray, *, widen: bool, tol: float, max_iter: int
 ) -> tuple[np.ndarray, list[Run[State]]]:
-    """Find the directions one after another, each as the best from several starts."""
+    """Find the directions one after another, each as the best from several starts.
+
+    With `widen`, a bound is raised where it might leave no orthogonal direction.
+    """
     directions, runs = problem.axes[:0], []
     for bound in bounds:
-        runs.append(_next_direction(problem, directions, bound, tol, max_iter))
+        starts = _orthogonal_starts(problem, directions)
+        if widen:
+            bound = max(bound, np.abs(starts).sum(axis=1).min() ** _ELBOW_ROOM)
+        runs.append(_next_direction(problem.S, directions, starts, bound, tol, max_iter))
         directions = np.vstack([directions, runs[-1].state[0]])
     return directions, runs
 
 
+def _orthogonal_starts(problem: Problem, earlier: np.ndarray) -> np.ndarray:
+    """Eigenvectors and single columns, less their parts along the earlier directions."""
+    taken = np.sum(earlier**2, axis=0) * problem.S.variances
+    starts = np.vstack([problem.axes, problem.column_starts(taken)])
+    starts -= starts @ earlier.T @ earlier
+    return unit_rows(starts[np.linalg.norm(starts, axis=1) > 1e-6])
+
+
 def _next_direction(
-    problem: Problem, earlier: np.ndarray, bound: float, tol: float, max_iter: int
+    S: Covariance, earlier: np.ndarray, starts: np.ndarray, bound: float, tol: float, max_iter: int
 ) -> Run[State]:
-    S = problem.S
-    taken = np.sum(earlier**2, axis=0) * (S.variances + problem.eigenvalues @ problem.axes**2)
-    starts = np.vstack([problem.axes, problem.column_starts(taken / 2)])
-    starts = _project(starts - starts @ earlier.T @ earlier, bound)
+    feasible = starts[np.abs(starts).sum(axis=1) <= bound]
+    starts = _project(starts, bound)
     for stiffness in _STIFFNESSES:
         step = partial(_step, S, earlier, bound, stiffness)
-        state = starts, np.zeros((len(starts), len(earlier)))
-        found, multipliers = iterate(step, state, **_SCREENING).state
-        overlaps = found @ earlier.T
+        zeros = np.zeros((len(starts), len(earlier)))
+        found, multipliers, gains = iterate(step, (starts, zeros, zeros + 1), **_SCREENING).state
         # Overlap buys variance, so charge it at more than its price.
-        charge = 3 * np.linalg.norm(overlaps, axis=1) * np.linalg.norm(multipliers, axis=1)
-        best = [first_best(np.vecdot(S.times(found), found) - charge)]
-        run = iterate(step, (found[best], multipliers[best]), tol=tol, max_iter=max_iter)
-        if np.abs(run.state[0] @ earlier.T).max(initial=0) <= max(tol, _SCREENING["tol"]):
+        variances = np.vecdot(S.times(found), found)
+        prices = 3 * np.linalg.norm(multipliers, axis=1) + variances
+        best = [first_best(variances - prices * np.linalg.norm(found @ earlier.T, axis=1))]
+        state = found[best], multipliers[best], gains[best]
+        run = iterate(step, state, tol=tol, max_iter=max_iter)
+        if np.abs(run.state[0] @ earlier.T).max(initial=0) <= tol:
             break
+        # The winner may have sat in a corner where nothing is quite orthogonal.
+        starts = feasible if len(feasible) else starts
     return run
 
 
@@ -55,16 +75,19 @@ def _step(
     S: Covariance, earlier: np.ndarray, bound: float, stiffness: float, state: State
 ) -> tuple[State, float]:
     """A power step on the augmented Lagrangian of orthogonality, then one on its multipliers."""
-    vectors, multipliers = state
-    overlaps = vectors @ earlier.T
-    free = vectors - overlaps @ earlier
+    vectors, multipliers, gains = state
+    before = vectors @ earlier.T
+    free = vectors - before @ earlier
     images = S.times(free)
     images -= images @ earlier.T @ earlier
     price = (stiffness if len(earlier) else _INERTIA) * np.vecdot(images, free)[:, None]
     new = _project(images + price * free - multipliers @ earlier, bound)
     overlaps = new @ earlier.T
+    # An overlap through a tiny loading yields only to a huge multiplier, so hurry while it stalls.
+    stalled = np.abs(overlaps - before) < _STALL * np.abs(before)
+    gains = np.clip(gains * np.where(stalled, 1.1, 0.5), 1, 0.01 / (np.abs(overlaps) + 1e-12) + 1)
     error = max(np.abs(new - vectors).max(), np.abs(overlaps).max(initial=0))
-    return (new, multipliers + price * overlaps), error
+    return (new, multipliers + gains * price * overlaps, gains), error
 
 
 def _project(vectors: np.ndarray, bound: float) -> np.ndarray:

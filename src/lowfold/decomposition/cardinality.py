@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from lowfold.numerics.iteration import Run, iterate
 # By default a column is kept if its covariance with the score is this share of the largest.
 _DEFAULT_SHARE = 1 / 3
 # Candidates are compared before they have converged.
-_SCREENING = {"tol": 1e-3, "max_iter": 20}
+_SCREENING: dict[str, Any] = {"tol": 1e-3, "max_iter": 20}
 _BEAM_WIDTH, _LARGEST_FOR_BEAM = 6, 2**14
 # Multiples of the current loadings to add to the gradient: the longest step first.
 _DAMPINGS = (0, 0.5, 2, 8, 64)

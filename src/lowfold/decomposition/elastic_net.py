@@ -24,7 +24,7 @@ def elastic_net(
     """
     slack = 1e-13 * np.abs(target).max()
 
-    def admit(state: tuple[np.ndarray, ...]) -> tuple[tuple[np.ndarray, ...], float]:
+    def admit(state: tuple) -> tuple[tuple, float]:
         previous, signs, _ = state
         b = _settle(S, target - l1 / 2 * signs, ridge, previous, signs)
         image = S.times(b[None])[0]

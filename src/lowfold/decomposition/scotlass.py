@@ -36,6 +36,7 @@ class SCoTLASS(SparseReducer):
     components_, loadings_, mean_, explained_variance_, explained_variance_ratio_, n_nonzero_
         As in `SparsePCA`. The variances are adjusted, since the scores are correlated.
     bound_ : ndarray of shape (n_components,)
+        The bounds given, or the L1 norms that the default reached.
     n_iter_ : int
         The most steps that a component took after its start was chosen.
     converged_ : bool
@@ -64,15 +65,15 @@ class SCoTLASS(SparseReducer):
         self.max_iter = max_iter
 
     def _solve(self, problem: Problem) -> np.ndarray:
-        if self.bound is None:
-            # Room for two loadings is the least that can be orthogonal to others that it meets.
-            self.bound_ = np.maximum(np.abs(default_loadings(problem)).sum(axis=1), np.sqrt(2))
+        if is_automatic := self.bound is None:
+            bounds = np.abs(default_loadings(problem)).sum(axis=1)
         else:
-            self.bound_ = self._per_component("bound", self.bound, least=1)
+            bounds = self._per_component("bound", self.bound, least=1)
         with progress("SCoTLASS"):
             loadings, runs = bounded_directions(
-                problem, self.bound_, tol=self.tol, max_iter=self.max_iter
+                problem, bounds, widen=is_automatic, tol=self.tol, max_iter=self.max_iter
             )
+        self.bound_ = np.abs(loadings).sum(axis=1) if is_automatic else bounds
         self.n_iter_ = max(run.n_iter for run in runs)
         unsettled = [j for j, run in enumerate(runs) if not run.converged]
         self.converged_ = not unsettled

@@ -20,6 +20,7 @@ from lowfold.validation import check_choice, check_features, check_positive, req
 
 # An eigenvalue below this share of the largest is rounding.
 _NULL = 1e-14
+_EXTREME = 1e120
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,11 @@ class SparseReducer(LinearReducer):
     def _pose(self, S: Covariance) -> Problem:
         if not S.variances.any():
             raise ValueError("Every column is constant. Supply columns that vary.")
+        if not 1 / _EXTREME < (largest := S.variances.max()) < _EXTREME:
+            raise ValueError(
+                f"The largest variance is {largest:.3g}, too extreme to square. Change the data's "
+                "unit, or set scale=True."
+            )
         eigenvalues, axes = S.leading(self.n_components)
         if (rank := np.sum(eigenvalues > _NULL * eigenvalues[0])) < self.n_components:
             raise ValueError(

@@ -86,7 +86,7 @@ class SparsePCA(SparseReducer):
         *,
         l1: Any = None,
         n_nonzero: Any = None,
-        ridge: float | str = "auto",
+        ridge: Any = "auto",
         scale: bool = False,
         tol: float = 1e-9,
         max_iter: int = 2000,
@@ -123,7 +123,7 @@ class SparsePCA(SparseReducer):
         if steps is None:
             spaced = np.geomspace(1, np.count_nonzero(S.variances), _PATH_STEPS)
             steps = np.unique(spaced.round().astype(int))[::-1]
-        if not np.iterable(steps) or not len(steps):
+        if not (np.iterable(steps) and (steps := list(steps))):
             raise ValueError(f"A path needs a list of penalties or counts, but got {steps!r}.")
         settings = [self._setting(problem, step, is_count=l1 is None) for step in steps]
         runs: list[Run[Sweep]] = []
