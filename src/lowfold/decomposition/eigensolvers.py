@@ -5,13 +5,15 @@ those within a factor `RELIABLE` of the largest, and seeks the rest afresh in wh
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
-from scipy.linalg import eigh, qr
+from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from lowfold.numerics.iteration import iterate
 from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.parallel import threads
 
 Product = Callable[[np.ndarray], np.ndarray]
 Eigenpairs = tuple[np.ndarray, np.ndarray]
@@ -24,6 +26,11 @@ _TOLERANCE = 1e-10
 _OVERSAMPLING = 12
 
 
+def lapack_threads(size: int) -> AbstractContextManager:
+    """One thread for a middling eigenproblem, whose many short steps lose by waiting for more."""
+    return threads(1) if 32 < size <= 600 else nullcontext()
+
+
 def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = None) -> Eigenpairs:
     """The `count` leading eigenpairs, by LAPACK. Eigenvalues that are rounding become zero.
 
@@ -32,11 +39,13 @@ def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = Non
     """
     size = len(gram)
     if 5 * count <= size:
-        values, vectors = eigh(gram, subset_by_index=(size - count, size - 1), check_finite=False)
+        with lapack_threads(size):
+            values, vectors = eigh(gram, subset_by_index=(size - count, size - 1))
         # LAPACK can return too few if the range cuts through tied eigenvalues.
         if len(values) == count and values[0] > RELIABLE * values[-1]:
             return values[::-1], vectors[:, ::-1]
-    values, vectors = leading_eigenpairs(gram)
+    with lapack_threads(size):
+        values, vectors = leading_eigenpairs(gram)
     vectors, floor, done = np.asfortranarray(vectors), _NEGLIGIBLE * values[0], 0
     while values[done] > floor:
         done += int(np.sum(values[done:] > RELIABLE * values[done]))
@@ -72,10 +81,11 @@ def block_eigenpairs(
     def step(state: tuple[np.ndarray, np.ndarray, np.ndarray]) -> tuple[tuple, float]:
         basis, images, block = state
         for _ in range(2):
-            block = qr(block - basis @ (basis.T @ block), mode="economic", check_finite=False)[0]
+            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
         image = product(block)
         basis, images = np.hstack([basis, block]), np.hstack([images, image])
-        values, turn = leading_eigenpairs(basis.T @ images)
+        with lapack_threads(basis.shape[1]):
+            values, turn = leading_eigenpairs(basis.T @ images)
         values, turn = values[:count], turn[:, :count]
         vectors = basis @ turn
         if values[-1] <= RELIABLE * values[0]:
@@ -132,6 +142,6 @@ def lanczos_eigenpairs(
         order = np.argsort(-values)
         values, vectors = values[order], np.hstack([vectors, new_vectors[:, keep]])[:, order]
     if (missing := count - len(values)) > 0:
-        spare = qr(away(rng.standard_normal((size, missing))), mode="economic")[0]
+        spare = np.linalg.qr(away(rng.standard_normal((size, missing))))[0]
         values, vectors = np.append(values, np.zeros(missing)), np.hstack([vectors, spare])
     return values[:count], vectors[:, :count]

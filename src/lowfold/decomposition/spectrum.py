@@ -14,6 +14,7 @@ from lowfold.decomposition.eigensolvers import (
     block_eigenpairs,
     direct_eigenpairs,
     lanczos_eigenpairs,
+    lapack_threads,
 )
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
 from lowfold.numerics.moments import Moments
@@ -125,7 +126,8 @@ def table_variances(table: Centred, count: int, rng: np.random.Generator) -> np.
 
 
 def _leading_values(gram: np.ndarray, count: int) -> np.ndarray:
-    return np.maximum(eigvalsh(gram, check_finite=False)[::-1][:count], 0)
+    with lapack_threads(len(gram)):
+        return np.maximum(eigvalsh(gram, check_finite=False)[::-1][:count], 0)
 
 
 def _needs_lanczos(X: Any, count: int) -> bool:
