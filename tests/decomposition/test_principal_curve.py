@@ -126,6 +126,31 @@ def test_outliers_do_not_bridge_a_spiral(rng):
     assert agreement(curve.transform(X), u) > 0.99
 
 
+@pytest.mark.parametrize("place", [10, 100, 1000])
+def test_one_remote_row_leaves_the_shape_alone(place, rng):
+    X, _ = draw(arc, 400, 0.05, rng)
+    curve = PrincipalCurve().fit(np.vstack([X, [place, place]]))
+    assert distances_to_truth(curve, X, arc).max() < 0.03
+
+
+def test_a_line_in_single_precision_is_still_a_line(rng):
+    u = rng.random(400)
+    curve = PrincipalCurve().fit((np.outer(u, [2, 3, 6]) + 100).astype(np.float32))
+    assert curve.converged_
+    assert curve.length_ == pytest.approx(7 * np.ptp(u), rel=1e-4)
+
+
+def test_columns_of_very_different_spread(rng):
+    for _ in range(5):
+        X = rng.random((10, 4)) * np.logspace(0, -5, 4)
+        assert agreement(PrincipalCurve().fit_transform(X), X[:, 0]) > 0.95
+
+
+def test_a_ring_that_is_smoothed_away_is_refused(rng):
+    with pytest.raises(ValueError, match="shrank to a point"):
+        PrincipalCurve(1e6, closed=True).fit(draw(circle, 50, 0.1, rng)[0])
+
+
 def test_bends_are_not_biased_outward(rng):
     X, _ = draw(circle, 20_000, 0.25, rng)
     radius = PrincipalCurve(closed=True).fit(X).length_ / (2 * PI)
@@ -250,4 +275,6 @@ def test_branching_embryo_cells_are_ordered_no_worse_than_by_the_first_component
 def test_traffic_turns_back_as_it_jams(shared):
     X = pd.read_csv(shared("data/speed_flow.csv"))[["flow", "speed"]]
     flow, speed = trace(PrincipalCurve(root=[0, 60]).fit(X)).T
-    assert flow[0] < 20 and flow.max() > flow[-1] + 20 and speed[-1] < 25
+    assert flow[0] < 20
+    assert flow[-1] < flow.max() - 20
+    assert speed[-1] < 25

@@ -18,6 +18,8 @@ from lowfold.numerics.splines import SplineFit, SplineGrid
 _EVEN_SHARE = 0.1
 # The least and the greatest share of rows that may be strays, which belong to no node.
 _STRAY_SHARES = (1e-4, 0.1)
+# A row is remote at this many times the radius that holds nine tenths of the rows.
+_REMOTE = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,12 @@ class Rows:
         steps = (np.arange(count) + 1 / np.pi) * self.weights.sum() / count
         chosen, times = np.unique(np.searchsorted(self.weights.cumsum(), steps), return_counts=True)
         return self._counted(self.points[chosen], times)
+
+    def core(self) -> "Rows":
+        """The rows without those that lie far outside the bulk."""
+        radii = np.linalg.norm(self.points - np.median(self.points, axis=0), axis=1)
+        is_inside = radii <= _REMOTE * np.quantile(radii, 0.9)
+        return self._counted(self.points[is_inside], self.weights[is_inside])
 
     @classmethod
     def _counted(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
@@ -105,12 +113,15 @@ class Model:
         density = grid.blur(counts)
         density = (1 - _EVEN_SHARE) * density / density.sum() + _EVEN_SHARE / len(density)
         centres = grid.basis @ spline.coefficients
-        noise = _pooled(assignment.errors(centres), np.maximum(total - spline.freedom, 1))
+        freedom = np.maximum(total - spline.freedom, 1)
+        noise = _pooled(np.maximum(assignment.errors(centres) / freedom, 1e-10 * spread), freedom)
         # With less noise than this the nodes would be separate clusters.
         steps = _squared_steps(centres, counts, grid.shape)
-        floor = np.clip(steps, 1e-10 * spread[0], max(steps.sum() / 4, 1e-10 * spread[0]))
+        floor = np.minimum(steps, steps.sum() / 4)
         is_coarse = any(noise < floor) or spline.freedom.max() > 0.75 * len(spline.coefficients)
-        return cls(grid, spline, density, np.maximum(noise, floor), spread, bandwidth, is_coarse)
+        # With more than the cloud's own spread, every row would do better as a stray.
+        noise = np.minimum(np.maximum(noise, floor), spread)
+        return cls(grid, spline, density, noise, spread, bandwidth, is_coarse)
 
     def step(self, rows: Rows, grid: SplineGrid | None = None) -> tuple["Model", float]:
         """The next model, on a finer `grid` if one is given, and the change in evidence."""
@@ -156,16 +167,16 @@ class Model:
         return Assignment(sums[:, -1], sums[:, :-1], squares), likelihood
 
 
-def _pooled(errors: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+def _pooled(variances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     """Variances that fall from axis to axis, drawn together as far as chance explains their gaps.
 
     Were the first free to be the least, the curve could become a regression on that axis.
     """
-    variances = isotonic_regression(errors / freedom, weights=freedom, increasing=False).x
-    common = np.average(variances, weights=freedom)
-    chance = 4 * common**2 * np.sum(1 / freedom)
-    gaps = np.sum((variances - common) ** 2)
-    return common + (variances - common) * (1 - chance / gaps if gaps > chance else 0)
+    logs = np.log(isotonic_regression(variances, weights=freedom, increasing=False).x)
+    common = np.average(logs, weights=freedom)
+    # A log variance has variance 2 / freedom, and gaps within twice that count as chance.
+    chance, gaps = 4 * np.sum(1 / freedom), np.sum((logs - common) ** 2)
+    return np.exp(common + (logs - common) * (1 - chance / max(gaps, chance)))
 
 
 def _squared_steps(centres: np.ndarray, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

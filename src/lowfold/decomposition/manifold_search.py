@@ -52,8 +52,9 @@ def fit_manifold(
     if len(spread) == n_axes:  # the rows lie exactly on a line or in a plane
         return _flat(rows, n_axes, n_iter=1)
     sample = rows.sample(_SEARCH_ROWS[n_axes])
-    starts = starting_layouts(sample.points, n_axes, closed)
-    racers = (_start(sample, layout, spread, closed, bandwidth) for layout in starts)
+    core = sample.core()  # a start that reached for a remote row would never let it go
+    starts = starting_layouts(core.points, n_axes, closed)
+    racers = (_start(core, layout, spread, closed, bandwidth) for layout in starts)
     step = partial(Model.step, rows=sample)
     raced = [iterate(step, racer, tol=tol, max_iter=_RACE_STEPS).state for racer in racers]
     # Starts often reach one fit from opposite ends, and rounding must not choose between them.
@@ -69,6 +70,8 @@ def fit_manifold(
             break
         positions = [np.linspace(0, 1, _EDGES_PER_CELL[n_axes] * n + 1) for n in model.grid.cells]
         mesh = Mesh.through(model.grid.evaluate(model.spline.coefficients, positions), closed)
+        if mesh.extent.max() < 1e-9 * np.sqrt(spread[0]):
+            raise ValueError(f"{name} shrank to a point. Give smoothness a smaller value.")
         if may_be_flat and n_axes == 1 and _is_tour(mesh, sample.points):
             continue
         if not run.converged:

@@ -88,7 +88,8 @@ class SplineGrid:
             return np.log1p(seen[bending] / rough[bending] / bandwidths[:, None] ** 4).sum(axis=1)
 
         if bandwidth is None:
-            trials = np.geomspace(0.1 / max(self.cells), 1, _N_BANDWIDTHS)
+            widest = 0.1 if self.closed else 1  # smoothing straightens a line, but shrinks a ring
+            trials = np.geomspace(0.1 / max(self.cells), widest, _N_BANDWIDTHS)
             explained = 1 / (seen + trials[:, None] ** 4 * rough) @ signal**2 / noise
             evidence = (explained - freedom_cost(trials)[:, None]) / 2
             chances = np.exp(evidence - evidence.max(axis=0))

@@ -106,7 +106,7 @@ def _draw_rows(
         axes *= leading_signs(axes.T)
         rows, shape = (rows - coordinates.mean) @ axes, (shape - coordinates.mean) @ axes
         names = [f"principal axis {j + 1}" for j in range(n_shown)]
-    panel.scatter(*rows.T, c=colours, **point_style(len(rows)))
+    panel.scatter(*rows.T, color=colours, **point_style(len(rows)))
     for letter, name in zip("xyz", names, strict=False):
         getattr(panel, f"set_{letter}label")(shorten(name), **LITERAL)
     return figure, panel, shape
