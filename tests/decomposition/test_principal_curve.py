@@ -223,6 +223,12 @@ def test_one_row_may_hold_nearly_all_the_weight(smoothness, rng):
     assert_allclose(curve.inverse_transform(curve.transform(X[:1])), X[:1], atol=1e-3)
 
 
+def test_one_very_common_row_does_not_hide_the_rest(rng):
+    X, u = draw(letter_s, 500, 0.1, rng)
+    curve = PrincipalCurve().fit(np.vstack([X, np.zeros((200, 2))]))
+    assert agreement(curve.transform(X), u) > 0.99
+
+
 def test_running_out_of_steps_is_reported(rng):
     with pytest.warns(ConvergenceWarning, match="PrincipalCurve had not converged"):
         curve = PrincipalCurve(tol=1e-12, max_iter=2).fit(draw(arc, 100, 0.1, rng)[0])

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.special import entr
 
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.splines import SplineFit, SplineGrid
@@ -54,8 +55,9 @@ class Rows:
 
     @classmethod
     def _counted(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
-        weights = weights / weights.max()
-        return cls(points, weights * weights.sum() / (weights @ weights))
+        # The perplexity, unlike Kish's effective number, survives one row that is very common.
+        shares = weights / weights.sum()
+        return cls(points, shares * np.exp(entr(shares).sum()))
 
 
 @dataclass(frozen=True)

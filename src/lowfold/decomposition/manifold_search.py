@@ -71,7 +71,9 @@ def fit_manifold(
         positions = [np.linspace(0, 1, _EDGES_PER_CELL[n_axes] * n + 1) for n in model.grid.cells]
         mesh = Mesh.through(model.grid.evaluate(model.spline.coefficients, positions), closed)
         if mesh.extent.max() < 1e-9 * np.sqrt(spread[0]):
-            raise ValueError(f"{name} shrank to a point. Give smoothness a smaller value.")
+            if closed:
+                raise ValueError(f"{name} shrank to a point. Give smoothness a smaller value.")
+            break
         if may_be_flat and n_axes == 1 and _is_tour(mesh, sample.points):
             continue
         if not run.converged:
