@@ -71,6 +71,23 @@ def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
     return X[fitted] if set(names) == set(fitted) else X
 
 
+def check_scores(estimator: Any, scores: Any) -> np.ndarray:
+    """Return what a fitted transformer's `transform` gives as finite float64, matched by name."""
+    expected, names = list(estimator.get_feature_names_out()), column_names(scores)
+    if names is not None and set(names) == set(expected):
+        scores = scores[expected]
+    array = np.asarray(scores, dtype=np.float64)
+    if array.ndim < 2 and len(expected) == 1:
+        array = array.reshape(-1, 1)
+    if array.ndim != 2 or array.shape[1] != len(expected):
+        raise ValueError(
+            f"X has shape {array.shape}, but needs a column for each of the {len(expected)} "
+            "components. Pass scores, as transform returns them."
+        )
+    require_finite(array, "X")
+    return array
+
+
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """Some rows of an array, or of a pandas or polars frame."""
     return X.iloc[rows] if hasattr(X, "iloc") else X[rows]
