@@ -201,7 +201,7 @@ def test_reconstruction_loses_the_variance_left_out(rng, scale):
     model = PCA(2, scale=scale).fit(X)
     residuals = (X - model.inverse_transform(model.transform(X))) / model.scale_
     assert_allclose(np.sum(residuals**2) / 79, by_svd(X, scale)[0][2:].sum())
-    with pytest.raises(ValueError, match="6 columns, but there are 2 components"):
+    with pytest.raises(ValueError, match="a column for each of the 2 components"):
         model.inverse_transform(X)
 
 

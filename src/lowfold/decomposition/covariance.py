@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.linalg import eigvalsh, lapack
 from sklearn.base import BaseEstimator
 
-from lowfold.validation import check_features, require_finite
+from lowfold.validation import check_features, column_names, in_fitted_order, require_finite
 
 
 def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
@@ -51,7 +51,20 @@ def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
             "pairwise deletion cause this. Compute S from complete rows, or set its negative "
             "eigenvalues to zero."
         )
-    return np.add(given, given.T, dtype=np.float64) / 2
+    varies = ~_is_rounding(variances, correlations)
+    return np.add(given, given.T, dtype=np.float64) * np.outer(varies, varies / 2)
+
+
+def _is_rounding(variances: np.ndarray, correlations: np.ndarray) -> np.ndarray:
+    """Which columns are constants that rounding in their mean has left with a trace of variance.
+
+    A real column in tiny units has as little, but it is not uncorrelated to ten digits as well.
+    """
+    is_tiny = variances < 1e-16 * variances.max()
+    is_diagonal = np.count_nonzero(correlations) <= len(variances)
+    coupling = np.abs(correlations[np.ix_(is_tiny, ~is_tiny)]).max(axis=1, initial=0)
+    is_tiny[is_tiny] = (coupling < 1e-10) & (not is_diagonal)
+    return is_tiny
 
 
 def check_mean(estimator: BaseEstimator, mean: Any) -> np.ndarray:
@@ -59,8 +72,13 @@ def check_mean(estimator: BaseEstimator, mean: Any) -> np.ndarray:
     n_columns, labels = estimator.n_features_in_, estimator._column_labels
     if mean is None:
         return np.zeros(n_columns)
-    if isinstance(mean, pd.Series) and labels is not None and set(mean.index) == set(labels):
-        mean = mean.loc[labels]
+    if isinstance(mean, pd.Series):
+        mean = mean.to_frame().T
+    names = column_names(mean)
+    is_labelled = names not in (None, list(range(n_columns)))
+    if is_labelled and (lacking := set(labels or ()) - set(names or ())):
+        raise ValueError(f"mean has no entry for {min(lacking)!r}. Give it the labels of S.")
+    mean = in_fitted_order(estimator, mean)
     values = np.array(mean, dtype=np.float64)
     if values.shape not in [(n_columns,), (1, n_columns)]:
         raise ValueError(

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
+import lowfold.plot as plot
 from lowfold.decomposition.manifold_model import Rows
 from lowfold.decomposition.manifold_search import fit_manifold
 from lowfold.decomposition.mesh import Mesh
@@ -17,7 +18,8 @@ from lowfold.validation import (
     check_features,
     check_positive,
     check_sample_weight,
-    require_finite,
+    check_scores,
+    in_fitted_order,
     require_rows,
 )
 
@@ -52,18 +54,23 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_samples, n_features)
         """
         check_is_fitted(self)
-        X = check_array(X, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
-        n_axes = self._n_features_out
-        X = X.reshape(len(X), -1)
-        if X.shape[1] != n_axes:
-            raise ValueError(
-                f"X has {X.shape[1]} columns, but a point of a {type(self).__name__} has {n_axes} "
-                "coordinate(s). Give coordinates as transform returns them."
-            )
-        require_finite(X, "X")
+        X = check_scores(self, X)
         points = self._coordinates.in_columns(map_rows(self._mesh.at, X))
         points += self._coordinates.mean
         return points
+
+    def plot(self, X: Any, values: Any = None, **options: Any) -> Any:
+        """Draw the rows of `X`, coloured by any `values`, and the fit through them.
+
+        Returns a figure. The options are those of `lowfold.plot.curve_through`.
+        """
+        check_is_fitted(self)
+        X, extent = in_fitted_order(self, X), self._mesh.extent
+        steps = np.linspace(0, extent, 400 if len(extent) == 1 else 20)
+        grid = np.stack(np.meshgrid(*steps.T), axis=-1)
+        points = self.inverse_transform(grid.reshape(-1, len(extent))).reshape(*grid.shape[:-1], -1)
+        draw = plot.curve_through if len(extent) == 1 else plot.surface_through
+        return draw(X, points, values, **options)
 
     def _fit_mesh(self, X: np.ndarray, sample_weight: Any, n_axes: int, closed: bool) -> Mesh:
         """Fit the mesh to checked rows, and store everything but the mesh."""

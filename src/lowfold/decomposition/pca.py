@@ -5,8 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
+import lowfold.plot as plot
 from lowfold.decomposition.centred import table_moments
 from lowfold.decomposition.covariance import check_covariance, check_mean
 from lowfold.decomposition.scrambling import compare_with_scrambled
@@ -15,7 +16,13 @@ from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, column_scales
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import generator
 from lowfold.reducer import LinearReducer
-from lowfold.validation import check_choice, check_features, require_finite, require_rows
+from lowfold.validation import (
+    check_choice,
+    check_features,
+    check_scores,
+    require_finite,
+    require_rows,
+)
 
 
 class PCA(LinearReducer):
@@ -130,14 +137,7 @@ class PCA(LinearReducer):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Rebuild rows, in the original units, from scores of shape (n, n_components_)."""
         check_is_fitted(self, "components_")
-        scores = check_array(X, dtype=np.float64, ensure_all_finite=False)
-        require_finite(scores, "X")
-        if scores.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {scores.shape[1]} columns, but there are {self.n_components_} components. "
-                "Pass scores, as transform returns them."
-            )
-        rows = scores @ (self.components_ * self.scale_**2)
+        rows = check_scores(self, X) @ (self.components_ * self.scale_**2)
         rows += self.mean_
         return rows
 
@@ -145,6 +145,26 @@ class PCA(LinearReducer):
         """The scores of the rows of `X`, of shape (n_samples, n_components_)."""
         check_is_fitted(self, "components_")
         return super().transform(X)
+
+    def plot_scree(self, **options: Any) -> Any:
+        """Draw the variances, beside the scrambled reference if the count was "auto".
+
+        Returns a figure. The options are those of `lowfold.plot.scree`.
+        """
+        check_is_fitted(self, "components_")
+        if self.spectrum_ is None:
+            return plot.scree(self.explained_variance_, **options)
+        options = {"n_kept": self.n_components_, **options}
+        return plot.scree(self.spectrum_, self.scrambled_spectrum_, **options)
+
+    def plot_biplot(self, X: Any, **options: Any) -> Any:
+        """Draw the rows of `X` as points and the columns as arrows, on two components.
+
+        Returns a figure. The options are those of `lowfold.plot.biplot`.
+        """
+        scores, axes = np.asarray(self.transform(X)), self.components_ * self.scale_
+        options = {"ratios": self.explained_variance_ratio_, **options}
+        return plot.biplot(scores, axes, self._column_labels, **options)
 
     def _check_settings(self, p: int, n: float = np.inf, without_rows: str = "") -> None:
         check_choice("scale", self.scale, [False, True])
