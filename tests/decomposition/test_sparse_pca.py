@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import polar
 from scipy.optimize import minimize
 from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path_gram
 
@@ -154,6 +155,50 @@ def test_defaults_are_sparse_and_scale_free(rng, estimator):
         assert_allclose(estimator().fit(changed).components_, expected, atol=1e-7)
 
 
+@pytest.mark.parametrize("load", [load_iris, load_breast_cancer])
+def test_default_bounds_keep_the_variance_of_default_counts(load):
+    bounded, counted = (model.fit(load().data) for model in (SCoTLASS(), SparsePCA()))
+    assert_allclose(
+        bounded.explained_variance_ratio_, counted.explained_variance_ratio_, atol=0.005
+    )
+
+
+@pytest.mark.parametrize(("size", "most"), [(10, 12), (150, 200)])
+def test_default_finds_the_factors_of_wide_data(rng, size, most):
+    X = rng.normal(size=(50, 500))
+    X[:, : 2 * size] += np.repeat(rng.normal(size=(50, 2)) * [3, 1.5], size, axis=1)
+    model = SparsePCA(scale=True)
+    found = model.fit(X).components_
+    assert model.n_nonzero_.max() <= most
+    assert found[:, : 2 * size].any(axis=0).all()
+    assert_allclose(model.fit_covariance(np.cov(X.T)).components_, found, atol=1e-6)
+
+
+def test_default_sees_no_chance_in_a_small_matrix():
+    assert_array_equal(SparsePCA(6).fit_covariance(PITPROPS).n_nonzero_, [7, 2, 6, 1, 2, 1])
+
+
+@pytest.mark.parametrize("n", [200, 15])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_inverse_transform_is_least_squares(rng, model, n):
+    X = np.column_stack([factors(rng, n) + 5, np.full(n, 3.0)])
+    fitted = clone(model).fit(X)
+    scores = fitted.transform(X)
+    design = np.column_stack([np.ones(n), scores])
+    assert_allclose(fitted.inverse_transform(scores), design @ np.linalg.lstsq(design, X)[0])
+    assert_allclose(fitted.scale_[:-1], X.std(axis=0, ddof=1)[:-1] ** model.scale)
+    with pytest.raises(ValueError, match="Pass scores"):
+        fitted.inverse_transform(X)
+
+
+def test_slow_penalties_get_advice_that_works():
+    X = load_breast_cancer().data
+    with pytest.warns(ConvergenceWarning, match="scale=True.*n_nonzero"):
+        SparsePCA(3, l1=0.1, max_iter=50).fit(X)
+    assert SparsePCA(3, l1=0.1, scale=True).fit(X).converged_
+    assert SparsePCA(3, n_nonzero=5).fit(X).converged_
+
+
 def test_counts_are_exact(rng):
     for X in (factors(rng), rng.standard_t(2, (9, 40)), np.tile(factors(rng), 2)):
         found = SparsePCA(n_nonzero=[3, 2]).fit(X).components_
@@ -238,7 +283,7 @@ def test_degenerate_data(rng):
 
 @pytest.mark.parametrize("model", [SparsePCA(3, l1=0.1), SCoTLASS(3, 2)], ids=repr)
 def test_running_out_of_steps(model):
-    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+    with pytest.warns(ConvergenceWarning, match="[Rr]aise max_iter"):
         assert not clone(model).set_params(max_iter=2).fit_covariance(PITPROPS).converged_
 
 

@@ -29,15 +29,21 @@ def bounded_directions(
 ) -> tuple[np.ndarray, list[Run[State]]]:
     """Find the directions one after another, each as the best from several starts.
 
-    With `widen`, a bound is raised where it might leave no orthogonal direction.
+    With `widen`, a bound is raised where it might leave no orthogonal direction, and once more
+    if the search does not settle.
     """
     directions, runs = problem.axes[:0], []
     for bound in bounds:
         starts = _orthogonal_starts(problem, directions)
+        norms = np.abs(starts).sum(axis=1)
         if widen:
-            bound = max(bound, np.abs(starts).sum(axis=1).min() ** _ELBOW_ROOM)
-        runs.append(_next_direction(problem.S, directions, starts, bound, tol, max_iter))
-        directions = np.vstack([directions, runs[-1].state[0]])
+            bound = max(bound, norms.min() ** _ELBOW_ROOM)
+        run = _next_direction(problem.S, directions, starts, bound, tol, max_iter)
+        if widen and not run.converged:
+            bound = max(bound, np.median(norms)) ** _ELBOW_ROOM
+            run = _next_direction(problem.S, directions, starts, bound, tol, max_iter)
+        runs.append(run)
+        directions = np.vstack([directions, run.state[0]])
     return directions, runs
 
 

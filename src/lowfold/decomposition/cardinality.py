@@ -8,6 +8,7 @@ import numpy as np
 
 from lowfold.decomposition.acceleration import Sweep, descend
 from lowfold.decomposition.adjusted_variance import adjusted_variances
+from lowfold.decomposition.chance import beyond_chance, chance_error
 from lowfold.decomposition.covariance_operator import Covariance
 from lowfold.decomposition.elastic_net import soft_threshold
 from lowfold.decomposition.sparse_starts import Problem, first_best, unit_rows
@@ -17,23 +18,39 @@ from lowfold.numerics.iteration import Run, iterate
 _DEFAULT_SHARE = 1 / 3
 # Candidates are compared before they have converged.
 _SCREENING: dict[str, Any] = {"tol": 1e-3, "max_iter": 20}
+_REFITTING: dict[str, Any] = {"tol": 1e-9, "max_iter": 200}
+# At exactly a refit's L1 norm, other columns enter with tiny loadings. This power keeps most out.
+_SNUG = 0.999
 _BEAM_WIDTH, _LARGEST_FOR_BEAM = 6, 2**14
 # Multiples of the current loadings to add to the gradient: the longest step first.
 _DAMPINGS = (0, 0.5, 2, 8, 64)
 
-Thinning = Callable[[np.ndarray], np.ndarray]
+# From the columns' covariances with some scores, and those scores' loadings, to sparser loadings.
+Thinning = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def default_loadings(problem: Problem) -> np.ndarray:
-    """Rough loadings whose sparsity is set by the data alone, and not by their unit."""
+def default_counts(problem: Problem) -> np.ndarray:
+    """Numbers of non-zeros that are set by the data alone, and not by their unit."""
+    error, deviations = chance_error(problem.S), np.sqrt(problem.S.variances)
+    varying = deviations > 0
 
-    def thin(pulls: np.ndarray) -> np.ndarray:
+    def thin(pulls: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        spreads = np.sqrt(np.abs(np.vecdot(pulls, vectors)))[:, None]
+        correlations = pulls[:, varying] / deviations[varying] / np.where(spreads > 0, spreads, 1)
+        pulls[:, varying] *= beyond_chance(correlations, error)
         return soft_threshold(pulls, _DEFAULT_SHARE * np.abs(pulls).max(axis=1, keepdims=True))
 
     found = problem.axes[:0]
     for _ in problem.axes:
         found = _extensions(problem, found, thin)[0]
-    return found
+    return np.count_nonzero(found, axis=1)
+
+
+def default_bounds(problem: Problem) -> np.ndarray:
+    """The L1 norms of loadings fitted at the default counts, free of a threshold's shrinkage."""
+    counts = default_counts(problem)
+    run = best_loadings(problem.S, counts, starting_loadings(problem, counts), **_REFITTING)
+    return np.maximum(np.abs(run.state.loadings).sum(axis=1), 1) ** _SNUG
 
 
 def starting_loadings(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
@@ -79,7 +96,7 @@ def _beam_search(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
     width = _BEAM_WIDTH if problem.S.size <= _LARGEST_FOR_BEAM else 1
     beam = [problem.axes[:0]]
     for count in counts:
-        thin = partial(_keep_largest, counts=count)
+        thin = partial(_truncate, count)
         grown = [new for found in beam for new in _extensions(problem, found, thin)]
         totals = np.array([_total(problem.S, loadings) for loadings in grown])
         beam = []
@@ -88,6 +105,10 @@ def _beam_search(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
             beam.append(grown[best])
             totals[[np.array_equal(rival != 0, grown[best] != 0) for rival in grown]] = 0
     return beam
+
+
+def _truncate(count: np.ndarray, pulls: np.ndarray, _: np.ndarray) -> np.ndarray:
+    return _keep_largest(pulls, count)
 
 
 def _extensions(problem: Problem, found: np.ndarray, thin: Thinning) -> list[np.ndarray]:
@@ -101,7 +122,7 @@ def _extensions(problem: Problem, found: np.ndarray, thin: Thinning) -> list[np.
     explained = C @ images / np.sqrt(np.where(variances > 0, variances, np.inf))[:, None]
 
     def power_step(vectors: np.ndarray) -> tuple[np.ndarray, float]:
-        new = unit_rows(thin(problem.S.times(vectors) - vectors @ explained.T @ explained))
+        new = unit_rows(thin(problem.S.times(vectors) - vectors @ explained.T @ explained, vectors))
         return new, np.abs(new - vectors).max()
 
     left = problem.eigenvalues - np.sum((problem.axes @ explained.T) ** 2, axis=1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.decomposition.bounded import bounded_directions
-from lowfold.decomposition.cardinality import default_loadings
+from lowfold.decomposition.cardinality import default_bounds
 from lowfold.decomposition.sparse_base import SparseReducer
 from lowfold.decomposition.sparse_starts import Problem
 from lowfold.numerics.iteration import progress, warn_unconverged
@@ -23,7 +23,7 @@ class SCoTLASS(SparseReducer):
     n_components : int, default=2
     bound : float or array of shape (n_components,), optional
         From 1, which keeps one column, to √p, which gives PCA. A bound of t leaves room for t²
-        equal loadings. By default it is chosen from the data, whatever their unit.
+        equal loadings. By default, about the L1 norms of the loadings of a default `SparsePCA`.
     scale : bool, default=False
         Whether S is the correlation matrix instead of the covariance.
     tol : float, default=1e-8
@@ -33,7 +33,9 @@ class SCoTLASS(SparseReducer):
 
     Attributes
     ----------
-    components_, loadings_, mean_, explained_variance_, explained_variance_ratio_, n_nonzero_
+    components_, loadings_, mean_, scale_, n_nonzero_
+        As in `SparsePCA`.
+    explained_variance_, explained_variance_ratio_
         As in `SparsePCA`. The variances are adjusted, since the scores are correlated.
     bound_ : ndarray of shape (n_components,)
         The bounds given, or the L1 norms that the default reached.
@@ -66,7 +68,7 @@ class SCoTLASS(SparseReducer):
 
     def _solve(self, problem: Problem) -> np.ndarray:
         if is_automatic := self.bound is None:
-            bounds = np.abs(default_loadings(problem)).sum(axis=1)
+            bounds = default_bounds(problem)
         else:
             bounds = self._per_component("bound", self.bound, least=1)
         with progress("SCoTLASS"):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from lowfold.decomposition.adjusted_variance import adjusted_variances
 from lowfold.decomposition.covariance import check_covariance, check_mean
@@ -16,7 +17,13 @@ from lowfold.decomposition.sparse_starts import Problem
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, column_scales
 from lowfold.numerics.moments import Moments, moments
 from lowfold.reducer import LinearReducer
-from lowfold.validation import check_choice, check_features, check_positive, require_rows
+from lowfold.validation import (
+    check_choice,
+    check_features,
+    check_positive,
+    check_scores,
+    require_rows,
+)
 
 # An eigenvalue below this share of the largest is rounding.
 _NULL = 1e-14
@@ -53,19 +60,42 @@ class SparseReducer(LinearReducer):
         """Fit to a covariance or correlation matrix. `transform` subtracts `mean`, or zeros."""
         return self._fit(*self._read_covariance(S, mean))
 
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Rebuild rows, in the original units, by least squares from their scores `X`.
+
+        Each column is regressed on the scores under the fitted covariance, so even one with no
+        loading is rebuilt as far as it is correlated with them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+        """
+        check_is_fitted(self, "components_")
+        return check_scores(self, X) @ self._slopes + self.mean_
+
     def _solve(self, problem: Problem) -> np.ndarray:
         """Return unit loadings in rows, and set `n_iter_` and `converged_`."""
         raise NotImplementedError
 
     def _fit(self, problem: Problem, columns: Columns) -> Self:
         loadings, S = self._solve(problem), problem.S
-        self._set_directions(loadings / columns.units, columns.mean, columns.deviations)
-        self.components_ += 0.0  # so that no zero prints with a minus sign
-        self.loadings_ += 0.0
+        self._orient(loadings, columns)
+        self.scale_ = columns.units
         self.n_nonzero_ = np.count_nonzero(loadings, axis=1)
         self.explained_variance_ = adjusted_variances(S.scores(loadings))[0]
         self.explained_variance_ratio_ = self.explained_variance_ / S.variances.sum()
+        self._slopes = _regress_columns(S, self.components_ * self.scale_) * self.scale_
         return self
+
+    def _orient(self, loadings: np.ndarray, columns: Columns) -> np.ndarray:
+        """Store the directions under the shared sign rule, and return them. Empty rows stay so."""
+        live = loadings.any(axis=1)
+        self._set_directions(loadings[live] / columns.units, columns.mean, columns.deviations)
+        self.components_ += 0.0  # so that no zero prints with a minus sign
+        self.loadings_ += 0.0
+        components = np.zeros_like(loadings)
+        components[live] = self.components_
+        return components
 
     def _read_rows(self, X: Any) -> tuple[Problem, Columns]:
         X = check_features(self, X, reset=True)
@@ -140,3 +170,11 @@ class SparseReducer(LinearReducer):
                 f"n_components={self.n_components} components."
             )
         return np.full(self.n_components, values, dtype=int if whole else float)
+
+
+def _regress_columns(S: Covariance, loadings: np.ndarray) -> np.ndarray:
+    """The slopes of every column on the scores, with a row for each score."""
+    images = S.times(loadings)
+    variances, C = adjusted_variances(images @ loadings.T)
+    # C makes the scores uncorrelated. One that repeats those before it gets no weight.
+    return C.T @ (C @ images / np.where(variances > 0, variances, np.inf)[:, None])

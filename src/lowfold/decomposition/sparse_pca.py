@@ -11,12 +11,11 @@ from sklearn.base import clone
 from lowfold.decomposition.acceleration import Sweep
 from lowfold.decomposition.adjusted_variance import adjusted_variances
 from lowfold.decomposition.alternation import alternate
-from lowfold.decomposition.cardinality import best_loadings, default_loadings, starting_loadings
+from lowfold.decomposition.cardinality import best_loadings, default_counts, starting_loadings
 from lowfold.decomposition.sparse_base import SparseReducer
 from lowfold.decomposition.sparse_starts import Problem, unit_rows
 from lowfold.decomposition.sparsity_path import SparsityPath
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
-from lowfold.numerics.linalg import leading_signs
 
 # The automatic ridge, in mean variances: enough to make the elastic net unique, and no more.
 _SLIGHT_RIDGE = 1e-6
@@ -36,7 +35,8 @@ class SparsePCA(SparseReducer):
     With counts `n_nonzero` there is no penalty to hold fixed, and the fit departs from the paper:
     it maximises the paper's measure of success, the total adjusted variance, over unit loadings
     with that many non-zeros. With neither, the counts are those of the columns whose covariance
-    with each score is at least a third of the largest. When p > n, no p × p matrix is formed.
+    with each score is at least a third of the largest and, in wide data, more than chance would
+    give. When p > n, no p × p matrix is formed.
 
     Parameters
     ----------
@@ -64,7 +64,8 @@ class SparsePCA(SparseReducer):
     explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
         The variance of each score after regression on those before it, and its share of tr S.
     n_nonzero_ : ndarray of shape (n_components,)
-    mean_ : ndarray of shape (n_features,)
+    mean_, scale_ : ndarray of shape (n_features,)
+        What is subtracted from each column, and what it is then divided by: ones without `scale`.
     n_iter_ : int
     converged_ : bool
 
@@ -133,16 +134,14 @@ class SparsePCA(SparseReducer):
         converged = np.array([run.converged for run in runs])
         if not converged.all():
             name = f"Step {converged.argmin()} of the path (counting from 0)"
-            warn_unconverged(name, self.max_iter, "Raise max_iter or tol.")
+            warn_unconverged(name, self.max_iter, self._advice(is_count=l1 is None))
         loadings = unit_rows(np.array([run.state.loadings for run in runs]))
         ratios = np.array([adjusted_variances(S.scores(B))[0] for B in loadings])
-        components = loadings / columns.units
-        signs = np.array([leading_signs(B * columns.deviations) for B in components])
         return SparsityPath(
             np.array(settings),
             np.count_nonzero(loadings, axis=2),
             ratios / S.variances.sum(),
-            components * signs[..., None] + 0.0,
+            np.array([model._orient(B, columns) for B in loadings]),
             converged,
             float(problem.eigenvalues.sum() / S.variances.sum()),
         )
@@ -159,10 +158,10 @@ class SparsePCA(SparseReducer):
             run = self._count(problem, counts)
             _warn_if_short(counts, run.state.loadings)
         else:
-            run = self._count(problem, np.count_nonzero(default_loadings(problem), axis=1))
+            run = self._count(problem, default_counts(problem))
         self.n_iter_, self.converged_ = run.n_iter, run.converged
         if not run.converged:
-            warn_unconverged("SparsePCA", run.n_iter, "Raise max_iter or tol.")
+            warn_unconverged("SparsePCA", run.n_iter, self._advice(is_count=self.l1 is None))
         return unit_rows(run.state.loadings)
 
     def _penalise(self, problem: Problem, l1: np.ndarray, last: Sweep | None = None) -> Run[Sweep]:
@@ -192,6 +191,12 @@ class SparsePCA(SparseReducer):
                 f"(n_features={len(problem.S.variances)}). Ask for at most {varying}."
             )
         return counts
+
+    def _advice(self, *, is_count: bool) -> str:
+        if is_count:
+            return "Raise max_iter or tol."
+        rescale = "" if self.scale else "Set scale=True if the columns' variances differ widely. "
+        return f"{rescale}Give n_nonzero instead of l1, or raise max_iter or tol."
 
     def _ridge(self, problem: Problem) -> float:
         if isinstance(self.ridge, str) and self.ridge == "auto":
