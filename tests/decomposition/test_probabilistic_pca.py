@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
@@ -192,6 +192,61 @@ def test_automatic_count_does_not_interpolate_a_sparse_table(rng):
     assert 0.1 < model.noise_variance_ < 1
 
 
+@pytest.mark.parametrize(
+    ("noise", "n", "share"),
+    [
+        *(("isotropic", n, 0) for n in (200, 400, 600)),
+        ("isotropic", 200, 0.2),
+        pytest.param(
+            "diagonal",
+            200,
+            0,
+            marks=pytest.mark.xfail(strict=True, reason="Rare pixels get a tiny unit of their own"),
+        ),
+    ],
+)
+def test_automatic_count_survives_nearly_constant_columns(rng, noise, n, share):
+    digits = load_digits().data
+    training, new = hide(rng, digits[:n], share), digits[600:1000]
+    model, gappy = ProbabilisticPCA(noise=noise).fit(training), hide(rng, new)
+    filled, means = model.impute(gappy), np.where(np.isnan(gappy), model.mean_, gappy)
+    assert np.linalg.norm(filled - new) < 0.9 * np.linalg.norm(means - new)
+    assert np.abs(filled).max() < 3 * digits.max()
+    if noise == "isotropic":
+        assert model.score(new) > ProbabilisticPCA(2).fit(training).score(new) - 5
+
+
+def test_automatic_count_ignores_the_order_of_rows(rng):
+    X = load_digits().data[:200]
+    assert len({ProbabilisticPCA().fit(rng.permutation(X)).n_components_ for _ in range(5)}) == 1
+
+
+@both_noises
+def test_automatic_count_with_a_column_seen_once(rng, noise):
+    X = draw(rng, 200, 12, 3)
+    X[1:, 0] = np.nan
+    assert ProbabilisticPCA(noise=noise).fit(X).n_components_ == 3
+
+
+@both_noises
+def test_prediction_errors_are_those_of_imputing_each_cell(rng, noise):
+    X = hide(rng, draw(rng, 60, 6, 2))
+    fitted, hidden = ProbabilisticPCA(2, noise=noise).fit(X), X.copy()
+    hidden[:, 3] = np.nan
+    model = fitted._model()
+    expected = np.nan_to_num(X - fitted.impute(hidden))[:, 3]
+    assert_allclose(model.prediction_errors(model.posterior(X))[:, 3], expected, atol=1e-8)
+
+
+def test_explained_variance_ratio(rng):
+    X = draw(rng, 200, 8, 3)
+    ratios = ProbabilisticPCA(3).fit(X).explained_variance_ratio_
+    assert_allclose(ratios, PCA(3).fit(X).explained_variance_ratio_)
+    model = ProbabilisticPCA(3, noise="diagonal").fit(np.c_[X, np.ones(200)])
+    uniqueness = np.mean(model.noise_variance_[:-1] / X.var(axis=0))
+    assert_allclose(model.explained_variance_ratio_.sum(), 1 - uniqueness, rtol=1e-4)
+
+
 def test_a_factor_weaker_than_the_noise_floor(rng):
     X = draw(rng, 50, 9, 1, spread=1e-4)
     model = ProbabilisticPCA(2, noise="diagonal").fit(X)
@@ -293,5 +348,5 @@ def test_faults_are_named(rng):
     ]:
         with pytest.raises(ValueError, match=message):
             ProbabilisticPCA(**settings).fit(X)
-    with pytest.raises(ValueError, match=r"2 columns of scores\. Give 1"):
+    with pytest.raises(ValueError, match="a column for each of the 1 components"):
         ProbabilisticPCA(1).fit(frame).inverse_transform(np.ones((3, 2)))

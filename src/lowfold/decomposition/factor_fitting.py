@@ -1,22 +1,11 @@
-"""Maximum likelihood for a factor model: the units, the closed form, the start and the count."""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+"""Fit a factor model, with a number of factors that is given or that new rows bear out."""
 
 import numpy as np
 
-from lowfold.decomposition.factor_em import FactorEM
 from lowfold.decomposition.factor_model import FactorModel
-from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.decomposition.factor_problem import FactorFit, FactorProblem, with_means
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
-from lowfold.numerics.linalg import leading_eigenpairs
-from lowfold.numerics.parallel import threads
-
-# The least noise variance: of the mean column variance if isotropic, else of the column's own.
-_ISOTROPIC_FLOOR = 1e-12
-_DIAGONAL_FLOOR = 1e-6
-_LEAST_STARTING_NOISE = 1e-3
+from lowfold.numerics.sampling import Shuffle, folds, generator
 
 # Every count that is tried costs a run of EM, though only to this share of a factor's price.
 _MAX_SEARCHED_BY_EM = 20
@@ -24,32 +13,32 @@ _SEARCH_TOL = 0.01
 _SEARCH_STEPS = 50
 _SEARCH_PATIENCE = 2
 
-# Of runs that end within this many nats the first is kept, so that rounding never chooses.
-_SAME_MAXIMUM = 0.01
+_FOLDS = 3
 
+# The folds share at most this many distinct rows, or this many for each column if that is more.
+_TRIAL_ROWS = 3000
+_TRIAL_ROWS_PER_COLUMN = 10
 
-@dataclass(frozen=True)
-class FactorFit:
-    """A model in the user's units, and how it was reached."""
+# Counts are tried in steps of this ratio, and pass within this ratio of the least squared error.
+_COUNT_RATIO = 0.85
+_ERROR_RATIO = 1.02
 
-    model: FactorModel
-    deviations: np.ndarray
-    is_at_floor: np.ndarray
-    log_likelihoods: np.ndarray
-    converged: bool
+# Past this ratio the counts are too small. The closed form can afford to look beyond a bump.
+_HOPELESS_ERROR_RATIO = 1.5
+
+# An error counts for at most this many deviations, so that one cell cannot outvote the others.
+_LARGEST_ERROR = 4
 
 
 def fit_factors(
     X: np.ndarray, n_components: int | None, *, is_isotropic: bool, tol: float, max_iter: int
 ) -> FactorFit:
     """Fit rows whose gaps are NaN. No row or column is empty, and None chooses the count."""
-    problem = _Problem(X, is_isotropic)
+    problem = FactorProblem(X, is_isotropic)
     problem.spectrum.require_rank(n_components or 1)
     if n_components is None:
-        varies = problem.deviations > 0
-        # Constant columns would pass for directions without noise, and so raise the count.
-        searched = problem if varies[problem.kept].all() else _Problem(X[:, varies], is_isotropic)
-        n_components = searched.best_count()
+        with progress("Counting components"):
+            n_components = _best_count(X, problem)
     with progress("Fitting factors"):
         run = problem.solve(n_components, tol * problem.counts[problem.kept].sum(), max_iter)
     if not run.converged:
@@ -58,129 +47,96 @@ def fit_factors(
     return problem.in_users_units(run)
 
 
-class _Problem:
-    """The data, centred and scaled so that their variances are 1, or 1 on average if isotropic."""
+def _best_count(X: np.ndarray, problem: FactorProblem) -> int:
+    varies = problem.deviations > 0
+    if not varies.all():
+        # Constant columns would pass for directions without noise, and so raise the count.
+        X = X[:, varies]
+        problem = FactorProblem(X, problem.is_isotropic)
+    proposed = _penalised_count(problem)
+    return _confirmed_count(X, problem, proposed) if proposed > 1 else 1
 
-    def __init__(self, X: np.ndarray, is_isotropic: bool) -> None:
-        self.is_isotropic, self.n_rows = is_isotropic, len(X)
-        self.floor = _ISOTROPIC_FLOOR if is_isotropic else _DIAGONAL_FLOOR
-        self.counts = len(X) - np.isnan(X).sum(axis=0)
-        self.has_gaps = bool(self.counts.min() < len(X))
-        filled = X
-        if self.has_gaps:
-            # Measuring from a value that occurs keeps a constant column exactly constant.
-            origin = np.fmax.reduce(X).astype(np.float64)
-            mean = origin + np.nansum(X - origin, axis=0) / self.counts
-            filled = np.where(np.isnan(X), mean.astype(X.dtype), X)
-        self.spectrum = PrincipalCoordinates.of(filled, standardise=not is_isotropic)
-        del filled
-        self.spectrum.require_rank(1)
-        self.deviations = self.spectrum.deviations * np.sqrt(len(X) / self.counts)
-        self.kept = (self.deviations > 0) | is_isotropic
-        self.axes, self.variances = self.spectrum.axes[self.kept], self.spectrum.variances
-        self.scale = self.deviations[self.kept]
-        if is_isotropic:
-            self.scale = np.full_like(self.scale, np.sqrt(np.mean(self.scale**2)))
-            self.variances = self.variances / self.scale[0] ** 2
-        self.row_counts = np.sum(~np.isnan(X), axis=1, where=self.kept)
-        self.has_closed_form = is_isotropic and not self.has_gaps
-        if not self.has_closed_form:
-            self.em = FactorEM(self._working_rows(X), is_isotropic, self.floor)
 
-    def _working_rows(self, X: np.ndarray) -> np.ndarray:
-        rank = len(self.variances)
-        if not self.has_gaps and 2 * rank < len(X):
-            # Complete rows matter only through their mean and covariance, which these few share.
-            half = (self.axes * np.sqrt(rank * self.variances)).T
-            return np.vstack([half, -half])
-        rows = np.compress(self.kept, X, axis=1).astype(np.float64, order="C", copy=False)
-        rows -= self.spectrum.mean[self.kept]
-        rows /= self.scale
-        return rows
+def _price(problem: FactorProblem) -> float:
+    """What Hannan and Quinn charge for a parameter, in nats."""
+    return np.log(np.log(max(problem.n_rows, 16)))
 
-    def closed_form(self, d: int) -> tuple[FactorModel, float]:
-        """The isotropic maximum and its log-likelihood, for the rows with means in their gaps."""
-        p = len(self.axes)
-        # The trace also holds the eigenvalues that were too small to be listed.
-        total = np.sum((self.spectrum.deviations[self.kept] / self.scale) ** 2)
-        discarded = max(total - self.variances[:d].sum(), 0)
-        # All p − d directions count, including those in which too few rows cannot vary.
-        noise = max(discarded / max(p - d, 1), self.floor)
-        leading = np.maximum(self.variances[:d], noise)
-        loadings = self.axes[:, :d] * np.sqrt(leading - noise)
-        log_determinant = np.log(leading).sum() + (p - d) * np.log(noise)
-        trace = np.sum(self.variances[:d] / leading) + discarded / noise
-        log_likelihood = -self.n_rows / 2 * (p * np.log(2 * np.pi) + log_determinant + trace)
-        return FactorModel(np.zeros(p), loadings, np.full(p, noise)), log_likelihood
 
-    def solve(self, d: int, tol: float, max_iter: int) -> Run[FactorModel]:
-        """The maximum with d factors, to `tol` nats, and the log-likelihood after each step."""
-        if self.has_closed_form:
-            model, log_likelihood = self.closed_form(d)
-            return Run(model, [log_likelihood], converged=True)
-        weight = self.n_rows / len(self.em.X)
-        tol /= weight
-        with threads():
-            runs = [self.em.run(start, tol=tol, max_iter=max_iter) for start in self._starts(d)]
-        highest = max(run.history[-1] for run in runs)
-        run = next(run for run in runs if run.history[-1] >= highest - _SAME_MAXIMUM / weight)
-        return Run(run.state, [weight * height for height in run.history], run.converged)
+def _rough_fit(problem: FactorProblem, d: int) -> Run[FactorModel]:
+    return problem.solve(d, _SEARCH_TOL * _price(problem) * len(problem.axes), _SEARCH_STEPS)
 
-    def _starts(self, d: int) -> Iterator[FactorModel]:
-        """Where EM begins. It cannot leave zero loadings, and is slow to leave zero noise."""
-        model, leading, p = self.closed_form(d)[0], self.variances[:d], len(self.axes)
-        loadings = self.axes[:, :d] * np.sqrt(np.maximum(leading - model.noise[0] / 2, leading / 2))
-        yield FactorModel(model.mean, loadings, np.maximum(model.noise, _LEAST_STARTING_NOISE))
-        if not self.is_isotropic and len(self.variances) == p:
-            # Equal noise misses maxima at which a few columns are nearly exact.
-            unique, strengths, axes = self._partial_spectrum
-            noise = unique * (1 - d / (2 * p))
-            signal = np.maximum(strengths[:d] - 1, strengths[:d] / 10)
-            yield FactorModel(model.mean, axes[:, :d] * np.sqrt(np.outer(unique, signal)), noise)
 
-    @cached_property
-    def _partial_spectrum(self) -> tuple[np.ndarray, ...]:
-        """Each column's variance given the others, and the eigenpairs in units of those."""
-        unique = np.maximum(1 / (self.axes**2 @ (1 / self.variances)), _LEAST_STARTING_NOISE)
-        root = self.axes * np.sqrt(self.variances / unique[:, None])
-        return unique, *leading_eigenpairs(root @ root.T)
+def _penalised_count(problem: FactorProblem) -> int:
+    """Add factors while the Hannan–Quinn criterion, corrected for few cells, improves."""
+    p = len(problem.axes)
+    # Near the rank of the rows the likelihood grows without bound.
+    limit = len(problem.variances) - 1
+    if not problem.is_isotropic:  # Ledermann's bound: no more parameters than covariances
+        limit = min(limit, int((2 * p + 1 - np.sqrt(8 * p + 1)) / 2))
+    if not problem.has_closed_form:
+        limit = min(limit, _MAX_SEARCHED_BY_EM)
+    best, best_merit = 1, -np.inf
+    for d in range(1, limit + 1):
+        # Of the cells that the rows' own factors cannot fit, the subspace can fit a share.
+        spare, absorbed = np.maximum(problem.row_counts - d, 0).sum(), (d + 1) * (p - d)
+        if 2 * absorbed > spare:
+            break
+        n_parameters = (p * d - d * (d - 1) / 2) / (1 - absorbed / spare)
+        merit = _rough_fit(problem, d).history[-1] - _price(problem) * n_parameters
+        if merit > best_merit:
+            best, best_merit = d, merit
+        elif d - best >= _SEARCH_PATIENCE:
+            break
+    return best
 
-    def best_count(self) -> int:
-        """Add factors while the Hannan–Quinn criterion, corrected for few cells, improves."""
-        p = len(self.axes)
-        # Near the rank of the rows the likelihood grows without bound.
-        limit = len(self.variances) - 1
-        if not self.is_isotropic:  # Ledermann's bound: no more parameters than covariances
-            limit = min(limit, int((2 * p + 1 - np.sqrt(8 * p + 1)) / 2))
-        if not self.has_closed_form:
-            limit = min(limit, _MAX_SEARCHED_BY_EM)
-        price = np.log(np.log(max(self.n_rows, 16)))
-        best, best_merit = 1, -np.inf
-        with progress("Counting components"):
-            for d in range(1, limit + 1):
-                # Of the cells that the rows' own factors cannot fit, the subspace can fit a share.
-                spare, absorbed = np.maximum(self.row_counts - d, 0).sum(), (d + 1) * (p - d)
-                if 2 * absorbed > spare:
-                    break
-                n_parameters = (p * d - d * (d - 1) / 2) / (1 - absorbed / spare)
-                log_likelihood = self.solve(d, _SEARCH_TOL * price * p, _SEARCH_STEPS).history[-1]
-                merit = log_likelihood - price * n_parameters
-                if merit > best_merit:
-                    best, best_merit = d, merit
-                elif d - best >= _SEARCH_PATIENCE:
-                    break
-        return best
 
-    def in_users_units(self, run: Run[FactorModel]) -> FactorFit:
-        """Undo the scaling, and put back the constant columns."""
-        scaled, kept = run.state, self.kept
-        mean, noise = self.spectrum.mean.copy(), np.zeros(len(kept))
-        loadings = np.zeros((len(kept), scaled.loadings.shape[1]))
-        mean[kept] += scaled.mean * self.scale
-        loadings[kept] = scaled.loadings * self.scale[:, None]
-        noise[kept] = scaled.noise * self.scale**2
-        is_at_floor = ~kept
-        is_at_floor[kept] = scaled.noise <= self.floor
-        heights = np.array(run.history) - self.counts[kept] @ np.log(self.scale)
-        model = FactorModel(mean, loadings, noise)
-        return FactorFit(model, self.deviations, is_at_floor, heights, run.converged)
+def _confirmed_count(X: np.ndarray, problem: FactorProblem, proposed: int) -> int:
+    """The most factors, up to `proposed`, before the error in held-out cells starts to rise.
+
+    Likelihood, even of held-out rows, rewards a count that leaves only nearly constant columns
+    to the noise. That noise is close to zero, and a new row in which they vary is imputed wildly.
+    """
+    trials = _trials(X, problem)
+    d = min(proposed, min((len(part.variances) - 1 for part, _ in trials), default=1))
+    hopeless = _HOPELESS_ERROR_RATIO if problem.has_closed_form else _ERROR_RATIO
+    errors: dict[int, float] = {}
+    while d >= 1:
+        errors[d] = sum(_squared_error(part, rows, d) for part, rows in trials)
+        if errors[d] > hopeless * min(errors.values()):
+            break
+        d = int(_COUNT_RATIO * d)
+    # The error can dip again after it has risen, when no row in the folds happens to go wild.
+    best, least = 1, np.inf
+    for d, error in sorted(errors.items()):
+        if error > _ERROR_RATIO * least:
+            break
+        best, least = d, min(least, error)
+    return best
+
+
+def _trials(X: np.ndarray, problem: FactorProblem) -> list[tuple[FactorProblem, np.ndarray]]:
+    """For each fold, the problem of the other rows, and its own rows in that problem's units."""
+    filled = with_means(X) if problem.has_gaps else X
+    shuffle = Shuffle.of(filled, np.zeros(len(X)), generator(0))
+    n_trial_rows = max(_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN * X.shape[1])
+    chosen = shuffle.distinct[:n_trial_rows]
+    is_used = np.isin(shuffle.originals, chosen)  # a copy goes with its original
+    X, originals = X[is_used], shuffle.originals[is_used]
+    trials = []
+    for _, held_out in folds(chosen, _FOLDS):
+        is_held = np.isin(originals, held_out)
+        training, rows = X[~is_held], X[is_held]
+        ranges = np.fmax.reduce(training) - np.fmin.reduce(training)
+        if len(rows) and np.any(ranges > 0):
+            if (is_empty := np.isnan(ranges)).any():
+                training, rows = training[:, ~is_empty], rows[:, ~is_empty]
+            part = FactorProblem(training, problem.is_isotropic)
+            trials.append((part, part.scaled(rows)))
+    return trials
+
+
+def _squared_error(problem: FactorProblem, rows: np.ndarray, d: int) -> float:
+    """Of predicting each cell of the scaled `rows` from the rest of its row, with d factors."""
+    model = _rough_fit(problem, d).state
+    errors = (model.prediction_errors(part) for _, part in model.posteriors(rows))
+    return sum(np.sum(np.minimum(chunk**2, _LARGEST_ERROR**2)) for chunk in errors)

@@ -86,6 +86,11 @@ class FactorModel:
         spread = np.vecdot(self.loadings @ posterior.covariances, self.loadings)
         return np.sqrt(self.noise + np.maximum(spread, 0))
 
+    def prediction_errors(self, posterior: Posterior) -> np.ndarray:
+        """Each seen cell less its mean given the rest of its row, and zero in the gaps."""
+        leverages = np.vecdot(self._whitened @ posterior.covariances, self._whitened)
+        return posterior.residuals / np.maximum(1 - leverages, np.finfo(float).eps)
+
     def whitened_axes(self) -> tuple[np.ndarray, np.ndarray]:
         """The left singular vectors and the singular values of A in units of the noise."""
         axes, strengths, _ = np.linalg.svd(self._whitened, full_matrices=False)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from lowfold.decomposition.factor_fitting import fit_factors
 from lowfold.decomposition.factor_model import FactorModel
@@ -15,6 +15,7 @@ from lowfold.validation import (
     check_choice,
     check_features,
     check_positive,
+    check_scores,
     column_names,
     in_fitted_order,
     require_rows,
@@ -39,7 +40,8 @@ class ProbabilisticPCA(LinearReducer):
     ----------
     n_components : int or "auto", default="auto"
         The number d of factors, less than the number of columns. "auto" adds factors while the
-        Hannan–Quinn criterion improves, up to 20 where there is no closed form.
+        Hannan–Quinn criterion improves, up to 20 where there is no closed form, then lowers the
+        count if fewer factors predict the cells of held-out rows better.
     noise : {"isotropic", "diagonal"}, default="isotropic"
         Ψ = σ² I suits columns in one unit. A diagonal Ψ is factor analysis, and is free of units.
     tol : float, default=1e-10
@@ -62,6 +64,10 @@ class ProbabilisticPCA(LinearReducer):
         their variance, or if isotropic at 1e-12 of the mean variance.
     explained_variance_ : ndarray of shape (n_components_,)
         The variance of each column of `transform`, for complete rows from the model.
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+        Each component's share of the model's variance. With isotropic noise it is PCA's ratio. With
+        diagonal noise it is the share of a column's variance due to the factor, averaged over the
+        columns that vary, and so is free of units.
     mean_ : ndarray of shape (n_features,)
     n_components_ : int
     log_likelihood_ : float
@@ -134,6 +140,14 @@ class ProbabilisticPCA(LinearReducer):
         self.explained_variance_ = (
             np.vecdot(components, loadings) ** 2 + components**2 @ model.noise
         )
+        variances = np.sum(loadings**2, axis=0) + model.noise
+        if is_isotropic:
+            self.explained_variance_ratio_ = self.explained_variance_ / variances.sum()
+        else:
+            varies = variances > 0
+            self.explained_variance_ratio_ = np.mean(
+                loadings[:, varies] ** 2 / variances[varies], 1
+            )
 
     def transform(self, X: Any) -> np.ndarray:
         """``(X - mean_) @ components_.T``, or for a row with gaps its conditional expectation.
@@ -162,12 +176,7 @@ class ProbabilisticPCA(LinearReducer):
             Points on the principal subspace, or with diagonal noise μ + A z.
         """
         check_is_fitted(self)
-        scores = check_array(X, dtype=np.float64, input_name="X")
-        if scores.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {scores.shape[1]} columns of scores. Give {self.n_components_}, one for "
-                "each component, as transform returns them."
-            )
+        scores = check_scores(self, X)
         is_isotropic = np.ndim(self.noise_variance_) == 0
         return scores @ (self.components_ if is_isotropic else self.factor_loadings_) + self.mean_
 
