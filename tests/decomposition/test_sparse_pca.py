@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path_gram
 
 from lowfold import SCoTLASS, SparsePCA
-from lowfold.decomposition.adjusted_variance import adjusted_variances
+from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
 
 # Jeffers (1967): correlations of 13 properties of pit props, below the diagonal, in thousandths.
 JEFFERS = """

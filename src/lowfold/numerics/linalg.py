@@ -35,6 +35,15 @@ def leading_signs(directions: np.ndarray) -> np.ndarray:
     return np.where(directions[np.arange(len(directions)), leading] < 0, -1.0, 1.0)
 
 
+def all_definite(matrices: np.ndarray) -> bool:
+    """Whether every symmetric matrix is positive definite, at a fraction of eigenvalues' cost."""
+    try:
+        np.linalg.cholesky(matrices)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
 def inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
     """The lower triangular R with R · matrix · Rᵀ = I, for a positive definite matrix."""
     # LAPACK is called directly because SciPy's wrappers cost more than a small factorisation.

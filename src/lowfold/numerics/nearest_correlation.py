@@ -3,16 +3,7 @@
 import numpy as np
 
 from lowfold.numerics.dual_newton import project_by_dual
-from lowfold.numerics.linalg import conjugate_gradients
-
-
-def all_definite(matrices: np.ndarray) -> bool:
-    """Whether every symmetric matrix is positive definite, at a fraction of eigenvalues' cost."""
-    try:
-        np.linalg.cholesky(matrices)
-    except np.linalg.LinAlgError:
-        return False
-    return True
+from lowfold.numerics.linalg import all_definite, conjugate_gradients
 
 
 def nearest_correlation(matrices: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from lowfold.numerics import Array
-from lowfold.numerics.nearest_correlation import all_definite
+from lowfold.numerics.linalg import all_definite
 from lowfold.numerics.parallel import map_rows
 from lowfold.validation import check_points, check_positive, refuse_points
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.decomposition.covariance_operator import Covariance
-from lowfold.decomposition.sparse_starts import Problem, first_best, unit_rows
+from lowfold.decomposition.sparse.covariance_operator import Covariance
+from lowfold.decomposition.sparse.starts import Problem, first_best, unit_rows
 from lowfold.numerics.iteration import Run, iterate
 
 # Starts are compared before they have converged.

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from lowfold.decomposition.manifold_base import PrincipalManifold
+from lowfold.decomposition.manifolds.base import PrincipalManifold
 from lowfold.validation import check_features
 
 

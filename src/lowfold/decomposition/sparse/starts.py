@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lowfold.decomposition.covariance_operator import Covariance
+from lowfold.decomposition.sparse.covariance_operator import Covariance
 
 # Starts from single columns, as many as fit in a budget of multiplications for each product.
 _FEWEST_STARTS, _MOST_STARTS, _BUDGET = 4, 32, 2**19

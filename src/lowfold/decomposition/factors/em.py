@@ -11,7 +11,7 @@ from operator import add
 
 import numpy as np
 
-from lowfold.decomposition.factor_model import FactorModel, Posterior, outer_rows
+from lowfold.decomposition.factors.model import FactorModel, Posterior, outer_rows
 from lowfold.numerics.iteration import Run, iterate
 from lowfold.numerics.parallel import thread_map
 

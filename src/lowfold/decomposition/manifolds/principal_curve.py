@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lowfold.decomposition.manifold_base import PrincipalManifold
-from lowfold.decomposition.mesh import Mesh
+from lowfold.decomposition.manifolds.base import PrincipalManifold
+from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.validation import (
     check_choice,
     check_features,

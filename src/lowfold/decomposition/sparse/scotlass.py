@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.decomposition.bounded import bounded_directions
-from lowfold.decomposition.cardinality import default_bounds
-from lowfold.decomposition.sparse_base import SparseReducer
-from lowfold.decomposition.sparse_starts import Problem
+from lowfold.decomposition.sparse.base import SparseReducer
+from lowfold.decomposition.sparse.bounded import bounded_directions
+from lowfold.decomposition.sparse.cardinality import default_bounds
+from lowfold.decomposition.sparse.starts import Problem
 from lowfold.numerics.iteration import progress, warn_unconverged
 
 

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils.validation import check_is_fitted
 
 import lowfold.plot as plot
-from lowfold.decomposition.manifold_model import Rows
-from lowfold.decomposition.manifold_search import fit_manifold
-from lowfold.decomposition.mesh import Mesh
+from lowfold.decomposition.manifolds.mesh import Mesh
+from lowfold.decomposition.manifolds.model import Rows
+from lowfold.decomposition.manifolds.search import fit_manifold
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import map_rows, threads

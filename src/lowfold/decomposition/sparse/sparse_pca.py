@@ -8,13 +8,17 @@ import numpy as np
 from scipy.linalg import LinAlgError
 from sklearn.base import clone
 
-from lowfold.decomposition.acceleration import Sweep
-from lowfold.decomposition.adjusted_variance import adjusted_variances
-from lowfold.decomposition.alternation import alternate
-from lowfold.decomposition.cardinality import best_loadings, default_counts, starting_loadings
-from lowfold.decomposition.sparse_base import SparseReducer
-from lowfold.decomposition.sparse_starts import Problem, unit_rows
-from lowfold.decomposition.sparsity_path import SparsityPath
+from lowfold.decomposition.sparse.acceleration import Sweep
+from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
+from lowfold.decomposition.sparse.alternation import alternate
+from lowfold.decomposition.sparse.base import SparseReducer
+from lowfold.decomposition.sparse.cardinality import (
+    best_loadings,
+    default_counts,
+    starting_loadings,
+)
+from lowfold.decomposition.sparse.path import SparsityPath
+from lowfold.decomposition.sparse.starts import Problem, unit_rows
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 
 # The automatic ridge, in mean variances: enough to make the elastic net unique, and no more.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lowfold.decomposition.factor_model import FactorModel
-from lowfold.decomposition.factor_problem import FactorFit, FactorProblem, with_means
+from lowfold.decomposition.factors.model import FactorModel
+from lowfold.decomposition.factors.problem import FactorFit, FactorProblem, with_means
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.sampling import Shuffle, folds, generator
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lowfold.decomposition.covariance_operator import Covariance
+from lowfold.decomposition.sparse.covariance_operator import Covariance
 from lowfold.numerics.iteration import iterate
 
 # A round usually doubles the support or settles it, so this is only a backstop.

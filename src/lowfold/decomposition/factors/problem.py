@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from lowfold.decomposition.factor_em import FactorEM
-from lowfold.decomposition.factor_model import FactorModel
+from lowfold.decomposition.factors.em import FactorEM
+from lowfold.decomposition.factors.model import FactorModel
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.linalg import leading_eigenpairs

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.decomposition.acceleration import Sweep, descend
-from lowfold.decomposition.adjusted_variance import adjusted_variances
-from lowfold.decomposition.chance import beyond_chance, chance_error
-from lowfold.decomposition.covariance_operator import Covariance
-from lowfold.decomposition.elastic_net import soft_threshold
-from lowfold.decomposition.sparse_starts import Problem, first_best, unit_rows
+from lowfold.decomposition.sparse.acceleration import Sweep, descend
+from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
+from lowfold.decomposition.sparse.chance import beyond_chance, chance_error
+from lowfold.decomposition.sparse.covariance_operator import Covariance
+from lowfold.decomposition.sparse.elastic_net import soft_threshold
+from lowfold.decomposition.sparse.starts import Problem, first_best, unit_rows
 from lowfold.numerics.iteration import Run, iterate
 
 # By default a column is kept if its covariance with the score is this share of the largest.

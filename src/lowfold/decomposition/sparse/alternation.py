@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lowfold.decomposition.acceleration import Sweep, descend
-from lowfold.decomposition.covariance_operator import Covariance
-from lowfold.decomposition.elastic_net import elastic_net, soft_threshold
+from lowfold.decomposition.sparse.acceleration import Sweep, descend
+from lowfold.decomposition.sparse.covariance_operator import Covariance
+from lowfold.decomposition.sparse.elastic_net import elastic_net, soft_threshold
 from lowfold.numerics.iteration import Run
 
 

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from lowfold.decomposition.adjusted_variance import adjusted_variances
 from lowfold.decomposition.covariance import check_covariance, check_mean
-from lowfold.decomposition.covariance_operator import (
+from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
+from lowfold.decomposition.sparse.covariance_operator import (
     Covariance,
     FactoredCovariance,
     FormedCovariance,
 )
-from lowfold.decomposition.sparse_starts import Problem
+from lowfold.decomposition.sparse.starts import Problem
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, column_scales
 from lowfold.numerics.moments import Moments, moments
 from lowfold.reducer import LinearReducer

@@ -7,8 +7,8 @@ import pandas as pd
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lowfold.decomposition.factor_fitting import fit_factors
-from lowfold.decomposition.factor_model import FactorModel
+from lowfold.decomposition.factors.fitting import fit_factors
+from lowfold.decomposition.factors.model import FactorModel
 from lowfold.numerics.sampling import generator
 from lowfold.reducer import LinearReducer
 from lowfold.validation import (

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack
 
-from lowfold.decomposition.covariance_operator import Covariance, FormedCovariance
+from lowfold.decomposition.sparse.covariance_operator import Covariance, FormedCovariance
 
 # A pivot below this share of the largest is rounding.
 _NULL = 1e-9

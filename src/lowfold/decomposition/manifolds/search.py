@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from lowfold.decomposition.manifold_model import Assignment, Model, Rows
-from lowfold.decomposition.manifold_starts import starting_layouts
-from lowfold.decomposition.mesh import Mesh
+from lowfold.decomposition.manifolds.mesh import Mesh
+from lowfold.decomposition.manifolds.model import Assignment, Model, Rows
+from lowfold.decomposition.manifolds.starts import starting_layouts
 from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid

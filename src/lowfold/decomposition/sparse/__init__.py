@@ -1,0 +1,1 @@
+"""Principal components that use few columns."""
