@@ -141,6 +141,7 @@ def scaling():
         (GlobalFrechetRegression, LogEuclidean(), partial(matrices, 200), 1000, 50),
         (LocalFrechetRegression, LogEuclidean(), partial(matrices, 200), 1000, 50),
         (GlobalFrechetRegression, AffineInvariant(), partial(matrices, 10), 500, 100),
+        (GlobalFrechetRegression, AffineInvariant(), partial(matrices, 200), 1000, 1),
     ]:
         x, y = draw(n, np.random.default_rng(0))
         queries = np.linspace(x.min(), x.max(), n_queries)

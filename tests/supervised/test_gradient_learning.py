@@ -236,3 +236,11 @@ def test_a_flag_is_as_important_as_its_effect(X, rng):
     X[:, 2] = np.sign(X[:, 2])
     reducer = GradientLearning().fit(X, X[:, 0] * X[:, 2] + 0.2 * rng.normal(size=len(X)))
     assert_allclose(reducer.feature_importances_[[0, 2]], 0.5, atol=0.08)
+
+
+@pytest.mark.parametrize(("centres", "d"), [(np.eye(3), 2), (np.outer([-1, 0, 1], [1, 1, 1]), 1)])
+def test_wide_classes_get_as_many_directions_as_their_means_span(rng, centres, d):
+    y = np.arange(90) % 3
+    X = rng.normal(size=(90, 1500))
+    X[:, :600] += 0.5 * np.repeat(centres[y], 200, axis=1)
+    assert GradientLearning().fit(X, y).n_components_ == d

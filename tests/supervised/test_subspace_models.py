@@ -6,9 +6,10 @@ from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from lowfold import GradientLearning, SubspaceClassifier, SubspaceRegressor
 
@@ -108,3 +109,11 @@ def test_a_signal_too_hard_to_find_costs_little(rng):
 def test_a_copy_does_not_predict_its_original(rng):
     X, y = np.tile(rng.normal(size=(100, 4)), (2, 1)), np.tile(rng.normal(size=100), 2)
     assert r2_score(y, SubspaceRegressor().held_out_predictions(X, y)) < 0.05
+
+
+def test_three_leukemias_are_told_apart_as_well_as_by_a_linear_machine(shared):
+    data = np.load(shared("data/golub.npz"))
+    X, y = (np.concatenate([data[f"{name}_train"], data[f"{name}_test"]]) for name in "Xy")
+    machine = make_pipeline(StandardScaler(), SVC(kernel="linear"))
+    ours, theirs = (cross_val_score(m, X, y).mean() for m in (SubspaceClassifier(), machine))
+    assert ours > theirs - 0.03

@@ -42,7 +42,8 @@ def with_best_bandwidths(
         return replace(fit, bandwidths=np.full(d, np.inf))  # a plane passes through every row
     rows = _sample(groups, rng)
     narrowing = (len(np.unique(groups[rows])) / (groups.max() + 1)) ** (1 / (4 + d))
-    table, groups = _few_coordinates(space.coordinates(points[rows]), rng), groups[rows]
+    points = points if len(rows) == len(points) else points[rows]
+    table, groups = _few_coordinates(space.coordinates(points), rng), groups[rows]
     weights = fit.sample_weight[rows]
     sample = replace(fit, X=fit.X[rows], sample_weight=weights / weights.mean())
     if len(np.unique(groups)) == len(groups):  # a copy of a row must be left out with it
@@ -140,9 +141,9 @@ def _sample(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _few_coordinates(table: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Fewer columns with almost the same squared distances between rows."""
-    table = table - table.mean(axis=0)
     if min(table.shape) > _MAX_COORDINATES:
         table = table @ rng.standard_normal((table.shape[1], _MAX_COORDINATES))
+    table = table - table.mean(axis=0)
     if table.shape[1] <= 8:
         return table
     coordinates = PrincipalCoordinates.of(table, standardise=False)

@@ -11,6 +11,7 @@ from lowfold.supervised.response import Response
 from lowfold.supervised.screening import MIN_COLUMNS, screen_columns
 from lowfold.supervised.search import SEARCH_ROWS, find_model
 from lowfold.supervised.structure import fits_beyond_chance, has_structure
+from lowfold.supervised.wide_classes import with_every_class
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def analyse(
     found = has_structure(distinct, model, rng)
     if dimension is None and model.dimension > 1 and not found:
         model = find_model(distinct, 1)
+    elif found:
+        model = with_every_class(distinct, model, dimension)
     return Analysis(coordinates, problem, model, bool(found))
 
 
