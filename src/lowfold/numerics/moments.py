@@ -27,28 +27,30 @@ class Moments:
     def of(cls, X: Array, weights: Array | None = None, *, diagonal: bool = False) -> "Moments":
         """The moments of one chunk of rows, which is copied."""
         xp = array_namespace(X)
-        X = xp.astype(X, xp.float64, copy=False)
         weight = float(X.shape[0] if weights is None else xp.sum(weights))
         if weight == 0:
-            mean = xp.sum(X[:0, :], axis=0)
+            mean = xp.sum(X[:0, :], axis=0, dtype=xp.float64)
             return cls(0.0, mean, mean if diagonal else mean[:, None] * mean)
+        first = xp.astype(X[0, :], xp.float64)  # subtracting it also promotes the chunk
         if weights is None and not diagonal and X.shape[0] >= 1024:
             # Every 16th row gives a centre within four deviations of the mean, whatever the
             # order. The rest can come off after squaring, which saves a pass over the chunk.
-            centre = X[0, :] + xp.mean(X[::16, :] - X[0, :], axis=0)
+            centre = first + xp.mean(X[::16, :] - first, axis=0)
             centred = X - centre
-            offset = xp.ones_like(X[:, 0]) @ centred / weight
+            offset = xp.ones_like(centred[:, 0]) @ centred / weight
             scatter = centred.T @ centred
             scatter -= weight * (offset[:, None] * offset)
             return cls(weight, centre + offset, scatter)
         # Measuring from the first row makes the scatter of a constant column exactly zero.
-        centred = X - X[0, :]
+        centred = X - first
         offset = (xp.sum(centred, axis=0) if weights is None else weights @ centred) / weight
         centred -= offset
         if weights is not None:
             centred *= xp.sqrt(weights)[:, None]
-        scatter = xp.sum(centred * centred, axis=0) if diagonal else centred.T @ centred
-        return cls(weight, X[0, :] + offset, scatter)
+        if not diagonal:
+            return cls(weight, first + offset, centred.T @ centred)
+        centred *= centred
+        return cls(weight, first + offset, xp.sum(centred, axis=0))
 
     def __add__(self, other: "Moments") -> "Moments":
         if self.weight == 0 or other.weight == 0:
