@@ -68,7 +68,13 @@ def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
     names, fitted = column_names(X), estimator._column_labels
     if names is None or fitted is None or names == fitted:
         return X
-    return X[fitted] if set(names) == set(fitted) else X
+    if set(names) == set(fitted):
+        return X[fitted]
+    # Where scikit-learn has recorded the names, it reports this itself.
+    missing = [name for name in fitted if isinstance(name, str) and name not in names]
+    if missing and not hasattr(estimator, "feature_names_in_"):
+        raise ValueError(f"Columns seen at fit time, yet now missing:\n- {missing[0]}")
+    return X
 
 
 def check_scores(estimator: Any, scores: Any) -> np.ndarray:

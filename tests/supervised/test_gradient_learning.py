@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lowfold import GradientLearning
-from lowfold.datasets import make_swiss_roll
+from lowfold.datasets import load_concrete, make_swiss_roll
 
 AXES = np.eye(8)
 
@@ -244,3 +244,10 @@ def test_wide_classes_get_as_many_directions_as_their_means_span(rng, centres, d
     X = rng.normal(size=(90, 1500))
     X[:, :600] += 0.5 * np.repeat(centres[y], 200, axis=1)
     assert GradientLearning().fit(X, y).n_components_ == d
+
+
+def test_row_order_changes_nothing_even_on_rough_data(rng):
+    X = load_concrete()[:400]
+    y, order = X.pop("compressive_strength"), rng.permutation(400)
+    first, second = GradientLearning().fit(X, y), GradientLearning().fit(X.iloc[order], y[order])
+    assert_allclose(first.components_, second.components_, atol=1e-10)

@@ -149,10 +149,13 @@ class GradientLearning(LinearReducer):
         response = read_response(y, len(X), self.target)
         require_rows(len(X), MIN_ROWS, "GradientLearning")
         X = without_wild_cells(X) if self.refine else X
-        coordinates = PrincipalCoordinates.of(X, standardise=self.scale)
-        coordinates.require_rank(dimension or 1)
-        rank, rng = len(coordinates.variances), generator(self.random_state)
+        rng = generator(self.random_state)
         shuffle = Shuffle.of(X, response.values, rng)
+        # On rough data the search magnifies rounding, so even the sums follow the shuffled order.
+        response = read_response(y, len(X), self.target, shuffle.order)
+        coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=self.scale)
+        coordinates.require_rank(dimension or 1)
+        rank = len(coordinates.variances)
 
         with threads(self.n_jobs), progress("Learning gradients"):
             analysis = analyse(X, coordinates, response, shuffle, dimension, rng)

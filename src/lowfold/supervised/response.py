@@ -42,8 +42,13 @@ class Response:
     is_single: bool
 
 
-def read_response(y: Any, n_rows: int, target: str) -> Response:
-    """Check `y` and encode it as the kind that `target` names, or that it looks like."""
+def read_response(
+    y: Any, n_rows: int, target: str, order: np.ndarray | slice = slice(None)
+) -> Response:
+    """Check `y` and encode it as the kind that `target` names, or that it looks like.
+
+    Its moments are summed over the rows in `order`.
+    """
     check_choice("target", target, ["auto", "continuous", "classes"])
     kind: TargetType = "classes" if target == "classes" else "continuous"
     if target == "auto" and y is not None:
@@ -64,7 +69,7 @@ def read_response(y: Any, n_rows: int, target: str) -> Response:
                 / (table.std(axis=0) + (np.ptp(table, axis=0) == 0)),
             )
 
-    coordinates = PrincipalCoordinates.of(table, standardise=kind == "continuous")
+    coordinates = PrincipalCoordinates.of(table[order], standardise=kind == "continuous")
     # The outputs' noise covariance is estimated, which takes several rows for each.
     count = min(len(coordinates.variances), _MAX_OUTPUTS[kind], max(2, n_rows // 3))
     if count == 0:
