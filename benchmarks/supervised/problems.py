@@ -28,7 +28,7 @@ def reference_problem(name, n, seed):
     return _reference()["draw"](name, n, seed)
 
 
-# Written after the method was settled, and never used to change it.
+# Written after the main design, and never used to choose a setting.
 # Each is (columns, their distribution, dimension, mean as a function of the scores, noise SD).
 UNSEEN = {
     "bump": (8, "normal", 2, lambda a, b: np.exp(-(a**2) - (b - 0.5) ** 2), 0.1),
