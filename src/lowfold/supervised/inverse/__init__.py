@@ -1,0 +1,1 @@
+"""Inverse regression: directions along which the distribution of X changes with y."""
