@@ -13,9 +13,10 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.reducer import LinearReducer
 from lowfold.supervised.analysis import analyse
+from lowfold.supervised.gaps import BridgedField, bridge_gaps
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.noise import without_wild_cells
-from lowfold.supervised.outer_product import GradientSummary
+from lowfold.supervised.outer_product import Field, GradientSummary
 from lowfold.supervised.response import read_response
 from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.validation import (
@@ -159,26 +160,33 @@ class GradientLearning(LinearReducer):
 
         with threads(self.n_jobs), progress("Learning gradients"):
             analysis = analyse(X, coordinates, response, shuffle, dimension, rng)
-            field: IndexModel | GradientField = analysis.model
+            field: Field
+            solved: IndexModel | GradientField = analysis.model
             used: tuple[Any, ...] = (None, None, None)
             if self.refine:
                 coordinates, problem = analysis.coordinates, analysis.problem
-                if not field.converged:
-                    warn_unconverged("The polish", field.n_iter, "Try fewer components or columns.")
+                if not solved.converged:
+                    warn_unconverged("The polish", solved.n_iter, "Try fewer components.")
+                distinct = shuffle.order[: shuffle.n_distinct]
+                field = bridge_gaps(analysis.model, problem, coordinates, X, distinct)
             else:
                 problem = Problem.of(X, coordinates, response, shuffle.order)
-                field, used = learn_gradients(problem.X, problem.Y, settings, shuffle.n_distinct)
+                solved, used = learn_gradients(problem.X, problem.Y, settings, shuffle.n_distinct)
+                field = solved
             self._summary = GradientSummary.of(field, problem.X, coordinates, response)
-            self.feature_importances_ = self._summary.importances(X, shuffle.order)
 
-        spectrum, components = self._summary.eigenpairs(analysis.model.dimension, self.scale)
+        count = analysis.model.dimension
+        if dimension is None and analysis.structure_found and isinstance(field, BridgedField):
+            count = field.dimension(self._summary.eigenpairs(0, standard=True)[0])
+        spectrum, components = self._summary.eigenpairs(count, self.scale)
         self._set_directions(components, coordinates.mean, coordinates.deviations)
+        self.feature_importances_ = self._summary.importances()
         self.eigenvalues_ = np.pad(spectrum, (0, rank - len(spectrum)))
         self.ranking_ = np.argsort(np.argsort(-self.feature_importances_, kind="stable")) + 1
         self.structure_found_ = analysis.structure_found
         self.target_type_, self.classes_ = response.kind, response.classes
         self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
-        self.n_iter_, self.converged_ = field.n_iter, field.converged
+        self.n_iter_, self.converged_ = solved.n_iter, solved.converged
         return self
 
     def gradients(self, X: Any) -> np.ndarray:

@@ -8,11 +8,9 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks, thread_map
-from lowfold.supervised.index_model import IndexModel
 from lowfold.supervised.response import Response
 
 MAX_OUTER_PRODUCT_SIDE = 15_000
-_FLAG_ROWS = 500
 
 
 class Field(Protocol):
@@ -92,23 +90,10 @@ class GradientSummary:
         spectrum = np.pad(np.maximum(values, 0), (0, len(frame) - len(values)))
         return spectrum, self.coordinates.in_columns((frame @ vectors[:, :count]).T)
 
-    def importances(self, X: np.ndarray, order: np.ndarray) -> np.ndarray:
+    def importances(self) -> np.ndarray:
         """Each standardised column's share of the mean squared gradient."""
         basis = self._basis_in_columns() * self.coordinates.deviations
         squares = np.maximum(np.sum(basis * (self.standard_product @ basis), axis=0), 0)
-        if isinstance(self.field, IndexModel):
-            # No row lies between the values of a flag, so the link's slope there is arbitrary.
-            low, high, sample = X.min(axis=0), X.max(axis=0), X[order[:_FLAG_ROWS]]
-            suspects = np.flatnonzero(
-                np.all((sample == low) | (sample == high), axis=0) & (squares > 0)
-            )
-            inputs, smoother = self.field.inputs(self.coordinates(sample)), self.field.smoother
-            fitted, per_deviation = smoother(inputs), basis.T @ self.field.stretch
-            for j in suspects:
-                span = (float(high[j]) - float(low[j])) / self.coordinates.deviations[j]
-                steps = np.where(sample[:, [j]] == low[j], span, -span) * per_deviation[j]
-                change = (smoother(inputs + steps) - fitted) @ self.to_standard
-                squares[j] = np.sum(change**2) / (len(sample) * span**2)
         return squares / (squares.sum() or 1)
 
     def _basis_in_columns(self) -> np.ndarray:

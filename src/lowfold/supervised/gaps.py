@@ -1,0 +1,109 @@
+"""Gradients along flags and other columns whose few values the index keeps far apart.
+
+A link can fit y = x × flag with one direction, by laying the two groups side by side on it. No row
+lies in the gap between them, so the link's slope there is arbitrary. The difference that the flag
+makes is not, and with it in the slope's place the outer product has its true rank.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.isotonic import isotonic_regression
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.neighbours import nearest_rows
+from lowfold.supervised.index_model import IndexModel, Problem
+
+_MAX_VALUES = 5
+_MAX_COLUMNS = 32
+_SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class BridgedField:
+    """A model's gradients, with differences in place of slopes along some columns.
+
+    Differences are taken to the nearest `patterns` of those columns that were seen, so that the
+    indicators of one category move together.
+
+    Attributes
+    ----------
+    axes : ndarray of shape (n_columns, n_coordinates)
+        The change in the coordinates for a unit change in each scaled column.
+    noise : float
+        The eigenvalue of the outer product that errors in the differences could reach.
+    """
+
+    model: IndexModel
+    axes: np.ndarray
+    patterns: np.ndarray
+    noise: float
+
+    @property
+    def basis(self) -> np.ndarray:
+        return np.hstack([self.model.basis, self.axes.T])
+
+    @property
+    def kernel_coefficients(self) -> np.ndarray:
+        return np.pad(self.model.kernel_coefficients, ((0, 0), (0, 0), (0, len(self.axes))))
+
+    def gradients(self, X: np.ndarray) -> np.ndarray:
+        model, values = self.model, X @ self.axes.T
+        slopes, per_unit = model.gradients(X), self.axes @ model.basis
+        nearest = nearest_rows(values, self.patterns, min(len(self.patterns), len(self.axes) + 2))
+        steps = self.patterns[nearest[0]] - values[:, None]
+        inputs = model.inputs(X)
+        moved = inputs[:, None] + steps @ (per_unit @ model.stretch)
+        changes = model.smoother(moved.reshape(-1, model.dimension)).reshape(*steps.shape[:2], -1)
+        changes -= model.smoother(inputs)[:, None]
+        unexplained = changes - steps @ per_unit @ slopes.mT
+        corrections = np.linalg.pinv(steps, rcond=1e-3) @ unexplained
+        return np.concatenate([slopes, corrections.mT], axis=2)
+
+    def dimension(self, spectrum: np.ndarray) -> int:
+        """How many eigenvalues of the outer product stand for directions."""
+        is_real = spectrum > max(self.noise, 1e-3 * spectrum[0])
+        return max(self.model.dimension, int(is_real.sum()))
+
+
+def bridge_gaps(
+    model: IndexModel,
+    problem: Problem,
+    coordinates: PrincipalCoordinates,
+    X: np.ndarray,
+    order: np.ndarray,
+) -> IndexModel | BridgedField:
+    """The model, bridged if need be. ``X[order]`` are the first rows of `problem`, as given."""
+    X = X[order[:_SAMPLE_ROWS]]
+    sample = problem.take(slice(len(X)))
+    columns = _separated_columns(X, sample.X @ model.basis, coordinates.axes.any(axis=1))
+    if len(columns) == 0:
+        return model
+    axes = coordinates.axes[columns]
+    firsts = np.unique(X[:, columns], axis=0, return_index=True)[1]
+    fitted = model(sample.X)
+    noise = np.mean((sample.Y - fitted) ** 2) * (model.dof + len(model.basis)) / len(problem.X)
+    # One rising curve through every group is a single index, however far apart the groups lie.
+    is_index = model.dimension == fitted.shape[1] == 1 and (
+        _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise
+    )
+    return BridgedField(model, axes, sample.X[firsts] @ axes.T, np.inf if is_index else 10 * noise)
+
+
+def _separated_columns(X: np.ndarray, scores: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+    """The columns of few values in which rows with nearly equal scores nearly always agree."""
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(X, axis=0), axis=0), axis=0)
+    columns = np.flatnonzero(is_used & (n_values > 1) & (n_values <= min(_MAX_VALUES, len(X) // 5)))
+    if len(columns) == 0:
+        return columns
+    values = X[:, columns].astype(float)
+    partners = nearest_rows(scores, scores, 2)[0]
+    disagreement = np.mean((values[partners[:, 0]] - values[partners[:, 1]]) ** 2, axis=0)
+    share_of_chance = disagreement / (2 * values.var(axis=0))
+    clearest = np.argsort(share_of_chance, kind="stable")[:_MAX_COLUMNS]
+    return np.sort(columns[clearest[share_of_chance[clearest] < 0.3]])
+
+
+def _squared_departure_from_monotone(u: np.ndarray, fitted: np.ndarray) -> float:
+    curve = fitted[np.argsort(u)]
+    return min(np.mean((way - isotonic_regression(way)) ** 2) for way in (curve, -curve))
