@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from lowfold import PCA
 from lowfold.decomposition.eigensolvers import block_eigenpairs
+from lowfold.numerics.coordinates import PrincipalCoordinates
 
 
 def by_svd(X, scale=False):
@@ -296,3 +297,11 @@ def test_bad_values_in_a_long_table(rng, form):
     X[8000, 3] = 1e200
     with pytest.raises(ValueError, match="overflow"):
         PCA().fit(form(X))
+
+
+@pytest.mark.parametrize(("dtype", "shift"), [(np.float32, 0), (np.float32, 1e3), (float, 1e12)])
+def test_rounding_of_a_collinear_column_is_no_component(rng, dtype, shift):
+    X = rng.normal(size=(500, 3))
+    X = (np.c_[X, X[:, 0] + 2 * X[:, 1]] + shift).astype(dtype)
+    assert PCA().fit(X).n_components_ == 3
+    assert len(PrincipalCoordinates.of(X, standardise=True).variances) == 3

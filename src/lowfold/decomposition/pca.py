@@ -197,7 +197,7 @@ class PCA(LinearReducer):
 
     def _spectrum(self, X: Any, total: Moments, dtype: np.dtype) -> Spectrum:
         deviations, scale = column_scales(total, dtype, standardise=bool(self.scale), ddof=1)
-        return Spectrum(X, total, deviations, scale, generator(self.random_state))
+        return Spectrum(X, total, deviations, scale, dtype, generator(self.random_state))
 
     def _solve(self, spectrum: Spectrum) -> None:
         if spectrum.max_rank == 0:
@@ -216,7 +216,7 @@ class PCA(LinearReducer):
             count = spectrum.count_explaining(wanted)
         variances, axes = spectrum.solve(count)
         if not _is_count(wanted):
-            rank = np.count_nonzero(variances)
+            rank = spectrum.rank(variances, axes)
             variances, axes = variances[:rank], axes[:rank]
         axes /= spectrum.scale
         self._set_directions(axes, spectrum.total.mean, spectrum.deviations)

@@ -16,7 +16,7 @@ from lowfold.decomposition.eigensolvers import (
     lanczos_eigenpairs,
     lapack_threads,
 )
-from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
+from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, rounding_variances
 from lowfold.numerics.moments import Moments
 
 # Up to this size a Gram matrix and its eigenvectors are cheap, whatever is asked for.
@@ -36,6 +36,7 @@ class Spectrum:
     total: Moments
     deviations: np.ndarray
     scale: np.ndarray
+    dtype: np.dtype
     rng: np.random.Generator
 
     @property
@@ -85,6 +86,12 @@ class Spectrum:
         # Rounding must not give a constant column a say in the scores of new rows.
         axes[np.ix_(self.deviations == 0, values > 0)] = 0
         return values / (self.total.weight - 1), axes.T
+
+    def rank(self, variances: np.ndarray, axes: np.ndarray) -> int:
+        """How many of these components come before those that hold only rounding error."""
+        mean = self.total.mean
+        rounding = rounding_variances(axes, mean, self.deviations, self.scale, self.dtype)
+        return int(np.flatnonzero(variances > rounding).max(initial=0)) + 1
 
     def _scatter(self) -> np.ndarray:
         factor = (self.deviations > 0) / self.scale

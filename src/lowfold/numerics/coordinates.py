@@ -26,6 +26,17 @@ def column_scales(
     return deviations * varies, np.where(varies & standardise, deviations, 1.0)
 
 
+def rounding_variances(
+    axes: np.ndarray, mean: np.ndarray, deviations: np.ndarray, scale: np.ndarray, dtype: np.dtype
+) -> np.ndarray:
+    """The most variance that storing X as `dtype` adds along each row of `axes`, once scaled.
+
+    An axis with no more than this is an exact dependence among the columns.
+    """
+    errors = np.finfo(dtype).eps * np.hypot(mean, deviations) * (deviations > 0) / scale
+    return np.einsum("ij,ij,j->i", axes, axes, errors**2)
+
+
 @dataclass(frozen=True)
 class PrincipalCoordinates:
     """The map x ↦ ((x − mean) / scale) · axes, which keeps distances between scaled rows.
@@ -65,6 +76,9 @@ class PrincipalCoordinates:
             scaled = total.covariance() * factor * factor[:, None]
             variances, axes = leading_eigenpairs(scaled, _RANK_TOLERANCE)
             axes = axes * varies[:, None]
+        is_real = variances > rounding_variances(axes.T, total.mean, deviations, scale, X.dtype)
+        if not is_real.all():
+            axes, variances = axes[:, is_real], variances[is_real]
         return cls(total.mean, deviations, scale, axes, variances)
 
     def on_columns(self, X: np.ndarray, columns: np.ndarray) -> "PrincipalCoordinates":
