@@ -1,24 +1,49 @@
 """Candidate matrices, whose leading eigenvectors span the directions.
 
-Rows z are centred and whitened, so that they have q uncorrelated columns of unit variance.
+Rows z are centred and whitened, so that they have q uncorrelated columns of unit variance, or of
+less where the whitening was shrunk.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.neighbours import nearest_rows
+from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.supervised.inverse.slices import slice_members
+
+# Neighbours are sought among at most this many rows, which makes the cost linear in n.
+_BLOCK_ROWS = 2000
 
 
 @dataclass(frozen=True)
-class SliceMoments:
-    """Each slice's share of the rows, its mean, and its covariance with divisor n_h."""
+class SliceMeans:
+    """Each slice's share of the rows, and its mean."""
 
     shares: np.ndarray
     means: np.ndarray
+
+    @staticmethod
+    def about(X: np.ndarray, codes: np.ndarray, centre: np.ndarray) -> "SliceMeans":
+        """The means measured from `centre`, in one pass that never copies `X` whole."""
+        counts = np.bincount(codes)
+
+        def sums(rows: slice) -> np.ndarray:
+            n = rows.stop - rows.start
+            members = csc_array((np.ones(n), codes[rows], np.arange(n + 1)), (len(counts), n))
+            return members @ (X[rows] - centre)
+
+        total = sum(thread_map(sums, row_chunks(*X.shape, min_rows=len(counts))))
+        return SliceMeans(counts / len(X), total / counts[:, None])
+
+
+@dataclass(frozen=True)
+class SliceMoments(SliceMeans):
+    """Each slice's share of the rows, its mean, and its covariance with divisor n_h."""
+
     covariances: np.ndarray
 
     @classmethod
@@ -31,16 +56,34 @@ class SliceMoments:
         means = np.stack([part.mean for part in parts])
         return cls(counts / counts.sum(), means, np.stack([part.covariance() for part in parts]))
 
+    def scaled(self, factors: np.ndarray) -> "SliceMoments":
+        """The moments after each column is multiplied by its factor."""
+        products = np.outer(factors, factors)
+        return SliceMoments(self.shares, self.means * factors, self.covariances * products)
 
-def sir_candidate(slices: SliceMoments) -> np.ndarray:
+    def gaps(self) -> np.ndarray:
+        """The covariance of all the rows less that of each slice: I − C_h, without shrinkage."""
+        overall = np.tensordot(self.shares, self.covariances, axes=1) + sir_candidate(self)
+        return overall - self.covariances
+
+
+def sir_candidate(slices: SliceMeans) -> np.ndarray:
     """Σ_h f_h m_h m_hᵀ, the covariance of the slice means (Li 1991)."""
     return slices.means.T * slices.shares @ slices.means
 
 
 def save_candidate(slices: SliceMoments) -> np.ndarray:
     """Σ_h f_h (I − C_h)², from the slice covariances (Cook and Weisberg 1991)."""
-    gaps = np.eye(slices.means.shape[1]) - slices.covariances
-    return np.tensordot(slices.shares, gaps @ gaps, axes=1)
+    gaps = slices.gaps()
+    gaps *= np.sqrt(slices.shares)[:, None, None]
+    stacked = gaps.reshape(-1, gaps.shape[-1])
+    return stacked.T @ stacked
+
+
+def hessian_candidate(z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """The mean of r z zᵀ for centred r, which for Gaussian z is its mean Hessian (Li 1992)."""
+    chunks = row_chunks(*z.shape, min_rows=2048)
+    return sum(thread_map(lambda rows: z[rows].T * residuals[rows] @ z[rows], chunks)) / len(z)
 
 
 def localized_candidate(
@@ -48,12 +91,15 @@ def localized_candidate(
 ) -> np.ndarray:
     """The second moment of the mean of each row's nearest rows in its slice (Wu et al. 2010).
 
-    Distances are taken between `positions`, by default the rows z themselves.
+    Distances are taken between `positions`, by default the rows z themselves. A slice of more than
+    2,000 rows is dealt into blocks, and each is searched by itself.
     """
     total = np.zeros((z.shape[1], z.shape[1]))
-    for rows in slice_members(codes):
-        places = (z if positions is None else positions)[rows]
-        nearest = nearest_rows(places, places, min(n_neighbors, len(rows)))[0]
-        means = sum(z[rows[column]] for column in nearest.T) / nearest.shape[1]
-        total += means.T @ means
+    for members in slice_members(codes):
+        n_blocks = -(-len(members) // max(_BLOCK_ROWS, n_neighbors))
+        for rows in (members[block::n_blocks] for block in range(n_blocks)):
+            places = (z if positions is None else positions)[rows]
+            nearest = nearest_rows(places, places, min(n_neighbors, len(rows)))[0]
+            means = sum(z[rows[column]] for column in nearest.T) / nearest.shape[1]
+            total += means.T @ means
     return total / len(z)

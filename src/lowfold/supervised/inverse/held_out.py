@@ -1,0 +1,116 @@
+"""Choose the shrinkage and the dimension by how well held-out rows are predicted.
+
+The predictor is the mean over the nearest training rows in the projection, which assumes nothing
+about the shape of the relationship and so is fair to every method.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from lowfold.numerics.neighbours import nearest_rows
+from lowfold.supervised.inverse.targets import Targets
+
+# From the heaviest down. Nearly collinear columns, such as spectra, need the lightest.
+SHRINKAGES = [ridge / (1 + ridge) for ridge in (30, 10, 3, 1, 0.3, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)]
+N_FOLDS = 4
+MAX_DIMENSION = 20
+
+_NEIGHBOUR_ROWS, _QUERY_ROWS = 3000, 1000
+# Folds share training rows, which widens the null law of their pooled z by up to √2, and the best
+# of several settings is the one tested.
+_STRUCTURE_Z = 3.5
+
+Scorer = Callable[[float], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Training and held-out rows, and a map from a shrinkage to the scores of both."""
+
+    training: np.ndarray
+    held_out: np.ndarray
+    scores: Scorer
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A setting, each held-out row's squared error under it, and how far it beats chance."""
+
+    shrinkage: float
+    dimension: int
+    errors: np.ndarray
+    z_score: float
+
+    def trails(self, other: "Trial", n_standard_errors: float) -> bool:
+        gaps = self.errors - other.errors
+        return bool(gaps.mean() > n_standard_errors * gaps.std() / np.sqrt(len(gaps)))
+
+
+def cross_validate(
+    folds: Sequence[Fold], targets: Targets, shrinkages: Sequence[float], dimension: int | None
+) -> tuple[float, int]:
+    """The best shrinkage, and the fewest directions that predict about as well as any number.
+
+    That count is 0 if the predictions are no better than chance. A given `dimension` is the one
+    for which the shrinkage is chosen.
+    """
+    outputs = _outputs(targets)
+    scores: dict[float, list[tuple[np.ndarray, np.ndarray]]] = {}
+
+    def trial(shrinkage: float, d: int) -> Trial:
+        return Trial(shrinkage, d, *_judge(folds, scores[shrinkage], outputs, d))
+
+    trials: list[Trial] = []
+    for shrinkage in shrinkages:
+        scores[shrinkage] = [fold.scores(shrinkage) for fold in folds]
+        most = min(training.shape[1] for training, _ in scores[shrinkage])
+        coarse = {min(d, most) for d in ([dimension] if dimension else [1, 2, 4, 8, 16])}
+        trials.append(_best([trial(shrinkage, d) for d in sorted(coarse)]))
+        if trials[-1].trails(_best(trials), 3):
+            break
+    shrinkage = _best(trials).shrinkage
+    # With the dimension given, only the verdict is wanted, and spare directions could hide it.
+    dimensions = {1, 2, 4, most} if dimension else range(1, most + 1)
+    trials = [trial(shrinkage, d) for d in sorted(dimensions) if d <= most]
+    best = _best(trials)
+    if max(each.z_score for each in trials) < _STRUCTURE_Z:
+        return shrinkage, 0
+    return shrinkage, next(each.dimension for each in trials if not each.trails(best, 1))
+
+
+def _best(trials: Sequence[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.errors.mean())
+
+
+def _outputs(targets: Targets) -> np.ndarray:
+    """Class indicators, or ranks and their distances from the middle, which show a spread."""
+    if targets.kind == "classes":
+        return targets.numbers()
+    ranks = (rankdata(targets.columns, axis=0) - 0.5) / len(targets.columns) - 0.5
+    return np.hstack([ranks, np.abs(ranks)])
+
+
+def _judge(
+    folds: Sequence[Fold],
+    scores: Sequence[tuple[np.ndarray, np.ndarray]],
+    outputs: np.ndarray,
+    d: int,
+) -> tuple[np.ndarray, float]:
+    """The squared errors, and the predictions' covariance with the truth in units of chance."""
+    errors, agreement, variance = [], 0.0, 0.0
+    for fold, (known, queries) in zip(folds, scores, strict=True):
+        known, queries = known[:_NEIGHBOUR_ROWS, :d], queries[:_QUERY_ROWS, :d]
+        nearest = nearest_rows(queries, known, round(len(known) ** 0.4))[0]
+        predicted = outputs[fold.training[nearest]].mean(axis=1)
+        actual = outputs[fold.held_out[:_QUERY_ROWS]]
+        errors.append(np.sum((predicted - actual) ** 2, axis=1))
+        predicted, actual = predicted - predicted.mean(axis=0), actual - actual.mean(axis=0)
+        agreement += np.sum(predicted * actual)
+        # The exact variance of that sum when the held-out responses are permuted.
+        variance += np.sum((predicted.T @ predicted) * (actual.T @ actual)) / max(
+            len(actual) - 1, 1
+        )
+    return np.concatenate(errors), agreement / np.sqrt(variance) if variance > 0 else 0.0

@@ -1,0 +1,152 @@
+"""Inverse regressions on second moments, which see symmetric relationships."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
+from lowfold.supervised.inverse.candidates import SliceMoments, hessian_candidate, save_candidate
+from lowfold.supervised.inverse.dimension_tests import hessian_tests, save_tests
+from lowfold.supervised.inverse.whitening import spectrum, whitening_factors
+from lowfold.validation import check_choice
+
+# Entries in all the slices' covariances together: 400 MB.
+_MAX_ENTRIES = 50_000_000
+
+
+class SAVE(InverseRegression):
+    """Sliced average variance estimation (Cook and Weisberg 1991).
+
+    The directions are the leading eigenvectors of Σ_h f_h (I − C_h)², where C_h is the covariance
+    of the whitened rows in a slice of y that holds a share f_h of them. It sees symmetric
+    relationships and changes of spread, but needs more rows than `SIR` to see a trend. The slices'
+    covariances may hold 50 million entries in all.
+
+    Parameters
+    ----------
+    n_components, shrinkage, target, random_state, n_jobs
+        As for `SIR`, whose attributes this has too.
+    n_slices : int or "auto", default="auto"
+        "auto" gives each slice five rows for each column, with between 2 and 5 slices.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 6))
+    >>> reducer = SAVE().fit(X, X[:, 2] ** 2)
+    >>> reducer.n_components_, int(reducer.loadings_.argmax())
+    (1, 2)
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        n_slices: int | str = "auto",
+        shrinkage: float | str = "auto",
+        target: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_slices = n_slices
+        self.shrinkage = shrinkage
+        self.target = target
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _codes(self, sample: Sample) -> list[np.ndarray]:
+        n, q = sample.shape
+        return sample.slices(count_slices(self.n_slices, n // (5 * q), 5))
+
+    def _candidate(self, sample: Sample) -> Candidate:
+        columns, q = self._codes(sample), sample.shape[1]
+        if (count := sum(int(codes.max()) + 1 for codes in columns)) * q**2 > _MAX_ENTRIES:
+            raise ValueError(
+                f"SAVE would hold {count:,} covariances of size {q:,} × {q:,}, over its limit of "
+                f"{_MAX_ENTRIES:,} entries. Reduce X by PCA first, or use fewer slices or classes."
+            )
+        slices = [SliceMoments.of(sample.rows, codes) for codes in columns]
+        return lambda factors: sum(save_candidate(s.scaled(factors)) for s in slices) / len(slices)
+
+    def _tests(
+        self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
+    ) -> pd.DataFrame | None:
+        codes, *others = self._codes(sample)
+        if others:
+            return None
+        slices = SliceMoments.of(sample.rows @ directions, codes)
+        return save_tests(sample.rows[sample.distinct] @ directions, slices)
+
+
+class PHD(InverseRegression):
+    """Principal Hessian directions (Li 1992): those along which the mean of y is curved.
+
+    They are the eigenvectors of the mean of r z zᵀ, over whitened rows z and residuals r, with the
+    eigenvalues that are largest in size. `eigenvalues_` are in the units of y, and positive where
+    it is convex. A linear trend is not seen. With several response columns, or more than two
+    classes, the matrix is the root of the mean of their squared matrices.
+
+    Parameters
+    ----------
+    n_components, shrinkage, target, random_state, n_jobs
+        As for `SIR`, whose attributes this has too.
+    residuals : bool, default=True
+        Whether r is what a linear fit leaves, under the same shrinkage, or y less its mean.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 6))
+    >>> reducer = PHD().fit(X, X[:, 0] ** 2 - 2 * X[:, 1] ** 2)
+    >>> reducer.eigenvalues_[: reducer.n_components_].round().tolist()
+    [-4.0, 2.0]
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        residuals: bool = True,
+        shrinkage: float | str = "auto",
+        target: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.residuals = residuals
+        self.shrinkage = shrinkage
+        self.target = target
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    _has_negative_eigenvalues = True
+
+    def _residuals(self, sample: Sample, factors: np.ndarray) -> np.ndarray:
+        check_choice("residuals", self.residuals, [True, False])
+        Y, rows = sample.targets.numbers(), sample.rows
+        if not self.residuals:
+            return Y
+        left = Y - rows @ (factors[:, None] ** 2 * (rows.T @ Y) / len(Y))
+        # What an exactly linear y leaves is rounding, whose pattern must not pass for curvature.
+        return left * (left.std(axis=0) > 1e-10 * Y.std(axis=0))
+
+    def _candidate(self, sample: Sample) -> Candidate:
+        def candidate(factors: np.ndarray) -> np.ndarray:
+            columns, products = self._residuals(sample, factors).T, np.outer(factors, factors)
+            hessians = (hessian_candidate(sample.rows, column) * products for column in columns)
+            if len(columns) == 1:
+                return next(hessians)
+            # Summed as they are, opposite curvatures would cancel.
+            values, vectors = spectrum(sum(each @ each for each in hessians) / len(columns))
+            return vectors * np.sqrt(np.abs(values)) @ vectors.T
+
+        return candidate
+
+    def _tests(
+        self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
+    ) -> pd.DataFrame | None:
+        factors, rows = whitening_factors(sample.coordinates.variances, 0), sample.distinct
+        column, *others = self._residuals(sample, factors)[rows].T
+        if others:
+            return None
+        return hessian_tests(eigenvalues, sample.rows[rows] @ directions, column)

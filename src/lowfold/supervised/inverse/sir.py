@@ -1,0 +1,107 @@
+"""Sliced inverse regression."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
+from lowfold.supervised.inverse.candidates import SliceMeans, sir_candidate
+from lowfold.supervised.inverse.dimension_tests import sir_tests
+
+# Past this, looking for copied rows would cost more than the fit, and they count as independent.
+_MAX_SEARCHED_ROWS = 100_000
+
+
+class SIR(InverseRegression):
+    """Sliced inverse regression (Li 1991): the directions along which the mean of X moves with y.
+
+    They solve Ω b = λ Σ b, where Σ is the covariance of X and Ω that of its means in slices of y.
+    For classes this is Fisher's discriminant analysis. It takes O(n p²) time, and cannot see a
+    relationship that is symmetric, such as y = x². Shrinkage s adds s / (1 − s) times the mean
+    principal variance to the diagonal of Σ, for columns divided by their ranges.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        "auto" takes the smallest number that a test does not reject at the 1% level, or, where
+        there is no test, the smallest that predicts held-out rows about as well as any.
+    n_slices : int or "auto", default="auto"
+        About how many slices to cut numbers into; ties are never split. "auto" is 10, or fewer
+        below 100 rows. Each class is one slice.
+    shrinkage : float or "auto", default="auto"
+        From 0 up to, but not including, 1. "auto" is 0 with ten rows for each column, and is
+        otherwise chosen on held-out rows.
+    target : {"auto", "continuous", "classes"}, default="auto"
+        How to read y.
+    random_state : int, generator or None, default=0
+        Deals the rows into folds and samples.
+    n_jobs : int, optional
+        The number of threads, which never changes the result. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The directions in the units of X. Their scores have unit variance.
+    loadings_ : ndarray of shape (n_components_, n_features)
+        The same directions for standardised columns, at unit length.
+    eigenvalues_ : ndarray of shape (rank of X,)
+    dimension_tests_ : DataFrame or None
+        Row d tests that d directions are enough. None with shrinkage or several response columns.
+    structure_found_ : bool
+        Whether the method sees a relationship. If not, "auto" keeps one meaningless direction.
+    shrinkage_ : float
+    target_type_ : {"continuous", "classes"}
+    classes_ : ndarray or None
+    n_components_ : int
+    mean_ : ndarray of shape (n_features,)
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 6))
+    >>> reducer = SIR().fit(X, np.exp(X[:, 0] - X[:, 1]))
+    >>> reducer.n_components_, (abs(reducer.loadings_[0]) > 0.5).tolist()
+    (1, [True, True, False, False, False, False])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        n_slices: int | str = "auto",
+        shrinkage: float | str = "auto",
+        target: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_slices = n_slices
+        self.shrinkage = shrinkage
+        self.target = target
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _codes(self, sample: Sample) -> list[np.ndarray]:
+        return sample.slices(count_slices(self.n_slices, sample.shape[0] // 10, 10))
+
+    def _candidate(self, sample: Sample) -> Candidate:
+        coordinates, candidates = sample.coordinates, []
+        for codes in self._codes(sample):
+            # Mapping the means rather than the rows saves a product as large as the covariance's.
+            slices = SliceMeans.about(sample.X, codes, coordinates.mean)
+            means = slices.means / coordinates.scale @ coordinates.axes
+            candidates.append(SliceMeans(slices.shares, means))
+        between = sum(map(sir_candidate, candidates)) / len(candidates)
+        return lambda factors: between * np.outer(factors, factors)
+
+    def _tests(
+        self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
+    ) -> pd.DataFrame | None:
+        codes, *others = self._codes(sample)
+        return None if others else sir_tests(eigenvalues, sample.shape[0], codes.max() + 1)
+
+    def _max_directions(self, sample: Sample) -> int:
+        return min(sample.shape[1], sum(int(codes.max()) for codes in self._codes(sample)))
+
+    def _needs_shuffle(self, n_rows: int) -> bool:
+        return n_rows <= _MAX_SEARCHED_ROWS

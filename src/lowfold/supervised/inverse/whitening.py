@@ -1,0 +1,55 @@
+"""The whitening and the eigenproblem that every inverse regression shares.
+
+In principal coordinates whitening multiplies each column by a factor, whatever the shrinkage. One
+decomposition therefore serves every shrinkage, and nothing is larger than the shorter side of X.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigh
+
+from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.moments import moments
+
+
+def range_coordinates(X: np.ndarray) -> PrincipalCoordinates:
+    """Principal coordinates of the columns divided by their ranges: the metric of the shrinkage.
+
+    Deviations would be as free of units, but they magnify a column that is nearly always zero, such
+    as a rare category or a pixel at the edge, and that is the column to be trusted least.
+    """
+    total = moments(X, diagonal=True)
+    deviations = column_scales(total, X.dtype, standardise=True)[0]
+    scale = np.where(deviations > 0, X.max(axis=0).astype(np.float64) - X.min(axis=0), 1.0)
+    scaled = X - total.mean
+    scaled *= (deviations > 0) / scale
+    coordinates = PrincipalCoordinates.of(scaled, standardise=False)
+    return replace(coordinates, mean=total.mean, deviations=deviations, scale=scale)
+
+
+def whitening_factors(variances: np.ndarray, shrinkage: float) -> np.ndarray:
+    """The inverse root of Σ + s / (1 − s) · v I, where v is the mean of the `variances`."""
+    return 1 / np.sqrt(variances + shrinkage / (1 - shrinkage) * variances.mean())
+
+
+def spectrum(candidate: np.ndarray, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues from the largest in size down, with eigenvectors in columns.
+
+    Asking for only the first `count` is quicker, but is for matrices with no negative eigenvalue.
+    """
+    if count is None:
+        values, vectors = leading_eigenpairs(candidate)
+    else:
+        values, vectors = eigh(
+            candidate, subset_by_index=(len(candidate) - count, len(candidate) - 1)
+        )
+    order = np.argsort(-np.abs(values), kind="stable")
+    return values[order], vectors[:, order]
+
+
+def unwhitened(vectors: np.ndarray, factors: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Eigenvectors as directions in principal coordinates, whose scores have unit variance."""
+    directions = factors[:, None] * vectors
+    return directions / np.sqrt(variances @ directions**2)
