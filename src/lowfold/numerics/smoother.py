@@ -28,6 +28,11 @@ def cauchy_kernel(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     return np.reciprocal(shifted, out=shifted)
 
 
+def landmark_whitening(landmark_kernel: np.ndarray) -> np.ndarray:
+    """The map from the kernel at the landmarks to features that are orthonormal in its norm."""
+    return inverse_cholesky(landmark_kernel + _JITTER * np.eye(len(landmark_kernel))).T
+
+
 @dataclass(frozen=True)
 class Smoother:
     """The function u ↦ intercept + features(u) · coefficients, with one column for each output."""
@@ -106,7 +111,7 @@ class SmootherFit:
     ) -> None:
         landmarks, m, c = U[landmark_rows], len(landmark_rows), Y.shape[1]
         self._landmark_kernel = cauchy_kernel(landmarks, landmarks)
-        whitening = inverse_cholesky(self._landmark_kernel + _JITTER * np.eye(m)).T
+        whitening = landmark_whitening(self._landmark_kernel)
 
         # The gradient needs these again. Small problems keep them and large ones recompute.
         @lru_cache(_CHUNKS_KEPT)
@@ -158,11 +163,11 @@ class SmootherFit:
             derivative -= centring
             if self._weights is not None:
                 derivative *= self._weights[rows, None]
-            return _through_kernel(derivative, kernel, self._U[rows], landmarks)
+            return through_kernel(derivative, kernel, self._U[rows], landmarks)
 
         by_rows, by_landmarks = zip(*thread_map(through_rows, self._chunks), strict=True)
         inner = (self._ridge * curvature - c * np.eye(m)) / 2
-        among_landmarks = _through_kernel(
+        among_landmarks = through_kernel(
             whitening @ inner @ whitening.T, self._landmark_kernel, landmarks, landmarks
         )
         gradient = np.concatenate(by_rows)
@@ -170,7 +175,7 @@ class SmootherFit:
         return gradient, float(np.trace(inner))
 
 
-def _through_kernel(
+def through_kernel(
     derivative: np.ndarray, kernel: np.ndarray, A: np.ndarray, B: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry a derivative in ``cauchy_kernel(A, B)``, which is overwritten, back to A and B."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import moments
-from lowfold.numerics.smoother import Smoother
+from lowfold.numerics.smoother import Smoother, SmootherFit
 from lowfold.supervised.response import Response
 
 
@@ -39,6 +39,10 @@ class Problem:
         # Classes that separate would otherwise pay without limit for a sharper step, and the few
         # rows at the margin would set the answer.
         return 1e-8 if self.is_continuous else 0.2
+
+    def smooth(self, U: np.ndarray, landmark_rows: np.ndarray, ridge: float) -> SmootherFit:
+        """Fit the link on the inputs `U`."""
+        return SmootherFit(U, self.Y, landmark_rows, ridge, self.noise_floor, self.weights)
 
     def take(self, rows: slice | np.ndarray) -> "Problem":
         weights = None if self.weights is None else self.weights[rows]

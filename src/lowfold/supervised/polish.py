@@ -62,8 +62,7 @@ def polish_round(problem: Problem, start: Start, *, max_iter: int, growth: float
     landmark_rows = spread_rows(start.inputs(X[: 4 * n_landmarks]), n_landmarks)
 
     def fit_at(point: Start) -> SmootherFit:
-        U, floor = point.inputs(X), problem.noise_floor
-        return SmootherFit(U, problem.Y, landmark_rows, point.ridge, floor, problem.weights)
+        return problem.smooth(point.inputs(X), landmark_rows, point.ridge)
 
     lowest, best_point, best_fit = np.inf, start, fit_at(start)
     chart = _Chart(problem, start, best_fit, growth)

@@ -88,7 +88,7 @@ class _Search:
         residuals, count = self._tamed_residuals(smaller), dimension - known.shape[1]
         extra = moment_directions(problem.X, residuals, problem.variances, known, count)
         start = Start.along(np.hstack([known, extra]), problem)
-        starts = [start if smaller is None else _extended(smaller, start.basis[:, -1:])]
+        starts = [start if smaller is None else extended(smaller, start.basis[:, -1:])]
         if refined is not None and dimension <= refined.shape[1]:
             starts.append(Start.along(refined[:, :dimension], problem))
         return starts
@@ -115,7 +115,7 @@ class _Search:
         model = best
         while model.dimension < self._most:
             model = self.best_of(self.starts(model.dimension + 1, model, refined))
-            if model.evidence > max(best.evidence, 0) + _margin(best) * (
+            if model.evidence > max(best.evidence, 0) + margin(best) * (
                 model.dimension - best.dimension
             ):
                 best = model = self.reweigh(model)
@@ -130,7 +130,7 @@ class _Search:
             smaller = polish_round(self.problem, _without_last(best), max_iter=_RACE_STEPS)
             if smaller.evidence > 0.9 * best.evidence - 20:
                 smaller = polish(self.problem, smaller)
-            if smaller.evidence < best.evidence - _margin(smaller):
+            if smaller.evidence < best.evidence - margin(smaller):
                 break
             best = smaller
         return best
@@ -141,7 +141,7 @@ class _Search:
         return residuals if weights is None else residuals * np.sqrt(weights)[:, None]
 
 
-def _margin(model: IndexModel) -> float:
+def margin(model: IndexModel) -> float:
     """The log evidence that a further direction must add.
 
     It has a relative part because no link is exact, and with enough rows any direction helps a
@@ -150,7 +150,7 @@ def _margin(model: IndexModel) -> float:
     return 2 + 0.01 * max(model.evidence, 0)
 
 
-def _extended(model: IndexModel, direction: np.ndarray) -> Start:
+def extended(model: IndexModel, direction: np.ndarray) -> Start:
     """The model with one more direction, along which its link barely changes at first."""
     gentle = 0.3 * np.linalg.norm(model.stretch) / np.sqrt(model.dimension)
     basis = np.hstack([model.basis, direction])
