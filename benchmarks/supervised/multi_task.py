@@ -1,0 +1,124 @@
+"""Multi-task gradient learning beside separate and pooled fits of the single-task default."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.harness import benchmark, cost, row, simulate
+from benchmarks.supervised.problems import subspace_error
+from lowfold import GradientLearning
+from lowfold.supervised.multi_task import MultiTaskGradientLearning
+
+LINKS = [np.tanh, lambda s: -s, lambda s: s**2 / 2, lambda s: np.sin(1.5 * s), np.abs]
+
+
+@dataclass(frozen=True)
+class Design:
+    """Task t's y is ``signal(shared scores, own score, t)`` plus noise of SD 0.3."""
+
+    signal: object
+    n_tasks: int = 6
+    dimension: int = 1
+    n_columns: int = 10
+    own_units: bool = False
+    classes: bool = False
+
+    def draw(self, seed, n_rows=50):
+        rng = np.random.default_rng(seed)
+        frame = np.linalg.qr(rng.normal(size=(self.n_columns, self.n_columns)))[0]
+        truth, rest = frame[:, : self.dimension], frame[:, self.dimension :]
+        X = rng.normal(size=(self.n_tasks, n_rows, self.n_columns))
+        y = 0.3 * rng.normal(size=X.shape[:2])
+        for t in range(self.n_tasks):
+            own = rest @ rng.normal(size=rest.shape[1])
+            y[t] += self.signal(X[t] @ truth, X[t] @ own / np.linalg.norm(own), t)
+            if self.own_units:
+                y[t] = y[t] * 10 ** rng.uniform(-1, 1) + 5 * rng.normal()
+        y = y > np.median(y, axis=1, keepdims=True) if self.classes else y
+        return np.vstack(X), y.ravel(), np.repeat(np.arange(self.n_tasks), n_rows), truth
+
+
+def curve(s, own, t):
+    return np.sin(s[:, 0]) + s[:, 0] ** 2 / 2
+
+
+def own_line(s, own, t):
+    return curve(s, own, t) + 0.7 * own
+
+
+def own_curve(s, own, t):
+    return curve(s, own, t) + 0.6 * own**2
+
+
+def own_link(s, own, t):
+    return LINKS[t % len(LINKS)](s[:, 0])
+
+
+def plane(s, own, t):
+    return s[:, 0] + s[:, 0] * s[:, 1] + 0.7 * own
+
+
+DESIGNS = {
+    "identical": Design(curve),
+    "own units": Design(curve, own_units=True),
+    "own lines": Design(own_line),
+    "own lines, T=2": Design(own_line, n_tasks=2),
+    "own lines, T=20": Design(own_line, n_tasks=20),
+    "own lines, p=40": Design(own_line, n_columns=40),
+    "own curves": Design(own_curve),
+    "own curves, T=2": Design(own_curve, n_tasks=2),
+    "own links": Design(own_link),
+    "two shared": Design(plane, dimension=2),
+    "classes, same": Design(curve, classes=True),
+    "classes, lines": Design(own_line, classes=True),
+    "classes, links": Design(own_link, classes=True),
+}
+
+
+def errors(name, seed):
+    """Every method is told the dimension. Last comes whether the default would have found it."""
+    X, y, tasks, truth = DESIGNS[name].draw(seed)
+    d, members = truth.shape[1], [tasks == t for t in np.unique(tasks)]
+    products = [GradientLearning().fit(X[m], y[m]).gradient_outer_product() for m in members]
+    averaged = sum(product / (np.trace(product) or 1) for product in products)
+    standardised = y
+    if y.dtype != bool:
+        standardised = np.concatenate([(y[m] - y[m].mean()) / y[m].std() for m in members])
+    estimates = [
+        MultiTaskGradientLearning(d).fit(X, y, tasks).components_.T,
+        np.linalg.eigh(averaged)[1][:, -d:],
+        GradientLearning(d).fit(X, y).components_.T,
+        GradientLearning(d).fit(X, standardised).components_.T,
+    ]
+    automatic = MultiTaskGradientLearning().fit(X, y, tasks)
+    is_right = automatic.structure_found_ and automatic.n_components_ == d
+    return [*(subspace_error(estimate, truth) for estimate in estimates), is_right]
+
+
+def error_table(names, seeds=range(100, 108)):
+    row("design", "multi-task", "separate", "pooled", "pooled z-scores", "count right")
+    for name in names:
+        row(name, *np.mean(simulate(errors, [(name, seed) for seed in seeds]), axis=0))
+
+
+@benchmark("supervised-accuracy-multi-task")
+def numbers():
+    """Shared subspace error with 50 rows a task, over eight draws. Goal: the lowest of the four."""
+    error_table([name for name, design in DESIGNS.items() if not design.classes])
+
+
+@benchmark("supervised-accuracy-multi-task-classes")
+def classes():
+    """The same for two classes."""
+    error_table([name for name, design in DESIGNS.items() if design.classes])
+
+
+@benchmark("supervised-speed-multi-task")
+def speed():
+    """One default fit of tasks with a curve along a direction of their own."""
+    row("tasks × rows", "seconds", "megabytes", "error")
+    for n_tasks, n_rows in [(6, 50), (50, 50), (5, 20_000)]:
+        X, y, tasks, truth = Design(own_curve, n_tasks).draw(0, n_rows)
+        reducer = MultiTaskGradientLearning()
+        spent = cost(lambda: reducer.fit(X, y, tasks))  # noqa: B023
+        row(f"{n_tasks} × {n_rows}", *spent, subspace_error(reducer.components_.T, truth))

@@ -1,0 +1,264 @@
+"""The multi-task gradient-learning estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.iteration import progress, warn_unconverged
+from lowfold.numerics.parallel import threads
+from lowfold.numerics.sampling import generator
+from lowfold.reducer import LinearReducer
+from lowfold.supervised.gradient_learning import MIN_ROWS
+from lowfold.supervised.index_model import Problem
+from lowfold.supervised.multi_task.analysis import analyse_tasks
+from lowfold.supervised.multi_task.plain import learn_task_gradients
+from lowfold.supervised.multi_task.results import TaskResults
+from lowfold.supervised.multi_task.tasks import (
+    check_tasks,
+    dealt_rows,
+    read_task_response,
+    split_tasks,
+    without_column,
+)
+from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.rkhs_gradients import Settings
+from lowfold.validation import (
+    check_choice,
+    check_columns,
+    check_features,
+    check_positive,
+    column_names,
+    require_rows,
+)
+
+
+class MultiTaskGradientLearning(LinearReducer):
+    """Find the directions of X that predict y in several related tasks, and each task's own.
+
+    Task t's regression function is f₀ + fₜ, a shared function plus its own. Their gradients give
+    T + 1 outer products Γ₀, Γ₁, …, whose leading eigenvectors are the shared and the task-specific
+    directions. Numbers are first standardised within each task. By default
+
+        f₀(x) = g(Bᵀx),    fₜ(x) = cₜ + gₜ(Bᵀx) + βₜ·x + hₜ(Bₜᵀx),
+
+    with Gaussian-process links, and the directions and the size of each term maximise the evidence.
+    With ``refine=False`` the gradients are instead the fields G₀ and Gₜ that minimise
+
+        Σₜ Σᵢⱼ wᵢⱼ (yᵢ − yⱼ − (G₀ + Gₜ)(xⱼ)·(xᵢ − xⱼ))² + penalty |G₀|² + task_penalty Σₜ |Gₜ|²,
+
+    over pairs of rows in the same task, whose Gaussian weights sum to its share of the rows.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of shared directions. "auto" adds them while that raises the evidence by more
+        than it would to leave them to the tasks.
+    target, refine, scale, kernel, degree, bandwidth, kernel_bandwidth, penalty
+        As for `GradientLearning`.
+    task_penalty : float or "auto", default="auto"
+        The weight of the norm of each task's own field, if ``refine=False``.
+    random_state : int, generator or None, default=0
+    n_jobs : int, optional
+        The number of threads, which never changes the result.
+
+    Attributes
+    ----------
+    components_, loadings_ : ndarray of shape (n_components_, n_features)
+        The shared directions, in the units of X and for standardised columns.
+    n_components_ : int
+    mean_ : ndarray of shape (n_features,)
+    eigenvalues_, feature_importances_, ranking_ : ndarray
+        The spectrum of Γ₀, each standardised column's share of its trace, and their ranks.
+    tasks_ : list
+        The tasks' labels, which are the keys of the dictionaries below. At most 500 are allowed.
+    task_components_ : dict of ndarray of shape (n_directions, n_features)
+        The directions of Γₜ that hold at least 2% of the task's squared gradient: perhaps none.
+    task_importances_ : dict of ndarray of shape (n_features,)
+        Each standardised column's share of the trace of Γₜ.
+    task_shares_ : dict of float
+        tr Γₜ / (tr Γ₀ + tr Γₜ), from 0 for a task that follows the shared function towards 1.
+    task_classes_ : dict of ndarray, or None
+        The labels to which a task's results refer. Of two, results are for the second. Where tasks
+        have different pairs of labels, the label that is in most tasks comes second.
+    structure_found_ : bool
+        False if y shows no relation to X within the tasks.
+    target_type_ : {"continuous", "classes"}
+    bandwidth_, kernel_bandwidth_, penalty_, task_penalty_ : float or None
+        The settings used, if ``refine=False``.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 6))
+    >>> site = np.repeat(["north", "south"], 100)
+    >>> y = np.sin(X[:, 0]) + np.where(site == "north", X[:, 1] ** 2 / 2, 0)
+    >>> reducer = MultiTaskGradientLearning().fit(X, y, tasks=site)
+    >>> int(reducer.feature_importances_.argmax()), int(reducer.task_importances_["north"].argmax())
+    (0, 1)
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        target: str = "auto",
+        refine: bool = True,
+        scale: bool = True,
+        kernel: str = "gaussian",
+        degree: int = 2,
+        bandwidth: float | str = "auto",
+        kernel_bandwidth: float | str = "auto",
+        penalty: float | str = "auto",
+        task_penalty: float | str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.target = target
+        self.refine = refine
+        self.scale = scale
+        self.kernel = kernel
+        self.degree = degree
+        self.bandwidth = bandwidth
+        self.kernel_bandwidth = kernel_bandwidth
+        self.penalty = penalty
+        self.task_penalty = task_penalty
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, tasks: Any = None) -> Self:
+        """Learn the shared and the task-specific functions, gradients and directions.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+            Numbers or class labels.
+        tasks : array of shape (n_samples,), or the name of a column of X, optional
+            Each row's task. A named column is not a feature. By default there is one task, 0.
+        """
+        dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
+        check_choice("refine", self.refine, [True, False])
+        check_choice("scale", self.scale, [True, False])
+        settings = Settings.checked(self.get_params())
+        X, tasks, self._task_column = split_tasks(X, tasks)
+        X = check_features(self, X, reset=True)
+        labels, codes = check_tasks(tasks, len(X))
+        response = read_task_response(X, y, codes, self.target)
+        require_rows(len(X), MIN_ROWS, "MultiTaskGradientLearning")
+        X = without_wild_cells(X) if self.refine else X
+        rng = generator(self.random_state)
+        order = dealt_rows(X, response, codes, rng)
+        require_rows(len(order), MIN_ROWS, "Counting only tasks in which y varies, the fit")
+        # Tasks are numbered as they are dealt, so that their names cannot affect the result.
+        fitted = codes[order[: len(np.unique(codes[order]))]]
+        numbers = np.argsort(fitted)[np.searchsorted(np.sort(fitted), codes[order])]
+        coordinates = PrincipalCoordinates.of(X[order], standardise=self.scale)
+        coordinates.require_rank(dimension or 1)
+
+        with threads(self.n_jobs), progress("Learning gradients"):
+            common = response.common
+            analysis = analyse_tasks(X, coordinates, common, order, numbers, dimension, rng)
+            fields: tuple[Any, Any] = (analysis.shared, analysis.own)
+            used: tuple[Any, ...] = (None,) * 4
+            if not self.refine:
+                problem = Problem.of(X, coordinates, common, order)
+                shared, own, used = learn_task_gradients(problem, numbers, settings)
+                fields = (shared, own)
+            elif not analysis.shared.converged:
+                warn_unconverged("The polish", analysis.shared.n_iter, "Try fewer components.")
+            frame = analysis.coordinates if self.refine else coordinates
+            results = TaskResults.of(analysis, fields, frame, response, X, order, codes, fitted)
+
+        spectrum, components = results.shared.eigenpairs(analysis.shared.dimension, standard=True)
+        self._set_directions(components, coordinates.mean, coordinates.deviations)
+        self.eigenvalues_ = np.pad(spectrum, (0, len(coordinates.variances) - len(spectrum)))
+        self.feature_importances_ = results.shared.importances()
+        self.ranking_ = np.argsort(np.argsort(-self.feature_importances_, kind="stable")) + 1
+        self._results, self.tasks_ = results, labels
+        self.task_components_, self.task_importances_, self.task_shares_ = {}, {}, {}
+        for t, label in enumerate(labels):
+            self.task_components_[label], self.task_shares_[label] = results.own_directions(t)
+            self.task_importances_[label] = results.own[t].importances()
+        self.task_classes_ = response.classes and dict(zip(labels, response.classes, strict=True))
+        self.structure_found_, self.target_type_ = analysis.structure_found, common.kind
+        self.bandwidth_, self.kernel_bandwidth_, self.penalty_, self.task_penalty_ = used
+        self.n_iter_, self.converged_ = fields[0].n_iter, fields[0].converged
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Project the rows of `X` onto the shared directions. Their tasks play no part."""
+        check_is_fitted(self)
+        return super().transform(without_column(X, self._task_column))
+
+    def functions(self, X: Any, tasks: Any = None, *, part: str = "both") -> np.ndarray:
+        """The estimate of E[y | x] at each row, or a part of it.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        tasks : array of shape (n_samples,), the name of a column of X, or one label, optional
+            Without it the result is the shared function, at the level and scale of an average task.
+        part : {"both", "shared", "own"}, default="both"
+            f₀ + fₜ, f₀ or fₜ, in the units of the task's y. Its level belongs to fₜ.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            For classes, least-squares estimates of probabilities, which can stray outside [0, 1].
+        """
+        X, codes = self._checked_rows(X, tasks, part)
+        return self._results.functions(X, codes, part)
+
+    def gradients(self, X: Any, tasks: Any = None, *, part: str = "both") -> np.ndarray:
+        """The gradients of `functions`, with a last axis for the columns, in their units."""
+        X, codes = self._checked_rows(X, tasks, part)
+        return self._results.gradients(X, codes, part)
+
+    def gradient_outer_product(
+        self, features: Any = None, kind: str = "empirical", *, task: Any = None
+    ) -> np.ndarray:
+        """Γ₀ over all the rows, or one `task`'s Γₜ over its rows, in the units of `gradients`.
+
+        `features` and `kind` are as for `GradientLearning`, but a task's ``kind="rkhs"`` needs
+        ``refine=False``.
+        """
+        check_choice("kind", kind, ["empirical", "rkhs"])
+        check_is_fitted(self)
+        results = self._results
+        summary = results.shared if task is None else results.own[self._position(task)]
+        return summary.outer_product(check_columns(self, features), kind)
+
+    def _checked_rows(self, X: Any, tasks: Any, part: str) -> tuple[np.ndarray, np.ndarray | None]:
+        check_choice("part", part, ["both", "shared", "own"])
+        check_is_fitted(self)
+        if tasks is None and part == "own":
+            raise ValueError("part='own' needs each row's task. Pass tasks=.")
+        if np.ndim(tasks) == 0 and tasks in self.tasks_:
+            tasks = [tasks] * len(X)
+        elif tasks is not None and np.ndim(tasks) == 0 and tasks not in (column_names(X) or []):
+            self._position(tasks)
+        X, tasks, _ = split_tasks(X, tasks)
+        X = check_features(self, without_column(X, self._task_column), reset=False)
+        if tasks is None:
+            return X, None
+        labels, codes = check_tasks(tasks, len(X))
+        return X, np.array([self._position(label) for label in labels])[codes]
+
+    def _position(self, task: Any) -> int:
+        if task not in self.tasks_:
+            raise ValueError(
+                f"The task {task!r} is not among the fitted tasks_. Leave tasks out to get the "
+                "shared function, which is all that is known of a new task."
+            )
+        return self.tasks_.index(task)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,34 @@
+"""The plain estimator: a shared gradient field plus one for each task, in a kernel's space."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lowfold.numerics.kernels import Kernel, KernelFeatures
+from lowfold.supervised.gradient_field import evaluate_field
+from lowfold.supervised.index_model import Problem
+from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
+
+
+def learn_task_gradients(
+    problem: Problem, tasks: np.ndarray, settings: Settings
+) -> tuple[GradientField, list[GradientField], tuple[float, ...]]:
+    """The shared field, each task's own, and the two bandwidths and two penalties used.
+
+    The sum f₀ + fₜ is one field under a kernel on rows and tasks, so one solve gives all of them.
+    """
+    joint, used = learn_gradients(problem.X, problem.Y, settings, len(problem.X), tasks)
+    _, kernel_bandwidth, penalty, task_penalty = used
+    kernel = Kernel(settings.kernel, kernel_bandwidth, settings.degree)
+    landmarks, owners = joint.features.landmarks[:, :-1], joint.features.landmarks[:, -1]
+    heights = evaluate_field(joint.features.whitening, joint.kernel_coefficients)
+
+    def field(rows: np.ndarray, factor: float) -> GradientField:
+        if not rows.any():  # more tasks than landmarks
+            return field(np.arange(len(rows)) == 0, 0)
+        features = KernelFeatures.at(landmarks[rows], kernel)
+        coefficients = evaluate_field(features(landmarks[rows]).T, factor * heights[rows])
+        return replace(joint, features=features, kernel_coefficients=coefficients)
+
+    own = [field(owners == t, penalty / task_penalty) for t in range(tasks.max() + 1)]
+    return field(owners >= 0, 1), own, used

@@ -1,0 +1,92 @@
+"""The shared and the tasks' own functions and gradients, in the user's units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.linalg import leading_signs
+from lowfold.supervised.multi_task.analysis import OwnFunction, TaskAnalysis
+from lowfold.supervised.multi_task.tasks import TaskResponse
+from lowfold.supervised.outer_product import Field, GradientSummary
+
+# A direction is a task's own if it holds this much of the task's squared gradient.
+_MIN_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class TaskResults:
+    """The T + 1 summaries and functions, with tasks in the order of their labels."""
+
+    analysis: TaskAnalysis
+    shared: GradientSummary
+    own: list[GradientSummary]
+    to_user: np.ndarray
+    offsets: np.ndarray
+    scales: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        analysis: TaskAnalysis,
+        fields: tuple[Field, list[Field]],
+        coordinates: PrincipalCoordinates,
+        response: TaskResponse,
+        X: np.ndarray,
+        order: np.ndarray,
+        tasks: np.ndarray,
+        fitted: np.ndarray,
+    ) -> "TaskResults":
+        """Summarise `fields`, whose own parts are those of the `fitted` tasks. Others are flat."""
+        scores, c = coordinates(X, order), len(response.common.to_user)
+        typical = response.in_units(response.scales[fitted].mean(axis=0))
+        shared = GradientSummary.of(fields[0], scores, coordinates, typical)
+        functions, own = [], []
+        for t, scale in enumerate(response.scales):
+            field: Field
+            if t in fitted:
+                number = int(np.argmax(fitted == t))
+                function, field = analysis.own[number], fields[1][number]
+                rows = scores[tasks[order] == t]
+            else:
+                function = OwnFunction.zero(len(analysis.coordinates.variances), c)
+                field, rows = OwnFunction.zero(scores.shape[1], c), scores[:1]
+            functions.append(function)
+            own.append(GradientSummary.of(field, rows, coordinates, response.in_units(scale)))
+        analysis, to_user = replace(analysis, own=functions), response.common.to_user
+        return cls(analysis, shared, own, to_user, response.offsets, response.scales)
+
+    def own_directions(self, task: int) -> tuple[np.ndarray, float]:
+        """The task's own directions, and their part of its squared gradient."""
+        summary = self.own[task]
+        spectrum = summary.eigenpairs(0, standard=True)[0]
+        total = spectrum.sum() + self.shared.eigenpairs(0, standard=True)[0].sum()
+        count = int(np.sum(spectrum > _MIN_SHARE * total))
+        directions = summary.eigenpairs(count, standard=True)[1]
+        signs = leading_signs(directions * summary.coordinates.deviations)
+        return directions * signs[:, None], float(spectrum.sum() / (total or 1))
+
+    def functions(self, X: np.ndarray, tasks: np.ndarray | None, part: str) -> np.ndarray:
+        scores = self.analysis.coordinates(X)
+        values = self.analysis.shared(scores) * (part != "own")
+        if tasks is None:
+            values = values @ self.shared.to_user + self.offsets.mean(axis=0)
+        else:
+            for t in np.unique(tasks) if part != "shared" else []:
+                values[tasks == t] += self.analysis.own[t](scores[tasks == t])
+            values = values @ self.to_user * self.scales[tasks]
+            values += self.offsets[tasks] * (part != "shared")
+        return values[:, 0] if self.shared.is_single else values
+
+    def gradients(self, X: np.ndarray, tasks: np.ndarray | None, part: str) -> np.ndarray:
+        if tasks is None:
+            return self.shared.gradients(X)
+        targets = () if self.shared.is_single else self.to_user.shape[1:]
+        gradients = np.zeros((len(X), *targets, X.shape[1]))
+        for t in np.unique(tasks):
+            rows, own = tasks == t, self.own[t]
+            if part != "own":
+                gradients[rows] += replace(self.shared, to_user=own.to_user).gradients(X[rows])
+            if part != "shared":
+                gradients[rows] += own.gradients(X[rows])
+        return gradients
