@@ -19,6 +19,7 @@ from lowfold import (
     GradientLearning,
     LocalFrechetRegression,
     PrincipalCurve,
+    PrincipalFittedComponents,
     PrincipalSurface,
     ProbabilisticPCA,
     SCoTLASS,
@@ -59,6 +60,12 @@ CASES = {
     "gradient": Case(GradientLearning(), NUMBERS, "transform"),
     "gradient-classes": Case(GradientLearning(), LABELS, "transform"),
     "gradient-unrefined": Case(GradientLearning(refine=False), NUMBERS, "transform"),
+    "pfc": Case(PrincipalFittedComponents(), NUMBERS, "transform"),
+    "pfc-classes": Case(PrincipalFittedComponents(), LABELS, "transform"),
+    "pfc-diagonal": Case(PrincipalFittedComponents(noise="diagonal"), NUMBERS, "transform"),
+    "pfc-isotropic": Case(
+        PrincipalFittedComponents(noise="isotropic"), NUMBERS, "transform", is_scale_free=False
+    ),
     "regressor": Case(SubspaceRegressor(), NUMBERS, "predict"),
     "classifier": Case(SubspaceClassifier(), LABELS, "predict_proba"),
     "pca": Case(PCA(), None, "transform", is_scale_free=False),

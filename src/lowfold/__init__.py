@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.supervised import GradientLearning as GradientLearning
+    from lowfold.supervised import PrincipalFittedComponents as PrincipalFittedComponents
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
 
@@ -27,7 +28,12 @@ _FAMILIES = {
         "SparsePCA",
     ],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
-    "supervised": ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"],
+    "supervised": [
+        "GradientLearning",
+        "PrincipalFittedComponents",
+        "SubspaceClassifier",
+        "SubspaceRegressor",
+    ],
 }
 _SUBPACKAGES = ["datasets", "plot", "spaces"]
 

@@ -1,6 +1,12 @@
 """Supervised dimension reduction: the few combinations of columns that predict a response."""
 
+from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient_learning import GradientLearning
 from lowfold.supervised.subspace_models import SubspaceClassifier, SubspaceRegressor
 
-__all__ = ["GradientLearning", "SubspaceClassifier", "SubspaceRegressor"]
+__all__ = [
+    "GradientLearning",
+    "PrincipalFittedComponents",
+    "SubspaceClassifier",
+    "SubspaceRegressor",
+]

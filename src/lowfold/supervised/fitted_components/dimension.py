@@ -1,0 +1,88 @@
+"""How many directions the conditional mean of X moves in."""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import chi2, pearson3
+
+CRITERIA = ["score", "lrt", "aic", "bic"]
+
+_LEVEL = 0.01
+
+# Sums of squared correlations are known no better than this fraction of their size.
+_ROUNDING = 1e-9
+
+
+def dimension_table(
+    log_likelihoods: np.ndarray,
+    score_pvalues: np.ndarray,
+    n_rows: float,
+    shape: tuple[int, int],
+    n_noise_parameters: int,
+) -> pd.DataFrame:
+    """The criteria for each rank, from 0 up, of a coefficient matrix of this `shape`."""
+    p, r = shape
+    d = np.arange(len(log_likelihoods))
+    n_parameters = p + d * (p + r - d) + n_noise_parameters
+    statistic = 2 * np.maximum(log_likelihoods[-1] - log_likelihoods, 0)
+    freedom = n_parameters[-1] - n_parameters
+    columns = {
+        "log_likelihood": log_likelihoods,
+        "n_parameters": n_parameters,
+        "aic": 2 * n_parameters - 2 * log_likelihoods,
+        "bic": np.log(n_rows) * n_parameters - 2 * log_likelihoods,
+        "lrt_statistic": statistic,
+        "lrt_df": freedom,
+        "lrt_pvalue": np.append(chi2.sf(statistic[:-1], freedom[:-1]), 1.0),
+        "score_pvalue": np.append(score_pvalues, 1.0),
+    }
+    return pd.DataFrame(columns, index=pd.Index(d, name="n_components"))
+
+
+def choose_dimension(table: pd.DataFrame, criterion: str) -> int:
+    """The dimension that minimises a criterion, or the first that a test does not reject."""
+    if criterion in ("aic", "bic"):
+        return int(table[criterion].argmin())
+    return int((table[f"{criterion}_pvalue"] > _LEVEL).argmax())
+
+
+def score_pvalues(variances: np.ndarray, cross: np.ndarray, n_rows: float) -> np.ndarray:
+    """For each d below the shorter side of `cross`, a test that d directions are enough.
+
+    The columns of X are uncorrelated, with these `variances`, and `cross` holds their covariances
+    with orthonormal basis functions. The statistic is the sum of its squared singular values
+    after the d-th. With unit variances that is Pillai's trace, the likelihood's score statistic.
+
+    If d directions are enough, the other basis functions point anywhere among the vectors over
+    the rows that are orthogonal to a constant and to the first d. The statistic's first three
+    moments under such rotations are known for any n, p and correlation, where no χ² law holds.
+    """
+    left, singular, _ = np.linalg.svd(cross, full_matrices=False)
+    fitted = left * singular
+    # The covariance left after d functions is S − FFᵀ, for the first d columns F of `fitted`.
+    squares = singular**2
+    once, twice = (variances**power @ fitted**2 for power in (1, 2))
+    pvalues = np.ones(len(singular))
+    for d in range(len(singular)):
+        s = squares[:d]
+        traces = (
+            variances.sum() - s.sum(),
+            np.sum(variances**2) - 2 * once[:d].sum() + s @ s,
+            np.sum(variances**3) - 3 * twice[:d].sum() + 3 * once[:d] @ s - np.sum(s**3),
+        )
+        if traces[0] > _ROUNDING * variances.sum():
+            pvalues[d] = _upper_tail(squares[d:].sum(), traces, n_rows - 1 - d, cross.shape[1] - d)
+    return pvalues
+
+
+def _upper_tail(statistic: float, traces: tuple[float, float, float], m: float, r: int) -> float:
+    """P(tr KP ≥ statistic) for a random rank-r projection P of m dimensions, from tr K, K², K³."""
+    first, second, third = traces
+    spread = second - first**2 / m
+    if m <= max(r, 2) or spread <= _ROUNDING * second:
+        return 1.0  # every rotation gives the same statistic
+    lean = third - 3 * first * second / m + 2 * first**3 / m**2
+    variance = 2 * r * (m - r) * spread / (m * (m - 1) * (m + 2))
+    cumulant = 8 * r * (m - r) * (m - 2 * r) * lean / (m * (m - 1) * (m - 2) * (m + 2) * (m + 4))
+    # A negative skew would end the tail at a point that the statistic can pass.
+    skew = max(cumulant / variance**1.5, 0.0)
+    return float(pearson3.sf((statistic - first * r / m) / np.sqrt(variance), skew))

@@ -1,0 +1,194 @@
+"""The estimator, which joins the three steps: basis, moments and fit."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from lowfold.numerics.iteration import progress, warn_unconverged
+from lowfold.numerics.parallel import threads
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.reducer import LinearReducer
+from lowfold.supervised.fitted_components.basis import Basis
+from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
+from lowfold.supervised.fitted_components.models import NOISES, Models
+from lowfold.supervised.fitted_components.regression import BasisRegression
+from lowfold.supervised.inverse.base import _check_shrinkage
+from lowfold.supervised.inverse.targets import Targets
+from lowfold.validation import check_choice, check_features, check_positive, require_rows
+
+# Past this, looking for copied rows would cost more than the fit, and they count as independent.
+_MAX_SEARCHED_ROWS = 100_000
+
+
+class PrincipalFittedComponents(LinearReducer):
+    """Principal fitted components (Cook 2007; Cook and Forzani 2008).
+
+    Maximises the likelihood of X | y ~ N(μ + Γ β f(y), Δ), where f is a fixed basis of r functions
+    and Γ has d columns. The span of Δ⁻¹Γ then holds all that X says about y. The fit costs one
+    Gram product of X, over its shorter side.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The dimension d, which is at most r.
+    noise : {"unstructured", "diagonal", "isotropic"}, default="unstructured"
+        The form of Δ. Only the last depends on the columns' units.
+    basis : {"auto", "polynomial", "ranks", "slices"}, default="auto"
+        Polynomials of each column of y, polynomials of its ranks, or indicators of its slices.
+        "auto" takes polynomials of y if `degree` is given, slices if `n_slices` is, and otherwise
+        ranks, which heavy tails cannot upset. Classes always use their indicators.
+    degree : int or "auto", default="auto"
+        "auto" is 3, or less where that would leave under four rows for each function.
+    n_slices : int or "auto", default="auto"
+        "auto" is 10, or fewer by the same rule. Ties are never split.
+    criterion : {"score", "lrt", "aic", "bic"}, default="score"
+        How d is chosen: by score or likelihood-ratio tests in sequence, at the 1% level, or by an
+        information criterion. Only the score test allows for many columns and for a wrong `noise`.
+    shrinkage : float or "auto", default="auto"
+        For unstructured noise, s in [0, 1) adds s / (1 − s) times the mean principal variance to
+        the diagonal of the standardised columns' covariance. "auto" is 0, which gives exact maximum
+        likelihood, with ten rows for each column, and otherwise maximises a marginal likelihood.
+    target : {"auto", "continuous", "classes"}, default="auto"
+        "auto" reads strings, booleans, categoricals and whole numbers with few distinct values as
+        classes.
+    tol : float, default=1e-9
+        The relative change in diagonal noise at which its iteration stops.
+    max_iter : int, default=1000
+    n_jobs : int, optional
+        The number of threads, which never changes the result. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    components_, loadings_ : ndarray of shape (n_components_, n_features)
+        The directions Δ⁻¹Γ in the units of X, scaled to give scores of unit variance, and the
+        same for standardised columns, at unit length.
+    mean_directions_ : ndarray of shape (n_components_, n_features)
+        A basis for Γ: how X moves for one standard deviation of each fitted function of y.
+    noise_variance_ : ndarray of shape (n_features,)
+        The diagonal of Δ.
+    eigenvalues_ : ndarray of shape (min(r, rank),)
+        Those of the covariance of the fitted values, relative to the residual covariance
+        (unstructured) or to Δ (diagonal), or in the units of X with divisor n − 1 (isotropic).
+    log_likelihood_ : float
+        Summed over the rows, with all constants. Constant columns are left out, and shrinkage
+        acts as a penalty.
+    dimension_table_ : DataFrame
+        The log-likelihood, AIC, BIC and tests of each dimension from 0.
+    structure_found_ : bool
+        Whether `criterion` prefers some dimension to 0. If not, "auto" keeps one direction.
+    shrinkage_ : float
+    target_type_ : {"continuous", "classes"}
+    classes_ : ndarray or None
+    n_components_, mean_, n_iter_, converged_
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y, X = rng.normal(size=500), rng.normal(size=(500, 6))
+    >>> X[:, 0] += 2 * y
+    >>> X[:, 3] += y**2
+    >>> model = PrincipalFittedComponents().fit(X, y)
+    >>> np.abs(model.loadings_).argmax(axis=1)
+    array([0, 3])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        noise: str = "unstructured",
+        basis: str = "auto",
+        degree: int | str = "auto",
+        n_slices: int | str = "auto",
+        criterion: str = "score",
+        shrinkage: float | str = "auto",
+        target: str = "auto",
+        tol: float = 1e-9,
+        max_iter: int = 1000,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.noise = noise
+        self.basis = basis
+        self.degree = degree
+        self.n_slices = n_slices
+        self.criterion = criterion
+        self.shrinkage = shrinkage
+        self.target = target
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit the model. `y` holds classes, numbers, or several columns of numbers."""
+        self._check_settings()
+        X = check_features(self, X, reset=True)
+        require_rows(len(X), 3, type(self).__name__)
+        targets = Targets.read(y, len(X), self.target)
+        self.target_type_, self.classes_ = targets.kind, targets.classes
+        with threads(self.n_jobs), progress("Fitting components"):
+            regression = BasisRegression.of_rows(X, targets.columns, self._basis(targets))
+            if len(X) <= _MAX_SEARCHED_ROWS:
+                n_distinct = Shuffle.of(X, targets.key(), generator(0)).n_distinct
+                regression = replace(regression, n_distinct=n_distinct)
+            return self._fit_regression(regression)
+
+    def _basis(self, targets: Targets) -> Basis:
+        if targets.classes is not None:
+            return Basis.of_classes(len(targets.classes))
+        return Basis.of_numbers(targets.columns, *self._basis_settings())
+
+    def _fit_regression(self, regression: BasisRegression) -> Self:
+        dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
+        regression.require_dimension(dimension or 1)
+        shrinkage = _check_shrinkage(self.shrinkage)
+        models = Models.of(regression, self.noise, shrinkage, self.tol, self.max_iter)
+        self.dimension_table_ = models.table()
+        supported = choose_dimension(self.dimension_table_, self.criterion)
+        dimension = dimension or max(supported, 1)
+        fit, deviations = models.fits[dimension], regression.coordinates.deviations
+        if not fit.converged:
+            warn_unconverged("The diagonal noise", fit.n_iter, "Raise max_iter or tol.")
+
+        directions, mean_directions = models.directions(dimension)
+        self._set_directions(directions, regression.coordinates.mean, deviations)
+        signs = np.sign(np.vecdot(self.components_, directions))
+        self.mean_directions_ = mean_directions * signs[:, None]
+        self.noise_variance_ = np.zeros(len(deviations))
+        self.noise_variance_[deviations > 0] = fit.noise * deviations[deviations > 0] ** 2
+        self.eigenvalues_ = fit.eigenvalues[: len(models.fits) - 1]
+        self.log_likelihood_ = float(self.dimension_table_["log_likelihood"][dimension])
+        self.structure_found_, self.shrinkage_ = supported > 0, models.shrinkage
+        self.n_iter_, self.converged_ = fit.n_iter, fit.converged
+        return self
+
+    def _basis_settings(self) -> tuple[str, int | None]:
+        """The kind of basis, and its number of functions for each column if that is given."""
+        check_choice("basis", self.basis, ["auto", "polynomial", "ranks", "slices"])
+        degree = check_positive("degree", self.degree, whole=True, auto=True)
+        n_slices = check_positive("n_slices", self.n_slices, whole=True, auto=True)
+        if n_slices == 1:
+            raise ValueError("n_slices must be at least 2, since one slice says nothing about y.")
+        kind = self.basis
+        if kind == "auto":
+            if degree and n_slices:
+                raise ValueError("Both degree and n_slices are given. Drop one, or name the basis.")
+            kind = "polynomial" if degree else "slices" if n_slices else "ranks"
+        return kind, (n_slices and n_slices - 1) if kind == "slices" else degree
+
+    def _check_settings(self) -> None:
+        check_positive("n_components", self.n_components, whole=True, auto=True)
+        check_choice("noise", self.noise, NOISES)
+        check_choice("criterion", self.criterion, CRITERIA)
+        _check_shrinkage(self.shrinkage)
+        check_positive("tol", self.tol)
+        check_positive("max_iter", self.max_iter, whole=True)
+        self._basis_settings()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.multi_output = True
+        return tags

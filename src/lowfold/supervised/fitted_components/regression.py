@@ -1,0 +1,106 @@
+"""The regression of X on a basis f(y), reduced to the moments that every fit needs."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from lowfold.numerics.coordinates import (
+    MAX_SHORTER_SIDE,
+    PrincipalCoordinates,
+    column_scales,
+    rounding_variances,
+)
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.moments import Moments
+from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.supervised.fitted_components.basis import Basis
+
+# Variances below this fraction of the largest are rounding error in a Gram matrix.
+_RANK_TOLERANCE = 1e-12
+
+
+def joint_moments(X: np.ndarray, Y: np.ndarray, basis: Basis) -> Moments:
+    """The moments of [X, basis(Y)], which add across sets of rows. Neither is held whole."""
+
+    def of_chunk(rows: slice) -> Moments:
+        return Moments.of(np.hstack([X[rows], basis(Y[rows])]))
+
+    return reduce(add, thread_map(of_chunk, row_chunks(*X.shape, min_rows=2048)))
+
+
+@dataclass(frozen=True)
+class BasisRegression:
+    """The principal `coordinates` of the standardised columns, and their relation to the basis.
+
+    `cross` (p × r) holds each standardised column's covariance with r orthonormal functions that
+    span the centred basis. A constant y has one function, which is zero. `n_distinct` counts the
+    rows that are not copies of others, which is what tests and shrinkage should go by.
+    """
+
+    n_rows: float
+    n_distinct: float
+    coordinates: PrincipalCoordinates
+    cross: np.ndarray
+
+    @classmethod
+    def of_rows(cls, X: np.ndarray, Y: np.ndarray, basis: Basis) -> "BasisRegression":
+        n, p = X.shape
+        if (width := basis(Y[:1]).shape[1]) > min(n - 2, MAX_SHORTER_SIDE):
+            raise ValueError(
+                f"The basis has {width:,} functions of y, but {n:,} rows allow at most "
+                f"{min(n - 2, MAX_SHORTER_SIDE):,}. Use a lower degree, or fewer slices or classes."
+            )
+        if p <= min(n, MAX_SHORTER_SIDE):
+            return cls.of_moments(joint_moments(X, Y, basis), p, X.dtype)
+        coordinates = PrincipalCoordinates.of(X, standardise=True)
+        functions = basis(Y)
+        total = Moments.of(functions)
+        covariance = (X - coordinates.mean).T @ (functions - total.mean) / n
+        return cls._standardised(coordinates, covariance, total)
+
+    @classmethod
+    def of_moments(cls, joint: Moments, n_features: int, dtype: np.dtype) -> "BasisRegression":
+        """From the moments of [X, basis(y)], where X was stored as `dtype`."""
+        x, f = slice(n_features), slice(n_features, None)
+        columns, functions = (
+            Moments(joint.weight, joint.mean[part], joint.scatter[part, part]) for part in (x, f)
+        )
+        return cls._standardised(_coordinates(columns, dtype), joint.covariance()[x, f], functions)
+
+    @classmethod
+    def _standardised(
+        cls, coordinates: PrincipalCoordinates, covariance: np.ndarray, functions: Moments
+    ) -> "BasisRegression":
+        cross = np.zeros((len(covariance), 1))
+        if functions.scatter.any():
+            span = _coordinates(functions, np.dtype(np.float64))
+            cross = covariance / span.scale @ (span.axes / np.sqrt(span.variances))
+            cross *= ((coordinates.deviations > 0) / coordinates.scale)[:, None]
+        return cls(functions.weight, functions.weight, coordinates, cross)
+
+    def whitened(self, factors: np.ndarray) -> np.ndarray:
+        """`cross` for the principal coordinates, each multiplied by its whitening factor."""
+        return factors[:, None] * (self.coordinates.axes.T @ self.cross)
+
+    def require_dimension(self, n_components: int) -> None:
+        """Raise an error unless both X and the basis have `n_components` dimensions."""
+        self.coordinates.require_rank(n_components)
+        if n_components > (r := self.cross.shape[1]):
+            raise ValueError(
+                f"{n_components} directions were asked for, but the basis of y has only {r} "
+                f"independent functions. Ask for at most {r}, or raise degree or n_slices: k "
+                "classes or distinct values allow k − 1."
+            )
+
+
+def _coordinates(total: Moments, dtype: np.dtype) -> PrincipalCoordinates:
+    """The principal coordinates of standardised columns that have these moments."""
+    deviations, scale = column_scales(total, dtype, standardise=True)
+    factor = (deviations > 0) / scale
+    correlations = total.covariance() * factor * factor[:, None]
+    variances, axes = leading_eigenpairs(correlations, _RANK_TOLERANCE)
+    axes = axes * (deviations > 0)[:, None]
+    is_real = variances > rounding_variances(axes.T, total.mean, deviations, scale, dtype)
+    return PrincipalCoordinates(total.mean, deviations, scale, axes[:, is_real], variances[is_real])
