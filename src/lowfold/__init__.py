@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lowfold.decomposition import SparsePCA as SparsePCA
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
+    from lowfold.supervised import BayesianMixtureOfInverses as BayesianMixtureOfInverses
     from lowfold.supervised import GradientLearning as GradientLearning
     from lowfold.supervised import PrincipalFittedComponents as PrincipalFittedComponents
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
@@ -29,6 +30,7 @@ _FAMILIES = {
     ],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": [
+        "BayesianMixtureOfInverses",
         "GradientLearning",
         "PrincipalFittedComponents",
         "SubspaceClassifier",

@@ -2,9 +2,11 @@
 
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient_learning import GradientLearning
+from lowfold.supervised.mixture.estimator import BayesianMixtureOfInverses
 from lowfold.supervised.subspace_models import SubspaceClassifier, SubspaceRegressor
 
 __all__ = [
+    "BayesianMixtureOfInverses",
     "GradientLearning",
     "PrincipalFittedComponents",
     "SubspaceClassifier",

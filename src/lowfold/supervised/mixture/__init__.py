@@ -1,0 +1,1 @@
+"""The Bayesian mixture of inverses: a posterior distribution over subspaces."""

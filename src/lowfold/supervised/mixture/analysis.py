@@ -1,0 +1,69 @@
+"""The whole analysis, from checked rows to a posterior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lowfold.numerics.sampling import Shuffle
+from lowfold.supervised.mixture.model import Rows
+from lowfold.supervised.mixture.pilots import Starts, best_pilot
+from lowfold.supervised.mixture.posterior import Posterior, sample_posterior
+from lowfold.supervised.mixture.selection import CrossValidation, fits_beyond_chance
+from lowfold.supervised.mixture.subgroups import cluster_labels, find_subgroups
+from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.workspace import Workspace, without_outliers
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's checked arguments, with None for "auto"."""
+
+    dimension: int | None
+    width: int | None
+    n_chains: int
+    n_draws: int
+    max_r_hat: float
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A posterior, and what was learned on the way to it."""
+
+    space: Workspace
+    posterior: Posterior
+    structure_found: bool
+    n_guarded: int
+    wide_frame: np.ndarray
+    clusters: np.ndarray
+    outliers: np.ndarray
+
+
+def analyse(
+    X: np.ndarray, target: Target, shuffle: Shuffle, settings: Settings, rng: np.random.Generator
+) -> Analysis:
+    """Whiten the distinct rows, choose the dimension and the starts, and run the chains."""
+    distinct, at_least = shuffle.distinct, max(settings.dimension or 1, settings.width or 1)
+    kept, space = without_outliers(X[distinct], target.take(distinct), at_least)
+    used, everyone = distinct[kept], Rows(space(X), target)
+    rows, q = everyone.take(used), space.whitening.shape[1]
+    judging, piloting, sampling, clustering = rng.spawn(4)
+
+    validation = CrossValidation(X, target, used, judging)
+    d = settings.dimension or validation.dimension(q)
+    starts = Starts(rows, space.correlations)
+    pilot = best_pilot(starts, d, piloting)
+    # Directions that were chosen with y fit its own rows whether or not it is related to them.
+    is_plain = not space.is_narrowed and fits_beyond_chance(pilot, starts.rows)
+    found = is_plain or validation.finds_structure(d)
+    if not found:
+        pilot = replace(pilot, guarded=np.eye(q))
+    max_r_hat = settings.max_r_hat if found else np.inf
+    posterior = sample_posterior(
+        rows, pilot, settings.n_chains, settings.n_draws, max_r_hat, sampling
+    )
+
+    width = max(settings.width or min(d + 1, q), d)
+    wide_frame, mixture = find_subgroups(starts, posterior.mean.T, width, clustering)
+    clusters = cluster_labels(mixture, everyone)
+    outliers = np.flatnonzero(~np.isin(shuffle.originals, used))
+    return Analysis(space, posterior, found, len(pilot.guarded), wide_frame, clusters, outliers)

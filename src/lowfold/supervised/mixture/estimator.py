@@ -1,0 +1,337 @@
+"""The Bayesian mixture of inverses."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from lowfold.numerics.iteration import progress, warn_unconverged
+from lowfold.numerics.linalg import leading_signs
+from lowfold.numerics.parallel import threads
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.reducer import LinearReducer
+from lowfold.spaces.grassmann import Grassmann
+from lowfold.supervised.mixture import prediction
+from lowfold.supervised.mixture.analysis import Settings, analyse
+from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.response import read_response
+from lowfold.validation import (
+    check_columns,
+    check_features,
+    check_positive,
+    require_finite,
+    require_rows,
+    require_same_length,
+)
+
+MIN_ROWS = 5
+MIN_DRAWS = 4
+# The side of the largest covariance matrix that is formed: 1.8 GB.
+MAX_BLOCK = 15_000
+
+
+def _may_be(kind: str) -> Any:
+    return available_if(lambda self: getattr(self, "target_type_", self.target) in (kind, "auto"))
+
+
+class BayesianMixtureOfInverses(LinearReducer):
+    """A posterior distribution over the subspace of X that predicts y.
+
+    In the model of Mao, Liang and Mukherjee (2010), x given y is N(μ + Aν, Δ), where ν in d
+    dimensions follows a Dirichlet-process mixture that depends on y, so y depends on x only through
+    the span of B = Δ⁻¹A. Here each class has its own mixture, and a continuous y shares one with ν.
+    The priors are set on whitened rows, so the posterior follows any linear change of the columns.
+
+    That likelihood rewards every non-Gaussian direction, whether or not it bears on y. So the
+    chains start where y is best predicted, and along directions in which X departs from the model
+    they follow p(y | x) alone. The draws are then approximate; where X fits the model they are
+    exact Gibbs draws. With more than n/2 or 200 columns, some dozens of directions are first
+    chosen with the help of y, and the posterior is conditional on that choice.
+
+    A sweep takes time linear in the number of rows. Distances are 2-norms of the principal angles
+    between the spans of the scores, in radians, so that the columns' units do not matter.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of directions. "auto" takes the fewest, up to 20, whose five-fold held-out
+        log p(y | x) is within one standard error of the best.
+    target : {"auto", "continuous", "classes"}, default="auto"
+        How to read y, as in `GradientLearning`.
+    n_structure_components : int or "auto", default="auto"
+        The number of directions in which to look for clusters, if more than `n_components_`.
+        "auto" is one more.
+    n_chains : int, default=4
+    n_draws : int, default=250
+        Draws kept from each chain, at first one in four sweeps.
+    max_r_hat : float or None, default=1.05
+        Above this the chains run up to seven times as long, and then warn. None does neither.
+    random_state : int, generator or None, default=0
+    n_jobs : int, optional
+        The number of threads, which never changes the result. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The Karcher mean of the draws, in the units of X. Its scores are white.
+    loadings_ : ndarray of shape (n_components_, n_features)
+        The same directions for standardised columns, at unit length.
+    n_components_ : int
+    draws_ : ndarray of shape (n_chains * n_draws, n_features, n_components_)
+        Each draw's basis that is nearest to ``components_.T``, chain by chain.
+    distances_ : ndarray of shape (n_chains, n_draws)
+        From each draw to the mean.
+    variance_ : float
+        The mean of their squares.
+    structure_components_ : ndarray of shape (n_structure_components, n_features)
+        The wider subspace in which the rows form clusters, led by the predictive directions.
+    clusters_ : ndarray of shape (n_samples,)
+        Each training row's cluster in that subspace. No cluster spans two classes.
+    mean_ : ndarray of shape (n_features,)
+        The model's μ.
+    inverse_loadings_ : ndarray of shape (n_features, n_components_)
+        The model's A: the covariance of each column with each score.
+    structure_found_ : bool
+        False if y shows no relation to X. The directions then mean nothing.
+    r_hat_, effective_sample_size_ : float
+        The worse of the figures for the distance to the mean and for that to the first draw.
+    n_guarded_ : int
+        The number of directions along which the chains followed p(y | x) alone.
+    is_narrowed_ : bool
+        Whether directions were chosen before sampling, which makes the posterior too confident.
+    outliers_ : ndarray
+        The positions of the rows that were left out for dominating some direction.
+    target_type_ : {"continuous", "classes"}
+    classes_ : ndarray or None
+    n_iter_ : int
+        Sweeps of each chain.
+    converged_ : bool
+        Whether `r_hat_` is at most `max_r_hat`, or 1.05 if that is None.
+
+    Examples
+    --------
+    >>> from lowfold.datasets import make_swiss_roll
+    >>> X, y, truth = make_swiss_roll(200)
+    >>> posterior = BayesianMixtureOfInverses(3).fit(X, y)
+    >>> posterior.draws_.shape
+    (1000, 10, 3)
+    >>> posterior.distance_to(truth) < posterior.credible_radius(0.95) < 0.5
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        target: str = "auto",
+        n_structure_components: int | str = "auto",
+        n_chains: int = 4,
+        n_draws: int = 250,
+        max_r_hat: float | None = 1.05,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.target = target
+        self.n_structure_components = n_structure_components
+        self.n_chains = n_chains
+        self.n_draws = n_draws
+        self.max_r_hat = max_r_hat
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Draw from the posterior.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        y : array of shape (n_samples,)
+            Numbers or class labels.
+        """
+        settings = self._checked_settings()
+        X = check_features(self, X, reset=True)
+        response = read_response(y, len(X), self.target)
+        if response.classes is None and len(response.mean) > 1:
+            raise ValueError(
+                f"y has {len(response.mean)} columns, but this model takes one. Fit them one at a "
+                "time, or use GradientLearning."
+            )
+        require_rows(len(X), MIN_ROWS, "BayesianMixtureOfInverses")
+        rng = generator(self.random_state)
+        target, self._scale = Target.of(response)
+        shuffle = Shuffle.of(X, response.values, rng)
+        with threads(self.n_jobs), progress("Sampling subspaces"):
+            analysis = analyse(X, target, shuffle, settings, rng)
+
+        self._space, self._posterior = space, posterior = analysis.space, analysis.posterior
+        components = (space.whitening @ posterior.mean).T
+        self._set_directions(components, space.mean, space.deviations)
+        self._signs = np.sign(np.vecdot(components, self.components_))
+        self.inverse_loadings_ = space.covariances @ posterior.mean * self._signs
+        wide = analysis.wide_frame @ space.whitening.T
+        self.structure_components_ = wide * leading_signs(wide * space.deviations)[:, None]
+        self.distances_ = posterior.distances
+        self.variance_ = float(np.mean(posterior.distances**2))
+        self.r_hat_, self.effective_sample_size_ = posterior.r_hat, posterior.effective_sample_size
+        self.clusters_, self.outliers_ = analysis.clusters, analysis.outliers
+        self.structure_found_ = analysis.structure_found
+        self.n_guarded_, self.is_narrowed_ = analysis.n_guarded, space.is_narrowed
+        self.target_type_, self.classes_ = response.kind, response.classes
+        self.n_iter_ = posterior.n_sweeps
+        self.converged_ = bool(self.r_hat_ <= (self.max_r_hat or 1.05))
+        if self.structure_found_ and self.r_hat_ > settings.max_r_hat:
+            remedy = (
+                f"R-hat is {self.r_hat_:.2f}, so predictions stand but radii and intervals may "
+                "not. Raise n_draws, or lower n_components."
+            )
+            warn_unconverged("The sampler", self.n_iter_, remedy)
+        return self
+
+    @property
+    def draws_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._space.whitening @ self._whitened_draws()
+
+    def credible_radius(self, level: float = 0.95) -> float:
+        """The distance from the mean within which a share `level` of the draws lie."""
+        check_is_fitted(self)
+        return float(np.quantile(self.distances_, _checked_level(level)))
+
+    def distance_to(self, basis: Any) -> float:
+        """The distance from the mean to the span of `basis`, of shape (n_features, n_components_).
+
+        The basis is in the units of X. For another reducer, give its ``components_.T``.
+        """
+        check_is_fitted(self)
+        basis, shape = np.asarray(basis, dtype=np.float64), self.components_.T.shape
+        basis = basis[:, None] if basis.ndim == 1 else basis
+        if basis.shape != shape:
+            raise ValueError(
+                f"basis has shape {basis.shape}, but needs {shape}: a row for each column of X, "
+                "and a column for each direction."
+            )
+        root = self._space.root
+        return float(Grassmann().distance(root @ self.components_.T, root @ basis))
+
+    def variable_intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """Equal-tailed credible intervals for each column's coefficient in each direction.
+
+        Coefficients are for standardised columns and scores. Turning within the subspace is not
+        counted, since each draw is taken in its basis nearest to the mean.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by component and variable, with columns "estimate", "lower" and "upper".
+        """
+        check_is_fitted(self)
+        tails = (1 + np.array([-1, 1]) * _checked_level(level)) / 2
+        standardised = self._space.whitening * self._space.deviations[:, None]
+        draws = self._whitened_draws().T
+        bounds = np.hstack([np.quantile(standardised @ part, tails, axis=1) for part in draws])
+        estimates = (self.components_ * self._space.deviations).ravel()
+        index = pd.MultiIndex.from_product(
+            [range(self.n_components_), self._variable_names()], names=["component", "variable"]
+        )
+        return pd.DataFrame({"estimate": estimates, "lower": bounds[0], "upper": bounds[1]}, index)
+
+    def noise_covariance(self, features: Any = None) -> np.ndarray:
+        """The posterior mean of Δ, for the columns named or numbered in `features`, or for all."""
+        check_is_fitted(self)
+        columns = check_columns(self, features)
+        if len(columns) > MAX_BLOCK:
+            raise ValueError(
+                f"{len(columns):,} columns are too many for one matrix. Name at most "
+                f"{MAX_BLOCK:,} in features."
+            )
+        root, covariances = self._space.root[:, columns], self._space.covariances[columns]
+        return root.T @ root - covariances @ self._posterior.explained() @ covariances.T
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row, or the posterior predictive mean of its y."""
+        z, draws = self._whiten(X), self._posterior.mixtures
+        with threads(self.n_jobs):
+            if self._scale is not None:
+                return prediction.means(draws, z, self._scale)
+            return np.asarray(self.classes_)[prediction.probabilities(draws, z).argmax(axis=1)]
+
+    @_may_be("classes")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The posterior predictive probability of each of `classes_`, for each row."""
+        z = self._whiten(X)
+        with threads(self.n_jobs):
+            return prediction.probabilities(self._posterior.mixtures, z)
+
+    @_may_be("continuous")
+    def predict_density(self, X: Any, y: Any) -> np.ndarray:
+        """The posterior predictive density p(y | x), with one row for each row of `X`.
+
+        `y` has shape (n_samples,) for a value at each row, (n_samples, m) for several, or (1, m)
+        for one grid that serves every row.
+        """
+        z, values = self._whiten(X), np.atleast_1d(np.asarray(y, dtype=np.float64))
+        require_finite(values, "y")
+        if values.shape[:-1] != (1,):
+            require_same_length(len(z), len(values))
+        table = values.reshape(len(values), -1)
+        table = np.broadcast_to(table, (len(z), table.shape[1]))
+        assert self._scale is not None
+        with threads(self.n_jobs):
+            result = prediction.densities(self._posterior.mixtures, z, table, self._scale)
+        return result.reshape(len(z), *values.shape[1:])
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ: `basis` as in `draws_`, and `distance` to the mean."""
+        check_is_fitted(self)
+        try:
+            import arviz
+        except ImportError as error:
+            raise ImportError('to_arviz needs ArviZ: pip install "lowfold[arviz]".') from error
+        basis = self.draws_.reshape(*self.distances_.shape, self.n_features_in_, -1)
+        draws = {"basis": basis, "distance": self.distances_}
+        labels = {
+            "coords": {"feature": self._variable_names()},
+            "dims": {"basis": ["feature", "component"]},
+        }
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=draws, **labels)
+        return arviz.from_dict({"posterior": draws}, **labels)
+
+    def _whiten(self, X: Any) -> np.ndarray:
+        X = check_features(self, X, reset=False)
+        return self._space(X)
+
+    def _whitened_draws(self) -> np.ndarray:
+        return np.concatenate(self._posterior.bases) * self._signs
+
+    def _variable_names(self) -> list[Any]:
+        return self._column_labels or list(range(self.n_features_in_))
+
+    def _checked_settings(self) -> Settings:
+        if check_positive("n_draws", self.n_draws, whole=True) < MIN_DRAWS:
+            raise ValueError(f"n_draws must be at least {MIN_DRAWS}, but got {self.n_draws}.")
+        if self.max_r_hat is not None and check_positive("max_r_hat", self.max_r_hat) <= 1:
+            raise ValueError(f"max_r_hat must be above 1, or None, but got {self.max_r_hat}.")
+        width = self.n_structure_components
+        return Settings(
+            check_positive("n_components", self.n_components, whole=True, auto=True),
+            check_positive("n_structure_components", width, whole=True, auto=True),
+            check_positive("n_chains", self.n_chains, whole=True),
+            self.n_draws,
+            self.max_r_hat or np.inf,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _checked_level(level: float) -> float:
+    if check_positive("level", level) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, but got {level!r}.")
+    return level

@@ -1,0 +1,130 @@
+"""Choose some dozens of directions when X has too many for its rows.
+
+Leading principal components alone depend on the units and can miss the signal altogether. These
+directions are chosen with the response, from standardised columns.
+"""
+
+import numpy as np
+from scipy.stats import chi2, normaltest, rankdata
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.moments import moments
+from lowfold.supervised.mixture.interactions import MAX_COLUMNS, interacting_columns
+from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.screening import MIN_COLUMNS, screen_columns
+
+_MAX_DIRECTIONS = 200
+_BUDGET = 50
+_SCREENING_ROWS = 2000
+_DEGREES = 4
+
+
+def promising_directions(
+    X: np.ndarray, target: Target, coordinates: PrincipalCoordinates, at_least: int
+) -> np.ndarray | None:
+    """Directions in the units of X, in columns, or None if it is best to keep them all.
+
+    They are the columns of a sparse fit, if one beats a ridge regression; the common factors of the
+    columns, each weighted by its relation to y; the columns most related to y singly; and, given
+    rows enough, the least-squares directions.
+    """
+    n, rank, varies = len(X), len(coordinates.variances), np.flatnonzero(coordinates.deviations)
+    can_keep_all = rank <= max(min(n // 2, _MAX_DIRECTIONS), at_least + 1)
+    if can_keep_all and (rank < max(MIN_COLUMNS, n / 10) or rank <= at_least + 1):
+        return None
+    sample = slice(_SCREENING_ROWS)
+    table = (X[sample][:, varies] - coordinates.mean[varies]) / coordinates.scale[varies]
+    contrasts = target.take(sample).contrasts()
+    surprise = _surprise(table, contrasts, target.is_continuous)
+    ranking = np.argsort(-(surprise + _oddity(table)), kind="stable")
+    sparse = _sparse_fit(table, contrasts, ranking[:MAX_COLUMNS], coordinates(X[sample]))
+    if can_keep_all and not len(sparse):
+        return None
+
+    budget = max(min(n // 4, _BUDGET), at_least + 1)
+    # Past this edge of the Marchenko–Pastur law, a principal component is more than noise.
+    edge = 1.1 * (1 + np.sqrt(len(varies) / n)) ** 2
+    count = min(np.sum(coordinates.variances > edge), budget)
+    factors = _weighted_factors(table, surprise)[:, :count]
+    if len(sparse):  # further columns would mostly bring their noise
+        budget = max(min(n // 20, _BUDGET), at_least + 1)
+    chosen = np.union1d(sparse, ranking[: max(budget - count, 0)])
+    if contrasts.size and (additive := screen_columns(table, contrasts, 1)) is not None:
+        chosen = np.union1d(chosen, additive)
+
+    directions = np.zeros((X.shape[1], factors.shape[1] + len(chosen)))
+    directions[varies, : factors.shape[1]] = factors
+    directions[varies[chosen], factors.shape[1] + np.arange(len(chosen))] = 1
+    directions /= coordinates.scale[:, None]
+    if len(sparse) or 2 * rank > n:
+        return directions
+    slopes = target.contrasts().T @ coordinates(X) / coordinates.variances
+    return np.hstack([directions, coordinates.in_columns(slopes).T])
+
+
+def _sparse_fit(
+    table: np.ndarray, contrasts: np.ndarray, candidates: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """A few of the `candidates`, if they predict y better than all the principal `scores` do."""
+    if len(table) < 20 or contrasts.shape[1] not in (1, 2, 3):
+        return candidates[:0]
+    chosen, residuals = interacting_columns(table[:, candidates], contrasts)
+    n = len(residuals)
+    # Allow for having picked the best of all pairs.
+    handicap = np.exp(4 * np.log(table.shape[1]) / n)
+    if np.mean(residuals**2) * handicap >= _ridge_error(scores, contrasts):
+        return candidates[:0]
+    # A weak additive term shows better in the residuals than in one more factor of the kernel.
+    surprise = _surprise(table[:n], residuals / (residuals.std(axis=0) + 1e-100), False)
+    return np.union1d(candidates[chosen], np.argsort(-surprise, kind="stable")[:2])
+
+
+def _ridge_error(scores: np.ndarray, outputs: np.ndarray) -> float:
+    """The least leave-one-out mean squared error of a ridge regression on uncorrelated scores."""
+    sizes = np.vecdot(scores.T, scores.T)
+    errors = []
+    for ridge in sizes.mean() * np.logspace(-2, 3, 11):
+        smoothed = scores / (sizes + ridge)
+        slack = np.maximum(1 - 1 / len(scores) - np.vecdot(smoothed, scores), 1e-12)
+        errors.append(np.mean(((outputs - smoothed @ (scores.T @ outputs)) / slack[:, None]) ** 2))
+    return min(errors)
+
+
+def _surprise(table: np.ndarray, contrasts: np.ndarray, is_continuous: bool) -> np.ndarray:
+    """About minus the log p-value of each column's relation to y, by polynomials of its ranks."""
+    n = len(table)
+    if is_continuous and contrasts.size:
+        contrasts = np.linalg.qr(np.hstack([contrasts**0, contrasts, abs(contrasts)])).Q[:, 1:]
+        contrasts = contrasts * np.sqrt(n)
+    ranks = (2 * rankdata(table, axis=0) - n - 1) / n
+    curves: list[np.ndarray] = []
+    statistics, best = np.zeros(table.shape[1]), np.zeros(table.shape[1])
+    for degree in range(1, _DEGREES + 1):
+        curve = ranks**degree - np.mean(ranks**degree, axis=0)
+        for lower in curves:
+            curve -= lower * np.sum(lower * curve, axis=0)
+        lengths = np.linalg.norm(curve, axis=0)
+        curves.append(curve / np.where(lengths > 1e-6, lengths, np.inf))
+        statistics += np.sum((contrasts.T @ curves[-1]) ** 2, axis=0)
+        dof = degree * max(contrasts.shape[1], 1)
+        # Chernoff's bound takes over where the tail underflows.
+        ratios = np.maximum(statistics / dof, 1)
+        bound = dof / 2 * (ratios - 1 - np.log(ratios))
+        best = np.maximum(best, np.maximum(bound, -np.log(chi2.sf(statistics, dof) + 1e-300)))
+    return best
+
+
+def _oddity(table: np.ndarray) -> np.ndarray:
+    """A bounded credit for not being Gaussian, as the columns that make up a mixture are not."""
+    if len(table) < 20:
+        return np.zeros(table.shape[1])
+    varies = moments(table, diagonal=True).scatter > 1e-12
+    credit = np.zeros(table.shape[1])
+    credit[varies] = normaltest(table[:, varies]).statistic / 2
+    return np.minimum(credit, np.log(table.shape[1]))
+
+
+def _weighted_factors(table: np.ndarray, surprise: np.ndarray) -> np.ndarray:
+    """The principal directions of the columns, with variances that grow with their `surprise`."""
+    weights = np.sqrt(surprise)
+    return PrincipalCoordinates.of(table * weights, standardise=False).axes * weights[:, None]

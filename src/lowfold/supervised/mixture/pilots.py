@@ -1,0 +1,125 @@
+"""Short chains from several starts, of which the one that best predicts y leads the real chains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.parallel import thread_map
+from lowfold.supervised.index_model import Problem
+from lowfold.supervised.inverse.candidates import (
+    SliceMoments,
+    localized_candidate,
+    save_candidate,
+    sir_candidate,
+)
+from lowfold.supervised.mixture.guard import directions_to_guard
+from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
+from lowfold.supervised.mixture.sampler import Chain
+from lowfold.supervised.proposals import refined_directions
+from lowfold.supervised.search import find_model
+
+PILOT_ROWS = 2000
+# Gradient learning's polish is cubic in the number of its parameters.
+_MAX_POLISHED = 150
+_DRAWS, _THIN = 8, 5
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """The later draws of a short chain, its guarded directions, and its gain at each row."""
+
+    draws: list[Mixture]
+    guarded: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def run(
+        cls, rows: Rows, frame: np.ndarray, guarded: np.ndarray, rng: np.random.Generator
+    ) -> "Pilot":
+        chain = Chain(rows, frame, guarded, rng)
+        chain.run(1, _DRAWS * _THIN)
+        draws = chain.run(_DRAWS, _THIN)
+        return cls(draws, guarded, log_gains(draws, rows))
+
+    @property
+    def frame(self) -> np.ndarray:
+        return mean_frame(self.draws)
+
+    def trails(self, other: "Pilot") -> bool:
+        """Whether `other` predicts y better, by more than two short chains differ by chance."""
+        gaps = other.scores - self.scores
+        return gaps.sum() > 3 + 2 * np.sqrt(len(gaps)) * gaps.std()
+
+
+class Starts:
+    """Orderings of the directions from inverse regressions and gradients, for any dimension."""
+
+    def __init__(self, rows: Rows, columns: np.ndarray) -> None:
+        self.rows = rows = rows.head(PILOT_ROWS)
+        self.columns, z = columns, rows.z
+        codes = rows.target.slices()
+        slices = SliceMoments.of(z, codes)
+        # The rows of `columns` take whitened rows back to standardised ones.
+        standardised = z @ np.linalg.qr(columns, mode="r").T
+        self.candidates = [
+            sir_candidate(slices) + save_candidate(slices) / 100,
+            save_candidate(slices),
+            localized_candidate(z, codes, 6),
+            localized_candidate(z, codes, 10, standardised),
+        ]
+        outputs, is_continuous = rows.target.contrasts(), rows.target.is_continuous
+        self.problem = Problem(z, outputs, np.ones(z.shape[1]), is_continuous)
+
+    def frames(self, d: int) -> list[np.ndarray]:
+        problem = self.problem
+        frames = [leading_frame(candidate, d) for candidate in self.candidates]
+        if problem.Y.any() and d < len(problem.variances):
+            if d * len(problem.variances) <= _MAX_POLISHED:
+                basis = find_model(problem, d).basis
+            else:
+                basis = refined_directions(problem.X, problem.Y, problem.variances)[:, :d]
+            frames.append(_signed(np.linalg.qr(basis)[0].T))
+        return frames
+
+
+def best_pilot(starts: Starts, d: int, rng: np.random.Generator) -> Pilot:
+    """The pilot that guards the fewest directions while it predicts y as well as any."""
+    rows, frames = starts.rows, starts.frames(d)
+    everything = np.eye(rows.z.shape[1])
+    tasks = [(frame, guarded) for guarded in (everything[:0], everything) for frame in frames]
+    jobs = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
+    pilots = list(thread_map(lambda job: Pilot.run(rows, *job[0], job[1]), jobs))
+    free, conditional = _best(pilots[: len(frames)]), _best(pilots[len(frames) :])
+    leader = conditional if free.trails(conditional) else free
+    rivals = np.vstack([_farthest(pilot.frame, leader.frame) for pilot in pilots[: len(frames)]])
+    guarded = directions_to_guard(rows.z, leader.frame, starts.columns, rivals)
+    if leader is free and not len(guarded):
+        return free
+    partial = Pilot.run(rows, leader.frame, guarded, rng)
+    return conditional if partial.trails(conditional) else partial
+
+
+def mean_frame(draws: list[Mixture]) -> np.ndarray:
+    """The leading eigenvectors of the draws' mean projector, in rows."""
+    stacked = np.vstack([draw.frame for draw in draws])
+    return leading_frame(stacked.T @ stacked, len(draws[0].frame))
+
+
+def leading_frame(matrix: np.ndarray, d: int) -> np.ndarray:
+    """The `d` leading eigenvectors, in rows."""
+    return _signed(leading_eigenpairs(matrix)[1][:, :d].T)
+
+
+def _signed(frame: np.ndarray) -> np.ndarray:
+    return frame * np.where(frame.sum(axis=1, keepdims=True) < 0, -1, 1)
+
+
+def _best(pilots: list[Pilot]) -> Pilot:
+    return max(pilots, key=lambda pilot: pilot.scores.sum())
+
+
+def _farthest(frame: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The directions of `frame` that lie more than 30° from the span of `reference`."""
+    _, sines, directions = np.linalg.svd(frame - frame @ reference.T @ reference)
+    return directions[: len(sines)][sines > 0.5]

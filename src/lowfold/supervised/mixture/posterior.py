@@ -1,0 +1,111 @@
+"""Run the chains, and summarise their draws on the Grassmann manifold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.numerics.diagnostics import effective_sample_size, r_hat
+from lowfold.numerics.parallel import thread_map
+from lowfold.spaces.grassmann import Grassmann
+from lowfold.spaces.procrustes import align
+from lowfold.supervised.inverse.candidates import SliceMoments, save_candidate, sir_candidate
+from lowfold.supervised.mixture.model import Mixture, Rows
+from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, leading_frame
+from lowfold.supervised.mixture.sampler import Chain
+
+_THIN = 4
+_MAX_DOUBLINGS = 2
+# Chains this far apart are in different modes, which a few more sweeps will not join.
+_HOPELESS_R_HAT = 1.5
+_PREDICTIVE_DRAWS = 200
+# With fewer rows than this a sweep is mostly Python, and threads would only queue for it.
+_THREADED_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Draws of a subspace of the whitened rows.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (q, d)
+        An orthonormal basis of the Karcher mean, led by the direction most related to y.
+    bases : ndarray of shape (n_chains, n_draws, q, d)
+        Each draw's orthonormal basis that is nearest to `mean`.
+    distances : ndarray of shape (n_chains, n_draws)
+        From each draw to the mean.
+    mixtures : list of Mixture
+        Some of the draws in full, for prediction.
+    """
+
+    mean: np.ndarray
+    bases: np.ndarray
+    distances: np.ndarray
+    r_hat: float
+    effective_sample_size: float
+    mixtures: list[Mixture]
+    n_sweeps: int
+
+    @classmethod
+    def of(cls, chains: list[list[Mixture]], rows: Rows, n_sweeps: int) -> "Posterior":
+        draws, space = [draw for chain in chains for draw in chain], Grassmann()
+        bases, shape = np.array([draw.frame.T for draw in draws]), (len(chains), -1)
+        d = bases.shape[2]
+        if d == bases.shape[1]:  # every draw is the whole space
+            mean, traces = np.eye(d), np.zeros((1, len(draws)))
+        else:
+            # The averager does not warn that a diffuse posterior has no one mean.
+            mean = space.averager(bases)(np.full((1, len(bases)), 1 / len(bases))).points[0]
+            # Chains in different modes can be equally far from the mean, but not from one draw.
+            traces = np.array([space.distance(bases, base) for base in (mean, bases[0])])
+        mean = _ordered(mean, rows)
+        kept = np.linspace(0, len(draws) - 1, min(len(draws), _PREDICTIVE_DRAWS)).astype(int)
+        return cls(
+            mean,
+            align(bases, mean, reflect=True).aligned.reshape(*shape, *mean.shape),
+            traces[0].reshape(shape),
+            max(r_hat(trace.reshape(shape)) for trace in traces),
+            min(effective_sample_size(trace.reshape(shape)) for trace in traces),
+            [draws[index] for index in kept],
+            n_sweeps,
+        )
+
+    def explained(self) -> np.ndarray:
+        """The mean of U (I − Λᵤᵤ⁻¹) Uᵀ: the whitened covariance that the atoms and y explain."""
+        d = self.mean.shape[1]
+        return sum(
+            draw.frame.T @ (np.eye(d) - np.linalg.inv(draw.precision[:d, :d])) @ draw.frame
+            for draw in self.mixtures
+        ) / np.float64(len(self.mixtures))
+
+
+def sample_posterior(
+    rows: Rows,
+    pilot: Pilot,
+    n_chains: int,
+    n_draws: int,
+    max_r_hat: float,
+    rng: np.random.Generator,
+) -> Posterior:
+    """Start each chain at a draw of the pilot. While they disagree, go on for twice as long."""
+    starts = [pilot.draws[-1 - index % len(pilot.draws)].frame for index in range(n_chains)]
+    streams = zip(starts, rng.spawn(n_chains), strict=True)
+    chains = [Chain(rows, frame, pilot.guarded, stream) for frame, stream in streams]
+    each = thread_map if len(rows.z) >= _THREADED_ROWS else map
+    n_sweeps = n_draws * _THIN // 8
+    list(each(lambda chain: chain.run(1, n_sweeps), chains))
+    for thin in _THIN * 2 ** np.arange(_MAX_DOUBLINGS + 1):
+        draws = list(each(lambda chain, thin=thin: chain.run(n_draws, thin), chains))
+        n_sweeps += n_draws * int(thin)
+        posterior = Posterior.of(draws, rows, n_sweeps)
+        if not max_r_hat < posterior.r_hat < _HOPELESS_R_HAT:
+            break
+    return posterior
+
+
+def _ordered(basis: np.ndarray, rows: Rows) -> np.ndarray:
+    """Rotate a basis so that its first scores differ most between the slices of y."""
+    rows = rows.take(slice(10 * PILOT_ROWS))
+    slices = SliceMoments.of(rows.z @ basis, rows.target.slices())
+    candidate = 2 * sir_candidate(slices) + save_candidate(slices)
+    return basis @ leading_frame(candidate, basis.shape[1]).T

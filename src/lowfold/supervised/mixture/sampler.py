@@ -1,0 +1,187 @@
+"""A blocked Gibbs sampler for the mixture of inverses.
+
+The priors are: the frame uniform, atoms N(0, I), the precision Wishart(D + 2, 2I), each group's
+weights Dirichlet(α/K, …, α/K), and α Gamma(2, rate ½). The whitened coordinates outside the frame
+are one Gaussian regression on those inside it, which integrates to a constant.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.special import gammaln
+
+from lowfold.numerics.iteration import progress
+from lowfold.numerics.neighbours import nearest_rows
+from lowfold.supervised.mixture.model import Mixture, Rows
+
+_COMPONENTS_FOR_NUMBERS, _COMPONENTS_FOR_A_CLASS = 50, 20
+_PROPOSALS = 4
+_LEAST_LOG_WEIGHT = -15.0
+
+
+class Chain:
+    """One chain, started from the orthonormal rows of `frame`.
+
+    `guarded` holds, in orthonormal rows, directions along which X is not Gaussian for reasons of
+    its own. Along those the frame follows the gradient of log p(y | u), not of log p(u, y), so that
+    explaining X earns nothing. With none, the chain leaves the joint posterior exactly invariant.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        frame: np.ndarray,
+        guarded: np.ndarray,
+        rng: np.random.Generator,
+        n_atoms: int | None = None,
+    ) -> None:
+        from lowfold.supervised.mixture import kernels
+
+        self.kernels = kernels
+        self.rows, self.rng, self.frame = rows, rng, np.array(frame, order="C")
+        self.guard = guarded.T @ guarded if len(guarded) else None
+        default = _COMPONENTS_FOR_NUMBERS if rows.target.is_continuous else _COMPONENTS_FOR_A_CLASS
+        self.n_atoms = n_atoms or default
+        self.sizes = np.bincount(rows.target.groups, minlength=rows.target.n_groups)
+        # A class that a subsample lacks keeps a little weight, so that its rows stay possible.
+        self.log_shares = np.log(np.maximum(self.sizes, 0.5) / len(rows.z))[:, None]
+        self.points = np.hstack([rows.z @ frame.T, rows.target.y])
+        self.identity = np.eye(self.points.shape[1])
+        self.lower = np.tril(np.ones_like(self.identity), -1)
+        self.concentration = 4.0
+        self._seed_clusters()
+        self._draw_parameters()
+
+    def run(self, n_draws: int, thin: int) -> list[Mixture]:
+        """Keep the state after every `thin` sweeps."""
+        self._align_with_precision()
+        draws = []
+        with progress() as tick:
+            for _ in range(n_draws):
+                for _ in range(thin):
+                    self.sweep()
+                draws.append(self.state())
+                tick()
+        return draws
+
+    def state(self) -> Mixture:
+        log_weights = self.log_weights + self.log_shares
+        return Mixture(self.frame.copy(), self.atoms, log_weights, self.precision)
+
+    def sweep(self) -> None:
+        slopes = self.atoms @ self.precision
+        self._draw_labels(slopes)
+        if len(self.frame) < self.frame.shape[1]:
+            self._draw_frame(slopes)
+        self._draw_parameters()
+
+    def _seed_clusters(self) -> None:
+        """Gather each group's rows round some of its members."""
+        self.labels = np.zeros(len(self.points), np.intp)
+        for group in np.flatnonzero(self.sizes):
+            members = np.flatnonzero(self.rows.target.groups == group)
+            count = np.clip(len(members) // 5, 1, self.n_atoms)
+            seeds = self.points[self.rng.choice(members, count, replace=False)]
+            nearest = nearest_rows(self.points[members], seeds, 1)[0][:, 0]
+            self.labels[members] = group * self.n_atoms + nearest
+        counts, sums = self._totals()
+        self.atoms = sums / np.maximum(counts, 1)[:, None]
+
+    def _align_with_precision(self) -> None:
+        """Rotate within the subspace, so that the frame's rows, drawn in turn, are uncorrelated."""
+        d = len(self.frame)
+        rotation = self.identity.copy()
+        axes = np.linalg.eigh(self.precision[:d, :d])[1]
+        rotation[:d, :d] = axes * np.where(axes.sum(axis=0) < 0, -1, 1)
+        self.frame = rotation[:d, :d].T @ self.frame
+        self.points, self.atoms = self.points @ rotation, self.atoms @ rotation
+        self.precision = rotation.T @ self.precision @ rotation
+
+    def _totals(self) -> tuple[np.ndarray, np.ndarray]:
+        size = self.rows.target.n_groups * self.n_atoms
+        sums = [np.bincount(self.labels, column, size) for column in self.points.T]
+        return np.bincount(self.labels, minlength=size), np.array(sums).T
+
+    def _draw_labels(self, slopes: np.ndarray) -> None:
+        shape = self.log_weights.shape
+        offsets = self.log_weights - np.vecdot(slopes, self.atoms).reshape(shape) / 2
+        by_group = slopes.reshape(*shape, -1).mT.copy()
+        uniforms, scratch = self.rng.random(len(self.points)), np.empty(self.n_atoms)
+        self.kernels.draw_labels(
+            self.points, self.rows.target.groups, by_group, offsets, uniforms, scratch, self.labels
+        )
+
+    def _draw_frame(self, slopes: np.ndarray) -> None:
+        (d, q), z, rng = self.frame.shape, self.rows.z, self.rng
+        forces = slopes.take(self.labels, axis=0)[:, :d]
+        if self.rows.target.is_continuous:
+            forces = forces - self.rows.target.y * self.precision[d, :d]
+        pulls = forces.T @ z
+        if self.guard is not None:
+            pulls -= self._off_frame(self._off_frame(self._marginal_pulls()) @ self.guard)
+        betas = rng.beta((q - d) / 2, (q - d) / 2, (d, _PROPOSALS))
+        normals, uniforms = rng.standard_normal((d, q)), rng.random((d, _PROPOSALS))
+        self.kernels.turn_frame(self.frame, pulls, normals, betas, uniforms)
+        self.points[:, :d] = z @ self.frame.T
+
+    def _marginal_pulls(self) -> np.ndarray:
+        """The gradient of Σ log p(uᵢ) in the frame, up to a term that lies within the frame."""
+        mixture = self.state()
+        slopes, offsets = mixture.gates()
+        alive = mixture.log_weights.ravel() > _LEAST_LOG_WEIGHT
+        u = self.points[:, : len(self.frame)].copy()
+        forces, offsets = np.zeros_like(u), offsets[alive]
+        self.kernels.add_mean_slopes(
+            u, slopes[alive].T.copy(), offsets, np.empty_like(offsets), forces
+        )
+        return forces.T @ self.rows.z
+
+    def _off_frame(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors - vectors @ self.frame.T @ self.frame
+
+    def _draw_parameters(self) -> None:
+        counts, sums = self._totals()
+        self._draw_precision()
+        self._draw_atoms(counts, sums)
+        # The concentration's step integrates the weights out, so they must be drawn after it.
+        self._draw_concentration(counts[counts > 0])
+        self._draw_weights(counts.reshape(-1, self.n_atoms))
+
+    def _draw_precision(self) -> None:
+        """Bartlett's decomposition. LAPACK is called directly, as wrappers would cost more."""
+        n, size = self.points.shape
+        residuals = self.points - self.atoms.take(self.labels, axis=0)
+        root = lapack.dpotrf(residuals.T @ residuals + self.identity / 2)[0]
+        factor = self.rng.standard_normal((size, size)) * self.lower
+        for j in range(size):
+            factor[j, j] = math.sqrt(self.rng.chisquare(n + size + 2 - j))
+        factor = lapack.dtrtrs(root, factor)[0]
+        self.precision = factor @ factor.T
+
+    def _draw_atoms(self, counts: np.ndarray, sums: np.ndarray) -> None:
+        values, axes, _ = lapack.dsyev(self.precision)
+        precisions = 1 + counts[:, None] * values
+        # Rotating the noise too makes the draw independent of the eigenvectors' signs.
+        noise = self.rng.standard_normal(sums.shape) @ axes
+        self.atoms = ((sums @ axes * values + noise * np.sqrt(precisions)) / precisions) @ axes.T
+
+    def _draw_concentration(self, counts: np.ndarray) -> None:
+        """One Metropolis step on log α."""
+
+        def log_density(alpha: float) -> float:
+            share = alpha / self.n_atoms
+            clusters = gammaln(counts + share).sum() - len(counts) * math.lgamma(share)
+            groups = sum(math.lgamma(alpha) - math.lgamma(alpha + n) for n in self.sizes.tolist())
+            return 2 * math.log(alpha) - alpha / 2 + clusters + groups
+
+        proposal = self.concentration * math.exp(self.rng.normal(0, 0.5))
+        if log_density(self.concentration) - log_density(proposal) < self.rng.exponential():
+            self.concentration = proposal
+
+    def _draw_weights(self, counts: np.ndarray) -> None:
+        shapes = counts + self.concentration / self.n_atoms
+        # Gamma(a) is Gamma(a + 1) · Uniform^(1/a), whose logarithm cannot underflow.
+        logs = np.log(self.rng.standard_gamma(shapes + 1))
+        logs -= self.rng.standard_exponential(shapes.shape) / shapes
+        self.log_weights = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
