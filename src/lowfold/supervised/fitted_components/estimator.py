@@ -1,6 +1,5 @@
 """The estimator, which joins the three steps: basis, moments and fit."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +7,6 @@ from sklearn.utils import Tags
 
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.reducer import LinearReducer
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
@@ -17,9 +15,6 @@ from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.base import _check_shrinkage
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.validation import check_choice, check_features, check_positive, require_rows
-
-# Past this, looking for copied rows would cost more than the fit, and they count as independent.
-_MAX_SEARCHED_ROWS = 100_000
 
 
 class PrincipalFittedComponents(LinearReducer):
@@ -69,8 +64,8 @@ class PrincipalFittedComponents(LinearReducer):
     noise_variance_ : ndarray of shape (n_features,)
         The diagonal of Δ.
     eigenvalues_ : ndarray of shape (min(r, rank),)
-        Those of the covariance of the fitted values, relative to the residual covariance
-        (unstructured) or to Δ (diagonal), or in the units of X with divisor n − 1 (isotropic).
+        Those of the covariance of the fitted values: relative to the residual covariance
+        (unstructured), or with divisor n − 1 and relative to Δ (diagonal) or to I (isotropic).
     log_likelihood_ : float
         Summed over the rows, with all constants. Constant columns are left out, and shrinkage
         acts as a penalty.
@@ -129,11 +124,9 @@ class PrincipalFittedComponents(LinearReducer):
         targets = Targets.read(y, len(X), self.target)
         self.target_type_, self.classes_ = targets.kind, targets.classes
         with threads(self.n_jobs), progress("Fitting components"):
-            regression = BasisRegression.of_rows(X, targets.columns, self._basis(targets))
-            if len(X) <= _MAX_SEARCHED_ROWS:
-                n_distinct = Shuffle.of(X, targets.key(), generator(0)).n_distinct
-                regression = replace(regression, n_distinct=n_distinct)
-            return self._fit_regression(regression)
+            Y, basis = targets.columns, self._basis(targets)
+            regression = BasisRegression.of_rows(X, Y, basis)
+            return self._fit_regression(regression.examined(X, Y, basis, targets.key()))
 
     def _basis(self, targets: Targets) -> Basis:
         if targets.classes is not None:

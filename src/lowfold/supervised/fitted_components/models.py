@@ -38,24 +38,24 @@ class Models:
         max_iter: int,
     ) -> "Models":
         coordinates = regression.coordinates
-        varies = coordinates.deviations > 0
-        cross, rank = regression.cross[varies], len(coordinates.variances)
-        largest = min(rank, cross.shape[1])
-        if noise == "isotropic":
-            fits = fit_isotropic(cross, coordinates.deviations[varies], largest)
-            unbiased = fits[0].eigenvalues * regression.n_rows / (regression.n_rows - 1)
-            fits = [fit._replace(eigenvalues=unbiased) for fit in fits]
-        elif noise == "diagonal":
-            fits = fit_diagonal(cross, largest, tol, max_iter)
-        else:
+        largest = min(len(coordinates.variances), regression.cross.shape[1])
+        if noise == "unstructured":
             shrinkage = choose_shrinkage(regression) if shrinkage is None else shrinkage
             return cls(regression, noise, shrinkage, _fit_shrunken(regression, shrinkage, largest))
+        varies = coordinates.deviations > 0
+        if noise == "isotropic":
+            fits = fit_isotropic(regression.cross[varies], coordinates.deviations[varies], largest)
+        else:
+            fits = fit_diagonal(regression.cross[varies], largest, tol, max_iter)
+        # As principal components of the fitted values, their variances take the divisor n − 1.
+        ratio = regression.n_rows / (regression.n_rows - 1)
+        fits = [fit._replace(eigenvalues=fit.eigenvalues * ratio) for fit in fits]
         return cls(regression, noise, 0.0, fits)
 
     def table(self) -> pd.DataFrame:
         """The log-likelihood, the information criteria and the tests of each dimension."""
         regression, coordinates = self.regression, self.regression.coordinates
-        n, p = regression.n_rows, np.count_nonzero(coordinates.deviations)
+        n, p = regression.n_rows, int(np.count_nonzero(coordinates.deviations))
         if self.noise == "unstructured" and not self.shrinkage:
             p = len(coordinates.variances)  # dependent columns confine the density to their span
         n_noise = {"isotropic": 1, "diagonal": p, "unstructured": p * (p + 1) // 2}[self.noise]

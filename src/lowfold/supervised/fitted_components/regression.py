@@ -1,6 +1,6 @@
 """The regression of X on a basis f(y), reduced to the moments that every fit needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
@@ -15,10 +15,14 @@ from lowfold.numerics.coordinates import (
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.supervised.fitted_components.basis import Basis
 
 # Variances below this fraction of the largest are rounding error in a Gram matrix.
 _RANK_TOLERANCE = 1e-12
+
+# Past these sizes a second look at the rows would cost more than the fit.
+_MAX_EXAMINED_ROWS, _MAX_EXAMINED_ENTRIES = 100_000, 10_000_000
 
 
 def joint_moments(X: np.ndarray, Y: np.ndarray, basis: Basis) -> Moments:
@@ -27,7 +31,7 @@ def joint_moments(X: np.ndarray, Y: np.ndarray, basis: Basis) -> Moments:
     def of_chunk(rows: slice) -> Moments:
         return Moments.of(np.hstack([X[rows], basis(Y[rows])]))
 
-    return reduce(add, thread_map(of_chunk, row_chunks(*X.shape, min_rows=2048)))
+    return reduce(add, thread_map(of_chunk, row_chunks(len(X), X.shape[1], min_rows=2048)))
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,19 @@ class BasisRegression:
     """The principal `coordinates` of the standardised columns, and their relation to the basis.
 
     `cross` (p × r) holds each standardised column's covariance with r orthonormal functions that
-    span the centred basis. A constant y has one function, which is zero. `n_distinct` counts the
-    rows that are not copies of others, which is what tests and shrinkage should go by.
+    span the centred basis. A constant y has one function, which is zero. Otherwise they are the
+    principal coordinates `functions` of the basis, scaled to unit variance.
+
+    Moments are enough to fit. The tests are sharper for knowing `n_distinct`, the number of rows
+    that are not copies, and `rows`, each row's principal coordinates and orthonormal functions.
     """
 
     n_rows: float
     n_distinct: float
     coordinates: PrincipalCoordinates
+    functions: PrincipalCoordinates | None
     cross: np.ndarray
+    rows: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of_rows(cls, X: np.ndarray, Y: np.ndarray, basis: Basis) -> "BasisRegression":
@@ -73,12 +82,24 @@ class BasisRegression:
     def _standardised(
         cls, coordinates: PrincipalCoordinates, covariance: np.ndarray, functions: Moments
     ) -> "BasisRegression":
-        cross = np.zeros((len(covariance), 1))
-        if functions.scatter.any():
-            span = _coordinates(functions, np.dtype(np.float64))
-            cross = covariance / span.scale @ (span.axes / np.sqrt(span.variances))
-            cross *= ((coordinates.deviations > 0) / coordinates.scale)[:, None]
-        return cls(functions.weight, functions.weight, coordinates, cross)
+        n = functions.weight
+        if not functions.scatter.any():
+            return cls(n, n, coordinates, None, np.zeros((len(covariance), 1)))
+        span = _coordinates(functions, np.dtype(np.float64))
+        cross = covariance / span.scale @ (span.axes / np.sqrt(span.variances))
+        cross *= ((coordinates.deviations > 0) / coordinates.scale)[:, None]
+        return cls(n, n, coordinates, span, cross)
+
+    def examined(
+        self, X: np.ndarray, Y: np.ndarray, basis: Basis, key: np.ndarray
+    ) -> "BasisRegression":
+        """Fill in `n_distinct` and `rows`, if that is cheap. `key` tells the rows of `Y` apart."""
+        span, n = self.functions, len(X)
+        if span is None or n > min(_MAX_EXAMINED_ROWS, _MAX_EXAMINED_ENTRIES // len(span.mean)):
+            return self
+        n_distinct = Shuffle.of(X, key, generator(0)).n_distinct
+        rows = self.coordinates(X), span(basis(Y)) / np.sqrt(span.variances)
+        return replace(self, n_distinct=n_distinct, rows=rows)
 
     def whitened(self, factors: np.ndarray) -> np.ndarray:
         """`cross` for the principal coordinates, each multiplied by its whitening factor."""

@@ -1,4 +1,4 @@
-"""How much to shrink the covariance of X, judged from moments alone."""
+"""How much to shrink the covariance of X, for the fit and for the test of its dimension."""
 
 import numpy as np
 
@@ -43,7 +43,8 @@ def dimension_pvalues(regression: BasisRegression) -> np.ndarray:
     pvalues = []
     for shrinkage in shrinkages:
         factors = whitening_factors(variances, shrinkage)
-        pvalues.append(score_pvalues(variances * factors**2, regression.whitened(factors), n))
+        rows = regression.rows and (regression.rows[0] * factors, regression.rows[1])
+        pvalues.append(score_pvalues(variances * factors**2, regression.whitened(factors), n, rows))
     return np.minimum(len(pvalues) * np.min(pvalues, axis=0), 1)
 
 
