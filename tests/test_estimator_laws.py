@@ -18,6 +18,7 @@ from lowfold import (
     GlobalFrechetRegression,
     GradientLearning,
     LocalFrechetRegression,
+    MultiTaskGradientLearning,
     PrincipalCurve,
     PrincipalFittedComponents,
     PrincipalSurface,
@@ -66,6 +67,7 @@ CASES = {
     "pfc-isotropic": Case(
         PrincipalFittedComponents(noise="isotropic"), NUMBERS, "transform", is_scale_free=False
     ),
+    "multi-task": Case(MultiTaskGradientLearning(1), NUMBERS, "transform"),
     "regressor": Case(SubspaceRegressor(), NUMBERS, "predict"),
     "classifier": Case(SubspaceClassifier(), LABELS, "predict_proba"),
     "pca": Case(PCA(), None, "transform", is_scale_free=False),

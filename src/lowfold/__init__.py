@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.supervised import BayesianMixtureOfInverses as BayesianMixtureOfInverses
     from lowfold.supervised import GradientLearning as GradientLearning
+    from lowfold.supervised import MultiTaskGradientLearning as MultiTaskGradientLearning
     from lowfold.supervised import PrincipalFittedComponents as PrincipalFittedComponents
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
@@ -32,6 +33,7 @@ _FAMILIES = {
     "supervised": [
         "BayesianMixtureOfInverses",
         "GradientLearning",
+        "MultiTaskGradientLearning",
         "PrincipalFittedComponents",
         "SubspaceClassifier",
         "SubspaceRegressor",

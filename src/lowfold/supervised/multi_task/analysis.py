@@ -7,10 +7,19 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import Shuffle
 from lowfold.supervised.analysis import analyse
+from lowfold.supervised.gaps import bridge_gaps
 from lowfold.supervised.index_model import IndexModel, Problem
-from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
+from lowfold.supervised.multi_task.functions import (
+    SumFunction,
+    fitted_values,
+    linear_functions,
+    link_functions,
+)
+from lowfold.supervised.multi_task.linear import LinearFit, fit_linear
+from lowfold.supervised.multi_task.links import TaskProblem
 from lowfold.supervised.multi_task.search import find_shared, refit, task_problem
 from lowfold.supervised.noise import differ, outlier_weights
+from lowfold.supervised.outer_product import Field
 from lowfold.supervised.response import Response
 from lowfold.supervised.screening import screen_columns
 from lowfold.supervised.search import SEARCH_ROWS
@@ -18,47 +27,21 @@ from lowfold.supervised.structure import fits_beyond_chance
 
 # In the search no task has more than twice the rows of the runner-up, or this many.
 _LARGEST_TASK_ROWS = 200
-
-
-@dataclass(frozen=True)
-class OwnFunction:
-    """A task's departure from the shared function: a constant, a linear term, and some links."""
-
-    intercept: np.ndarray
-    slopes: np.ndarray
-    links: list[IndexModel]
-
-    @classmethod
-    def zero(cls, n_columns: int, n_outputs: int) -> "OwnFunction":
-        return cls(np.zeros(n_outputs), np.zeros((n_columns, n_outputs)), [])
-
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        return self.intercept + X @ self.slopes + sum(link(X) for link in self.links)
-
-    @property
-    def basis(self) -> np.ndarray:
-        return np.hstack([self.slopes, *(link.basis for link in self.links)])
-
-    def gradients(self, X: np.ndarray) -> np.ndarray:
-        c = len(self.intercept)
-        linear = np.broadcast_to(np.eye(c), (len(X), c, c))
-        return np.concatenate([linear, *(link.gradients(X) for link in self.links)], axis=2)
-
-    @property
-    def kernel_coefficients(self) -> np.ndarray:
-        raise ValueError(
-            "A task's own function lies in no single kernel's space. Use kind='empirical', or "
-            "fit with refine=False."
-        )
+# A line explains 2 / π of the variance of a step on Gaussian scores, and a little less is let by.
+_STEP_SHARE = 0.6
 
 
 @dataclass(frozen=True)
 class TaskAnalysis:
-    """The functions, and the coordinates that they work in."""
+    """The functions, the coordinates that they work in, and the gradients of the shared one."""
 
     coordinates: PrincipalCoordinates
-    shared: IndexModel
-    own: list[OwnFunction]
+    shared: IndexModel | SumFunction
+    own: list[SumFunction]
+    shared_field: Field
+    dimension: int
+    n_iter: int
+    converged: bool
     structure_found: bool
 
 
@@ -91,16 +74,16 @@ def analyse_tasks(
     few, few_tasks = everything.take(slice(n_rows)), tasks[:n_rows]
     weights = outlier_weights(few.Y) if few.is_continuous else None
     found = find_shared(task_problem(few, few_tasks, weights), directions, dimension)
-    shared, own = _functions(*refit(found.problem, found))
+    functions = link_functions(*refit(found.problem, found))
     if few.is_continuous:  # extreme rows that follow the trend get their weight back
-        better = outlier_weights(few.Y, _fitted(few.X, few_tasks, shared, own))
+        better = outlier_weights(few.Y, fitted_values(few.X, few_tasks, functions))
         if differ(better, weights):
             found = find_shared(task_problem(few, few_tasks, better), found.model.basis, dimension)
-            shared, own = _functions(*refit(found.problem, found))
+            functions = link_functions(*refit(found.problem, found))
 
     problem = found.problem
     if n_rows < len(order):
-        fitted = _fitted(everything.X, tasks, shared, own)
+        fitted = fitted_values(everything.X, tasks, functions)
         weights = outlier_weights(everything.Y, fitted) if few.is_continuous else None
         problem = task_problem(everything, tasks, weights)
     problem, model, fit = refit(problem, found)
@@ -108,36 +91,28 @@ def analyse_tasks(
     is_found = pooled.structure_found or (
         model.evidence > 0 and problem.Y.any() and fits_beyond_chance(problem, with_all_links)
     )
-    return TaskAnalysis(coordinates, *_functions(problem, model, fit), bool(is_found))
+    shared, own = link_functions(problem, model, fit)
+    count, most = model.dimension, min(problem.X.shape[1], problem.Y.shape[1])
+    if (dimension or most) <= most and (linear := _better_linear_fit(problem, shared)):
+        (shared, own), count = linear_functions(problem, linear), dimension or most
+    field: Field = shared
+    if isinstance(shared, IndexModel):
+        field = bridge_gaps(shared, problem, coordinates, X, order)
+    return TaskAnalysis(
+        coordinates, shared, own, field, count, model.n_iter, model.converged, bool(is_found)
+    )
 
 
-def _fitted(
-    X: np.ndarray, tasks: np.ndarray, shared: IndexModel, own: list[OwnFunction]
-) -> np.ndarray:
-    fitted = shared(X)
-    for t, function in enumerate(own):
-        fitted[tasks == t] += function(X[tasks == t])
-    return fitted
-
-
-def _functions(
-    problem: TaskProblem, model: IndexModel, fit: TaskFit
-) -> tuple[IndexModel, list[OwnFunction]]:
-    """The shared function, with a mean of zero over the rows, and each task's own."""
-    shared = replace(model, smoother=fit.smoother.of_task(None))
-    level = shared(problem.X).mean(axis=0)
-    shared = replace(shared, smoother=replace(shared.smoother, intercept=-level))
-    functions = []
-    for t, part in enumerate(problem.parts):
-        X, links = problem.X[part.rows], [replace(model, smoother=fit.smoother.of_task(t))]
-        if (own := problem.own_models.get(t)) is not None:
-            coefficients = fit.own_coefficients[t] / np.sqrt(own.ridge * problem.precisions[t])
-            links.append(replace(own, smoother=replace(own.smoother, coefficients=coefficients)))
-        variance, precision = problem.slope_variance, problem.precisions[t]
-        pulls = part.roots * part.whiten(fit.residuals[t], variance * precision)
-        slopes = variance * np.sqrt(precision) * X.T @ pulls
-        function = OwnFunction(np.zeros_like(level), slopes, links)
-        left = problem.Y[part.rows] - shared(X) - function(X)
-        intercept = np.average(left, axis=0, weights=part.roots[:, 0] ** 2)
-        functions.append(replace(function, intercept=intercept))
-    return shared, functions
+def _better_linear_fit(problem: TaskProblem, shared: IndexModel) -> LinearFit | None:
+    """Linear functions, if columns are many and they fit better or show what the links hid."""
+    (n, c), p = problem.Y.shape, problem.X.shape[1]
+    if 10 * p * c < n or len(problem.parts) == 1:
+        return None
+    linear = fit_linear(problem)
+    are_alike = problem.link_variance < 0.1 and not problem.own_models
+    is_absorbed = are_alike and problem.slope_variance < linear.slope_variance / 8
+    # Laplace's method is harsh on wide data, so a plane may not replace a link that turns back.
+    scores, values = (A - A.mean(axis=0) for A in (problem.X @ shared.basis, shared(problem.X)))
+    is_trend = np.sum((np.linalg.qr(scores)[0].T @ values) ** 2) >= _STEP_SHARE * np.sum(values**2)
+    fits_better = is_trend and linear.evidence > max(shared.evidence, 0)
+    return linear if fits_better or (is_absorbed and linear.own_evidence > 3) else None

@@ -11,9 +11,10 @@ from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.reducer import LinearReducer
+from lowfold.supervised.gaps import BridgedField
 from lowfold.supervised.gradient_learning import MIN_ROWS
 from lowfold.supervised.index_model import Problem
-from lowfold.supervised.multi_task.analysis import analyse_tasks
+from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
 from lowfold.supervised.multi_task.plain import learn_task_gradients
 from lowfold.supervised.multi_task.results import TaskResults
 from lowfold.supervised.multi_task.tasks import (
@@ -24,7 +25,7 @@ from lowfold.supervised.multi_task.tasks import (
     without_column,
 )
 from lowfold.supervised.noise import without_wild_cells
-from lowfold.supervised.rkhs_gradients import Settings
+from lowfold.supervised.rkhs_gradients import GradientField, Settings
 from lowfold.validation import (
     check_choice,
     check_columns,
@@ -163,18 +164,22 @@ class MultiTaskGradientLearning(LinearReducer):
         with threads(self.n_jobs), progress("Learning gradients"):
             common = response.common
             analysis = analyse_tasks(X, coordinates, common, order, numbers, dimension, rng)
-            fields: tuple[Any, Any] = (analysis.shared, analysis.own)
+            fields: tuple[Any, Any] = (analysis.shared_field, analysis.own)
+            solved: TaskAnalysis | GradientField = analysis
             used: tuple[Any, ...] = (None,) * 4
             if not self.refine:
                 problem = Problem.of(X, coordinates, common, order)
-                shared, own, used = learn_task_gradients(problem, numbers, settings)
-                fields = (shared, own)
-            elif not analysis.shared.converged:
-                warn_unconverged("The polish", analysis.shared.n_iter, "Try fewer components.")
+                solved, own, used = learn_task_gradients(problem, numbers, settings)
+                fields = (solved, own)
+            elif not analysis.converged:
+                warn_unconverged("The polish", analysis.n_iter, "Try fewer components.")
             frame = analysis.coordinates if self.refine else coordinates
             results = TaskResults.of(analysis, fields, frame, response, X, order, codes, fitted)
 
-        spectrum, components = results.shared.eigenpairs(analysis.shared.dimension, standard=True)
+        count = analysis.dimension
+        if dimension is None and analysis.structure_found and isinstance(fields[0], BridgedField):
+            count = fields[0].dimension(results.shared.eigenpairs(0, standard=True)[0])
+        spectrum, components = results.shared.eigenpairs(count, standard=True)
         self._set_directions(components, coordinates.mean, coordinates.deviations)
         self.eigenvalues_ = np.pad(spectrum, (0, len(coordinates.variances) - len(spectrum)))
         self.feature_importances_ = results.shared.importances()
@@ -187,7 +192,7 @@ class MultiTaskGradientLearning(LinearReducer):
         self.task_classes_ = response.classes and dict(zip(labels, response.classes, strict=True))
         self.structure_found_, self.target_type_ = analysis.structure_found, common.kind
         self.bandwidth_, self.kernel_bandwidth_, self.penalty_, self.task_penalty_ = used
-        self.n_iter_, self.converged_ = fields[0].n_iter, fields[0].converged
+        self.n_iter_, self.converged_ = solved.n_iter, solved.converged
         return self
 
     def transform(self, X: Any) -> np.ndarray:

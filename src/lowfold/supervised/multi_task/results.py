@@ -6,7 +6,8 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
-from lowfold.supervised.multi_task.analysis import OwnFunction, TaskAnalysis
+from lowfold.supervised.multi_task.analysis import TaskAnalysis
+from lowfold.supervised.multi_task.functions import SumFunction
 from lowfold.supervised.multi_task.tasks import TaskResponse
 from lowfold.supervised.outer_product import Field, GradientSummary
 
@@ -49,8 +50,8 @@ class TaskResults:
                 function, field = analysis.own[number], fields[1][number]
                 rows = scores[tasks[order] == t]
             else:
-                function = OwnFunction.zero(len(analysis.coordinates.variances), c)
-                field, rows = OwnFunction.zero(scores.shape[1], c), scores[:1]
+                function = SumFunction.zero(len(analysis.coordinates.variances), c)
+                field, rows = SumFunction.zero(scores.shape[1], c), scores[:1]
             functions.append(function)
             own.append(GradientSummary.of(field, rows, coordinates, response.in_units(scale)))
         analysis, to_user = replace(analysis, own=functions), response.common.to_user

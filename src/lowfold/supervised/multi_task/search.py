@@ -16,7 +16,7 @@ from lowfold.supervised.search import extended, margin
 
 _MAX_DIRECTIONS, _MAX_OWN_DIRECTIONS = 10, 3
 _LANDMARKS = 32
-_RACE_STEPS = 8
+_RACE_STEPS = 6
 # A task needs this many rows before a curve along a direction of its own can be told from noise.
 _MIN_OWN_ROWS = 20
 # Each task's noise variance is pulled towards the common one, as by this many rows.
@@ -146,8 +146,9 @@ def _best_of(problem: TaskProblem, starts: list[Start]) -> Candidate:
 
 def _settled(problem: TaskProblem, model: IndexModel) -> tuple[TaskProblem, IndexModel]:
     """Tune how far the tasks differ, and polish the directions under those settings."""
-    problem, start = _tuned(problem, model) if len(problem.parts) > 1 else (problem, model)
-    return problem, polish(problem, polish_round(problem, start, max_iter=_RACE_STEPS))
+    tuned, start = _tuned(problem, model) if len(problem.parts) > 1 else (problem, model)
+    # A single step prices the new settings, and `polish` undoes any round that overfits.
+    return tuned, polish(tuned, polish_round(tuned, start, max_iter=1))
 
 
 def _tuned(problem: TaskProblem, model: IndexModel) -> tuple[TaskProblem, Start]:
