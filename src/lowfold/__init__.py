@@ -12,10 +12,15 @@ if TYPE_CHECKING:
     from lowfold.decomposition import SparsePCA as SparsePCA
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
+    from lowfold.supervised import PHD as PHD
+    from lowfold.supervised import SAVE as SAVE
+    from lowfold.supervised import SIR as SIR
     from lowfold.supervised import BayesianMixtureOfInverses as BayesianMixtureOfInverses
     from lowfold.supervised import GradientLearning as GradientLearning
+    from lowfold.supervised import LocalizedSIR as LocalizedSIR
     from lowfold.supervised import MultiTaskGradientLearning as MultiTaskGradientLearning
     from lowfold.supervised import PrincipalFittedComponents as PrincipalFittedComponents
+    from lowfold.supervised import SectionedSIR as SectionedSIR
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
 
@@ -31,10 +36,15 @@ _FAMILIES = {
     ],
     "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": [
+        "PHD",
+        "SAVE",
+        "SIR",
         "BayesianMixtureOfInverses",
         "GradientLearning",
+        "LocalizedSIR",
         "MultiTaskGradientLearning",
         "PrincipalFittedComponents",
+        "SectionedSIR",
         "SubspaceClassifier",
         "SubspaceRegressor",
     ],

@@ -2,15 +2,23 @@
 
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient_learning import GradientLearning
+from lowfold.supervised.inverse.local import LocalizedSIR, SectionedSIR
+from lowfold.supervised.inverse.second_moments import PHD, SAVE
+from lowfold.supervised.inverse.sir import SIR
 from lowfold.supervised.mixture.estimator import BayesianMixtureOfInverses
 from lowfold.supervised.multi_task import MultiTaskGradientLearning
 from lowfold.supervised.subspace_models import SubspaceClassifier, SubspaceRegressor
 
 __all__ = [
+    "PHD",
+    "SAVE",
+    "SIR",
     "BayesianMixtureOfInverses",
     "GradientLearning",
+    "LocalizedSIR",
     "MultiTaskGradientLearning",
     "PrincipalFittedComponents",
+    "SectionedSIR",
     "SubspaceClassifier",
     "SubspaceRegressor",
 ]

@@ -23,6 +23,7 @@ from lowfold.supervised.inverse.whitening import (
     unwhitened,
     whitening_factors,
 )
+from lowfold.supervised.noise import without_wild_cells
 from lowfold.validation import check_features, check_positive, require_rows
 
 MIN_ROWS = 5
@@ -96,7 +97,8 @@ class InverseRegression(LinearReducer):
         """A bound on the rank of the candidate matrix."""
         return sample.shape[1]
 
-    def _needs_shuffle(self, n_rows: int) -> bool:
+    def _inspects_rows(self, n_rows: int) -> bool:
+        """Whether to pull in wild cells, to count copies of a row once, and to shuffle."""
         return True
 
     def _shuffle(self, X: np.ndarray, targets: Targets) -> Shuffle:
@@ -106,7 +108,10 @@ class InverseRegression(LinearReducer):
         self, X: np.ndarray, targets: Targets, shrinkage: float | None
     ) -> tuple[Sample, float | None]:
         """The rows in coordinates that suit the shrinkage, which becomes 0 if they are plenty."""
-        shuffle = self._shuffle(X, targets) if self._needs_shuffle(len(X)) else None
+        shuffle = None
+        if self._inspects_rows(len(X)):
+            X = without_wild_cells(X)
+            shuffle = self._shuffle(X, targets)
         n = len(X) if shuffle is None else shuffle.n_distinct
         if not shrinkage and n >= _PLENTY * X.shape[1]:
             coordinates = PrincipalCoordinates.of(X, standardise=True)

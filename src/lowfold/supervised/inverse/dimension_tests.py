@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lowfold.supervised.inverse.candidates import SliceMoments
+from lowfold.supervised.inverse.candidates import SliceMoments, hessian_candidate
 
 LEVEL = 0.01
 _MAX_TESTS = 10
@@ -35,7 +35,8 @@ def save_tests(scores: np.ndarray, slices: SliceMoments) -> pd.DataFrame:
     squares = np.tensordot(slices.shares, slices.gaps() ** 2, axes=1)
     n_tests = min(q, _MAX_TESTS) if len(slices.shares) > 1 else 0
     statistics = [n / 2 * squares[d:, d:].sum() for d in range(n_tests)]
-    return _second_moment_tests(statistics, scores, np.ones(n), len(slices.shares) - 1)
+    multipliers = np.full(n, np.sqrt(n / (n - 1)))  # for a covariance with divisor n − 1
+    return _second_moment_tests(statistics, scores, multipliers, len(slices.shares) - 1)
 
 
 def hessian_tests(
@@ -54,9 +55,10 @@ def _second_moment_tests(
 ) -> pd.DataFrame:
     """Refer each statistic to the χ² that Gaussian rows give it, and to its law for any rows.
 
-    That law is a sum of χ² variables with `n_copies` degrees of freedom, weighted by the eigenvalues
-    of the covariance of r (z zᵀ − I) / √2. It is replaced by the scaled χ² of the same mean and
-    variance. Heavy tails would make the first test find directions that are not there.
+    That law is a sum of χ² variables with `n_copies` degrees of freedom, weighted by the
+    eigenvalues of the covariance of r (z zᵀ − I) / √2, where r is a row's multiplier. It is
+    replaced by the scaled χ² of the same mean and variance. Under heavy tails the Gaussian test
+    finds directions that are not there.
     """
     sizes = scores.shape[1] - np.arange(len(statistics))
     df = n_copies * sizes * (sizes + 1) // 2
@@ -70,18 +72,21 @@ def _second_moment_tests(
     return _frame(statistic=statistics, df=df, pvalue=pvalues, pvalue_normal=normal)
 
 
-def _weight_sums(z: np.ndarray, multipliers: np.ndarray) -> tuple[float, float]:
+def _weight_sums(z: np.ndarray, r: np.ndarray) -> tuple[float, float]:
     """The sums of the weights and of their squares, from inner products between rows.
 
     The covariance itself would have q⁴ entries. Pairs of different rows come from a sample.
     """
     n, q = z.shape
-    norms = np.vecdot(z, z)
-    own = multipliers**2 * (norms**2 - 2 * norms + q) / 2
-    z, norms, multipliers = (values[:_PAIRED_ROWS] for values in (z, norms, multipliers))
-    pairs = (((z @ z.T) ** 2 - (norms - q)[:, None] - norms) / 2) ** 2
+    norms, mean = np.vecdot(z, z), hessian_candidate(z, r) - r.mean() * np.eye(q)
+    # Taking these from both rows of a pair centres their inner product.
+    offsets = r * (np.vecdot(z @ mean, z) - np.trace(mean)) - np.sum(mean**2) / 2
+    own = (r**2 * (norms**2 - 2 * norms + q) - 2 * offsets) / 2
+    z, norms, r, offsets = (values[:_PAIRED_ROWS] for values in (z, norms, r, offsets))
+    pairs = np.outer(r, r) * ((z @ z.T) ** 2 - (norms - q)[:, None] - norms)
+    pairs -= offsets[:, None] + offsets
     np.fill_diagonal(pairs, 0)
-    between = multipliers**2 @ pairs @ multipliers**2 / (len(z) * (len(z) - 1))
+    between = np.vdot(pairs, pairs) / (4 * len(z) * (len(z) - 1))
     return own.mean(), (np.mean(own**2) + (n - 1) * between) / n
 
 

@@ -75,14 +75,14 @@ class SectionedSIR(InverseRegression):
     variance σ_i², X has covariance Σ_i, and the slice means have covariance Ω_i. The directions are
     the leading eigenvectors of that sum for whitened rows, so `eigenvalues_` are in the squared
     units of y. Sections are cut across the directions of an earlier round, three times over, and
-    each Σ_i is pooled with as many rows of the overall covariance as X has columns.
+    each Σ_i is pooled with a quarter of a row of the overall covariance, to keep it invertible.
 
     Parameters
     ----------
     n_components, shrinkage, target, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_sections : int or "auto", default="auto"
-        "auto" gives each section four rows for each column, and at least 20, with at most 32
+        "auto" gives each section five rows for each column, and at least 25, with at most 32
         sections. One section gives the directions of `SIR`.
     n_slices : int or "auto", default="auto"
         The slices in each section. "auto" gives each 10 rows, with between 2 and 10 slices.
@@ -118,7 +118,7 @@ class SectionedSIR(InverseRegression):
         """The number of sections, and of slices in each."""
         n, q = sample.shape
         wanted = check_positive("n_sections", self.n_sections, whole=True, auto=True)
-        n_sections = min(wanted, n) if wanted else max(1, min(n // max(4 * q, 20), 32))
+        n_sections = min(wanted, n) if wanted else max(1, min(n // max(5 * q, 25), 32))
         return n_sections, count_slices(self.n_slices, n // (10 * n_sections), 10)
 
     def _candidate(self, sample: Sample) -> Candidate:

@@ -13,6 +13,8 @@ from lowfold.supervised.inverse.candidates import (
 from lowfold.supervised.inverse.targets import Targets
 
 _N_ROUNDS = 3
+# Sections are thin along the very directions that matter, so more than this would flatten them.
+_POOLED_ROWS = 0.25
 
 
 def sectioned_candidate(
@@ -30,7 +32,12 @@ def sectioned_candidate(
     slices = (SliceMoments.of(z, codes) for codes in coarse)
     metric = sum(sir_candidate(each) + save_candidate(each) for each in slices)
     for _ in range(_N_ROUNDS):
-        metric = outer_product(z, targets, bisect(z @ metric, n_sections), n_slices)
+        values, vectors = leading_eigenpairs(metric, rtol=1e-10)
+        if len(values) == 0:  # y is constant, overall or in every section
+            break
+        # The low power lets weak directions be cut too, and so be found.
+        sections = bisect(z @ (vectors * values**0.25), n_sections)
+        metric = outer_product(z, targets, sections, n_slices)
     return metric
 
 
@@ -53,15 +60,16 @@ def outer_product(
 ) -> np.ndarray:
     """Σ_i m_i σ_i² Σ_i⁻¹ Ω_i Σ_i⁻¹, averaged over the columns of the response.
 
-    Each Σ_i is pooled with q rows' worth of the overall covariance, since a section may be small or
-    have a constant column. It also gets the ridge that the whitening gave the overall covariance.
+    Each Σ_i is pooled with a fraction of a row of the overall covariance, since a column may be
+    constant in a section. It also gets the ridge that the whitening gave the overall covariance.
     """
     n, q = z.shape
     overall, total = z.T @ z / n, np.zeros((q, q))
     for rows in sections:
         part, local = z[rows], targets.take(rows)
         section = moments(part)
-        covariance = np.eye(q) + (section.covariance() - overall) * len(rows) / (len(rows) + q)
+        trust = len(rows) / (len(rows) + _POOLED_ROWS)
+        covariance = np.eye(q) + trust * (section.covariance() - overall)
         variances = local.numbers().var(axis=0)
         if local.kind == "classes":
             variances = variances.sum(keepdims=True)

@@ -9,8 +9,8 @@ from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample
 from lowfold.supervised.inverse.candidates import SliceMeans, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
 
-# Past this, looking for copied rows would cost more than the fit, and they count as independent.
-_MAX_SEARCHED_ROWS = 100_000
+# Past this, looking for wild cells and copied rows would cost more than the whole fit.
+_MAX_INSPECTED_ROWS = 100_000
 
 
 class SIR(InverseRegression):
@@ -103,5 +103,5 @@ class SIR(InverseRegression):
     def _max_directions(self, sample: Sample) -> int:
         return min(sample.shape[1], sum(int(codes.max()) for codes in self._codes(sample)))
 
-    def _needs_shuffle(self, n_rows: int) -> bool:
-        return n_rows <= _MAX_SEARCHED_ROWS
+    def _inspects_rows(self, n_rows: int) -> bool:
+        return n_rows <= _MAX_INSPECTED_ROWS

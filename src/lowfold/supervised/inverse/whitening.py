@@ -4,12 +4,10 @@ In principal coordinates whitening multiplies each column by a factor, whatever 
 decomposition therefore serves every shrinkage, and nothing is larger than the shorter side of X.
 """
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.linalg import eigh
 
-from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales
+from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales, rounding_variances
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import moments
 
@@ -25,8 +23,13 @@ def range_coordinates(X: np.ndarray) -> PrincipalCoordinates:
     scale = np.where(deviations > 0, X.max(axis=0).astype(np.float64) - X.min(axis=0), 1.0)
     scaled = X - total.mean
     scaled *= (deviations > 0) / scale
-    coordinates = PrincipalCoordinates.of(scaled, standardise=False)
-    return replace(coordinates, mean=total.mean, deviations=deviations, scale=scale)
+    found = PrincipalCoordinates.of(scaled, standardise=False)
+    real = found.variances > rounding_variances(
+        found.axes.T, total.mean, deviations, scale, X.dtype
+    )
+    return PrincipalCoordinates(
+        total.mean, deviations, scale, found.axes[:, real], found.variances[real]
+    )
 
 
 def whitening_factors(variances: np.ndarray, shrinkage: float) -> np.ndarray:
