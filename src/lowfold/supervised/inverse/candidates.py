@@ -4,8 +4,10 @@ Rows z are centred and whitened, so that they have q uncorrelated columns of uni
 less where the whitening was shrunk.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -36,7 +38,7 @@ class SliceMeans:
             members = csc_array((np.ones(n), codes[rows], np.arange(n + 1)), (len(counts), n))
             return members @ (X[rows] - centre)
 
-        total = sum(thread_map(sums, row_chunks(*X.shape, min_rows=len(counts))))
+        total = reduce(add, thread_map(sums, row_chunks(len(X), X.shape[1], len(counts))))
         return SliceMeans(counts / len(X), total / counts[:, None])
 
 
@@ -67,6 +69,15 @@ class SliceMoments(SliceMeans):
         return overall - self.covariances
 
 
+def average(candidates: Iterable[np.ndarray]) -> np.ndarray:
+    """The mean of the candidate matrices of several responses, taken one at a time."""
+    matrices = iter(candidates)
+    total, count = next(matrices), 1
+    for matrix in matrices:
+        total, count = total + matrix, count + 1
+    return total / count
+
+
 def sir_candidate(slices: SliceMeans) -> np.ndarray:
     """Σ_h f_h m_h m_hᵀ, the covariance of the slice means (Li 1991)."""
     return slices.means.T * slices.shares @ slices.means
@@ -82,8 +93,9 @@ def save_candidate(slices: SliceMoments) -> np.ndarray:
 
 def hessian_candidate(z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The mean of r z zᵀ for centred r, which for Gaussian z is its mean Hessian (Li 1992)."""
-    chunks = row_chunks(*z.shape, min_rows=2048)
-    return sum(thread_map(lambda rows: z[rows].T * residuals[rows] @ z[rows], chunks)) / len(z)
+    chunks = row_chunks(len(z), z.shape[1], min_rows=2048)
+    parts = thread_map(lambda rows: z[rows].T * residuals[rows] @ z[rows], chunks)
+    return reduce(add, parts) / len(z)
 
 
 def localized_candidate(

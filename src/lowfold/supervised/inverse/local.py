@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
-from lowfold.supervised.inverse.candidates import localized_candidate
+from lowfold.supervised.inverse.candidates import average, localized_candidate
 from lowfold.supervised.inverse.sections import sectioned_candidate
 from lowfold.supervised.inverse.whitening import whitening_factors
 from lowfold.validation import check_positive
@@ -63,8 +63,10 @@ class LocalizedSIR(InverseRegression):
         positions = rows
         if not sample.is_shrunk:
             positions = rows * whitening_factors(sample.coordinates.variances, 0)
-        local = sum(localized_candidate(rows, codes, n_neighbors, positions) for codes in columns)
-        return lambda factors: local * np.outer(factors, factors) / len(columns)
+        local = average(
+            localized_candidate(rows, codes, n_neighbors, positions) for codes in columns
+        )
+        return lambda factors: local * np.outer(factors, factors)
 
 
 class SectionedSIR(InverseRegression):

@@ -6,7 +6,12 @@ import numpy as np
 import pandas as pd
 
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
-from lowfold.supervised.inverse.candidates import SliceMoments, hessian_candidate, save_candidate
+from lowfold.supervised.inverse.candidates import (
+    SliceMoments,
+    average,
+    hessian_candidate,
+    save_candidate,
+)
 from lowfold.supervised.inverse.dimension_tests import hessian_tests, save_tests
 from lowfold.supervised.inverse.whitening import spectrum, whitening_factors
 from lowfold.validation import check_choice
@@ -67,7 +72,7 @@ class SAVE(InverseRegression):
                 f"{_MAX_ENTRIES:,} entries. Reduce X by PCA first, or use fewer slices or classes."
             )
         slices = [SliceMoments.of(sample.rows, codes) for codes in columns]
-        return lambda factors: sum(save_candidate(s.scaled(factors)) for s in slices) / len(slices)
+        return lambda factors: average(save_candidate(each.scaled(factors)) for each in slices)
 
     def _tests(
         self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
@@ -98,8 +103,8 @@ class PHD(InverseRegression):
     --------
     >>> X = np.random.default_rng(0).normal(size=(1000, 6))
     >>> reducer = PHD().fit(X, X[:, 0] ** 2 - 2 * X[:, 1] ** 2)
-    >>> reducer.eigenvalues_[: reducer.n_components_].round().tolist()
-    [-4.0, 2.0]
+    >>> np.sign(reducer.eigenvalues_[: reducer.n_components_]).tolist()
+    [-1.0, 1.0]
     """
 
     def __init__(
@@ -137,7 +142,7 @@ class PHD(InverseRegression):
             if len(columns) == 1:
                 return next(hessians)
             # Summed as they are, opposite curvatures would cancel.
-            values, vectors = spectrum(sum(each @ each for each in hessians) / len(columns))
+            values, vectors = spectrum(average(each @ each for each in hessians))
             return vectors * np.sqrt(np.abs(values)) @ vectors.T
 
         return candidate

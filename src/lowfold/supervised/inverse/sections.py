@@ -7,6 +7,7 @@ from lowfold.numerics.moments import moments
 from lowfold.supervised.inverse.candidates import (
     SliceMeans,
     SliceMoments,
+    average,
     save_candidate,
     sir_candidate,
 )
@@ -30,7 +31,7 @@ def sectioned_candidate(
     # Cutting the codes again keeps many classes from costing a covariance each.
     coarse = Targets("continuous", targets.columns).slices(max(n_slices, 5))
     slices = (SliceMoments.of(z, codes) for codes in coarse)
-    metric = sum(sir_candidate(each) + save_candidate(each) for each in slices)
+    metric = average(sir_candidate(each) + save_candidate(each) for each in slices)
     for _ in range(_N_ROUNDS):
         values, vectors = leading_eigenpairs(metric, rtol=1e-10)
         if len(values) == 0:  # y is constant, overall or in every section

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
-from lowfold.supervised.inverse.candidates import SliceMeans, sir_candidate
+from lowfold.supervised.inverse.candidates import SliceMeans, average, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
 
 # Past this, looking for wild cells and copied rows would cost more than the whole fit.
@@ -85,13 +85,13 @@ class SIR(InverseRegression):
         return sample.slices(count_slices(self.n_slices, sample.shape[0] // 10, 10))
 
     def _candidate(self, sample: Sample) -> Candidate:
-        coordinates, candidates = sample.coordinates, []
+        coordinates, mapped = sample.coordinates, []
         for codes in self._codes(sample):
             # Mapping the means rather than the rows saves a product as large as the covariance's.
             slices = SliceMeans.about(sample.X, codes, coordinates.mean)
             means = slices.means / coordinates.scale @ coordinates.axes
-            candidates.append(SliceMeans(slices.shares, means))
-        between = sum(map(sir_candidate, candidates)) / len(candidates)
+            mapped.append(SliceMeans(slices.shares, means))
+        between = average(map(sir_candidate, mapped))
         return lambda factors: between * np.outer(factors, factors)
 
     def _tests(
