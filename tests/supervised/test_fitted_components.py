@@ -12,12 +12,11 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import NearestCentroid
 
+from lowfold import SIR, SubspaceRegressor
 from lowfold import PrincipalFittedComponents as PFC
-from lowfold import SubspaceRegressor
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression, joint_moments
-from lowfold.supervised.inverse.sir import SIR
 
 NOISES = {"isotropic": "iso", "diagonal": "aniso", "unstructured": "unstr"}
 
