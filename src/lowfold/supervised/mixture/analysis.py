@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.numerics.sampling import Shuffle
+from lowfold.supervised.mixture.markers import marker_direction
 from lowfold.supervised.mixture.model import Rows
 from lowfold.supervised.mixture.pilots import Starts, best_pilot
 from lowfold.supervised.mixture.posterior import Posterior, sample_posterior
 from lowfold.supervised.mixture.selection import CrossValidation, fits_beyond_chance
-from lowfold.supervised.mixture.subgroups import cluster_labels, find_subgroups
+from lowfold.supervised.mixture.subgroups import clustered_directions, find_clusters
 from lowfold.supervised.mixture.target import Target
 from lowfold.supervised.mixture.workspace import Workspace, without_outliers
 
@@ -33,7 +34,7 @@ class Analysis:
     posterior: Posterior
     structure_found: bool
     n_guarded: int
-    wide_frame: np.ndarray
+    structure_components: np.ndarray
     clusters: np.ndarray
     outliers: np.ndarray
 
@@ -44,8 +45,8 @@ def analyse(
     """Whiten the distinct rows, choose the dimension and the starts, and run the chains."""
     distinct, at_least = shuffle.distinct, max(settings.dimension or 1, settings.width or 1)
     kept, space = without_outliers(X[distinct], target.take(distinct), at_least)
-    used, everyone = distinct[kept], Rows(space(X), target)
-    rows, q = everyone.take(used), space.whitening.shape[1]
+    used = distinct[kept]
+    rows, q = Rows(space(X), target).take(used), space.whitening.shape[1]
     judging, piloting, sampling, clustering = rng.spawn(4)
 
     validation = CrossValidation(X, target, used, judging)
@@ -62,8 +63,16 @@ def analyse(
         rows, pilot, settings.n_chains, settings.n_draws, max_r_hat, sampling
     )
 
-    width = max(settings.width or min(d + 1, q), d)
-    wide_frame, mixture = find_subgroups(starts, posterior.mean.T, width, clustering)
-    clusters = cluster_labels(mixture, everyone)
+    extra = max((settings.width or min(d + 1, q)) - d, 0)
+    further = clustered_directions(starts, posterior.mean.T, extra, clustering)
+    wide = space.whitening @ np.hstack([posterior.mean, further.T])
+    if extra and X.shape[1] > len(used):
+        marker = marker_direction(X[used], rows.target.groups, clustering)
+        if marker is not None:
+            wide = np.insert(wide, d, marker, axis=1)[:, :-1]
+    wide_space = space.within(wide)
+    clusters = find_clusters(Rows(wide_space(X), target), used, clustering)
     outliers = np.flatnonzero(~np.isin(shuffle.originals, used))
-    return Analysis(space, posterior, found, len(pilot.guarded), wide_frame, clusters, outliers)
+    return Analysis(
+        space, posterior, found, len(pilot.guarded), wide_space.whitening.T, clusters, outliers
+    )

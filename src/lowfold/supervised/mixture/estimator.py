@@ -87,7 +87,7 @@ class BayesianMixtureOfInverses(LinearReducer):
     variance_ : float
         The mean of their squares.
     structure_components_ : ndarray of shape (n_structure_components, n_features)
-        The wider subspace in which the rows form clusters, led by the predictive directions.
+        The wider subspace in which the rows form clusters, led by `components_`.
     clusters_ : ndarray of shape (n_samples,)
         Each training row's cluster in that subspace. No cluster spans two classes.
     mean_ : ndarray of shape (n_features,)
@@ -172,7 +172,7 @@ class BayesianMixtureOfInverses(LinearReducer):
         self._set_directions(components, space.mean, space.deviations)
         self._signs = np.sign(np.vecdot(components, self.components_))
         self.inverse_loadings_ = space.covariances @ posterior.mean * self._signs
-        wide = analysis.wide_frame @ space.whitening.T
+        wide = analysis.structure_components
         self.structure_components_ = wide * leading_signs(wide * space.deviations)[:, None]
         self.distances_ = posterior.distances
         self.variance_ = float(np.mean(posterior.distances**2))

@@ -17,6 +17,10 @@ _MAX_DIRECTIONS = 200
 _BUDGET = 50
 _SCREENING_ROWS = 2000
 _DEGREES = 4
+# Among thousands of columns a few separate easy classes perfectly, yet do worse on new rows.
+_LOW_CLASS_ERROR = 0.5
+# Twice the nats by which the ridge regression must beat a constant on left-out rows.
+_MIN_RIDGE_GAIN = 6
 
 
 def promising_directions(
@@ -25,8 +29,8 @@ def promising_directions(
     """Directions in the units of X, in columns, or None if it is best to keep them all.
 
     They are the columns of a sparse fit, if one beats a ridge regression; the common factors of the
-    columns, each weighted by its relation to y; the columns most related to y singly; and, given
-    rows enough, the least-squares directions.
+    columns, each weighted by its relation to y; the columns most related to y singly; and the
+    ridge regression's own directions, if it predicts left-out rows.
     """
     n, rank, varies = len(X), len(coordinates.variances), np.flatnonzero(coordinates.deviations)
     can_keep_all = rank <= max(min(n // 2, _MAX_DIRECTIONS), at_least + 1)
@@ -37,7 +41,10 @@ def promising_directions(
     contrasts = target.take(sample).contrasts()
     surprise = _surprise(table, contrasts, target.is_continuous)
     ranking = np.argsort(-(surprise + _oddity(table)), kind="stable")
-    sparse = _sparse_fit(table, contrasts, ranking[:MAX_COLUMNS], coordinates(X[sample]))
+    ridge_error, slopes = _ridge(coordinates(X), target.contrasts())
+    sparse = _sparse_fit(table, contrasts, ranking[:MAX_COLUMNS], ridge_error)
+    if not target.is_continuous and ridge_error < _LOW_CLASS_ERROR:
+        sparse = sparse[:0]
     if can_keep_all and not len(sparse):
         return None
 
@@ -56,38 +63,42 @@ def promising_directions(
     directions[varies, : factors.shape[1]] = factors
     directions[varies[chosen], factors.shape[1] + np.arange(len(chosen))] = 1
     directions /= coordinates.scale[:, None]
-    if len(sparse) or 2 * rank > n:
+    # The ridge's directions fit their own rows too well, so they serve only where factors do not.
+    to_beat = min(
+        1 - _MIN_RIDGE_GAIN / n, 0.8 * _ridge(table @ factors, contrasts)[0] if count else 1
+    )
+    if len(sparse) or ridge_error > to_beat:
         return directions
-    slopes = target.contrasts().T @ coordinates(X) / coordinates.variances
-    return np.hstack([directions, coordinates.in_columns(slopes).T])
+    return np.hstack([directions, coordinates.in_columns(slopes.T).T])
 
 
 def _sparse_fit(
-    table: np.ndarray, contrasts: np.ndarray, candidates: np.ndarray, scores: np.ndarray
+    table: np.ndarray, contrasts: np.ndarray, candidates: np.ndarray, to_beat: float
 ) -> np.ndarray:
-    """A few of the `candidates`, if they predict y better than all the principal `scores` do."""
+    """A few of the `candidates`, if their leave-one-out error is clearly below `to_beat`."""
     if len(table) < 20 or contrasts.shape[1] not in (1, 2, 3):
         return candidates[:0]
     chosen, residuals = interacting_columns(table[:, candidates], contrasts)
     n = len(residuals)
     # Allow for having picked the best of all pairs.
     handicap = np.exp(4 * np.log(table.shape[1]) / n)
-    if np.mean(residuals**2) * handicap >= _ridge_error(scores, contrasts):
+    if np.mean(residuals**2) * handicap >= to_beat:
         return candidates[:0]
     # A weak additive term shows better in the residuals than in one more factor of the kernel.
     surprise = _surprise(table[:n], residuals / (residuals.std(axis=0) + 1e-100), False)
     return np.union1d(candidates[chosen], np.argsort(-surprise, kind="stable")[:2])
 
 
-def _ridge_error(scores: np.ndarray, outputs: np.ndarray) -> float:
-    """The least leave-one-out mean squared error of a ridge regression on uncorrelated scores."""
-    sizes = np.vecdot(scores.T, scores.T)
-    errors = []
+def _ridge(scores: np.ndarray, outputs: np.ndarray) -> tuple[float, np.ndarray]:
+    """The leave-one-out error and the slopes of the best ridge regression on principal scores."""
+    sizes, products = np.vecdot(scores.T, scores.T), scores.T @ outputs
+    fits = []
     for ridge in sizes.mean() * np.logspace(-2, 3, 11):
-        smoothed = scores / (sizes + ridge)
-        slack = np.maximum(1 - 1 / len(scores) - np.vecdot(smoothed, scores), 1e-12)
-        errors.append(np.mean(((outputs - smoothed @ (scores.T @ outputs)) / slack[:, None]) ** 2))
-    return min(errors)
+        slack = np.maximum(1 - 1 / len(scores) - scores**2 @ (1 / (sizes + ridge)), 1e-12)
+        slopes = products / (sizes + ridge)[:, None]
+        errors = ((outputs - scores @ slopes) / slack[:, None]) ** 2
+        fits.append((errors.sum() / max(errors.size, 1), slopes))
+    return min(fits, key=lambda fit: fit[0])
 
 
 def _surprise(table: np.ndarray, contrasts: np.ndarray, is_continuous: bool) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Judge by held-out rows how many directions y needs, and whether it needs any."""
 
-from functools import cached_property
-
 import numpy as np
 
 from lowfold.numerics.iteration import progress
@@ -15,7 +13,7 @@ _DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 10, 14, 20)
 _N_FOLDS = 5
 _MIN_ROWS = 20
 # Unrelated rows give a likelihood ratio above e³ at most about one time in twenty.
-_MIN_GAIN = 3.0
+_MIN_GAIN, _PLAIN_GAIN = 3.0, 7.0
 
 
 class CrossValidation:
@@ -24,29 +22,34 @@ class CrossValidation:
     def __init__(
         self, X: np.ndarray, target: Target, order: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.X, self.target, self.order, self.rng = X, target, order[:PILOT_ROWS], rng
-        self._gains: dict[int, np.ndarray] = {}
-
-    def gains(self, d: int) -> np.ndarray:
-        """Each held-out row's gain with `d` directions, or with all if a fold has fewer."""
-        if d not in self._gains:
-            gains = [np.zeros(1)]
-            with progress(f"Trying {d} direction(s)"):
-                for starts, held_out in self._folds:
-                    pilot = best_pilot(starts, min(d, held_out.z.shape[1]), self.rng)
-                    gains.append(log_gains(pilot.draws, held_out))
-            self._gains[d] = np.concatenate(gains)
-        return self._gains[d]
+        self.X, self.target, self.rng = X, target, rng
+        splits = folds(order[:PILOT_ROWS], _N_FOLDS, target.groups)
+        self.folds = [
+            (training, held_out)
+            for training, held_out in splits
+            if len(order) >= _MIN_ROWS and np.ptp(X[training], axis=0).any()
+        ]
+        self._prepared: dict[int, tuple[Starts, Rows]] = {}
+        self._gains: dict[tuple[int, int], np.ndarray] = {}
 
     def finds_structure(self, d: int) -> bool:
-        return bool(self.gains(d).sum() > _MIN_GAIN)
+        """Whether `d` directions predict held-out rows. Folds are run until that is plain."""
+        total = 0.0
+        for fold in range(len(self.folds)):
+            # Half the weight stays on p(y), so that too much confidence cannot hide a relation.
+            total += np.sum(np.logaddexp(self._fold_gains(d, fold), 0) - np.log(2))
+            if total > _PLAIN_GAIN:
+                break
+        return bool(total > _MIN_GAIN)
 
     def dimension(self, most: int) -> int:
         """The smallest dimension within one paired standard error of the best."""
+        if not self.folds:
+            return 1
         tried: list[int] = []
         for d in (d for d in _DIMENSIONS if d <= most):
             tried.append(d)
-            best = max(tried, key=lambda d: self.gains(d).sum())
+            best = max(tried, key=lambda d: self._all_gains(d).sum())
             chosen = next(d for d in tried if self._is_as_good(d, best))
             # A pure interaction shows nothing until all of its directions are there.
             if len(tried) - tried.index(chosen) > 2:
@@ -54,20 +57,25 @@ class CrossValidation:
         return chosen if self.finds_structure(chosen) else 1
 
     def _is_as_good(self, d: int, best: int) -> bool:
-        gaps = self.gains(best) - self.gains(d)
+        gaps = self._all_gains(best) - self._all_gains(d)
         return bool(gaps.sum() <= np.sqrt(len(gaps)) * gaps.std())
 
-    @cached_property
-    def _folds(self) -> list[tuple[Starts, Rows]]:
-        X, target, prepared = self.X, self.target, []
-        if len(self.order) < _MIN_ROWS:
-            return []
-        for training, held_out in folds(self.order, _N_FOLDS, target.groups):
-            if np.ptp(X[training], axis=0).any():
-                space = Workspace.of(X[training], target.take(training), 1)
-                starts = Starts(Rows(space(X[training]), target.take(training)), space.correlations)
-                prepared.append((starts, Rows(space(X[held_out]), target.take(held_out))))
-        return prepared
+    def _all_gains(self, d: int) -> np.ndarray:
+        return np.concatenate([self._fold_gains(d, fold) for fold in range(len(self.folds))])
+
+    def _fold_gains(self, d: int, fold: int) -> np.ndarray:
+        """Each held-out row's gain with `d` directions, or with all if the fold has fewer."""
+        if fold not in self._prepared:
+            X, target, (training, held_out) = self.X, self.target, self.folds[fold]
+            space = Workspace.of(X[training], target.take(training), 1)
+            starts = Starts(Rows(space(X[training]), target.take(training)), space.correlations)
+            self._prepared[fold] = starts, Rows(space(X[held_out]), target.take(held_out))
+        if (d, fold) not in self._gains:
+            starts, rows = self._prepared[fold]
+            with progress(f"Trying {d} direction(s)"):
+                pilot = best_pilot(starts, min(d, rows.z.shape[1]), self.rng)
+            self._gains[d, fold] = log_gains(pilot.draws, rows)
+        return self._gains[d, fold]
 
 
 def fits_beyond_chance(pilot: Pilot, rows: Rows) -> bool:

@@ -4,38 +4,47 @@ import numpy as np
 
 from lowfold.numerics.parallel import row_chunks
 from lowfold.supervised.mixture.model import Mixture, Rows
-from lowfold.supervised.mixture.pilots import Starts, leading_frame, mean_frame
+from lowfold.supervised.mixture.pilots import PILOT_ROWS, Starts, leading_frame, mean_frame
 from lowfold.supervised.mixture.sampler import Chain
 
-_BURN_IN, _DRAWS, _THIN = 50, 30, 5
+_BURN_IN, _DRAWS, _THIN = 80, 12, 8
 
 
-def find_subgroups(
-    starts: Starts, frame: np.ndarray, width: int, rng: np.random.Generator
-) -> tuple[np.ndarray, Mixture]:
-    """`width` directions, led by those nearest to `frame`, and the draw of most typical clusters.
+def clustered_directions(
+    starts: Starts, frame: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """`count` further directions, in rows, along which the rows clump when `frame` is given.
 
-    These chains are unguarded: any direction along which the rows clump is welcome.
+    These chains are unguarded: a direction is welcome whether or not it bears on y.
     """
-    rows, (d, q) = starts.rows, frame.shape
+    rows, d = starts.rows, len(frame)
+    if count == 0:
+        return frame[:0]
     outside = np.linalg.svd(frame)[2][d:]
     rest, columns = rows.z @ outside.T, starts.columns @ outside.T
     # Subgroups show as directions that many columns share, or as ones with light tails.
     spread, lightness = columns.T @ columns, -(rest.T * np.vecdot(rest, rest)) @ rest
-    runs = []
-    for candidate in (spread, lightness) if width > d else (None,):
-        extra = outside[:0] if candidate is None else leading_frame(candidate, width - d) @ outside
-        chain = Chain(rows, np.vstack([frame, extra]), np.empty((0, q)), rng)
-        chain.run(1, _BURN_IN)
-        runs.append(chain.run(_DRAWS, _THIN))
-    draws = max(runs, key=lambda run: sum(draw.log_likelihood(rows) for draw in run[::3]))
-    wide = mean_frame(draws)
-    left, _, right = np.linalg.svd(frame @ wide.T)
-    wide = np.vstack([left @ right[:d], right[d:]]) @ wide
-    return wide, _most_typical(draws[::2], rows)
+    extras = [leading_frame(candidate, count) @ outside for candidate in (spread, lightness)]
+    runs = [_draws(rows, np.vstack([frame, extra]), rng) for extra in extras]
+    wide = mean_frame(max(runs, key=lambda run: sum(draw.log_likelihood(rows) for draw in run)))
+    return np.linalg.svd(frame @ wide.T)[2][d:] @ wide
 
 
-def cluster_labels(mixture: Mixture, rows: Rows) -> np.ndarray:
+def find_clusters(rows: Rows, fitted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each row's cluster, in the most typical draw of a mixture of the `fitted` rows."""
+    sample = rows.take(fitted[:PILOT_ROWS])
+    return _cluster_labels(
+        _most_typical(_draws(sample, np.eye(rows.z.shape[1]), rng), sample), rows
+    )
+
+
+def _draws(rows: Rows, frame: np.ndarray, rng: np.random.Generator) -> list[Mixture]:
+    chain = Chain(rows, frame, frame[:0], rng)
+    chain.run(1, _BURN_IN)
+    return chain.run(_DRAWS, _THIN)
+
+
+def _cluster_labels(mixture: Mixture, rows: Rows) -> np.ndarray:
     """Each row's likeliest component in its group, numbered by group and then by falling weight."""
     chunks = row_chunks(len(rows.z), len(mixture.atoms))
     best = np.concatenate([mixture.log_joint(rows.take(chunk)).argmax(axis=1) for chunk in chunks])
@@ -46,7 +55,7 @@ def cluster_labels(mixture: Mixture, rows: Rows) -> np.ndarray:
 
 def _most_typical(draws: list[Mixture], rows: Rows) -> Mixture:
     """The draw whose clusters disagree least with the others', over pairs of rows (Dahl 2006)."""
-    labels = [cluster_labels(draw, rows) for draw in draws]
+    labels = [_cluster_labels(draw, rows) for draw in draws]
     pairs = np.array(
         [[np.sum(np.bincount(a * (b.max() + 1) + b) ** 2) for b in labels] for a in labels]
     )

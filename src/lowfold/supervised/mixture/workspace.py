@@ -1,6 +1,6 @@
 """The whitened coordinates in which the sampler works."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -63,6 +63,12 @@ class Workspace:
         """The same as correlations, for the columns that vary."""
         varies = self.deviations > 0
         return self.covariances[varies] / self.deviations[varies, None]
+
+    def within(self, directions: np.ndarray) -> "Workspace":
+        """The workspace of some independent directions, whitened in turn from the first."""
+        triangle = np.linalg.qr(self.root @ directions, mode="r")
+        triangle *= np.sign(triangle.diagonal())[:, None]
+        return replace(self, whitening=np.linalg.solve(triangle.T, directions.T).T)
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         return np.vstack([(X[rows] - self.mean) @ self.whitening for rows in row_chunks(*X.shape)])

@@ -1,0 +1,74 @@
+"""Find a subgroup within a class of wide data, from the columns that mark it.
+
+With few rows and many columns, some direction clusters the rows in any way that one likes. What
+chance does not give is many single columns that agree on one split.
+"""
+
+import numpy as np
+
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.supervised.inverse.slices import slice_members
+
+_MIN_ROWS, _MAX_ROWS = 12, 500
+_N_MARKERS, _N_SEEDS, _N_ROUNDS = 25, 40, 3
+# Smooth factors that touch most columns, such as a sample's quality, would pass for a split.
+_N_BACKGROUND_FACTORS = 2
+# Splitting explains 64% of a normal variable's variance, and 75% of a uniform one's.
+_BIMODAL_SHARE = 0.85
+_MARGIN_OVER_CHANCE = 1.2
+
+
+def marker_direction(
+    X: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | None:
+    """The direction of the best-marked split of any group, if one beats shuffled columns."""
+    best, direction = 0.0, None
+    for rows in slice_members(groups):
+        part = X[rows[:_MAX_ROWS]].astype(np.float64)
+        varies = np.flatnonzero(np.ptp(part, axis=0)) if len(part) >= _MIN_ROWS else []
+        if len(varies) < 2 * _N_MARKERS:
+            continue
+        part = part[:, varies]
+        table = _unit(np.clip(part, *np.quantile(part, [0.1, 0.9], axis=0)))
+        evidence, weights = _best_split(table)
+        chance = _best_split(rng.permuted(table, axis=0))[0]
+        if evidence - _MARGIN_OVER_CHANCE * chance > best:
+            best, direction = evidence - _MARGIN_OVER_CHANCE * chance, np.zeros(X.shape[1])
+            direction[varies] = weights / part.std(axis=0)
+    return direction
+
+
+def _best_split(table: np.ndarray) -> tuple[float, np.ndarray]:
+    """Sparse 2-means from the most bimodal columns: the markers' mean deviance, and their weights."""
+    factors = leading_eigenpairs(table @ table.T)[1][:, :_N_BACKGROUND_FACTORS]
+    factors = factors[:, _splits(_unit(factors))[0] < _BIMODAL_SHARE]
+    table = _unit(table - factors @ (factors.T @ table))
+    shares, sides = _splits(table)
+    weights = _markers(table, sides[:, np.argsort(-shares, kind="stable")[:_N_SEEDS]])
+    for _ in range(_N_ROUNDS):
+        weights = _markers(table, _splits(_unit(table @ weights))[1])
+    deviances = -np.log1p(-0.999 * weights**2).sum(axis=0) * len(table) / _N_MARKERS
+    return float(deviances.max()), weights[:, deviances.argmax()]
+
+
+def _markers(table: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Each column's correlation with each split, or zero if it is not among the strongest."""
+    correlations = table.T @ _unit(sides)
+    sizes = np.abs(correlations)
+    return correlations * (sizes >= np.partition(sizes, -_N_MARKERS, axis=0)[-_N_MARKERS])
+
+
+def _splits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each unit column's variance that its best cut explains, and each row's side."""
+    n, ordered = len(table), np.sort(table, axis=0)
+    least = max(3, n // 10)
+    below = np.arange(least, n - least + 1)
+    shares = np.cumsum(ordered, axis=0)[below - 1] ** 2 * (n / (below * (n - below)))[:, None]
+    cuts = np.take_along_axis(ordered, below[shares.argmax(axis=0)][None] - 1, axis=0)
+    return shares.max(axis=0), table > cuts
+
+
+def _unit(table: np.ndarray) -> np.ndarray:
+    """Centred columns of unit length, or of zeros where they are constant."""
+    centred = table - table.mean(axis=0)
+    return centred / np.where(np.ptp(centred, axis=0) > 0, np.linalg.norm(centred, axis=0), np.inf)
