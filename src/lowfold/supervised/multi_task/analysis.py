@@ -58,21 +58,15 @@ def analyse_tasks(
     sizes = np.sort(np.bincount(tasks))
     n_rows = np.minimum(sizes, max(2 * sizes[-2:][0], _LARGEST_TASK_ROWS)).sum()
     n_rows = min(n_rows, SEARCH_ROWS if len(sizes) > 1 else len(order))
-    sample = Shuffle(order[:n_rows], n_rows, np.arange(len(X)))
-    pooled = analyse(X, coordinates, response, sample, dimension, rng)
-    if pooled.coordinates is not coordinates:  # a few columns won, to which each task may add
-        columns = pooled.coordinates.axes.any(axis=1)
-        residuals = pooled.problem.Y - pooled.model(pooled.problem.X)
-        for t in np.flatnonzero(np.bincount(tasks[:n_rows]) >= 8):
-            rows = np.flatnonzero(tasks[:n_rows] == t)
-            if (more := screen_columns(X[order[rows]], residuals[rows], 1)) is not None:
-                columns[more] = True
-        coordinates = coordinates.on_columns(X, np.flatnonzero(columns))
-    directions = coordinates.axes.T @ (pooled.coordinates.axes @ pooled.model.basis)
+    weights = (
+        outlier_weights(response.outputs[order[:n_rows]]) if response.classes is None else None
+    )
+    coordinates, directions, is_found = _pooled_start(
+        X, coordinates, response, order[:n_rows], tasks[:n_rows], weights, dimension, rng
+    )
 
     everything = Problem.of(X, coordinates, response, order)
     few, few_tasks = everything.take(slice(n_rows)), tasks[:n_rows]
-    weights = outlier_weights(few.Y) if few.is_continuous else None
     found = find_shared(task_problem(few, few_tasks, weights), directions, dimension)
     functions = link_functions(*refit(found.problem, found))
     if few.is_continuous:  # extreme rows that follow the trend get their weight back
@@ -88,19 +82,49 @@ def analyse_tasks(
         problem = task_problem(everything, tasks, weights)
     problem, model, fit = refit(problem, found)
     with_all_links = replace(model, smoother=fit.smoother, dof=fit.dof + fit.task_dofs.sum())
-    is_found = pooled.structure_found or (
+    is_found = is_found or bool(
         model.evidence > 0 and problem.Y.any() and fits_beyond_chance(problem, with_all_links)
     )
-    shared, own = link_functions(problem, model, fit)
+    shared: IndexModel | SumFunction
+    link, own = link_functions(problem, model, fit)
+    shared = link
     count, most = model.dimension, min(problem.X.shape[1], problem.Y.shape[1])
-    if (dimension or most) <= most and (linear := _better_linear_fit(problem, shared)):
+    if (dimension or most) <= most and (linear := _better_linear_fit(problem, link)):
         (shared, own), count = linear_functions(problem, linear), dimension or most
     field: Field = shared
     if isinstance(shared, IndexModel):
         field = bridge_gaps(shared, problem, coordinates, X, order)
     return TaskAnalysis(
-        coordinates, shared, own, field, count, model.n_iter, model.converged, bool(is_found)
+        coordinates, shared, own, field, count, model.n_iter, model.converged, is_found
     )
+
+
+def _pooled_start(
+    X: np.ndarray,
+    coordinates: PrincipalCoordinates,
+    response: Response,
+    order: np.ndarray,
+    tasks: np.ndarray,
+    weights: np.ndarray | None,
+    dimension: int | None,
+    rng: np.random.Generator,
+) -> tuple[PrincipalCoordinates, np.ndarray, bool]:
+    """From one link for all tasks: coordinates, directions in them, and whether it found any."""
+    if weights is not None:  # a wild row would hide every column from the screen
+        tamed = response.outputs - np.median(response.outputs[order], axis=0)
+        tamed[order] *= np.sqrt(weights)[:, None]
+        response = replace(response, outputs=tamed / (tamed[order].std() or 1))
+    sample = Shuffle(order, len(order), np.arange(len(X)))
+    pooled = analyse(X, coordinates, response, sample, dimension, rng)
+    if pooled.coordinates is not coordinates:  # a few columns won, to which each task may add
+        columns = np.flatnonzero(pooled.coordinates.axes.any(axis=1))
+        residuals = pooled.problem.Y - pooled.model(pooled.problem.X)
+        for t in np.flatnonzero(np.bincount(tasks) >= 8):
+            if (more := screen_columns(X[order[tasks == t]], residuals[tasks == t], 1)) is not None:
+                columns = np.union1d(columns, more)
+        coordinates = coordinates.on_columns(X, columns)
+    directions = coordinates.axes.T @ (pooled.coordinates.axes @ pooled.model.basis)
+    return coordinates, directions, pooled.structure_found
 
 
 def _better_linear_fit(problem: TaskProblem, shared: IndexModel) -> LinearFit | None:

@@ -23,6 +23,7 @@ from lowfold.supervised.multi_task.tasks import (
     read_task_response,
     split_tasks,
     without_column,
+    without_task_traits,
 )
 from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.rkhs_gradients import GradientField, Settings
@@ -151,6 +152,7 @@ class MultiTaskGradientLearning(LinearReducer):
         labels, codes = check_tasks(tasks, len(X))
         response = read_task_response(X, y, codes, self.target)
         require_rows(len(X), MIN_ROWS, "MultiTaskGradientLearning")
+        X = without_task_traits(X, codes)
         X = without_wild_cells(X) if self.refine else X
         rng = generator(self.random_state)
         order = dealt_rows(X, response, codes, rng)

@@ -41,10 +41,9 @@ class SumFunction:
         )
 
 
-Functions = tuple[IndexModel | SumFunction, list[SumFunction]]
-
-
-def fitted_values(X: np.ndarray, tasks: np.ndarray, functions: Functions) -> np.ndarray:
+def fitted_values(
+    X: np.ndarray, tasks: np.ndarray, functions: tuple[IndexModel, list[SumFunction]]
+) -> np.ndarray:
     """f₀ + fₜ at each row."""
     fitted = functions[0](X)
     for t, function in enumerate(functions[1]):
@@ -52,7 +51,9 @@ def fitted_values(X: np.ndarray, tasks: np.ndarray, functions: Functions) -> np.
     return fitted
 
 
-def link_functions(problem: TaskProblem, model: IndexModel, fit: TaskFit) -> Functions:
+def link_functions(
+    problem: TaskProblem, model: IndexModel, fit: TaskFit
+) -> tuple[IndexModel, list[SumFunction]]:
     """The shared link, with a mean of zero over the rows, and everything else about each task."""
     shared = replace(model, smoother=fit.smoother.of_task(None))
     level = shared(problem.X).mean(axis=0)
@@ -61,14 +62,14 @@ def link_functions(problem: TaskProblem, model: IndexModel, fit: TaskFit) -> Fun
     for t, own in problem.own_models.items():
         coefficients = fit.own_coefficients[t] / np.sqrt(own.ridge * problem.precisions[t])
         links[t].append(replace(own, smoother=replace(own.smoother, coefficients=coefficients)))
-    return _completed(problem, shared, links, problem.slope_variance * problem.precisions)
+    return shared, _completed(problem, shared, links, problem.slope_variance * problem.precisions)
 
 
-def linear_functions(problem: TaskProblem, fit: LinearFit) -> Functions:
+def linear_functions(problem: TaskProblem, fit: LinearFit) -> tuple[SumFunction, list[SumFunction]]:
     """The same for a linear fit."""
     shared = SumFunction(-problem.X.mean(axis=0) @ fit.slopes, fit.slopes, [])
     variances = np.full(len(problem.parts), fit.slope_variance)
-    return _completed(problem, shared, [[] for _ in problem.parts], variances)
+    return shared, _completed(problem, shared, [[] for _ in problem.parts], variances)
 
 
 def _completed(
@@ -76,7 +77,7 @@ def _completed(
     shared: IndexModel | SumFunction,
     links: list[list[IndexModel]],
     slope_variances: np.ndarray,
-) -> Functions:
+) -> list[SumFunction]:
     """Add to each task's `links` the constant and the linear term, which were integrated out."""
     functions = []
     for part, own, variance in zip(problem.parts, links, slope_variances, strict=True):
@@ -86,4 +87,4 @@ def _completed(
         slopes = variance * X.T @ pulls
         intercept = np.average(left - X @ slopes, axis=0, weights=part.roots[:, 0] ** 2)
         functions.append(SumFunction(intercept, slopes, own))
-    return shared, functions
+    return functions

@@ -77,6 +77,16 @@ class TaskProblem(Problem):
     def smooth(self, U: np.ndarray, landmark_rows: np.ndarray, ridge: float) -> "TaskFit":
         return TaskFit(self, U, landmark_rows, ridge)
 
+    @property
+    def volume_weight(self) -> float:
+        """The factor on a log determinant: one for each output, and a little more.
+
+        The polish counts n − 1 rows' worth of noise, but each task's constant takes one. Weighing
+        the volume up to match keeps the optimum where it should be.
+        """
+        n, c = self.Y.shape
+        return c * (n - 1) / max(n - len(self.parts), 1)
+
     @cached_property
     def own_features(self) -> list[np.ndarray]:
         """Each hₜ's whitened features, scaled so that its coefficients have unit variance."""
@@ -179,7 +189,9 @@ class TaskFit(SmootherFit):
         self.own_coefficients = [part[m:] for part in own_parts]
         self.scatter = total[m:, m:] - explained.T @ explained
         self.scatter += problem.noise_floor * len(U) * np.eye(c)
-        self.complexity = c * (log_volume / 2 - np.log(self._root.diagonal() * ridge**0.5).sum())
+        self.complexity = problem.volume_weight * (
+            log_volume / 2 - np.log(self._root.diagonal() * ridge**0.5).sum()
+        )
         self.task_dofs = np.array([block.dof for block in self._blocks])
         self.dof = m - ridge * float(np.vdot(self._root, self._root)) + self.task_dofs.mean()
         self._problem, self._U, self._landmark_rows = problem, U, landmark_rows
@@ -187,7 +199,7 @@ class TaskFit(SmootherFit):
     def loss_gradients(self, residual_dof: float) -> tuple[np.ndarray, float]:
         """The derivatives of `loss` with respect to the inputs and to the log of the ridge."""
         problem, links = self._problem, self.smoother
-        (m, c), covariance = links.coefficients.shape, self._root.T @ self._root
+        m, covariance = len(links.landmarks), self._root.T @ self._root
         noise_precision = residual_dof * np.linalg.inv(self.scatter)
         by_features = np.empty_like(self._features)
         for t, (part, block) in enumerate(zip(problem.parts, self._blocks, strict=True)):
@@ -196,7 +208,9 @@ class TaskFit(SmootherFit):
             joint = block.remainder[:, :m] @ covariance @ carried.T
             joint += self._spread * (block.own @ block.root.T) @ block.root[:, :m]
             link = links.coefficients + links.departures[t]
-            derivative = c * joint - self.residuals[t] @ noise_precision @ link.T
+            derivative = (
+                problem.volume_weight * joint - self.residuals[t] @ noise_precision @ link.T
+            )
             precision = problem.precisions[t]
             derivative = part.whiten(derivative, problem.slope_variance * precision)
             by_features[part.rows] = derivative * (part.roots * np.sqrt(precision))

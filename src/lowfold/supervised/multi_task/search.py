@@ -10,15 +10,18 @@ from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import spread_rows
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem, TaskRows
+from lowfold.supervised.multi_task.own_directions import (
+    LANDMARKS,
+    RACE_STEPS,
+    find_own_models,
+    own_problems,
+    split_directions,
+)
 from lowfold.supervised.polish import polish, polish_round
 from lowfold.supervised.proposals import moment_directions
 from lowfold.supervised.search import extended, margin
 
-_MAX_DIRECTIONS, _MAX_OWN_DIRECTIONS = 10, 3
-_LANDMARKS = 32
-_RACE_STEPS = 6
-# A task needs this many rows before a curve along a direction of its own can be told from noise.
-_MIN_OWN_ROWS = 20
+_MAX_DIRECTIONS = 10
 # Each task's noise variance is pulled towards the common one, as by this many rows.
 _NOISE_PRIOR_ROWS = 10
 # Moments are taken for this many of the largest tasks.
@@ -61,19 +64,28 @@ def task_problem(pooled: Problem, tasks: np.ndarray, weights: np.ndarray | None)
 def find_shared(problem: TaskProblem, pooled: np.ndarray, dimension: int | None) -> Candidate:
     """The best model with `dimension` shared directions, or as many as the evidence supports.
 
-    A direction that few tasks use is as well explained as their own, and then adds no evidence.
+    The search goes past `dimension`, since further directions may prove to be single tasks' own.
     The columns of `pooled` are directions that suit a single link for all tasks.
     """
     (n, p), c = problem.X.shape, problem.Y.shape[1]
-    most = dimension or min(p, max(_MAX_DIRECTIONS, c + 2), max(c, n // 10))
-    best = latest = _best_of(problem, _starts(problem, dimension or 1, pooled, None))
+    most = min(p, max(_MAX_DIRECTIONS, c + 2), max(c, n // 10))
+    first = best = widest = latest = _best_of(
+        problem, _starts(problem, dimension or 1, pooled, None)
+    )
     while (d := latest.model.dimension + 1) <= most:
         latest = _best_of(problem, _starts(problem, d, pooled, latest.model))
         if latest.evidence > max(best.evidence, 0) + margin(best.model):
-            best = latest
+            best = widest = latest
+        # One task's strong curve can pass for the shared one, until the link holds them both.
+        elif latest.model.evidence > widest.model.evidence + 10 and _may_be_confused(latest):
+            widest = latest
         # A pure interaction shows nothing until all of its directions are there.
         elif d >= pooled.shape[1] and (best.evidence > 10 or d >= 3):
             break
+    narrowed = _without_private(widest)
+    best = narrowed if narrowed.model.dimension <= best.model.dimension else _without_private(best)
+    if dimension not in (None, best.model.dimension):
+        best = first
     # With the tasks' own curves out of the noise, the shared directions come out sharper.
     for _ in range(3):
         if not best.own_models:
@@ -95,8 +107,8 @@ def refit(problem: TaskProblem, found: Candidate) -> tuple[TaskProblem, IndexMod
     model = found.model
     if (growth := len(problem.X) / len(found.problem.X)) > 1:
         own_models = {
-            t: polish_round(own_problem, found.own_models[t], max_iter=_RACE_STEPS)
-            for t, own_problem in enumerate(_own_problems(problem, model))
+            t: polish_round(own_problem, found.own_models[t], max_iter=RACE_STEPS)
+            for t, own_problem in enumerate(own_problems(problem, _links_at(problem, model)))
             if t in found.own_models
         }
         problem = replace(problem, own_models=own_models)
@@ -125,7 +137,7 @@ def _starts(
     def completed(known: np.ndarray, Y: np.ndarray) -> Start:
         if missing := dimension - known.shape[1]:
             known = np.hstack([known, moment_directions(X, Y, problem.variances, known, missing)])
-        return replace(Start.along(known, problem), n_landmarks=_LANDMARKS)
+        return replace(Start.along(known, problem), n_landmarks=LANDMARKS)
 
     known = pooled[:, :0] if smaller is None else smaller.basis
     starts = [completed(known, Y) for Y in (apart.reshape(n, -1), apart.sum(axis=1))]
@@ -139,7 +151,7 @@ def _starts(
 def _best_of(problem: TaskProblem, starts: list[Start]) -> Candidate:
     """Give each start a few steps, and see the leader through."""
     with progress(f"Fitting {starts[0].dimension} shared direction(s)"):
-        raced = [polish_round(problem, start, max_iter=_RACE_STEPS) for start in starts]
+        raced = [polish_round(problem, start, max_iter=RACE_STEPS) for start in starts]
         leader = max(raced, key=lambda model: (model.dof > 0.5, model.evidence))
         return _with_own_models(*_settled(*_settled(problem, leader)))
 
@@ -181,41 +193,30 @@ def _tuned(problem: TaskProblem, model: IndexModel) -> tuple[TaskProblem, Start]
     return replace(problem, precisions=np.exp(np.average(logs, weights=counts) - logs)), start
 
 
-def _own_problems(problem: TaskProblem, model: IndexModel) -> list[Problem]:
-    """Each task's rows, with what the links on the shared directions leave of its outputs."""
-    residuals = problem.Y - _fit_at(problem, model).smoother(model.inputs(problem.X))
-    whole = Problem(problem.X, residuals, problem.variances, problem.is_continuous, problem.weights)
-    return [whole.take(part.rows) for part in problem.parts]
+def _links_at(problem: TaskProblem, model: IndexModel) -> np.ndarray:
+    return _fit_at(problem, model).smoother(model.inputs(problem.X))
 
 
 def _with_own_models(problem: TaskProblem, model: IndexModel) -> Candidate:
-    """Give a task directions of its own if a curve along them beats its linear term."""
-    own_models, gain = {}, 0.0
-    for t, own in enumerate(_own_problems(problem, model) if len(problem.parts) > 1 else []):
-        part, (n, c) = problem.parts[t], own.Y.shape
-        if n < _MIN_OWN_ROWS:
-            continue
-        variance = problem.slope_variance * problem.precisions[t]
-        left = part.whiten(part.roots * own.Y, variance)
-        noise = (left.T @ left + own.noise_floor * n * np.eye(c)) / (n - 1)
-        cost = (n - 1) * (np.linalg.slogdet(noise)[1] + c) + c * part.log_volume(variance)
-        linear = max(own.null_cost - cost / 2, 0)
-        if (found := _own_model(own, linear)) is not None:
-            own_models[t], gain = found, gain + found.evidence - linear
-    return Candidate(problem, model, own_models, gain)
+    known = {t: own.basis[:, :1] for t, own in problem.own_models.items()}
+    return Candidate(problem, model, *find_own_models(problem, _links_at(problem, model), known))
 
 
-def _own_model(problem: Problem, to_beat: float) -> IndexModel | None:
-    """Add directions to one task's link while its evidence rises."""
-    X, best = problem.X - problem.X.mean(axis=0), None
-    for _ in range(min(_MAX_OWN_DIRECTIONS, X.shape[1])):
-        known = np.empty((X.shape[1], 0)) if best is None else best.basis
-        residuals = problem.Y if best is None else problem.Y - best(problem.X)
-        extra = moment_directions(X, residuals, problem.variances, known, 1)
-        start = replace(Start.along(np.hstack([known, extra]), problem), n_landmarks=_LANDMARKS)
-        start = start if best is None else extended(best, start.basis[:, -1:])
-        model = polish(problem, polish_round(problem, start, max_iter=_RACE_STEPS))
-        if model.evidence < to_beat + margin(model):
-            break
-        best, to_beat = model, model.evidence
-    return best
+def _may_be_confused(candidate: Candidate) -> bool:
+    """Whether the tasks are too few to outvote one, and one has a direction to itself."""
+    problem = candidate.problem
+    return len(problem.parts) <= 3 and bool(split_directions(problem, candidate.model)[1])
+
+
+def _without_private(wider: Candidate) -> Candidate:
+    """Hand back to the tasks the shared directions that only one of them uses."""
+    problem, model = wider.problem, wider.model
+    shared, private = split_directions(problem, model)
+    if not 0 < shared.shape[1] < model.dimension:
+        return wider
+    scores = problem.X @ model.basis @ shared
+    fitted = model.smoother(scores @ shared.T @ model.stretch)
+    problem = replace(problem, own_models=find_own_models(problem, fitted, private)[0])
+    stretch = np.linalg.qr(model.stretch.T @ shared).R.T
+    start = Start(model.basis @ shared, stretch, model.ridge, model.n_landmarks)
+    return _with_own_models(*_settled(problem, polish_round(problem, start, max_iter=RACE_STEPS)))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import moments
+from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import Shuffle
 from lowfold.supervised.noise import outlier_weights
 from lowfold.supervised.response import Response, read_response
@@ -52,6 +53,20 @@ def check_tasks(tasks: Any, n_rows: int) -> tuple[list[Any], np.ndarray]:
             "Merge similar tasks, or fit a sample of them."
         )
     return distinct.tolist(), codes
+
+
+def without_task_traits(X: np.ndarray, tasks: np.ndarray) -> np.ndarray:
+    """`X`, or a copy in which the columns that vary only between tasks are constant.
+
+    No gradient along them can be seen within a task, whose own function covers what they do.
+    """
+    firsts = np.unique(tasks, return_index=True)[1]
+    is_trait = np.any(X[firsts] != X[0], axis=0)
+    for rows in row_chunks(*X.shape):
+        is_trait &= np.all(X[rows] == X[firsts[tasks[rows]]], axis=0)
+    if not is_trait.any() or len(firsts) == len(X):
+        return X
+    return np.where(is_trait, X.mean(axis=0), X)
 
 
 @dataclass(frozen=True)

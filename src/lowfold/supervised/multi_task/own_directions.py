@@ -1,0 +1,93 @@
+"""Directions along which a single task's outputs curve."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigh, null_space
+
+from lowfold.supervised.index_model import IndexModel, Problem, Start
+from lowfold.supervised.multi_task.links import TaskProblem
+from lowfold.supervised.polish import polish, polish_round
+from lowfold.supervised.proposals import moment_directions
+from lowfold.supervised.search import extended, margin
+
+LANDMARKS = 32
+RACE_STEPS = 6
+_MAX_DIRECTIONS = 3
+# A task needs this many rows before a curve along a direction of its own can be told from noise.
+_MIN_ROWS = 20
+# A direction is private if one task's squared slope along it is this many times any other's.
+_PRIVATE_RATIO = 10
+
+
+def own_problems(problem: TaskProblem, fitted: np.ndarray) -> list[Problem]:
+    """Each task's rows, with what `fitted` leaves of its outputs."""
+    residuals = problem.Y - fitted
+    whole = Problem(problem.X, residuals, problem.variances, problem.is_continuous, problem.weights)
+    return [whole.take(part.rows) for part in problem.parts]
+
+
+def find_own_models(
+    problem: TaskProblem, fitted: np.ndarray, known: dict[int, np.ndarray]
+) -> tuple[dict[int, IndexModel], float]:
+    """Models of the residuals that beat a task's linear term, and the log evidence that they add.
+
+    A task's search starts from its `known` direction, if it has one.
+    """
+    models, gain = {}, 0.0
+    for t, own in enumerate(own_problems(problem, fitted) if len(problem.parts) > 1 else []):
+        part, (n, c) = problem.parts[t], own.Y.shape
+        if n < _MIN_ROWS:
+            continue
+        variance = problem.slope_variance * problem.precisions[t]
+        left = part.whiten(part.roots * own.Y, variance)
+        noise = (left.T @ left + own.noise_floor * n * np.eye(c)) / (n - 1)
+        cost = (n - 1) * (np.linalg.slogdet(noise)[1] + c) + c * part.log_volume(variance)
+        linear = max(own.null_cost - cost / 2, 0)
+        if (found := _grow(own, linear, known.get(t))) is not None:
+            models[t], gain = found, gain + found.evidence - linear
+    return models, gain
+
+
+def _grow(problem: Problem, to_beat: float, first: np.ndarray | None) -> IndexModel | None:
+    """Add directions to one task's link while its evidence rises."""
+    X, best = problem.X - problem.X.mean(axis=0), None
+    if first is None:
+        first = moment_directions(X, problem.Y, problem.variances, np.empty((X.shape[1], 0)), 1)
+    start = replace(Start.along(first, problem), n_landmarks=LANDMARKS)
+    while True:
+        model = polish(problem, polish_round(problem, start, max_iter=RACE_STEPS))
+        if model.evidence < to_beat + margin(model):
+            return best
+        if model.dimension == min(_MAX_DIRECTIONS, X.shape[1]):
+            return model
+        best, to_beat, residuals = model, model.evidence, problem.Y - model(problem.X)
+        extra = moment_directions(X, residuals, problem.variances, best.basis, 1)
+        start = extended(best, Start.along(np.hstack([best.basis, extra]), problem).basis[:, -1:])
+
+
+def split_directions(
+    problem: TaskProblem, model: IndexModel
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The combinations of the model's directions that tasks share, and a private one for some.
+
+    A step along which only one task's link changes is orthogonal to all other tasks' gradients.
+    The shared directions are those orthogonal to every such step.
+    """
+    d, gradients = model.dimension, model.gradients(problem.X)
+    products = {
+        t: np.einsum("ica,icb->ab", gradients[part.rows], gradients[part.rows]) / len(part.rows)
+        for t, part in enumerate(problem.parts)
+        if len(part.rows) >= _MIN_ROWS
+    }
+    total = sum(products.values(), np.zeros((d, d)))
+    if len(products) < 2 or not total.any():
+        return np.eye(d), {}
+    steps, private = [np.zeros(d)], {}
+    for t, product in products.items():
+        for step in eigh(product, total + 1e-9 * np.trace(total) * np.eye(d))[1].T:
+            others = max(step @ other @ step for s, other in products.items() if s != t)
+            if step @ product @ step > _PRIVATE_RATIO * others:
+                steps.append(step / np.linalg.norm(step))
+                private[t] = model.basis @ product @ step[:, None]
+    return null_space(np.array(steps)), private

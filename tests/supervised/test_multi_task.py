@@ -1,0 +1,281 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import block_diag
+from scipy.optimize import approx_fprime
+from scipy.spatial.distance import cdist
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import Pipeline
+
+from lowfold import GradientLearning, MultiTaskGradientLearning
+from lowfold.supervised import rkhs_gradients
+from lowfold.supervised.index_model import Problem, Start
+from lowfold.supervised.multi_task.search import task_problem
+from lowfold.supervised.polish import polish_round
+
+NAMES = np.array(["north", "east", "south", "west"])
+
+
+def draw(seed=0, sizes=(50, 50, 50, 50), p=8, own=lambda v: 0.7 * v):
+    """Column 0 is shared, and task t also uses column t + 1."""
+    rng, codes = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    X = rng.normal(size=(len(codes), p))
+    mean = np.sin(X[:, 0]) + X[:, 0] ** 2 / 2 + own(X[np.arange(len(X)), codes + 1])
+    return X, mean + 0.2 * rng.normal(size=len(X)), NAMES[codes]
+
+
+X, Y, TASKS = draw()
+SHARED = np.eye(1, 8)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return MultiTaskGradientLearning().fit(X, Y, TASKS)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "linear"])
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_plain_fit_solves_the_dense_objective(kernel, is_binary):
+    X, y, tasks = draw(sizes=(14, 9, 11), p=4)
+    y = y > 0.3 if is_binary else y
+    settings = {"bandwidth": 1.5, "kernel_bandwidth": 1.2, "penalty": 0.02, "task_penalty": 0.07}
+    reducer = MultiTaskGradientLearning(1, refine=False, scale=False, kernel=kernel, **settings)
+    reducer.fit(X, y, tasks)
+
+    (n, p), Z, distances = X.shape, X - X.mean(axis=0), cdist(X, X, "sqeuclidean")
+    K = np.exp(-distances / (2 * 1.2**2)) if kernel == "gaussian" else 1 + Z @ Z.T / 1.2**2
+    values, vectors = np.linalg.eigh(K)
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    design, rises, scales = [], [], []
+    for t, name in enumerate(NAMES[:3]):
+        rows = np.flatnonzero(tasks == name)
+        scales.append(1 if is_binary else y[rows].std())
+        weights = np.exp(-distances[np.ix_(rows, rows)] / (2 * 1.5**2)) - np.eye(len(rows))
+        weights *= len(rows) / n / weights.sum()
+        for (a, b), weight in np.ndenumerate(weights):
+            i, j, fields = rows[a], rows[b], np.eye(4)[0] + np.eye(4)[t + 1]
+            design.append(weight**0.5 * np.kron(fields, np.kron(root[j], X[i] - X[j])))
+            rises.append(weight**0.5 * (float(y[i]) - float(y[j])) / scales[t])
+    design, penalties = np.array(design), np.diag(np.repeat([0.02, 0.07, 0.07, 0.07], n * p))
+    solution = np.linalg.solve(design.T @ design + penalties, design.T @ rises).reshape(4, n, p)
+
+    shared = root @ solution[0] * np.mean(scales)
+    assert_allclose(reducer.gradients(X), shared, atol=1e-7)
+    assert_allclose(reducer.gradient_outer_product(), shared.T @ shared / n, atol=1e-7)
+    for name, coefficients, scale in zip(NAMES, solution[1:], scales, strict=False):
+        own, rows = root @ coefficients * scale, tasks == name
+        assert_allclose(reducer.gradients(X, name, part="own"), own, atol=1e-7)
+        product = own[rows].T @ own[rows] / rows.sum()
+        assert_allclose(reducer.gradient_outer_product(task=name), product, atol=1e-7)
+        norms = coefficients.T @ coefficients * scale**2
+        assert_allclose(reducer.gradient_outer_product(None, "rkhs", task=name), norms, atol=1e-7)
+
+
+def test_evidence_is_that_of_the_dense_gaussian_process(rng):
+    X, Y, U = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), rng.normal(size=(30, 2))
+    tasks, weights = np.repeat([0, 1, 2], [14, 3, 13]), rng.uniform(0.5, 2, 30)
+    pooled = Problem(X, Y, np.ones(3), is_continuous=True)
+    own = polish_round(pooled, Start.along(np.eye(3, 1), pooled), max_iter=1)
+    problem = task_problem(pooled, tasks, weights)
+    problem = replace(problem, precisions=np.array([2, 1, 0.5]), own_models={2: own})
+
+    def loss(point):
+        return problem.smooth(point[1:].reshape(30, 2), np.arange(6), np.exp(point[0])).loss(29)
+
+    fit, same = problem.smooth(U, np.arange(6), 0.1), tasks[:, None] == tasks
+    features, extra = fit.smoother.features(U), own.smoother.features(own.inputs(X))
+    extra = extra * (tasks == 2)[:, None] / np.sqrt(own.ridge * 0.5)
+    K = features @ features.T * (1 + problem.link_variance * same) / 0.1 + extra @ extra.T
+    K += problem.slope_variance * (X @ X.T) * same
+    roots = np.sqrt(weights * problem.precisions[tasks])[:, None]
+    contrasts = block_diag(*(np.linalg.svd(roots[tasks == t])[0][:, 1:] for t in range(3))) * roots
+    covariance, seen = contrasts.T @ K @ contrasts + np.eye(27), contrasts.T @ Y
+    scatter = seen.T @ np.linalg.solve(covariance, seen)
+    dense = 27 / 2 * np.linalg.slogdet(scatter)[1] + np.linalg.slogdet(covariance)[1]
+    assert fit.loss(29) * 27 / 29 == pytest.approx(dense, abs=1e-6)
+
+    by_inputs, by_ridge = fit.loss_gradients(29)
+    numeric = approx_fprime(np.r_[np.log(0.1), U.ravel()], loss, 1e-7)
+    assert_allclose(np.r_[by_ridge, by_inputs.ravel()], numeric, atol=1e-4)
+
+
+def test_shared_and_own_directions(fitted, subspace_error):
+    assert fitted.structure_found_
+    assert fitted.n_components_ == 1
+    assert subspace_error(fitted.components_, SHARED) < 0.01
+    assert fitted.ranking_[0] == 1
+    for t, name in enumerate(NAMES):
+        assert subspace_error(fitted.task_components_[name][:1], np.eye(8)[[t + 1]]) < 0.15
+        assert fitted.task_importances_[name].argmax() == t + 1
+
+
+def test_better_than_separate_and_pooled_fits(subspace_error):
+    errors = []
+    for X, y, tasks in map(draw, range(1, 5)):
+        fits = [GradientLearning().fit(X[tasks == t], y[tasks == t]) for t in NAMES]
+        estimates = [
+            MultiTaskGradientLearning().fit(X, y, tasks).components_,
+            np.linalg.eigh(sum(fit.gradient_outer_product() for fit in fits))[1].T[-1:],
+            GradientLearning(1).fit(X, y).components_,
+        ]
+        errors.append([subspace_error(estimate, SHARED) for estimate in estimates])
+    ours, *others = np.mean(errors, axis=0)
+    assert ours < min(others) / 2
+
+
+@pytest.mark.parametrize(("seed", "size"), [(0, 150), (2, 1000)])
+def test_a_curve_of_one_task_is_not_shared(seed, size):
+    X, y, tasks = draw(seed, sizes=(size, size), own=np.square)
+    reducer = MultiTaskGradientLearning().fit(X, y, tasks)
+    assert (reducer.n_components_, reducer.feature_importances_.argmax()) == (1, 0)
+    assert [reducer.task_importances_[name].argmax() for name in NAMES[:2]] == [1, 2]
+    X, y, tasks = draw(1, sizes=(150, 150), own=np.square)
+    assert np.median(np.abs(reducer.functions(X, tasks) - y)) < 0.2
+
+
+def test_columns_that_describe_tasks_are_ignored(fitted):
+    reducer = MultiTaskGradientLearning().fit(np.c_[X, TASKS[:, None] == NAMES], Y, TASKS)
+    assert_allclose(reducer.loadings_, np.pad(fitted.loadings_, ((0, 0), (0, 4))), atol=1e-6)
+
+
+def test_opposite_links_share_a_direction(rng, subspace_error):
+    y = np.tanh(X[:, 0]) * np.repeat([1, -1, 1, -1], 50) + 0.2 * rng.normal(size=200)
+    reducer = MultiTaskGradientLearning().fit(X, y, TASKS)
+    assert reducer.structure_found_
+    assert subspace_error(reducer.components_, SHARED) < 0.02
+
+
+def test_identical_tasks_have_little_of_their_own():
+    reducer = MultiTaskGradientLearning().fit(*draw(own=np.zeros_like))
+    assert max(reducer.task_shares_.values()) < 0.05
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_differences_between_tasks_are_not_structure(rng, is_binary):
+    level = np.repeat([-1, 0, 0.5, 1], 50)
+    y = level + rng.normal(size=200)
+    reducer = MultiTaskGradientLearning().fit(X + level[:, None], y > 0 if is_binary else y, TASKS)
+    assert not reducer.structure_found_
+
+
+def test_functions_and_gradients_agree(fitted):
+    rows, tasks, step = X[::20], TASKS[::20], 1e-5 * np.eye(8)
+    for given, part in [(None, "both"), (tasks, "both"), (tasks, "shared"), (tasks, "own")]:
+        ends = [[fitted.functions(rows + s * h, given, part=part) for h in step] for s in (1, -1)]
+        numeric = np.subtract(*ends).T / 2e-5
+        assert_allclose(fitted.gradients(rows, given, part=part), numeric, atol=1e-5)
+    parts = [fitted.functions(X, TASKS, part=part) for part in ("shared", "own")]
+    assert_allclose(sum(parts), fitted.functions(X, TASKS))
+    assert np.std(sum(parts) - Y) < 0.25
+
+
+def test_order_names_and_units_change_nothing(fitted, rng):
+    codes, order = np.repeat([3, 0, 2, 1], 50), rng.permutation(200)
+    scale, offset = np.array([1e-6, 1, 50, 1e7])[codes], np.array([0, 1e6, -3, 9])[codes]
+    moved = X * np.logspace(-8, 8, 8)
+    other = MultiTaskGradientLearning().fit(moved[order], (Y * scale + offset)[order], codes[order])
+    assert_allclose(other.loadings_, fitted.loadings_, atol=1e-5)
+    expected = fitted.functions(X, TASKS)
+    assert_allclose((other.functions(moved, codes) - offset) / scale, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_tasks_in_a_column(fitted, frame):
+    table = frame({"site": TASKS, **dict(zip("abcdefgh", X.T, strict=True))})
+    reducer = MultiTaskGradientLearning()
+    assert_allclose(reducer.fit_transform(table, Y, tasks="site"), fitted.transform(X), atol=1e-6)
+    assert_allclose(reducer.transform(table[list("hgfedcba")]), fitted.transform(X), atol=1e-6)
+    assert_allclose(reducer.functions(table, "site"), fitted.functions(X, TASKS), atol=1e-6)
+
+
+def test_tasks_pass_through_cross_validation():
+    pipeline = Pipeline([("reduce", MultiTaskGradientLearning(1)), ("line", LinearRegression())])
+    # Unshuffled, so that each fold's tasks are new.
+    params = {"reduce__tasks": TASKS}
+    scores = cross_val_score(pipeline, X, X[:, 0] + Y / 10, params=params, cv=KFold(2))
+    assert scores.min() > 0.9
+
+
+@pytest.mark.parametrize("labels", [("3", "8", "5", "8"), ("3", "5", "8", "5"), "abdc", "badc"])
+def test_classes_line_up_whatever_their_names(labels):
+    is_high, is_second = X[:, 0] > 0, np.arange(200) >= 100
+    y = np.array(list(labels))[2 * is_second + is_high]
+    reducer = MultiTaskGradientLearning().fit(X, y, is_second)
+    pairs = ["".join(pair) for pair in reducer.task_classes_.values()]
+    in_order = ["".join(labels[:2]), "".join(labels[2:])]
+    assert pairs == in_order or (len(set(labels)) == 4 and pairs == [p[::-1] for p in in_order])
+    positive = np.array([pair[1] for pair in pairs])[is_second.astype(int)]
+    assert np.mean((reducer.functions(X, is_second) > 0.5) == (y == positive)) > 0.95
+
+
+def test_three_classes_and_two_targets(subspace_error):
+    for y, width in [(np.digitize(X[:, 0], [-0.5, 0.5]), 3), (np.c_[Y, np.tanh(X[:, 0])], 2)]:
+        reducer = MultiTaskGradientLearning(1).fit(X, y, TASKS)
+        assert subspace_error(reducer.components_, SHARED) < 0.02
+        assert reducer.gradients(X[:5], "east").shape == (5, width, 8)
+        assert reducer.functions(X[:5]).shape == (5, width)
+
+
+@pytest.mark.parametrize("refine", [True, False])
+def test_very_unequal_tasks(refine, subspace_error):
+    X, y, tasks = draw(sizes=(600, 60, 3, 1), p=5)
+    reducer = MultiTaskGradientLearning(1, refine=refine).fit(X, y, tasks)
+    assert subspace_error(reducer.components_, np.eye(1, 5)) < (0.02 if refine else 0.3)
+    assert_allclose(reducer.functions(X[:3], "west"), y[-1])
+    assert_array_equal(reducer.gradients(X[:3], "west"), 0)
+
+
+def test_neighbours_stay_within_tasks(monkeypatch, rng):
+    """Both tasks rise along one column, but the higher one lies at its lower end."""
+    monkeypatch.setattr(rkhs_gradients, "EXACT_ROWS", 100)
+    tasks = np.repeat([0, 1], 100)
+    X = rng.uniform(size=(200, 2)) + np.c_[0.9 * tasks, 0 * tasks]
+    reducer = MultiTaskGradientLearning(1, refine=False).fit(X, X[:, 0] - 9 * tasks, tasks)
+    assert_allclose(reducer.gradients(X, tasks), np.tile([1, 0], (200, 1)), atol=0.1)
+
+
+def test_wide_and_sparse_with_an_outlier():
+    X, y, tasks = draw(p=500, own=lambda v: v)
+    y[7] = 1000
+    reducer = MultiTaskGradientLearning().fit(X, y, tasks)
+    assert reducer.feature_importances_[0] > 0.9
+    assert [reducer.task_importances_[name].argmax() for name in NAMES] == [1, 2, 3, 4]
+
+
+def test_digit_maps(shared):
+    digits = np.load(shared("data/usps.npz"))
+    images, labels = digits["X_train"], digits["y_train"]
+    three, five, eight = (np.flatnonzero(labels == k) for k in (3, 5, 8))
+    rows = np.r_[three[:100], eight[:100], five[:100], eight[100:200]]
+    reducer = MultiTaskGradientLearning().fit(images[rows], labels[rows], np.repeat([3, 5], 200))
+    both = reducer.gradients(images[:1]).reshape(16, 16)
+    own = {t: reducer.gradients(images[:1], t, part="own").reshape(16, 16) for t in (3, 5)}
+    # An 8 closes the lower left of both digits, and the upper right of a 5 alone.
+    assert both[8:12, 3:8].sum() > 0
+    assert own[5][3:7, 9:14].sum() > max(own[3][3:7, 9:14].sum(), 0)
+    assert min(reducer.task_shares_.values()) > 0.05
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [
+        (TASKS[1:], "200 rows but tasks has 199"),
+        ("site", "'site' is not a column"),
+        (np.where(np.arange(200) == 9, None, TASKS), "no label at row 9"),
+        (np.arange(200), "tasks in which y varies"),
+    ],
+)
+def test_bad_tasks(tasks, message):
+    with pytest.raises(ValueError, match=message):
+        MultiTaskGradientLearning().fit(X, Y, tasks)
+
+
+@pytest.mark.parametrize("tasks", ["centre", ["east", "centre"]])
+def test_unknown_task(fitted, tasks):
+    with pytest.raises(ValueError, match=r"'centre' is not among.*Leave tasks out"):
+        fitted.functions(X[:2], tasks)
