@@ -8,7 +8,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress, warn_unconverged
-from lowfold.numerics.kernels import KERNEL_NAMES
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.reducer import LinearReducer
@@ -229,14 +228,7 @@ class GradientLearning(LinearReducer):
     def _checked_settings(self) -> Settings:
         check_choice("refine", self.refine, [True, False])
         check_choice("scale", self.scale, [True, False])
-        check_choice("kernel", self.kernel, KERNEL_NAMES)
-        return Settings(
-            self.kernel,
-            check_positive("degree", self.degree, whole=True),
-            check_positive("bandwidth", self.bandwidth, auto=True),
-            check_positive("kernel_bandwidth", self.kernel_bandwidth, auto=True),
-            check_positive("penalty", self.penalty, auto=True),
-        )
+        return Settings.checked(self.get_params())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
