@@ -7,7 +7,6 @@ from sklearn.datasets import load_digits
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
-import lowfold
 from benchmarks.harness import (
     Unavailable,
     benchmark,
@@ -19,7 +18,15 @@ from benchmarks.harness import (
     simulate,
 )
 from benchmarks.supervised.problems import subspace_error
-from lowfold import PHD, SAVE, SIR, LocalizedSIR, SectionedSIR, SubspaceClassifier
+from lowfold import (
+    PHD,
+    SAVE,
+    SIR,
+    BayesianMixtureOfInverses,
+    LocalizedSIR,
+    SectionedSIR,
+    SubspaceClassifier,
+)
 from lowfold.datasets import make_swiss_roll
 
 METHODS = [SIR, SAVE, PHD, LocalizedSIR, SectionedSIR]
@@ -47,7 +54,10 @@ def sir_speed():
 
 @benchmark("inverse-speed-scaling")
 def scaling():
-    """Seconds and peak memory of default fits to a Swiss roll, with the first direction's error."""
+    """Seconds and peak memory of default fits to a Swiss roll, with the first direction's error.
+
+    The last shape measures cost alone: 40 rows cannot pick three columns out of 20,000.
+    """
     row("rows × columns", "method", "seconds", "peak MB", "input MB", "error")
     for n, p in [(200, 10), (100_000, 50), (1000, 500), (40, 20_000)]:
         X, y, truth = make_swiss_roll(n, p)
@@ -149,7 +159,7 @@ def mnist_digits():
 @benchmark("inverse-accuracy-mnist-rivals")
 def mnist_rivals():
     """Slower reducers, on only the first two of the ten splits of inverse-accuracy-mnist."""
-    mixture = lowfold.BayesianMixtureOfInverses(n_components=20)
+    mixture = BayesianMixtureOfInverses(n_components=20)
     models = {
         "SubspaceClassifier(GradientLearning())": (SubspaceClassifier(), 2),
         "BayesianMixtureOfInverses(n_components=20)": (mixture, 2),

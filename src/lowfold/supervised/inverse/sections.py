@@ -14,6 +14,8 @@ from lowfold.supervised.inverse.candidates import (
 from lowfold.supervised.inverse.targets import Targets
 
 _N_ROUNDS = 3
+# This many rows, in a random order, are enough to place a cut.
+_AXIS_ROWS = 5000
 # Sections are thin along the very directions that matter, so more than this would flatten them.
 _POOLED_ROWS = 0.25
 
@@ -49,9 +51,9 @@ def bisect(positions: np.ndarray, n_sections: int) -> list[np.ndarray]:
         # Equal sizes are settled by the first row, as the sign of an axis is arbitrary.
         sections.sort(key=lambda rows: (len(rows), rows[0]))
         rows = sections.pop()
-        total = moments(positions[rows])
+        total = moments(positions[rows[:_AXIS_ROWS]])
         axis = leading_eigenpairs(total.scatter)[1][:, 0]
-        above = (positions[rows] - total.mean) @ axis > 0
+        above = (positions @ axis)[rows] > total.mean @ axis
         sections += [part for part in (rows[above], rows[~above]) if len(part)]
     return sections
 
