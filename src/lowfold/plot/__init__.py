@@ -6,6 +6,7 @@ from lowfold.plot.distributions import density_ridges, quantile_fan
 from lowfold.plot.manifolds import curve_through, surface_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
+from lowfold.plot.posterior import chain_distances, coefficient_intervals
 from lowfold.plot.reduction import reduction_figure
 from lowfold.plot.shapes import shapes
 from lowfold.plot.sparsity import sparsity_path
@@ -13,6 +14,8 @@ from lowfold.plot.sphere import sphere_path
 
 __all__ = [
     "biplot",
+    "chain_distances",
+    "coefficient_intervals",
     "curve_through",
     "density_ridges",
     "loadings",

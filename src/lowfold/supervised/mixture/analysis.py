@@ -7,7 +7,7 @@ import numpy as np
 from lowfold.numerics.sampling import Shuffle
 from lowfold.supervised.mixture.markers import marker_direction
 from lowfold.supervised.mixture.model import Rows
-from lowfold.supervised.mixture.pilots import Starts, best_pilot
+from lowfold.supervised.mixture.pilots import Starts, good_pilots
 from lowfold.supervised.mixture.posterior import Posterior, sample_posterior
 from lowfold.supervised.mixture.selection import CrossValidation, fits_beyond_chance
 from lowfold.supervised.mixture.subgroups import clustered_directions, find_clusters
@@ -52,15 +52,15 @@ def analyse(
     validation = CrossValidation(X, target, used, judging)
     d = settings.dimension or validation.dimension(q)
     starts = Starts(rows, space.correlations)
-    pilot = best_pilot(starts, d, piloting)
+    pilots = good_pilots(starts, d, piloting)
     # Directions that were chosen with y fit its own rows whether or not it is related to them.
-    is_plain = not space.is_narrowed and fits_beyond_chance(pilot, starts.rows)
+    is_plain = not space.is_narrowed and fits_beyond_chance(pilots[0], starts.rows)
     found = is_plain or validation.finds_structure(d)
     if not found:
-        pilot = replace(pilot, guarded=np.eye(q))
+        pilots = [replace(pilot, guarded=np.eye(q)) for pilot in pilots]
     max_r_hat = settings.max_r_hat if found else np.inf
     posterior = sample_posterior(
-        rows, pilot, settings.n_chains, settings.n_draws, max_r_hat, sampling
+        rows, pilots, settings.n_chains, settings.n_draws, max_r_hat, sampling
     )
 
     extra = max((settings.width or min(d + 1, q)) - d, 0)
@@ -74,5 +74,5 @@ def analyse(
     clusters = find_clusters(Rows(wide_space(X), target), used, clustering)
     outliers = np.flatnonzero(~np.isin(shuffle.originals, used))
     return Analysis(
-        space, posterior, found, len(pilot.guarded), wide_space.whitening.T, clusters, outliers
+        space, posterior, found, len(pilots[0].guarded), wide_space.whitening.T, clusters, outliers
     )

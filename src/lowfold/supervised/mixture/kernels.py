@@ -122,3 +122,15 @@ def turn_frame(
                 for a in range(q):
                     frame[j, a] = cosine * pulls[j, a] + sine * normals[j, a]
                 break
+
+
+@compiled
+def reflect_frame(frame: np.ndarray, pulls: np.ndarray) -> None:
+    """Mirror each row in the mode of its law in `turn_frame`, which keeps its density."""
+    for j in range(len(frame)):
+        _project_off(pulls[j], frame, j)
+        cosine = 0.0
+        for a in range(frame.shape[1]):
+            cosine += pulls[j, a] * frame[j, a]
+        for a in range(frame.shape[1]):
+            frame[j, a] = 2 * cosine * pulls[j, a] - frame[j, a]

@@ -23,6 +23,8 @@ PILOT_ROWS = 2000
 # Gradient learning's polish is cubic in the number of its parameters.
 _MAX_POLISHED = 150
 _DRAWS, _THIN = 8, 5
+# Pilots this many nats behind the best start chains too, so that R-hat sees their modes.
+_TIE = 8.0
 
 
 @dataclass(frozen=True)
@@ -83,21 +85,22 @@ class Starts:
         return frames
 
 
-def best_pilot(starts: Starts, d: int, rng: np.random.Generator) -> Pilot:
-    """The pilot that guards the fewest directions while it predicts y as well as any."""
+def good_pilots(starts: Starts, d: int, rng: np.random.Generator) -> list[Pilot]:
+    """Pilots that guard as little as they can and predict y as well as any, from the best down."""
     rows, frames = starts.rows, starts.frames(d)
     everything = np.eye(rows.z.shape[1])
     tasks = [(frame, guarded) for guarded in (everything[:0], everything) for frame in frames]
     jobs = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
     pilots = list(thread_map(lambda job: Pilot.run(rows, *job[0], job[1]), jobs))
-    free, conditional = _best(pilots[: len(frames)]), _best(pilots[len(frames) :])
-    leader = conditional if free.trails(conditional) else free
-    rivals = np.vstack([_farthest(pilot.frame, leader.frame) for pilot in pilots[: len(frames)]])
-    guarded = directions_to_guard(rows.z, leader.frame, starts.columns, rivals)
-    if leader is free and not len(guarded):
+    free, conditional = _contenders(pilots[: len(frames)]), _contenders(pilots[len(frames) :])
+    leaders = conditional if free[0].trails(conditional[0]) else free
+    frame = leaders[0].frame
+    rivals = np.vstack([_farthest(pilot.frame, frame) for pilot in pilots[: len(frames)]])
+    guarded = directions_to_guard(rows.z, frame, starts.columns, rivals)
+    if leaders is free and not len(guarded):
         return free
-    partial = Pilot.run(rows, leader.frame, guarded, rng)
-    return conditional if partial.trails(conditional) else partial
+    partial = Pilot.run(rows, frame, guarded, rng)
+    return conditional if partial.trails(conditional[0]) else [partial]
 
 
 def mean_frame(draws: list[Mixture]) -> np.ndarray:
@@ -115,8 +118,9 @@ def _signed(frame: np.ndarray) -> np.ndarray:
     return frame * np.where(frame.sum(axis=1, keepdims=True) < 0, -1, 1)
 
 
-def _best(pilots: list[Pilot]) -> Pilot:
-    return max(pilots, key=lambda pilot: pilot.scores.sum())
+def _contenders(pilots: list[Pilot]) -> list[Pilot]:
+    ranked = sorted(pilots, key=lambda pilot: -pilot.scores.sum())
+    return [pilot for pilot in ranked if pilot.scores.sum() >= ranked[0].scores.sum() - _TIE]
 
 
 def _farthest(frame: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Run the chains, and summarise their draws on the Grassmann manifold."""
 
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
@@ -81,16 +82,17 @@ class Posterior:
 
 def sample_posterior(
     rows: Rows,
-    pilot: Pilot,
+    pilots: list[Pilot],
     n_chains: int,
     n_draws: int,
     max_r_hat: float,
     rng: np.random.Generator,
 ) -> Posterior:
-    """Start each chain at a draw of the pilot. While they disagree, go on for twice as long."""
-    starts = [pilot.draws[-1 - index % len(pilot.draws)].frame for index in range(n_chains)]
-    streams = zip(starts, rng.spawn(n_chains), strict=True)
-    chains = [Chain(rows, frame, pilot.guarded, stream) for frame, stream in streams]
+    """Start the chains at the pilots in turn. While they disagree, go on for twice as long."""
+    chains = [
+        Chain(rows, pilot.draws[-1].frame, pilot.guarded, stream)
+        for pilot, stream in zip(cycle(pilots), rng.spawn(n_chains))
+    ]
     each = thread_map if len(rows.z) >= _THREADED_ROWS else map
     n_sweeps = n_draws * _THIN // 8
     list(each(lambda chain: chain.run(1, n_sweeps), chains))

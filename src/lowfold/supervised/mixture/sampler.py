@@ -17,6 +17,7 @@ from lowfold.supervised.mixture.model import Mixture, Rows
 
 _COMPONENTS_FOR_NUMBERS, _COMPONENTS_FOR_A_CLASS = 50, 20
 _PROPOSALS = 4
+_REDRAW_EVERY = 4
 _LEAST_LOG_WEIGHT = -15.0
 
 
@@ -49,7 +50,7 @@ class Chain:
         self.points = np.hstack([rows.z @ frame.T, rows.target.y])
         self.identity = np.eye(self.points.shape[1])
         self.lower = np.tril(np.ones_like(self.identity), -1)
-        self.concentration = 4.0
+        self.concentration, self.n_sweeps = 4.0, 0
         self._seed_clusters()
         self._draw_parameters()
 
@@ -75,6 +76,7 @@ class Chain:
         if len(self.frame) < self.frame.shape[1]:
             self._draw_frame(slopes)
         self._draw_parameters()
+        self.n_sweeps += 1
 
     def _seed_clusters(self) -> None:
         """Gather each group's rows round some of its members."""
@@ -120,9 +122,13 @@ class Chain:
         pulls = forces.T @ z
         if self.guard is not None:
             pulls -= self._off_frame(self._off_frame(self._marginal_pulls()) @ self.guard)
-        betas = rng.beta((q - d) / 2, (q - d) / 2, (d, _PROPOSALS))
-        normals, uniforms = rng.standard_normal((d, q)), rng.random((d, _PROPOSALS))
-        self.kernels.turn_frame(self.frame, pulls, normals, betas, uniforms)
+        # The labels pin the frame where it is. Overrelaxation doubles the distance that it travels.
+        if self.guard is None and self.n_sweeps % _REDRAW_EVERY:
+            self.kernels.reflect_frame(self.frame, pulls)
+        else:
+            betas = rng.beta((q - d) / 2, (q - d) / 2, (d, _PROPOSALS))
+            normals, uniforms = rng.standard_normal((d, q)), rng.random((d, _PROPOSALS))
+            self.kernels.turn_frame(self.frame, pulls, normals, betas, uniforms)
         self.points[:, :d] = z @ self.frame.T
 
     def _marginal_pulls(self) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.sampling import folds
 from lowfold.supervised.mixture.model import Rows, log_gains
-from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, Starts, best_pilot
+from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, Starts, good_pilots
 from lowfold.supervised.mixture.target import Target
 from lowfold.supervised.mixture.workspace import Workspace
 
@@ -73,7 +73,7 @@ class CrossValidation:
         if (d, fold) not in self._gains:
             starts, rows = self._prepared[fold]
             with progress(f"Trying {d} direction(s)"):
-                pilot = best_pilot(starts, min(d, rows.z.shape[1]), self.rng)
+                pilot = good_pilots(starts, min(d, rows.z.shape[1]), self.rng)[0]
             self._gains[d, fold] = log_gains(pilot.draws, rows)
         return self._gains[d, fold]
 

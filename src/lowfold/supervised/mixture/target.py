@@ -39,9 +39,6 @@ class NormalScale:
     def slopes(self, y: np.ndarray) -> np.ndarray:
         return (np.diff(self.scores) / np.diff(self.values))[self._piece(y)]
 
-    def inverse(self) -> "NormalScale":
-        return NormalScale(self.scores, self.values)
-
     def _piece(self, y: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.values[1:-1], y)
 
