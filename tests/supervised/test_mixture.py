@@ -85,7 +85,10 @@ def test_the_parameters_of_a_known_inverse_regression(rng):
     X = 7 + np.outer(y - 0.5, shift) + rng.multivariate_normal(np.zeros(3), noise, 3000)
     model = quick(1).fit(X, y)
     assert_allclose(model.mean_, 7, atol=0.1)
-    assert_allclose(model.noise_covariance(), noise, atol=0.3)
+    # A mixture can split a normal, so Δ is identified only across A, and is bounded along it.
+    across = np.array([[1, 0], [-2, 1], [0, 1]]) / 2
+    assert_allclose(model.noise_covariance() @ across, noise @ across, atol=0.1)
+    assert 0 < np.linalg.det(model.noise_covariance()) < 1.1 * np.linalg.det(noise)
     assert_allclose(model.noise_covariance([2, 0]), model.noise_covariance()[::-2, ::-2])
     recovered = np.linalg.solve(model.noise_covariance(), model.inverse_loadings_)
     assert accuracy(model, recovered) > 0.999
@@ -177,16 +180,23 @@ def test_golub_shows_b_and_t_cells(shared):
 def test_threaded_chains_give_the_same_draws(rng):
     X = rng.normal(size=(1000, 10))
     y = link(X, rng)
-    one, three = (quick(1, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    one, three = (quick(1, n_jobs=n_jobs).set_params(n_draws=8).fit(X, y) for n_jobs in (1, 3))
     assert_array_equal(one.draws_, three.draws_)
 
 
-def test_chains_that_disagree_run_longer_and_warn():
-    X, y, _ = make_swiss_roll(200)
+def test_chains_that_disagree_warn(rng):
+    X = rng.choice([-1.0, 1.0], (200, 10))
+    y = link(X, rng)
     with pytest.warns(ConvergenceWarning, match="R-hat is .* Raise n_draws"):
-        model = BayesianMixtureOfInverses(3, n_draws=8, max_r_hat=1 + 1e-9).fit(X, y)
+        model = BayesianMixtureOfInverses(1, n_draws=20).fit(X, y)
     assert not model.converged_
-    assert model.n_iter_ > 8 * 5
+
+
+def test_chains_that_nearly_agree_run_longer(roll):
+    X, y, *_ = roll
+    fixed, extended = (quick(3).set_params(n_draws=20, max_r_hat=r).fit(X, y) for r in (None, 1.05))
+    assert extended.r_hat_ < 1.05 < fixed.r_hat_
+    assert extended.n_iter_ > fixed.n_iter_
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::DeprecationWarning")

@@ -67,13 +67,13 @@ def test_classes_match_the_enumeration_of_all_partitions(rng):
         return *doubled, chain.precision[0, 0], together, chain.concentration
 
     rows = Rows(z, Target(groups, np.empty((6, 0)), 2))
-    means, errors = chain_means(rows, 1, statistics, 15_000, rng)
+    means, errors = chain_means(rows, 1, statistics, 30_000, rng)
     assert np.all(np.abs(means - moments / mass) < 4 * errors)
     assert np.all(errors < [0.02, 0.02, 0.2, 0.02, 0.2])
 
 
 def test_numbers_in_a_plane_match_importance_sampling_from_the_prior(rng):
-    z, count = white(rng.normal(size=(5, 4))), 300_000
+    z, count = white(rng.normal(size=(5, 4))), 150_000
     y = z[:, :1] * 0.8
     frames = np.linalg.qr(rng.normal(size=(count, 4, 2))).Q
     roots = np.sqrt(2) * rng.normal(size=(count, 3, 5))

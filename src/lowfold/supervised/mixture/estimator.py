@@ -240,7 +240,10 @@ class BayesianMixtureOfInverses(LinearReducer):
         return pd.DataFrame({"estimate": estimates, "lower": bounds[0], "upper": bounds[1]}, index)
 
     def noise_covariance(self, features: Any = None) -> np.ndarray:
-        """The posterior mean of Δ, for the columns named or numbered in `features`, or for all."""
+        """The posterior mean of Δ, for the columns in `features`, by name or position, or for all.
+
+        Along A it tends to be too small, since several narrow components can stand for a wide one.
+        """
         check_is_fitted(self)
         columns = check_columns(self, features)
         if len(columns) > MAX_BLOCK:
@@ -293,7 +296,7 @@ class BayesianMixtureOfInverses(LinearReducer):
             raise ImportError('to_arviz needs ArviZ: pip install "lowfold[arviz]".') from error
         basis = self.draws_.reshape(*self.distances_.shape, self.n_features_in_, -1)
         draws = {"basis": basis, "distance": self.distances_}
-        labels = {
+        labels: dict[str, Any] = {
             "coords": {"feature": self._variable_names()},
             "dims": {"basis": ["feature", "component"]},
         }

@@ -25,8 +25,8 @@ def marker_direction(
     best, direction = 0.0, None
     for rows in slice_members(groups):
         part = X[rows[:_MAX_ROWS]].astype(np.float64)
-        varies = np.flatnonzero(np.ptp(part, axis=0)) if len(part) >= _MIN_ROWS else []
-        if len(varies) < 2 * _N_MARKERS:
+        varies = np.flatnonzero(np.ptp(part, axis=0))
+        if len(part) < _MIN_ROWS or len(varies) < 2 * _N_MARKERS:
             continue
         part = part[:, varies]
         table = _unit(np.clip(part, *np.quantile(part, [0.1, 0.9], axis=0)))
@@ -39,7 +39,7 @@ def marker_direction(
 
 
 def _best_split(table: np.ndarray) -> tuple[float, np.ndarray]:
-    """Sparse 2-means from the most bimodal columns: the markers' mean deviance, and their weights."""
+    """Sparse 2-means from the most bimodal columns: its markers' mean deviance and weights."""
     factors = leading_eigenpairs(table @ table.T)[1][:, :_N_BACKGROUND_FACTORS]
     factors = factors[:, _splits(_unit(factors))[0] < _BIMODAL_SHARE]
     table = _unit(table - factors @ (factors.T @ table))

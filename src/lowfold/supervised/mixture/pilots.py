@@ -63,7 +63,7 @@ class Starts:
         codes = rows.target.slices()
         slices = SliceMoments.of(z, codes)
         # The rows of `columns` take whitened rows back to standardised ones.
-        standardised = z @ np.linalg.qr(columns, mode="r").T
+        standardised = z @ np.linalg.qr(columns).R.T
         self.candidates = [
             sir_candidate(slices) + save_candidate(slices) / 100,
             save_candidate(slices),

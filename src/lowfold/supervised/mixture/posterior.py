@@ -1,6 +1,7 @@
 """Run the chains, and summarise their draws on the Grassmann manifold."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -74,10 +75,11 @@ class Posterior:
     def explained(self) -> np.ndarray:
         """The mean of U (I − Λᵤᵤ⁻¹) Uᵀ: the whitened covariance that the atoms and y explain."""
         d = self.mean.shape[1]
-        return sum(
+        total = sum(
             draw.frame.T @ (np.eye(d) - np.linalg.inv(draw.precision[:d, :d])) @ draw.frame
             for draw in self.mixtures
-        ) / np.float64(len(self.mixtures))
+        )
+        return np.divide(total, len(self.mixtures))
 
 
 def sample_posterior(
@@ -95,9 +97,9 @@ def sample_posterior(
     ]
     each = thread_map if len(rows.z) >= _THREADED_ROWS else map
     n_sweeps = n_draws * _THIN // 8
-    list(each(lambda chain: chain.run(1, n_sweeps), chains))
+    list(each(partial(Chain.run, n_draws=1, thin=n_sweeps), chains))
     for thin in _THIN * 2 ** np.arange(_MAX_DOUBLINGS + 1):
-        draws = list(each(lambda chain, thin=thin: chain.run(n_draws, thin), chains))
+        draws = list(each(partial(Chain.run, n_draws=n_draws, thin=thin), chains))
         n_sweeps += n_draws * int(thin)
         posterior = Posterior.of(draws, rows, n_sweeps)
         if not max_r_hat < posterior.r_hat < _HOPELESS_R_HAT:

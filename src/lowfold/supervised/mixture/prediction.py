@@ -48,7 +48,7 @@ def _averaged(
     n_values: int = 1,
 ) -> np.ndarray:
     def average(rows: slice) -> np.ndarray:
-        return sum(function(draw, table[rows]) for draw in draws) / np.float64(len(draws))
+        return np.divide(sum(function(draw, table[rows]) for draw in draws), len(draws))
 
     chunks = row_chunks(len(table), n_values * len(draws[0].atoms))
     return np.concatenate(list(thread_map(average, chunks)))

@@ -29,6 +29,11 @@ class Chain:
     explaining X earns nothing. With none, the chain leaves the joint posterior exactly invariant.
     """
 
+    labels: np.ndarray
+    atoms: np.ndarray
+    log_weights: np.ndarray
+    precision: np.ndarray
+
     def __init__(
         self,
         rows: Rows,

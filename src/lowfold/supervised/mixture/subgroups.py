@@ -1,6 +1,7 @@
 """The wider subspace in which the rows form clusters, and the clusters within each class."""
 
 import numpy as np
+from scipy.special import softmax
 
 from lowfold.numerics.parallel import row_chunks
 from lowfold.supervised.mixture.model import Mixture, Rows
@@ -8,6 +9,7 @@ from lowfold.supervised.mixture.pilots import PILOT_ROWS, Starts, leading_frame,
 from lowfold.supervised.mixture.sampler import Chain
 
 _BURN_IN, _DRAWS, _THIN = 80, 12, 8
+_MEAN_SHIFTS = 30
 
 
 def clustered_directions(
@@ -45,12 +47,26 @@ def _draws(rows: Rows, frame: np.ndarray, rng: np.random.Generator) -> list[Mixt
 
 
 def _cluster_labels(mixture: Mixture, rows: Rows) -> np.ndarray:
-    """Each row's likeliest component in its group, numbered by group and then by falling weight."""
+    """The peak that each row's likeliest component lies under, by group and by falling weight."""
     chunks = row_chunks(len(rows.z), len(mixture.atoms))
     best = np.concatenate([mixture.log_joint(rows.take(chunk)).argmax(axis=1) for chunk in chunks])
-    ranks = np.argsort(np.argsort(-mixture.log_weights, axis=1), axis=1)
-    groups = rows.target.groups
-    return np.unique(groups * ranks.shape[1] + ranks[groups, best], return_inverse=True)[1]
+    groups, (n_groups, n_atoms) = rows.target.groups, mixture.log_weights.shape
+    atoms = (mixture.atoms @ np.linalg.cholesky(mixture.precision)).reshape(n_groups, n_atoms, -1)
+    peaks = np.array([_peaks(*group) for group in zip(atoms, mixture.log_weights, strict=True)])
+    return np.unique(groups * n_atoms + peaks[groups, best], return_inverse=True)[1]
+
+
+def _peaks(atoms: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+    """Number the components of unit covariance by the mode that mean shift takes them to.
+
+    The mixture often covers one clump with several components, which are no subgroups.
+    """
+    places = atoms
+    for _ in range(_MEAN_SHIFTS):
+        logits = places @ atoms.T + log_weights - np.vecdot(atoms, atoms) / 2
+        places = softmax(logits, axis=1) @ atoms
+    heaviest = np.argsort(-log_weights)
+    return (np.linalg.norm(places[:, None] - places[heaviest], axis=2) < 1).argmax(axis=1)
 
 
 def _most_typical(draws: list[Mixture], rows: Rows) -> Mixture:

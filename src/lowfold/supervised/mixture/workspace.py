@@ -66,7 +66,7 @@ class Workspace:
 
     def within(self, directions: np.ndarray) -> "Workspace":
         """The workspace of some independent directions, whitened in turn from the first."""
-        triangle = np.linalg.qr(self.root @ directions, mode="r")
+        triangle = np.linalg.qr(self.root @ directions).R
         triangle *= np.sign(triangle.diagonal())[:, None]
         return replace(self, whitening=np.linalg.solve(triangle.T, directions.T).T)
 
