@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import solve
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.logistic import fit_logistic
-from lowfold.numerics.parallel import map_rows
+from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import outlier_weights, without_wild_cells
 from lowfold.supervised.polish import polish, polish_round
@@ -17,6 +19,10 @@ from lowfold.supervised.search import SEARCH_ROWS
 # departure from that plane in each of the rival links.
 _INTERCEPT, _SLOPE, _CURVATURES = 30, 5, (0.3, 3, 20)
 _LOGISTIC_ROWS = 20_000
+# The exact rival's rows and ridge, and the log odds that a fitted indicator of 1 stands for.
+_EXACT_ROWS, _EXACT_RIDGE, _EXACT_SLOPE = 1500, 0.03, 10
+# Landmarks cover this many dimensions well, and are far quicker to predict from.
+_LANDMARK_DIMENSIONS = 3
 
 
 @dataclass(frozen=True)
@@ -60,14 +66,18 @@ def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
 
 @dataclass(frozen=True)
 class OddsLink:
-    """Rival log odds of each class, from nearly linear to freely curved: n × n_classes × 3.
+    """Rival log odds of each class, from nearly linear to freely curved: n × n_classes × 4.
 
-    They share the metric and the landmarks of a least-squares link. That link alone would ripple
-    around a rare class, and forget a class beyond the edge of the data.
+    Three share the metric and the landmarks of a least-squares link. That link alone would ripple
+    around a rare class, and forget a class beyond the edge of the data. The fourth is an exact
+    kernel ridge regression on the standardised scores, for when they are too many for landmarks.
+    Otherwise it has a single centre, and is zero.
     """
 
     shape: MeanLink
     coefficients: np.ndarray
+    centres: np.ndarray
+    heights: np.ndarray
 
     @classmethod
     def fit(cls, scores: np.ndarray, response: Response, order: np.ndarray) -> "OddsLink":
@@ -77,13 +87,25 @@ class OddsLink:
         is_curved = np.arange(features.shape[1]) > shape.model.dimension
         scales = [np.where(is_curved, curvature, 1.0) for curvature in _CURVATURES]
         rivals = [s[:, None] * fit_logistic(features * s, indicators) for s in scales]
-        return cls(shape, np.stack(rivals, axis=-1))
+        exact = slice(_EXACT_ROWS if shape.model.dimension > _LANDMARK_DIMENSIONS else 1)
+        centres, known = _unit_rows(shape, scores[rows[exact]]), indicators[exact]
+        gram = cauchy_kernel(centres, centres) + _EXACT_RIDGE * np.eye(len(centres))
+        heights = _EXACT_SLOPE * solve(gram, known - known.mean(axis=0), assume_a="pos")
+        return cls(shape, np.stack(rivals, axis=-1), centres, heights)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         def log_odds(chunk: np.ndarray) -> np.ndarray:
-            return np.tensordot(_features(self.shape, chunk), self.coefficients, axes=1)
+            rivals = np.tensordot(_features(self.shape, chunk), self.coefficients, axes=1)
+            exact = cauchy_kernel(_unit_rows(self.shape, chunk), self.centres) @ self.heights
+            return np.dstack([rivals, exact])
 
-        return map_rows(log_odds, scores)
+        chunks = row_chunks(len(scores), len(self.centres) + len(self.coefficients))
+        return np.concatenate(list(thread_map(lambda rows: log_odds(scores[rows]), chunks)))
+
+
+def _unit_rows(link: MeanLink, scores: np.ndarray) -> np.ndarray:
+    """Standardised scores, scaled to a mean squared length of 1."""
+    return link.coordinates(scores) / np.sqrt(link.coordinates.variances.sum())
 
 
 def _features(link: MeanLink, scores: np.ndarray) -> np.ndarray:
