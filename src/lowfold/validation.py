@@ -202,6 +202,8 @@ def target_type(y: Any) -> TargetType:
     column = pd.Series(values.ravel()).dropna().infer_objects()
     if column.dtype.kind not in "iuf":
         return "classes"
+    if column.iloc[:1000].nunique() > MAX_CLASS_CODES:
+        return "continuous"
     distinct = column.unique()
     few = len(distinct) <= min(MAX_CLASS_CODES, max(2, len(column) // 3))
     return "classes" if few and np.all(distinct == np.round(distinct)) else "continuous"

@@ -62,24 +62,35 @@ class PrincipalCoordinates:
                 "Keep fewer columns, or fit on a sample of the rows."
             )
         total = moments(X, weights, diagonal=p > n)
+        if p <= n:
+            return cls.of_moments(total, X.dtype, standardise=standardise)
         deviations, scale = column_scales(total, X.dtype, standardise=standardise)
-        varies = deviations > 0
-        factor = varies / scale
-        if p > n:
-            scaled = X - total.mean
-            scaled *= factor
-            if weights is not None:
-                scaled *= np.sqrt(weights / weights.mean())[:, None]
-            variances, left = leading_eigenpairs(scaled @ scaled.T / n, _RANK_TOLERANCE)
-            axes = scaled.T @ (left / np.sqrt(n * variances))
-        else:
-            scaled = total.covariance() * factor * factor[:, None]
-            variances, axes = leading_eigenpairs(scaled, _RANK_TOLERANCE)
-            axes = axes * varies[:, None]
-        is_real = variances > rounding_variances(axes.T, total.mean, deviations, scale, X.dtype)
-        if not is_real.all():
-            axes, variances = axes[:, is_real], variances[is_real]
-        return cls(total.mean, deviations, scale, axes, variances)
+        scaled = X - total.mean
+        scaled *= (deviations > 0) / scale
+        if weights is not None:
+            scaled *= np.sqrt(weights / weights.mean())[:, None]
+        variances, left = leading_eigenpairs(scaled @ scaled.T / n, _RANK_TOLERANCE)
+        axes = scaled.T @ (left / np.sqrt(n * variances))
+        return cls(total.mean, deviations, scale, axes, variances).without_rounding(X.dtype)
+
+    @classmethod
+    def of_moments(
+        cls, total: Moments, dtype: np.dtype, *, standardise: bool
+    ) -> "PrincipalCoordinates":
+        """From the whole scatter matrix of rows that were stored as `dtype`."""
+        deviations, scale = column_scales(total, dtype, standardise=standardise)
+        factor = (deviations > 0) / scale
+        scaled = total.covariance() * factor * factor[:, None]
+        variances, axes = leading_eigenpairs(scaled, _RANK_TOLERANCE)
+        axes = axes * (deviations > 0)[:, None]
+        return cls(total.mean, deviations, scale, axes, variances).without_rounding(dtype)
+
+    def without_rounding(self, dtype: np.dtype) -> "PrincipalCoordinates":
+        """Drop the coordinates that vary only because X was stored as `dtype`."""
+        rounding = rounding_variances(self.axes.T, self.mean, self.deviations, self.scale, dtype)
+        if (is_real := self.variances > rounding).all():
+            return self
+        return replace(self, axes=self.axes[:, is_real], variances=self.variances[is_real])
 
     def on_columns(self, X: np.ndarray, columns: np.ndarray) -> "PrincipalCoordinates":
         """Coordinates with the same scaling that use only some `columns` of `X`."""

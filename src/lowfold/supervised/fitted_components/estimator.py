@@ -12,8 +12,8 @@ from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
 from lowfold.supervised.fitted_components.models import NOISES, Models
 from lowfold.supervised.fitted_components.regression import BasisRegression
-from lowfold.supervised.inverse.base import _check_shrinkage
 from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.whitening import check_shrinkage
 from lowfold.validation import check_choice, check_features, check_positive, require_rows
 
 
@@ -136,7 +136,7 @@ class PrincipalFittedComponents(LinearReducer):
     def _fit_regression(self, regression: BasisRegression) -> Self:
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         regression.require_dimension(dimension or 1)
-        shrinkage = _check_shrinkage(self.shrinkage)
+        shrinkage = check_shrinkage(self.shrinkage)
         models = Models.of(regression, self.noise, shrinkage, self.tol, self.max_iter)
         self.dimension_table_ = models.table()
         supported = choose_dimension(self.dimension_table_, self.criterion)
@@ -175,7 +175,7 @@ class PrincipalFittedComponents(LinearReducer):
         check_positive("n_components", self.n_components, whole=True, auto=True)
         check_choice("noise", self.noise, NOISES)
         check_choice("criterion", self.criterion, CRITERIA)
-        _check_shrinkage(self.shrinkage)
+        check_shrinkage(self.shrinkage)
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
         self._basis_settings()

@@ -9,17 +9,11 @@ import numpy as np
 from lowfold.numerics.coordinates import (
     MAX_SHORTER_SIDE,
     PrincipalCoordinates,
-    column_scales,
-    rounding_variances,
 )
-from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.supervised.fitted_components.basis import Basis
-
-# Variances below this fraction of the largest are rounding error in a Gram matrix.
-_RANK_TOLERANCE = 1e-12
 
 # Past these sizes a second look at the rows would cost more than the fit.
 _MAX_EXAMINED_ROWS, _MAX_EXAMINED_ENTRIES = 100_000, 10_000_000
@@ -76,7 +70,8 @@ class BasisRegression:
         columns, functions = (
             Moments(joint.weight, joint.mean[part], joint.scatter[part, part]) for part in (x, f)
         )
-        return cls._standardised(_coordinates(columns, dtype), joint.covariance()[x, f], functions)
+        coordinates = PrincipalCoordinates.of_moments(columns, dtype, standardise=True)
+        return cls._standardised(coordinates, joint.covariance()[x, f], functions)
 
     @classmethod
     def _standardised(
@@ -85,7 +80,7 @@ class BasisRegression:
         n = functions.weight
         if not functions.scatter.any():
             return cls(n, n, coordinates, None, np.zeros((len(covariance), 1)))
-        span = _coordinates(functions, np.dtype(np.float64))
+        span = PrincipalCoordinates.of_moments(functions, np.dtype(np.float64), standardise=True)
         cross = covariance / span.scale @ (span.axes / np.sqrt(span.variances))
         cross *= ((coordinates.deviations > 0) / coordinates.scale)[:, None]
         return cls(n, n, coordinates, span, cross)
@@ -114,14 +109,3 @@ class BasisRegression:
                 f"independent functions. Ask for at most {r}, or raise degree or n_slices: k "
                 "classes or distinct values allow k − 1."
             )
-
-
-def _coordinates(total: Moments, dtype: np.dtype) -> PrincipalCoordinates:
-    """The principal coordinates of standardised columns that have these moments."""
-    deviations, scale = column_scales(total, dtype, standardise=True)
-    factor = (deviations > 0) / scale
-    correlations = total.covariance() * factor * factor[:, None]
-    variances, axes = leading_eigenpairs(correlations, _RANK_TOLERANCE)
-    axes = axes * (deviations > 0)[:, None]
-    is_real = variances > rounding_variances(axes.T, total.mean, deviations, scale, dtype)
-    return PrincipalCoordinates(total.mean, deviations, scale, axes[:, is_real], variances[is_real])

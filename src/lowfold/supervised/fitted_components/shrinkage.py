@@ -5,10 +5,7 @@ import numpy as np
 from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.held_out import SHRINKAGES
-from lowfold.supervised.inverse.whitening import whitening_factors
-
-# With this many rows for each column, the covariance needs no shrinkage.
-_PLENTY = 10
+from lowfold.supervised.inverse.whitening import PLENTY, whitening_factors
 
 
 def choose_shrinkage(regression: BasisRegression) -> float:
@@ -49,4 +46,4 @@ def dimension_pvalues(regression: BasisRegression) -> np.ndarray:
 
 
 def _has_plenty(regression: BasisRegression) -> bool:
-    return regression.n_distinct >= _PLENTY * len(regression.coordinates.variances)
+    return regression.n_distinct >= PLENTY * len(regression.coordinates.variances)

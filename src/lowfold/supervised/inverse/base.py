@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +17,8 @@ from lowfold.supervised.inverse.dimension_tests import first_accepted
 from lowfold.supervised.inverse.sample import Sample
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import (
+    PLENTY,
+    check_shrinkage,
     range_coordinates,
     spectrum,
     unwhitened,
@@ -27,8 +28,6 @@ from lowfold.supervised.noise import without_wild_cells
 from lowfold.validation import check_features, check_positive, require_rows
 
 MIN_ROWS = 5
-# With this many rows for each column, the covariance needs no shrinkage.
-_PLENTY = 10
 _VALIDATION_ROWS = 20_000
 
 # From the whitening factors to the candidate matrix. Work that every shrinkage shares comes before.
@@ -56,7 +55,7 @@ class InverseRegression(LinearReducer):
             Numbers or class labels.
         """
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
-        shrinkage = _check_shrinkage(self.shrinkage)
+        shrinkage = check_shrinkage(self.shrinkage)
         X = check_features(self, X, reset=True)
         targets = Targets.read(y, len(X), self.target)
         require_rows(len(X), MIN_ROWS, type(self).__name__)
@@ -113,7 +112,7 @@ class InverseRegression(LinearReducer):
             X = without_wild_cells(X)
             shuffle = self._shuffle(X, targets)
         n = len(X) if shuffle is None else shuffle.n_distinct
-        if not shrinkage and n >= _PLENTY * X.shape[1]:
+        if not shrinkage and n >= PLENTY * X.shape[1]:
             coordinates = PrincipalCoordinates.of(X, standardise=True)
             return Sample(X, coordinates, targets, shuffle=shuffle), 0.0
         sample = Sample(X, range_coordinates(X), targets, shuffle=shuffle)
@@ -123,7 +122,7 @@ class InverseRegression(LinearReducer):
                 f"With shrinkage=0, {n} distinct rows of {X.shape[1]} columns fit any y perfectly. "
                 "Use shrinkage='auto', or a positive number."
             )
-        if shrinkage is None and n >= _PLENTY * rank:
+        if shrinkage is None and n >= PLENTY * rank:
             shrinkage = 0.0
         return replace(sample, is_shrunk=shrinkage != 0), shrinkage
 
@@ -181,11 +180,3 @@ def count_slices(n_slices: Any, natural: int, most: int) -> int:
     if count == 1:
         raise ValueError("n_slices must be at least 2, or 'auto': one slice says nothing of y.")
     return count or max(2, min(natural, most))
-
-
-def _check_shrinkage(value: Any) -> float | None:
-    if isinstance(value, str) and value == "auto":
-        return None
-    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) < 1):
-        raise ValueError(f"shrinkage must be 'auto', or at least 0 and below 1, but got {value!r}.")
-    return float(value)

@@ -4,12 +4,19 @@ In principal coordinates whitening multiplies each column by a factor, whatever 
 decomposition therefore serves every shrinkage, and nothing is larger than the shorter side of X.
 """
 
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh
 
-from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales, rounding_variances
+from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import moments
+
+# With this many rows for each column, the covariance needs no shrinkage.
+PLENTY = 10
 
 
 def range_coordinates(X: np.ndarray) -> PrincipalCoordinates:
@@ -24,12 +31,8 @@ def range_coordinates(X: np.ndarray) -> PrincipalCoordinates:
     scaled = X - total.mean
     scaled *= (deviations > 0) / scale
     found = PrincipalCoordinates.of(scaled, standardise=False)
-    real = found.variances > rounding_variances(
-        found.axes.T, total.mean, deviations, scale, X.dtype
-    )
-    return PrincipalCoordinates(
-        total.mean, deviations, scale, found.axes[:, real], found.variances[real]
-    )
+    found = replace(found, mean=total.mean, deviations=deviations, scale=scale)
+    return found.without_rounding(X.dtype)
 
 
 def whitening_factors(variances: np.ndarray, shrinkage: float) -> np.ndarray:
@@ -56,3 +59,12 @@ def unwhitened(vectors: np.ndarray, factors: np.ndarray, variances: np.ndarray) 
     """Eigenvectors as directions in principal coordinates, whose scores have unit variance."""
     directions = factors[:, None] * vectors
     return directions / np.sqrt(variances @ directions**2)
+
+
+def check_shrinkage(value: Any) -> float | None:
+    """The setting `shrinkage` as a number, or None for "auto"."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= float(value) < 1):
+        raise ValueError(f"shrinkage must be 'auto', or at least 0 and below 1, but got {value!r}.")
+    return float(value)
