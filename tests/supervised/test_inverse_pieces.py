@@ -14,6 +14,7 @@ from lowfold.supervised.inverse.candidates import (
 )
 from lowfold.supervised.inverse.sections import bisect, outer_product
 from lowfold.supervised.inverse.slices import slice_codes
+from lowfold.supervised.inverse.spot_check import passes_spot_check
 from lowfold.supervised.inverse.targets import Targets
 
 
@@ -83,3 +84,12 @@ def test_sectioned_sum_is_its_definition(rng):
         inverse = np.linalg.inv((n * np.cov(part.T, ddof=0) + np.eye(3) / 4) / (n + 1 / 4))
         expected += n / 400 * y[rows].var() * inverse @ between @ inverse
     assert_allclose(outer_product(z, Targets("continuous", y[:, None]), sections, 5), expected)
+
+
+@pytest.mark.parametrize("kind", ["Gaussian", "skewed", "discrete"])
+def test_clean_rows_pass_the_spot_check(kind, rng):
+    X = rng.normal(size=(150_000, 4))
+    X = {"Gaussian": X, "skewed": X**2, "discrete": np.sign(X)}[kind]
+    X[:, 3] = 0.1
+    targets = Targets("classes", rng.integers(2, size=(len(X), 1)))
+    assert passes_spot_check(X, targets, np.append(X[:, :3].std(axis=0), 0))

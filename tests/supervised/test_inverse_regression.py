@@ -14,7 +14,15 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from lowfold import PHD, SAVE, SIR, LocalizedSIR, SectionedSIR, SubspaceRegressor
+from lowfold import (
+    PHD,
+    SAVE,
+    SIR,
+    LocalizedSIR,
+    PrincipalFittedComponents,
+    SectionedSIR,
+    SubspaceRegressor,
+)
 from lowfold.datasets import make_swiss_roll
 
 every_method = pytest.mark.parametrize("method", [SIR, SAVE, PHD, LocalizedSIR, SectionedSIR])
@@ -240,6 +248,22 @@ def test_large_samples_are_fitted_from_their_moments_alone(rng, subspace_error):
         reducer = SIR().fit(X + 1e8, y)
         assert reducer.n_components_ == d
         assert subspace_error(reducer.components_, np.eye(d, 3)) < 1e-3
+
+
+@pytest.mark.parametrize("method", [SIR, PrincipalFittedComponents])
+@pytest.mark.parametrize(("n", "n_wild"), [(400, 1), (120_000, 1), (120_000, 300)])
+def test_wild_cells_do_not_hide_their_column(method, n, n_wild, rng, subspace_error):
+    X = rng.normal(size=(n, 4))
+    y = X[:, 0] + X[:, 1] + rng.normal(size=n) / 2
+    X[:n_wild, 0] = -99_999
+    assert subspace_error(method().fit(X, y).components_, np.array([[1.0, 1, 0, 0]])) < 0.02
+
+
+@pytest.mark.parametrize("method", [SIR, PrincipalFittedComponents])
+def test_copies_in_a_tall_table_count_once(method, rng):
+    X = rng.normal(size=(2000, 5))
+    y = X[:, 0] + rng.normal(size=2000)
+    assert method().fit(np.tile(X, (60, 1)), np.tile(y, 60)).n_components_ == 1
 
 
 @every_method

@@ -12,8 +12,10 @@ from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
 from lowfold.supervised.fitted_components.models import NOISES, Models
 from lowfold.supervised.fitted_components.regression import BasisRegression
+from lowfold.supervised.inverse.spot_check import MAX_INSPECTED_ROWS, passes_spot_check
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import check_shrinkage
+from lowfold.supervised.noise import without_wild_cells
 from lowfold.validation import check_choice, check_features, check_positive, require_rows
 
 
@@ -67,8 +69,8 @@ class PrincipalFittedComponents(LinearReducer):
         Those of the covariance of the fitted values: relative to the residual covariance
         (unstructured), or with divisor n − 1 and relative to Δ (diagonal) or to I (isotropic).
     log_likelihood_ : float
-        Summed over the rows, with all constants. Constant columns are left out, and shrinkage
-        acts as a penalty.
+        Summed over the rows, with all constants. Constant columns are left out, wild cells are
+        pulled in, and shrinkage acts as a penalty.
     dimension_table_ : DataFrame
         The log-likelihood, AIC, BIC and tests of each dimension from 0.
     structure_found_ : bool
@@ -124,9 +126,16 @@ class PrincipalFittedComponents(LinearReducer):
         targets = Targets.read(y, len(X), self.target)
         self.target_type_, self.classes_ = targets.kind, targets.classes
         with threads(self.n_jobs), progress("Fitting components"):
-            Y, basis = targets.columns, self._basis(targets)
+            return self._fit_regression(self._regression(X, targets))
+
+    def _regression(self, X: np.ndarray, targets: Targets) -> BasisRegression:
+        Y, basis = targets.columns, self._basis(targets)
+        if len(X) > MAX_INSPECTED_ROWS:
             regression = BasisRegression.of_rows(X, Y, basis)
-            return self._fit_regression(regression.examined(X, Y, basis, targets.key()))
+            if passes_spot_check(X, targets, regression.coordinates.deviations):
+                return regression
+        X = without_wild_cells(X)
+        return BasisRegression.of_rows(X, Y, basis).examined(X, Y, basis, targets.key())
 
     def _basis(self, targets: Targets) -> Basis:
         if targets.classes is not None:

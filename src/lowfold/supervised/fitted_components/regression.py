@@ -14,9 +14,10 @@ from lowfold.numerics.moments import Moments
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.supervised.fitted_components.basis import Basis
+from lowfold.supervised.inverse.spot_check import MAX_INSPECTED_ROWS
 
-# Past these sizes a second look at the rows would cost more than the fit.
-_MAX_EXAMINED_ROWS, _MAX_EXAMINED_ENTRIES = 100_000, 10_000_000
+# Past this size, holding each row's functions would cost more than the fit.
+_MAX_EXAMINED_ENTRIES = 10_000_000
 
 
 def joint_moments(X: np.ndarray, Y: np.ndarray, basis: Basis) -> Moments:
@@ -88,11 +89,12 @@ class BasisRegression:
     def examined(
         self, X: np.ndarray, Y: np.ndarray, basis: Basis, key: np.ndarray
     ) -> "BasisRegression":
-        """Fill in `n_distinct` and `rows`, if that is cheap. `key` tells the rows of `Y` apart."""
-        span, n = self.functions, len(X)
-        if span is None or n > min(_MAX_EXAMINED_ROWS, _MAX_EXAMINED_ENTRIES // len(span.mean)):
+        """Fill in `n_distinct`, and `rows` if they are few. `key` tells the rows of `Y` apart."""
+        if (span := self.functions) is None:
             return self
         n_distinct = Shuffle.of(X, key, generator(0)).n_distinct
+        if len(X) > min(MAX_INSPECTED_ROWS, _MAX_EXAMINED_ENTRIES // len(span.mean)):
+            return replace(self, n_distinct=n_distinct)
         rows = self.coordinates(X), span(basis(Y)) / np.sqrt(span.variances)
         return replace(self, n_distinct=n_distinct, rows=rows)
 

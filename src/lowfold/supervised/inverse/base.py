@@ -15,6 +15,7 @@ from lowfold.reducer import LinearReducer
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
 from lowfold.supervised.inverse.sample import Sample
+from lowfold.supervised.inverse.spot_check import MAX_INSPECTED_ROWS, passes_spot_check
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import (
     PLENTY,
@@ -44,6 +45,7 @@ class InverseRegression(LinearReducer):
     n_jobs: int | None
 
     _has_negative_eigenvalues = False
+    _needs_only_moments = False
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the directions.
@@ -96,10 +98,6 @@ class InverseRegression(LinearReducer):
         """A bound on the rank of the candidate matrix."""
         return sample.shape[1]
 
-    def _inspects_rows(self, n_rows: int) -> bool:
-        """Whether to pull in wild cells, to count copies of a row once, and to shuffle."""
-        return True
-
     def _shuffle(self, X: np.ndarray, targets: Targets) -> Shuffle:
         return Shuffle.of(X, targets.key(), generator(self.random_state))
 
@@ -107,11 +105,14 @@ class InverseRegression(LinearReducer):
         self, X: np.ndarray, targets: Targets, shrinkage: float | None
     ) -> tuple[Sample, float | None]:
         """The rows in coordinates that suit the shrinkage, which becomes 0 if they are plenty."""
-        shuffle = None
-        if self._inspects_rows(len(X)):
-            X = without_wild_cells(X)
-            shuffle = self._shuffle(X, targets)
-        n = len(X) if shuffle is None else shuffle.n_distinct
+        is_tall = len(X) > max(MAX_INSPECTED_ROWS, PLENTY * X.shape[1])
+        if self._needs_only_moments and is_tall and not shrinkage:
+            coordinates = PrincipalCoordinates.of(X, standardise=True)
+            if passes_spot_check(X, targets, coordinates.deviations):
+                return Sample(X, coordinates, targets), 0.0
+        X = without_wild_cells(X)
+        shuffle = self._shuffle(X, targets)
+        n = shuffle.n_distinct
         if not shrinkage and n >= PLENTY * X.shape[1]:
             coordinates = PrincipalCoordinates.of(X, standardise=True)
             return Sample(X, coordinates, targets, shuffle=shuffle), 0.0

@@ -9,9 +9,6 @@ from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample
 from lowfold.supervised.inverse.candidates import SliceMeans, average, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
 
-# Past this, looking for wild cells and copied rows would cost more than the whole fit.
-_MAX_INSPECTED_ROWS = 100_000
-
 
 class SIR(InverseRegression):
     """Sliced inverse regression (Li 1991): the directions along which the mean of X moves with y.
@@ -64,6 +61,8 @@ class SIR(InverseRegression):
     (1, [True, True, False, False, False, False])
     """
 
+    _needs_only_moments = True
+
     def __init__(
         self,
         n_components: int | str = "auto",
@@ -102,6 +101,3 @@ class SIR(InverseRegression):
 
     def _max_directions(self, sample: Sample) -> int:
         return min(sample.shape[1], sum(int(codes.max()) for codes in self._codes(sample)))
-
-    def _inspects_rows(self, n_rows: int) -> bool:
-        return n_rows <= _MAX_INSPECTED_ROWS
