@@ -177,6 +177,13 @@ def test_golub_shows_b_and_t_cells(shared):
     assert np.mean(kinds[distances.argmin(axis=1)] == kinds) > 0.9
 
 
+def test_a_constant_response_is_predicted_as_it_is(rng):
+    X = rng.normal(size=(15, 3))
+    model = quick(1).fit(X, np.full(15, 1.5))
+    assert not model.structure_found_
+    assert_allclose(model.predict(X), 1.5)
+
+
 def test_threaded_chains_give_the_same_draws(rng):
     X = rng.normal(size=(1000, 10))
     y = link(X, rng)

@@ -28,7 +28,7 @@ class NormalScale:
         levels = ndtr(np.linspace(-1, 1, _N_KNOTS) * ndtri(1 - 0.5 / n))
         values, rows = np.unique(y, return_index=True)
         if len(values) == 1:
-            return cls(values + np.array([0.0, 1.0]) * max(abs(values[0]), 1), np.arange(2.0))
+            return cls(values + np.array([0, 1e-15]) * (abs(values[0]) or 1), np.arange(2.0))
         knots = np.isin(values, np.quantile(y, levels, method="inverted_cdf"))
         return cls(values[knots], ndtri((rankdata(y)[rows[knots]] - 0.5) / n))
 
