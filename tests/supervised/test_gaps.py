@@ -39,3 +39,13 @@ def test_the_indicators_of_one_category_move_together(rng):
     gradients = reducer.gradients(X)
     typical = np.abs(x[:, 0]) < 2
     assert_allclose((gradients[:, 5] - gradients[:, 3])[typical], 2 * x[typical, 0], atol=0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bent_curve_through_both_groups_keeps_its_index(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(400, 6))
+    X[:, 4:] = X[:, 4:] > 0
+    y = np.tanh(X[:, 0] + 3 * X[:, 4] - 1.5) + 0.1 * rng.normal(size=400)
+    (direction,) = GradientLearning().fit(X, y).components_
+    assert_allclose(direction / direction[0], [1, 0, 0, 0, 3, 0], atol=0.2)

@@ -87,7 +87,15 @@ def bridge_gaps(
     is_index = model.dimension == fitted.shape[1] == 1 and (
         _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise
     )
-    return BridgedField(model, axes, sample.X[firsts] @ axes.T, np.inf if is_index else 10 * noise)
+    field = BridgedField(model, axes, sample.X[firsts] @ axes.T, 10 * noise)
+    # Differences across a bent curve stray from its index, and would tilt the one direction kept.
+    return model if is_index and field.dimension(_spectrum(field, sample.X)) > 1 else field
+
+
+def _spectrum(field: BridgedField, X: np.ndarray) -> np.ndarray:
+    """The eigenvalues of the outer product over the rows `X`, for a field with one output."""
+    gradients = field.gradients(X)[:, 0] @ np.linalg.qr(field.basis, mode="r").T
+    return np.linalg.svd(gradients, compute_uv=False) ** 2 / len(X)
 
 
 def _separated_columns(X: np.ndarray, scores: np.ndarray, is_used: np.ndarray) -> np.ndarray:
