@@ -267,6 +267,12 @@ def test_copies_in_a_tall_table_count_once(method, rng):
 
 
 @every_method
+def test_a_category_for_each_row_ties_every_eigenvalue(method, rng):
+    for n in (20, 30, 40):
+        assert not method().fit(np.eye(n), rng.normal(size=n)).structure_found_
+
+
+@every_method
 def test_kinds_of_response(method, curved):
     X, y = curved
     rating = np.digitize(y, [0.5, 2])
