@@ -41,11 +41,19 @@ def test_the_indicators_of_one_category_move_together(rng):
     assert_allclose((gradients[:, 5] - gradients[:, 3])[typical], 2 * x[typical, 0], atol=0.3)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_bent_curve_through_both_groups_keeps_its_index(seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize(
+    ("link", "step"), [(np.tanh, 3), (lambda u: np.exp(u / 2), 5), (np.square, 3)]
+)
+def test_a_bent_curve_through_both_groups_keeps_its_index(link, step, rng):
     X = rng.normal(size=(400, 6))
     X[:, 4:] = X[:, 4:] > 0
-    y = np.tanh(X[:, 0] + 3 * X[:, 4] - 1.5) + 0.1 * rng.normal(size=400)
+    y = link(X[:, 0] + step * (X[:, 4] - 0.5)) + 0.1 * rng.normal(size=400)
     (direction,) = GradientLearning().fit(X, y).components_
-    assert_allclose(direction / direction[0], [1, 0, 0, 0, 3, 0], atol=0.2)
+    assert_allclose(direction / direction[0], [1, 0, 0, 0, step, 0], atol=0.2)
+
+
+def test_a_flag_that_swaps_the_classes_is_a_direction(rng):
+    X = rng.normal(size=(400, 4))
+    X[:, 3] = np.sign(X[:, 3])
+    y = X[:, 0] * X[:, 3] + 0.2 * rng.normal(size=400) > 0
+    assert GradientLearning().fit(X, y).n_components_ == 2

@@ -17,6 +17,9 @@ from lowfold.supervised.index_model import IndexModel, Problem
 _MAX_VALUES = 5
 _MAX_COLUMNS = 32
 _SAMPLE_ROWS = 1000
+# Groups that overlap more than this (about four deviations apart) share rows that fix the link.
+# Class labels say less about it, so groups that were only laid side by side can end up closer.
+_MAX_OVERLAP, _MAX_CLASS_OVERLAP = 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,9 @@ def bridge_gaps(
     """The model, bridged if need be. ``X[order]`` are the first rows of `problem`, as given."""
     X = X[order[:_SAMPLE_ROWS]]
     sample = problem.take(slice(len(X)))
-    columns = _separated_columns(X, sample.X @ model.basis, coordinates.axes.any(axis=1))
+    is_used = np.count_nonzero(coordinates.axes, axis=1) > 0
+    overlap = _MAX_CLASS_OVERLAP if len(np.unique(sample.Y[:, 0])) <= 2 else _MAX_OVERLAP
+    columns = _separated_columns(X, sample.X @ model.basis, is_used, overlap)
     if len(columns) == 0:
         return model
     axes = coordinates.axes[columns]
@@ -94,11 +99,13 @@ def bridge_gaps(
 
 def _spectrum(field: BridgedField, X: np.ndarray) -> np.ndarray:
     """The eigenvalues of the outer product over the rows `X`, for a field with one output."""
-    gradients = field.gradients(X)[:, 0] @ np.linalg.qr(field.basis, mode="r").T
+    gradients = field.gradients(X)[:, 0] @ np.linalg.qr(field.basis).R.T
     return np.linalg.svd(gradients, compute_uv=False) ** 2 / len(X)
 
 
-def _separated_columns(X: np.ndarray, scores: np.ndarray, is_used: np.ndarray) -> np.ndarray:
+def _separated_columns(
+    X: np.ndarray, scores: np.ndarray, is_used: np.ndarray, overlap: float
+) -> np.ndarray:
     """The columns of few values in which rows with nearly equal scores nearly always agree."""
     n_values = 1 + np.count_nonzero(np.diff(np.sort(X, axis=0), axis=0), axis=0)
     columns = np.flatnonzero(is_used & (n_values > 1) & (n_values <= min(_MAX_VALUES, len(X) // 5)))
@@ -109,7 +116,7 @@ def _separated_columns(X: np.ndarray, scores: np.ndarray, is_used: np.ndarray) -
     disagreement = np.mean((values[partners[:, 0]] - values[partners[:, 1]]) ** 2, axis=0)
     share_of_chance = disagreement / (2 * values.var(axis=0))
     clearest = np.argsort(share_of_chance, kind="stable")[:_MAX_COLUMNS]
-    return np.sort(columns[clearest[share_of_chance[clearest] < 0.3]])
+    return np.sort(columns[clearest[share_of_chance[clearest] < overlap]])
 
 
 def _squared_departure_from_monotone(u: np.ndarray, fitted: np.ndarray) -> float:
