@@ -98,9 +98,9 @@ def sample_posterior(
     each = thread_map if len(rows.z) >= _THREADED_ROWS else map
     n_sweeps = n_draws * _THIN // 8
     list(each(partial(Chain.run, n_draws=1, thin=n_sweeps), chains))
-    for thin in _THIN * 2 ** np.arange(_MAX_DOUBLINGS + 1):
+    for thin in (_THIN << doubling for doubling in range(_MAX_DOUBLINGS + 1)):
         draws = list(each(partial(Chain.run, n_draws=n_draws, thin=thin), chains))
-        n_sweeps += n_draws * int(thin)
+        n_sweeps += n_draws * thin
         posterior = Posterior.of(draws, rows, n_sweeps)
         if not max_r_hat < posterior.r_hat < _HOPELESS_R_HAT:
             break
