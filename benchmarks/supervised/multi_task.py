@@ -112,6 +112,20 @@ def classes():
     error_table([name for name, design in DESIGNS.items() if design.classes])
 
 
+def tiny_errors(n_rows, seed):
+    X, y, tasks, truth = Design(curve, n_tasks=150 // n_rows).draw(seed, n_rows)
+    fits = [MultiTaskGradientLearning(1).fit(X, y, tasks), GradientLearning(1).fit(X, y)]
+    return [subspace_error(fit.components_.T, truth) for fit in fits]
+
+
+@benchmark("supervised-accuracy-multi-task-tiny")
+def tiny():
+    """Subspace error with about 150 rows in identical tasks, for which pooling is ideal."""
+    row("rows a task", "multi-task", "pooled")
+    for n_rows in (3, 5, 8):
+        row(n_rows, *np.mean(simulate(tiny_errors, [(n_rows, seed) for seed in range(8)]), axis=0))
+
+
 @benchmark("supervised-accuracy-multi-task-digits")
 def digits():
     """Held-out error on 3 against 8 and 5 against 8, over five draws of the training images."""

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
+from sklearn import config_context
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import Pipeline
@@ -41,7 +42,7 @@ def fitted():
 @pytest.mark.parametrize("kernel", ["gaussian", "linear"])
 @pytest.mark.parametrize("is_binary", [False, True])
 def test_plain_fit_solves_the_dense_objective(kernel, is_binary):
-    X, y, tasks = draw(sizes=(14, 9, 11), p=4)
+    X, y, tasks = draw(sizes=(24, 20, 21), p=4)
     y = y > 0.3 if is_binary else y
     settings = {"bandwidth": 1.5, "kernel_bandwidth": 1.2, "penalty": 0.02, "task_penalty": 0.07}
     reducer = MultiTaskGradientLearning(1, refine=False, scale=False, kernel=kernel, **settings)
@@ -193,6 +194,14 @@ def test_tasks_in_a_column(fitted, frame):
     assert_allclose(reducer.functions(table, "site"), fitted.functions(X, TASKS), atol=1e-6)
 
 
+def test_tasks_can_be_routed(fitted):
+    with config_context(enable_metadata_routing=True):
+        reducer = MultiTaskGradientLearning().set_fit_request(tasks=True)
+        pipeline = Pipeline([("reduce", reducer), ("line", LinearRegression())])
+        pipeline.fit(X, Y, tasks=TASKS)
+    assert_allclose(pipeline[0].components_, fitted.components_)
+
+
 def test_tasks_pass_through_cross_validation():
     pipeline = Pipeline([("reduce", MultiTaskGradientLearning(1)), ("line", LinearRegression())])
     # Unshuffled, so that each fold's tasks are new.
@@ -226,8 +235,63 @@ def test_very_unequal_tasks(refine, subspace_error):
     X, y, tasks = draw(sizes=(600, 60, 3, 1), p=5)
     reducer = MultiTaskGradientLearning(1, refine=refine).fit(X, y, tasks)
     assert subspace_error(reducer.components_, np.eye(1, 5)) < (0.02 if refine else 0.3)
-    assert_allclose(reducer.functions(X[:3], "west"), y[-1])
+    assert_array_equal(reducer.gradients(X[:3], "west", part="own"), 0)
+    assert np.corrcoef(reducer.functions(X, "west"), reducer.functions(X))[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("level", [7.5, True])
+def test_a_constant_task_keeps_its_constant(level):
+    y = np.where(TASKS == "west", level, Y > 0.3 if level is True else Y)
+    reducer = MultiTaskGradientLearning().fit(X[:162], y[:162], TASKS[:162])
+    assert_allclose(reducer.functions(X[:3], "west"), level)
     assert_array_equal(reducer.gradients(X[:3], "west"), 0)
+
+
+def one_curve(rng, X):
+    mean = np.sin(X[:, 0]) + X[:, 0] ** 2 / 2
+    return mean, mean + 0.3 * rng.normal(size=len(X))
+
+
+@pytest.mark.parametrize(("size", "flaw"), [(3, None), (5, "levels"), (8, "outlier"), (8, "units")])
+def test_tiny_tasks_lean_on_each_other(rng, size, flaw):
+    tasks = np.arange(160) // size
+    X, new = rng.normal(size=(2, 160, 6)).clip(-2.5, 2.5)
+    level = 3 * np.sin(tasks) * (flaw == "levels")
+    unit = np.where((tasks == 1) & (flaw == "units"), 1000, 1)
+    y = (one_curve(rng, X)[1] + level) * unit
+    y[3] += 80 * (flaw == "outlier")
+    predicted = MultiTaskGradientLearning().fit(X, y, tasks).functions(new, tasks) / unit
+    # Standardising each task by its own rows gives 0.17 or more.
+    assert np.mean((predicted - level - one_curve(rng, new)[0]) ** 2) < 0.06
+
+
+@pytest.mark.parametrize("is_shifted", [True, False])
+def test_where_the_rows_lie_makes_no_task_different(rng, is_shifted):
+    codes = np.repeat([0, 1, 2, 3], 50)
+    moved = (
+        X + 1.5 * (codes[:, None] - 2) * SHARED if is_shifted else X * 2.0 ** (codes[:, None] - 2)
+    )
+    mean, y = one_curve(rng, moved)
+    reducer = MultiTaskGradientLearning().fit(moved, y, codes)
+    assert max(reducer.task_shares_.values()) < 0.03
+    assert np.std(reducer.functions(moved, codes) - mean) < 0.15
+
+
+@pytest.mark.parametrize("n_components", ["auto", 1])
+def test_two_small_tasks_keep_their_curves(n_components, subspace_error):
+    for seed in range(2):
+        X, y, tasks = draw(seed, sizes=(50, 50), p=10, own=lambda v: 0.6 * v**2)
+        reducer = MultiTaskGradientLearning(n_components).fit(X, y, tasks)
+        assert reducer.n_components_ == 1
+        assert subspace_error(reducer.components_, np.eye(1, 10)) < 0.05
+        assert [reducer.task_importances_[name].argmax() for name in NAMES[:2]] == [1, 2]
+
+
+def test_two_small_tasks_can_share_two_directions(subspace_error):
+    y = Y[:100] - 0.7 * np.r_[X[:50, 1], X[50:100, 2]] + 0.6 * X[:100, 5] ** 2
+    reducer = MultiTaskGradientLearning().fit(X[:100], y, TASKS[:100])
+    assert reducer.n_components_ == 2
+    assert subspace_error(reducer.components_, np.eye(8)[[0, 5]]) < 0.05
 
 
 def test_neighbours_stay_within_tasks(monkeypatch, rng):

@@ -44,6 +44,12 @@ class TaskAnalysis:
     converged: bool
     structure_found: bool
 
+    def residuals(
+        self, X: np.ndarray, Y: np.ndarray, order: np.ndarray, tasks: np.ndarray
+    ) -> np.ndarray:
+        """What f₀ + fₜ leaves of the outputs of the rows in `order`."""
+        return Y[order] - fitted_values(self.coordinates(X, order), tasks, (self.shared, self.own))
+
 
 def analyse_tasks(
     X: np.ndarray,

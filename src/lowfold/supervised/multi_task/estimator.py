@@ -42,7 +42,8 @@ class MultiTaskGradientLearning(LinearReducer):
 
     Task t's regression function is f₀ + fₜ, a shared function plus its own. Their gradients give
     T + 1 outer products Γ₀, Γ₁, …, whose leading eigenvectors are the shared and the task-specific
-    directions. Numbers are first standardised within each task. By default
+    directions. Numbers are standardised within each task, unless the tasks evidently share their
+    units. By default
 
         f₀(x) = g(Bᵀx),    fₜ(x) = cₜ + gₜ(Bᵀx) + βₜ·x + hₜ(Bₜᵀx),
 
@@ -166,6 +167,10 @@ class MultiTaskGradientLearning(LinearReducer):
         with threads(self.n_jobs), progress("Learning gradients"):
             common = response.common
             analysis = analyse_tasks(X, coordinates, common, order, numbers, dimension, rng)
+            residuals = analysis.residuals(X, common.outputs, order, numbers)
+            if self.refine and (rescaled := response.on_one_scale(residuals, order, codes)):
+                response, common = rescaled, rescaled.common
+                analysis = analyse_tasks(X, coordinates, common, order, numbers, dimension, rng)
             fields: tuple[Any, Any] = (analysis.shared_field, analysis.own)
             solved: TaskAnalysis | GradientField = analysis
             used: tuple[Any, ...] = (None,) * 4

@@ -42,7 +42,7 @@ class SumFunction:
 
 
 def fitted_values(
-    X: np.ndarray, tasks: np.ndarray, functions: tuple[IndexModel, list[SumFunction]]
+    X: np.ndarray, tasks: np.ndarray, functions: tuple[IndexModel | SumFunction, list[SumFunction]]
 ) -> np.ndarray:
     """f₀ + fₜ at each row."""
     fitted = functions[0](X)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import eigh, null_space
 
+from lowfold.numerics.neighbours import spread_rows
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.multi_task.links import TaskProblem
 from lowfold.supervised.polish import polish, polish_round
@@ -28,11 +29,12 @@ def own_problems(problem: TaskProblem, fitted: np.ndarray) -> list[Problem]:
 
 
 def find_own_models(
-    problem: TaskProblem, fitted: np.ndarray, known: dict[int, np.ndarray]
+    problem: TaskProblem, fitted: np.ndarray, known: dict[int, np.ndarray], *, leeway: float = 0
 ) -> tuple[dict[int, IndexModel], float]:
     """Models of the residuals that beat a task's linear term, and the log evidence that they add.
 
-    A task's search starts from its `known` direction, if it has one.
+    A task's search also starts from its `known` direction, if it has one. A first direction may
+    fall short by `leeway`.
     """
     models, gain = {}, 0.0
     for t, own in enumerate(own_problems(problem, fitted) if len(problem.parts) > 1 else []):
@@ -44,7 +46,7 @@ def find_own_models(
         noise = (left.T @ left + own.noise_floor * n * np.eye(c)) / (n - 1)
         cost = (n - 1) * (np.linalg.slogdet(noise)[1] + c) + c * part.log_volume(variance)
         linear = max(own.null_cost - cost / 2, 0)
-        if (found := _grow(own, linear, known.get(t))) is not None:
+        if (found := _grow(own, linear - leeway, known.get(t))) is not None:
             models[t], gain = found, gain + found.evidence - linear
     return models, gain
 
@@ -52,18 +54,36 @@ def find_own_models(
 def _grow(problem: Problem, to_beat: float, first: np.ndarray | None) -> IndexModel | None:
     """Add directions to one task's link while its evidence rises."""
     X, best = problem.X - problem.X.mean(axis=0), None
-    if first is None:
-        first = moment_directions(X, problem.Y, problem.variances, np.empty((X.shape[1], 0)), 1)
-    start = replace(Start.along(first, problem), n_landmarks=LANDMARKS)
+    fresh = moment_directions(X, problem.Y, problem.variances, np.empty((X.shape[1], 0)), 1)
+    firsts = [fresh] if first is None else [first, fresh]
+    starts = [replace(Start.along(each, problem), n_landmarks=LANDMARKS) for each in firsts]
     while True:
-        model = polish(problem, polish_round(problem, start, max_iter=RACE_STEPS))
+        model = polish(problem, race(problem, starts))
         if model.evidence < to_beat + margin(model):
             return best
         if model.dimension == min(_MAX_DIRECTIONS, X.shape[1]):
             return model
         best, to_beat, residuals = model, model.evidence, problem.Y - model(problem.X)
         extra = moment_directions(X, residuals, problem.variances, best.basis, 1)
-        start = extended(best, Start.along(np.hstack([best.basis, extra]), problem).basis[:, -1:])
+        extra = Start.along(np.hstack([best.basis, extra]), problem).basis[:, -1:]
+        starts = [extended(best, extra)]
+
+
+def race(problem: Problem, starts: list[Start]) -> IndexModel:
+    """The leader after a few steps from each start."""
+    raced = [polish_round(problem, start, max_iter=RACE_STEPS) for start in starts]
+    return max(raced, key=lambda model: (model.dof > 0.5, model.evidence))
+
+
+def search_price(problem: TaskProblem, fitted: np.ndarray, models: dict[int, IndexModel]) -> float:
+    """The log evidence that the `models` of these residuals owe to their chosen directions."""
+    price, problems = 0.0, own_problems(problem, fitted)
+    for t, model in models.items():
+        own, (n, c), U = problems[t], problems[t].Y.shape, model.inputs(problems[t].X)
+        fit = own.smooth(U, spread_rows(U, len(model.smoother.landmarks)), model.ridge)
+        misfit = (n - 1) / 2 * (np.linalg.slogdet(fit.scatter / (n - 1))[1] + c)
+        price += own.null_cost - misfit - fit.complexity - model.evidence
+    return price
 
 
 def split_directions(

@@ -8,7 +8,9 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
+from lowfold.supervised.multi_task.small_tasks import SMALL_ROWS, level_shifts
 from lowfold.supervised.multi_task.tasks import TaskResponse
+from lowfold.supervised.noise import outlier_weights
 from lowfold.supervised.outer_product import Field, GradientSummary
 
 # A direction is a task's own if it holds this much of the task's squared gradient.
@@ -55,7 +57,8 @@ class TaskResults:
             functions.append(function)
             own.append(GradientSummary.of(field, rows, coordinates, response.in_units(scale)))
         analysis, to_user = replace(analysis, own=functions), response.common.to_user
-        return cls(analysis, shared, own, to_user, response.offsets, response.scales)
+        offsets = _pooled_offsets(analysis, response, X, tasks)
+        return cls(analysis, shared, own, to_user, offsets, response.scales)
 
     def own_directions(self, task: int) -> tuple[np.ndarray, float]:
         """The task's own directions, and their part of its squared gradient."""
@@ -91,3 +94,28 @@ class TaskResults:
             if part != "shared":
                 gradients[rows] += own.gradients(X[rows])
         return gradients
+
+
+def _pooled_offsets(
+    analysis: TaskAnalysis, response: TaskResponse, X: np.ndarray, tasks: np.ndarray
+) -> np.ndarray:
+    """The tasks' offsets, moved so that a small task's level leans on those of the others."""
+    counts, Y, to_user = np.bincount(tasks), response.common.outputs, response.common.to_user
+    if counts.min() >= SMALL_ROWS or not response.varies.any():
+        return response.offsets
+    scores = analysis.coordinates(X)
+    shared = analysis.shared(scores)
+    fitted, offsets, levels = shared.copy(), response.offsets.copy(), response.offsets.copy()
+    for t, function in enumerate(analysis.own):
+        rows, units = tasks == t, to_user * response.scales[t]
+        own = function(scores[rows])
+        fitted[rows] += own
+        if not response.varies[t]:  # it has no function to carry its level
+            offsets[t] += (Y[rows] - shared[rows]).mean(axis=0) @ units
+        levels[t] = offsets[t] + own.mean(axis=0) @ units
+    seen = response.varies[tasks]
+    squares = ((Y - fitted)[seen] @ to_user) ** 2
+    noise = np.average(squares, axis=0, weights=outlier_weights(Y[seen], fitted[seen]))
+    noise = noise * response.scales**2 * seen.sum() / (seen.sum() - response.varies.sum())
+    shifts = [level_shifts(*target, counts) for target in zip(levels.T, noise.T, strict=True)]
+    return offsets + np.column_stack(shifts)

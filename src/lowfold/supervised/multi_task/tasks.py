@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,18 @@ from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import Shuffle
-from lowfold.supervised.noise import outlier_weights
+from lowfold.supervised.multi_task.small_tasks import (
+    CHANCE_ROWS,
+    SMALL_ROWS,
+    pooled_scales,
+    taming_weights,
+)
 from lowfold.supervised.response import Response, read_response
 from lowfold.validation import check_numbers, column_names, require_same_length
 
 MAX_TASKS = 500
+# The logs of the tasks' scales clearly differ once their standard deviation is this much.
+_UNEVEN = 0.3
 
 
 def split_tasks(X: Any, tasks: Any) -> tuple[Any, Any, Hashable | None]:
@@ -73,17 +80,43 @@ def without_task_traits(X: np.ndarray, tasks: np.ndarray) -> np.ndarray:
 class TaskResponse:
     """A response of which task t sees ``offsets[t] + scales[t] * common``.
 
-    A task whose y never varies has a scale of zero. `classes` holds each task's labels, in the
-    order of the results.
+    A task whose y never `varies` is not fitted, and has a scale of zero if that is no accident.
+    `classes` holds each task's labels, in the order of the results.
     """
 
     common: Response
     offsets: np.ndarray
     scales: np.ndarray
+    varies: np.ndarray
     classes: list[np.ndarray] | None
 
     def in_units(self, scale: np.ndarray) -> Response:
         return replace(self.common, to_user=self.common.to_user * scale)
+
+    def on_one_scale(
+        self, residuals: np.ndarray, rows: np.ndarray, tasks: np.ndarray
+    ) -> Self | None:
+        """The response on one scale, if y's spread differs between tasks but its noise does not.
+
+        Then the tasks have the same units, and differ in where their rows lie or in their signal.
+        Standardised one by one, they would seem to differ even where their functions agree.
+        """
+        counts, common = np.bincount(tasks[rows], minlength=len(self.scales)), self.common
+        large = np.flatnonzero((counts >= SMALL_ROWS) & self.scales.all(axis=1))
+        if self.classes is not None or len(large) < 2:
+            return None
+        sizes = np.abs(residuals @ common.to_user)
+        noise = np.array([np.quantile(sizes[tasks[rows] == t], 0.8, axis=0) for t in large])
+        spreads = np.log(self.scales[large])
+        unevenness = np.log(noise * self.scales[large] + 1e-300).std(axis=0)
+        if np.any(spreads.std(axis=0) < np.maximum(_UNEVEN, 2 * unevenness)):
+            return None
+        scales = np.where(self.scales > 0, np.exp(spreads.mean(axis=0)), 0)
+        table = common.outputs @ common.to_user * (self.scales / np.where(scales, scales, 1))[tasks]
+        common = read_response(table[:, 0] if common.is_single else table, len(table), "continuous")
+        return replace(
+            self, common=common, offsets=self.offsets + scales * common.mean, scales=scales
+        )
 
 
 def read_task_response(X: np.ndarray, y: Any, tasks: np.ndarray, target: str) -> TaskResponse:
@@ -94,19 +127,21 @@ def read_task_response(X: np.ndarray, y: Any, tasks: np.ndarray, target: str) ->
         return _standardised(check_numbers(y, len(X)), members)
     labels, codes = response.classes, response.values
     present = [np.unique(codes[rows]) for rows in members]
-    classes = [labels] * len(members)
+    classes, may_be_chance = [labels] * len(members), np.bincount(tasks) < CHANCE_ROWS
     if len(labels) > 2 and max(map(len, present)) == 2:
         present = _oriented(X, codes, members, present)
         is_positive = codes == np.array([pair[-1] for pair in present])[tasks]
         response = read_response(is_positive, len(X), "classes")
         classes = [labels[pair] for pair in present]
+        may_be_chance[:] = False  # a lone label has no other to be compared with
     fitted = response.outputs @ response.to_user + response.mean
     offsets = np.array([fitted[rows].mean(axis=0) for rows in members])
-    varies = np.array([[len(pair) > 1] for pair in present], float)
+    varies = np.array([len(pair) > 1 for pair in present])
+    scales = (varies | may_be_chance).astype(float)[:, None]
     outputs = response.outputs.copy()
     for rows in members:
         outputs[rows] -= outputs[rows].mean(axis=0)
-    return TaskResponse(replace(response, outputs=outputs), offsets, varies, classes)
+    return TaskResponse(replace(response, outputs=outputs), offsets, scales, varies, classes)
 
 
 def _standardised(y: np.ndarray, members: list[np.ndarray]) -> TaskResponse:
@@ -114,11 +149,14 @@ def _standardised(y: np.ndarray, members: list[np.ndarray]) -> TaskResponse:
     offsets, scales = np.empty((2, len(members), table.shape[1]))
     for t, rows in enumerate(members):
         # One wild value would otherwise shrink the whole of its task.
-        total = moments(table[rows], outlier_weights(table[rows]), diagonal=True)
-        scales[t], divisor = column_scales(total, table.dtype, standardise=True)
-        offsets[t], table[rows] = total.mean, (table[rows] - total.mean) / divisor
+        total = moments(table[rows], taming_weights(table[rows]), diagonal=True)
+        offsets[t], scales[t] = total.mean, column_scales(total, table.dtype, standardise=True)[0]
+    varies, counts = scales.max(axis=1) > 0, np.array([len(rows) for rows in members])
+    scales = np.column_stack([pooled_scales(column, counts) for column in scales.T])
+    for rows, offset, scale in zip(members, offsets, scales, strict=True):
+        table[rows] = (table[rows] - offset) / np.where(scale > 0, scale, np.inf)
     common = read_response(table.reshape(y.shape), len(y), "continuous")
-    return TaskResponse(common, offsets + scales * common.mean, scales, None)
+    return TaskResponse(common, offsets + scales * common.mean, scales, varies, None)
 
 
 def _oriented(
@@ -155,7 +193,7 @@ def dealt_rows(
     So the first rows represent every task. The order depends on no task's name.
     """
     seed, shuffled = rng.integers(2**31), []
-    for t in np.flatnonzero(response.scales.any(axis=1)) if response.scales.any() else [0]:
+    for t in np.flatnonzero(response.varies) if response.varies.any() else [0]:
         rows = np.flatnonzero(tasks == t)
         shuffle = Shuffle.of(X[rows], response.common.values[rows], np.random.default_rng(seed))
         shuffled.append(rows[shuffle.distinct])

@@ -1,0 +1,90 @@
+"""Hand back to the tasks the directions that only seem to be shared."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import null_space
+
+from lowfold.supervised.index_model import IndexModel, Start
+from lowfold.supervised.multi_task.candidates import Candidate, links_at, settled, with_own_models
+from lowfold.supervised.multi_task.links import TaskProblem
+from lowfold.supervised.multi_task.own_directions import (
+    LANDMARKS,
+    RACE_STEPS,
+    find_own_models,
+    search_price,
+    split_directions,
+)
+from lowfold.supervised.polish import polish_round
+from lowfold.supervised.search import margin
+
+# So few tasks cannot outvote one of them.
+_FEW_TASKS = 3
+# Own curves are first let in this far short of their log evidence, as the shared link hides them.
+_LEEWAY = 10
+# With more rows than this, a blend of own directions no longer passes for a shared one.
+_TANGLED_ROWS = 1000
+
+
+def may_be_confused(candidate: Candidate) -> bool:
+    """Whether the tasks are too few to outvote one, and one has a direction to itself."""
+    problem = candidate.problem
+    return len(problem.parts) <= _FEW_TASKS and bool(split_directions(problem, candidate.model)[1])
+
+
+def without_private(wider: Candidate) -> Candidate:
+    """Hand back to the tasks the shared directions that only one of them uses."""
+    problem, model = wider.problem, wider.model
+    shared, private = split_directions(problem, model)
+    if not 0 < shared.shape[1] < model.dimension:
+        return wider
+    scores = problem.X @ model.basis @ shared
+    fitted = model.smoother(scores @ shared.T @ model.stretch)
+    problem = replace(problem, own_models=find_own_models(problem, fitted, private)[0])
+    stretch = np.linalg.qr(model.stretch.T @ shared).R.T
+    start = Start(model.basis @ shared, stretch, model.ridge, model.n_landmarks)
+    return with_own_models(*settled(problem, polish_round(problem, start, max_iter=RACE_STEPS)))
+
+
+def untangled(best: Candidate, wider: Candidate | None, dimension: int | None) -> Candidate:
+    """Drop shared directions while the tasks' own curves explain as much.
+
+    A few small tasks can pass off a blend of their own directions as a shared one, or bend a shared
+    one towards it. The `wider` model, which has a direction more, holds both of them apart.
+    """
+    problem = best.problem
+    if not 1 < len(problem.parts) <= _FEW_TASKS or len(problem.X) > _TANGLED_ROWS:
+        return best
+    best = _backfitted(problem, best.model, {})
+    if wider is not None and best.own_models:
+        best = max(best, _narrowed(wider), key=lambda rival: rival.evidence)
+    while best.model.dimension > (dimension or 1):
+        rival = _narrowed(best)
+        is_wanted = rival.model.dimension == dimension
+        if not is_wanted and rival.evidence + margin(rival.model) < best.evidence:
+            break
+        best = rival
+    return best
+
+
+def _narrowed(wider: Candidate) -> Candidate:
+    """The best model that leaves one of the shared directions to the tasks."""
+    problem, model, rivals = replace(wider.problem, own_models={}), wider.model, []
+    axes = np.eye(model.dimension)  # the blend lies near the plane of the two gentlest directions
+    for dropped in [axes[-1], axes[-2], axes[-1] + axes[-2], axes[-1] - axes[-2]]:
+        start = Start.along(model.basis @ null_space(dropped[None]), problem)
+        narrow = polish_round(problem, replace(start, n_landmarks=LANDMARKS), max_iter=1)
+        known = dict.fromkeys(range(len(problem.parts)), model.basis @ dropped[:, None])
+        rivals.append(_backfitted(problem, narrow, known))
+    return max(rivals, key=lambda rival: rival.evidence)
+
+
+def _backfitted(problem: TaskProblem, model: IndexModel, known: dict[int, np.ndarray]) -> Candidate:
+    """Fit the tasks' own curves and the shared directions in turn, and price them together."""
+    for leeway in (_LEEWAY, _LEEWAY / 2, 0):
+        links = links_at(problem, model)
+        known = known | {t: own.basis[:, :1] for t, own in problem.own_models.items()}
+        own_models = find_own_models(problem, links, known, leeway=leeway)[0]
+        price = search_price(problem, links, own_models)
+        problem, model = settled(replace(problem, own_models=own_models), model)
+    return Candidate(problem, model, own_models, -price)

@@ -1,0 +1,63 @@
+"""Levels and scales for tasks with too few rows to estimate their own, by empirical Bayes."""
+
+import numpy as np
+from scipy.special import digamma, polygamma
+
+from lowfold.supervised.noise import outlier_weights
+
+# From this many rows on, a task stands alone: its level and scale are not pulled in.
+SMALL_ROWS = 20
+# Fewer rows than this can have the same y by chance.
+CHANCE_ROWS = 8
+# A function of X has heavier tails than the noise, so its variance is the less certain.
+_EXCESS_KURTOSIS = 4
+# A task this many standard deviations from the others is not one of their kind.
+_FAR = 4
+
+
+def taming_weights(Y: np.ndarray) -> np.ndarray | None:
+    """`outlier_weights` for one task. In a small one, a wild row would set its own limit."""
+    if not 5 <= len(Y) < SMALL_ROWS:
+        return outlier_weights(Y)
+    sizes = np.linalg.norm(Y - np.median(Y, axis=0), axis=1)
+    limit = 3 * np.sort(sizes)[-2]
+    return (limit / np.maximum(sizes, limit)) ** 2 if 0 < 3 * limit < sizes.max() else None
+
+
+def pooled_scales(scales: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The tasks' standard deviations of one target, with the small tasks' pulled together.
+
+    A task whose y is constant by chance gets the typical one.
+    """
+    varies, is_small = scales > 0, counts < SMALL_ROWS
+    if varies.sum() < 2 or not is_small.any():
+        return scales
+    n = counts[varies]
+    logs = 2 * np.log(scales[varies]) + np.log(n / 2) - digamma((n - 1) / 2)
+    logs = _shrunk(logs, polygamma(1, (n - 1) / 2) + _EXCESS_KURTOSIS / n)
+    pooled = np.full(len(scales), np.median(logs))
+    pooled[varies] = logs
+    return np.where(is_small & (varies | (counts < CHANCE_ROWS)), np.exp(pooled / 2), scales)
+
+
+def level_shifts(levels: np.ndarray, noise: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How far to move each task's level of one target, whose rows have the variance `noise`."""
+    shifts, known = np.zeros(len(levels)), noise > 0
+    if known.sum() > 1:
+        shifts[known] = _shrunk(levels[known], (noise / counts)[known]) - levels[known]
+    return shifts * (counts < SMALL_ROWS)
+
+
+def _shrunk(estimates: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Posterior means under a Gaussian prior that is fitted to the estimates, bar the far ones."""
+    squares = (estimates - np.median(estimates)) ** 2
+    # The median of a squared standard normal is 0.455.
+    is_near = squares <= _FAR**2 * np.maximum(np.median(squares) / 0.455, variances)
+    values, errors = estimates[is_near], variances[is_near]
+    spread = values.var()
+    for _ in range(20):  # Fisher scoring of the restricted likelihood
+        weights = (spread + errors).min() / (spread + errors)
+        centre = np.average(values, weights=weights)
+        excess = np.average((values - centre) ** 2 - errors, weights=weights**2)
+        spread = max(excess + (spread + errors).min() / weights.sum(), 0)
+    return estimates + is_near * variances / (spread + variances) * (centre - estimates)
