@@ -68,7 +68,8 @@ class BayesianMixtureOfInverses(LinearReducer):
     n_draws : int, default=250
         Draws kept from each chain, at first one in four sweeps.
     max_r_hat : float or None, default=1.05
-        Above this the chains run up to seven times as long, and then warn. None does neither.
+        Above this the chains warn, after running up to seven times as long if there are at most
+        five directions. None does neither.
     random_state : int, generator or None, default=0
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.

@@ -19,6 +19,8 @@ _THIN = 4
 _MAX_DOUBLINGS = 2
 # Chains this far apart are in different modes, which a few more sweeps will not join.
 _HOPELESS_R_HAT = 1.5
+# In more directions than this the modes are many, and each sweep is dear.
+_MAX_JOINABLE = 5
 _PREDICTIVE_DRAWS = 200
 # With fewer rows than this a sweep is mostly Python, and threads would only queue for it.
 _THREADED_ROWS = 1000
@@ -102,7 +104,8 @@ def sample_posterior(
         draws = list(each(partial(Chain.run, n_draws=n_draws, thin=thin), chains))
         n_sweeps += n_draws * thin
         posterior = Posterior.of(draws, rows, n_sweeps)
-        if not max_r_hat < posterior.r_hat < _HOPELESS_R_HAT:
+        may_join = posterior.r_hat < _HOPELESS_R_HAT and posterior.mean.shape[1] <= _MAX_JOINABLE
+        if posterior.r_hat <= max_r_hat or not may_join:
             break
     return posterior
 
