@@ -287,6 +287,15 @@ def test_two_small_tasks_keep_their_curves(n_components, subspace_error):
         assert [reducer.task_importances_[name].argmax() for name in NAMES[:2]] == [1, 2]
 
 
+def test_a_curve_of_every_task_is_shared():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 10))
+    y = X[:, 0] * X[:, 1] + np.sin(X[:, 2]) + X[:, 3] ** 2 / 2 + 0.2 * rng.normal(size=600)
+    reducer = MultiTaskGradientLearning().fit(X, y, np.arange(600) % 3)
+    assert reducer.n_components_ == 4
+    assert reducer.feature_importances_[:4].min() > 0.05
+
+
 def test_two_small_tasks_can_share_two_directions(subspace_error):
     y = Y[:100] - 0.7 * np.r_[X[:50, 1], X[50:100, 2]] + 0.6 * X[:100, 5] ** 2
     reducer = MultiTaskGradientLearning().fit(X[:100], y, TASKS[:100])

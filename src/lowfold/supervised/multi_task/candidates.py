@@ -35,6 +35,17 @@ class Candidate:
     def evidence(self) -> float:
         return self.model.evidence + self.gain
 
+    @property
+    def hides_shared(self) -> bool:
+        """Whether most tasks, and at least two, have much the same direction as their own."""
+        if not self.own_models:
+            return False
+        roots = np.sqrt(self.problem.variances)[:, None]
+        own = roots * np.hstack([model.basis for model in self.own_models.values()])
+        shared = roots * self.model.basis
+        n_users = np.linalg.norm(own - shared @ (shared.T @ own), 2) ** 2
+        return bool(n_users > max(1.9, 0.6 * len(self.problem.parts)))
+
 
 def fit_at(problem: TaskProblem, point: Start) -> TaskFit:
     U, count = point.inputs(problem.X), max(2, min(point.n_landmarks, len(problem.X) // 2))

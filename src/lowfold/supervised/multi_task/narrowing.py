@@ -60,8 +60,8 @@ def untangled(best: Candidate, wider: Candidate | None, dimension: int | None) -
         best = max(best, _narrowed(wider), key=lambda rival: rival.evidence)
     while best.model.dimension > (dimension or 1):
         rival = _narrowed(best)
-        is_wanted = rival.model.dimension == dimension
-        if not is_wanted and rival.evidence + margin(rival.model) < best.evidence:
+        is_worse = rival.hides_shared or rival.evidence + margin(rival.model) < best.evidence
+        if is_worse and rival.model.dimension != dimension:
             break
         best = rival
     return best

@@ -60,7 +60,9 @@ def find_shared(problem: TaskProblem, pooled: np.ndarray, dimension: int | None)
     tried = {first.model.dimension: first}
     while (d := latest.model.dimension + 1) <= most:
         latest = tried[d] = _best_of(problem, _starts(problem, d, pooled, latest.model))
-        if latest.evidence > max(best.evidence, 0) + margin(best.model):
+        # Separate curves cost less than a wider link, even along a direction that all tasks use.
+        to_beat = best.model.evidence if best.hides_shared else best.evidence
+        if latest.evidence > max(to_beat, 0) + margin(best.model):
             best = widest = latest
         # One task's strong curve can pass for the shared one, until the link holds them both.
         elif latest.model.evidence > widest.model.evidence + 10 and may_be_confused(latest):
