@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from lowfold import GradientLearning
+from lowfold import GradientLearning, SubspaceRegressor
 
 # Column 2 is a flag. Each response has its true directions, by the columns that they combine.
 RESPONSES = {
@@ -57,3 +57,11 @@ def test_a_flag_that_swaps_the_classes_is_a_direction(rng):
     X[:, 3] = np.sign(X[:, 3])
     y = X[:, 0] * X[:, 3] + 0.2 * rng.normal(size=400) > 0
     assert GradientLearning().fit(X, y).n_components_ == 2
+
+
+def test_a_single_direction_that_was_asked_for_still_predicts(rng):
+    X = rng.normal(size=(600, 6))
+    X[:, 2] = np.sign(X[:, 2])
+    y = X[:, 0] * X[:, 2] + 0.1 * rng.normal(size=600)
+    model = SubspaceRegressor(GradientLearning(1)).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.8

@@ -5,7 +5,7 @@ lies in the gap between them, so the link's slope there is arbitrary. The differ
 makes is not, and with it in the slope's place the outer product has its true rank.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.isotonic import isotonic_regression
@@ -33,14 +33,14 @@ class BridgedField:
     ----------
     axes : ndarray of shape (n_columns, n_coordinates)
         The change in the coordinates for a unit change in each scaled column.
-    noise : float
-        The eigenvalue of the outer product that errors in the differences could reach.
+    dimension : int
+        The number of directions, of which the model may have hidden some.
     """
 
     model: IndexModel
     axes: np.ndarray
     patterns: np.ndarray
-    noise: float
+    dimension: int
 
     @property
     def basis(self) -> np.ndarray:
@@ -63,11 +63,6 @@ class BridgedField:
         corrections = np.linalg.pinv(steps, rcond=1e-3) @ unexplained
         return np.concatenate([slopes, corrections.mT], axis=2)
 
-    def dimension(self, spectrum: np.ndarray) -> int:
-        """How many eigenvalues of the outer product stand for directions."""
-        is_real = spectrum > max(self.noise, 1e-3 * spectrum[0])
-        return max(self.model.dimension, int(is_real.sum()))
-
 
 def bridge_gaps(
     model: IndexModel,
@@ -75,8 +70,13 @@ def bridge_gaps(
     coordinates: PrincipalCoordinates,
     X: np.ndarray,
     order: np.ndarray,
+    may_grow: bool,
 ) -> IndexModel | BridgedField:
-    """The model, bridged if need be. ``X[order]`` are the first rows of `problem`, as given."""
+    """The model, bridged if need be. ``X[order]`` are the first rows of `problem`, as given.
+
+    Bridging is left undone if it would add a direction and may not: the leading directions of the
+    larger outer product would predict worse than the model's own.
+    """
     X = X[order[:_SAMPLE_ROWS]]
     sample = problem.take(slice(len(X)))
     is_used = np.count_nonzero(coordinates.axes, axis=1) > 0
@@ -92,14 +92,19 @@ def bridge_gaps(
     is_index = model.dimension == fitted.shape[1] == 1 and (
         _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise
     )
-    field = BridgedField(model, axes, sample.X[firsts] @ axes.T, 10 * noise)
-    # Differences across a bent curve stray from its index, and would tilt the one direction kept.
-    return model if is_index and field.dimension(_spectrum(field, sample.X)) > 1 else field
+    field = BridgedField(model, axes, sample.X[firsts] @ axes.T, model.dimension)
+    spectrum = _spectrum(field, sample.X)
+    # Errors in the differences alone could give eigenvalues up to about this.
+    rank = int(np.sum(spectrum > max(10 * noise, 1e-3 * spectrum[0])))
+    if rank <= model.dimension:
+        return field
+    return replace(field, dimension=rank) if may_grow and not is_index else model
 
 
 def _spectrum(field: BridgedField, X: np.ndarray) -> np.ndarray:
-    """The eigenvalues of the outer product over the rows `X`, for a field with one output."""
-    gradients = field.gradients(X)[:, 0] @ np.linalg.qr(field.basis).R.T
+    """The eigenvalues of the outer product over the rows `X`."""
+    gradients = field.gradients(X).reshape(-1, field.basis.shape[1])
+    gradients = gradients @ np.linalg.qr(field.basis).R.T
     return np.linalg.svd(gradients, compute_uv=False) ** 2 / len(X)
 
 

@@ -12,7 +12,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.reducer import LinearReducer
 from lowfold.supervised.analysis import analyse
-from lowfold.supervised.gaps import BridgedField, bridge_gaps
+from lowfold.supervised.gaps import bridge_gaps
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.outer_product import Field, GradientSummary
@@ -167,16 +167,15 @@ class GradientLearning(LinearReducer):
                 if not solved.converged:
                     warn_unconverged("The polish", solved.n_iter, "Try fewer components.")
                 distinct = shuffle.order[: shuffle.n_distinct]
-                field = bridge_gaps(analysis.model, problem, coordinates, X, distinct)
+                may_grow = dimension is None and analysis.structure_found
+                field = bridge_gaps(analysis.model, problem, coordinates, X, distinct, may_grow)
+                count = field.dimension
             else:
                 problem = Problem.of(X, coordinates, response, shuffle.order)
                 solved, used = learn_gradients(problem.X, problem.Y, settings, shuffle.n_distinct)
-                field = solved
+                field, count = solved, analysis.model.dimension
             self._summary = GradientSummary.of(field, problem.X, coordinates, response)
 
-        count = analysis.model.dimension
-        if dimension is None and analysis.structure_found and isinstance(field, BridgedField):
-            count = field.dimension(self._summary.eigenpairs(0, standard=True)[0])
         spectrum, components = self._summary.eigenpairs(count, self.scale)
         self._set_directions(components, coordinates.mean, coordinates.deviations)
         self.feature_importances_ = self._summary.importances()

@@ -99,7 +99,8 @@ def analyse_tasks(
         (shared, own), count = linear_functions(problem, linear), dimension or most
     field: Field = shared
     if isinstance(shared, IndexModel):
-        field = bridge_gaps(shared, problem, coordinates, X, order)
+        field = bridge_gaps(shared, problem, coordinates, X, order, is_found and not dimension)
+        count = field.dimension
     return TaskAnalysis(
         coordinates, shared, own, field, count, model.n_iter, model.converged, is_found
     )

@@ -11,7 +11,6 @@ from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.reducer import LinearReducer
-from lowfold.supervised.gaps import BridgedField
 from lowfold.supervised.gradient_learning import MIN_ROWS
 from lowfold.supervised.index_model import Problem
 from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
@@ -183,10 +182,7 @@ class MultiTaskGradientLearning(LinearReducer):
             frame = analysis.coordinates if self.refine else coordinates
             results = TaskResults.of(analysis, fields, frame, response, X, order, codes, fitted)
 
-        count = analysis.dimension
-        if dimension is None and analysis.structure_found and isinstance(fields[0], BridgedField):
-            count = fields[0].dimension(results.shared.eigenpairs(0, standard=True)[0])
-        spectrum, components = results.shared.eigenpairs(count, standard=True)
+        spectrum, components = results.shared.eigenpairs(analysis.dimension, standard=True)
         self._set_directions(components, coordinates.mean, coordinates.deviations)
         self.eigenvalues_ = np.pad(spectrum, (0, len(coordinates.variances) - len(spectrum)))
         self.feature_importances_ = results.shared.importances()
