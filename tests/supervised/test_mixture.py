@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from lowfold import BayesianMixtureOfInverses, plot
 from lowfold.datasets import make_swiss_roll
 from lowfold.spaces import Grassmann
+from lowfold.supervised.mixture.markers import marked_split
 
 TRUTH = np.eye(10, 2).sum(axis=1, keepdims=True) / np.sqrt(2)
 
@@ -168,6 +169,24 @@ def test_a_marked_subgroup_of_wide_data(rng):
     assert adjusted_rand_score(kinds, model.clusters_) > 0.9
 
 
+def test_correlated_columns_mark_no_subgroup(rng):
+    tables = rng.normal(size=(10, 40, 300)) + np.repeat(rng.normal(size=(10, 40, 10)), 30, axis=2)
+    found = [marked_split(X, np.zeros(40, int), rng) is not None for X in tables]
+    assert sum(found) <= 1
+
+
+@pytest.mark.parametrize(("p", "power"), [(10, 2), (60, 1)])
+def test_gaussian_rows_form_one_cluster(p, power, rng):
+    X = rng.normal(size=(200, p))
+    y = (X @ rng.normal(size=p) / np.sqrt(p)) ** power + 0.3 * rng.normal(size=200)
+    assert not quick(1).fit(X, y).clusters_.any()
+
+
+def test_a_dense_signal_is_found_though_the_narrowed_fit_is_overconfident(rng):
+    X = rng.normal(size=(100, 100))
+    assert quick(1).fit(X, X.sum(axis=1) + 3 * rng.normal(size=100)).structure_found_
+
+
 def test_golub_shows_b_and_t_cells(shared):
     data = np.load(shared("data/golub.npz"))
     X, kinds = data["X_train"], data["y_train"]
@@ -175,6 +194,7 @@ def test_golub_shows_b_and_t_cells(shared):
     view = (X - model.mean_) @ model.structure_components_.T
     distances = np.linalg.norm(view[:, None] - view, axis=2) + 1e9 * np.eye(len(X))
     assert np.mean(kinds[distances.argmin(axis=1)] == kinds) > 0.9
+    assert adjusted_rand_score(kinds, model.clusters_) > 0.8
 
 
 def test_a_constant_response_is_predicted_as_it_is(rng):

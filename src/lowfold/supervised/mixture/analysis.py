@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.numerics.sampling import Shuffle
-from lowfold.supervised.mixture.markers import marker_direction
+from lowfold.supervised.mixture.markers import marked_split
 from lowfold.supervised.mixture.model import Rows
 from lowfold.supervised.mixture.pilots import Starts, good_pilots
 from lowfold.supervised.mixture.posterior import Posterior, sample_posterior
@@ -66,12 +66,14 @@ def analyse(
     extra = max((settings.width or min(d + 1, q)) - d, 0)
     further = clustered_directions(starts, posterior.mean.T, extra, clustering)
     wide = space.whitening @ np.hstack([posterior.mean, further.T])
-    if extra and X.shape[1] > len(used):
-        marker = marker_direction(X[used], rows.target.groups, clustering)
-        if marker is not None:
-            wide = np.insert(wide, d, marker, axis=1)[:, :-1]
+    is_wide = X.shape[1] > len(used)
+    split = marked_split(X[used], rows.target.groups, clustering) if extra and is_wide else None
+    if split:
+        wide = np.insert(wide, d, split.direction, axis=1)[:, :-1]
     wide_space = space.within(wide)
-    clusters = find_clusters(Rows(wide_space(X), target), used, clustering)
+    clusters = find_clusters(Rows(wide_space(X), target), used, q - d if extra else 0, clustering)
+    if split:
+        clusters = split.refine(clusters, X, target.groups)
     outliers = np.flatnonzero(~np.isin(shuffle.originals, used))
     return Analysis(
         space, posterior, found, len(pilots[0].guarded), wide_space.whitening.T, clusters, outliers

@@ -4,6 +4,8 @@ With few rows and many columns, some direction clusters the rows in any way that
 chance does not give is many single columns that agree on one split.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lowfold.numerics.linalg import leading_eigenpairs
@@ -15,27 +17,53 @@ _N_MARKERS, _N_SEEDS, _N_ROUNDS = 25, 40, 3
 _N_BACKGROUND_FACTORS = 2
 # Splitting explains 64% of a normal variable's variance, and 75% of a uniform one's.
 _BIMODAL_SHARE = 0.85
-_MARGIN_OVER_CHANCE = 1.2
+_MARGIN_OVER_CHANCE, _N_ROTATIONS = 1.25, 3
 
 
-def marker_direction(
-    X: np.ndarray, groups: np.ndarray, rng: np.random.Generator
-) -> np.ndarray | None:
-    """The direction of the best-marked split of any group, if one beats shuffled columns."""
-    best, direction = 0.0, None
+class Split(NamedTuple):
+    """A group that falls in two along a direction."""
+
+    group: int
+    direction: np.ndarray
+
+    def refine(self, clusters: np.ndarray, X: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Cut the group in two, if it has too few rows for the mixture to have done so."""
+        members = groups == self.group
+        if np.ptp(clusters[members]):
+            return clusters
+        sides = np.zeros_like(clusters)
+        sides[members] = _splits(_unit((X @ self.direction)[members, None]))[1][:, 0]
+        return np.unique(2 * clusters + sides, return_inverse=True)[1]
+
+
+def marked_split(X: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> Split | None:
+    """The best-marked split of any group, if one beats chance."""
+    best, split = 0.0, None
     for rows in slice_members(groups):
         part = X[rows[:_MAX_ROWS]].astype(np.float64)
         varies = np.flatnonzero(np.ptp(part, axis=0))
         if len(part) < _MIN_ROWS or len(varies) < 2 * _N_MARKERS:
             continue
         part = part[:, varies]
-        table = _unit(np.clip(part, *np.quantile(part, [0.1, 0.9], axis=0)))
+        table = _trimmed(part)
         evidence, weights = _best_split(table)
-        chance = _best_split(rng.permuted(table, axis=0))[0]
+        chance = _chance(table, rng)
         if evidence - _MARGIN_OVER_CHANCE * chance > best:
             best, direction = evidence - _MARGIN_OVER_CHANCE * chance, np.zeros(X.shape[1])
             direction[varies] = weights / part.std(axis=0)
-    return direction
+            split = Split(groups[rows[0]], direction)
+    return split
+
+
+def _chance(table: np.ndarray, rng: np.random.Generator) -> float:
+    """The evidence for the best split of tables that are like this one, but have no subgroups.
+
+    Shuffling each column keeps its distribution. Correlated columns agree on a split without any
+    subgroup, so the rows are also mixed by rotations, which keep the correlations.
+    """
+    rotations = np.linalg.qr(rng.standard_normal((_N_ROTATIONS, len(table), len(table)))).Q
+    mixed = np.median([_best_split(_trimmed(rotation @ table))[0] for rotation in rotations])
+    return max(float(mixed), _best_split(rng.permuted(table, axis=0))[0])
 
 
 def _best_split(table: np.ndarray) -> tuple[float, np.ndarray]:
@@ -66,6 +94,11 @@ def _splits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     shares = np.cumsum(ordered, axis=0)[below - 1] ** 2 * (n / (below * (n - below)))[:, None]
     cuts = np.take_along_axis(ordered, below[shares.argmax(axis=0)][None] - 1, axis=0)
     return shares.max(axis=0), table > cuts
+
+
+def _trimmed(table: np.ndarray) -> np.ndarray:
+    """Unit columns, with the outer tenths of each pulled in."""
+    return _unit(np.clip(table, *np.quantile(table, [0.1, 0.9], axis=0)))
 
 
 def _unit(table: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.sampling import folds
-from lowfold.supervised.mixture.model import Rows, log_gains
+from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
 from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, Starts, good_pilots
 from lowfold.supervised.mixture.target import Target
 from lowfold.supervised.mixture.workspace import Workspace
@@ -14,6 +14,8 @@ _N_FOLDS = 5
 _MIN_ROWS = 20
 # Unrelated rows give a likelihood ratio above e³ at most about one time in twenty.
 _MIN_GAIN, _PLAIN_GAIN = 3.0, 7.0
+# In standard deviations. Folds share training rows, so chance goes further than a normal would.
+_MIN_AGREEMENT = 3.5
 
 
 class CrossValidation:
@@ -30,6 +32,7 @@ class CrossValidation:
             if len(order) >= _MIN_ROWS and np.ptp(X[training], axis=0).any()
         ]
         self._prepared: dict[int, tuple[Starts, Rows]] = {}
+        self._draws: dict[tuple[int, int], list[Mixture]] = {}
         self._gains: dict[tuple[int, int], np.ndarray] = {}
 
     def finds_structure(self, d: int) -> bool:
@@ -40,7 +43,7 @@ class CrossValidation:
             total += np.sum(np.logaddexp(self._fold_gains(d, fold), 0) - np.log(2))
             if total > _PLAIN_GAIN:
                 break
-        return bool(total > _MIN_GAIN)
+        return bool(total > _MIN_GAIN or self._agreement(d) > _MIN_AGREEMENT)
 
     def dimension(self, most: int) -> int:
         """The smallest dimension within one paired standard error of the best."""
@@ -55,6 +58,26 @@ class CrossValidation:
             if len(tried) - tried.index(chosen) > 2:
                 break
         return chosen if self.finds_structure(chosen) else 1
+
+    def _agreement(self, d: int) -> float:
+        """The covariance of y with its held-out predictions, over its deviation under shuffling.
+
+        Narrowed fits can be so overconfident that good predictions earn no likelihood.
+        """
+        total, variance = 0.0, 1e-300
+        for fold in range(len(self.folds)):
+            draws, (_, rows) = self._draws[d, fold], self._prepared[fold]
+            if rows.target.is_continuous:
+                seen = rows.target.y
+                guess = sum(np.vecdot(m.shares(rows.z), m.means(rows.z)) for m in draws)
+            else:
+                seen = np.eye(rows.target.n_groups)[rows.target.groups]
+                guess = sum(m.probabilities(rows.z) for m in draws)
+            guess = np.reshape(guess, seen.shape)
+            seen, guess = seen - seen.mean(axis=0), guess - guess.mean(axis=0)
+            total += np.sum(seen * guess)
+            variance += np.sum((seen.T @ seen) * (guess.T @ guess)) / max(len(seen) - 1, 1)
+        return total / np.sqrt(variance)
 
     def _is_as_good(self, d: int, best: int) -> bool:
         gaps = self._all_gains(best) - self._all_gains(d)
@@ -74,6 +97,7 @@ class CrossValidation:
             starts, rows = self._prepared[fold]
             with progress(f"Trying {d} direction(s)"):
                 pilot = good_pilots(starts, min(d, rows.z.shape[1]), self.rng)[0]
+            self._draws[d, fold] = pilot.draws
             self._gains[d, fold] = log_gains(pilot.draws, rows)
         return self._gains[d, fold]
 

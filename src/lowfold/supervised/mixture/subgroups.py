@@ -1,7 +1,9 @@
 """The wider subspace in which the rows form clusters, and the clusters within each class."""
 
+from itertools import combinations
+
 import numpy as np
-from scipy.special import softmax
+from scipy.special import bdtr, softmax
 
 from lowfold.numerics.parallel import row_chunks
 from lowfold.supervised.mixture.model import Mixture, Rows
@@ -10,6 +12,7 @@ from lowfold.supervised.mixture.sampler import Chain
 
 _BURN_IN, _DRAWS, _THIN = 80, 12, 8
 _MEAN_SHIFTS = 30
+_VALLEY_LEVEL, _SEARCH_COST = 0.01, 0.2
 
 
 def clustered_directions(
@@ -32,12 +35,53 @@ def clustered_directions(
     return np.linalg.svd(frame @ wide.T)[2][d:] @ wide
 
 
-def find_clusters(rows: Rows, fitted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each row's cluster, in the most typical draw of a mixture of the `fitted` rows."""
+def find_clusters(
+    rows: Rows, fitted: np.ndarray, n_searched: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Each row's cluster, from the most typical draw of a mixture of the `fitted` rows.
+
+    The more dimensions were searched for one in which the rows clump, the clearer a gap must be.
+    """
+    level = _VALLEY_LEVEL * np.exp(-_SEARCH_COST * n_searched)
     sample = rows.take(fitted[:PILOT_ROWS])
-    return _cluster_labels(
-        _most_typical(_draws(sample, np.eye(rows.z.shape[1]), rng), sample), rows
-    )
+    mixture = _most_typical(_draws(sample, np.eye(rows.z.shape[1]), rng), sample)
+    labels, groups = _cluster_labels(mixture, rows), rows.target.groups
+    is_fitted = np.isin(np.arange(len(labels)), fitted)
+    for group in np.unique(groups):
+        members = groups == group
+        labels[members] = _joined(rows.z[members], labels[members], is_fitted[members], level)
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _joined(z: np.ndarray, labels: np.ndarray, is_fitted: np.ndarray, level: float) -> np.ndarray:
+    """Join clusters, the nearest first, until the fitted rows show a valley between every two.
+
+    One draw of a mixture has bumps by chance, and tiles a curved relation to y with many.
+    """
+    names, codes = np.unique(labels, return_inverse=True)
+    means = np.array([z[labels == name].mean(axis=0) for name in names])
+    residuals = z - means[codes]
+    # The rows are white overall, so the identity is the weight of one more row.
+    z = z @ np.linalg.cholesky(np.linalg.inv(residuals.T @ residuals + np.eye(z.shape[1])))
+    while True:
+        centres = {name: z[labels == name].mean(axis=0) for name in np.unique(labels)}
+        pairs = sorted(
+            (np.linalg.norm(centres[a] - centres[b]), a, b) for a, b in combinations(centres, 2)
+        )
+        for _, a, b in pairs:
+            if _valley(z[is_fitted & np.isin(labels, [a, b])], centres[a], centres[b]) > level:
+                labels = np.where(labels == b, a, labels)
+                break
+        else:
+            return labels
+
+
+def _valley(z: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
+    """The p-value for fewer rows lying midway between two centres than round either of them."""
+    step = end - start
+    places = (z - start) @ step / max(step @ step, 1e-300)
+    first, middle, last = np.histogram(places, [-0.25, 0.25, 0.75, 1.25])[0]
+    return float(bdtr(middle, middle + min(first, last), 0.5))
 
 
 def _draws(rows: Rows, frame: np.ndarray, rng: np.random.Generator) -> list[Mixture]:

@@ -1,0 +1,117 @@
+"""What a fitted mixture of inverses says about its subspace and its parameters."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from lowfold.reducer import LinearReducer
+from lowfold.spaces.grassmann import Grassmann
+from lowfold.supervised.mixture.posterior import Posterior
+from lowfold.supervised.mixture.workspace import Workspace
+from lowfold.validation import check_columns, check_positive
+
+# The side of the largest covariance matrix that is formed: 1.8 GB.
+MAX_BLOCK = 15_000
+
+
+class PosteriorSummaries(LinearReducer):
+    """A reducer whose `fit` stores a workspace and a posterior over its subspaces."""
+
+    distances_: np.ndarray
+    _space: Workspace
+    _posterior: Posterior
+    _signs: np.ndarray
+
+    @property
+    def draws_(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self._space.whitening @ self._whitened_draws()
+
+    def credible_radius(self, level: float = 0.95) -> float:
+        """The distance from the mean within which a share `level` of the draws lie."""
+        check_is_fitted(self)
+        return float(np.quantile(self.distances_, _checked_level(level)))
+
+    def distance_to(self, basis: Any) -> float:
+        """The distance from the mean to the span of `basis`, of shape (n_features, n_components_).
+
+        The basis is in the units of X. For another reducer, give its ``components_.T``.
+        """
+        check_is_fitted(self)
+        basis, shape = np.asarray(basis, dtype=np.float64), self.components_.T.shape
+        basis = basis[:, None] if basis.ndim == 1 else basis
+        if basis.shape != shape:
+            raise ValueError(
+                f"basis has shape {basis.shape}, but needs {shape}: a row for each column of X, "
+                "and a column for each direction."
+            )
+        root = self._space.root
+        return float(Grassmann().distance(root @ self.components_.T, root @ basis))
+
+    def variable_intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """Equal-tailed credible intervals for each column's coefficient in each direction.
+
+        Coefficients are for standardised columns and scores. Turning within the subspace is not
+        counted, since each draw is taken in its basis nearest to the mean.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by component and variable, with columns "estimate", "lower" and "upper".
+        """
+        check_is_fitted(self)
+        tails = (1 + np.array([-1, 1]) * _checked_level(level)) / 2
+        standardised = self._space.whitening * self._space.deviations[:, None]
+        draws = self._whitened_draws().T
+        bounds = np.hstack([np.quantile(standardised @ part, tails, axis=1) for part in draws])
+        estimates = (self.components_ * self._space.deviations).ravel()
+        index = pd.MultiIndex.from_product(
+            [range(self.n_components_), self._variable_names()], names=["component", "variable"]
+        )
+        return pd.DataFrame({"estimate": estimates, "lower": bounds[0], "upper": bounds[1]}, index)
+
+    def noise_covariance(self, features: Any = None) -> np.ndarray:
+        """The posterior mean of Δ, for the columns in `features`, by name or position, or for all.
+
+        Along A it tends to be too small, since several narrow components can stand for a wide one.
+        """
+        check_is_fitted(self)
+        columns = check_columns(self, features)
+        if len(columns) > MAX_BLOCK:
+            raise ValueError(
+                f"{len(columns):,} columns are too many for one matrix. Name at most "
+                f"{MAX_BLOCK:,} in features."
+            )
+        root, covariances = self._space.root[:, columns], self._space.covariances[columns]
+        return root.T @ root - covariances @ self._posterior.explained() @ covariances.T
+
+    def to_arviz(self) -> Any:
+        """The draws for ArviZ: `basis` as in `draws_`, and `distance` to the mean."""
+        check_is_fitted(self)
+        try:
+            import arviz
+        except ImportError as error:
+            raise ImportError('to_arviz needs ArviZ: pip install "lowfold[arviz]".') from error
+        basis = self.draws_.reshape(*self.distances_.shape, self.n_features_in_, -1)
+        draws = {"basis": basis, "distance": self.distances_}
+        labels: dict[str, Any] = {
+            "coords": {"feature": self._variable_names()},
+            "dims": {"basis": ["feature", "component"]},
+        }
+        if arviz.__version__.startswith("0."):
+            return arviz.from_dict(posterior=draws, **labels)
+        return arviz.from_dict({"posterior": draws}, **labels)
+
+    def _whitened_draws(self) -> np.ndarray:
+        return np.concatenate(self._posterior.bases) * self._signs
+
+    def _variable_names(self) -> list[Any]:
+        return self._column_labels or list(range(self.n_features_in_))
+
+
+def _checked_level(level: float) -> float:
+    if check_positive("level", level) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, but got {level!r}.")
+    return level
