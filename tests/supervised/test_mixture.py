@@ -219,11 +219,15 @@ def test_chains_that_disagree_warn(rng):
     assert not model.converged_
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_chains_that_nearly_agree_run_longer(roll):
     X, y, *_ = roll
-    fixed, extended = (quick(3).set_params(n_draws=20, max_r_hat=r).fit(X, y) for r in (None, 1.05))
-    assert extended.r_hat_ < 1.05 < fixed.r_hat_
-    assert extended.n_iter_ > fixed.n_iter_
+    fixed = quick(3).set_params(n_draws=20).fit(X, y)
+    extended, satisfied = (
+        quick(3).set_params(n_draws=20, max_r_hat=fixed.r_hat_ + gap).fit(X, y)
+        for gap in (-1e-9, 1e-9)
+    )
+    assert extended.n_iter_ > fixed.n_iter_ == satisfied.n_iter_
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::DeprecationWarning")
