@@ -11,6 +11,7 @@ from scipy.stats import multivariate_normal, wishart
 
 from lowfold.numerics.diagnostics import effective_sample_size
 from lowfold.supervised.mixture import kernels
+from lowfold.supervised.mixture.base_measure import BaseMeasure
 from lowfold.supervised.mixture.model import Mixture, Rows
 from lowfold.supervised.mixture.sampler import Chain
 from lowfold.supervised.mixture.target import NormalScale, Target
@@ -34,6 +35,39 @@ def chain_means(rows, d, statistics, n_sweeps, rng):
     trace = np.array(trace, float)
     sizes = [effective_sample_size(column[None]) for column in trace.T]
     return trace.mean(axis=0), trace.std(axis=0) / np.sqrt(sizes)
+
+
+def test_the_base_measure_matches_quadrature(rng):
+    atoms, precision = rng.normal(3, [0.5, 2], (4, 2)), np.array([[6, 1], [1, 0.7]])
+    base, trace = BaseMeasure.standard(2), []
+    for _ in range(20_000):
+        base = base.redrawn(atoms, precision, 1, rng)
+        trace.append([*np.log(np.diag(base.root @ base.root.T)), *base.centre])
+    # The blocks are independent. With the centre integrated out, each has one parameter.
+    logs = np.linspace(-8, 8, 801)[:, None]
+    scatter = 4 * atoms.var(axis=0) + 0.01
+    from_atoms = -3 / 2 * logs - scatter / 2 / np.exp(logs)
+    weights = np.exp(from_atoms + 4 / 2 * logs - np.diag(precision) * np.exp(logs) / 4)
+    expected = [*np.sum(weights * logs, axis=0) / weights.sum(axis=0), *atoms.mean(axis=0)]
+    trace = np.array(trace[500:])
+    errors = trace.std(axis=0) / np.sqrt([effective_sample_size(part[None]) for part in trace.T])
+    assert np.all(np.abs(trace.mean(axis=0) - expected) < 4 * errors)
+    assert np.all(errors < 0.03)
+    assert_allclose(base.root @ base.inverse_root, np.eye(2), atol=1e-10)
+
+
+def test_atoms_follow_their_conditional_law_under_any_base_measure(rng):
+    target = Target(np.zeros(20, np.intp), np.empty((20, 0)), 1)
+    rows = Rows(white(rng.normal(size=(20, 3))), target)
+    chain, root = Chain(rows, np.eye(2, 3), np.empty((0, 3)), rng), np.array([[2, 1], [0, 0.5]])
+    chain.base = BaseMeasure(np.array([1.0, -2]), root, np.linalg.inv(root))
+    chain.precision, total = np.array([[1, 0.3], [0.3, 2]]), np.array([0.5, 3])
+    chain._draw_atoms(np.full(100_000, 2), np.tile(total, (100_000, 1)))
+    prior = np.linalg.inv(root @ root.T)
+    covariance = np.linalg.inv(prior + 2 * chain.precision)
+    mean = covariance @ (prior @ chain.base.centre + chain.precision @ total)
+    assert_allclose(chain.atoms.mean(axis=0), mean, atol=0.01)
+    assert_allclose(np.cov(chain.atoms.T), covariance, atol=0.01)
 
 
 def test_classes_match_the_enumeration_of_all_partitions(rng):

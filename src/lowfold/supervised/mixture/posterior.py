@@ -94,8 +94,8 @@ def sample_posterior(
 ) -> Posterior:
     """Start the chains at the pilots in turn. While they disagree, go on for twice as long."""
     chains = [
-        Chain(rows, pilot.draws[-1].frame, pilot.guarded, stream)
-        for pilot, stream in zip(cycle(pilots), rng.spawn(n_chains))
+        Chain(rows, pilot.draws[-1].frame, pilot.guarded, own, learns_base=not pilot.guarded.size)
+        for pilot, own in zip(cycle(pilots), rng.spawn(n_chains))
     ]
     each = thread_map if len(rows.z) >= _THREADED_ROWS else map
     n_sweeps = n_draws * _THIN // 8

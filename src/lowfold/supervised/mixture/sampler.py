@@ -1,8 +1,9 @@
 """A blocked Gibbs sampler for the mixture of inverses.
 
-The priors are: the frame uniform, atoms N(0, I), the precision Wishart(D + 2, 2I), each group's
-weights Dirichlet(α/K, …, α/K), and α Gamma(2, rate ½). The whitened coordinates outside the frame
-are one Gaussian regression on those inside it, which integrates to a constant.
+The priors are: the frame uniform, atoms N(m, Ψ) with m and Ψ as in `BaseMeasure`, the precision
+Wishart(D + 2, 2Ψ⁻¹), each group's weights Dirichlet(α/K, …, α/K), and α Gamma(2, rate ½). The
+whitened coordinates outside the frame are one Gaussian regression on those inside it, which
+integrates to a constant.
 """
 
 import math
@@ -13,6 +14,7 @@ from scipy.special import gammaln
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.neighbours import nearest_rows
+from lowfold.supervised.mixture.base_measure import BaseMeasure
 from lowfold.supervised.mixture.model import Mixture, Rows
 
 _COMPONENTS_FOR_NUMBERS, _COMPONENTS_FOR_A_CLASS = 50, 20
@@ -27,6 +29,9 @@ class Chain:
     `guarded` holds, in orthonormal rows, directions along which X is not Gaussian for reasons of
     its own. Along those the frame follows the gradient of log p(y | u), not of log p(u, y), so that
     explaining X earns nothing. With none, the chain leaves the joint posterior exactly invariant.
+
+    Without `learns_base` the base measure stays N(0, I), which is steadier for short or guarded
+    chains, but understates the spread of a direction that barely bears on y.
     """
 
     labels: np.ndarray
@@ -41,6 +46,7 @@ class Chain:
         guarded: np.ndarray,
         rng: np.random.Generator,
         n_atoms: int | None = None,
+        learns_base: bool = False,
     ) -> None:
         from lowfold.supervised.mixture import kernels
 
@@ -55,6 +61,7 @@ class Chain:
         self.points = np.hstack([rows.z @ frame.T, rows.target.y])
         self.identity = np.eye(self.points.shape[1])
         self.lower = np.tril(np.ones_like(self.identity), -1)
+        self.base, self.learns_base = BaseMeasure.standard(len(self.identity)), learns_base
         self.concentration, self.n_sweeps = 4.0, 0
         self._seed_clusters()
         self._draw_parameters()
@@ -104,6 +111,7 @@ class Chain:
         self.frame = rotation[:d, :d].T @ self.frame
         self.points, self.atoms = self.points @ rotation, self.atoms @ rotation
         self.precision = rotation.T @ self.precision @ rotation
+        self.base = self.base.rotated(rotation)
 
     def _totals(self) -> tuple[np.ndarray, np.ndarray]:
         size = self.rows.target.n_groups * self.n_atoms
@@ -154,6 +162,10 @@ class Chain:
     def _draw_parameters(self) -> None:
         counts, sums = self._totals()
         self._draw_precision()
+        # The base measure's step integrates the empty atoms out, so they must be drawn after it.
+        if self.learns_base and self.n_sweeps % _REDRAW_EVERY == 1:
+            occupied = self.atoms[counts > 0]
+            self.base = self.base.redrawn(occupied, self.precision, len(self.frame), self.rng)
         self._draw_atoms(counts, sums)
         # The concentration's step integrates the weights out, so they must be drawn after it.
         self._draw_concentration(counts[counts > 0])
@@ -163,7 +175,7 @@ class Chain:
         """Bartlett's decomposition. LAPACK is called directly, as wrappers would cost more."""
         n, size = self.points.shape
         residuals = self.points - self.atoms.take(self.labels, axis=0)
-        root = lapack.dpotrf(residuals.T @ residuals + self.identity / 2)[0]
+        root = lapack.dpotrf(residuals.T @ residuals + self.base.root @ self.base.root.T / 2)[0]
         factor = self.rng.standard_normal((size, size)) * self.lower
         for j in range(size):
             factor[j, j] = math.sqrt(self.rng.chisquare(n + size + 2 - j))
@@ -171,11 +183,15 @@ class Chain:
         self.precision = factor @ factor.T
 
     def _draw_atoms(self, counts: np.ndarray, sums: np.ndarray) -> None:
-        values, axes, _ = lapack.dsyev(self.precision)
+        """In the coordinates in which the base measure is N(0, I)."""
+        base = self.base
+        values, axes, _ = lapack.dsyev(base.root.T @ self.precision @ base.root)
+        sums = (sums - counts[:, None] * base.centre) @ base.inverse_root.T
         precisions = 1 + counts[:, None] * values
         # Rotating the noise too makes the draw independent of the eigenvectors' signs.
         noise = self.rng.standard_normal(sums.shape) @ axes
-        self.atoms = ((sums @ axes * values + noise * np.sqrt(precisions)) / precisions) @ axes.T
+        standard = (sums @ axes * values + noise * np.sqrt(precisions)) / precisions
+        self.atoms = base.centre + standard @ (base.root @ axes).T
 
     def _draw_concentration(self, counts: np.ndarray) -> None:
         """One Metropolis step on log α."""
