@@ -159,10 +159,9 @@ def mnist_digits():
 @benchmark("inverse-accuracy-mnist-rivals")
 def mnist_rivals():
     """Slower reducers, on only the first two of the ten splits of inverse-accuracy-mnist."""
-    mixture = BayesianMixtureOfInverses(n_components=20)
     models = {
         "SubspaceClassifier(GradientLearning())": (SubspaceClassifier(), 2),
-        "BayesianMixtureOfInverses(n_components=20)": (mixture, 2),
+        "BayesianMixtureOfInverses(20)": (BayesianMixtureOfInverses(20, max_r_hat=None), 2),
     }
     report_digits(*mnist(), models)
 

@@ -63,10 +63,12 @@ def test_summaries_are_those_of_the_scores_on_the_grassmannian(roll):
 
 
 def test_intervals_tell_the_columns_that_matter(roll):
-    table = roll[-1].variable_intervals(0.999)
+    table = roll[-1].variable_intervals(0.95)
     assert np.all((table["lower"] < table["estimate"]) & (table["estimate"] < table["upper"]))
-    excludes_zero = (table["lower"] * table["upper"] > 0).groupby("variable").any()
-    assert list(excludes_zero.index[excludes_zero]) == ["a", "b", "c"]
+    excluding_zero = (table["lower"] * table["upper"] > 0).groupby("variable").sum()
+    assert excluding_zero[["a", "b", "c"]].all()
+    # Of 21 intervals at this level, more than three miss less than 2% of the time.
+    assert excluding_zero.drop(["a", "b", "c"]).sum() <= 3
 
 
 def test_the_density_integrates_to_one_and_to_the_prediction(roll):
@@ -151,7 +153,7 @@ def test_a_shuffled_response_finds_nothing(rng):
 def test_many_columns_in_any_units_keep_the_signal(p):
     X, y, truth = make_swiss_roll(100, p)
     units = np.logspace(-4, 4, p)
-    model = quick(3).fit(X * units, y)
+    model = BayesianMixtureOfInverses(3).fit(X * units, y)
     assert model.is_narrowed_
     assert model.structure_found_
     assert Grassmann().accuracy((model.components_ * units).T, truth) > 0.9
@@ -223,11 +225,20 @@ def test_chains_that_disagree_warn(rng):
 def test_chains_that_nearly_agree_run_longer(roll):
     X, y, *_ = roll
     fixed = quick(3).set_params(n_draws=20).fit(X, y)
-    extended, satisfied = (
-        quick(3).set_params(n_draws=20, max_r_hat=fixed.r_hat_ + gap).fit(X, y)
-        for gap in (-1e-9, 1e-9)
+    extended = quick(3).set_params(n_draws=20, max_r_hat=fixed.r_hat_ - 1e-9).fit(X, y)
+    assert extended.n_iter_ > fixed.n_iter_
+
+
+@pytest.mark.parametrize(("worth", "n_sweeps"), [(32, 10 + 60), (31, 10 + 60 + 60 + 120)])
+def test_chains_that_agree_run_on_only_while_they_mix_slowly(roll, monkeypatch, worth, n_sweeps):
+    monkeypatch.setattr("lowfold.supervised.mixture.posterior.r_hat", lambda _: 1.0)
+    monkeypatch.setattr(
+        "lowfold.supervised.mixture.posterior.effective_sample_size", lambda _: worth
     )
-    assert extended.n_iter_ > fixed.n_iter_ == satisfied.n_iter_
+    model = BayesianMixtureOfInverses(3, n_draws=20).fit(*roll[:2])
+    assert model.n_iter_ == n_sweeps
+    assert model.distances_.shape == (4, 20)
+    assert model.score(*roll[:2]) > 0.5
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning:arviz", "ignore::DeprecationWarning")

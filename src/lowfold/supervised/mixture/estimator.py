@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -63,7 +64,8 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         Draws kept from each chain, at first one in four sweeps.
     max_r_hat : float or None, default=1.05
         Above this the chains warn, after running up to seven times as long if there are at most
-        five directions. None does neither.
+        five directions. They also run on while the draws are worth under 40% of their number.
+        None does none of this.
     random_state : int, generator or None, default=0
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
@@ -193,6 +195,11 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
             if self._scale is not None:
                 return prediction.means(draws, z, self._scale)
             return np.asarray(self.classes_)[prediction.probabilities(draws, z).argmax(axis=1)]
+
+    def score(self, X: Any, y: Any) -> float:
+        """The accuracy of `predict` for classes, or its R² for numbers."""
+        predictions = self.predict(X)
+        return float((accuracy_score if self._scale is None else r2_score)(y, predictions))
 
     @_may_be("classes")
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -11,25 +11,33 @@ _NEGLIGIBLE = 17.0
 
 
 @compiled
-def _weigh(point: np.ndarray, slopes: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> float:
-    """Fill `out` in proportion to exp(offsets + point · slopes), and return its sum."""
-    count = len(out)
-    for k in range(count):
+def _weigh(
+    point: np.ndarray, slopes: np.ndarray, offsets: np.ndarray, out: np.ndarray, near: np.ndarray
+) -> tuple[int, float]:
+    """List in `near` the components whose exp(offsets + point · slopes) is not negligible.
+
+    `out` gets their weights, in the same order. Returns their number and their total weight.
+    """
+    size = len(out)
+    for k in range(size):
         out[k] = offsets[k]
     for j in range(len(point)):
         value = point[j]
-        for k in range(count):
+        for k in range(size):
             out[k] += value * slopes[j, k]
-    best = -math.inf
+    # Two running maxima halve the chain of steps that wait for each other.
+    best, other = out[0], out[size - 1]
+    for k in range(size // 2):
+        best, other = max(best, out[2 * k]), max(other, out[2 * k + 1])
+    best, count, total = max(best, other), 0, 0.0
+    # A branch here would be mispredicted so often that it would cost more than the exponentials.
+    for k in range(size):
+        near[count] = k
+        count += out[k] > best - _NEGLIGIBLE
     for k in range(count):
-        if out[k] > best:
-            best = out[k]
-    total = 0.0
-    for k in range(count):
-        gap = out[k] - best
-        out[k] = math.exp(gap) if gap > -_NEGLIGIBLE else 0.0
+        out[k] = math.exp(out[near[k]] - best)
         total += out[k]
-    return total
+    return count, total
 
 
 @compiled
@@ -40,18 +48,18 @@ def draw_labels(
     offsets: np.ndarray,
     uniforms: np.ndarray,
     weights: np.ndarray,
+    near: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """Draw each point's component among those of its group. `weights` is scratch space."""
-    count = len(weights)
+    """Draw each point's component among those of its group. `weights` and `near` are scratch."""
     for i in range(len(points)):
         group = groups[i]
-        left = _weigh(points[i], slopes[group], offsets[group], weights) * uniforms[i]
-        k = 0
-        while k < count - 1 and left >= weights[k]:
+        count, total = _weigh(points[i], slopes[group], offsets[group], weights, near)
+        left, chosen = total * uniforms[i], 0
+        for k in range(count - 1):
             left -= weights[k]
-            k += 1
-        labels[i] = group * count + k
+            chosen += left >= 0
+        labels[i] = group * len(weights) + near[chosen]
 
 
 @compiled
@@ -60,16 +68,23 @@ def add_mean_slopes(
     slopes: np.ndarray,
     offsets: np.ndarray,
     weights: np.ndarray,
+    near: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Add to `out` the components' slopes, averaged by their shares in each point."""
     for i in range(len(points)):
-        total = _weigh(points[i], slopes, offsets, weights)
-        for k in range(len(weights)):
-            if weights[k] > 0:
-                share = weights[k] / total
-                for j in range(len(slopes)):
-                    out[i, j] += share * slopes[j, k]
+        count, total = _weigh(points[i], slopes, offsets, weights, near)
+        for k in range(count):
+            for j in range(len(slopes)):
+                out[i, j] += weights[k] / total * slopes[j, near[k]]
+
+
+@compiled
+def add_by_label(points: np.ndarray, labels: np.ndarray, sums: np.ndarray) -> None:
+    """Add each point to its label's row of `sums`."""
+    for i in range(len(points)):
+        for j in range(points.shape[1]):
+            sums[labels[i], j] += points[i, j]
 
 
 @compiled

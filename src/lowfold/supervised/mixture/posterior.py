@@ -15,8 +15,10 @@ from lowfold.supervised.mixture.model import Mixture, Rows
 from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, leading_frame
 from lowfold.supervised.mixture.sampler import Chain
 
-_THIN = 4
+_THIN = 3
 _MAX_DOUBLINGS = 2
+# At the defaults, the 400 effective draws that make R-hat and a 95% quantile reliable.
+_EFFECTIVE_SHARE = 0.4
 # Chains this far apart are in different modes, which a few more sweeps will not join.
 _HOPELESS_R_HAT = 1.5
 # In more directions than this the modes are many, and each sweep is dear.
@@ -92,21 +94,28 @@ def sample_posterior(
     max_r_hat: float,
     rng: np.random.Generator,
 ) -> Posterior:
-    """Start the chains at the pilots in turn. While they disagree, go on for twice as long."""
+    """Start the chains at the pilots in turn. Double their length until they agree and mix."""
     chains = [
         Chain(rows, pilot.draws[-1].frame, pilot.guarded, own, learns_base=not pilot.guarded.size)
         for pilot, own in zip(cycle(pilots), rng.spawn(n_chains))
     ]
     each = thread_map if len(rows.z) >= _THREADED_ROWS else map
-    n_sweeps = n_draws * _THIN // 8
+    n_sweeps = n_draws // 2
     list(each(partial(Chain.run, n_draws=1, thin=n_sweeps), chains))
+    sound: list[list[Mixture]] = [[] for _ in chains]
     for thin in (_THIN << doubling for doubling in range(_MAX_DOUBLINGS + 1)):
-        draws = list(each(partial(Chain.run, n_draws=n_draws, thin=thin), chains))
-        n_sweeps += n_draws * thin
+        count = n_draws - len(sound[0])
+        fresh = each(partial(Chain.run, n_draws=count, thin=thin), chains)
+        draws = [old + new for old, new in zip(sound, fresh, strict=True)]
+        n_sweeps += count * thin
         posterior = Posterior.of(draws, rows, n_sweeps)
+        agree = posterior.r_hat <= max_r_hat
+        mix = posterior.effective_sample_size >= _EFFECTIVE_SHARE * n_chains * n_draws
         may_join = posterior.r_hat < _HOPELESS_R_HAT and posterior.mean.shape[1] <= _MAX_JOINABLE
-        if posterior.r_hat <= max_r_hat or not may_join:
+        if (agree and mix) or max_r_hat == np.inf or not may_join:
             break
+        # Chains that disagree may still have been settling, so their draws count as burn-in.
+        sound = [chain[1::2] if agree else [] for chain in draws]
     return posterior
 
 

@@ -36,7 +36,7 @@ class Chain:
 
     labels: np.ndarray
     atoms: np.ndarray
-    log_weights: np.ndarray
+    log_weights: np.ndarray  # up to a constant for each group, which no label's law depends on
     precision: np.ndarray
 
     def __init__(
@@ -79,7 +79,8 @@ class Chain:
         return draws
 
     def state(self) -> Mixture:
-        log_weights = self.log_weights + self.log_shares
+        totals = np.logaddexp.reduce(self.log_weights, axis=1, keepdims=True)
+        log_weights = self.log_weights - totals + self.log_shares
         return Mixture(self.frame.copy(), self.atoms, log_weights, self.precision)
 
     def sweep(self) -> None:
@@ -115,16 +116,17 @@ class Chain:
 
     def _totals(self) -> tuple[np.ndarray, np.ndarray]:
         size = self.rows.target.n_groups * self.n_atoms
-        sums = [np.bincount(self.labels, column, size) for column in self.points.T]
-        return np.bincount(self.labels, minlength=size), np.array(sums).T
+        sums = np.zeros((size, self.points.shape[1]))
+        self.kernels.add_by_label(self.points, self.labels, sums)
+        return np.bincount(self.labels, minlength=size), sums
 
     def _draw_labels(self, slopes: np.ndarray) -> None:
         shape = self.log_weights.shape
         offsets = self.log_weights - np.vecdot(slopes, self.atoms).reshape(shape) / 2
         by_group = slopes.reshape(*shape, -1).mT.copy()
-        uniforms, scratch = self.rng.random(len(self.points)), np.empty(self.n_atoms)
+        uniforms, scratch = self.rng.random(len(self.points)), _scratch(self.n_atoms)
         self.kernels.draw_labels(
-            self.points, self.rows.target.groups, by_group, offsets, uniforms, scratch, self.labels
+            self.points, self.rows.target.groups, by_group, offsets, uniforms, *scratch, self.labels
         )
 
     def _draw_frame(self, slopes: np.ndarray) -> None:
@@ -152,7 +154,7 @@ class Chain:
         u = self.points[:, : len(self.frame)].copy()
         forces, offsets = np.zeros_like(u), offsets[alive]
         self.kernels.add_mean_slopes(
-            u, slopes[alive].T.copy(), offsets, np.empty_like(offsets), forces
+            u, slopes[alive].T.copy(), offsets, *_scratch(len(offsets)), forces
         )
         return forces.T @ self.rows.z
 
@@ -168,7 +170,8 @@ class Chain:
             self.base = self.base.redrawn(occupied, self.precision, len(self.frame), self.rng)
         self._draw_atoms(counts, sums)
         # The concentration's step integrates the weights out, so they must be drawn after it.
-        self._draw_concentration(counts[counts > 0])
+        if self.n_sweeps % _REDRAW_EVERY == 0:
+            self._draw_concentration(counts[counts > 0])
         self._draw_weights(counts.reshape(-1, self.n_atoms))
 
     def _draw_precision(self) -> None:
@@ -211,4 +214,8 @@ class Chain:
         # Gamma(a) is Gamma(a + 1) · Uniform^(1/a), whose logarithm cannot underflow.
         logs = np.log(self.rng.standard_gamma(shapes + 1))
         logs -= self.rng.standard_exponential(shapes.shape) / shapes
-        self.log_weights = logs - np.logaddexp.reduce(logs, axis=1, keepdims=True)
+        self.log_weights = logs
+
+
+def _scratch(size: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(size), np.empty(size, np.intp)
