@@ -1,0 +1,1 @@
+"""Mixed models, by the Gaussian variational bound and its refinements."""
