@@ -1,0 +1,106 @@
+"""Newton's ascent for a few parameters, where the objective need not be concave."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lowfold.numerics.iteration import Run, iterate
+
+_FLAT = 1e-11  # a curvature this small, beside a unit diagonal, is rounding
+_HALVINGS = 25
+
+
+@dataclass(frozen=True)
+class Point:
+    """An objective at `parameters`, with its gradient and its negated Hessian.
+
+    Attributes
+    ----------
+    state : object
+        Whatever helps to evaluate the objective nearby.
+    slack : float
+        How much more an inner maximisation would have added to `value`, had it been finished.
+    """
+
+    parameters: np.ndarray
+    value: float
+    gradient: np.ndarray
+    curvature: np.ndarray
+    state: Any = None
+    slack: float = 0.0
+
+
+# From the parameters, a point nearby, and the slack that may be left.
+Objective = Callable[[np.ndarray, Point, float], Point]
+
+
+def ascend(
+    objective: Objective, start: Point, *, tol: float, max_iter: int, noise: float = 0.0
+) -> Run[Point]:
+    """Climb until a further step promises at most `tol`. The history holds the values.
+
+    No step loses more than `noise`, which is the error of an objective that is itself approximate.
+    """
+    values = [start.value]
+
+    def step(point: Point) -> tuple[Point, float]:
+        direction, promise = _newton_step(point)
+        if promise > tol:
+            better = _search(objective, point, direction, promise, -noise)
+        else:
+            better = _leave_saddle(objective, point, tol + noise)
+        if better is None:
+            return point, 0.0
+        values.append(better.value)
+        return better, np.inf
+
+    run = iterate(step, start, tol=0.0, max_iter=max_iter)
+    # A search that finds nothing has converged only if rounding hides what was promised.
+    hidden = max(tol, 1e-9 * abs(run.state.value))
+    return Run(run.state, values, converged=_newton_step(run.state)[1] <= hidden)
+
+
+def invert_curvature(curvature: np.ndarray) -> np.ndarray:
+    """A positive definite inverse, which is huge along directions that the data leave flat."""
+    values, axes = _principal_axes(curvature)
+    return axes / np.maximum(np.abs(values), _FLAT) @ axes.T
+
+
+def _principal_axes(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Curvatures along conjugate axes, found at a unit diagonal so that scales do not matter."""
+    scale = np.sqrt(np.maximum(np.abs(np.diag(curvature)), 1e-8))
+    values, axes = np.linalg.eigh(curvature / np.outer(scale, scale))
+    return values, axes / scale[:, None]
+
+
+def _newton_step(point: Point) -> tuple[np.ndarray, float]:
+    direction = invert_curvature(point.curvature) @ point.gradient
+    return direction, float(direction @ point.gradient / 2 + point.slack)
+
+
+def _search(
+    objective: Objective, point: Point, direction: np.ndarray, promise: float, least_gain: float
+) -> Point | None:
+    reach = 2 + np.abs(point.parameters).max()
+    length = reach / max(reach, np.abs(direction).max())
+    for _ in range(_HALVINGS):
+        trial = objective(point.parameters + length * direction, point, length * promise / 10)
+        if trial.value - point.value > least_gain + length * promise / 100:
+            return trial
+        length /= 2
+    return None
+
+
+def _leave_saddle(objective: Objective, point: Point, least_gain: float) -> Point | None:
+    """A zero variance is always stationary in its root, even where a positive one is better."""
+    values, axes = _principal_axes(point.curvature)
+    if values[0] > -1e-6:
+        return None
+    direction = axes[:, 0] / max(np.sqrt(-values[0]), np.abs(axes[:, 0]).max())
+    for length in 1, -1, 1 / 8, -1 / 8, 1 / 64, -1 / 64:
+        trial = objective(point.parameters + length * direction, point, least_gain)
+        if trial.value - point.value > least_gain + point.slack:
+            return trial
+    return None
