@@ -1,0 +1,173 @@
+"""Raise the bound one variable at a time."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lowfold.numerics.iteration import iterate
+from lowfold.validation import check_positive
+from lowfold.variational.engine.directions import combine, moved, natural, size
+from lowfold.variational.engine.graph import Beliefs, Factor, Model, Variable
+from lowfold.variational.engine.response import linear_response
+
+# A fall of less than this fraction of the bound is rounding.
+_ROUNDING = 1e-14
+_MAX_HALVINGS = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Posterior:
+    """The result of `ascend`. Index it by a variable or its name for a SciPy distribution.
+
+    Attributes
+    ----------
+    q : dict
+        The mean-field distribution of each variable. Its spreads are usually too small.
+    elbo_history : ndarray of shape (n_iter,)
+    converged : bool
+    """
+
+    model: Model
+    q: Beliefs
+    elbo_history: np.ndarray
+    converged: bool
+
+    @property
+    def elbo(self) -> float:
+        """The lower bound on the log evidence, with all its constants."""
+        return float(self.elbo_history[-1])
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.elbo_history)
+
+    def __getitem__(self, variable: Variable | str) -> Any:
+        return self.q[self._find(variable)].to_scipy()
+
+    def __repr__(self) -> str:
+        names = ", ".join(variable.name for variable in self.q)
+        return f"Posterior({names}; elbo={self.elbo:.6g}, converged={self.converged})"
+
+    def covariance(self, *variables: Variable | str) -> np.ndarray:
+        """The linear-response covariance of these variables' entries, flattened and joined.
+
+        Each entry costs a few dozen sweeps. Variables that are not named, such as one for each
+        row, respond too, in memory proportional to their size.
+        """
+        return linear_response(self.model, self.q, [self._find(v) for v in variables or self.q])
+
+    def standard_deviations(self, variable: Variable | str) -> np.ndarray:
+        """The linear-response standard deviations of a variable, in the shape of its mean."""
+        shape = np.shape(self.q[self._find(variable)].mean)
+        return np.sqrt(self.covariance(variable).diagonal()).reshape(shape)
+
+    def _find(self, wanted: Variable | str) -> Variable:
+        for variable in self.q:
+            if wanted in (variable, variable.name):
+                return variable
+        name = getattr(wanted, "name", wanted)
+        raise KeyError(f"The model has no {name!r}. Choose from {[v.name for v in self.q]}.")
+
+
+def ascend(
+    factors: Iterable[Factor],
+    *,
+    order: Iterable[Variable] = (),
+    tol: float = 1e-9,
+    max_iter: int = 1000,
+    accelerate: bool = True,
+    name: str | None = "Coordinate ascent",
+) -> Posterior:
+    """Maximise E[log p(data, unknowns) − log q(unknowns)] over q independent between variables.
+
+    Parameters
+    ----------
+    factors : iterable of Factor
+    order : iterable of Variable
+        Variables to update first in each sweep. The rest follow as the factors mention them.
+    tol : float
+        Stop once a step gains at most this many nats.
+    max_iter : int
+    accelerate : bool
+        Make each step two sweeps and, where they crawl, a leap along their path (Varadhan and
+        Roland, 2008) that is kept only if it raises the bound. Otherwise a step is one sweep.
+    name : str or None
+        For the progress bar and the convergence warning. None gives neither.
+    """
+    check_positive("max_iter", max_iter, whole=True)
+    if tol != 0:
+        check_positive("tol", tol)
+    model = Model(factors, order)
+    if not model.neighbours:
+        raise ValueError("The model has no unknowns. Give a factor that mentions a Variable.")
+    history: list[float] = []
+
+    def step(q: Beliefs) -> tuple[Beliefs, float]:
+        if accelerate:
+            q, bound = _accelerated(model, q)
+        else:
+            q = sweep(model, q)
+            bound = model.bound(q)
+        if not np.isfinite(bound):
+            raise ValueError(f"The bound is {bound}. Check each factor's expected log density.")
+        # A real fall, which only a wrong message can cause, must not pass for convergence.
+        change = bound - history[-1] if history else np.inf
+        history.append(bound)
+        return q, max(change - _ROUNDING * abs(bound), -change - 1e-9 * (1 + abs(bound)))
+
+    start: Beliefs = {variable: variable.start for variable in model.neighbours}
+    run = iterate(step, start, tol=tol, max_iter=max_iter, name=name)
+    return Posterior(model, run.state, np.array(history), run.converged)
+
+
+def sweep(model: Model, q: Beliefs) -> Beliefs:
+    """Update each variable once."""
+    q = dict(q)
+    for variable, factors in model.neighbours.items():
+        try:
+            best = q[variable].from_natural(*model.incoming(variable, q))
+        except ValueError as error:
+            raise ValueError(
+                f"The messages to {variable.name!r} make no distribution. Give it a prior, and "
+                f"check their signs and shapes. {error}"
+            ) from error
+        is_exact = all(factor.conjugate for factor in factors)
+        q[variable] = best if is_exact else _shortened(model, q, variable, best)
+    return q
+
+
+def _shortened(model: Model, q: Beliefs, variable: Variable, proposal: Any) -> Any:
+    """Halve a step in natural parameters until it does not lower the bound."""
+    current, floor = q[variable], model.bound(q)
+    direction = tuple(a - b for a, b in zip(proposal.natural, current.natural, strict=True))
+    for halvings in range(1, _MAX_HALVINGS):
+        if model.bound({**q, variable: proposal}) >= floor - _ROUNDING * abs(floor):
+            return proposal
+        proposal = current.moved(direction, 0.5**halvings)
+    return current
+
+
+def _accelerated(model: Model, start: Beliefs) -> tuple[Beliefs, float]:
+    first = sweep(model, start)
+    second = sweep(model, first)
+    bound = model.bound(second)
+    origin, middle = natural(start), natural(first)
+    velocity = combine((1, middle), (-1, origin))
+    bend = combine((1, natural(second)), (-1, middle), (-1, velocity))
+    curvature = size(second, bend)
+    # The number of sweeps that the remaining path is worth: ½ if they swing to and fro.
+    reach = min(size(second, velocity) / curvature, 1e4) if curvature > 0 else 1
+    for _ in range(3):
+        if 0.75 < reach < 1.5 or reach == 0:
+            break
+        try:
+            leap = sweep(model, moved(start, combine((2, velocity), (reach, bend)), reach))
+        except ValueError:  # the leap left the family
+            pass
+        else:
+            if (raised := model.bound(leap)) > bound:
+                return leap, raised
+        reach = np.sqrt(reach)
+    return second, bound
