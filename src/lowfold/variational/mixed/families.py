@@ -29,7 +29,7 @@ _PROBIT_WEIGHTS, _PROBIT_SLOPES = np.array(
 ).T
 
 # Up to this variance eight Gauss–Hermite nodes are as accurate, cheaper, and better in the tails.
-_NARROW = 0.5
+_NARROW = 0.4
 _NODES, _WEIGHTS = hermegauss(8)
 _WEIGHTS /= _WEIGHTS.sum()
 

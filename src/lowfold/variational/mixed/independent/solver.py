@@ -1,0 +1,144 @@
+"""Maximise the bound, and then the likelihood itself."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lowfold.numerics.iteration import Run, iterate
+from lowfold.variational.mixed.independent import stacks
+from lowfold.variational.mixed.independent.batches import Batch, by_level, make_batches
+from lowfold.variational.mixed.independent.bound import Bound
+from lowfold.variational.mixed.independent.gaussian import GaussianLikelihood
+from lowfold.variational.mixed.independent.messages import split, starting_point
+from lowfold.variational.mixed.independent.quadrature import TOTAL_ERROR, Quadrature
+from lowfold.variational.mixed.independent.rules import ladder
+from lowfold.variational.mixed.newton import Objective, Point, ascend, invert_curvature
+from lowfold.variational.mixed.problem import Problem, Solution
+from lowfold.variational.mixed.roots import free_entries
+
+_STEPS_BETWEEN_CHECKS = 5
+
+
+def solve(
+    problem: Problem, *, refine: bool = True, tol: float = 1e-6, max_iter: int = 200
+) -> Solution:
+    """Fit a model that has one term, in time and memory linear in the rows.
+
+    For a Gaussian family the bound is the likelihood. For the others it is maximised first, and
+    with `refine` its q then places quadrature nodes for maximum likelihood. Each group gets nodes
+    until a finer rule agrees. If the finest rule leaves more than 0.005 nats of disagreement over
+    all groups, as it may with several slopes and binary data, the result is not marked exact.
+
+    Each stage stops when a step promises less than `tol` nats, or after `max_iter` steps. It is for
+    the caller to warn if the result has not converged.
+    """
+    batches, blocks = make_batches(problem), problem.terms[0].blocks
+    if problem.family == "gaussian":
+        return _solve_gaussian(batches, blocks, tol, max_iter)
+    bound, (parameters, messages) = Bound(batches, blocks), starting_point(batches, blocks)
+    near = Point(parameters, -np.inf, np.empty(0), np.empty(0), messages)
+    run = ascend(bound, bound(parameters, near, len(problem.y) / 1000), tol=tol, max_iter=max_iter)
+    if refine:
+        return _refine(run, bound, tol, max_iter)
+    point = _settle_on_boundary(bound, run.state, blocks, len(batches[0].X), tol)
+    coef, root = split(point.parameters, blocks)
+    effects = []
+    for message in point.state:
+        mean, spread = message.posterior(coef, root)
+        spread = stacks.product(root, spread)
+        effects.append((root @ mean, stacks.outer(spread, spread)))
+    solution = _report(replace(point, state=effects), run, batches, blocks)
+    return replace(solution, is_exact=False, method="Gaussian variational bound")
+
+
+def _solve_gaussian(
+    batches: list[Batch], blocks: tuple[int, ...], tol: float, max_iter: int
+) -> Solution:
+    likelihood, p = GaussianLikelihood.from_batches(batches, blocks), len(batches[0].X)
+    noise = likelihood.rough_noise()
+    start = np.append(starting_point(batches, blocks, noise)[0], np.log(noise))
+    run = ascend(likelihood, likelihood(start), tol=tol, max_iter=max_iter)
+    point = _settle_on_boundary(likelihood, run.state, blocks, p, tol)
+    noise = float(np.exp(point.parameters[-1]))
+    curvature = point.curvature.copy()
+    curvature[-1] /= noise
+    curvature[:, -1] /= noise
+    # The curvature between mean and variances has expectation zero. Leaving it out gives the
+    # coefficients their usual covariance, that of generalised least squares.
+    curvature[:p, p:] = curvature[p:, :p] = 0
+    point = replace(point, parameters=point.parameters[:-1], curvature=curvature)
+    return replace(_report(point, run, batches, blocks), noise=noise)
+
+
+def _refine(run: Run[Point], bound: Bound, tol: float, max_iter: int) -> Solution:
+    """Climb the likelihood from the bound's maximum, checking the rules where each climb ends."""
+    batches, blocks = bound.batches, bound.blocks
+    n_rows = sum(len(batch.levels) if batch.is_pooled else batch.y.size for batch in batches)
+    rules, name = ladder(sum(blocks), n_rows)
+    lowest = [np.zeros(len(batch.levels), int) for batch in batches]
+    quadrature = Quadrature(batches, blocks, run.state.state, rules, lowest)
+    quadrature, error = quadrature.sharpened(run.state.parameters)
+    n_steps, steps_a_climb = 0, min(_STEPS_BETWEEN_CHECKS, max_iter)
+
+    def climb(start: Point) -> tuple[Point, float]:
+        nonlocal quadrature, error, n_steps
+        leg = ascend(quadrature, start, tol=tol, max_iter=steps_a_climb, noise=2 * error)
+        n_steps += leg.n_iter - 1
+        point, before = leg.state, quadrature.rungs
+        quadrature, error = quadrature.sharpened(point.parameters)
+        if not all(map(np.array_equal, before, quadrature.rungs)):
+            return quadrature(point.parameters), np.inf
+        return point, 0.0 if leg.converged else np.inf
+
+    start = quadrature(run.state.parameters)
+    climbs = iterate(climb, start, tol=0.0, max_iter=max(max_iter // steps_a_climb, 2))
+    point = _settle_on_boundary(quadrature, climbs.state, blocks, len(batches[0].X), tol)
+    solution = _report(point, run, batches, blocks)
+    return replace(
+        solution,
+        is_exact=error <= TOTAL_ERROR,
+        method=name if error <= TOTAL_ERROR else f"{name}, to within about {error:.1g} nats",
+        n_iter=solution.n_iter + n_steps,
+        converged=run.converged and climbs.converged,
+    )
+
+
+def _settle_on_boundary(
+    objective: Objective, point: Point, blocks: tuple[int, ...], p: int, tol: float
+) -> Point:
+    """Zero the root's entries that were on their way to zero, if that costs at most `tol`."""
+    rows, columns = free_entries(blocks)
+    entries = p + np.arange(len(rows))
+    costs = np.abs(np.diag(point.curvature)[entries]) * point.parameters[entries] ** 2 / 2
+    is_small = (costs <= 10 * tol) & (np.abs(point.parameters[entries]) < 0.1)
+    if not is_small[rows == columns].any():
+        return point
+    parameters = point.parameters.copy()
+    parameters[entries[is_small]] = 0
+    settled = objective(parameters, point, tol / 10)
+    return settled if settled.value >= point.value - tol else point
+
+
+def _report(
+    point: Point, run: Run[Point], batches: list[Batch], blocks: tuple[int, ...]
+) -> Solution:
+    """The exact solution at a point whose state holds the effects, after `run` on the bound."""
+    coef, root = split(point.parameters, blocks)
+    # A column of the root and its negative give the same model.
+    column_signs = np.where(np.diag(root) < 0, -1.0, 1.0)
+    signs = np.ones(len(point.curvature))
+    signs[len(coef) : len(point.parameters)] = column_signs[free_entries(blocks)[1]]
+    return Solution(
+        coef=coef,
+        roots=(root * column_signs,),
+        noise=1.0,
+        parameter_covariance=invert_curvature(point.curvature) * np.outer(signs, signs),
+        effects=(by_level(batches, [mean for mean, _ in point.state]),),
+        effect_covariances=(by_level(batches, [covariance for _, covariance in point.state]),),
+        log_likelihood=point.value,
+        is_exact=True,
+        elbo_history=np.array(run.history),
+        method="exact maximum likelihood",
+        n_iter=run.n_iter,
+        converged=run.converged,
+    )
