@@ -1,3 +1,5 @@
 """Variational inference, with error bars that are corrected for its too narrow posteriors."""
 
-__all__: list[str] = []
+from lowfold.variational.black_box import ApproximatePosterior, approximate_posterior
+
+__all__ = ["ApproximatePosterior", "approximate_posterior"]

@@ -1,0 +1,152 @@
+"""Compare a Gaussian with the density that it stands for, and put the differences in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, softmax
+
+from lowfold.variational.black_box.target import Target
+
+_N_DRAWS = 4000
+_FREEDOM = 3  # of the Student draws, which reach where the Gaussian's do not
+_STOPS = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 50, 100, 300, 1000])
+_NEGLIGIBLE = -60
+_SD_RATIO = 1.2
+_MEAN_SHIFT = 0.3
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """What importance sampling found."""
+
+    log_evidence: float
+    log_evidence_error: float
+    tail_shape: float
+    problems: list[str]
+
+
+def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Weighing:
+    """Importance sampling from an even mixture of N(mean, root rootᵀ) and its Student twin."""
+    d, half = len(mean), _N_DRAWS // 2
+    z = rng.standard_normal((_N_DRAWS, d))
+    z[half:] /= np.sqrt(rng.chisquare(_FREEDOM, (half, 1)) / _FREEDOM)
+    squares, offsets, power = np.vecdot(z, z), z @ root.T, (_FREEDOM + d) / 2
+    normal = -(squares + d * np.log(2 * np.pi)) / 2
+    student = gammaln(power) - gammaln(_FREEDOM / 2) - d / 2 * np.log(_FREEDOM * np.pi)
+    proposal = np.logaddexp(normal, student - power * np.log1p(squares / _FREEDOM))
+    values = target.values(mean + offsets) + np.linalg.slogdet(root)[1]
+    weights, ideal = softmax(values - proposal), softmax(normal - proposal)
+    # Dividing by the same estimate of the Gaussian's own mass leaves no error on a Gaussian.
+    log_evidence = logsumexp(values - proposal) - logsumexp(normal - proposal)
+    shape = tail_shape(weights)
+    gaps = (values - normal)[:half]
+    possible = gaps > -np.inf
+    problems = []
+    if possible.mean() < 0.98:
+        problems.append(
+            f"The density is zero or undefined at {1 - possible.mean():.0%} of the Gaussian's "
+            "draws. Give bounded parameters on a log or logit scale."
+        )
+    if 1 / (weights @ weights) > 30:
+        standardised = offsets / np.linalg.norm(root, axis=1)
+        problems += _moment_problems(standardised, weights, target.names)
+    # Small flaws add up over many dimensions and ruin the weights, but not the intervals.
+    if not problems and shape > 0.7 and not gaps[possible].var() < d / 4:
+        problems.append(
+            f"A few draws carry most of the importance weight (tail shape {shape:.2f}, above "
+            "0.7): the posterior is far from Gaussian, as in a funnel. Try a non-centred form of "
+            "the model, or MCMC."
+        )
+    return Weighing(float(log_evidence), float(np.linalg.norm(weights - ideal)), shape, problems)
+
+
+def tail_shape(weights: np.ndarray) -> float:
+    """The shape k of a generalised Pareto law for the largest weights (Zhang and Stephens).
+
+    The weights have 1/k finite moments.
+    """
+    largest = np.sort(weights)[-int(3 * np.sqrt(len(weights))) - 1 :]
+    excess = largest[1:] - largest[0]
+    quartile = excess[len(excess) // 4]
+    if not quartile > 1e-100 * excess[-1]:
+        return 0.0 if largest[0] > excess[-1] else np.inf
+    rates = 1 / excess[-1] + (1 - np.sqrt(40 / (np.arange(40) + 0.5))) / (3 * quartile)
+    shapes = np.log1p(-np.outer(rates, excess)).mean(axis=1)
+    rate = softmax(len(excess) * (np.log(-rates / shapes) - shapes)) @ rates
+    return float(np.log1p(-rate * excess).mean())
+
+
+def _moment_problems(draws: np.ndarray, weights: np.ndarray, names: list[str]) -> list[str]:
+    """Means and variances that the weights contradict, beyond their Monte Carlo error."""
+    margin = np.sqrt(1 + 2 * np.log(len(names)))  # the largest of many errors
+    shifts = weights @ draws
+    squares = (draws - shifts) ** 2
+    variances = weights @ squares
+    errors = np.sqrt(weights**2 @ (squares / variances - 1) ** 2)
+    excess = np.abs(np.log(variances)) - margin * errors - 2 * np.log(_SD_RATIO)
+    if excess.max() > 0:
+        worst = excess.argmax()
+        return [
+            f"Importance sampling puts the SD of {names[worst]} at {variances[worst] ** 0.5:.2g} "
+            "times the one reported: the posterior is far from Gaussian (a funnel, heavy tails or "
+            "several modes). Try another parametrisation, or MCMC."
+        ]
+    excess = np.abs(shifts) - margin * np.sqrt(weights**2 @ squares) - _MEAN_SHIFT
+    if excess.max() > 0:
+        worst = excess.argmax()
+        return [
+            f"Importance sampling moves the mean of {names[worst]} by {shifts[worst]:.2g} SDs. "
+            "Try another parametrisation, or MCMC."
+        ]
+    return []
+
+
+def scan(target: Target, mean: np.ndarray, covariance: np.ndarray) -> list[str]:
+    """Walk out along each parameter, with the others at their regression on it.
+
+    Unlike importance sampling, this loses no power in many dimensions.
+    """
+    found: dict[str, list[str]] = {}
+    centre, stops = target(mean)[0], np.concatenate([-_STOPS[::-1], [0], _STOPS])
+    lines = covariance / np.sqrt(covariance.diagonal())[:, None]
+    for name, line in zip(target.names, lines, strict=True):
+        left, right = (_walk(target, mean, sign * line, centre) for sign in (-1, 1))
+        if complaint := _judge_line(stops, np.concatenate([left[::-1], [0], right])):
+            found.setdefault(complaint, []).append(name)
+    return [complaint.format(listed(names)) for complaint, names in found.items()]
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _walk(target: Target, mean: np.ndarray, line: np.ndarray, centre: float) -> np.ndarray:
+    heights = np.full(len(_STOPS), -np.inf)
+    for index, stop in enumerate(_STOPS):
+        heights[index] = target(mean + stop * line)[0] - centre
+        if heights[index] < _NEGLIGIBLE:
+            break
+    return heights
+
+
+def _judge_line(stops: np.ndarray, heights: np.ndarray) -> str | None:
+    density = np.exp(heights - heights.max())
+    if max(density[0], density[-1]) * stops[-1] > 0.1:
+        return (
+            "The density does not die away along {}: the posterior is probably improper. Give "
+            "every parameter a proper prior."
+        )
+    left, right = np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+    rim = np.minimum(left, right)
+    if np.any((rim > 1.5 * density) & (rim > 0.01)):
+        return (
+            "The density has more than one mode along {}, which no Gaussian can describe. Fit "
+            "from several starts, or use MCMC."
+        )
+    mass = density * np.gradient(stops)
+    if np.cov(stops, aweights=mass, ddof=0) > _SD_RATIO**2:
+        return (
+            "The tails are heavy along {}, so the SDs and intervals are too small. Transform "
+            "those parameters, or use MCMC."
+        )
+    return None
