@@ -1,0 +1,5 @@
+"""Mixed models with several grouping columns, nested or crossed."""
+
+from lowfold.variational.mixed.crossed.solver import solve
+
+__all__ = ["solve"]

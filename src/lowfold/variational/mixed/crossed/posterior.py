@@ -1,0 +1,182 @@
+"""The Gaussian posterior of the effects when each row's likelihood is a Gaussian *site*.
+
+Effects are whitened, uₜ = Lₜ vₜ with v ~ N(0, I), so that a singular Σ is nothing special. Then
+η = offset + X β + A v, and v has the precision I + Aᵀ W A, where W holds the sites' precisions.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_solve, lapack, pinvh
+
+from lowfold.numerics.linalg import conjugate_gradients
+from lowfold.variational.mixed.crossed.layout import Layout
+from lowfold.variational.mixed.problem import Problem
+
+_MAX_SOLVER_STEPS = 1000
+
+
+class Sites(NamedTuple):
+    """Row i's stand-in for its likelihood is exp(shiftᵢ η − precisionᵢ η² / 2)."""
+
+    precision: np.ndarray
+    shift: np.ndarray
+
+    def slope(self, eta: np.ndarray) -> np.ndarray:
+        return self.shift - self.precision * eta
+
+
+class Design:
+    """The matrix A, with its nonzero entries in `rows`, for given roots."""
+
+    def __init__(self, problem: Problem, layout: Layout, roots: tuple[np.ndarray, ...]) -> None:
+        self.problem, self.layout, self.roots = problem, layout, roots
+        self.rows = np.hstack([t.Z @ root for t, root in zip(problem.terms, roots, strict=True)])
+        n, width = self.rows.shape
+        entries = self.rows.ravel(), layout.columns.ravel(), np.arange(n + 1) * width
+        self.matrix = sparse.csr_array(entries, shape=(n, layout.size))
+        self.transpose = self.matrix.T
+
+
+class Factor:
+    """The precision of v, factored on the layout's pattern."""
+
+    def __init__(self, design: Design, weights: np.ndarray) -> None:
+        from lowfold.variational.mixed.crossed import loops
+
+        self.design, self.weights = design, weights
+        layout = design.layout
+        self._pattern = layout.starts, layout.indices, layout.n_sparse
+        self._values = values = np.zeros(len(layout.indices))
+        values[layout.starts[:-1]] = 1
+        loops.add_outer_products(values, layout.slots, design.rows, weights)
+        largest = values[layout.starts[layout.n_sparse : -1]].max(initial=0)
+        loops.eliminate(values, *self._pattern)
+
+        self._upper = ~np.tri(layout.size - layout.n_sparse, k=-1, dtype=bool)
+        dense = np.zeros(self._upper.shape)
+        dense[self._upper] = values[layout.starts[layout.n_sparse] :]
+        self._root, failed = lapack.dpotrf(dense.T, lower=True)
+        if failed:  # the elimination's rounding has swamped the prior
+            dense[np.diag_indices_from(dense)] += 1e-10 * largest
+            self._root = lapack.dpotrf(dense.T, lower=True)[0]
+        pivots = np.r_[values[layout.starts[: layout.n_sparse]], np.diag(self._root) ** 2]
+        self.log_determinant = float(np.log(pivots).sum())
+
+    def covariance(self) -> np.ndarray:
+        """The entries of q's covariance that lie on the pattern."""
+        from lowfold.variational.mixed.crossed import loops
+
+        inverse = np.zeros_like(self._values)
+        if self._root.size:
+            dense = lapack.dpotri(self._root, lower=True)[0].T[self._upper]
+            inverse[-len(dense) :] = dense
+        loops.invert(self._values, *self._pattern, inverse)
+        return inverse
+
+    def regress(
+        self, X: np.ndarray, slopes: np.ndarray, effects: np.ndarray, tol: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Newton's step in β and v together, from `effects` where the sites have these `slopes`.
+
+        No correlation is dropped here, which is what makes crossed intercepts converge.
+        """
+        design, weights = self.design, self.weights
+        weighted = X * weights[:, None]
+        coupling = design.transpose @ weighted
+        inverse = pinvh(X.T @ weighted)
+
+        def apply(v: np.ndarray) -> np.ndarray:
+            absorbed = coupling @ (inverse @ (v @ coupling))
+            return v + design.transpose @ (weights * (design.matrix @ v)) - absorbed
+
+        pull = slopes @ X
+        right_side = design.transpose @ slopes - effects - coupling @ (inverse @ pull)
+        step = conjugate_gradients(
+            apply, right_side, self._solve, tol=tol, max_iter=_MAX_SOLVER_STEPS
+        ).state
+        return inverse @ (pull - step @ coupling), step
+
+    def information(self, X: np.ndarray) -> np.ndarray:
+        """Xᵀ (W⁻¹ + A Aᵀ)⁻¹ X: the curvature in β while the sites stay as they are."""
+        start = np.zeros(self.design.layout.size)
+        fits = np.empty((len(start), X.shape[1]))
+        for j, column in enumerate(X.T):
+            fits[:, j] = self.regress(X[:, :0], self.weights * column, start, 1e-9)[1]
+        # As a sum of squares this is definite, and second order in the solver's error.
+        residuals = X - self.design.matrix @ fits
+        return residuals.T @ (residuals * self.weights[:, None]) + fits.T @ fits
+
+    def _solve(self, right_side: np.ndarray) -> np.ndarray:
+        from lowfold.variational.mixed.crossed import loops
+
+        x, tail = right_side.copy(), slice(self.design.layout.n_sparse, None)
+        loops.solve_forward(self._values, *self._pattern, x)
+        x[tail] = cho_solve((self._root, True), x[tail], check_finite=False)
+        loops.solve_backward(self._values, *self._pattern, x)
+        return x
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """q(v) for given roots and sites, at the best β.
+
+    Attributes
+    ----------
+    effects, covariance : ndarray
+        The mean of v, and its covariance on the layout's pattern.
+    mean, variance : ndarray of shape (n,)
+        Those of η.
+    cross : ndarray of shape (n, K)
+        The covariance of each row's η with its own effects.
+    """
+
+    factor: Factor
+    sites: Sites
+    coef: np.ndarray
+    effects: np.ndarray
+    covariance: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+    cross: np.ndarray
+
+    @property
+    def complexity(self) -> float:
+        """Minus the log of the prior's integral against the sites, each scaled to 1 at the mean."""
+        return float(self.effects @ self.effects + self.factor.log_determinant) / 2
+
+    def root_gradients(self) -> list[np.ndarray]:
+        """The objective's gradient in each root, once the sites have settled."""
+        design = self.factor.design
+        pulls = self.sites.slope(self.mean)[:, None] * self.effects[design.layout.columns]
+        pulls -= self.sites.precision[:, None] * self.cross
+        by_term = np.hsplit(pulls, np.cumsum([len(root) for root in design.roots])[:-1])
+        return [term.Z.T @ own for term, own in zip(design.problem.terms, by_term, strict=True)]
+
+    def level_moments(self, t: int) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of each level's effect u, for term `t`."""
+        design = self.factor.design
+        own, root = design.layout.effects[t], design.roots[t]
+        a, b = np.indices(root.shape)
+        blocks = self.covariance[design.layout.starts[own[:, np.minimum(a, b)]] + np.abs(a - b)]
+        return self.effects[own] @ root.T, root @ blocks @ root.T
+
+
+def condition(
+    design: Design, sites: Sites, coef: np.ndarray, effects: np.ndarray, tol: float
+) -> Posterior:
+    """Condition on the sites. The solver shrinks the error of `coef` and `effects` by `tol`."""
+    from lowfold.variational.mixed.crossed import loops
+
+    X, offset = design.problem.X, design.problem.offset
+    factor = Factor(design, sites.precision)
+    slopes = sites.slope(offset + X @ coef + design.matrix @ effects)
+    coef_step, effects_step = factor.regress(X, slopes, effects, tol)
+    coef, effects = coef + coef_step, effects + effects_step
+    mean = offset + X @ coef + design.matrix @ effects
+    covariance, cross = factor.covariance(), np.zeros_like(design.rows)
+    loops.multiply_rows(covariance, design.layout.slots, design.rows, cross)
+    variance = np.maximum(np.einsum("ij,ij->i", cross, design.rows), 0)
+    return Posterior(factor, sites, coef, effects, covariance, mean, variance, cross)

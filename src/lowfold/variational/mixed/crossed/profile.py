@@ -1,0 +1,121 @@
+"""The objective as a function of the variance parameters alone, with β and q profiled out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lowfold.variational.mixed.crossed.layout import Layout
+from lowfold.variational.mixed.crossed.posterior import Design, Posterior, Sites, condition
+from lowfold.variational.mixed.crossed.sites import Fit, Rule, first_sites, settle
+from lowfold.variational.mixed.newton import Point
+from lowfold.variational.mixed.problem import Problem
+from lowfold.variational.mixed.roots import free_entries, unpack_root
+
+# Differences of gradients take this step, in standard errors, between sites settled this well.
+_STEP = 0.01
+SETTLED = 1e-11
+_WIDEST = 25.0  # a limit on logarithms, which keeps a wild trial step finite
+
+
+class Profile:
+    """Evaluates one rule's objective at coordinates in which a unit is about a standard error.
+
+    A root's entry is noise · floor · sinh(coordinate / √levels), where `floor` is the error with
+    which a level's rows measure its effect. That is linear through the boundary, and logarithmic
+    where the effects are well measured. A Gaussian model's last coordinate is √(2n) log noise.
+    """
+
+    def __init__(self, problem: Problem, layout: Layout, rule: Rule) -> None:
+        self.problem, self.layout, self.rule = problem, layout, rule
+        self.is_gaussian = problem.family == "gaussian"
+        n = len(problem.y)
+        self._entries = [free_entries(term.blocks) for term in problem.terms]
+        self._counts = [len(rows) for rows, _ in self._entries]
+        levels = np.repeat([term.n_levels for term in problem.terms], self._counts)
+        information = n if self.is_gaussian else first_sites(problem).precision.sum()
+        self._floors, self._units = np.sqrt(levels / information), np.sqrt(levels)
+        self._noise_unit = np.sqrt(2 * n)
+        self.is_diagonal = np.concatenate([rows == columns for rows, columns in self._entries])
+
+    def start(self) -> np.ndarray:
+        """Uncorrelated effects that share a variance of about one."""
+        spread = 1 / np.sqrt(self.is_diagonal.sum())
+        x = self._units * np.arcsinh(spread * self.is_diagonal / self._floors)
+        if not self.is_gaussian:
+            return x
+        q = self.fit(np.r_[x, 0.0], None, SETTLED).posterior
+        squares = np.sum((self.problem.y - q.mean) ** 2) + q.effects @ q.effects
+        return np.r_[x, self._noise_unit * np.log(max(squares / len(q.mean), 1e-20)) / 2]
+
+    def parameters(self, x: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
+        """The roots' entries, the noise, and the Jacobian of both in the coordinates."""
+        angles = np.clip(x[: len(self._units)] / self._units, -_WIDEST, _WIDEST)
+        log_noise = x[-1] / self._noise_unit if self.is_gaussian else 0.0
+        noise = float(np.exp(np.clip(log_noise, -_WIDEST, _WIDEST)))
+        entries = noise * self._floors * np.sinh(angles)
+        slopes = noise * self._floors * np.cosh(angles) / self._units
+        if not self.is_gaussian:
+            return entries, noise, np.diag(slopes)
+        jacobian = np.diag(np.r_[slopes, 0.0])
+        jacobian[:, -1] = np.r_[entries, noise] / self._noise_unit
+        return entries, noise, jacobian
+
+    def roots(self, entries: np.ndarray) -> tuple[np.ndarray, ...]:
+        parts = np.split(entries, np.cumsum(self._counts)[:-1])
+        return tuple(map(unpack_root, parts, (term.blocks for term in self.problem.terms)))
+
+    def pack(self, roots: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate([root[free] for root, free in zip(roots, self._entries, strict=True)])
+
+    def fit(self, x: np.ndarray, near: Posterior | None, tol: float) -> Fit:
+        """Fit q and β to within `tol` nats, starting from a posterior nearby if there is one."""
+        problem = self.problem
+        entries, noise, _ = self.parameters(x)
+        design = Design(problem, self.layout, self.roots(entries))
+        coef = np.zeros(problem.X.shape[1]) if near is None else near.coef
+        effects = np.zeros(self.layout.size) if near is None else near.effects
+        if not self.is_gaussian:
+            sites = first_sites(problem) if near is None else near.sites
+            return settle(design, self.rule, sites, coef, effects, tol)
+        sites = Sites(np.full_like(problem.y, noise**-2), problem.y / noise**2)
+        q = condition(design, sites, coef, effects, 1e-10)
+        deviance = np.sum(((problem.y - q.mean) / noise) ** 2 + np.log(2 * np.pi * noise**2))
+        return Fit(q, float(-deviance / 2 - q.complexity), sites, 0.0)
+
+    def gradient(self, x: np.ndarray, q: Posterior) -> np.ndarray:
+        _, noise, jacobian = self.parameters(x)
+        gradient = self.pack(q.root_gradients())
+        if self.is_gaussian:
+            squares = (self.problem.y - q.mean) ** 2 + q.variance
+            gradient = np.r_[gradient, np.sum(squares / noise**2 - 1) / noise]
+        return gradient @ jacobian
+
+    def point(self, x: np.ndarray, near: Posterior) -> Point:
+        """The objective with its curvature. Its state is the fit and the derivative of β."""
+        fit = self.fit(x, near, SETTLED)
+        q, gradient = fit.posterior, self.gradient(x, fit.posterior)
+        curvature, drift = np.empty((len(x), len(x))), np.empty((len(q.coef), len(x)))
+        for j, step in enumerate(_STEP * np.eye(len(x))):
+            moved = self.fit(x + step, q, SETTLED).posterior
+            curvature[j] = (gradient - self.gradient(x + step, moved)) / _STEP
+            drift[:, j] = (moved.coef - q.coef) / _STEP
+        return Point(x, fit.value, gradient, (curvature + curvature.T) / 2, (fit, drift))
+
+    def coef_covariance(self, q: Posterior) -> np.ndarray:
+        """The inverse curvature in β at fixed variances, with the sites free to respond."""
+        problem = self.problem
+        values, axes = np.linalg.eigh(q.factor.information(problem.X))
+        axes /= np.sqrt(np.maximum(values, 1e-15 * values.max(initial=0)))
+        if self.is_gaussian:
+            return axes @ axes.T
+        whitened = problem.X @ axes
+        gradient = q.sites.slope(q.mean) @ whitened
+        curvature = np.empty_like(axes)
+        for j, column in enumerate(whitened.T):
+            step = _STEP / max(1, np.abs(column).max())
+            offset = problem.offset + problem.X @ q.coef + step * column
+            held = replace(problem, X=problem.X[:, :0], offset=offset)
+            design = Design(held, self.layout, q.factor.design.roots)
+            moved = settle(design, self.rule, q.sites, q.coef[:0], q.effects, SETTLED).posterior
+            curvature[j] = (gradient - moved.sites.slope(moved.mean) @ whitened) / step
+        return axes @ np.linalg.solve((curvature + curvature.T) / 2, axes.T)

@@ -1,0 +1,170 @@
+"""Two rules for a row's Gaussian site, and the iteration that makes all sites agree with q.
+
+A rule returns better sites, and the rows' share of its objective. The objective is that share less
+`Posterior.complexity`. It is stationary in the sites once they have settled, so its gradient in
+the parameters is that of the Gaussian model which the sites define.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+
+from lowfold.numerics.iteration import iterate
+from lowfold.numerics.parallel import row_chunks
+from lowfold.variational.mixed.crossed.posterior import Design, Posterior, Sites, condition
+from lowfold.variational.mixed.families import cumulant, expected_cumulant, log_constant
+from lowfold.variational.mixed.problem import Problem
+
+Rule = Callable[[Problem, Posterior], tuple[Sites, float]]
+
+# The least count of Gauss–Hermite nodes for each range of η's variance.
+_VARIANCES = (0.003, 0.05, 0.3, 1.0, 3.0)
+_NODE_COUNTS = (4, 6, 10, 16, 32, 64)
+
+_LEAST_PRECISION = 1e-12
+_MEMORY = 4
+_MAX_SWEEPS = 200
+_SOLVER_TOL = 1e-3  # each sweep starts from the last one's means, so this error is soon gone
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A posterior with its objective, the sites that it asks for, and how far off those are."""
+
+    posterior: Posterior
+    value: float
+    proposal: Sites
+    error: float
+
+
+def first_sites(problem: Problem) -> Sites:
+    """Each row's likelihood, expanded near its own maximum."""
+    if problem.family == "poisson":
+        precision, eta = problem.y + 0.5, np.log(problem.y + 0.5)
+    else:
+        trials = _trials(problem)
+        chance = (problem.y + 0.5) / (trials + 1)
+        precision, eta = trials * chance * (1 - chance), np.log(chance / (1 - chance))
+    return _sites(precision, np.zeros_like(eta), eta)
+
+
+def bound_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
+    """The Gaussian variational bound, whose sites have the likelihood's mean slope and bend."""
+    trials = _trials(problem)
+    b, rate, bend = expected_cumulant(problem.family, q.mean, q.variance)
+    expected = problem.y * q.mean - trials * b + _constant(problem)
+    share = expected.sum() + q.sites.precision @ q.variance / 2
+    return _sites(trials * bend, problem.y - trials * rate, q.mean), float(share)
+
+
+def propagation_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
+    """Minka's expectation propagation, with nodes placed by q.
+
+    The *tilted* density of η is q with the row's site replaced by its likelihood. The new site
+    gives q that density's mean and variance.
+    """
+    trials, slopes = _trials(problem), q.sites.slope(q.mean)
+    spread = np.sqrt(np.maximum(q.variance, 1e-12))
+    # A factorised q can give a row more leverage than is possible, which would leave no cavity.
+    leverage = np.minimum(q.sites.precision * spread**2, 1 - 1e-9)
+    precision, slope, centre, share = np.empty((4, len(spread)))
+    tiers = np.searchsorted(_VARIANCES, q.variance)
+    for tier, count in enumerate(_NODE_COUNTS):
+        nodes, log_weights = _quadrature(count)
+        chosen = np.flatnonzero(tiers == tier)
+        for chunk in row_chunks(len(chosen), 8 * count):
+            rows = chosen[chunk]
+            moves = nodes[:, None] * spread[rows]
+            b, rate, _ = cumulant(problem.family, q.mean[rows] + moves)
+            tilt = (problem.y[rows] - slopes[rows]) * moves - trials[rows] * b
+            tilt += log_weights[:, None] + nodes[:, None] ** 2 / 2 * leverage[rows]
+            top = tilt.max(axis=0)
+            mass = np.exp(tilt - top)
+            total = mass.sum(axis=0)
+            mass /= total
+            first = nodes @ mass
+            rate *= mass
+            mean_rate = rate.sum(axis=0)
+            # By Stein's lemma the precision is a regression slope, which unlike a difference of
+            # two precisions keeps its digits.
+            variance = np.maximum(nodes**2 @ mass - first**2, 1e-3)
+            precision[rows] = (nodes @ rate - first * mean_rate) / (variance * spread[rows])
+            slope[rows], centre[rows], share[rows] = mean_rate, first, top + np.log(total)
+    share += problem.y * q.mean + _constant(problem)
+    sites = _sites(trials * precision, problem.y - trials * slope, q.mean + centre * spread)
+    return sites, float(share.sum())
+
+
+def settle(
+    design: Design, rule: Rule, sites: Sites, coef: np.ndarray, effects: np.ndarray, tol: float
+) -> Fit:
+    """Update all sites at once until they are within `tol` nats of their fixed point.
+
+    Anderson's mixing speeds the iteration. A step that makes things worse is retried at half the
+    length without it.
+    """
+
+    def assess(sites: Sites, coef: np.ndarray, effects: np.ndarray) -> Fit:
+        q = condition(design, sites, coef, effects, _SOLVER_TOL)
+        proposal, share = rule(design.problem, q)
+        residual = _in_nats(q, np.subtract(proposal, sites))
+        return Fit(q, share - q.complexity, proposal, float(residual @ residual))
+
+    def sweep(state: tuple[Fit, list[np.ndarray], float]) -> tuple[tuple, float]:
+        fit, past, length = state
+        q = fit.posterior
+        past = [*past[-_MEMORY:], np.array([q.sites, fit.proposal])]
+        trial = assess(_mix(q, past, length), q.coef, q.effects)
+        gains = rule is bound_rule and trial.value > fit.value
+        if gains or trial.error < 2 * fit.error:
+            return (trial, past, min(1.0, 1.5 * length)), trial.error
+        return (fit, [], length / 2), fit.error
+
+    fit = assess(sites, coef, effects)
+    if fit.error <= tol:
+        return fit
+    return iterate(sweep, (fit, [], 1.0), tol=tol, max_iter=_MAX_SWEEPS).state[0]
+
+
+def _mix(q: Posterior, past: list[np.ndarray], length: float) -> Sites:
+    """A step from the blend of past sites whose proposals moved them least."""
+    sites, proposal = past[-1]
+    plain = sites + length * (proposal - sites)
+    if len(past) == 1:
+        return Sites(*plain)
+    residuals = np.array([_in_nats(q, new - old) for old, new in past])
+    changes = residuals[-1] - residuals[:-1]
+    shares = np.linalg.lstsq(changes @ changes.T, changes @ residuals[-1], rcond=1e-10)[0]
+    mixed = plain.copy()
+    for share, (old, new) in zip(shares, past, strict=False):
+        mixed += share * (old + length * (new - old) - plain)
+    return Sites(*np.where(mixed[0] > plain[0] / 4, mixed, plain))
+
+
+def _in_nats(q: Posterior, change: np.ndarray) -> np.ndarray:
+    """A change of sites, scaled so that its square is roughly the divergence that it causes."""
+    slope = Sites(*change).slope(q.mean)
+    variance = q.variance + (1 + len(q.coef)) / q.sites.precision.sum()  # β moves too
+    return np.r_[slope * np.sqrt(variance), change[0] * variance]
+
+
+def _sites(precision: np.ndarray, slope: np.ndarray, eta: np.ndarray) -> Sites:
+    precision = np.maximum(precision, _LEAST_PRECISION)
+    return Sites(precision, slope + precision * eta)
+
+
+def _trials(problem: Problem) -> np.ndarray:
+    return np.ones_like(problem.y) if problem.trials is None else problem.trials
+
+
+def _constant(problem: Problem) -> np.ndarray:
+    return log_constant(problem.family, problem.y, problem.trials)
+
+
+@cache
+def _quadrature(count: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = hermegauss(count)
+    return nodes, np.log(weights / weights.sum())
