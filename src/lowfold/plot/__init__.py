@@ -3,6 +3,7 @@
 from lowfold.plot.canvas import png_bytes
 from lowfold.plot.components import biplot, loadings, scree
 from lowfold.plot.distributions import density_ridges, quantile_fan
+from lowfold.plot.effects import bound_trace, estimate_intervals, group_effects
 from lowfold.plot.manifolds import curve_through, surface_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
@@ -14,10 +15,13 @@ from lowfold.plot.sphere import sphere_path
 
 __all__ = [
     "biplot",
+    "bound_trace",
     "chain_distances",
     "coefficient_intervals",
     "curve_through",
     "density_ridges",
+    "estimate_intervals",
+    "group_effects",
     "loadings",
     "matrix_heatmaps",
     "networks",

@@ -11,6 +11,7 @@ from lowfold.validation import require_finite
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MAX_COMPONENTS, _MAX_VARIABLES = 6, 20
@@ -54,15 +55,23 @@ def coefficient_intervals(intervals: pd.DataFrame) -> Figure:
     components = intervals.index.unique(0)[:_MAX_COMPONENTS]
     figure, panels = panel_grid(len(components), "Coefficients and their credible intervals")
     for number, (component, panel) in enumerate(zip(components, panels, strict=True), 1):
-        table = intervals.loc[component]
-        largest = np.argsort(-np.abs(table["estimate"].to_numpy()), kind="stable")
-        table = table.iloc[np.sort(largest[:_MAX_VARIABLES])]
-        colours = np.where(table["lower"] * table["upper"] > 0, COLOUR, "#999999").tolist()
-        places = np.arange(len(table))
-        panel.axvline(0, color="0.8", linewidth=1, zorder=0)
-        panel.hlines(places, table["lower"], table["upper"], colors=colours)
-        panel.scatter(table["estimate"], places, s=16, c=colours)
-        name_ticks(panel.yaxis, table.index)
-        panel.invert_yaxis()
+        draw_intervals(panel, largest_estimates(intervals.loc[component]))
         panel.set(title=f"Direction {number}", xlabel="Standardised coefficient")
     return figure
+
+
+def largest_estimates(table: pd.DataFrame) -> pd.DataFrame:
+    """The 20 rows whose "estimate" is furthest from zero, in their own order."""
+    largest = np.argsort(-np.abs(table["estimate"].to_numpy()), kind="stable")
+    return table.iloc[np.sort(largest[:_MAX_VARIABLES])]
+
+
+def draw_intervals(panel: Axes, table: pd.DataFrame, *, thin: bool = False) -> None:
+    """Draw each row's "estimate", "lower" and "upper" from the top down, grey if zero is inside."""
+    colours = np.where(table["lower"] * table["upper"] > 0, COLOUR, "#999999").tolist()
+    places = np.arange(len(table))
+    panel.axvline(0, color="0.8", linewidth=1, zorder=0)
+    panel.hlines(places, table["lower"], table["upper"], colors=colours, lw=0.5 if thin else 1.5)
+    panel.scatter(table["estimate"], places, s=3 if thin else 16, c=colours)
+    name_ticks(panel.yaxis, table.index)
+    panel.invert_yaxis()
