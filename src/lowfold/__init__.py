@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lowfold.supervised import SectionedSIR as SectionedSIR
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
+    from lowfold.variational import MixedModel as MixedModel
     from lowfold.variational import approximate_posterior as approximate_posterior
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
@@ -49,7 +50,7 @@ _FAMILIES = {
         "SubspaceClassifier",
         "SubspaceRegressor",
     ],
-    "variational": ["approximate_posterior"],
+    "variational": ["MixedModel", "approximate_posterior"],
 }
 _SUBPACKAGES = ["datasets", "plot", "spaces"]
 

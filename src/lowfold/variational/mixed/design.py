@@ -1,0 +1,173 @@
+"""The columns, groups and offset that a formula makes of a frame, in the user's units."""
+
+import ast
+from dataclasses import dataclass, field
+from itertools import combinations, product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lowfold.variational.mixed.expressions import Table, suggestion
+from lowfold.variational.mixed.formula import Product, parse
+
+MAX_COLUMNS = 2_000
+
+
+@dataclass
+class Coding:
+    """All that is needed to make the same columns of new rows."""
+
+    formula: str
+    constants: dict[str, np.ndarray] = field(default_factory=dict)
+    levels: dict[str, pd.Index] = field(default_factory=dict)
+    outcomes: pd.Index | None = None  # failure and success, if the response is labels
+
+
+class Columns(NamedTuple):
+    """A matrix in Fortran order, with each column's name and relative rounding error."""
+
+    values: np.ndarray
+    names: list[str]
+    precisions: np.ndarray
+
+
+class Design:
+    """A formula applied to a frame. With `learn`, levels and constants are added to `coding`."""
+
+    def __init__(self, coding: Coding, frame: Any, *, learn: bool) -> None:
+        self.coding, self.learn, self.formula = coding, learn, parse(coding.formula)
+        self.table = Table(frame, coding.constants)
+        self.groupings = {":".join(part.grouping): part.grouping for part in self.formula.random}
+
+    def tree(self, variable: str) -> ast.expr:
+        """A variable's syntax tree, once its columns are known to be in the frame."""
+        self.formula.require_columns([variable], self.table.names)
+        return self.formula.trees[variable]
+
+    def offset(self) -> np.ndarray:
+        """The sum of the offsets."""
+        return sum(map(self.vector, self.formula.offsets), np.zeros(self.table.n_rows))
+
+    def vector(self, variable: str) -> np.ndarray:
+        """A variable that must be one column of numbers."""
+        return self.table.numbers(self.tree(variable))
+
+    def fixed(self) -> Columns:
+        """The columns of the fixed effects."""
+        return self._columns(self.formula.fixed)
+
+    def random(self, grouping: str) -> list[Columns]:
+        """A grouping's columns, in blocks whose effects are uncorrelated with each other."""
+        blocks = []
+        for part in self.formula.random:
+            if ":".join(part.grouping) == grouping:
+                columns = self._columns(part.products)
+                singles = [slice(j, j + 1) for j in range(len(columns.names))]
+                blocks += [
+                    Columns(
+                        columns.values[:, block], columns.names[block], columns.precisions[block]
+                    )
+                    for block in ([slice(None)] if part.correlated else singles)
+                ]
+        return blocks
+
+    def groups(self, grouping: str) -> tuple[np.ndarray, pd.Index]:
+        """Each row's position among a grouping's sorted levels, and those levels."""
+        names = self.groupings[grouping]
+        parts = [factorize(self.table.labels(self.tree(name))) for name in names]
+        codes, levels = parts[0]
+        if len(parts) == 1:
+            return codes, levels.rename(grouping)
+        for inner, levels in parts[1:]:
+            codes, distinct = pd.factorize(codes * len(levels) + inner, sort=True)
+        rows = np.empty(len(distinct), dtype=np.intp)
+        rows[codes] = np.arange(len(codes))
+        return codes, pd.MultiIndex.from_arrays([b[a[rows]] for a, b in parts], names=names)
+
+    def _columns(self, products: list[Product]) -> Columns:
+        variables = {name: self._variable(name) for term in products for name in term}
+        levels = self.coding.levels
+        recipes = []
+        for term, reduced in _contrasts(products, set(levels)):
+            choices = []
+            for name in term:
+                if name in levels:
+                    mark = "T." if name in reduced else ""
+                    labels = [f"{name}[{mark}{level}]" for level in levels[name]]
+                elif variables[name].ndim == 2:
+                    labels = [f"{name}[{j + 1}]" for j in range(variables[name].shape[1])]
+                else:
+                    labels = [name]
+                choices.append([(name, *pair) for pair in enumerate(labels)][name in reduced :])
+            if len(recipes) + (count := prod(map(len, choices))) > MAX_COLUMNS:
+                raise ValueError(
+                    f"{':'.join(term)} makes {count} columns, and the limit is {MAX_COLUMNS} in "
+                    "all. If it holds numbers, convert the text; if groups, write (1 | group)."
+                )
+            recipes += list(product(*choices))
+        matrix = np.ones((self.table.n_rows, len(recipes)), order="F")
+        for column, recipe in zip(matrix.T, recipes, strict=True):
+            for name, j, _ in recipe:
+                values = variables[name]
+                column *= values == j if name in levels else np.atleast_2d(values.T)[j]
+        names = [":".join(label for *_, label in recipe) or "Intercept" for recipe in recipes]
+        rounding = {
+            name: self.table.precision(self.tree(name)) for name in variables if name not in levels
+        }
+        precisions = [sum(rounding.get(name, 0.0) for name, *_ in recipe) for recipe in recipes]
+        return Columns(matrix, names, np.array(precisions))
+
+    def _variable(self, name: str) -> np.ndarray:
+        """A numeric variable's values, or a categorical one's positions among its levels."""
+        tree, known = self.tree(name), self.coding.levels
+        if self.learn:
+            if isinstance(values := self.table.values(tree), np.ndarray):
+                return values
+            codes, known[name] = factorize(values)
+            if len(known[name]) < 2:
+                raise ValueError(f"{name!r} has only the level {values[0]}. Drop it.")
+            return codes
+        if name not in known:
+            return self.table.numbers(tree)
+        labels = self.table.labels(tree)
+        codes = known[name].get_indexer(labels)
+        if (unseen := codes < 0).any():
+            label = labels.tolist()[unseen.argmax()]
+            raise ValueError(
+                f"{name!r} is {label!r} at row {unseen.argmax()}, a level that the fit never saw. "
+                + suggestion(str(label), known[name])
+            )
+        return codes
+
+
+def factorize(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Codes and the levels that occur, sorted or in a categorical's own order."""
+    codes, levels = pd.factorize(labels, sort=True)
+    return codes, pd.Index(np.asarray(levels))
+
+
+def _contrasts(products: list[Product], categorical: set[str]) -> list[tuple[Product, set[str]]]:
+    """Pair each product with the variables that lose their first level, so that none overlap.
+
+    A product spans one piece for each subset of its categorical variables. Pieces that earlier
+    products span are left out, and two that differ by one variable merge into its full coding.
+    """
+    spanned: set[frozenset[str]] = set()
+    coded = []
+    for term in products:
+        factors = [name for name in term if name in categorical]
+        pieces: list[tuple[frozenset[str], set[str]]] = []
+        for size in range(len(factors) + 1):
+            for subset in combinations(factors, size):
+                if (members := frozenset(term).difference(factors).union(subset)) not in spanned:
+                    spanned.add(members)
+                    pieces.append((members, set(subset)))
+        for name in reversed(factors):
+            for members, reduced in list(pieces):
+                if name in reduced and (lower := (members - {name}, reduced - {name})) in pieces:
+                    pieces.remove(lower)
+                    reduced.remove(name)
+        coded += [(tuple(v for v in term if v in members), reduced) for members, reduced in pieces]
+    return coded

@@ -1,0 +1,214 @@
+"""The variables of a formula, such as ``log(x)``: checked on their syntax tree, then interpreted.
+
+Nothing is handed to Python's evaluator, so a formula from a file can do only what is listed here.
+"""
+
+import ast
+import operator
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.validation import column_names
+
+MAX_DEGREE = 20
+
+_ELEMENTWISE = ("abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt")
+TRANSFORMS = (*_ELEMENTWISE, "C", "I", "center", "factor", "poly", "scale")
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.Pow: np.power,
+    ast.UAdd: np.positive,
+    ast.USub: np.negative,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+
+
+def suggestion(name: str, known: Iterable[Any]) -> str:
+    """A question that offers the nearest of the `known` names, or else a list of them."""
+    names = {str(other).lower(): other for other in known}
+    if close := get_close_matches(name.lower(), names, n=1):
+        return f"Did you mean {names[close[0]]!r}?"
+    listed = ", ".join(map(repr, list(names.values())[:20]))
+    return f"Choose among {listed}{', …' if len(names) > 20 else '.'}"
+
+
+def check_tree(node: ast.expr, *, is_term: bool = False) -> None:
+    """Raise a SyntaxError unless `node` is arithmetic on columns and listed transforms."""
+    operands: list[ast.expr] = []
+    match node:
+        case ast.Constant(int() | float() | str()) | ast.Name():
+            pass
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
+            type(op) in _OPERATORS
+        ):
+            operands = [left, right]
+        case ast.UnaryOp(ast.UAdd() | ast.USub(), operand):
+            operands = [operand]
+        case ast.Call(ast.Name("C" | "factor" | "poly" as name)) if not is_term:
+            raise SyntaxError(f"{name}() makes several columns, so it can only be a term by itself")
+        case ast.Call(ast.Name("poly"), [operand, ast.Constant(int(degree))], []) if (
+            0 < degree <= MAX_DEGREE
+        ):
+            operands = [operand]
+        case ast.Call(ast.Name("poly")):
+            raise SyntaxError(f"Write poly(x, 2), with a whole degree from 1 to {MAX_DEGREE}")
+        case ast.Call(ast.Name(name), [operand], []) if name in TRANSFORMS:
+            operands = [operand]
+        case ast.Call(ast.Name(name)) if name in TRANSFORMS:
+            raise SyntaxError(f"{name}() takes one argument")
+        case _:
+            raise SyntaxError("Only transforms, + - * / ^ and single comparisons are allowed here")
+    for operand in operands:
+        check_tree(operand)
+
+
+class Table:
+    """A frame on which checked trees are evaluated.
+
+    The constants of ``center``, ``scale`` and ``poly`` are looked up in `constants`, and those not
+    yet there are learned from this frame and added.
+    """
+
+    def __init__(self, frame: Any, constants: dict[str, np.ndarray]) -> None:
+        if (names := column_names(frame)) is None:
+            raise ValueError(
+                f"A formula needs a pandas or polars frame, but got a {type(frame).__name__}. "
+                "Name the columns, with pandas.DataFrame(data, columns=...)."
+            )
+        self.frame, self.names, self.constants, self.n_rows = frame, names, constants, len(frame)
+
+    def column(self, name: str) -> pd.Series:
+        """A column that has no gaps, indexed by position."""
+        if self.names.count(name) > 1:
+            raise ValueError(f"Several columns are named {name!r}. Rename all but one.")
+        source = self.frame[name]
+        if isinstance(source, pd.Series):
+            values = source.reset_index(drop=True)
+        elif type(source.dtype).__name__ == "Enum":
+            values = pd.Series(pd.Categorical(source.to_numpy(), source.dtype.categories.to_list()))
+        else:
+            values = pd.Series(source.to_numpy(), copy=False)
+        if (missing := values.isna().to_numpy()).any():
+            raise ValueError(
+                f"Column {name!r} has a missing value (NaN) at row {missing.argmax()} (counting "
+                f"from 0; {missing.sum()} in all). Drop those rows or fill in the values first."
+            )
+        return values.infer_objects() if values.dtype == object else values
+
+    def precision(self, tree: ast.expr) -> float:
+        """The relative rounding error of the columns from which `tree` is computed."""
+        names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+        types = [str(self.frame[name].dtype).lower() for name in names.intersection(self.names)]
+        return float(np.finfo(np.float32 if "float32" in types else np.float64).eps)
+
+    def values(self, node: ast.expr) -> pd.Series | np.ndarray:
+        """A Series of labels for a categorical variable, and otherwise an array of float64."""
+        match node:
+            case ast.Call(ast.Name("C" | "factor"), [operand]):
+                return self.labels(operand)
+            case ast.Name(name):
+                column = self.column(name)
+                return _as_numbers(column, name) if column.dtype.kind in "biufcmM" else column
+        return self.numbers(node)
+
+    def labels(self, node: ast.expr) -> pd.Series:
+        """The values of `node`, with a plain column's left in their own type."""
+        if isinstance(node, ast.Name):
+            return self.column(node.id)
+        if np.ndim(values := self.values(node)) > 1:
+            raise ValueError(f"{ast.unparse(node)} has several columns, so it cannot give labels.")
+        return pd.Series(values)
+
+    def numbers(self, node: ast.expr) -> np.ndarray:
+        """The values of `node` as finite float64, with a row for each row of the frame."""
+        with np.errstate(all="ignore"):
+            values = self._compute(node)
+        if np.ndim(values) == 0 or isinstance(values, pd.Series):
+            values = pd.Series(values, index=pd.RangeIndex(self.n_rows))
+        return _as_numbers(values, ast.unparse(node))
+
+    def _compute(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self.column(name)
+            case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [right]):
+                return _OPERATORS[type(op)](self._compute(left), self._compute(right))
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
+                return _OPERATORS[type(op)](self.numbers(left), self.numbers(right))
+            case ast.UnaryOp(sign, operand):
+                return _OPERATORS[type(sign)](self.numbers(operand))
+        assert isinstance(node, ast.Call)
+        transform, x = ast.unparse(node.func), self.numbers(node.args[0])
+        if transform == "I":
+            return x
+        if transform in _ELEMENTWISE:
+            return getattr(np, transform)(x)
+        key = ast.dump(node)
+        if key not in self.constants:
+            degree = ast.literal_eval(node.args[1]) if transform == "poly" else 1
+            if transform != "center" and len(pd.unique(x)) <= degree:
+                raise ValueError(
+                    f"{ast.unparse(node)} needs at least {degree + 1} distinct values, but has "
+                    f"{len(pd.unique(x))}. Drop it from the formula, or lower its degree."
+                )
+            self.constants[key] = _recurrence(x, degree)
+        (centre, spread), *_ = recurrence = self.constants[key]
+        if transform == "poly":
+            return _polynomials(x, recurrence)
+        return (x - centre) / (spread if transform == "scale" else 1)
+
+
+def _as_numbers(values: Any, name: str) -> np.ndarray:
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{name!r} holds times. Convert them to numbers, such as days.")
+    if values.dtype.kind not in "biuf":
+        row = pd.to_numeric(values.astype(str), errors="coerce").isna().argmax()
+        raise ValueError(
+            f"{name!r} must be numeric, but row {row} holds {values[row]!r}. Correct the value, "
+            "or convert the column with pandas.to_numeric."
+        )
+    numbers = np.asarray(values, dtype=np.float64)
+    if not (finite := np.isfinite(numbers)).all():
+        row = np.nonzero(~finite)[0][0]
+        raise ValueError(
+            f"{name!r} is NaN or infinity at row {row} (counting from 0; {(~finite).sum()} such "
+            "values in all). Drop those rows, or keep them within the transform's domain."
+        )
+    return numbers
+
+
+def _recurrence(x: np.ndarray, degree: int) -> np.ndarray:
+    """The centres a and spreads b of bₖ pₖ₊₁ = (x − aₖ) pₖ − bₖ₋₁ pₖ₋₁, with p₀ = 1.
+
+    They make the polynomials orthogonal on `x`, each with a mean square of 1 (Stieltjes).
+    """
+    steps, previous, current, spread = [], np.zeros_like(x), np.ones_like(x), 0.0
+    for _ in range(degree):
+        centre = np.mean(x * current**2)
+        following = (x - centre) * current - spread * previous
+        spread = np.sqrt(np.mean(following**2))
+        previous, current = current, following / spread
+        steps.append((centre, spread))
+    return np.array(steps)
+
+
+def _polynomials(x: np.ndarray, recurrence: np.ndarray) -> np.ndarray:
+    columns, last_spread = [np.zeros_like(x), np.ones_like(x)], 0.0
+    for centre, spread in recurrence:
+        columns.append(((x - centre) * columns[-1] - last_spread * columns[-2]) / spread)
+        last_spread = spread
+    return np.column_stack(columns[2:])

@@ -1,0 +1,65 @@
+"""Find columns along which a likelihood rises for ever, so that no estimate exists."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from lowfold.numerics.iteration import iterate
+
+# Rounding in a row of X, whose entries are near 1. A row that crosses a boundary by less is on it.
+_SLACK = 1e-9
+
+
+def refuse_separation(
+    X: np.ndarray, factor: np.ndarray, names: list[str], pulls: np.ndarray
+) -> None:
+    """Raise an error that names a smallest set of the columns ``X @ factor`` that separates.
+
+    `pulls` is 1 where a row's likelihood always rises with its linear predictor, −1 where it
+    always falls, and otherwise 0. The columns of `X` are orthogonal, with a mean square of 1.
+    """
+    if (direction := _escape(X, pulls)) is None:
+        return
+    moved = X @ direction
+    sizes = np.abs(np.linalg.solve(factor, direction)) * np.linalg.norm(factor, axis=0)
+    kept = [j for j in range(len(names)) if sizes[j] > _SLACK * sizes.max()]
+    for dropped in sorted(kept, key=lambda j: (names[j] == "Intercept", sizes[j])):
+        if rest := [j for j in kept if j != dropped]:
+            fewer = X @ np.linalg.qr(factor[:, rest])[0]
+            if (direction := _escape(fewer, pulls)) is not None:
+                kept, moved = rest, fewer @ direction
+    culprits = [repr(names[j]) for j in kept if names[j] != "Intercept" or len(kept) == 1]
+    rows = np.flatnonzero(np.abs(moved) > 1e-6)
+    raise ValueError(
+        f"Separation: {' with '.join(culprits)} predicts the response perfectly in {len(rows)} of "
+        f"{len(X)} rows (the first is row {rows[0]}), so the likelihood is highest at an infinite "
+        "coefficient. Drop the column or those rows, merge levels, or make it a random effect."
+    )
+
+
+def _escape(X: np.ndarray, pulls: np.ndarray) -> np.ndarray | None:
+    """A unit direction that moves rows only the way they pull, if there is one.
+
+    Such directions form a cone, and the total pull is projected onto it by non-negative least
+    squares on a few rows at a time. Unless the cone is a point, the projection is at least √n long.
+    """
+    n, p = X.shape
+    total = pulls @ X
+
+    def step(state: tuple[np.ndarray, np.ndarray]) -> tuple[tuple[np.ndarray, np.ndarray], float]:
+        walls, projection = state
+        if (length := np.linalg.norm(projection)) < np.sqrt(n) / 2:
+            return (walls, np.zeros(p)), 0
+        moved = X @ (projection / length)
+        wrong = np.flatnonzero((np.abs(moved) > _SLACK) & (moved * pulls <= 0))
+        if not wrong.size:
+            return state, 0
+        rows = wrong[:: -(-len(wrong) // (2 * p + 50))]
+        walls = np.vstack([walls, -np.sign(moved[rows, None]) * X[rows]])
+        # The ridge stops huge weights from building a direction out of rounding errors.
+        system = np.vstack([walls.T, _SLACK * np.eye(len(walls))])
+        weights = nnls(system, np.r_[-total, np.zeros(len(walls))], maxiter=30 * len(walls))[0]
+        return (walls[weights > 0], total + weights @ walls), len(wrong)
+
+    run = iterate(step, (np.empty((0, p)), total), tol=0, max_iter=100)
+    projection = run.state[1]
+    return projection / np.linalg.norm(projection) if run.converged and projection.any() else None

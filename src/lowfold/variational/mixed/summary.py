@@ -1,0 +1,50 @@
+"""A fitted mixed model in words and tables."""
+
+from typing import Any
+
+import pandas as pd
+
+
+class Summary(str):
+    """Text that a prompt or a notebook shows as it would be printed."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def summarise(model: Any, level: float) -> Summary:
+    """Describe a fitted `MixedModel`, with intervals at `level`."""
+    fixed, random = model.intervals(level), model.intervals(level, kind="random")
+    groups = [f"{len(table):,} levels of {name}" for name, table in model.group_effects_.items()]
+    accuracy = "" if model.likelihood_is_exact_ else " (approximate)"
+    lines = [
+        f"{model.family_.capitalize()} mixed model: {model.coding_.formula}",
+        f"{model.n_rows_:,} rows; {'; '.join(groups)}",
+        f"Method: {model.method_}",
+        f"Log-likelihood {model.log_likelihood_:.3f}{accuracy}; "
+        f"variational bound {model.elbo_:.3f}; AIC {model.aic_:.1f}",
+    ]
+    if (outcomes := model.coding_.outcomes) is not None:
+        lines.append(f"The model gives the chance of {outcomes[1]}, against {outcomes[0]}.")
+    fixed["df"] = fixed["df"].map("{:.0f}".format)
+    fixed["pvalue"] = fixed["pvalue"].map(lambda p: "<1e-16" if p < 1e-16 else f"{p:.2g}")
+    fixed = fixed.rename(columns={"standard_error": "std. error", "pvalue": "p-value"})
+    lines += ["", f"Coefficients, with {100 * level:g}% intervals", _text(fixed)]
+    lines += ["", f"Random effects, with {100 * level:g}% intervals", _text(random)]
+    notes = [_boundary_note(name, model.random_covariances_[name]) for name in model.boundary_]
+    if not model.converged_:
+        notes.append(f"The fit had not converged after {model.n_iter_} steps. Raise max_iter.")
+    return Summary("\n".join([*lines, "", *notes]).rstrip())
+
+
+def _text(table: pd.DataFrame) -> str:
+    unnamed = table.rename_axis([None] * table.index.nlevels)
+    return unnamed.to_string(float_format="{:.5g}".format, na_rep="undefined", col_space=9)
+
+
+def _boundary_note(grouping: str, covariance: pd.DataFrame) -> str:
+    if absent := [name for name in covariance if covariance.loc[name, name] == 0]:
+        finding = f"the variance of {' and '.join(absent)} by {grouping} is zero"
+    else:
+        finding = f"the effects by {grouping} are perfectly correlated"
+    return f"The estimate is on the boundary: {finding}. A simpler model fits as well."
