@@ -151,7 +151,7 @@ def _check_start(start: Any, names: Sequence[Any] | None) -> tuple[np.ndarray, l
         names = list(start.index) if is_named else [f"x[{i}]" for i in range(len(point))]
     if len(names) != len(point):
         raise ValueError(f"There are {len(names)} names for the {len(point)} numbers in start.")
-    for axis in np.flatnonzero(~np.isfinite(point)):
+    for axis in np.flatnonzero(~np.isfinite(point)).tolist():
         raise ValueError(f"start is {point[axis]} for {names[axis]}. Give a finite first guess.")
     return point, [str(name) for name in names]
 

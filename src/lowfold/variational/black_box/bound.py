@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
+from scipy.linalg import qr
 from scipy.special import ndtri
 from scipy.stats import qmc
 
@@ -60,7 +61,7 @@ class Bound:
         if self.full:
             spread = np.tril(changes.T @ half) + np.diag(1 / diagonal)
         else:
-            spread = np.vecdot(changes, half, axis=0) + 1 / diagonal
+            spread = (changes * half).sum(axis=0) + 1 / diagonal
         entropy = np.log(diagonal * np.sqrt(2 * np.pi * np.e)).sum()
         gradient = np.append(gradients.mean(axis=0), spread)
         whitened = times(changes, factor)
@@ -85,7 +86,7 @@ class Bound:
         squares, axes = np.linalg.eigh(balanced @ balanced.T)
         root = balance[:, None] * axes * np.maximum(squares, 1e-14) ** -0.25
         if self.full:
-            upper = np.linalg.qr(root.T, mode="r")
+            upper = qr(root.T, mode="r")[0]
             root = upper.T * np.sign(upper.diagonal())
             weights = np.tri(len(root), k=-1) + np.diag(1 / (1 + root.diagonal()))
         root = times(root.T, factor.T).T

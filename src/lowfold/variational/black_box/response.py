@@ -13,6 +13,7 @@ from lowfold.variational.black_box.bound import Bound, times
 
 _CALLS = 30_000
 _FEWEST_PAIRS = 16
+_SPIKE = 200  # a curvature, where the mean is 1, that only a short step across a kink gives
 
 
 def response_factor(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.ndarray | None:
@@ -29,13 +30,20 @@ def _diagonal_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> n
     d = len(mean)
     draws = bound.draws[: 2 * max(_FEWEST_PAIRS, _CALLS // (2 * d))]
     means, mixed, spreads = np.zeros((3, d, d))
+    diagonals = []
     # The step is short because strong correlations, which q ignores, magnify its error.
     for z, A in zip(draws, _curvatures(bound, mean, factor, draws, 1e-4), strict=True):
         means += A
         mixed += z[:, None] * A
         spreads += np.outer(z, z) * A
+        diagonals.append(A.diagonal().copy())
+    # At the maximum E[A] has a unit diagonal. A clear shortfall is the curvature at kinks, which
+    # short steps miss.
+    shortfall = 1 - np.mean(diagonals, axis=0)
+    noise = np.std(diagonals, axis=0) / np.sqrt(len(draws))
+    kinks = np.diag(shortfall * (shortfall > 0.02 + 5 * noise))
     coupling = inverse_cholesky(spreads / len(draws) + np.eye(d)) @ mixed / len(draws)
-    return means / len(draws) - coupling.T @ coupling
+    return means / len(draws) + kinks - coupling.T @ coupling
 
 
 def _full_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.ndarray:
@@ -59,15 +67,18 @@ def _full_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.nd
 def _curvatures(
     bound: Bound, mean: np.ndarray, factor: np.ndarray, draws: np.ndarray, step: float
 ) -> Iterator[np.ndarray]:
-    """A at each draw, from differences taken towards the centre, away from any wall."""
+    """A at each draw, from one-sided differences whose side alternates between pairs."""
     axes = factor.T if bound.full else np.diag(factor)
-    for z in draws:
-        point, steps = mean + times(z, factor.T), -np.copysign(step, z)
+    for index, z in enumerate(draws):
+        point, forward = mean + times(z, factor.T), step * (-1) ** (index // 2)
         gradient = bound.target(point)[1]
         A = np.zeros((len(z), len(z)))
         for row, axis in enumerate(axes):
-            value, moved = bound.target(point + steps[row] * axis)
-            if value > -np.inf:
-                A[row] = (gradient - moved) / steps[row]
+            for h in (forward, -forward):
+                value, moved = bound.target(point + h * axis)
+                if value > -np.inf:
+                    A[row] = (gradient - moved) / h
+                    if abs(A[row] @ axis) < _SPIKE:
+                        break
         A = times(A, factor)
         yield (A + A.T) / 2
