@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
     from lowfold.variational import MixedModel as MixedModel
+    from lowfold.variational import TopicModel as TopicModel
+    from lowfold.variational import VariationalMixture as VariationalMixture
     from lowfold.variational import approximate_posterior as approximate_posterior
 
 # Families load on first use, so that `lowfold --help` never waits for scikit-learn.
@@ -50,7 +52,7 @@ _FAMILIES = {
         "SubspaceClassifier",
         "SubspaceRegressor",
     ],
-    "variational": ["MixedModel", "approximate_posterior"],
+    "variational": ["MixedModel", "TopicModel", "VariationalMixture", "approximate_posterior"],
 }
 _SUBPACKAGES = ["datasets", "plot", "spaces"]
 

@@ -1,0 +1,163 @@
+"""Choose the clusters and their shared prior by the bound, on a sample of the rows.
+
+Ascent alone empties a spare component very slowly and never divides one. So the components of
+k-means are merged one pair at a time, and the best of that path is split while the bound rises.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import entr
+from sklearn.cluster import kmeans_plusplus
+
+from lowfold.numerics.iteration import iterate
+from lowfold.numerics.neighbours import squared_distances
+from lowfold.variational.engine import Variable, Wishart
+from lowfold.variational.engine.family import inverse
+from lowfold.variational.mixture.factor import (
+    MixtureLikelihood,
+    assign,
+    evidence_for,
+    log_joint,
+    monomials,
+)
+from lowfold.variational.mixture.normal_wishart import NormalWishart
+from lowfold.variational.mixture.weights import WeightPrior, along
+
+_MAX_ROWS = 10_000
+_MAX_SWEEPS = 25
+_LLOYD_STEPS = 5
+_MAX_STRENGTH = 1
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Each component's `shares` of the rows, the prior that they suggest, and the bound."""
+
+    shares: np.ndarray
+    prior: NormalWishart
+    bound: float = -np.inf
+
+
+class Search:
+    """Moves among clusterings of whitened rows `Z`, whose columns had these `deviations`."""
+
+    def __init__(
+        self,
+        Z: np.ndarray,
+        deviations: np.ndarray,
+        jitter: np.ndarray,
+        weights: WeightPrior,
+        rng: np.random.Generator,
+    ) -> None:
+        # Sorting by length first makes the sample independent of the rows' order.
+        sample = Z[rng.permutation(np.argsort(np.vecdot(Z, Z)))[:_MAX_ROWS]]
+        self.points, self.features = sample * deviations, monomials(sample, jitter)
+        self.n, self.d = sample.shape
+        self.Z, self.jitter, self.weights, self.rng = Z, jitter, weights, rng
+
+    def factor(self, prune: bool) -> MixtureLikelihood:
+        """The likelihood of all the rows, over variables that start at the best clustering."""
+        found = self._best(prune)
+        sums = found.shares @ self.features.T * (len(self.Z) / self.n)
+        sums = sums[np.argsort(-sums[:, 0])]
+        prior, paths = self.weights.on(len(sums))
+        weights = Variable("weights", prior, prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1))
+        components = Variable("components", found.prior, self._posterior(found.prior, sums))
+        return MixtureLikelihood(self.Z, weights, components, paths, self.jitter)
+
+    def _best(self, prune: bool) -> Clustering:
+        """The best clustering found. Without `prune`, that which k-means leads to."""
+        vague = NormalWishart(np.zeros(self.d), 0.01, Wishart(self.d + 2, np.eye(self.d)))
+        labels = self._k_means(self.points, self.weights.n_components)
+        best = current = self._settle(np.eye(self.weights.n_components)[labels].T, vague, prune)
+        if not prune:
+            return best
+        while len(current.shares) > 1:
+            current = self._settle(self._merged(current), current.prior)
+            best = max(current, best, key=lambda clustering: clustering.bound)
+        k = 0
+        for _ in range(3 * self.weights.n_components):
+            if not k < len(best.shares) < self.weights.n_components:
+                break
+            trial = self._settle(self._split(best.shares, k), best.prior)
+            if trial.bound > best.bound + 1:
+                best = trial
+            else:
+                k += 1
+        return best
+
+    def _posterior(self, prior: NormalWishart, sums: np.ndarray) -> NormalWishart:
+        """The components that follow from these sums of monomials."""
+        return prior.moved(evidence_for(sums, self.d), 1)
+
+    def _k_means(self, points: np.ndarray, count: int) -> np.ndarray:
+        seed = int(self.rng.integers(2**31))
+        centres = kmeans_plusplus(points, min(count, len(points)), random_state=seed)[0]
+        for _ in range(_LLOYD_STEPS):
+            labels = squared_distances(points, centres).argmin(axis=1)
+            members = np.unique(labels)[:, None] == labels
+            centres = members @ points / members.sum(axis=1, keepdims=True)
+        return labels
+
+    def _settle(self, shares: np.ndarray, prior: NormalWishart, prune: bool = True) -> Clustering:
+        """Alternate among the prior, the components and the rows, keeping the largest first."""
+
+        def sweep(state: Clustering) -> tuple[Clustering, float]:
+            sums = state.shares @ self.features.T
+            sums = sums[np.argsort(-sums[:, 0])]
+            sums = sums[sums[:, 0] > 0.5] if prune else sums
+            prior = self._better_prior(state.prior, sums)
+            weight_prior, paths = self.weights.on(len(sums))
+            weights = weight_prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1)
+            components = self._posterior(prior, sums)
+            coefficients = log_joint(along(paths, weights.mean_log), components)
+            bound, shares = assign(coefficients @ self.features)
+            bound -= weights.kl(weight_prior).sum() + components.kl(prior).sum()
+            return Clustering(shares, prior, bound), abs(bound - state.bound)
+
+        tol = max(0.05, 1e-4 * self.n)
+        return iterate(sweep, Clustering(shares, prior), tol=tol, max_iter=_MAX_SWEEPS).state
+
+    def _better_prior(self, prior: NormalWishart, sums: np.ndarray) -> NormalWishart:
+        """One step of empirical Bayes, for the clusters' typical covariance and how they vary.
+
+        Many degrees of freedom tie the covariances together, and few leave them free. The mean's
+        prior is worth at most one row, or a lone cluster would seem to be known in advance.
+        """
+        components = self._posterior(prior, sums)
+        _, precisions, _, squares = components.statistics
+        strength = min(_MAX_STRENGTH, self.d / squares.mean())
+        _, halved_squares, totals, _ = evidence_for(sums, self.d)
+        between = totals.T @ (totals / (sums[:, :1] + strength))
+        pooled = inverse("The pooled scatter", -2 * halved_squares.sum(axis=0) - between) * self.n
+        excess = (prior.precision.df - self.d - 1) * np.array([1 / 3, 1, 3])
+        df = np.tile(self.d + 1 + np.clip(excess, 1, self.n), 2)
+        scale = np.repeat([precisions.mean(axis=0), pooled], 3, axis=0) / df[:, None, None]
+        candidates = NormalWishart(prior.mean, strength, Wishart(df, scale))
+        evidence = self._posterior(candidates, sums[:, None]).log_normaliser()
+        best = np.argmax(evidence.mean(axis=0) - candidates.log_normaliser())
+        return NormalWishart(prior.mean, strength, Wishart(df[best], scale[best]))
+
+    def _merged(self, clustering: Clustering) -> np.ndarray:
+        """The shares once the pair whose union costs the bound least is merged."""
+        shares, sums = clustering.shares, clustering.shares @ self.features.T
+
+        def worth(sums: np.ndarray, entropies: list[float]) -> np.ndarray:
+            evidence = self._posterior(clustering.prior, sums).log_normaliser()
+            return evidence - entr(sums[:, 0]) + entropies
+
+        own = worth(sums, [entr(share).sum() for share in shares])
+        i, j = np.array(list(combinations(range(len(shares)), 2))).T
+        joint = [entr(shares[a] + shares[b]).sum() for a, b in zip(i, j, strict=True)]
+        best = np.argmax(worth(sums[i] + sums[j], joint) - own[i] - own[j])
+        pair = [i[best], j[best]]
+        return np.vstack([np.delete(shares, pair, axis=0), shares[pair].sum(axis=0)])
+
+    def _split(self, shares: np.ndarray, k: int) -> np.ndarray:
+        """The shares once component `k` is cut across its longest axis."""
+        centred = self.points - shares[k] @ self.points / shares[k].sum()
+        axis = np.linalg.eigh(centred.T * shares[k] @ centred)[1][:, -1]
+        half = shares[k] * (centred @ axis > 0)
+        return np.vstack([np.delete(shares, k, axis=0), half, shares[k] - half])

@@ -1,0 +1,96 @@
+"""Where the topics start: too many are fitted by collapsed updates, and the closest are merged.
+
+Mean-field ascent from a random start commits early, and leaves some topics fused and others
+halved. With spare topics, hardly any stay fused, and the halves are easy to recognise.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import entr
+
+from lowfold.numerics.iteration import progress
+
+# The stages, as (topics for each one wanted, sweeps). The second doubling halves every topic,
+# which parts any pair that the first left fused.
+_STAGES = ((2.0, 25), (1.0, 5), (2.0, 15), (1.4, 8), (1.0, 15))
+
+# The start sees as many documents as keep its table of shares within 128 MB.
+_MAX_SHARES = 2**25
+
+
+def starting_counts(
+    X: csr_array, n_topics: int, document_prior: float, word_prior: float, rng: np.random.Generator
+) -> np.ndarray:
+    """How many tokens of each word each topic starts with: n_topics × n_words, largest first."""
+    from lowfold.variational.topics.kernels import collapsed_sweep
+
+    n_first = int(_STAGES[0][0] * n_topics)
+    sample = _sample(X, _MAX_SHARES // n_first, rng)
+    entries, counts = np.arange(sample.nnz), sample.data.astype(np.float32)
+    sum_documents = csr_array((counts, entries, sample.indptr), (sample.shape[0], sample.nnz))
+    sum_words = csr_array((counts, (sample.indices, entries)), (X.shape[1], sample.nnz))
+    shares = rng.random((sample.nnz, n_first), np.float32)
+    shares /= shares.sum(axis=1, keepdims=True)
+    with progress("Starting topics") as tick:
+        for excess, n_sweeps in _STAGES:
+            wanted = int(np.ceil(excess * n_topics))
+            if wanted > shares.shape[1]:
+                shares = _halved(shares, rng)
+            elif wanted < shares.shape[1]:
+                shares = shares @ _merges(sum_documents @ shares, sum_words @ shares, wanted)
+            by_document = sum_documents @ shares + np.float32(document_prior)
+            by_word = sum_words @ shares + np.float32(word_prior)
+            for _ in range(n_sweeps):
+                tables = by_document, by_word, 1 / by_word.sum(axis=0)
+                collapsed_sweep(sample.indptr, sample.indices, sample.data, shares, *tables)
+                tick()
+    topics = (sum_words @ shares).T.astype(np.float64) * (X.sum() / sample.sum())
+    return topics[np.argsort(-topics.sum(axis=1))]
+
+
+def _sample(X: csr_array, n_entries: int, rng: np.random.Generator) -> csr_array:
+    """Documents with about `n_entries` in all, in a random order that ignores the given one."""
+    order = rng.permutation(np.argsort(X @ rng.random(X.shape[1])))
+    sizes = np.cumsum(np.diff(X.indptr)[order])
+    return X[order[: np.searchsorted(sizes, n_entries) + 1]]
+
+
+def _halved(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Cut each share in two at random."""
+    part = rng.random(shares.shape, np.float32)
+    part *= shares
+    return np.hstack([part, shares - part])
+
+
+def _merges(by_document: np.ndarray, by_word: np.ndarray, n_topics: int) -> np.ndarray:
+    """The matrix of zeros and ones that merges the cheapest pairs until `n_topics` remain.
+
+    Merging loses the information that a pair's documents carry about its words. That is about
+    the product of what each carries about the choice between the two topics, over its entropy.
+    """
+    tables = [np.array(table.T, np.float64, order="C") for table in (by_document, by_word)]
+    members = np.eye(by_word.shape[1], dtype=np.float32)
+    tables.append(tables[1].sum(axis=1, keepdims=True))
+    entropies = [entr(table).sum(axis=1) for table in tables]
+
+    def costs(topic: int, others: np.ndarray) -> np.ndarray:
+        given_document, given_word, choice = (
+            own[topic] + own[others] - [entr(table[topic] + table[k]).sum() for k in others]
+            for table, own in zip(tables, entropies, strict=True)
+        )
+        return (choice - given_document) * (choice - given_word) / np.maximum(choice, 1e-300)
+
+    alive = np.arange(len(members))
+    cost = np.full(members.shape, np.inf)
+    for topic in alive[1:]:
+        cost[topic, :topic] = costs(topic, alive[:topic])
+    while len(alive) > n_topics:
+        kept, gone = divmod(int(cost.argmin()), len(cost))
+        members[:, kept] += members[:, gone]
+        for table, own in zip(tables, entropies, strict=True):
+            table[kept] += table[gone]
+            own[kept] = entr(table[kept]).sum()
+        alive = alive[alive != gone]
+        cost[[kept, gone]] = cost[:, [kept, gone]] = np.inf
+        cost[kept, alive[alive != kept]] = costs(kept, alive[alive != kept])
+    return members[:, alive]
