@@ -14,7 +14,10 @@ from lowfold.variational.mixed.roots import free_entries, unpack_root
 # Differences of gradients take this step, in standard errors, between sites settled this well.
 _STEP = 0.01
 SETTLED = 1e-11
-_WIDEST = 25.0  # a limit on logarithms, which keeps a wild trial step finite
+
+# Past these logarithms rounding swamps the prior, or the residuals, of a wild trial step.
+_WIDEST_ANGLE = 17.0
+_WIDEST_NOISE = 25.0
 
 
 class Profile:
@@ -49,9 +52,9 @@ class Profile:
 
     def parameters(self, x: np.ndarray) -> tuple[np.ndarray, float, np.ndarray]:
         """The roots' entries, the noise, and the Jacobian of both in the coordinates."""
-        angles = np.clip(x[: len(self._units)] / self._units, -_WIDEST, _WIDEST)
+        angles = np.clip(x[: len(self._units)] / self._units, -_WIDEST_ANGLE, _WIDEST_ANGLE)
         log_noise = x[-1] / self._noise_unit if self.is_gaussian else 0.0
-        noise = float(np.exp(np.clip(log_noise, -_WIDEST, _WIDEST)))
+        noise = float(np.exp(np.clip(log_noise, -_WIDEST_NOISE, _WIDEST_NOISE)))
         entries = noise * self._floors * np.sinh(angles)
         slopes = noise * self._floors * np.cosh(angles) / self._units
         if not self.is_gaussian:
@@ -90,9 +93,8 @@ class Profile:
             gradient = np.r_[gradient, np.sum(squares / noise**2 - 1) / noise]
         return gradient @ jacobian
 
-    def point(self, x: np.ndarray, near: Posterior) -> Point:
+    def point(self, x: np.ndarray, fit: Fit) -> Point:
         """The objective with its curvature. Its state is the fit and the derivative of β."""
-        fit = self.fit(x, near, SETTLED)
         q, gradient = fit.posterior, self.gradient(x, fit.posterior)
         curvature, drift = np.empty((len(x), len(x))), np.empty((len(q.coef), len(x)))
         for j, step in enumerate(_STEP * np.eye(len(x))):

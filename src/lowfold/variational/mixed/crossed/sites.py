@@ -26,7 +26,8 @@ _NODE_COUNTS = (4, 6, 10, 16, 32, 64)
 
 _LEAST_PRECISION = 1e-12
 _MEMORY = 4
-_MAX_SWEEPS = 200
+_MAX_SWEEPS = 100
+_SHORTEST_STEP = 1e-3
 _SOLVER_TOL = 1e-3  # each sweep starts from the last one's means, so this error is soon gone
 
 
@@ -68,8 +69,9 @@ def propagation_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
     """
     trials, slopes = _trials(problem), q.sites.slope(q.mean)
     spread = np.sqrt(np.maximum(q.variance, 1e-12))
-    # A factorised q can give a row more leverage than is possible, which would leave no cavity.
-    leverage = np.minimum(q.sites.precision * spread**2, 1 - 1e-9)
+    leverage = q.sites.precision * spread**2
+    # A factorised q can put a leverage above 1. Only a power of such a site can be taken out.
+    power = 1 / np.maximum(leverage, 1)
     precision, slope, centre, share = np.empty((4, len(spread)))
     tiers = np.searchsorted(_VARIANCES, q.variance)
     for tier, count in enumerate(_NODE_COUNTS):
@@ -80,7 +82,8 @@ def propagation_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
             moves = nodes[:, None] * spread[rows]
             b, rate, _ = cumulant(problem.family, q.mean[rows] + moves)
             tilt = (problem.y[rows] - slopes[rows]) * moves - trials[rows] * b
-            tilt += log_weights[:, None] + nodes[:, None] ** 2 / 2 * leverage[rows]
+            tilt += nodes[:, None] ** 2 / 2 * leverage[rows]
+            tilt = power[rows] * tilt + log_weights[:, None]
             top = tilt.max(axis=0)
             mass = np.exp(tilt - top)
             total = mass.sum(axis=0)
@@ -93,7 +96,7 @@ def propagation_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
             variance = np.maximum(nodes**2 @ mass - first**2, 1e-3)
             precision[rows] = (nodes @ rate - first * mean_rate) / (variance * spread[rows])
             slope[rows], centre[rows], share[rows] = mean_rate, first, top + np.log(total)
-    share += problem.y * q.mean + _constant(problem)
+    share = share / power + problem.y * q.mean + _constant(problem)
     sites = _sites(trials * precision, problem.y - trials * slope, q.mean + centre * spread)
     return sites, float(share.sum())
 
@@ -104,7 +107,7 @@ def settle(
     """Update all sites at once until they are within `tol` nats of their fixed point.
 
     Anderson's mixing speeds the iteration. A step that makes things worse is retried at half the
-    length without it.
+    length without it. The caller judges by `Fit.error` whether the sites did settle.
     """
 
     def assess(sites: Sites, coef: np.ndarray, effects: np.ndarray) -> Fit:
@@ -121,7 +124,8 @@ def settle(
         gains = rule is bound_rule and trial.value > fit.value
         if gains or trial.error < 2 * fit.error:
             return (trial, past, min(1.0, 1.5 * length)), trial.error
-        return (fit, [], length / 2), fit.error
+        is_stuck = length < _SHORTEST_STEP
+        return (fit, [], length / 2), 0.0 if is_stuck else fit.error
 
     fit = assess(sites, coef, effects)
     if fit.error <= tol:

@@ -1,5 +1,7 @@
 """Maximise the variational bound, then the likelihood that expectation propagation estimates."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import block_diag
 
@@ -11,11 +13,12 @@ from lowfold.variational.mixed.crossed.sites import Fit, bound_rule, propagation
 from lowfold.variational.mixed.newton import Point, ascend, invert_curvature
 from lowfold.variational.mixed.problem import Problem, Solution
 
-# The most effects in the dense block. The other families factor it ten times as often.
+# The most effects in the dense block. The other families factor it five times as often.
 GAUSSIAN_DENSE_LIMIT = 1500
-DENSE_LIMIT = 400
+DENSE_LIMIT = 800
 
-_AT_BOUNDARY = 0.02  # in the profile's coordinates, so a small part of a standard error
+_NEWTON_STEPS = 12  # these only finish what L-BFGS began, or leave a saddle, and each is dear
+_NEAR_BOUNDARY = 0.3  # in the profile's coordinates, so a part of a standard error
 
 
 def solve(
@@ -43,17 +46,19 @@ def solve(
         n_iter += len(values) - 1
 
     def objective(x: np.ndarray, near: Point, _: float) -> Point:
-        return profile.point(x, near.state[0].posterior)
+        fit = profile.fit(x, near.state[0].posterior, SETTLED)
+        if fit.error > tol or fit.value < near.value:  # refused, so spare its curvature
+            return replace(near, value=-np.inf)
+        return profile.point(x, fit)
 
-    start = profile.point(x, fit.posterior)
-    run = ascend(objective, start, tol=tol, max_iter=max(max_iter - n_iter, 1))
+    start = profile.point(x, profile.fit(x, fit.posterior, SETTLED))
+    run = ascend(objective, start, tol=tol, max_iter=min(max(max_iter - n_iter, 1), _NEWTON_STEPS))
     if not propagates:
         bounds += [value for value in run.history if value > bounds[-1]]
 
     fit, drift = run.state.state
-    x = _snap(profile, run.state.parameters)
+    x, fit = _snap(profile, run.state.parameters, fit, tol)
     entries, noise, jacobian = profile.parameters(x)
-    fit = profile.fit(x, fit.posterior, SETTLED)
     q, roots = fit.posterior, profile.roots(entries)
 
     # A root's columns have free signs. They are chosen to make its diagonal positive.
@@ -91,6 +96,8 @@ def _climb(
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal best_x, best
         fit = best if np.array_equal(x, best_x) else profile.fit(x, best.posterior, tol / 100)
+        if fit.error > max(tol, best.error):  # too far out for its value to mean anything
+            return 1 - best.value, np.zeros_like(x)
         if fit.value > best.value:
             best_x, best = x.copy(), fit
             values.append(fit.value)
@@ -100,9 +107,12 @@ def _climb(
     return best_x, best, values
 
 
-def _snap(profile: Profile, x: np.ndarray) -> np.ndarray:
-    """Put on the boundary the roots' diagonal entries that have all but reached it."""
-    diagonal = np.flatnonzero(profile.is_diagonal)
-    x = x.copy()
-    x[diagonal[np.abs(x[diagonal]) < _AT_BOUNDARY]] = 0
-    return x
+def _snap(profile: Profile, x: np.ndarray, fit: Fit, tol: float) -> tuple[np.ndarray, Fit]:
+    """Set to zero the roots' entries that can be, at a loss of at most `tol` in all."""
+    least = fit.value - tol
+    for j in np.flatnonzero(np.abs(x[: len(profile.is_diagonal)]) < _NEAR_BOUNDARY):
+        snapped = np.where(np.arange(len(x)) == j, 0, x)
+        trial = profile.fit(snapped, fit.posterior, SETTLED)
+        if trial.value >= least:
+            x, fit = snapped, trial
+    return x, fit
