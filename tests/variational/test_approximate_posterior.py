@@ -202,3 +202,19 @@ def test_names_and_repeatability():
     assert repr(first).endswith("No problem found.")
     np.testing.assert_array_equal(first.covariance, second.covariance)
     assert start.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("n_groups", [30, 100])
+def test_non_centred_hierarchy_matches_quadrature(n_groups):
+    y = np.random.default_rng(0).normal(0, np.sqrt(2), n_groups)
+
+    def log_density(x):
+        tau, z = np.exp(x[1]), x[2:]
+        r = y - x[0] - tau * z
+        return -(r @ r + x @ x) / 2, np.concatenate([[r.sum(), tau * r @ z], tau * r]) - x
+
+    mu, log_tau = grid = np.mgrid[-2:2:0.02, -5:3:0.02].reshape(2, -1)
+    marginal = stats.norm.logpdf(y[:, None], mu, np.hypot(1, np.exp(log_tau))).sum(axis=0)
+    truth = np.cov(grid, aweights=softmax(marginal - (mu**2 + log_tau**2) / 2), ddof=0)
+    fit = approximate_posterior(log_density, np.zeros(n_groups + 2))
+    np.testing.assert_allclose(fit.sd[:2], np.sqrt(truth.diagonal()), rtol=0.1)
