@@ -33,6 +33,7 @@ from lowfold import (
     SparsePCA,
     SubspaceClassifier,
     SubspaceRegressor,
+    VariationalMixture,
 )
 
 NAMES = list("abcde")
@@ -93,6 +94,7 @@ CASES = {
     "sparse-pca": Case(SparsePCA(), None, "transform", is_scale_free=False),
     "sparse-pca-penalty": Case(SparsePCA(l1=0.02, scale=True), None, "transform"),
     "scotlass": Case(SCoTLASS(), None, "transform", is_scale_free=False),
+    "variational-mixture": Case(VariationalMixture(2, prune=False), None, "predict_proba"),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -4,7 +4,7 @@ Ascent alone empties a spare component very slowly and never divides one. So the
 k-means are merged one pair at a time, and the best of that path is split while the bound rises.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -28,7 +28,11 @@ from lowfold.variational.mixture.weights import WeightPrior, along
 _MAX_ROWS = 10_000
 _MAX_SWEEPS = 25
 _LLOYD_STEPS = 5
-_MAX_STRENGTH = 1
+_MAX_DF_PER_DIMENSION = 5
+
+# The most rows that the prior of a mean is worth, as in Fraley and Raftery. Estimated freely, it
+# makes a new cluster so cheap that every stray row gets one.
+_MAX_STRENGTH = 0.01
 
 
 @dataclass(frozen=True)
@@ -64,12 +68,13 @@ class Search:
         sums = sums[np.argsort(-sums[:, 0])]
         prior, paths = self.weights.on(len(sums))
         weights = Variable("weights", prior, prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1))
-        components = Variable("components", found.prior, self._posterior(found.prior, sums))
+        loose = self._loosened(found.prior)
+        components = Variable("components", loose, self._posterior(loose, sums))
         return MixtureLikelihood(self.Z, weights, components, paths, self.jitter)
 
     def _best(self, prune: bool) -> Clustering:
         """The best clustering found. Without `prune`, that which k-means leads to."""
-        vague = NormalWishart(np.zeros(self.d), 0.01, Wishart(self.d + 2, np.eye(self.d)))
+        vague = NormalWishart(np.zeros(self.d), _MAX_STRENGTH, Wishart(self.d + 2, np.eye(self.d)))
         labels = self._k_means(self.points, self.weights.n_components)
         best = current = self._settle(np.eye(self.weights.n_components)[labels].T, vague, prune)
         if not prune:
@@ -91,6 +96,11 @@ class Search:
     def _posterior(self, prior: NormalWishart, sums: np.ndarray) -> NormalWishart:
         """The components that follow from these sums of monomials."""
         return prior.moved(evidence_for(sums, self.d), 1)
+
+    def _loosened(self, prior: NormalWishart) -> NormalWishart:
+        """Cap the prior's weight: it came from these rows, and would narrow their intervals."""
+        df = np.minimum(prior.precision.df, _MAX_DF_PER_DIMENSION * self.d)
+        return replace(prior, precision=Wishart(df, prior.precision.mean / df))
 
     def _k_means(self, points: np.ndarray, count: int) -> np.ndarray:
         seed = int(self.rng.integers(2**31))
@@ -123,8 +133,7 @@ class Search:
     def _better_prior(self, prior: NormalWishart, sums: np.ndarray) -> NormalWishart:
         """One step of empirical Bayes, for the clusters' typical covariance and how they vary.
 
-        Many degrees of freedom tie the covariances together, and few leave them free. The mean's
-        prior is worth at most one row, or a lone cluster would seem to be known in advance.
+        Many degrees of freedom tie the covariances together, and few leave them free.
         """
         components = self._posterior(prior, sums)
         _, precisions, _, squares = components.statistics

@@ -1,0 +1,152 @@
+"""The topic model against closed forms, a slow transcription and planted topics."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import coo_array, csr_array, load_npz
+from scipy.special import digamma, gammaln, logsumexp
+from scipy.stats import dirichlet
+from sklearn.decomposition import LatentDirichletAllocation
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from benchmarks.variational.topics import completion_perplexity, missed, planted
+from lowfold import TopicModel
+
+SMALL = {"n_documents": 300, "n_topics": 5, "n_words": 200, "length": 60}
+X, TOPICS = planted(0, **SMALL)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return TopicModel(5).fit(X)
+
+
+def log_urn(counts, prior):
+    """The log probability of one sequence with these counts, under a symmetric Dirichlet."""
+    total = prior * len(counts)
+    return (
+        gammaln(total)
+        - gammaln(total + sum(counts))
+        + sum(gammaln(prior + counts) - gammaln(prior))
+    )
+
+
+@parametrize_with_checks([TopicModel(3), TopicModel(3, learning_method="online")])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_one_topic_gives_the_log_evidence():
+    model = TopicModel(1, topic_word_prior=0.3).fit(X)
+    assert model.elbo_ == pytest.approx(log_urn(X.sum(axis=0), 0.3), rel=1e-12)
+
+
+def test_bound_is_below_the_enumerated_evidence():
+    documents, words = np.array([0, 0, 0, 1, 1, 1]), np.array([0, 0, 1, 1, 2, 2])
+    terms = []
+    for topics in map(np.array, product(range(2), repeat=6)):
+        urns = [np.bincount(topics[documents == k], minlength=2) for k in range(2)]
+        urns += [np.bincount(words[topics == k], minlength=3) for k in range(2)]
+        terms.append(sum(log_urn(urn, 0.5) for urn in urns))
+    model = TopicModel(2).fit(coo_array((np.ones(6), (documents, words))))
+    assert max(terms) < model.elbo_ < logsumexp(terms)
+
+
+def test_score_matches_a_slow_transcription(fitted):
+    def expected_log(a):
+        return digamma(a) - digamma(a.sum())
+
+    def negative_divergence(a):
+        return (
+            log_urn(np.zeros(len(a)), 0.2)
+            + (gammaln(0.2 * len(a)) - len(a) * gammaln(0.2) - 0.8 * expected_log(a).sum())
+            + dirichlet(a).entropy()
+        )
+
+    counts = X[:10].toarray()
+    log_topics = np.array([expected_log(topic) for topic in fitted.components_])
+    bound = sum(map(negative_divergence, fitted.components_))
+    for document, proportions in zip(counts, fitted.transform(counts), strict=True):
+        a = proportions * (document.sum() + 1)
+        logs = expected_log(a)[:, None] + log_topics
+        bound += negative_divergence(a) + document @ logsumexp(logs, axis=0)
+        assert_allclose(0.2 + np.exp(logs - logsumexp(logs, axis=0)) @ document, a, atol=0.02)
+    assert fitted.score(counts) == pytest.approx(bound, rel=1e-10)
+
+
+@pytest.mark.parametrize("prior", [1e-4, 0.1, 10.0])
+def test_bound_never_falls(prior):
+    model = TopicModel(7, doc_topic_prior=prior, topic_word_prior=prior, tol=1e-7).fit(X)
+    assert np.diff(model.elbo_history_).min() > 1e-12 * model.elbo_
+    assert model.elbo_ == model.elbo_history_[-1]
+
+
+@pytest.mark.parametrize(
+    "shape", [{}, {"n_documents": 1500, "length": 15, "n_topics": 8, "n_words": 400}, SMALL]
+)
+def test_planted_topics_are_found(shape):
+    counts, topics = planted(5, **shape)
+    assert missed(TopicModel(len(topics)).fit(counts).components_, topics) == 0
+
+
+def test_online_fits_come_close_to_batch(fitted):
+    streamed = TopicModel(5, total_samples=300)
+    for start in [0, 100, 200] * 3:
+        streamed.partial_fit(X[start : start + 100])
+    for model in (streamed, TopicModel(5, learning_method="online", batch_size=50).fit(X)):
+        assert missed(model.components_, TOPICS) == 0
+        assert model.perplexity(X) < 1.03 * fitted.perplexity(X)
+
+
+def test_a_stream_of_unknown_length_counts_each_token_once():
+    model = TopicModel(5).partial_fit(X[:200]).partial_fit(X[200:])
+    assert_allclose(model.components_.sum(axis=0), 1 + X.sum(axis=0))
+    assert missed(model.components_, TOPICS) == 0
+
+
+def test_form_and_order_of_the_input_change_nothing(fitted, rng):
+    for counts in (X.toarray(), X.tocsc().astype(np.float32), X[rng.permutation(300)]):
+        assert_allclose(TopicModel(5).fit(counts).components_, fitted.components_, rtol=1e-6)
+    assert_array_equal(TopicModel(5, n_jobs=3).fit(X).components_, fitted.components_)
+    assert_allclose(fitted.transform(X[[4]]), fitted.transform(X)[[4]])
+
+
+def test_empty_documents_and_unused_words():
+    counts = np.pad(X.toarray(), (0, 1))
+    model = TopicModel(5).fit(counts)
+    assert_allclose(model.transform(counts[-1:]), 0.2)
+    assert_allclose(model.components_[:, -1], 0.2)
+    assert np.isfinite(model.perplexity(np.ones((1, 201))))
+
+
+def test_top_words_by_name():
+    frame = pd.DataFrame([[9, 4, 0, 0], [0, 0, 1, 3]] * 10, columns=["cat", "dog", "tax", "law"])
+    model = TopicModel(2).fit(frame)
+    assert model.top_words(2).to_numpy().tolist() == [["cat", "dog"], ["law", "tax"]]
+    assert model.top_words(1, vocabulary=list("abcd")).to_numpy().tolist() == [["a"], ["d"]]
+    assert_allclose(model.transform(frame.iloc[:, ::-1]), model.transform(frame))
+    with pytest.raises(ValueError, match="3 words, but X had 4"):
+        model.top_words(vocabulary=list("abc"))
+
+
+def test_bad_input_is_located():
+    with pytest.raises(ValueError, match="-2 at row 1, column 0"):
+        TopicModel(2).fit(csr_array([[1, 1], [-2, 1]]))
+    with pytest.raises(ValueError, match="no tokens"):
+        TopicModel(2).fit(np.zeros((3, 3)))
+    with pytest.warns(ConvergenceWarning):
+        assert not TopicModel(5, max_iter=2, tol=0).fit(X).converged_
+
+
+def test_associated_press(shared):
+    counts = csr_array(load_npz(shared("data/associated_press.npz")))
+    models = TopicModel(10), LatentDirichletAllocation(10, random_state=0)
+    ours, theirs = (
+        completion_perplexity(model.fit(counts[:500]).components_, counts[500:700], 0.1)
+        for model in models
+    )
+    assert ours < theirs
