@@ -91,7 +91,7 @@ def faults():
 
 @benchmark("mixture-accuracy-wide")
 def wide():
-    """Twenty data sets each. Narrowing uses the same rows, so the radius covers too seldom."""
+    """Twenty data sets each."""
     problems = {f"Swiss roll, 100 × {p}": partial(swiss_roll, 100, p) for p in (34, 100)}
     problems["the last, y shuffled"] = partial(shuffled, partial(swiss_roll, 100, 100))
     report({**problems, "dense, 100 × 100": partial(dense_index, 100, 100)}, 20)

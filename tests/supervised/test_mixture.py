@@ -282,3 +282,10 @@ def test_bad_requests(roll, call, message):
     X, y, _, model = roll
     with pytest.raises(ValueError, match=message):
         call(X, y, model)
+
+
+def test_the_radius_allows_for_the_narrowing(rng):
+    X, truth = rng.normal(size=(100, 100)), rng.normal(size=100) / 10
+    model = quick(1).fit(X, X @ truth + 0.3 * rng.normal(size=100))
+    assert model.is_narrowed_
+    assert model.distances_.max() < model.distance_to(truth) < model.credible_radius() < 1

@@ -34,6 +34,7 @@ class Analysis:
     posterior: Posterior
     structure_found: bool
     n_guarded: int
+    narrowing_variance: float
     structure_components: np.ndarray
     clusters: np.ndarray
     outliers: np.ndarray
@@ -63,6 +64,12 @@ def analyse(
         rows, pilots, settings.n_chains, settings.n_draws, max_r_hat, sampling
     )
 
+    # The chains take the narrowing as given. Folds that each narrow anew show what that hides.
+    hidden = 0.0
+    if space.is_narrowed:
+        total = validation.jackknife_variance(space.whitening @ posterior.mean, space.root)
+        hidden = max(total - float(np.mean(posterior.distances**2)), 0)
+
     extra = max((settings.width or min(d + 1, q)) - d, 0)
     further = clustered_directions(starts, posterior.mean.T, extra, clustering)
     wide = space.whitening @ np.hstack([posterior.mean, further.T])
@@ -76,5 +83,12 @@ def analyse(
         clusters = split.refine(clusters, X, target.groups)
     outliers = np.flatnonzero(~np.isin(shuffle.originals, used))
     return Analysis(
-        space, posterior, found, len(pilots[0].guarded), wide_space.whitening.T, clusters, outliers
+        space,
+        posterior,
+        found,
+        len(pilots[0].guarded),
+        hidden,
+        wide_space.whitening.T,
+        clusters,
+        outliers,
     )

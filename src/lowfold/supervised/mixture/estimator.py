@@ -98,7 +98,9 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
     n_guarded_ : int
         The number of directions along which the chains followed p(y | x) alone.
     is_narrowed_ : bool
-        Whether directions were chosen before sampling, which makes the posterior too confident.
+        Whether directions were chosen before sampling.
+    narrowing_variance_ : float
+        What that choice adds to `variance_`, by the jackknife. `credible_radius` includes it.
     outliers_ : ndarray
         The positions of the rows that were left out for dominating some direction.
     target_type_ : {"continuous", "classes"}
@@ -173,6 +175,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         self.structure_components_ = wide * leading_signs(wide * space.deviations)[:, None]
         self.distances_ = posterior.distances
         self.variance_ = float(np.mean(posterior.distances**2))
+        self.narrowing_variance_ = analysis.narrowing_variance
         self.r_hat_, self.effective_sample_size_ = posterior.r_hat, posterior.effective_sample_size
         self.clusters_, self.outliers_ = analysis.clusters, analysis.outliers
         self.structure_found_ = analysis.structure_found

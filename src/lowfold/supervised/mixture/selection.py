@@ -1,11 +1,12 @@
-"""Judge by held-out rows how many directions y needs, and whether it needs any."""
+"""Judge by held-out rows how many directions y needs, if any, and how stable they are."""
 
 import numpy as np
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.sampling import folds
+from lowfold.spaces.grassmann import Grassmann
 from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
-from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, Starts, good_pilots
+from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, Starts, good_pilots, mean_frame
 from lowfold.supervised.mixture.target import Target
 from lowfold.supervised.mixture.workspace import Workspace
 
@@ -32,6 +33,7 @@ class CrossValidation:
             if len(order) >= _MIN_ROWS and np.ptp(X[training], axis=0).any()
         ]
         self._prepared: dict[int, tuple[Starts, Rows]] = {}
+        self._whitenings: dict[int, np.ndarray] = {}
         self._draws: dict[tuple[int, int], list[Mixture]] = {}
         self._gains: dict[tuple[int, int], np.ndarray] = {}
 
@@ -58,6 +60,19 @@ class CrossValidation:
             if len(tried) - tried.index(chosen) > 2:
                 break
         return chosen if self.finds_structure(chosen) else 1
+
+    def jackknife_variance(self, basis: np.ndarray, root: np.ndarray) -> float:
+        """The mean squared error of `basis`, from how far it moves when a fold is left out.
+
+        Angles are those between scores, for columns whose covariance is rootᵀ · root.
+        """
+        d, squares = basis.shape[1], []
+        for fold in range(len(self.folds)):
+            self._fold_gains(d, fold)
+            other = root @ self._whitenings[fold] @ mean_frame(self._draws[d, fold]).T
+            if other.shape[1] == d:
+                squares.append(Grassmann().distance(root @ basis, other) ** 2)
+        return float((_N_FOLDS - 1) * np.mean(squares or 0))
 
     def _agreement(self, d: int) -> float:
         """The covariance of y with its held-out predictions, over its deviation under shuffling.
@@ -91,6 +106,7 @@ class CrossValidation:
         if fold not in self._prepared:
             X, target, (training, held_out) = self.X, self.target, self.folds[fold]
             space = Workspace.of(X[training], target.take(training), 1)
+            self._whitenings[fold] = space.whitening
             starts = Starts(Rows(space(X[training]), target.take(training)), space.correlations)
             self._prepared[fold] = starts, Rows(space(X[held_out]), target.take(held_out))
         if (d, fold) not in self._gains:

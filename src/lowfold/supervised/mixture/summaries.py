@@ -20,6 +20,7 @@ class PosteriorSummaries(LinearReducer):
     """A reducer whose `fit` stores a workspace and a posterior over its subspaces."""
 
     distances_: np.ndarray
+    narrowing_variance_: float
     _space: Workspace
     _posterior: Posterior
     _signs: np.ndarray
@@ -30,9 +31,14 @@ class PosteriorSummaries(LinearReducer):
         return self._space.whitening @ self._whitened_draws()
 
     def credible_radius(self, level: float = 0.95) -> float:
-        """The distance from the mean within which a share `level` of the draws lie."""
+        """The distance from the mean within which a share `level` of the draws lie.
+
+        For a narrowed fit, its square also holds `narrowing_variance_`.
+        """
         check_is_fitted(self)
-        return float(np.quantile(self.distances_, _checked_level(level)))
+        radius = np.quantile(self.distances_, _checked_level(level))
+        farthest = np.pi / 2 * np.sqrt(self.n_components_)
+        return float(min(np.hypot(radius, np.sqrt(self.narrowing_variance_)), farthest))
 
     def distance_to(self, basis: Any) -> float:
         """The distance from the mean to the span of `basis`, of shape (n_features, n_components_).
