@@ -39,26 +39,29 @@ Objective = Callable[[np.ndarray, Point, float], Point]
 def ascend(
     objective: Objective, start: Point, *, tol: float, max_iter: int, noise: float = 0.0
 ) -> Run[Point]:
-    """Climb until a further step promises at most `tol`. The history holds the values.
+    """Climb until a further step promises at most `tol`. The history holds the rising values.
 
-    No step loses more than `noise`, which is the error of an objective that is itself approximate.
+    An objective that is itself approximate, to within `noise`, may promise that much in vain.
     """
     values = [start.value]
+
+    def doubt(point: Point) -> float:
+        return max(tol, noise, 1e-9 * abs(point.value))
 
     def step(point: Point) -> tuple[Point, float]:
         direction, promise = _newton_step(point)
         if promise > tol:
-            better = _search(objective, point, direction, promise, -noise)
+            better = _search(objective, point, direction, promise, doubt(point))
         else:
-            better = _leave_saddle(objective, point, tol + noise)
+            better = _leave_saddle(objective, point, doubt(point))
         if better is None:
             return point, 0.0
         values.append(better.value)
         return better, np.inf
 
     run = iterate(step, start, tol=0.0, max_iter=max_iter)
-    # A search that finds nothing has converged only if rounding hides what was promised.
-    hidden = max(tol, 1e-9 * abs(run.state.value))
+    # A search that finds nothing has converged only if error could hide what was promised.
+    hidden = doubt(run.state) if run.converged else tol
     return Run(run.state, values, converged=_newton_step(run.state)[1] <= hidden)
 
 
@@ -81,13 +84,13 @@ def _newton_step(point: Point) -> tuple[np.ndarray, float]:
 
 
 def _search(
-    objective: Objective, point: Point, direction: np.ndarray, promise: float, least_gain: float
+    objective: Objective, point: Point, direction: np.ndarray, promise: float, doubt: float
 ) -> Point | None:
     reach = 2 + np.abs(point.parameters).max()
     length = reach / max(reach, np.abs(direction).max())
-    for _ in range(_HALVINGS):
+    for _ in range(_HALVINGS if promise > doubt else 1):
         trial = objective(point.parameters + length * direction, point, length * promise / 10)
-        if trial.value - point.value > least_gain + length * promise / 100:
+        if trial.value - point.value > length * promise / 100:
             return trial
         length /= 2
     return None

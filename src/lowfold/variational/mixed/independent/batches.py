@@ -1,4 +1,4 @@
-"""Groups of similar size, padded into dense arrays so that sums over a group are sums over an axis."""
+"""Groups of similar size, padded into dense arrays so that a group is summed along an axis."""
 
 from dataclasses import dataclass
 

@@ -87,6 +87,8 @@ class _Groups:
     def profile(self, coef: np.ndarray, message: Message, slack: float) -> Point:
         """Improve q from where `message` puts it until at most `slack` is left to gain."""
         at = self._expand(self._guess(*message.posterior(coef, self.root)))
+        if self.rows.batch.is_pooled:  # a step here then costs far less than one in β and L
+            slack = max(slack / 1e4, min(slack, 1e-10))
         if at.slack > slack:
             at = iterate(self._improve, at, tol=slack, max_iter=_MOST_STEPS).state
         rows, n_free, moments = self.rows, len(self.free[0]), at.guess.moments
@@ -100,7 +102,7 @@ class _Groups:
         coupling = np.concatenate([fixed[n_free:], at.curvature[n_free:, :n_free]], axis=1)
         coupling = stacks.inner(at.whitening, coupling)
         gradient -= np.einsum("lpg,lg->p", coupling, at.pull)
-        curvature -= np.tensordot(coupling, coupling, [(0, 2), (0, 2)])
+        curvature -= np.tensordot(coupling, coupling, ((0, 2), (0, 2)))
         with_fixed = with_fixed[: len(self.root)].copy()
         effect = self.root @ at.guess.mean
         shift = at.score + stacks.apply(at.precision, effect) + coef @ with_fixed

@@ -43,7 +43,7 @@ class GaussianLikelihood:
             Q, R = np.linalg.qr(batch.Z.T)
             projected = Q.mT @ data
             left = (data - Q @ projected).reshape(-1, within.shape[1])
-            within = np.linalg.qr(np.vstack([within, left]), mode="r")
+            within = np.asarray(np.linalg.qr(np.vstack([within, left]), mode="r"))
             factors.append(np.ascontiguousarray(np.moveaxis(R, 0, -1)))
             between.append(np.ascontiguousarray(np.moveaxis(projected, 0, -1)))
         sizes = np.concatenate([batch.trials.sum(axis=0) for batch in batches])
@@ -105,17 +105,17 @@ class GaussianLikelihood:
         moved = np.einsum("aijg,jg->aig", slopes, t)
         gradient = np.tensordot(slopes, excess, 3) / 2
         flat = slopes.reshape(len(slopes), -1)
-        own = np.tensordot(moved, moved, [(1, 2), (1, 2)]) - flat @ flat.T / 2
+        own = np.tensordot(moved, moved, ((1, 2), (1, 2))) - flat @ flat.T / 2
         bend = stacks.inner(R, stacks.product(excess, R)).sum(axis=-1)
         own[:-1, :-1] -= bend[np.ix_(rows, rows)] * (columns[:, None] == columns)
         own[-1, -1] -= 2 * gradient[-1]
-        cross = np.tensordot(X, moved, [(0, 2), (1, 2)])
+        cross = np.tensordot(X, moved, ((0, 2), (1, 2)))
         precision = stacks.inner(loadings, loadings) / variance + stacks.identity(len(root))
         spread = stacks.product(root, stacks.inverse_root(precision))
         return Point(
             root,
             np.log(stacks.diagonal(white)).sum() - np.sum(t * t) / 2,
             np.concatenate([np.einsum("ipg,ig->p", X, t), gradient]),
-            np.block([[np.tensordot(X, X, [(0, 2), (0, 2)]), cross], [cross.T, own]]),
+            np.block([[np.tensordot(X, X, ((0, 2), (0, 2))), cross], [cross.T, own]]),
             (root @ stacks.apply(M.swapaxes(0, 1), t), stacks.outer(spread, spread)),
         )

@@ -66,7 +66,7 @@ def starting_point(
         spread = stacks.product(root, joined.posterior(coef, root)[1])
         cross = stacks.inner(spread, joined.cross)
         shift = stacks.apply(spread.swapaxes(0, 1), joined.shift)
-        explained = np.tensordot(cross, cross, [(0, 2), (0, 2)])
+        explained = np.tensordot(cross, cross, ((0, 2), (0, 2)))
         pull = moment - np.einsum("kpg,kg->p", cross, shift)
         coef = np.linalg.lstsq(gram - explained, pull)[0]
         mean, spread = joined.posterior(coef, root)

@@ -21,7 +21,7 @@ from lowfold.variational.mixed.roots import free_entries
 
 # In nats: the errors of all groups together, counted without letting them cancel, and of any one.
 TOTAL_ERROR = 5e-3
-_GROUP_ERROR = 1e-5
+_GROUP_ERROR = 5e-7
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,25 @@ class Quadrature:
         return Point(parameters, value, gradient, curvature, effects)
 
     def sharpened(self, parameters: np.ndarray) -> tuple["Quadrature", float]:
-        """Move each group up until the next rule agrees with its own, and total the differences."""
+        """Move each group up until the next rule agrees with its own, and total the differences.
+
+        If the present rules are good enough taken together, the result is this very object.
+        """
         allowed = min(TOTAL_ERROR / sum(map(len, self.rungs)), _GROUP_ERROR)
         raised, total = [rungs.copy() for rungs in self.rungs], 0.0
+        present = 0.0
         for groups, rungs in zip(self._placed(parameters), raised, strict=True):
-            unsure, errors = np.arange(len(rungs)), np.empty(len(rungs))
-            values = self._values(groups, unsure, rungs)
-            while len(unsure):
-                finer = self._values(groups, unsure, rungs[unsure] + 1)
-                errors[unsure] = np.abs(finer - values)
-                climbs = (errors[unsure] > allowed) & (rungs[unsure] + 2 < len(self.rules))
-                unsure, values = unsure[climbs], finer[climbs]
+            everyone = np.arange(len(rungs))
+            values = self._values(groups, everyone, rungs + 1)
+            errors = np.abs(values - self._values(groups, everyone, rungs))
+            present += errors.sum()
+            while len(unsure := everyone[(errors > allowed) & (rungs + 2 < len(self.rules))]):
                 rungs[unsure] += 1
+                finer = self._values(groups, unsure, rungs[unsure] + 1)
+                errors[unsure], values[unsure] = np.abs(finer - values[unsure]), finer
             total += errors.sum()
+        if present <= max(allowed * sum(map(len, raised)), total):
+            return self, float(present)
         return replace(self, rungs=raised), float(total)
 
     def _placed(self, parameters: np.ndarray) -> Iterator["_Groups"]:
@@ -151,7 +157,7 @@ class _Groups:
         scores = np.concatenate([scores[:, :p], scores[:, p + r] * v[:, c]], axis=1)
         expected = scores @ column
         scores = (scores - expected) * np.sqrt(posterior)[:, None]
-        curvature = -np.tensordot(scores, scores, [(0, 2), (0, 2)])
+        curvature = -np.tensordot(scores, scores, ((0, 2), (0, 2)))
 
         first = v * posterior[:, None]
         second = (first[:, :, None] * v[:, None]).reshape(len(v), k * k, -1)
@@ -161,8 +167,8 @@ class _Groups:
             _, slope, bend = derivatives(chunk)
             fitted[:, rows], bends[:, rows] = (slope @ column)[:, :, 0], bend @ powers
         weighted = Z * trials[:, :, None]
-        cross = np.tensordot(X, weighted[:, :, r] * bends[:, :, 1 + c], [(0, 1), (0, 1)])
-        own = np.tensordot(weighted[..., None] * Z[:, :, None], bends, [(0, 1), (0, 1)])
+        cross = np.tensordot(X, weighted[:, :, r] * bends[:, :, 1 + c], ((0, 1), (0, 1)))
+        own = np.tensordot(weighted[..., None] * Z[:, :, None], bends, ((0, 1), (0, 1)))
         curvature[:p, p:] += cross
         curvature[p:, :p] += cross.T
         curvature[p:, p:] += own[r[:, None], r, 1 + k + k * c[:, None] + c]

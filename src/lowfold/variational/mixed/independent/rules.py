@@ -21,18 +21,17 @@ class Rule:
     log_weights: np.ndarray
 
 
-def ladder(k: int, n_rows: int) -> tuple[list[Rule], str]:
-    """Two or more rules, each of which checks the one before it, and their name.
+def ladder(k: int, n_rows: int) -> tuple[list[Rule], bool]:
+    """Two or more rules, each of which checks the one before it, and whether they are grids.
 
     They are Gauss–Hermite product grids for up to five variables, and Sobol' points beyond.
     """
-    if _ORDERS[1] ** k <= _MOST_NODES:
+    if is_grid := _ORDERS[1] ** k <= _MOST_NODES:
         rules = [_grid(k, order) for order in _ORDERS if order**k <= _MOST_NODES]
-        name = "adaptive Gauss–Hermite quadrature"
     else:
-        rules, name = [_sobol(k, size) for size in _SOBOL_SIZES], "quasi-Monte Carlo integration"
+        rules = [_sobol(k, size) for size in _SOBOL_SIZES]
     affordable = [rule for rule in rules[2:] if n_rows * len(rule.log_weights) <= _MOST_EVALUATIONS]
-    return rules[:2] + affordable, name
+    return rules[:2] + affordable, is_grid
 
 
 @lru_cache(maxsize=32)
@@ -44,10 +43,13 @@ def _grid(k: int, order: int) -> Rule:
 
 
 def _sobol(k: int, size: int) -> Rule:
-    """Mirrored and whitened, so that they are exact for polynomials up to cubics."""
+    """Mirrored and whitened, so that they are exact for polynomials up to cubics.
+
+    One fixed scrambling moves the first point from its corner, where its weight would be huge.
+    """
     from scipy.stats import qmc
 
-    half = ndtri(qmc.Sobol(k, scramble=False).random(size // 2) + 1 / size).T
+    half = ndtri(qmc.Sobol(k, seed=0).random(size // 2) + 2.0**-31).T
     half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
     nodes = np.hstack([half, -half])
     return Rule(nodes, np.sum(nodes**2, axis=0) / 2 - np.log(size))

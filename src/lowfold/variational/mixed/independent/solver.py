@@ -28,6 +28,7 @@ def solve(
     with `refine` its q then places quadrature nodes for maximum likelihood. Each group gets nodes
     until a finer rule agrees. If the finest rule leaves more than 0.005 nats of disagreement over
     all groups, as it may with several slopes and binary data, the result is not marked exact.
+    Past five effects a group, Sobol' points replace the grid and the bound gives the curvature.
 
     Each stage stops when a step promises less than `tol` nats, or after `max_iter` steps. It is for
     the caller to warn if the result has not converged.
@@ -74,32 +75,38 @@ def _refine(run: Run[Point], bound: Bound, tol: float, max_iter: int) -> Solutio
     """Climb the likelihood from the bound's maximum, checking the rules where each climb ends."""
     batches, blocks = bound.batches, bound.blocks
     n_rows = sum(len(batch.levels) if batch.is_pooled else batch.y.size for batch in batches)
-    rules, name = ladder(sum(blocks), n_rows)
+    rules, is_grid = ladder(sum(blocks), n_rows)
     lowest = [np.zeros(len(batch.levels), int) for batch in batches]
     quadrature = Quadrature(batches, blocks, run.state.state, rules, lowest)
     quadrature, error = quadrature.sharpened(run.state.parameters)
-    n_steps, steps_a_climb = 0, min(_STEPS_BETWEEN_CHECKS, max_iter)
+    n_steps, has_converged, steps_a_climb = 0, False, min(_STEPS_BETWEEN_CHECKS, max_iter)
 
     def climb(start: Point) -> tuple[Point, float]:
-        nonlocal quadrature, error, n_steps
+        nonlocal quadrature, error, n_steps, has_converged
         leg = ascend(quadrature, start, tol=tol, max_iter=steps_a_climb, noise=2 * error)
         n_steps += leg.n_iter - 1
-        point, before = leg.state, quadrature.rungs
+        point, before = leg.state, quadrature
         quadrature, error = quadrature.sharpened(point.parameters)
-        if not all(map(np.array_equal, before, quadrature.rungs)):
+        if quadrature is not before:
             return quadrature(point.parameters), np.inf
-        return point, 0.0 if leg.converged else np.inf
+        is_stuck = leg.n_iter <= steps_a_climb
+        has_converged = leg.converged
+        return point, 0.0 if has_converged or is_stuck else np.inf
 
     start = quadrature(run.state.parameters)
     climbs = iterate(climb, start, tol=0.0, max_iter=max(max_iter // steps_a_climb, 2))
     point = _settle_on_boundary(quadrature, climbs.state, blocks, len(batches[0].X), tol)
+    if not is_grid:
+        # The curvature is a small difference of large terms, for which such points are too rough.
+        point = replace(point, curvature=bound(point.parameters, run.state, tol).curvature)
+    name = "adaptive Gauss–Hermite quadrature" if is_grid else "quasi-Monte Carlo integration"
     solution = _report(point, run, batches, blocks)
     return replace(
         solution,
         is_exact=error <= TOTAL_ERROR,
         method=name if error <= TOTAL_ERROR else f"{name}, to within about {error:.1g} nats",
         n_iter=solution.n_iter + n_steps,
-        converged=run.converged and climbs.converged,
+        converged=run.converged and climbs.converged and has_converged,
     )
 
 
