@@ -18,6 +18,8 @@ from lowfold import (
     PHD,
     SAVE,
     SIR,
+    BayesianLinearRegression,
+    BayesianLogisticRegression,
     BayesianMixtureOfInverses,
     GlobalFrechetRegression,
     GradientLearning,
@@ -95,6 +97,9 @@ CASES = {
     "sparse-pca-penalty": Case(SparsePCA(l1=0.02, scale=True), None, "transform"),
     "scotlass": Case(SCoTLASS(), None, "transform", is_scale_free=False),
     "variational-mixture": Case(VariationalMixture(2, prune=False), None, "predict_proba"),
+    "bayesian-linear": Case(BayesianLinearRegression(), NUMBERS, "predict"),
+    "bayesian-relevance": Case(BayesianLinearRegression(relevance=True), NUMBERS, "predict"),
+    "bayesian-logistic": Case(BayesianLogisticRegression(), LABELS, "predict_proba"),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from lowfold.supervised import SectionedSIR as SectionedSIR
     from lowfold.supervised import SubspaceClassifier as SubspaceClassifier
     from lowfold.supervised import SubspaceRegressor as SubspaceRegressor
+    from lowfold.variational import BayesianLinearRegression as BayesianLinearRegression
+    from lowfold.variational import BayesianLogisticRegression as BayesianLogisticRegression
     from lowfold.variational import MixedModel as MixedModel
     from lowfold.variational import TopicModel as TopicModel
     from lowfold.variational import VariationalMixture as VariationalMixture
@@ -52,9 +54,16 @@ _FAMILIES = {
         "SubspaceClassifier",
         "SubspaceRegressor",
     ],
-    "variational": ["MixedModel", "TopicModel", "VariationalMixture", "approximate_posterior"],
+    "variational": [
+        "BayesianLinearRegression",
+        "BayesianLogisticRegression",
+        "MixedModel",
+        "TopicModel",
+        "VariationalMixture",
+        "approximate_posterior",
+    ],
 }
-_SUBPACKAGES = ["datasets", "plot", "spaces"]
+_SUBPACKAGES = ["datasets", "plot", "spaces", "variational"]
 
 __all__ = [name for names in _FAMILIES.values() for name in names]
 

@@ -1,0 +1,116 @@
+"""Bayesian linear regression."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import column_or_1d
+
+from lowfold.numerics.coordinates import column_scales
+from lowfold.numerics.moments import moments
+from lowfold.numerics.parallel import map_rows
+from lowfold.validation import check_choice, check_features, check_numbers, require_rows
+from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
+from lowfold.variational.regression.linear_finish import by_propagation, by_quadrature
+from lowfold.variational.regression.linear_fit import Problem, maximise_bound
+
+
+class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
+    """Linear regression that learns its own shrinkage, with corrected error bars.
+
+    On standardised columns and response, y ~ N(a + x · w, σ²) and wⱼ ~ N(0, sⱼ²), with a flat
+    prior on a and half-Cauchy priors on σ and s. The fit maximises the evidence lower bound with
+    w independent of the scales. From there it integrates the scales out: exactly, by quadrature,
+    or with `relevance` by expectation propagation.
+
+    Parameters
+    ----------
+    relevance : bool
+        Give each column its own sⱼ (the horseshoe prior), so that irrelevant ones shrink almost to
+        zero. For at most 2,000 columns. Otherwise all share one, as in ridge regression.
+    max_iter : int
+    tol : float
+        Stop once a step raises the bound by at most this many nats.
+
+    Attributes
+    ----------
+    coef_, standard_errors_ : ndarray of shape (n_features,)
+        Posterior means and corrected deviations. A constant column has 0 and infinity.
+    intercept_, intercept_standard_error_ : float
+    noise_variance_ : float
+    prior_scales_ : ndarray of shape (n_features,)
+        The fitted sⱼ, in deviations of y for each deviation of a column.
+    elbo_ : float
+        A lower bound on the log density of y's n − 1 contrasts, in y's units.
+    elbo_history_ : ndarray of shape (n_iter_,)
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 2))
+    >>> model = BayesianLinearRegression().fit(X, X @ [2, -1] + rng.normal(size=500) / 4)
+    >>> model.coef_.round(1)
+    array([ 2., -1.])
+    """
+
+    def __init__(self, *, relevance: bool = False, max_iter: int = 1000, tol: float = 1e-10):
+        self.relevance = relevance
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the posterior, in three passes over the rows."""
+        check_choice("relevance", self.relevance, [False, True])
+        X = check_features(self, X, reset=True)
+        require_rows(n := len(X), 2, type(self).__name__)
+        y = column_or_1d(check_numbers(y, n), warn=True)
+        if self.relevance:
+            require_dense_side(X.shape[1], "With relevance=True, the number of columns")
+        total = moments(y[:, None])
+        (deviation,), (unit,) = column_scales(total, y.dtype, standardise=True)
+        problem = Problem.of(X, (y - total.mean) * (deviation > 0) / unit)
+        varies = problem.coordinates.deviations > 0
+        p = varies.sum()
+        posterior = maximise_bound(problem, p**-0.5, self.tol, self.max_iter)
+        fit = by_quadrature(problem, p**-0.5, posterior)
+        if self.relevance:
+            # One standard error, or less when the rows can support only a part of the columns.
+            scale = np.sqrt(fit.noise_variance / n) * min(1, n / p)
+            problem = problem.on_columns()
+            posterior = maximise_bound(problem, scale, self.tol, self.max_iter)
+            fit = by_propagation(problem, scale, posterior, self.max_iter)
+
+        self._coordinates, self._coefficients = problem.coordinates, fit.coefficients
+        self._centre, self._unit = float(total.mean[0]), float(unit)
+        self._degrees_of_freedom = float(fit.degrees_of_freedom)
+        means, errors = fit.coefficients.in_columns(problem.coordinates)
+        self.intercept_, self.coef_ = float(self._centre + unit * means[0]), unit * means[1:]
+        self.intercept_standard_error_ = float(unit * errors[0])
+        self.standard_errors_ = unit * errors[1:]
+        self.noise_variance_ = float(fit.noise_variance * unit**2)
+        self.prior_scales_ = np.zeros(X.shape[1])
+        self.prior_scales_[varies] = np.sqrt(fit.prior_variances)
+        self.elbo_history_ = posterior.elbo_history - (n - 1) * np.log(unit)
+        self.elbo_ = float(self.elbo_history_[-1])
+        self.n_iter_, self.converged_ = posterior.n_iter, posterior.converged and fit.converged
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean of y at each row and, with `return_std`, its deviation, noise included."""
+        X = check_features(self, X, reset=False)
+        mean = self._centre + map_rows(lambda rows: (rows - self._coordinates.mean) @ self.coef_, X)
+        if not return_std:
+            return mean
+        variance = self._coefficients.predictor(self._coordinates, X)[1]
+        return mean, np.sqrt(self.noise_variance_ + variance * self._unit**2)
+
+    def intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """The estimate, standard_error, lower and upper limit of the intercept and each column.
+
+        The limits use Student's t, on the degrees of freedom that the fit leaves to the noise.
+        """
+        (means,), (errors,) = self._with_intercepts()
+        return self._interval_frame(means, errors, level, self._degrees_of_freedom)

@@ -1,0 +1,130 @@
+"""Integrate out linear regression's unknown scales, starting from their mean-field posterior.
+
+Linear response alone misses what matters here. It gives the variance of the weights' conditional
+mean, but not the mean of their conditional variance, and it leaves a biased scale as it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import softmax
+
+from lowfold.numerics.iteration import iterate
+from lowfold.numerics.linalg import inverse_cholesky
+from lowfold.variational.engine import Posterior
+from lowfold.variational.regression.base import Coefficients
+from lowfold.variational.regression.linear_fit import Problem
+
+# The fewest degrees of freedom granted to the noise, so that its variance has a mean.
+_FEWEST = 5.0
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """Posterior means in standardised units, and the degrees of freedom left to the noise."""
+
+    coefficients: Coefficients
+    noise_variance: float
+    prior_variances: np.ndarray
+    degrees_of_freedom: float
+    converged: bool = True
+
+
+def by_quadrature(problem: Problem, scale: float, start: Posterior) -> LinearFit:
+    """Exact moments for a shared s, by the trapezoid rule in log(s²/σ²) and log σ²."""
+    _, noise, shrinkage, _, _ = start.q.values()
+    lengths, target, count = problem.root.ravel(), problem.target.ravel(), problem.n_rows - 1
+    # Nodes crowd about the mean-field answer, and thin out along the heavy tails.
+    steps = np.linspace(-8, 8, 641)
+    ratios = noise.mean / shrinkage.mean * np.exp(np.sinh(steps) / 40)
+    shrunk = 1 / (1 + ratios[:, None] * lengths**2)
+    squares = problem.residual + shrunk @ target**2
+    offsets = np.linspace(-7, 14, 43) * np.sqrt(2 / count)
+    variances = squares[:, None] / count * np.exp(offsets)
+    logs = (np.log(shrunk).sum(axis=1) / 2 + np.log(np.cosh(steps)))[:, None]
+    logs = logs - (count * np.log(variances) + squares[:, None] / variances) / 2
+    logs += _log_half_cauchy(variances, 1) + _log_half_cauchy(ratios[:, None] * variances, scale)
+    chances = softmax(logs)
+    at_ratio, noise_at_ratio = chances.sum(axis=1), np.vecdot(chances, variances)
+
+    gains = ratios[:, None] * shrunk  # a weight's conditional variance, over σ²
+    means = gains * lengths * target
+    mean = at_ratio @ means
+    spread = np.sqrt(at_ratio)[:, None] * (means - mean)
+    covariance = np.diag(noise_at_ratio @ gains) + spread.T @ spread
+    noise_variance, prior_variance = noise_at_ratio.sum(), noise_at_ratio @ ratios
+    return LinearFit(
+        _with_intercept(mean, covariance, noise_variance / problem.n_rows, prior_variance),
+        noise_variance,
+        prior_variance,
+        max(count - np.sum(1 - at_ratio @ shrunk), _FEWEST),
+    )
+
+
+def by_propagation(problem: Problem, scale: float, start: Posterior, max_iter: int) -> LinearFit:
+    """Moments for one sⱼ to each column, by damped expectation propagation (Minka, 2001).
+
+    Each weight's horseshoe prior stands in the joint Gaussian as a site exp(bw − aw²/2). What the
+    other terms say of that weight, times its true prior, gives its moments and so a new site.
+    """
+    _, noise, shrinkage, _, _ = start.q.values()
+    gram, products = problem.root.T @ problem.root, problem.root.T @ problem.target
+    grid = np.exp(np.arange(2 * np.log(scale) - 20, 12, 0.5))
+    count = problem.n_rows - 1
+
+    def step(state: tuple) -> tuple[tuple, float]:
+        a, b, precision, damping, last_error, _ = state
+        root = inverse_cholesky(precision * gram + np.diag(a))
+        variance, mean = np.vecdot(root.T, root.T), (root @ (precision * products + b)) @ root
+        cavity = np.maximum(1 / variance - a, 1e-12 * a)
+        true_mean, true_variance, scales = _tilted(cavity, mean / variance - b, grid, scale)
+        # A weight torn between zero and not asks for a negative precision, which is unstable.
+        new_a = np.maximum(1 / true_variance - cavity, 0.01 / (true_mean**2 + true_variance))
+        new_b = true_mean * (cavity + new_a) - (mean / variance - b)
+        determined = np.sum(1 - a * variance)
+        squares = problem.residual + np.sum((problem.target - problem.root @ mean) ** 2)
+        # The mean-field update, with the half-Cauchy prior's own rate integrated out.
+        new_precision = count / (squares + determined / precision + 2 / (1 + precision))
+        changes = (true_mean - mean) / np.sqrt(true_variance), (new_a - a) * variance
+        error = max(np.abs(changes).max(), abs(new_precision / precision - 1))
+        damping = max(damping * 0.9, 0.1) if error > last_error else min(damping * 1.02, 0.7)
+        moments = true_mean, root * np.sqrt(true_variance / variance), scales, determined
+        a, b = a + damping * (new_a - a), b + damping * (new_b - b)
+        return (a, b, new_precision, damping, error, moments), error
+
+    state = shrinkage.mean, np.zeros(len(gram)), noise.mean, 0.5, np.inf, None
+    run = iterate(step, state, tol=1e-5, max_iter=5 * max_iter, name="Expectation propagation")
+    precision, (mean, root, prior_variances, determined) = run.state[2], run.state[-1]
+    # Doubt about σ widens what the data determine, as Student's t widens a Gaussian.
+    df = max(count - determined, _FEWEST)
+    covariance, extra = root.T @ root, 2 / (df - 2)
+    seen = problem.root @ covariance
+    share = np.minimum(precision * np.vecdot(seen.T, seen.T) / covariance.diagonal(), 1)
+    widening = np.sqrt(1 + extra * share)
+    covariance *= np.outer(widening, widening)
+    noise_variance = (1 + extra) / precision
+    coefficients = _with_intercept(mean, covariance, noise_variance / problem.n_rows, 0)
+    return LinearFit(coefficients, noise_variance, prior_variances, df, run.converged)
+
+
+def _tilted(a: np.ndarray, b: np.ndarray, grid: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:
+    """Mean, variance and typical s² under exp(bw − aw²/2) times the horseshoe, for s² on `grid`."""
+    shrunk = 1 / (1 + a[:, None] * grid)
+    logs = (np.log(shrunk) - (b**2 / a)[:, None] * shrunk) / 2 + _log_half_cauchy(grid, scale)
+    chances, variances = softmax(logs, axis=1), grid * shrunk
+    means = b[:, None] * variances
+    mean = np.vecdot(chances, means)
+    variance = np.vecdot(chances, variances + (means - mean[:, None]) ** 2)
+    return mean, variance, np.exp(chances @ np.log(grid))
+
+
+def _log_half_cauchy(variances: np.ndarray, scale: float) -> np.ndarray:
+    """The log density of log s² for half-Cauchy s, up to a constant."""
+    return np.log(variances) / 2 - np.log1p(variances / scale**2)
+
+
+def _with_intercept(
+    mean: np.ndarray, covariance: np.ndarray, variance: float, unseen: float
+) -> Coefficients:
+    return Coefficients(np.r_[0, mean], block_diag(variance, covariance), float(unseen))

@@ -1,0 +1,138 @@
+"""Bayesian logistic regression."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, log_expit, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import column_or_1d
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.parallel import map_rows, row_chunks, threads
+from lowfold.validation import (
+    check_features,
+    check_labels,
+    check_positive,
+    require_rows,
+    require_target,
+    require_whole_labels,
+)
+from lowfold.variational.engine.logistic import averaged_log_odds
+from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
+from lowfold.variational.regression.logistic_fit import fit_logistic
+
+# The weakly informative scale of Gelman, Jakulin, Pittau and Su (2008).
+_WIDEST_SCALE = 2.5
+
+
+class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
+    """Logistic regression with corrected error bars, finite even where the classes separate.
+
+    On standardised columns, y ~ Bernoulli(σ(a + x · w)) with wⱼ ~ N(0, prior_scale²) and
+    a ~ N(0, 10²). The fit maximises the evidence lower bound over all Gaussians, by quadrature,
+    and linear response then widens the covariance. With more than two classes, each is fitted
+    against the rest.
+
+    Parameters
+    ----------
+    prior_scale : float or "auto"
+        In log odds for each deviation of a column. "auto" is the smaller of 2.5 and √(n / p).
+    max_iter : int
+    tol : float
+        Stop once a step raises the bound by at most this many nats.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    coef_, standard_errors_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Posterior means and corrected deviations. A constant column has 0 and infinity.
+    intercept_, intercept_standard_error_ : ndarray of shape (1,) or (n_classes,)
+    prior_scale_ : float
+    elbo_ : float
+        A lower bound on the log evidence; for several classes, the sum of their bounds.
+    elbo_history_ : ndarray of shape (n_iter_,)
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> model = BayesianLogisticRegression().fit([[-2], [-1], [1], [2]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[-3], [3]]).tolist()
+    ['no', 'yes']
+    """
+
+    def __init__(
+        self, *, prior_scale: float | str = "auto", max_iter: int = 1000, tol: float = 1e-10
+    ):
+        self.prior_scale = prior_scale
+        self.max_iter = max_iter
+        self.tol = tol
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the posterior. The shorter side of X may be at most 2,000."""
+        scale = check_positive("prior_scale", self.prior_scale, auto=True)
+        X = check_features(self, X, reset=True)
+        require_rows(n := len(X), 2, type(self).__name__)
+        require_target(y)
+        require_whole_labels(y)
+        self.classes_, codes = check_labels(column_or_1d(y, warn=True), n)
+        if len(self.classes_) < 2:
+            raise ValueError("y holds only one class. Supply rows from at least two.")
+        require_dense_side(min(X.shape), "The shorter side of X")
+        self._coordinates = coordinates = PrincipalCoordinates.of(X, standardise=True)
+        coordinates.require_rank(1)
+        p = np.count_nonzero(coordinates.deviations)
+        self.prior_scale_ = float(scale or min(_WIDEST_SCALE, np.sqrt(n / p)))
+        design = np.ones((n, 1 + len(coordinates.variances)))
+        for rows in row_chunks(*X.shape, min_rows=256):
+            design[rows, 1:] = coordinates(X[rows])
+        with threads():
+            fits = [
+                fit_logistic(design, codes == code, self.prior_scale_**2, self.tol, self.max_iter)
+                for code in (range(len(self.classes_)) if len(self.classes_) > 2 else [1])
+            ]
+
+        coefficients, histories, converged = zip(*fits, strict=True)
+        self._coefficients = list(coefficients)
+        means, errors = np.stack([part.in_columns(coordinates) for part in coefficients], axis=1)
+        self.intercept_, self.coef_ = means[:, 0], means[:, 1:]
+        self.intercept_standard_error_, self.standard_errors_ = errors[:, 0], errors[:, 1:]
+        self.n_iter_, self.converged_ = max(map(len, histories)), all(converged)
+        padded = [np.pad(bounds, (0, self.n_iter_ - len(bounds)), "edge") for bounds in histories]
+        self.elbo_history_ = np.sum(padded, axis=0)
+        self.elbo_ = float(self.elbo_history_[-1])
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The log odds of the averaged probability: nearer zero than intercept_ + X · coef_."""
+
+        def of_rows(rows: np.ndarray) -> np.ndarray:
+            moments = (part.predictor(self._coordinates, rows) for part in self._coefficients)
+            return np.column_stack([averaged_log_odds(*pair) for pair in moments])
+
+        log_odds = map_rows(of_rows, check_features(self, X, reset=False))
+        return log_odds[:, 0] if len(self.classes_) == 2 else log_odds
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's probability, averaged over the corrected posterior."""
+        log_odds = self.decision_function(X)
+        if log_odds.ndim == 1:
+            return expit(np.column_stack([-log_odds, log_odds]))
+        return softmax(log_expit(log_odds), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class."""
+        log_odds = self.decision_function(X)
+        return self.classes_[log_odds.argmax(axis=1) if log_odds.ndim == 2 else 1 * (log_odds > 0)]
+
+    def intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """The estimate, standard_error, lower and upper limit of the intercept and each column.
+
+        With more than two classes the index is (class, term).
+        """
+        pairs = zip(*self._with_intercepts(), strict=True)
+        frames = [self._interval_frame(means, errors, level, np.inf) for means, errors in pairs]
+        if len(frames) == 1:
+            return frames[0]
+        return pd.concat(frames, keys=self.classes_.tolist(), names=["class"])
