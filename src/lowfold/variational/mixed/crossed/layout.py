@@ -45,6 +45,7 @@ class Layout:
     slots: np.ndarray
     n_sparse: int
     is_exact: bool
+    is_nested: bool
 
     @property
     def size(self) -> int:
@@ -76,7 +77,16 @@ def arrange(terms: tuple[Term, ...], dense_limit: int) -> Layout:
     pattern.sort_indices()
     starts, indices = pattern.indptr.astype(np.int64), pattern.indices.astype(np.int64)
     slots = loops.locate_pairs(starts, indices, columns)
-    return Layout(columns, tuple(effects), starts, indices, slots, n_sparse, is_exact=not large)
+    return Layout(
+        columns,
+        tuple(effects),
+        starts,
+        indices,
+        slots,
+        n_sparse,
+        is_exact=not large,
+        is_nested=n_chain == size,
+    )
 
 
 def _classify(terms: tuple[Term, ...], dense_limit: int) -> tuple[list[int], list[int], list[int]]:
@@ -86,7 +96,7 @@ def _classify(terms: tuple[Term, ...], dense_limit: int) -> tuple[list[int], lis
     def chain_from(place: int) -> list[int]:
         chain = [order[place]]
         for t in order[place + 1 :]:
-            if _parents(terms[chain[-1]], terms[t]) is not None:
+            if parents(terms[chain[-1]], terms[t]) is not None:
                 chain.append(t)
         return chain
 
@@ -109,9 +119,9 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
         own = n_labels + np.arange(terms[t].n_levels)
         n_labels += len(own)
         for above in reversed(labels):
-            parents = _parents(terms[t], terms[above])
-            if parents is not None:
-                inherited = labels[above][parents]
+            holders = parents(terms[t], terms[above])
+            if holders is not None:
+                inherited = labels[above][holders]
                 sizes = np.bincount(inherited)[inherited] * terms[t].Z.shape[1]
                 own = np.where(sizes <= _LARGEST_CLUSTER, inherited, own)
                 break
@@ -119,11 +129,11 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
     return labels
 
 
-def _parents(inner: Term, outer: Term) -> np.ndarray | None:
+def parents(inner: Term, outer: Term) -> np.ndarray | None:
     """The level of `outer` that holds each level of `inner`, or None if they are not nested."""
-    parents = np.empty(inner.n_levels, int)
-    parents[inner.codes] = outer.codes
-    return parents if np.array_equal(parents[inner.codes], outer.codes) else None
+    holders = np.empty(inner.n_levels, int)
+    holders[inner.codes] = outer.codes
+    return holders if np.array_equal(holders[inner.codes], outer.codes) else None
 
 
 def _size(term: Term) -> int:

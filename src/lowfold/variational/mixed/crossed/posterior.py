@@ -152,16 +152,34 @@ class Posterior:
         design = self.factor.design
         pulls = self.sites.slope(self.mean)[:, None] * self.effects[design.layout.columns]
         pulls -= self.sites.precision[:, None] * self.cross
-        by_term = np.hsplit(pulls, np.cumsum([len(root) for root in design.roots])[:-1])
-        return [term.Z.T @ own for term, own in zip(design.problem.terms, by_term, strict=True)]
+        terms = design.problem.terms
+        return [term.Z.T @ own for term, own in zip(terms, self.by_term(pulls), strict=True)]
+
+    def by_term(self, values: np.ndarray) -> list[np.ndarray]:
+        """Split an array of shape (n, K) into each term's columns."""
+        return np.hsplit(values, np.cumsum([len(root) for root in self.factor.design.roots])[:-1])
+
+    def level_covariances(self, t: int) -> np.ndarray:
+        """The covariance of v within each level of term `t`."""
+        layout = self.factor.design.layout
+        own = layout.effects[t]
+        a, b = np.indices((own.shape[1],) * 2)
+        return self.covariance[layout.starts[own[:, np.minimum(a, b)]] + np.abs(a - b)]
+
+    def row_covariances(self) -> np.ndarray:
+        """The covariance of each row's own K effects."""
+        width = self.cross.shape[1]
+        pairs = np.empty((width, width), int)
+        upper = np.triu_indices(width)
+        pairs[upper] = pairs.T[upper] = np.arange(len(upper[0]))
+        slots = self.factor.design.layout.slots
+        return np.where(slots >= 0, self.covariance[slots], 0)[:, pairs]
 
     def level_moments(self, t: int) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of each level's effect u, for term `t`."""
         design = self.factor.design
         own, root = design.layout.effects[t], design.roots[t]
-        a, b = np.indices(root.shape)
-        blocks = self.covariance[design.layout.starts[own[:, np.minimum(a, b)]] + np.abs(a - b)]
-        return self.effects[own] @ root.T, root @ blocks @ root.T
+        return self.effects[own] @ root.T, root @ self.level_covariances(t) @ root.T
 
 
 def condition(

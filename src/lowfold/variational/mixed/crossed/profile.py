@@ -12,12 +12,13 @@ from lowfold.variational.mixed.problem import Problem
 from lowfold.variational.mixed.roots import free_entries, unpack_root
 
 # Differences of gradients take this step, in standard errors, between sites settled this well.
-_STEP = 0.01
+STEP = 0.01
 SETTLED = 1e-11
 
 # Past these logarithms rounding swamps the prior, or the residuals, of a wild trial step.
 _WIDEST_ANGLE = 17.0
 _WIDEST_NOISE = 25.0
+_WIDEST_ROOT = 25.0
 
 
 class Profile:
@@ -70,6 +71,15 @@ class Profile:
     def pack(self, roots: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([root[free] for root, free in zip(roots, self._entries, strict=True)])
 
+    def has_run_off(self, x: np.ndarray) -> bool:
+        """Whether a standard deviation is too large to mean anything on a log or logit scale."""
+        return not self.is_gaussian and np.abs(self.parameters(x)[0]).max() > _WIDEST_ROOT
+
+    def signs(self, entries: np.ndarray) -> np.ndarray:
+        """The sign for each entry that makes the diagonals positive and leaves each Σ as it is."""
+        roots = self.roots(entries)
+        return self.pack([np.where(np.diag(root) < 0, -1.0, np.ones_like(root)) for root in roots])
+
     def fit(self, x: np.ndarray, near: Posterior | None, tol: float) -> Fit:
         """Fit q and β to within `tol` nats, starting from a posterior nearby if there is one."""
         problem = self.problem
@@ -97,27 +107,35 @@ class Profile:
         """The objective with its curvature. Its state is the fit and the derivative of β."""
         q, gradient = fit.posterior, self.gradient(x, fit.posterior)
         curvature, drift = np.empty((len(x), len(x))), np.empty((len(q.coef), len(x)))
-        for j, step in enumerate(_STEP * np.eye(len(x))):
+        for j, step in enumerate(STEP * np.eye(len(x))):
             moved = self.fit(x + step, q, SETTLED).posterior
-            curvature[j] = (gradient - self.gradient(x + step, moved)) / _STEP
-            drift[:, j] = (moved.coef - q.coef) / _STEP
+            curvature[j] = (gradient - self.gradient(x + step, moved)) / STEP
+            drift[:, j] = (moved.coef - q.coef) / STEP
         return Point(x, fit.value, gradient, (curvature + curvature.T) / 2, (fit, drift))
 
-    def coef_covariance(self, q: Posterior) -> np.ndarray:
-        """The inverse curvature in β at fixed variances, with the sites free to respond."""
+    def hold(self, parameters: np.ndarray, near: Posterior) -> Fit:
+        """Fit q alone, for β followed by the coordinates. Not for Gaussian models."""
         problem = self.problem
-        values, axes = np.linalg.eigh(q.factor.information(problem.X))
-        axes /= np.sqrt(np.maximum(values, 1e-15 * values.max(initial=0)))
+        coef, x = np.split(parameters, [problem.X.shape[1]])
+        held = replace(problem, X=problem.X[:, :0], offset=problem.offset + problem.X @ coef)
+        design = Design(held, self.layout, self.roots(self.parameters(x)[0]))
+        return settle(design, self.rule, near.sites, coef[:0], near.effects, SETTLED)
+
+    def coef_axes(self, q: Posterior) -> np.ndarray:
+        """Columns that move β by a standard error of the Gaussian model that the sites define."""
+        values, axes = np.linalg.eigh(q.factor.information(self.problem.X))
+        return axes / np.sqrt(np.maximum(values, 1e-15 * values.max(initial=0)))
+
+    def coef_covariance(self, x: np.ndarray, q: Posterior) -> np.ndarray:
+        """The inverse curvature in β at fixed variances, with the sites free to respond."""
+        axes = self.coef_axes(q)
         if self.is_gaussian:
             return axes @ axes.T
-        whitened = problem.X @ axes
+        whitened = self.problem.X @ axes
         gradient = q.sites.slope(q.mean) @ whitened
         curvature = np.empty_like(axes)
-        for j, column in enumerate(whitened.T):
-            step = _STEP / max(1, np.abs(column).max())
-            offset = problem.offset + problem.X @ q.coef + step * column
-            held = replace(problem, X=problem.X[:, :0], offset=offset)
-            design = Design(held, self.layout, q.factor.design.roots)
-            moved = settle(design, self.rule, q.sites, q.coef[:0], q.effects, SETTLED).posterior
+        for j, axis in enumerate(axes.T):
+            step = STEP / max(1, np.abs(whitened[:, j]).max())
+            moved = self.hold(np.r_[q.coef + step * axis, x], q).posterior
             curvature[j] = (gradient - moved.sites.slope(moved.mean) @ whitened) / step
         return axes @ np.linalg.solve((curvature + curvature.T) / 2, axes.T)

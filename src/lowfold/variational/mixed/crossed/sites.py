@@ -8,6 +8,7 @@ the parameters is that of the Gaussian model which the sites define.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -22,7 +23,7 @@ Rule = Callable[[Problem, Posterior], tuple[Sites, float]]
 
 # The least count of Gauss–Hermite nodes for each range of η's variance.
 _VARIANCES = (0.003, 0.05, 0.3, 1.0, 3.0)
-_NODE_COUNTS = (4, 6, 10, 16, 32, 64)
+_NODE_COUNTS = (5, 7, 10, 16, 32, 64)
 
 _LEAST_PRECISION = 1e-12
 _MEMORY = 4
@@ -39,6 +40,21 @@ class Fit:
     value: float
     proposal: Sites
     error: float
+
+
+class Tilted(NamedTuple):
+    """For each row, q(η) with the row's site replaced by its likelihood.
+
+    `slope` and `bend` are the mean of the log-likelihood's derivative, and minus its regression on
+    η. `skewness` and `kurtosis` are Hermite moments under q, and so cumulants once sites settle.
+    """
+
+    log_mass: np.ndarray
+    mean: np.ndarray
+    slope: np.ndarray
+    bend: np.ndarray
+    skewness: np.ndarray
+    kurtosis: np.ndarray
 
 
 def first_sites(problem: Problem) -> Sites:
@@ -62,25 +78,29 @@ def bound_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
 
 
 def propagation_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
-    """Minka's expectation propagation, with nodes placed by q.
+    """Minka's expectation propagation, whose sites give q each tilted mean and variance."""
+    tilted = tilted_moments(problem, q)
+    return _sites(tilted.bend, tilted.slope, tilted.mean), float(tilted.log_mass.sum())
 
-    The *tilted* density of η is q with the row's site replaced by its likelihood. The new site
-    gives q that density's mean and variance.
-    """
+
+def tilted_moments(problem: Problem, q: Posterior) -> Tilted:
+    """Integrate each row's tilted density, on nodes placed by q."""
     trials, slopes = _trials(problem), q.sites.slope(q.mean)
     spread = np.sqrt(np.maximum(q.variance, 1e-12))
     leverage = q.sites.precision * spread**2
     # A factorised q can put a leverage above 1. Only a power of such a site can be taken out.
     power = 1 / np.maximum(leverage, 1)
-    precision, slope, centre, share = np.empty((4, len(spread)))
+    log_mass, rate, rate_moment = np.empty((3, len(spread)))
+    moments = np.empty((4, len(spread)))
     tiers = np.searchsorted(_VARIANCES, q.variance)
     for tier, count in enumerate(_NODE_COUNTS):
-        nodes, log_weights = _quadrature(count)
+        nodes, log_weights = hermite_rule(count)
+        powers = nodes ** np.arange(1, 5)[:, None]
         chosen = np.flatnonzero(tiers == tier)
         for chunk in row_chunks(len(chosen), 8 * count):
             rows = chosen[chunk]
             moves = nodes[:, None] * spread[rows]
-            b, rate, _ = cumulant(problem.family, q.mean[rows] + moves)
+            b, rates = cumulant(problem.family, q.mean[rows] + moves, order=1)
             tilt = (problem.y[rows] - slopes[rows]) * moves - trials[rows] * b
             tilt += nodes[:, None] ** 2 / 2 * leverage[rows]
             tilt = power[rows] * tilt + log_weights[:, None]
@@ -88,17 +108,20 @@ def propagation_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
             mass = np.exp(tilt - top)
             total = mass.sum(axis=0)
             mass /= total
-            first = nodes @ mass
-            rate *= mass
-            mean_rate = rate.sum(axis=0)
-            # By Stein's lemma the precision is a regression slope, which unlike a difference of
-            # two precisions keeps its digits.
-            variance = np.maximum(nodes**2 @ mass - first**2, 1e-3)
-            precision[rows] = (nodes @ rate - first * mean_rate) / (variance * spread[rows])
-            slope[rows], centre[rows], share[rows] = mean_rate, first, top + np.log(total)
-    share = share / power + problem.y * q.mean + _constant(problem)
-    sites = _sites(trials * precision, problem.y - trials * slope, q.mean + centre * spread)
-    return sites, float(share.sum())
+            log_mass[rows], moments[:, rows] = top + np.log(total), powers @ mass
+            mass *= rates
+            rate[rows], rate_moment[rows] = mass.sum(axis=0), nodes @ mass
+    first, second, third, fourth = moments
+    variance = np.maximum(second - first**2, 1e-3)
+    return Tilted(
+        log_mass=log_mass / power + problem.y * q.mean + _constant(problem),
+        mean=q.mean + first * spread,
+        slope=problem.y - trials * rate,
+        # By Stein's lemma this is the tilted precision less the cavity's, but it keeps its digits.
+        bend=trials * (rate_moment - first * rate) / (variance * spread),
+        skewness=third - 3 * first,
+        kurtosis=fourth - 6 * second + 3,
+    )
 
 
 def settle(
@@ -169,6 +192,7 @@ def _constant(problem: Problem) -> np.ndarray:
 
 
 @cache
-def _quadrature(count: int) -> tuple[np.ndarray, np.ndarray]:
+def hermite_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and log weights for the standard normal distribution."""
     nodes, weights = hermegauss(count)
     return nodes, np.log(weights / weights.sum())
