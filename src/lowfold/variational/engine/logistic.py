@@ -28,7 +28,7 @@ class Logistic(Factor):
     >>> log_odds = Variable("log_odds", Gaussian(0, 4))
     >>> posterior = ascend([Logistic([1, 1, 1, 0], np.ones((4, 1)), log_odds)])
     >>> float(posterior["log_odds"].mean().round(1))
-    0.9
+    1.0
     """
 
     conjugate = False

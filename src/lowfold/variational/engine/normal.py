@@ -170,9 +170,9 @@ class Linear(LeastSquares):
         X = arguments.design(y, X, arguments.shape_of("coefficients", coefficients, Gaussian))
         # A triangular factor keeps small residuals, which cross-products would cancel away.
         triangle = np.empty((0, X.shape[1] + 1))
-        for rows in row_chunks(*X.shape, min_rows=4 * X.shape[1]):
+        for rows in row_chunks(len(X), X.shape[1], min_rows=4 * X.shape[1]):
             stacked = np.vstack([triangle, np.column_stack([X[rows], y[rows]])])
-            triangle = np.linalg.qr(stacked, mode="r")
+            triangle = np.asarray(np.linalg.qr(stacked, mode="r"))
         super().__init__(triangle[:, :-1], triangle[:, -1], 0, len(y), coefficients, precision)
 
 

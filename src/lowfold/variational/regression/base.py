@@ -43,7 +43,7 @@ class Coefficients:
         """The means and the variances of the linear predictor at the rows of `X`."""
         result = np.empty((2, len(X)))
         factor = (coordinates.deviations > 0) / coordinates.scale
-        for rows in row_chunks(*X.shape, min_rows=256):
+        for rows in row_chunks(len(X), X.shape[1], min_rows=256):
             scaled = (X[rows] - coordinates.mean) * factor
             inside = scaled @ coordinates.axes
             whole = np.vecdot(scaled, scaled)
@@ -70,8 +70,8 @@ def require_dense_side(side: int, what: str) -> None:
 class CoefficientReporter(BaseEstimator):
     """An estimator with `coef_`, `intercept_` and their corrected standard errors."""
 
-    def _interval_frame(self, means: Any, errors: Any, level: float, df: float) -> pd.DataFrame:
-        if not (isinstance(level, Real) and 0 < level < 1):
+    def _interval_frame(self, means: Any, errors: Any, level: Any, df: float) -> pd.DataFrame:
+        if not (isinstance(level, Real) and 0 < float(level) < 1):
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, but got {level!r}.")
         names = self._column_labels or [f"x{j}" for j in range(self.n_features_in_)]
         reach = stats.t.ppf((1 + level) / 2, df) * np.sqrt(1 - 2 / df) * errors

@@ -12,7 +12,7 @@ from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import map_rows
 from lowfold.validation import check_choice, check_features, check_numbers, require_rows
 from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
-from lowfold.variational.regression.linear_finish import by_propagation, by_quadrature
+from lowfold.variational.regression.linear_finish import by_propagation, by_quadrature, by_sampling
 from lowfold.variational.regression.linear_fit import Problem, maximise_bound
 
 
@@ -22,7 +22,7 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     On standardised columns and response, y ~ N(a + x · w, σ²) and wⱼ ~ N(0, sⱼ²), with a flat
     prior on a and half-Cauchy priors on σ and s. The fit maximises the evidence lower bound with
     w independent of the scales. From there it integrates the scales out: exactly, by quadrature,
-    or with `relevance` by expectation propagation.
+    or with `relevance` by expectation propagation, or by sampling where columns are dependent.
 
     Parameters
     ----------
@@ -32,6 +32,8 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     max_iter : int
     tol : float
         Stop once a step raises the bound by at most this many nats.
+    random_state : int, Generator or None
+        For the sampling that `relevance` needs when columns are dependent.
 
     Attributes
     ----------
@@ -56,13 +58,21 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     array([ 2., -1.])
     """
 
-    def __init__(self, *, relevance: bool = False, max_iter: int = 1000, tol: float = 1e-10):
+    def __init__(
+        self,
+        *,
+        relevance: bool = False,
+        max_iter: int = 1000,
+        tol: float = 1e-10,
+        random_state: Any = 0,
+    ):
         self.relevance = relevance
         self.max_iter = max_iter
         self.tol = tol
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Find the posterior, in three passes over the rows."""
+        """Find the posterior, in a few passes over the rows."""
         check_choice("relevance", self.relevance, [False, True])
         X = check_features(self, X, reset=True)
         require_rows(n := len(X), 2, type(self).__name__)
@@ -81,7 +91,9 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
             scale = np.sqrt(fit.noise_variance / n) * min(1, n / p)
             problem = problem.on_columns()
             posterior = maximise_bound(problem, scale, self.tol, self.max_iter)
-            fit = by_propagation(problem, scale, posterior, self.max_iter)
+            rng = np.random.default_rng(self.random_state)
+            given = problem, scale, posterior
+            fit = by_propagation(*given) or by_sampling(*given, rng)
 
         self._coordinates, self._coefficients = problem.coordinates, fit.coefficients
         self._centre, self._unit = float(total.mean[0]), float(unit)
@@ -95,7 +107,7 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
         self.prior_scales_[varies] = np.sqrt(fit.prior_variances)
         self.elbo_history_ = posterior.elbo_history - (n - 1) * np.log(unit)
         self.elbo_ = float(self.elbo_history_[-1])
-        self.n_iter_, self.converged_ = posterior.n_iter, posterior.converged and fit.converged
+        self.n_iter_, self.converged_ = posterior.n_iter, posterior.converged
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import softmax
 
-from lowfold.numerics.iteration import iterate
+from lowfold.numerics.iteration import iterate, progress
 from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.variational.engine import Posterior
 from lowfold.variational.regression.base import Coefficients
@@ -18,6 +18,8 @@ from lowfold.variational.regression.linear_fit import Problem
 
 # The fewest degrees of freedom granted to the noise, so that its variance has a mean.
 _FEWEST = 5.0
+
+_PROPAGATION_STEPS, _DRAWS, _BURN_IN = 200, 4000, 400
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,6 @@ class LinearFit:
     noise_variance: float
     prior_variances: np.ndarray
     degrees_of_freedom: float
-    converged: bool = True
 
 
 def by_quadrature(problem: Problem, scale: float, start: Posterior) -> LinearFit:
@@ -62,12 +63,15 @@ def by_quadrature(problem: Problem, scale: float, start: Posterior) -> LinearFit
     )
 
 
-def by_propagation(problem: Problem, scale: float, start: Posterior, max_iter: int) -> LinearFit:
+def by_propagation(problem: Problem, scale: float, start: Posterior) -> LinearFit | None:
     """Moments for one sⱼ to each column, by damped expectation propagation (Minka, 2001).
 
     Each weight's horseshoe prior stands in the joint Gaussian as a site exp(bw − aw²/2). What the
     other terms say of that weight, times its true prior, gives its moments and so a new site.
+    Gives None where columns can stand in for each other: no Gaussian fits the many modes then.
     """
+    if len(problem.root) < problem.root.shape[1]:
+        return None
     _, noise, shrinkage, _, _ = start.q.values()
     gram, products = problem.root.T @ problem.root, problem.root.T @ problem.target
     grid = np.exp(np.arange(2 * np.log(scale) - 20, 12, 0.5))
@@ -89,12 +93,14 @@ def by_propagation(problem: Problem, scale: float, start: Posterior, max_iter: i
         changes = (true_mean - mean) / np.sqrt(true_variance), (new_a - a) * variance
         error = max(np.abs(changes).max(), abs(new_precision / precision - 1))
         damping = max(damping * 0.9, 0.1) if error > last_error else min(damping * 1.02, 0.7)
-        moments = true_mean, root * np.sqrt(true_variance / variance), scales, determined
+        moments = mean, root * np.sqrt(true_variance / variance), scales, determined
         a, b = a + damping * (new_a - a), b + damping * (new_b - b)
         return (a, b, new_precision, damping, error, moments), error
 
-    state = shrinkage.mean, np.zeros(len(gram)), noise.mean, 0.5, np.inf, None
-    run = iterate(step, state, tol=1e-5, max_iter=5 * max_iter, name="Expectation propagation")
+    state: tuple = shrinkage.mean, np.zeros(len(gram)), noise.mean, 0.5, np.inf, None
+    run = iterate(step, state, tol=1e-5, max_iter=_PROPAGATION_STEPS)
+    if not run.converged:
+        return None
     precision, (mean, root, prior_variances, determined) = run.state[2], run.state[-1]
     # Doubt about σ widens what the data determine, as Student's t widens a Gaussian.
     df = max(count - determined, _FEWEST)
@@ -105,7 +111,42 @@ def by_propagation(problem: Problem, scale: float, start: Posterior, max_iter: i
     covariance *= np.outer(widening, widening)
     noise_variance = (1 + extra) / precision
     coefficients = _with_intercept(mean, covariance, noise_variance / problem.n_rows, 0)
-    return LinearFit(coefficients, noise_variance, prior_variances, df, run.converged)
+    return LinearFit(coefficients, noise_variance, prior_variances, df)
+
+
+def by_sampling(
+    problem: Problem, scale: float, start: Posterior, rng: np.random.Generator
+) -> LinearFit:
+    """Moments for one sⱼ to each column, by the Gibbs sampler of Makalic and Schmidt (2016)."""
+    _, noise, shrinkage, _, _ = start.q.values()
+    precision, a, root = noise.mean, shrinkage.mean, problem.root
+    (rank, p), gram = root.shape, root.T @ root
+    draws, variances, log_scales = np.empty((_DRAWS, p)), np.empty(_DRAWS), np.zeros(p)
+    with progress("Sampling the weights") as tick:
+        for draw in range(-_BURN_IN, _DRAWS):
+            # A draw from the prior, moved to fit perturbed data, is a draw from the posterior.
+            w = rng.normal(size=p) / np.sqrt(a)
+            gap = problem.target - root @ w + rng.normal(size=rank) / np.sqrt(precision)
+            if p > 2 * rank:
+                w += np.linalg.solve(root / a @ root.T + np.eye(rank) / precision, gap) @ root / a
+            else:
+                w += np.linalg.solve(gram + np.diag(a / precision), gap @ root)
+            squares = problem.residual + np.sum((problem.target - root @ w) ** 2)
+            rate = rng.exponential() / (1 + precision) + squares / 2
+            precision = rng.gamma(problem.n_rows / 2) / rate
+            a = rng.exponential(size=p) / (rng.exponential(size=p) / (scale**-2 + a) + w**2 / 2)
+            if draw >= 0:
+                draws[draw], variances[draw] = w, 1 / precision
+                log_scales -= np.log(a) / _DRAWS
+            tick()
+    covariance, noise_variance = np.atleast_2d(np.cov(draws.T)), float(variances.mean())
+    determined = np.sum(gram * covariance) / noise_variance
+    return LinearFit(
+        _with_intercept(draws.mean(axis=0), covariance, noise_variance / problem.n_rows, 0),
+        noise_variance,
+        np.exp(log_scales),
+        max(problem.n_rows - 1 - determined, _FEWEST),
+    )
 
 
 def _tilted(a: np.ndarray, b: np.ndarray, grid: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:

@@ -85,7 +85,7 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
         p = np.count_nonzero(coordinates.deviations)
         self.prior_scale_ = float(scale or min(_WIDEST_SCALE, np.sqrt(n / p)))
         design = np.ones((n, 1 + len(coordinates.variances)))
-        for rows in row_chunks(*X.shape, min_rows=256):
+        for rows in row_chunks(len(X), X.shape[1], min_rows=256):
             design[rows, 1:] = coordinates(X[rows])
         with threads():
             fits = [

@@ -1,0 +1,149 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import expit, logsumexp, softmax
+from sklearn.datasets import load_iris
+
+from lowfold import BayesianLinearRegression, BayesianLogisticRegression
+from lowfold.variational import Gaussian, Logistic, Variable, ascend
+from lowfold.variational.regression import logistic_fit
+
+
+def moments(values, logs):
+    chances = softmax(logs)
+    mean = np.sum(chances * values)
+    return mean, np.sqrt(np.sum(chances * (values - mean) ** 2))
+
+
+def never_falls(model):
+    return np.diff(model.elbo_history_).min() > -1e-11 * (1 + abs(model.elbo_))
+
+
+@pytest.mark.parametrize(("n", "slope"), [(8, 2), (40, 0), (40, 0.5)])
+def test_linear_matches_a_grid(rng, n, slope):
+    x = stats.zscore(rng.normal(size=n))
+    y = stats.zscore(slope * x + rng.normal(size=n))
+    model = BayesianLinearRegression().fit(x[:, None], y)
+    w, sigma = np.meshgrid(np.arange(-3.999, 4, 0.002), np.exp(np.arange(-4, 3, 0.02)))
+    s = np.exp(np.arange(-12, 8, 0.1))[:, None]
+    prior = 0.1 * np.sum(stats.norm(0, s).pdf(w[0]) * stats.halfcauchy.pdf(s) * s, axis=0)
+    logs = -n * (1 - 2 * w * np.mean(x * y) + w**2) / (2 * sigma**2)
+    logs += np.log(prior * stats.halfcauchy.pdf(sigma) * sigma * 0.002 * 0.02)
+    logs -= (n - 1) * np.log(sigma * np.sqrt(2 * np.pi))
+    assert_allclose([model.coef_[0], model.standard_errors_[0]], moments(w, logs), rtol=0.01)
+    assert_allclose(model.noise_variance_, moments(sigma**2, logs)[0], rtol=0.01)
+    assert logsumexp(logs) - 2 < model.elbo_ < logsumexp(logs)
+    assert never_falls(model)
+
+
+@pytest.mark.parametrize("relevance", [False, True])
+def test_clear_signals_give_least_squares_in_any_units(rng, relevance):
+    X = rng.normal(size=(2000, 3)) * [1e-3, 1, 1e3] + [0, 50, 0]
+    y = 1e6 * (X @ [1e3, -1, 2e-3] + rng.normal(size=2000))
+    design = np.insert(X, 0, 1, axis=1)
+    estimate, (squares,), *_ = np.linalg.lstsq(design, y)
+    errors = np.sqrt(squares / 1996 * np.linalg.inv(design.T @ design).diagonal())
+    model = BayesianLinearRegression(relevance=relevance)
+    table = model.fit(pd.DataFrame(X, columns=list("abc")), y).intervals(0.9)
+    assert list(table.index) == ["intercept", "a", "b", "c"]
+    assert_allclose((table.estimate - estimate) / errors, 0, atol=0.1)
+    assert_allclose(table.upper - table.lower, 2 * 1.645 * errors, rtol=0.01)
+
+
+def test_relevance_finds_few_columns_among_many(rng):
+    X = rng.normal(size=(50, 120))
+    truth = np.r_[3, -2, 2, np.zeros(117)]
+    model = BayesianLinearRegression(relevance=True).fit(X, X @ truth + rng.normal(size=50) / 2)
+    assert_allclose(model.coef_, truth, atol=0.3)
+    assert set(np.argsort(model.prior_scales_)[-3:]) == {0, 1, 2}
+    assert never_falls(model)
+
+
+@pytest.mark.parametrize("gap", [0, 1e-3])
+def test_relevance_cannot_choose_between_copies(rng, gap):
+    X = rng.normal(size=(100, 4))
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    y = 2 * X[:, 0] + rng.normal(size=100) / 2
+    model = BayesianLinearRegression(relevance=True).fit(X, y)
+    assert_allclose(model.coef_[:2].sum(), 2, atol=0.15)
+    assert np.all((model.standard_errors_[:2] > 0.6) & (model.standard_errors_[:2] < 1.5))
+
+
+def test_wide_predictions_know_their_error(rng):
+    X = rng.normal(size=(1060, 300))
+    y = X @ rng.normal(size=300) / 17 + rng.normal(size=1060) / 2
+    mean, std = BayesianLinearRegression().fit(X[:60], y[:60]).predict(X[60:], return_std=True)
+    assert 0.8 < np.std((y[60:] - mean) / std) < 1.25
+
+
+@pytest.mark.parametrize("relevance", [False, True])
+@pytest.mark.parametrize("slope", [0, 2])
+def test_exact_fit_with_constant_and_repeated_columns(rng, relevance, slope):
+    X = rng.normal(size=(40, 2))[:, [0, 0, 1, 1]] * [1, 1, 1, 0]
+    y = 3 + slope * X[:, 0]
+    model = BayesianLinearRegression(relevance=relevance).fit(X, y)
+    assert_allclose(model.predict(X), y, atol=1e-4)
+    assert model.standard_errors_[3] == np.inf
+    assert np.isfinite(model.standard_errors_[:3]).all()
+
+
+@pytest.mark.parametrize(
+    ("n", "intercept", "slope"), [(60, 0, 1), (60, 0, 8), (300, -5, 1), (8, 0, 1), (30, 0, 1e6)]
+)
+def test_logistic_matches_a_grid(rng, n, intercept, slope):
+    x = stats.zscore(rng.normal(size=n))
+    y = rng.random(n) < expit(intercept + slope * x)
+    model = BayesianLogisticRegression().fit(x[:, None], y)
+    table = model.intervals()
+    axes = np.linspace(-9, 9, 91) * table.standard_error.to_numpy()[:, None]
+    a, b = np.meshgrid(*(axes + table.estimate.to_numpy()[:, None]))
+    logs = -np.logaddexp(0, (1 - 2 * y) * (a[..., None] + b[..., None] * x)).sum(axis=-1)
+    logs += stats.norm(0, 10).logpdf(a) + stats.norm(0, model.prior_scale_).logpdf(b)
+    means, deviations = np.transpose([moments(a, logs), moments(b, logs)])
+    assert_allclose(table.standard_error, deviations, rtol=0.1)
+    assert_allclose((table.estimate - means) / deviations, 0, atol=0.1)
+    evidence = logsumexp(logs) + np.log(np.prod(axes[:, 1] - axes[:, 0]))
+    assert evidence - 0.2 < model.elbo_ < evidence
+    assert_allclose(model.predict_proba([[2]])[0, 1], moments(expit(a + 2 * b), logs)[0], atol=0.02)
+    assert never_falls(model)
+
+
+def test_closed_form_response_is_the_engines(rng, monkeypatch):
+    design = np.insert(rng.normal(size=(40, 4)), 0, 1, axis=1)
+    w = Variable("w", Gaussian(np.zeros(5), 9))
+    posterior = ascend([Logistic(design[:, 1] > 0.5, design, w)], tol=1e-13)
+    whole = logistic_fit.corrected_covariance(design, posterior.q[w])
+    assert_allclose(whole, posterior.covariance(w), atol=1e-4)
+    monkeypatch.setattr(logistic_fit, "_WORK", 1)
+    part = logistic_fit.corrected_covariance(design, posterior.q[w])
+    assert np.all(posterior.q[w].variance < part.diagonal())
+    assert_allclose(np.sqrt(part.diagonal() / whole.diagonal()), 1, atol=0.1)
+
+
+def test_several_classes():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    model = BayesianLogisticRegression().fit(X, y)
+    assert model.score(X, y) > 0.93
+    assert model.intervals().loc[(2, "petal width (cm)"), "lower"] > 0
+    assert never_falls(model)
+
+
+def test_many_rows_take_few_passes(rng, monkeypatch):
+    passes = []
+    original = Logistic._evaluate
+    monkeypatch.setattr(Logistic, "_evaluate", lambda f, q: passes.append(q) or original(f, q))
+    X = rng.normal(size=(50_000, 4))
+    BayesianLogisticRegression().fit(X, rng.random(len(X)) < expit(X[:, 0]))
+    assert len(set(passes)) <= 10
+
+
+def test_bad_requests():
+    X, y = np.eye(4), [0, 1, 0, 1]
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        BayesianLinearRegression().fit(X, y).intervals(95)
+    with pytest.raises(ValueError, match="at most 2,000"):
+        BayesianLinearRegression(relevance=True).fit(np.eye(4, 2001), y)
+    with pytest.raises(ValueError, match="prior_scale must be"):
+        BayesianLogisticRegression(prior_scale=0).fit(X, y)
