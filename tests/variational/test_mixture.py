@@ -6,18 +6,42 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.integrate import trapezoid
+from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.variational.mixture import problems
 from lowfold import VariationalMixture
 from lowfold.variational import MixtureLikelihood, NormalWishart
 from lowfold.variational.engine import Dirichlet, Variable, Wishart, ascend
 from lowfold.variational.mixture import response
 from lowfold.variational.mixture.weights import WeightPrior, along
 
-PROBLEMS = problems(7)
 RNG = np.random.default_rng(3)
 OVERLAPPING = np.outer(RNG.random(1500) < 0.35, [3, 0]) + RNG.normal(size=(1500, 2))
+
+
+def blobs(sizes, d, spreads=(1, 1, 1), reach=8):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    centres = reach * np.linalg.qr(RNG.normal(size=(d, 3)))[0].T
+    noise = RNG.normal(size=(len(labels), d)) * np.take(spreads, labels)[:, None]
+    return centres[labels] + noise, labels
+
+
+PLAIN, LABELS = blobs([200, 150, 100], 3)
+DISCRETE = np.c_[np.ones(450), RNG.random((450, 2)) < [0.5, 0.1], RNG.poisson(2, 450)]
+PROBLEMS = {
+    "iris": load_iris(return_X_y=True),
+    "wine": load_wine(return_X_y=True),
+    "one": blobs([500], 4),
+    "one, wide": blobs([80], 500),
+    "unequal sizes": blobs([2000, 200, 20], 3),
+    "unequal spreads": blobs([300, 300, 300], 4, spreads=[0.05, 0.5, 2], reach=12),
+    "few rows": blobs([10, 10, 10], 3),
+    "30 columns": blobs([150, 100, 50], 30),
+    "wide": blobs([40, 30, 20], 500, reach=20),
+    "discrete": (np.c_[PLAIN, DISCRETE], LABELS),
+    "rounded": (PLAIN.round(), LABELS),
+    "duplicated columns": (np.tile(PLAIN, 2), LABELS),
+}
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +122,7 @@ def test_large_problems_hold_the_precisions_fixed(fitted, monkeypatch):
     assert np.all((1.1 * narrow < errors) & (errors < fitted.mean_errors_[:, 0]))
 
 
-@pytest.mark.parametrize("name", sorted(set(PROBLEMS) - {"duplicated"}))
+@pytest.mark.parametrize("name", PROBLEMS)
 def test_defaults_find_the_clusters(name):
     X, y = PROBLEMS[name]
     model = VariationalMixture().fit(X)
@@ -158,3 +182,16 @@ def test_intervals_are_named(fitted):
     assert_allclose(weights["upper"] - weights["lower"], 2 * 1.96 * weights["sd"], rtol=0.01)
     with pytest.raises(ValueError, match="below 1"):
         fitted.weight_intervals(95)
+
+
+@pytest.mark.parametrize("slope", [0, 2])
+def test_bound_never_falls_when_a_cluster_is_flat(slope, rng):
+    x = rng.normal(size=500)
+    X = np.c_[x, slope * x + rng.exponential(size=500) * (rng.random(500) < 0.6)]
+    model = VariationalMixture().fit(X)
+    assert np.diff(model.elbo_history_).min() > -1e-7 * abs(model.elbo_)
+
+
+@pytest.mark.parametrize("n", [2, 3, 5])
+def test_a_handful_of_rows_is_one_cluster(n, rng):
+    assert VariationalMixture().fit(rng.normal(size=(n, 3))).n_components_ == 1

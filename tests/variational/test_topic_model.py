@@ -11,10 +11,32 @@ from scipy.special import digamma, gammaln, logsumexp
 from scipy.stats import dirichlet
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks.variational.topics import completion_perplexity, missed, planted
 from lowfold import TopicModel
+
+
+def planted(seed, n_documents=2000, n_topics=20, n_words=2000, length=150):
+    rng = np.random.default_rng(seed)
+    topics = rng.dirichlet(np.full(n_words, 0.05), n_topics)
+    proportions = rng.dirichlet(np.full(n_topics, 0.1), n_documents)
+    return csr_array(rng.poisson(length * proportions @ topics)), topics
+
+
+def missed(estimate, topics):
+    return np.sum(cosine_similarity(estimate, topics).max(axis=0) < 0.9)
+
+
+def completion_perplexity(topics, counts, prior):
+    """Fit each document's proportions by EM on half of its tokens, and predict the other half."""
+    topics, seen = normalize(topics, "l1"), np.random.default_rng(0).binomial(counts, 0.5)
+    weights = np.ones((len(counts), len(topics)))
+    for _ in range(30):
+        weights = prior + weights * (seen / (weights @ topics) @ topics.T)
+    return np.exp(-np.average(np.log(normalize(weights, "l1") @ topics), weights=counts - seen))
+
 
 SMALL = {"n_documents": 300, "n_topics": 5, "n_words": 200, "length": 60}
 X, TOPICS = planted(0, **SMALL)
@@ -62,10 +84,8 @@ def test_score_matches_a_slow_transcription(fitted):
 
     def negative_divergence(a):
         return (
-            log_urn(np.zeros(len(a)), 0.2)
-            + (gammaln(0.2 * len(a)) - len(a) * gammaln(0.2) - 0.8 * expected_log(a).sum())
-            + dirichlet(a).entropy()
-        )
+            gammaln(0.2 * len(a)) - len(a) * gammaln(0.2) - 0.8 * expected_log(a).sum()
+        ) + dirichlet(a).entropy()
 
     counts = X[:10].toarray()
     log_topics = np.array([expected_log(topic) for topic in fitted.components_])
@@ -144,9 +164,10 @@ def test_bad_input_is_located():
 
 def test_associated_press(shared):
     counts = csr_array(load_npz(shared("data/associated_press.npz")))
+    held_out = counts[500:700].toarray().astype(int)
     models = TopicModel(10), LatentDirichletAllocation(10, random_state=0)
     ours, theirs = (
-        completion_perplexity(model.fit(counts[:500]).components_, counts[500:700], 0.1)
+        completion_perplexity(model.fit(counts[:500]).components_, held_out, 0.1)
         for model in models
     )
     assert ours < theirs

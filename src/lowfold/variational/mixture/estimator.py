@@ -109,7 +109,7 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         with threads(self.n_jobs):
             self.whitening_ = whitening = Whitening.of(X, n_dimensions)
             Z, jitter, rng = whitening(X), whitening.jitter(X), generator(self.random_state)
-            factor = Search(Z, whitening.deviations, jitter, weight_prior, rng).factor(self.prune)
+            factor = Search(Z, whitening.deviations, jitter, weight_prior, self.prune, rng).factor()
             posterior = ascend(
                 [factor], tol=self.tol * len(X), max_iter=self.max_iter, name="VariationalMixture"
             )

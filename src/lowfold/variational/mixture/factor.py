@@ -64,20 +64,18 @@ class MixtureLikelihood(Factor):
         require_finite(self.X, "X")
         self.variables, self.jitter = (weights, components), jitter
         self._seen: list[Any] = []
+        self._result = 0.0, np.zeros(())
 
     def expected_log_density(self, q: Beliefs) -> float:
         return self._pass(q)[0]
 
     def message(self, variable: Variable, q: Beliefs) -> Natural:
-        sums = self._pass(q)[1]
         if variable is self.variables[0]:
-            return (np.tensordot(sums[:, 0], self.paths, 1),)
+            return (np.tensordot(self._pass(q)[1][:, 0], self.paths, 1),)
+        # The shares that just moved the weights serve the components too. That saves a pass, and
+        # is still coordinate ascent, with the shares updated once in a sweep instead of twice.
+        _, sums = self._result if q[variable] in self._seen else self._pass(q)
         return evidence_for(sums, self.X.shape[1])
-
-    def chunks(self) -> list[slice]:
-        """Runs of rows whose monomials fit in the cache."""
-        n, d = self.X.shape
-        return row_chunks(n, (d + 1) * (d + 2) // 2 + len(self.paths), min_rows=256)
 
     def coefficients(self, q: Beliefs) -> np.ndarray:
         """The `log_joint` under `q`."""
@@ -94,7 +92,8 @@ class MixtureLikelihood(Factor):
 
         if (beliefs := [q[variable] for variable in self.variables]) != self._seen:
             coefficients, bound, sums = self.coefficients(q), 0.0, np.zeros(())
-            for part, part_sums in thread_map(of_chunk, self.chunks()):
+            chunks = row_chunks(len(self.X), sum(coefficients.shape), min_rows=256)
+            for part, part_sums in thread_map(of_chunk, chunks):
                 bound, sums = bound + part, sums + part_sums
             self._seen, self._result = beliefs, (bound, sums)
         return self._result
@@ -124,7 +123,8 @@ def log_joint(log_weights: np.ndarray, components: NormalWishart) -> np.ndarray:
     log_determinant, precision, pull, square = components.statistics
     d = pull.shape[-1]
     constant = log_weights + (log_determinant - square - d * LOG_TWO_PI) / 2
-    return np.column_stack([constant, pull, (precision * (np.eye(d) / 2 - 1))[:, *_pairs(d)]])
+    i, j = _pairs(d)
+    return np.column_stack([constant, pull, precision[:, i, j] * np.where(i == j, -0.5, -1)])
 
 
 def evidence_for(sums: np.ndarray, d: int) -> Natural:

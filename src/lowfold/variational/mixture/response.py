@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
+from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.engine import Beliefs, Dirichlet, Wishart
 from lowfold.variational.mixture.factor import MixtureLikelihood, assign, evidence_for, monomials
 from lowfold.variational.mixture.normal_wishart import NormalWishart
@@ -20,7 +21,7 @@ from lowfold.variational.mixture.weights import along, expected_product
 MAX_COEFFICIENTS = 2_500
 
 # A row is shared by two components if the product of their shares exceeds this.
-_SHARED = 1e-7
+_SHARED = 1e-6
 
 
 def covariances(factor: MixtureLikelihood, q: Beliefs) -> tuple[np.ndarray, np.ndarray]:
@@ -71,12 +72,13 @@ def _ambiguity(factor: MixtureLikelihood, q: Beliefs, roots: np.ndarray, size: i
         return monomials(whitened, jitter)
 
     H = np.zeros((k, size, k, size))
-    for rows in factor.chunks():
+    # Chunks are long, since few of their rows are shared by any one pair.
+    for rows in row_chunks(len(factor.X), coefficients.shape[1] // 16 + k, min_rows=256):
         X = factor.X[rows]
         shares = assign(coefficients @ monomials(X, factor.jitter))[1]
         for a, b in combinations(range(k), 2):
             products = shares[a] * shares[b]
-            if (shared := products > _SHARED).any():
+            if (shared := np.flatnonzero(products > _SHARED)).size:
                 A, B = (local(X[shared], c) * np.sqrt(products[shared]) for c in (a, b))
                 H[a, :, a] += A @ A.T
                 H[b, :, b] += B @ B.T

@@ -30,6 +30,9 @@ _MAX_SWEEPS = 25
 _LLOYD_STEPS = 5
 _MAX_DF_PER_DIMENSION = 5
 
+# A flat cluster keeps this fraction of the usual variance, or rounding would swamp the bound.
+_LEAST_THICKNESS = 1e-6
+
 # The most rows that the prior of a mean is worth, as in Fraley and Raftery. Estimated freely, it
 # makes a new cluster so cheap that every stray row gets one.
 _MAX_STRENGTH = 0.01
@@ -53,17 +56,25 @@ class Search:
         deviations: np.ndarray,
         jitter: np.ndarray,
         weights: WeightPrior,
+        prune: bool,
         rng: np.random.Generator,
     ) -> None:
+        self.Z, self.weights, self.prune = Z, weights, prune
         # Sorting by length first makes the sample independent of the rows' order.
         sample = Z[rng.permutation(np.argsort(np.vecdot(Z, Z)))[:_MAX_ROWS]]
-        self.points, self.features = sample * deviations, monomials(sample, jitter)
-        self.n, self.d = sample.shape
-        self.Z, self.jitter, self.weights, self.rng = Z, jitter, weights, rng
+        self.points, (self.n, self.d) = sample * deviations, sample.shape
+        self.most = weights.n_components
+        if prune:  # with a cluster for every row, the estimated covariance would be zero
+            self.most = min(self.most, max((self.n - self.d) // 3, 1))
+        self.labels, centres = _k_means(self.points, self.most, rng)
+        if self.most > 1:
+            residuals = sample - centres[self.labels] / deviations
+            jitter = jitter + _LEAST_THICKNESS * residuals.T @ residuals / self.n
+        self.jitter, self.features = jitter, monomials(sample, jitter)
 
-    def factor(self, prune: bool) -> MixtureLikelihood:
+    def factor(self) -> MixtureLikelihood:
         """The likelihood of all the rows, over variables that start at the best clustering."""
-        found = self._best(prune)
+        found = self._best()
         sums = found.shares @ self.features.T * (len(self.Z) / self.n)
         sums = sums[np.argsort(-sums[:, 0])]
         prior, paths = self.weights.on(len(sums))
@@ -72,19 +83,18 @@ class Search:
         components = Variable("components", loose, self._posterior(loose, sums))
         return MixtureLikelihood(self.Z, weights, components, paths, self.jitter)
 
-    def _best(self, prune: bool) -> Clustering:
+    def _best(self) -> Clustering:
         """The best clustering found. Without `prune`, that which k-means leads to."""
         vague = NormalWishart(np.zeros(self.d), _MAX_STRENGTH, Wishart(self.d + 2, np.eye(self.d)))
-        labels = self._k_means(self.points, self.weights.n_components)
-        best = current = self._settle(np.eye(self.weights.n_components)[labels].T, vague, prune)
-        if not prune:
+        best = current = self._settle(np.eye(self.most)[self.labels].T, vague)
+        if not self.prune:
             return best
         while len(current.shares) > 1:
             current = self._settle(self._merged(current), current.prior)
             best = max(current, best, key=lambda clustering: clustering.bound)
         k = 0
-        for _ in range(3 * self.weights.n_components):
-            if not k < len(best.shares) < self.weights.n_components:
+        for _ in range(3 * self.most):
+            if not k < len(best.shares) < self.most:
                 break
             trial = self._settle(self._split(best.shares, k), best.prior)
             if trial.bound > best.bound + 1:
@@ -102,22 +112,13 @@ class Search:
         df = np.minimum(prior.precision.df, _MAX_DF_PER_DIMENSION * self.d)
         return replace(prior, precision=Wishart(df, prior.precision.mean / df))
 
-    def _k_means(self, points: np.ndarray, count: int) -> np.ndarray:
-        seed = int(self.rng.integers(2**31))
-        centres = kmeans_plusplus(points, min(count, len(points)), random_state=seed)[0]
-        for _ in range(_LLOYD_STEPS):
-            labels = squared_distances(points, centres).argmin(axis=1)
-            members = np.unique(labels)[:, None] == labels
-            centres = members @ points / members.sum(axis=1, keepdims=True)
-        return labels
-
-    def _settle(self, shares: np.ndarray, prior: NormalWishart, prune: bool = True) -> Clustering:
+    def _settle(self, shares: np.ndarray, prior: NormalWishart) -> Clustering:
         """Alternate among the prior, the components and the rows, keeping the largest first."""
 
         def sweep(state: Clustering) -> tuple[Clustering, float]:
             sums = state.shares @ self.features.T
             sums = sums[np.argsort(-sums[:, 0])]
-            sums = sums[sums[:, 0] > 0.5] if prune else sums
+            sums = sums[sums[:, 0] > 0.5] if self.prune else sums
             prior = self._better_prior(state.prior, sums)
             weight_prior, paths = self.weights.on(len(sums))
             weights = weight_prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1)
@@ -170,3 +171,17 @@ class Search:
         axis = np.linalg.eigh(centred.T * shares[k] @ centred)[1][:, -1]
         half = shares[k] * (centred @ axis > 0)
         return np.vstack([np.delete(shares, k, axis=0), half, shares[k] - half])
+
+
+def _k_means(
+    points: np.ndarray, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rough labels and centres, of which there are fewer than `count` if some empty."""
+    seed = int(rng.integers(2**31))
+    centres = kmeans_plusplus(points, min(count, len(points)), random_state=seed)[0]
+    for _ in range(_LLOYD_STEPS):
+        nearest = squared_distances(points, centres).argmin(axis=1)
+        used, labels = np.unique(nearest, return_inverse=True)
+        members = used[:, None] == nearest
+        centres = members @ points / members.sum(axis=1, keepdims=True)
+    return labels, centres

@@ -16,6 +16,9 @@ _DEFAULT_DIMENSIONS = 50
 # No cluster is thinner than this, in whitened variance, since its squares would lose all digits.
 _LEAST_VARIANCE = 1e-12
 
+# The width, in deviations, of a value that many rows share, such as the zeros of a measurement.
+_LEAST_STEP = 2e-4
+
 
 @dataclass(frozen=True)
 class Whitening:
@@ -84,8 +87,11 @@ class Whitening:
         """
         steps = np.zeros(X.shape[1])
         for j in np.flatnonzero(self.coordinates.deviations):
-            if len(values := np.unique(X[:, j])) <= len(X) / 2:
+            values, counts = np.unique(X[:, j], return_counts=True)
+            if len(values) <= len(X) / 2:
                 steps[j] = np.median(np.diff(values.astype(np.float64)))
+            if counts.max() > max(2, len(X) / 100):
+                steps[j] = max(steps[j], _LEAST_STEP * self.coordinates.deviations[j])
         root = self.coordinates.axes * (steps / 2 / self.coordinates.scale)[:, None]
         root /= self.deviations
         return root.T @ root + _LEAST_VARIANCE * np.eye(root.shape[1])

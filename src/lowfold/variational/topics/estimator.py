@@ -128,7 +128,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
                 self.components_ = self.components_ + documents.counts
             else:
                 self._step_towards(scale * documents.counts)
-            history = [] if is_first else self.elbo_history_
+            history = np.empty(0) if is_first else self.elbo_history_
             self._record([*history, self._bound(counts)], converged=False)
         return self
 
@@ -241,8 +241,8 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             bound = self._bound(counts)
             return [*history, bound], bound - history[-1] if history else np.inf
 
-        tol = self.tol * counts.sum()
-        run = iterate(one_pass, [], tol=tol, max_iter=self.max_iter, name="TopicModel")
+        tol, start = self.tol * counts.sum(), list[float]()
+        run = iterate(one_pass, start, tol=tol, max_iter=self.max_iter, name="TopicModel")
         self._record(run.state, run.converged)
 
     def _step_towards(self, counts: np.ndarray) -> None:
