@@ -84,6 +84,28 @@ def test_balanced_intervals_are_those_of_the_analysis_of_variance(rows):
     assert_allclose(random.loc[("g", "sd(Intercept)"), ["lower", "upper"]], ends, rtol=5e-3)
 
 
+def test_degrees_of_freedom_of_balanced_designs(rng):
+    a, b, t = np.indices((12, 8, 3)).reshape(3, -1)
+    y = rng.normal(size=12)[a] + rng.normal(size=8)[b] + rng.normal(size=(12, 8))[a, b]
+    y += rng.normal(size=12)[a] * t + rng.normal(size=len(t))
+    frame = pd.DataFrame({"y": y, "a": a, "b": b, "t": t, "arm": a % 2})
+    assert_allclose(fit(frame, "arm + (1 | a/b)").intervals()["df"], 10, rtol=1e-3)
+    assert_allclose(fit(frame, "arm * t + (t | a)").intervals()["df"], 10, rtol=1e-3)
+    squares = np.array(
+        [24 * frame.groupby("a").y.mean().var(), 36 * frame.groupby("b").y.mean().var()]
+    )
+    expected = squares.sum() ** 2 / np.sum(squares**2 / [11, 7])
+    crossed = fit(frame, "(1 | a) + (1 | b)").intervals()
+    assert crossed.loc["Intercept", "df"] == pytest.approx(expected, rel=0.02)
+
+
+def test_separation_by_the_reference_of_many_levels_is_named_briefly(rng):
+    level = np.repeat(range(60), 10)
+    frame = pd.DataFrame({"f": level, "g": rng.integers(9, size=600), "count": level})
+    with pytest.raises(ValueError, match=r"with 54 more predicts .* in 10 of 600 rows"):
+        fit(frame, "C(f) + (1 | g)", "poisson")
+
+
 @pytest.mark.parametrize("family", RESPONSES)
 @pytest.mark.parametrize(("unit", "shift"), [(365.25, 0), (1, 2000), (1e-8, 0), (1e8, 0), (1, 1e8)])
 def test_units_shifts_and_row_order_change_nothing(rows, family, unit, shift):
@@ -152,7 +174,7 @@ def test_perfect_correlation_is_reported_as_the_boundary(rng):
         ("poisson", lambda r: {"count": r["count"] * (r.arm != "a")}, r"T.b\]' with 'arm\[T.c"),
     ],
 )
-@pytest.mark.parametrize("shift", [0, 1e6])
+@pytest.mark.parametrize("shift", [0, 1e6, 1e8])
 def test_separation_names_the_column(rows, family, change, culprit, shift):
     with pytest.raises(ValueError, match=f"Separation: [^ ]*{culprit}"):
         fit(rows.assign(**change(rows), t=rows.t + shift), "x + t + arm + (1 | g)", family)

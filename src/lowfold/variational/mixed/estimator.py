@@ -111,7 +111,7 @@ class MixedModel(BaseEstimator):
             units.groupings, solution.effects, solution.effect_covariances, strict=True
         ):
             name, columns, root = grouping.name, grouping.columns, fitted.roots[grouping.name]
-            to_user = grouping.to_user * root.any(axis=1)[:, None]  # no variance, no effect
+            to_user = grouping.to_user * root.any(axis=1, keepdims=True)  # no variance, no effect
             sds = np.sqrt(np.einsum("ij,mjk,ik->mi", to_user, covariances, to_user).clip(0))
             self.random_covariances_[name] = pd.DataFrame(root @ root.T, columns, columns)
             self.group_effects_[name] = pd.DataFrame(means @ to_user.T, grouping.levels, columns)

@@ -7,33 +7,54 @@ from lowfold.numerics.iteration import iterate
 
 # Rounding in a row of X, whose entries are near 1. A row that crosses a boundary by less is on it.
 _SLACK = 1e-9
+_MOVED = 1e-6
+_MAX_NAMED = 5
 
 
 def refuse_separation(
     X: np.ndarray, factor: np.ndarray, names: list[str], pulls: np.ndarray
 ) -> None:
-    """Raise an error that names a smallest set of the columns ``X @ factor`` that separates.
+    """Raise an error that names the few of the columns ``X @ factor`` that separate, if any do.
 
     `pulls` is 1 where a row's likelihood always rises with its linear predictor, −1 where it
     always falls, and otherwise 0. The columns of `X` are orthogonal, with a mean square of 1.
     """
     if (direction := _escape(X, pulls)) is None:
         return
-    moved = X @ direction
-    sizes = np.abs(np.linalg.solve(factor, direction)) * np.linalg.norm(factor, axis=0)
-    kept = [j for j in range(len(names)) if sizes[j] > _SLACK * sizes.max()]
-    for dropped in sorted(kept, key=lambda j: (names[j] == "Intercept", sizes[j])):
-        if rest := [j for j in kept if j != dropped]:
-            fewer = X @ np.linalg.qr(factor[:, rest])[0]
-            if (direction := _escape(fewer, pulls)) is not None:
-                kept, moved = rest, fewer @ direction
-    culprits = [repr(names[j]) for j in kept if names[j] != "Intercept" or len(kept) == 1]
-    rows = np.flatnonzero(np.abs(moved) > 1e-6)
+    direction = _simplest(X, factor, pulls, direction, names)
+    culprits = [repr(names[j]) for j in sorted(_support(factor, direction, names))]
+    if len(culprits) > _MAX_NAMED:
+        culprits[_MAX_NAMED:] = [f"{len(culprits) - _MAX_NAMED} more"]
+    culprit = " with ".join(culprits) or "'Intercept'"
+    rows = np.flatnonzero(np.abs(X @ direction) > _MOVED)
     raise ValueError(
-        f"Separation: {' with '.join(culprits)} predicts the response perfectly in {len(rows)} of "
+        f"Separation: {culprit} predicts the response perfectly in {len(rows)} of "
         f"{len(X)} rows (the first is row {rows[0]}), so the likelihood is highest at an infinite "
         "coefficient. Drop the column or those rows, merge levels, or make it a random effect."
     )
+
+
+def _support(factor: np.ndarray, direction: np.ndarray, names: list[str]) -> list[int]:
+    """The user's columns in a direction, the intercept aside, with the least needed first."""
+    inverse = np.linalg.inv(factor)
+    needs = np.abs(inverse @ direction) / np.linalg.norm(inverse, axis=1)  # what no others supply
+    return [j for j in np.argsort(needs).tolist() if needs[j] > _MOVED and names[j] != "Intercept"]
+
+
+def _simplest(
+    X: np.ndarray, factor: np.ndarray, pulls: np.ndarray, direction: np.ndarray, names: list[str]
+) -> np.ndarray:
+    """Take columns out of a separating direction for as long as the rest still separate."""
+    support = _support(factor, direction, names)
+    kept = support + [j for j, name in enumerate(names) if name == "Intercept"]
+    still = X[np.abs(X @ direction) <= _MOVED] @ np.linalg.qr(factor[:, kept])[0]
+    if np.sum(np.linalg.eigvalsh(still.T @ still) < _SLACK * len(X)) <= 1:
+        return direction  # the only one that leaves those rows still
+    for dropped in support:
+        basis = np.linalg.qr(factor[:, [j for j in kept if j != dropped]])[0]
+        if (simpler := _escape(X @ basis, pulls)) is not None:
+            return _simplest(X, factor, pulls, basis @ simpler, names)
+    return direction
 
 
 def _escape(X: np.ndarray, pulls: np.ndarray) -> np.ndarray | None:

@@ -1,22 +1,16 @@
-"""Estimates in the user's units, with intervals that allow for few groups.
-
-Maximum likelihood treats estimated variances as known, and shrinks them: with m groups and q
-coefficients that compare groups, by (m − q) / m. Intervals undo that factor and use Student's t on
-m − q degrees of freedom, which is exact in a balanced Gaussian design.
-"""
+"""Estimates in the user's units, with intervals that allow for few groups."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag, pinvh
-from scipy.special import chdtri, expit, ndtri, stdtr, stdtrit
+from scipy.special import chdtri, ndtri, stdtr, stdtrit
 
-from lowfold.variational.mixed.problem import Problem, Solution, Term
+from lowfold.variational.mixed.freedom import row_information, satterthwaite, stratum
+from lowfold.variational.mixed.problem import Problem, Solution
 from lowfold.variational.mixed.standardise import Units
 
-# With this many levels for each coefficient, the allowance would widen an interval by under 0.4%.
-_AMPLE_LEVELS = 500
 # A variance below this share of its standard error is zero to within a solver's tolerance.
 _NEGLIGIBLE = 1e-3
 
@@ -67,13 +61,14 @@ class Estimates:
         with np.errstate(divide="ignore", invalid="ignore"):
             ends = np.tanh(np.arctanh(r) + ndtri(tails) * error / (1 - r**2))
         ends = np.where(np.abs(r) < 1 - 1e-12, ends, [[-1], [1]])
-        return pd.DataFrame(
+        table = pd.DataFrame(
             np.hstack([deviations, [r, *ends]]).T,
             pd.MultiIndex.from_tuples(
                 [*self.variances.index, *self.correlations.index], names=["grouping", "parameter"]
             ),
             ["estimate", "lower", "upper"],
         )
+        return table.iloc[np.argsort(pd.factorize(table.index.codes[0])[0], kind="stable")]
 
 
 def estimates(problem: Problem, solution: Solution, units: Units) -> Estimates:
@@ -87,20 +82,18 @@ def estimates(problem: Problem, solution: Solution, units: Units) -> Estimates:
     user_spread = units.to_user @ spread
     errors = np.linalg.norm(user_spread, axis=1)
     directions = user_spread / errors[:, None]
-    weights = _row_information(problem, solution)
+    weights = row_information(problem, solution)
 
     variances, correlations, roots, boundary, strata = {}, {}, {}, [], []
-    start, n_between = p, 0.0
+    start = p
     for term, root, grouping in zip(problem.terms, solution.roots, units.groupings, strict=True):
         m, (_, k), names = term.n_levels, term.Z.shape, grouping.columns
-        between = np.zeros((p, p))
-        if m < _AMPLE_LEVELS * p:
-            between = _between_share(problem.X @ spread, term, weights)
-        n_between = max(n_between, np.trace(between))
-        df = max(m - np.trace(between) / k, 1)
-        strata.append((np.sum(directions @ between * directions, axis=1), m, df))
-
         information = (term.Z.T * weights) @ term.Z / m
+        sampling = pinvh(information)
+        total = np.sum(root**2) + np.trace(sampling)
+        strata.append(stratum(problem.X, spread, directions, term, weights, total))
+        df = max(m - strata[-1].used / k, 1)
+
         negligible = root**2 * information.diagonal()[:, None] * np.sqrt(m) < _NEGLIGIBLE
         if negligible.diagonal().any():
             boundary.append(grouping.name)
@@ -111,19 +104,20 @@ def estimates(problem: Problem, solution: Solution, units: Units) -> Estimates:
         own = slice(start, start := start + free.sum())
         variance, error, r, r_error = _delta_method(root, grouping.to_user, free, joint[own, own])
         # At the boundary the curvature says nothing, but the rows' information gives a floor.
-        floor = np.sum(grouping.to_user @ pinvh(information) * grouping.to_user, axis=1)
+        floor = np.sum(grouping.to_user @ sampling * grouping.to_user, axis=1)
         noise = np.fmax(error * np.sqrt(m / 2) - variance, floor)
         for i, name in enumerate(names):
             variances[grouping.name, f"sd({name})"] = variance[i], noise[i], m, df
             for j in np.flatnonzero(free[i, :i]):
                 correlations[grouping.name, f"corr({names[j]}, {name})"] = r[i, j], r_error[i, j]
 
-    count, df = np.inf, np.inf
+    df, bias = np.inf, 1.0
     if problem.family == "gaussian":
         count = max(solution.noise**2 / (2 * joint[-1, -1]), 1)  # since var(σ) = σ² / 2 count
-        df = max(count - (p - n_between), 1)
+        df = max(count - p + max(own.used for own in strata), 1)
+        bias = count / df
         variances["Residual", "sd"] = (units.scale * solution.noise) ** 2, 0, count, df
-    dfs, widening = _satterthwaite(strata, count, df)
+    dfs, widening = satterthwaite(strata, df, bias)
     coefficients = {
         "estimate": units.to_user @ (units.shift + solution.coef),
         "standard_error": errors,
@@ -143,55 +137,6 @@ def estimates(problem: Problem, solution: Solution, units: Units) -> Estimates:
 def _table(rows: dict, columns: list[str]) -> pd.DataFrame:
     values = np.array(list(rows.values()), dtype=float).reshape(-1, len(columns))
     return pd.DataFrame(values, pd.Index(list(rows), tupleize_cols=False), columns)
-
-
-def _row_information(problem: Problem, solution: Solution) -> np.ndarray:
-    """Each row's information about its linear predictor, at the fitted effects."""
-    if problem.family == "gaussian":
-        return np.full(len(problem.y), solution.noise**-2)
-    link = problem.offset + problem.X @ solution.coef
-    for term, effects in zip(problem.terms, solution.effects, strict=True):
-        link += np.einsum("ij,ij->i", term.Z, effects.take(term.codes, axis=0))
-    if problem.family == "poisson":
-        return np.exp(link)
-    chance = expit(-np.abs(link))
-    return chance * (1 - chance) * (1 if problem.trials is None else problem.trials)
-
-
-def _between_share(X: np.ndarray, term: Term, weights: np.ndarray) -> np.ndarray:
-    """The part of the coefficients' information that comes from comparing a term's levels.
-
-    `X` is in coordinates where all the information is the identity. What is not between levels
-    would remain if each level's effects were free. That can pass 1 if other terms take it away.
-    """
-    weighted = term.Z.T * weights
-
-    def level_sums(matrix: np.ndarray) -> np.ndarray:
-        sums = [[np.bincount(term.codes, z * column) for z in weighted] for column in matrix.T]
-        return np.transpose(sums)
-
-    cross = level_sums(X)
-    fitted = np.linalg.pinv(level_sums(term.Z), rtol=1e-10, hermitian=True) @ cross
-    within = (X.T * weights) @ X - np.tensordot(cross, fitted, axes=([0, 1], [0, 1]))
-    shares, axes = np.linalg.eigh(within)
-    return axes * np.clip(1 - shares, 0, 1) @ axes.T
-
-
-def _satterthwaite(
-    strata: list[tuple[np.ndarray, int, float]], count: float, df: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each coefficient's degrees of freedom, and the factor that undoes its error's shrinkage.
-
-    A stratum holds each coefficient's share of variance between a term's levels, their number and
-    their degrees of freedom. The rest is residual, with `count` and `df`. The term that leaves a
-    coefficient the fewest degrees of freedom decides.
-    """
-    residual_bias = count / df if np.isfinite(df) else 1
-    inverse = np.array([share**2 / left + (1 - share) ** 2 / df for share, _, left in strata])
-    bias = np.array([share * m / left + (1 - share) * residual_bias for share, m, left in strata])
-    worst = inverse.argmax(axis=0), np.arange(inverse.shape[1])
-    dfs = 1 / np.maximum(inverse[worst], 1e-12)
-    return np.where(dfs > 1e6, np.inf, dfs), np.sqrt(bias[worst])
 
 
 def _delta_method(
