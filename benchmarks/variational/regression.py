@@ -5,8 +5,7 @@ from scipy.special import expit
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 
 from benchmarks.harness import benchmark, compare, row
-from lowfold.variational.regression.linear import BayesianLinearRegression
-from lowfold.variational.regression.logistic import BayesianLogisticRegression
+from lowfold import BayesianLinearRegression, BayesianLogisticRegression
 
 
 def standardised(A):
@@ -44,7 +43,7 @@ def sample_logistic(X, y, model, rng, n_chains=100, n_steps=300):
     return np.concatenate(draws[n_steps // 5 :])
 
 
-def sample_linear(X, y, scale, relevance, rng, n_steps=10_000):
+def sample_linear(X, y, scale, relevance, rng, n_steps=50_000):
     """Gibbs sampling, for standardised data."""
     n, p = X.shape
     gram, products, noise, shrinkage, draws = X.T @ X, X.T @ y, 1.0, np.ones(p), []

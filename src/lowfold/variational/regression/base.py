@@ -74,7 +74,7 @@ class CoefficientReporter(BaseEstimator):
         if not (isinstance(level, Real) and 0 < float(level) < 1):
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, but got {level!r}.")
         names = self._column_labels or [f"x{j}" for j in range(self.n_features_in_)]
-        reach = stats.t.ppf((1 + level) / 2, df) * np.sqrt(1 - 2 / df) * errors
+        reach = stats.t.ppf((1 + float(level)) / 2, df) * np.sqrt(1 - 2 / df) * errors
         columns = {"estimate": means, "standard_error": errors}
         return pd.DataFrame(
             {**columns, "lower": means - reach, "upper": means + reach},

@@ -22,7 +22,7 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     On standardised columns and response, y ~ N(a + x · w, σ²) and wⱼ ~ N(0, sⱼ²), with a flat
     prior on a and half-Cauchy priors on σ and s. The fit maximises the evidence lower bound with
     w independent of the scales. From there it integrates the scales out: exactly, by quadrature,
-    or with `relevance` by expectation propagation, or by sampling where columns are dependent.
+    or with `relevance` by expectation propagation, or by sampling where that is unsafe.
 
     Parameters
     ----------
@@ -33,7 +33,7 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     tol : float
         Stop once a step raises the bound by at most this many nats.
     random_state : int, Generator or None
-        For the sampling that `relevance` needs when columns are dependent.
+        For the sampling that `relevance` needs when columns are dependent or rows few.
 
     Attributes
     ----------

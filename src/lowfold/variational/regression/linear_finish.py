@@ -69,8 +69,10 @@ def by_propagation(problem: Problem, scale: float, start: Posterior) -> LinearFi
     Each weight's horseshoe prior stands in the joint Gaussian as a site exp(bw − aw²/2). What the
     other terms say of that weight, times its true prior, gives its moments and so a new site.
     Gives None where columns can stand in for each other: no Gaussian fits the many modes then.
+    So too where under 30 rows are left to fix σ, for which it uses one value.
     """
-    if len(problem.root) < problem.root.shape[1]:
+    rank, p = problem.root.shape
+    if rank < p or problem.n_rows < p + 30:
         return None
     _, noise, shrinkage, _, _ = start.q.values()
     gram, products = problem.root.T @ problem.root, problem.root.T @ problem.target
