@@ -26,7 +26,7 @@ _VARIANCES = (0.003, 0.05, 0.3, 1.0, 3.0)
 _NODE_COUNTS = (5, 7, 10, 16, 32, 64)
 
 _LEAST_PRECISION = 1e-12
-_MEMORY = 4
+_MEMORY = 3
 _MAX_SWEEPS = 100
 _SHORTEST_STEP = 1e-3
 _SOLVER_TOL = 1e-3  # each sweep starts from the last one's means, so this error is soon gone
@@ -162,9 +162,9 @@ def _mix(q: Posterior, past: list[np.ndarray], length: float) -> Sites:
     plain = sites + length * (proposal - sites)
     if len(past) == 1:
         return Sites(*plain)
-    residuals = np.array([_in_nats(q, new - old) for old, new in past])
-    changes = residuals[-1] - residuals[:-1]
-    shares = np.linalg.lstsq(changes @ changes.T, changes @ residuals[-1], rcond=1e-10)[0]
+    residual = _in_nats(q, proposal - sites)
+    changes = np.array([residual - _in_nats(q, new - old) for old, new in past[:-1]])
+    shares = np.linalg.lstsq(changes @ changes.T, changes @ residual, rcond=1e-10)[0]
     mixed = plain.copy()
     for share, (old, new) in zip(shares, past, strict=False):
         mixed += share * (old + length * (new - old) - plain)

@@ -47,8 +47,7 @@ def solve(
     propagates = refine and not is_gaussian
     if propagates:
         profile = Profile(problem, layout, propagation_rule)
-        x, fit = run.state
-        run = _climb(profile, x, fit.posterior, tol, max(max_iter - n_iter, 1))
+        run = _climb(profile, run.state[0], run.state[1].posterior, tol, max(max_iter - n_iter, 1))
         n_iter += run.n_iter - 1
 
     newton_steps = min(max(max_iter - n_iter, 1), _NEWTON_STEPS)
