@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.harness import benchmark, row, simulate
-from lowfold.variational.mixed.estimator import MixedModel
+from lowfold import MixedModel
 
 N_DATA_SETS = 1000
 COEF = np.array([-0.3, 0.5, 0.4])  # the intercept, x within groups, and a treatment between them

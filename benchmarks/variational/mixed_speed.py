@@ -6,7 +6,7 @@ from scipy.special import expit, gammaln, logsumexp
 
 from benchmarks.harness import benchmark, compare, cost, measure, optional, row
 from benchmarks.r_peers import run_r
-from lowfold.variational.mixed.estimator import MixedModel
+from lowfold import MixedModel
 
 COVARIATES = ["a", "b", "c"]
 

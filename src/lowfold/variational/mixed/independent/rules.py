@@ -27,7 +27,9 @@ def ladder(k: int, n_rows: int) -> tuple[list[Rule], bool]:
     They are Gauss–Hermite product grids for up to five variables, and Sobol' points beyond.
     """
     if is_grid := _ORDERS[1] ** k <= _MOST_NODES:
-        rules = [_grid(k, order) for order in _ORDERS if order**k <= _MOST_NODES]
+        # On a line, ten nodes cost no more than finding out which groups could do with fewer.
+        orders = _ORDERS[2:] if k == 1 else _ORDERS
+        rules = [_grid(k, order) for order in orders if order**k <= _MOST_NODES]
     else:
         rules = [_sobol(k, size) for size in _SOBOL_SIZES]
     affordable = [rule for rule in rules[2:] if n_rows * len(rule.log_weights) <= _MOST_EVALUATIONS]

@@ -17,6 +17,8 @@ from lowfold.variational.mixed.problem import Problem, Solution
 from lowfold.variational.mixed.roots import free_entries
 
 _STEPS_BETWEEN_CHECKS = 5
+# Quadrature errs more in the gradient than in the value. This is 0.01 standard errors, in nats.
+_GRADIENT_ERROR = 5e-5
 
 
 def solve(
@@ -38,7 +40,8 @@ def solve(
         return _solve_gaussian(batches, blocks, tol, max_iter)
     bound, (parameters, messages) = Bound(batches, blocks), starting_point(batches, blocks)
     near = Point(parameters, -np.inf, np.empty(0), np.empty(0), messages)
-    run = ascend(bound, bound(parameters, near, len(problem.y) / 1000), tol=tol, max_iter=max_iter)
+    start = bound(parameters, near, len(problem.y) / 1000)
+    run = ascend(bound, start, tol=tol, max_iter=max_iter, noise=_rounding(batches))
     if refine:
         return _refine(run, bound, tol, max_iter)
     point = _settle_on_boundary(bound, run.state, blocks, len(batches[0].X), tol)
@@ -83,7 +86,8 @@ def _refine(run: Run[Point], bound: Bound, tol: float, max_iter: int) -> Solutio
 
     def climb(start: Point) -> tuple[Point, float]:
         nonlocal quadrature, error, n_steps, has_converged
-        leg = ascend(quadrature, start, tol=tol, max_iter=steps_a_climb, noise=2 * error)
+        noise = 2 * error + _rounding(batches) + _GRADIENT_ERROR
+        leg = ascend(quadrature, start, tol=tol, max_iter=steps_a_climb, noise=noise)
         n_steps += leg.n_iter - 1
         point, before = leg.state, quadrature
         quadrature, error = quadrature.sharpened(point.parameters)
@@ -108,6 +112,11 @@ def _refine(run: Run[Point], bound: Bound, tol: float, max_iter: int) -> Solutio
         n_iter=solution.n_iter + n_steps,
         converged=run.converged and climbs.converged and has_converged,
     )
+
+
+def _rounding(batches: list[Batch]) -> float:
+    """With huge counts the objective is a small difference of terms as large as its constants."""
+    return 1e-14 * float(sum(np.abs(batch.constant).sum() for batch in batches))
 
 
 def _settle_on_boundary(
