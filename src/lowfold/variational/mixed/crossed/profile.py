@@ -106,11 +106,13 @@ class Profile:
     def point(self, x: np.ndarray, fit: Fit) -> Point:
         """The objective with its curvature. Its state is the fit and the derivative of β."""
         q, gradient = fit.posterior, self.gradient(x, fit.posterior)
-        curvature, drift = np.empty((len(x), len(x))), np.empty((len(q.coef), len(x)))
-        for j, step in enumerate(STEP * np.eye(len(x))):
+
+        def differences(step: np.ndarray) -> np.ndarray:
             moved = self.fit(x + step, q, SETTLED).posterior
-            curvature[j] = (gradient - self.gradient(x + step, moved)) / STEP
-            drift[:, j] = (moved.coef - q.coef) / STEP
+            return np.r_[gradient - self.gradient(x + step, moved), moved.coef - q.coef] / STEP
+
+        columns = np.transpose([differences(step) for step in STEP * np.eye(len(x))])
+        curvature, drift = np.split(columns, [len(x)])
         return Point(x, fit.value, gradient, (curvature + curvature.T) / 2, (fit, drift))
 
     def hold(self, parameters: np.ndarray, near: Posterior) -> Fit:
@@ -133,9 +135,11 @@ class Profile:
             return axes @ axes.T
         whitened = self.problem.X @ axes
         gradient = q.sites.slope(q.mean) @ whitened
-        curvature = np.empty_like(axes)
-        for j, axis in enumerate(axes.T):
-            step = STEP / max(1, np.abs(whitened[:, j]).max())
+
+        def difference(axis: np.ndarray) -> np.ndarray:
+            step = STEP / max(1, np.abs(self.problem.X @ axis).max())
             moved = self.hold(np.r_[q.coef + step * axis, x], q).posterior
-            curvature[j] = (gradient - moved.sites.slope(moved.mean) @ whitened) / step
+            return (gradient - moved.sites.slope(moved.mean) @ whitened) / step
+
+        curvature = np.reshape([difference(axis) for axis in axes.T], axes.shape)
         return axes @ np.linalg.solve((curvature + curvature.T) / 2, axes.T)

@@ -52,6 +52,7 @@ def solve(
 
     newton_steps = min(max(max_iter - n_iter, 1), _NEWTON_STEPS)
     top = _polish(profile, *run.state, tol, newton_steps if run.converged else 0)
+    del run  # it holds a posterior as large as the data
     n_iter += top.n_iter - 1
     if not propagates:
         bounds += [value for value in top.history if value > bounds[-1]]
