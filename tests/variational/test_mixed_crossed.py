@@ -287,6 +287,20 @@ def test_awkward_designs_converge_near_the_truth(case, refine):
     assert np.all(np.abs(pack(problem, fit)[: len(truth)] - truth) < 4 * errors(fit)[: len(truth)])
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("dense_limit", [0, 800])
+def test_errors_are_the_classical_ones_when_effects_are_all_but_seen(
+    family, dense_limit, monkeypatch
+):
+    monkeypatch.setattr(solver, "DENSE_LIMIT", dense_limit)
+    monkeypatch.setattr(solver, "GAUSSIAN_DENSE_LIMIT", dense_limit)
+    problem = draw(family, crossed(2000, 200, 100), [1, 0.5], intercept=10, noise=1e-4)
+    fit = solve(problem)
+    spreads = np.ravel(fit.roots) / np.sqrt([term.n_levels for term in problem.terms])
+    assert fit.converged
+    assert_allclose(errors(fit)[[0, 2, 3]], [np.hypot(*spreads), *spreads / 2**0.5], rtol=0.01)
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_order_of_rows_and_terms_does_not_matter(family, rng):
     problem = draw(family, crossed(400, 30, 20), [0.7, 0.7], widths=[2, 1])

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowfold.variational.mixed.crossed.layout import Layout
 from lowfold.variational.mixed.crossed.posterior import Design, Posterior, Sites, condition
-from lowfold.variational.mixed.crossed.sites import Fit, Rule, first_sites, settle
+from lowfold.variational.mixed.crossed.sites import FIRST_SOLVER_TOL, Fit, Rule, first_sites, settle
 from lowfold.variational.mixed.newton import Point
 from lowfold.variational.mixed.problem import Problem
 from lowfold.variational.mixed.roots import free_entries, unpack_root
@@ -72,7 +72,9 @@ class Profile:
         return np.concatenate([root[free] for root, free in zip(roots, self._entries, strict=True)])
 
     def has_run_off(self, x: np.ndarray) -> bool:
-        """Whether a standard deviation is too large to mean anything on a log or logit scale."""
+        """Whether a standard deviation is too large for the digits, or for a log or logit scale."""
+        if np.abs(x[: len(self._units)] / self._units).max() > _WIDEST_ANGLE:
+            return True
         return not self.is_gaussian and np.abs(self.parameters(x)[0]).max() > _WIDEST_ROOT
 
     def signs(self, entries: np.ndarray) -> np.ndarray:
@@ -91,7 +93,7 @@ class Profile:
             sites = first_sites(problem) if near is None else near.sites
             return settle(design, self.rule, sites, coef, effects, tol)
         sites = Sites(np.full_like(problem.y, noise**-2), problem.y / noise**2)
-        q = condition(design, sites, coef, effects, 1e-10)
+        q = condition(design, sites, coef, effects, FIRST_SOLVER_TOL)
         deviance = np.sum(((problem.y - q.mean) / noise) ** 2 + np.log(2 * np.pi * noise**2))
         return Fit(q, float(-deviance / 2 - q.complexity), sites, 0.0)
 

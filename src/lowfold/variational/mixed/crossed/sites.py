@@ -29,7 +29,11 @@ _LEAST_PRECISION = 1e-12
 _MEMORY = 3
 _MAX_SWEEPS = 100
 _SHORTEST_STEP = 1e-3
-_SOLVER_TOL = 1e-3  # each sweep starts from the last one's means, so this error is soon gone
+
+# New roots move the means far, and with large counts the sites may settle at once. A later sweep
+# starts from the last one's means, so that its solver has little to do.
+FIRST_SOLVER_TOL = 1e-12
+_LATER_SOLVER_TOL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -133,8 +137,8 @@ def settle(
     length without it. The caller judges by `Fit.error` whether the sites did settle.
     """
 
-    def assess(sites: Sites, coef: np.ndarray, effects: np.ndarray) -> Fit:
-        q = condition(design, sites, coef, effects, _SOLVER_TOL)
+    def assess(sites: Sites, coef: np.ndarray, effects: np.ndarray, solver_tol: float) -> Fit:
+        q = condition(design, sites, coef, effects, solver_tol)
         proposal, share = rule(design.problem, q)
         residual = _in_nats(q, np.subtract(proposal, sites))
         return Fit(q, share - q.complexity, proposal, float(residual @ residual))
@@ -143,14 +147,14 @@ def settle(
         fit, past, length = state
         q = fit.posterior
         past = [*past[-_MEMORY:], np.array([q.sites, fit.proposal])]
-        trial = assess(_mix(q, past, length), q.coef, q.effects)
+        trial = assess(_mix(q, past, length), q.coef, q.effects, _LATER_SOLVER_TOL)
         gains = rule is bound_rule and trial.value > fit.value
         if gains or trial.error < 2 * fit.error:
             return (trial, past, min(1.0, 1.5 * length)), trial.error
         is_stuck = length < _SHORTEST_STEP
         return (fit, [], length / 2), 0.0 if is_stuck else fit.error
 
-    fit = assess(sites, coef, effects)
+    fit = assess(sites, coef, effects, FIRST_SOLVER_TOL)
     if fit.error <= tol:
         return fit
     return iterate(sweep, (fit, [], 1.0), tol=tol, max_iter=_MAX_SWEEPS).state[0]
