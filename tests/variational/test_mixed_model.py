@@ -1,4 +1,5 @@
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from lowfold import MixedModel
 
@@ -267,3 +268,66 @@ def test_plots_show_the_fit(rows):
         model.plot_coefficients().axes[0].collections[1].get_offsets()[:, 0], model.coef_
     )
     assert [panel.get_xlabel() for panel in model.plot_group_effects().axes] == ["Intercept", "t"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
+@pytest.mark.parametrize("terms", ["t + (t | g)", "t + (1 | g) + (1 | h)"])
+def test_an_unconverged_fit_warns(rows, terms, family):
+    with pytest.warns(ConvergenceWarning, match="MixedModel had not converged") as caught:
+        model = fit(rows, terms, family, max_iter=1)
+    assert len(caught) == 1
+    assert not model.converged_
+    assert "had not converged" in model.summary()
+
+
+def test_decimals_are_numbers(rows):
+    exact = rows.assign(t=rows.t.map(Decimal), y=rows.y.map(Decimal))
+    terms = "t + I(t^2) + (1 | g)"
+    assert_allclose(fit(exact, terms).coef_, fit(rows, terms).coef_)
+
+
+def test_date_objects_are_times(rows):
+    times = rows.assign(day=pd.to_datetime(rows.g, unit="D"))
+    dates = times.assign(day=times.day.dt.date)
+    with pytest.raises(ValueError, match="'day' holds times"):
+        fit(dates, "day + (1 | h)")
+    expected = fit(rows, "t + (1 | g)").predict(rows)
+    assert_allclose(fit(dates, "t + (1 | day)").predict(times), expected)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (float, str),
+        ("{:03d}".format, int),
+        (pd.Timestamp, lambda g: pd.Timestamp(g, tz="UTC")),
+    ],
+)
+def test_known_groups_of_another_type_do_not_pass_for_new_ones(rows, before, after):
+    model = fit(rows.assign(g=rows.g.map(before)), "t + (1 | g)")
+    with pytest.raises(ValueError, match="Convert the column"):
+        model.predict(rows.assign(g=rows.g.map(after)))
+    assert_allclose(model.predict(rows.assign(g="new")), model.predict(rows, groups=False))
+    with pytest.raises(ValueError, match="groups must be"):
+        model.predict(rows, groups="no")
+
+
+@pytest.mark.parametrize("terms", ["h + (1 | h)", "h + (t | h)", "h:t + (t || h)"])
+def test_an_effect_cannot_be_both_fixed_and_random(rows, terms):
+    with pytest.raises(ValueError, match="already give each level of 'h'"):
+        fit(rows, terms)
+
+
+def test_fixed_intercepts_can_have_random_slopes(rows):
+    assert fit(rows, "C(g) + t + (0 + t | g)").random_covariances_["g"].loc["t", "t"] > 0
+
+
+def test_spellings_from_r(rows):
+    frame = rows.assign(high=rows.t > 0, TRUEST=rows.s)
+    formula = "as.factor(hit) ~ I(high == TRUE) + TRUEST + (1 | as.factor(g))"
+    expected = fit(frame, "high + s + (1 | g)", "bernoulli").coef_
+    assert_allclose(MixedModel(formula, "bernoulli").fit(frame).coef_, expected)
+    with pytest.raises(ValueError, match="is categorical"):
+        MixedModel(formula).fit(frame)
+    with pytest.raises(ValueError, match="first level is the reference"):
+        fit(rows, "relevel(arm, ref='b') + (1 | g)")

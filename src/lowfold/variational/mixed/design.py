@@ -89,7 +89,7 @@ class Design:
     def _columns(self, products: list[Product]) -> Columns:
         variables = {name: self._variable(name) for term in products for name in term}
         levels = self.coding.levels
-        recipes = []
+        recipes: list[tuple[tuple[str, int, str], ...]] = []
         for term, reduced in _contrasts(products, set(levels)):
             choices = []
             for name in term:

@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold import plot
+from lowfold.numerics.iteration import warn_unconverged
 from lowfold.validation import check_choice, check_positive, require_rows
 from lowfold.variational.mixed import crossed, independent
 from lowfold.variational.mixed.design import Coding, Design
 from lowfold.variational.mixed.prediction import match_levels, mean_response
 from lowfold.variational.mixed.standardise import standardise
-from lowfold.variational.mixed.summary import Summary, summarise
+from lowfold.variational.mixed.summary import REMEDY, Summary, summarise
 from lowfold.variational.mixed.uncertainty import estimates
 
 
@@ -37,6 +38,7 @@ class MixedModel(BaseEstimator):
     tol : float, default=1e-6
         Stop when less than this many nats are left to gain.
     max_iter : int, default=200
+        The most steps in each stage. A fit that has not converged gives a warning.
 
     Attributes
     ----------
@@ -124,6 +126,8 @@ class MixedModel(BaseEstimator):
         self.elbo_ = float(self.elbo_history_[-1])
         self.likelihood_is_exact_, self.method_ = solution.is_exact, solution.method
         self.n_iter_, self.converged_ = solution.n_iter, solution.converged
+        if not self.converged_:
+            warn_unconverged("MixedModel", self.n_iter_, REMEDY)
         return self
 
     def predict(self, frame: Any, *, scale: str = "response", groups: bool = True) -> np.ndarray:
@@ -141,6 +145,7 @@ class MixedModel(BaseEstimator):
         """
         check_is_fitted(self)
         check_choice("scale", scale, ["response", "link"])
+        check_choice("groups", groups, [True, False])
         design = Design(self.coding_, frame, learn=False)
         require_rows(design.table.n_rows, 1, "Prediction")
         link = design.offset() + design.fixed().values @ self.coef_.to_numpy()

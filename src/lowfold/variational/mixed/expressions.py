@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from lowfold.validation import column_names
 
@@ -63,9 +64,14 @@ def check_tree(node: ast.expr, *, is_term: bool = False) -> None:
         ):
             operands = [operand]
         case ast.Call(ast.Name("poly")):
-            raise SyntaxError(f"Write poly(x, 2), with a whole degree from 1 to {MAX_DEGREE}")
+            raise SyntaxError(
+                f"Write poly(x, 2), with a whole degree from 1 to {MAX_DEGREE}, or x + I(x^2) for "
+                "raw powers"
+            )
         case ast.Call(ast.Name(name), [operand], []) if name in TRANSFORMS:
             operands = [operand]
+        case ast.Call(ast.Name("scale")):
+            raise SyntaxError("scale() takes one argument. To centre only, write center(x)")
         case ast.Call(ast.Name(name)) if name in TRANSFORMS:
             raise SyntaxError(f"{name}() takes one argument")
         case _:
@@ -105,7 +111,10 @@ class Table:
                 f"Column {name!r} has a missing value (NaN) at row {missing.argmax()} (counting "
                 f"from 0; {missing.sum()} in all). Drop those rows or fill in the values first."
             )
-        return values.infer_objects() if values.dtype == object else values
+        if values.dtype != object:
+            return values
+        # Left as objects, dates would pass for categories.
+        return pd.to_datetime(values) if infer_dtype(values) == "date" else values.infer_objects()
 
     def precision(self, tree: ast.expr) -> float:
         """The relative rounding error of the columns from which `tree` is computed."""
@@ -120,7 +129,8 @@ class Table:
                 return self.labels(operand)
             case ast.Name(name):
                 column = self.column(name)
-                return _as_numbers(column, name) if column.dtype.kind in "biufcmM" else column
+                is_numeric = column.dtype.kind in "biufcmM" or _holds_decimals(column)
+                return _as_numbers(column, name) if is_numeric else column
         return self.numbers(node)
 
     def labels(self, node: ast.expr) -> pd.Series:
@@ -151,6 +161,11 @@ class Table:
                 return _OPERATORS[type(op)](self.numbers(left), self.numbers(right))
             case ast.UnaryOp(sign, operand):
                 return _OPERATORS[type(sign)](self.numbers(operand))
+            case ast.Call(ast.Name("C" | "factor")):
+                raise ValueError(
+                    f"The response {ast.unparse(node)} is categorical, so it needs "
+                    "family='bernoulli'. For another family, give the numbers themselves."
+                )
         assert isinstance(node, ast.Call)
         transform, x = ast.unparse(node.func), self.numbers(node.args[0])
         if transform == "I":
@@ -172,10 +187,18 @@ class Table:
         return (x - centre) / (spread if transform == "scale" else 1)
 
 
+def _holds_decimals(values: Any) -> bool:
+    """Databases and Parquet files give exact numbers as objects."""
+    return infer_dtype(values) == "decimal"
+
+
 def _as_numbers(values: Any, name: str) -> np.ndarray:
     if values.dtype.kind in "mM":
-        raise ValueError(f"{name!r} holds times. Convert them to numbers, such as days.")
-    if values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{name!r} holds times. Convert them to numbers, such as days, or write "
+            f"factor({name}) for a coefficient at each time."
+        )
+    if values.dtype.kind not in "biuf" and not _holds_decimals(values):
         row = pd.to_numeric(values.astype(str), errors="coerce").isna().argmax()
         raise ValueError(
             f"{name!r} must be numeric, but row {row} holds {values[row]!r}. Correct the value, "

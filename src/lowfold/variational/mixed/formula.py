@@ -14,10 +14,17 @@ from lowfold.variational.mixed.expressions import TRANSFORMS, check_tree, sugges
 
 _TOKEN = re.compile(
     r"""(?P<number>(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)|(?P<string>"[^"]*"|'[^']*')"""
+    r"|(?P<truth>(TRUE|FALSE)(?![\w.]))"
     r"|(?P<call>[^\W\d][\w.]*(?=\s*\())|(?P<name>`[^`]+`|[^\W\d][\w.]*)"
     r"|(?P<symbol>\|\||\*\*|[<>=!]=|\S)"
 )
 _DEPTH = {"(": 1, ")": -1}
+_SPELLINGS = {"^": "**", "as.factor": "factor", "TRUE": "True", "FALSE": "False"}
+_REMEDIES = {
+    "as.numeric": "Convert the column to numbers first.",
+    "interaction": "Write a:b.",
+    "relevel": "Make the column a pandas categorical whose first level is the reference.",
+}
 
 # The names of the variables that are multiplied together. The intercept has none.
 Product = tuple[str, ...]
@@ -78,7 +85,8 @@ def parse(text: Any) -> Formula:
     sides = [side for _, side in _split(left[2:-1], ",")] if paired else [left]
     if paired and (len(sides) != 2 or not all(sides)):
         formula.fail(left[0], "Write cbind(successes, failures).")
-    formula.response = [_variable(formula, side) for side in sides]
+    is_factor = any(_is_wrapped(left, name) for name in ("C", "factor", "as.factor"))
+    formula.response = [_variable(formula, side, is_term=is_factor) for side in sides]
 
     fixed: list[Token] = []
     for index, (sign, piece) in enumerate(_split(rest[0][1], "+", "-")):
@@ -199,17 +207,15 @@ def _variable(formula: Formula, tokens: list[Token], *, is_term: bool = False) -
     mentions = [token for token in tokens if token.kind == "name"]
     source = []
     for token in tokens:
+        text = _SPELLINGS.get(token.text, token.text)
         if token.kind == "call" and token.text in ("offset", "cbind"):
             formula.fail(
                 token, "Write cbind() as the whole response, and offset() as a whole term."
             )
-        if token.kind == "call" and token.text not in TRANSFORMS:
-            hint = suggestion(token.text, (*TRANSFORMS, "cbind", "offset"))
+        if token.kind == "call" and text not in TRANSFORMS:
+            hint = _REMEDIES.get(text) or suggestion(text, (*TRANSFORMS, "cbind", "offset"))
             formula.fail(token, f"{token.text!r} is not a transform that formulas allow. {hint}")
-        if token.kind == "name":
-            source.append(f"_{mentions.index(token)}")
-        else:
-            source.append("**" if token.text == "^" else token.text)
+        source.append(f"_{mentions.index(token)}" if token.kind == "name" else text)
     start, last = tokens[0].start, tokens[-1]
     whole = Token("name", formula.text[start : last.start + len(last.text)], start)
     try:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from scipy.special import expit
 
 from lowfold.numerics.parallel import row_chunks
@@ -30,9 +31,20 @@ def match_levels(fitted: pd.Index, levels: pd.Index) -> np.ndarray:
     for depth, name in enumerate(fitted.names):
         old, new = (index.get_level_values(depth) for index in (fitted, levels))
         # Otherwise 7 against "7" would silently make every group a new one.
-        if not new.isin(old).any() and new.astype(str).isin(old.astype(str)).any():
+        if not new.isin(old).any() and _match_but_for_type(old, new):
             raise ValueError(
                 f"The levels of {name!r} were {old.dtype} at fit time, but are now {new.dtype}. "
                 "Convert the column, so that known groups are recognised."
             )
     return fitted.get_indexer(levels)
+
+
+def _match_but_for_type(old: pd.Index, new: pd.Index) -> bool:
+    """Whether some label is in both, once numbers, text and time zones are read alike."""
+    if is_numeric_dtype(old) != is_numeric_dtype(new):
+        numbers = [pd.to_numeric(index.astype(str), errors="coerce") for index in (old, new)]
+        if numbers[0].dropna().isin(numbers[1]).any():
+            return True
+    if isinstance(old, pd.DatetimeIndex) and isinstance(new, pd.DatetimeIndex):
+        return (old.tz is None) != (new.tz is None)
+    return bool(new.astype(str).isin(old.astype(str)).any())

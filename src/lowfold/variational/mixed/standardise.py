@@ -65,6 +65,7 @@ def standardise(design: Design, family: str) -> tuple[Problem, Units]:
 
     pairs = [_term(design, name, scale) for name in design.groupings]
     for term, grouping in pairs:
+        _refuse_fixed_levels(X, term, grouping)
         if family == "gaussian" or (family != "poisson" and trials is None):
             _require_replicates(term, grouping.name, response, family)
     for (a, first), (b, second) in combinations(pairs, 2):
@@ -76,7 +77,7 @@ def standardise(design: Design, family: str) -> tuple[Problem, Units]:
             )
     problem = Problem(
         "gaussian" if family == "gaussian" else "poisson" if family == "poisson" else "binomial",
-        np.require(y, requirements="CW"),
+        np.require(y, requirements=["C", "W"]),
         X,
         tuple(term for term, _ in pairs),
         offset,
@@ -138,6 +139,22 @@ def _term(design: Design, name: str, scale: float) -> tuple[Term, Grouping]:
     bases, factors = zip(*[_orthogonalise(b, f"effect by {name!r}") for b in blocks], strict=True)
     term = Term(codes, np.hstack(bases), len(levels), tuple(len(factor) for factor in factors))
     return term, Grouping(name, levels, columns, scale * _invert(block_diag(*factors)))
+
+
+def _refuse_fixed_levels(X: np.ndarray, term: Term, grouping: Grouping) -> None:
+    """Raise an error if the fixed effects already fit an effect freely in every level."""
+    n, p = X.shape
+    if term.n_levels > p:
+        return
+    # Only a block's first column is still the user's own, after orthogonalising.
+    for j in np.cumsum([0, *term.blocks[:-1]]):
+        overlaps = [np.bincount(term.codes, term.Z[:, j] * column) / n for column in X.T]
+        if np.sum(np.square(overlaps)) > 1 - 1e-10:
+            raise ValueError(
+                f"The fixed effects already give each level of {grouping.name!r} its own "
+                f"{grouping.columns[j]!r}, which leaves no variance to estimate. Make that effect "
+                "either fixed or random."
+            )
 
 
 def _require_replicates(term: Term, name: str, response: np.ndarray, family: str) -> None:

@@ -4,6 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+REMEDY = "Raise max_iter, or simplify the random effects."
+
 
 class Summary(str):
     """Text that a prompt or a notebook shows as it would be printed."""
@@ -33,7 +35,7 @@ def summarise(model: Any, level: float) -> Summary:
     lines += ["", f"Random effects, with {100 * level:g}% intervals", _text(random)]
     notes = [_boundary_note(name, model.random_covariances_[name]) for name in model.boundary_]
     if not model.converged_:
-        notes.append(f"The fit had not converged after {model.n_iter_} steps. Raise max_iter.")
+        notes.append(f"The fit had not converged after {model.n_iter_} steps. {REMEDY}")
     return Summary("\n".join([*lines, "", *notes]).rstrip())
 
 
