@@ -143,8 +143,11 @@ def settle(
         residual = _in_nats(q, np.subtract(proposal, sites))
         return Fit(q, share - q.complexity, proposal, float(residual @ residual))
 
-    def sweep(state: tuple[Fit, list[np.ndarray], float]) -> tuple[tuple, float]:
+    def sweep(state: tuple[Fit | None, list[np.ndarray], float]) -> tuple[tuple, float]:
         fit, past, length = state
+        if fit is None:
+            fit = assess(sites, coef, effects, FIRST_SOLVER_TOL)
+            return (fit, past, length), fit.error
         q = fit.posterior
         past = [*past[-_MEMORY:], np.array([q.sites, fit.proposal])]
         trial = assess(_mix(q, past, length), q.coef, q.effects, _LATER_SOLVER_TOL)
@@ -154,10 +157,7 @@ def settle(
         is_stuck = length < _SHORTEST_STEP
         return (fit, [], length / 2), 0.0 if is_stuck else fit.error
 
-    fit = assess(sites, coef, effects, FIRST_SOLVER_TOL)
-    if fit.error <= tol:
-        return fit
-    return iterate(sweep, (fit, [], 1.0), tol=tol, max_iter=_MAX_SWEEPS).state[0]
+    return iterate(sweep, (None, [], 1.0), tol=tol, max_iter=_MAX_SWEEPS).state[0]
 
 
 def _mix(q: Posterior, past: list[np.ndarray], length: float) -> Sites:
