@@ -193,3 +193,35 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises((ValueError, TypeError, KeyError), match=message):
             mistake()
+
+
+class Exponential(Factor):
+    """Three waits that sum to 6, whose true message is (3, −6)."""
+
+    def __init__(self, rate, says):
+        self.variables, self.says = (rate,), says
+
+    def expected_log_density(self, q):
+        return np.dot((3, -6), q[self.variables[0]].statistics)
+
+    def message(self, variable, q):
+        return self.says
+
+
+@pytest.mark.parametrize("says", [(9, -6), (3, -3), (2, -6), (0, 0)])
+def test_a_wrong_message_that_converges_is_reported(says):
+    with pytest.warns(RuntimeWarning, match="Exponential to 'rate' is not the gradient"):
+        ascend([Exponential(Variable("rate", Gamma(1, 1)), says)])
+
+
+def test_malformed_models_are_named():
+    rate = Variable("rate", Gamma(1, 1))
+    assert ascend(Exponential(rate, (3, -6)))["rate"].mean() == pytest.approx(4 / 7)
+    for factors, words in [
+        ([Exponential(rate, 3)], "tuple of 2"),
+        ([Exponential(rate, (3,))], "tuple of 2"),
+        ([Exponential(Gamma(1, 1), (3, -6))], "only Variables"),
+        ([rate], "only factors"),
+    ]:
+        with pytest.raises(TypeError, match=words):
+            ascend(factors)

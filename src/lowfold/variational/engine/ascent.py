@@ -8,6 +8,7 @@ import numpy as np
 
 from lowfold.numerics.iteration import iterate
 from lowfold.validation import check_positive
+from lowfold.variational.engine.audit import audit
 from lowfold.variational.engine.directions import combine, moved, natural, size
 from lowfold.variational.engine.graph import Beliefs, Factor, Model, Variable
 from lowfold.variational.engine.response import linear_response
@@ -119,6 +120,10 @@ def ascend(
 
     start: Beliefs = {variable: variable.start for variable in model.neighbours}
     run = iterate(step, start, tol=tol, max_iter=max_iter, name=name)
+    for factor in model.factors:
+        # The library's own factors are checked by its tests, and may be costly.
+        if run.converged and not type(factor).__module__.startswith("lowfold."):
+            audit(factor, run.state)
     return Posterior(model, run.state, np.array(history), run.converged)
 
 

@@ -73,7 +73,18 @@ class Model:
     """Some factors, and their variables in the order of updating: `order`, then first mention."""
 
     def __init__(self, factors: Iterable[Factor], order: Iterable[Variable] = ()) -> None:
-        self.factors = list(factors)
+        self.factors = [factors] if isinstance(factors, Factor) else list(factors)
+        for factor in self.factors:
+            if not isinstance(factor, Factor):
+                raise TypeError(
+                    f"The model holds a {type(factor).__name__}. List only factors: they bring "
+                    "their variables with them."
+                )
+            if not all(isinstance(variable, Variable) for variable in factor.variables):
+                raise TypeError(
+                    f"{type(factor).__name__}.variables must hold only Variables. Wrap a "
+                    'distribution as Variable("name", prior).'
+                )
         mentioned = [variable for factor in self.factors for variable in factor.variables]
         self.neighbours = {
             variable: [factor for factor in self.factors if variable in factor.variables]
@@ -94,6 +105,13 @@ class Model:
     def incoming(self, variable: Variable, q: Beliefs) -> Natural:
         """The natural parameters that a variable's prior and factors ask of it."""
         messages = [factor.message(variable, q) for factor in self.neighbours[variable]]
+        count = len(variable.start.statistics)
+        for factor, message in zip(self.neighbours[variable], messages, strict=True):
+            if not isinstance(message, tuple | list) or len(message) != count:
+                raise TypeError(
+                    f"{type(factor).__name__}.message must give {variable.name!r} a tuple of "
+                    f"{count}, with a part for each {type(variable.start).__name__} statistic."
+                )
         if variable.prior is not None:
             messages.append(variable.prior.natural)
         return tuple(
