@@ -218,3 +218,13 @@ def test_non_centred_hierarchy_matches_quadrature(n_groups):
     truth = np.cov(grid, aweights=softmax(marginal - (mu**2 + log_tau**2) / 2), ddof=0)
     fit = approximate_posterior(log_density, np.zeros(n_groups + 2))
     np.testing.assert_allclose(fit.sd[:2], np.sqrt(truth.diagonal()), rtol=0.1)
+
+
+@pytest.mark.parametrize("d", [1, 5, 60])
+@pytest.mark.parametrize(
+    ("log_density", "variance"),
+    [(student(5), 5 / 3), (lambda x: (-np.abs(x).sum(), -np.sign(x)), 2)],
+)
+def test_mildly_heavy_tails_widen_the_sds(log_density, variance, d):
+    fit = approximate_posterior(log_density, np.ones(d))
+    np.testing.assert_allclose(fit.sd, np.sqrt(variance), rtol=0.07)

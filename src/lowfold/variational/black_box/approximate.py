@@ -18,7 +18,7 @@ from lowfold.variational.black_box.bound import (
     normal_draws,
     times,
 )
-from lowfold.variational.black_box.diagnosis import Weighing, listed, scan, weigh
+from lowfold.variational.black_box.diagnosis import Weighing, listed, scan, weigh, widening
 from lowfold.variational.black_box.posterior import ApproximatePosterior
 from lowfold.variational.black_box.response import response_factor
 from lowfold.variational.black_box.target import LogDensity, Target
@@ -43,7 +43,8 @@ def approximate_posterior(
     Maximises E_q[log p] + entropy(q) over Gaussians q, with the expectation taken on fixed draws
     (Giordano, Ingram and Broderick). Unlike theirs, the draws match three moments of the normal
     law, which makes the bound exact for a Gaussian p. The covariance is then corrected by linear
-    response (Giordano, Broderick and Jordan). A fit that fails its checks gives a RuntimeWarning.
+    response (Giordano, Broderick and Jordan), and widened for mildly heavy tails. A fit that fails
+    its checks gives a RuntimeWarning.
 
     Parameters
     ----------
@@ -121,7 +122,11 @@ def _fit(
         else:
             root, covariance = response, response @ response.T
         weighing = weigh(target, mean, root, rng)
-        problems += scan(target, mean, covariance) + weighing.problems
+        complaints, scanned = scan(target, mean, covariance)
+        problems += complaints + weighing.problems
+        if not problems:
+            factors = widening(weighing.sd_ratios, scanned)
+            covariance = covariance * np.outer(factors, factors)
     return ApproximatePosterior(
         mean=mean,
         covariance=covariance,

@@ -13,16 +13,18 @@ _STOPS = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 50, 100, 3
 _NEGLIGIBLE = -60
 _SD_RATIO = 1.2
 _MEAN_SHIFT = 0.3
+_PRECISE = 0.04  # the relative error of an SD that is worth acting on
 
 
 @dataclass(frozen=True)
 class Weighing:
-    """What importance sampling found."""
+    """What importance sampling found. `sd_ratios` are NaN where it is too noisy to say."""
 
     log_evidence: float
     log_evidence_error: float
     tail_shape: float
     problems: list[str]
+    sd_ratios: np.ndarray | float = np.nan
 
 
 def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Weighing:
@@ -41,7 +43,7 @@ def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Gen
     shape = tail_shape(weights)
     gaps = (values - normal)[:half]
     possible = gaps > -np.inf
-    problems = []
+    problems, ratios = [], np.full(d, np.nan)
     if possible.mean() < 0.98:
         problems.append(
             f"The density is zero or undefined at {1 - possible.mean():.0%} of the Gaussian's "
@@ -50,6 +52,7 @@ def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Gen
     if 1 / (weights @ weights) > 30:
         standardised = offsets / np.linalg.norm(root, axis=1)
         problems += _moment_problems(standardised, weights, target.names)
+        ratios = _sd_ratios(standardised, weights, ideal)
     # Small flaws add up over many dimensions and ruin the weights, but not the intervals.
     if not problems and shape > 0.7 and not gaps[possible].var() < d / 4:
         problems.append(
@@ -57,7 +60,28 @@ def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Gen
             "0.7): the posterior is far from Gaussian, as in a funnel. Try a non-centred form of "
             "the model, or MCMC."
         )
-    return Weighing(float(log_evidence), float(np.linalg.norm(weights - ideal)), shape, problems)
+    error = float(np.linalg.norm(weights - ideal))
+    return Weighing(float(log_evidence), error, shape, problems, ratios)
+
+
+def widening(weighed: np.ndarray | float, scanned: np.ndarray) -> np.ndarray:
+    """The factors by which tails that linear response cannot see multiply the SDs.
+
+    Importance sampling measures the marginals, so it has the say wherever it is precise.
+    """
+    ratios = np.where(np.isnan(weighed), scanned, weighed)
+    return np.where(ratios > 1 + _PRECISE, ratios, 1)
+
+
+def _sd_ratios(draws: np.ndarray, weights: np.ndarray, ideal: np.ndarray) -> np.ndarray:
+    """SDs under `weights` over those under the Gaussian's own, which share most of their noise."""
+    variances, influences = [], []
+    for shares in (weights, ideal):
+        squares = (draws - shares @ draws) ** 2
+        variances.append(shares @ squares)
+        influences.append(shares[:, None] * (squares / variances[-1] - 1))
+    errors = np.linalg.norm(influences[0] - influences[1], axis=0) / 2
+    return np.where(errors < _PRECISE, np.sqrt(variances[0] / variances[1]), np.nan)
 
 
 def tail_shape(weights: np.ndarray) -> float:
@@ -101,19 +125,24 @@ def _moment_problems(draws: np.ndarray, weights: np.ndarray, names: list[str]) -
     return []
 
 
-def scan(target: Target, mean: np.ndarray, covariance: np.ndarray) -> list[str]:
+def scan(target: Target, mean: np.ndarray, covariance: np.ndarray) -> tuple[list[str], np.ndarray]:
     """Walk out along each parameter, with the others at their regression on it.
 
-    Unlike importance sampling, this loses no power in many dimensions.
+    Gives the problems, and the SD along each line over the Gaussian's. Unlike importance sampling,
+    this loses no power in many dimensions.
     """
     found: dict[str, list[str]] = {}
     centre, stops = target(mean)[0], np.concatenate([-_STOPS[::-1], [0], _STOPS])
     lines = covariance / np.sqrt(covariance.diagonal())[:, None]
+    ratios = []
     for name, line in zip(target.names, lines, strict=True):
         left, right = (_walk(target, mean, sign * line, centre) for sign in (-1, 1))
-        if complaint := _judge_line(stops, np.concatenate([left[::-1], [0], right])):
+        heights = np.concatenate([left[::-1], [0], right])
+        density = np.exp(heights - heights.max())
+        ratios.append(_line_sd(stops, density) / _line_sd(stops, np.exp(-(stops**2) / 2)))
+        if complaint := _judge_line(stops, density, ratios[-1]):
             found.setdefault(complaint, []).append(name)
-    return [complaint.format(listed(names)) for complaint, names in found.items()]
+    return [complaint.format(listed(names)) for complaint, names in found.items()], np.array(ratios)
 
 
 def listed(names: list[str]) -> str:
@@ -129,8 +158,11 @@ def _walk(target: Target, mean: np.ndarray, line: np.ndarray, centre: float) -> 
     return heights
 
 
-def _judge_line(stops: np.ndarray, heights: np.ndarray) -> str | None:
-    density = np.exp(heights - heights.max())
+def _line_sd(stops: np.ndarray, density: np.ndarray) -> float:
+    return float(np.sqrt(np.cov(stops, aweights=density * np.gradient(stops), ddof=0)))
+
+
+def _judge_line(stops: np.ndarray, density: np.ndarray, sd_ratio: float) -> str | None:
     if max(density[0], density[-1]) * stops[-1] > 0.1:
         return (
             "The density does not die away along {}: the posterior is probably improper. Give "
@@ -143,8 +175,7 @@ def _judge_line(stops: np.ndarray, heights: np.ndarray) -> str | None:
             "The density has more than one mode along {}, which no Gaussian can describe. Fit "
             "from several starts, or use MCMC."
         )
-    mass = density * np.gradient(stops)
-    if np.cov(stops, aweights=mass, ddof=0) > _SD_RATIO**2:
+    if sd_ratio > _SD_RATIO:
         return (
             "The tails are heavy along {}, so the SDs and intervals are too small. Transform "
             "those parameters, or use MCMC."

@@ -20,7 +20,7 @@ class ApproximatePosterior:
     ----------
     mean : ndarray of shape (d,)
     covariance : ndarray of shape (d, d)
-        The linear-response covariance, which intervals and samples use.
+        The linear response, widened for mildly heavy tails. Intervals and samples use it.
     variational_covariance : ndarray of shape (d, d)
         The covariance of the q that maximises the bound.
     mean_field_covariance : ndarray of shape (d, d)
@@ -65,7 +65,7 @@ class ApproximatePosterior:
 
     @property
     def sd(self) -> np.ndarray:
-        """The linear-response standard deviations."""
+        """The corrected standard deviations."""
         return np.sqrt(self.covariance.diagonal())
 
     @property
