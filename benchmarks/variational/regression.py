@@ -20,7 +20,7 @@ def columns(n, p, rng):
 def sample_logistic(X, y, model, rng, n_chains=100, n_steps=300):
     """Hamiltonian Monte Carlo. The fit only sets the chains' starts and units."""
     design = np.insert(X, 0, 1, axis=1)
-    precision = np.r_[0.01, np.full(X.shape[1], model.prior_scale_**-2)]
+    precision = np.r_[0.01, np.full(X.shape[1], model.prior_scale_[0] ** -2)]
     centre = np.r_[model.intercept_, model.coef_[0]]
     weights = model.predict_proba(X).prod(axis=1)
     root = np.linalg.cholesky(np.linalg.inv(design.T * weights @ design + np.diag(precision)))
@@ -86,7 +86,9 @@ def logistic_accuracy():
         rng = np.random.default_rng(0)
         X = columns(n, p, rng)
         y = rng.random(n) < expit(intercept + strength * standardised(X @ rng.normal(size=p)))
-        model = BayesianLogisticRegression().fit(X, y)
+        # The sampler holds the prior scale fixed, so the fit that it checks does too.
+        (scale,) = BayesianLogisticRegression().fit(X, y).prior_scale_
+        model = BayesianLogisticRegression(prior_scale=scale).fit(X, y)
         table, draws = model.intervals(), sample_logistic(X, y, model, rng)
         report(f"{name}, {n} × {p}", table.estimate.array, table.standard_error.array, draws)
 

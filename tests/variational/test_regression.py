@@ -95,7 +95,7 @@ def test_exact_fit_with_constant_and_repeated_columns(rng, relevance, slope):
 def test_logistic_matches_a_grid(rng, n, intercept, slope):
     x = stats.zscore(rng.normal(size=n))
     y = rng.random(n) < expit(intercept + slope * x)
-    model = BayesianLogisticRegression().fit(x[:, None], y)
+    model = BayesianLogisticRegression(prior_scale=2.5).fit(x[:, None], y)
     table = model.intervals()
     axes = np.linspace(-9, 9, 91) * table.standard_error.to_numpy()[:, None]
     a, b = np.meshgrid(*(axes + table.estimate.to_numpy()[:, None]))
@@ -120,6 +120,42 @@ def test_closed_form_response_is_the_engines(rng, monkeypatch):
     part = logistic_fit.corrected_covariance(design, posterior.q[w])
     assert np.all(posterior.q[w].variance < part.diagonal())
     assert_allclose(np.sqrt(part.diagonal() / whole.diagonal()), 1, atol=0.1)
+
+
+@pytest.mark.parametrize(("n", "slope"), [(60, 0), (60, 1), (200, 0.3)])
+def test_learnt_prior_scale_matches_a_grid(rng, n, slope):
+    x = stats.zscore(rng.normal(size=n))
+    y = rng.random(n) < expit(slope * x)
+    row = BayesianLogisticRegression().fit(x[:, None], y).intervals().iloc[1]
+    a, b = np.meshgrid(np.arange(-1.5, 1.5, 0.05), np.arange(-1.995, 4, 0.01))
+    s = np.exp(np.arange(-8, 8, 0.1))
+    prior = stats.norm.pdf(b[:, :1], 0, s) @ (s * stats.cauchy.pdf(s, 0, 2.5))
+    logs = -np.logaddexp(0, (1 - 2 * y) * (a[..., None] + b[..., None] * x)).sum(axis=-1)
+    mean, deviation = moments(b, logs + np.log(prior)[:, None] - a**2 / 200)
+    assert abs(row.estimate - mean) < 0.35 * deviation
+    assert row.standard_error == pytest.approx(deviation, rel=0.15)
+
+
+def test_noise_columns_give_no_confidence(rng):
+    X, y = rng.normal(size=(1100, 50)), rng.random(100) < 0.5
+    model = BayesianLogisticRegression().fit(X[:100], y)
+    assert model.predict_proba(X[100:]).max(axis=1).mean() < 0.65
+
+
+def test_logistic_intervals_cover_with_many_columns(rng):
+    weights, covered = np.repeat([1, 0], [5, 35]), []
+    for X in rng.normal(size=(10, 200, 40)):
+        model = BayesianLogisticRegression().fit(X, rng.random(200) < expit(X @ weights))
+        covered.append(np.abs(model.coef_ - weights) < 1.96 * model.standard_errors_)
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_several_classes_are_calibrated(rng):
+    X, angles = rng.normal(size=(4000, 2)), np.arange(6) * np.pi / 3
+    truth = softmax(3 * X @ [np.cos(angles), np.sin(angles)], axis=1)
+    y = (truth.cumsum(axis=1) < rng.random((4000, 1))).sum(axis=1)
+    chances = BayesianLogisticRegression().fit(X[:2000], y[:2000]).predict_proba(X[2000:])
+    assert stats.entropy(truth[2000:], chances, axis=1).mean() < 0.015
 
 
 def test_several_classes():

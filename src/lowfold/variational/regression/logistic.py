@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_expit, softmax
+from scipy.special import expit
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
@@ -20,6 +20,7 @@ from lowfold.validation import (
 )
 from lowfold.variational.engine.logistic import averaged_log_odds
 from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
+from lowfold.variational.regression.coupling import Coupling
 from lowfold.variational.regression.logistic_fit import fit_logistic
 
 # The weakly informative scale of Gelman, Jakulin, Pittau and Su (2008).
@@ -32,12 +33,13 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
     On standardised columns, y ~ Bernoulli(σ(a + x · w)) with wⱼ ~ N(0, prior_scale²) and
     a ~ N(0, 10²). The fit maximises the evidence lower bound over all Gaussians, by quadrature,
     and linear response then widens the covariance. With more than two classes, each is fitted
-    against the rest.
+    against the rest, and a softmax fitted to their leave-one-out log odds joins them.
 
     Parameters
     ----------
     prior_scale : float or "auto"
-        In log odds for each deviation of a column. "auto" is the smaller of 2.5 and √(n / p).
+        In log odds for each deviation of a column. "auto" learns it from the data, up to the
+        smaller of 2.5 and √(n / p).
     max_iter : int
     tol : float
         Stop once a step raises the bound by at most this many nats.
@@ -48,9 +50,9 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
     coef_, standard_errors_ : ndarray of shape (1, n_features) or (n_classes, n_features)
         Posterior means and corrected deviations. A constant column has 0 and infinity.
     intercept_, intercept_standard_error_ : ndarray of shape (1,) or (n_classes,)
-    prior_scale_ : float
+    prior_scale_ : ndarray of shape (1,) or (n_classes,)
     elbo_ : float
-        A lower bound on the log evidence; for several classes, the sum of their bounds.
+        A lower bound on the log evidence at `prior_scale_`; for several classes, the sum of theirs.
     elbo_history_ : ndarray of shape (n_iter_,)
     n_iter_ : int
     converged_ : bool
@@ -83,43 +85,55 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
         self._coordinates = coordinates = PrincipalCoordinates.of(X, standardise=True)
         coordinates.require_rank(1)
         p = np.count_nonzero(coordinates.deviations)
-        self.prior_scale_ = float(scale or min(_WIDEST_SCALE, np.sqrt(n / p)))
+        typical = None if scale else _WIDEST_SCALE / np.sqrt(p)
+        widest = float(scale or min(_WIDEST_SCALE, np.sqrt(n / p)))
         design = np.ones((n, 1 + len(coordinates.variances)))
         for rows in row_chunks(len(X), X.shape[1], min_rows=256):
             design[rows, 1:] = coordinates(X[rows])
+        targets = [codes == k for k in (range(len(self.classes_)) if codes.max() > 1 else [1])]
         with threads():
             fits = [
-                fit_logistic(design, codes == code, self.prior_scale_**2, self.tol, self.max_iter)
-                for code in (range(len(self.classes_)) if len(self.classes_) > 2 else [1])
+                fit_logistic(design, target, widest, typical, self.tol, self.max_iter)
+                for target in targets
             ]
+        self._coupling = None
+        if len(fits) > 1:
+            held_out = [f.held_out_log_odds(design, t) for f, t in zip(fits, targets, strict=True)]
+            self._coupling = Coupling.of(np.column_stack(held_out), codes)
 
-        coefficients, histories, converged = zip(*fits, strict=True)
-        self._coefficients = list(coefficients)
+        self._coefficients = coefficients = [fit.coefficients for fit in fits]
+        self.prior_scale_ = np.sqrt([part.unseen_variance for part in coefficients])
+        histories = [fit.elbo_history for fit in fits]
         means, errors = np.stack([part.in_columns(coordinates) for part in coefficients], axis=1)
         self.intercept_, self.coef_ = means[:, 0], means[:, 1:]
         self.intercept_standard_error_, self.standard_errors_ = errors[:, 0], errors[:, 1:]
-        self.n_iter_, self.converged_ = max(map(len, histories)), all(converged)
+        self.n_iter_, self.converged_ = max(map(len, histories)), all(f.converged for f in fits)
         padded = [np.pad(bounds, (0, self.n_iter_ - len(bounds)), "edge") for bounds in histories]
         self.elbo_history_ = np.sum(padded, axis=0)
         self.elbo_ = float(self.elbo_history_[-1])
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log odds of the averaged probability: nearer zero than intercept_ + X · coef_."""
+        """The log odds of the averaged probability: nearer zero than intercept_ + X · coef_.
+
+        With more than two classes, the log of each one's probability.
+        """
 
         def of_rows(rows: np.ndarray) -> np.ndarray:
             moments = (part.predictor(self._coordinates, rows) for part in self._coefficients)
             return np.column_stack([averaged_log_odds(*pair) for pair in moments])
 
         log_odds = map_rows(of_rows, check_features(self, X, reset=False))
-        return log_odds[:, 0] if len(self.classes_) == 2 else log_odds
+        if self._coupling is None:
+            return log_odds[:, 0]
+        return self._coupling.log_probabilities(log_odds)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, averaged over the corrected posterior."""
         log_odds = self.decision_function(X)
         if log_odds.ndim == 1:
             return expit(np.column_stack([-log_odds, log_odds]))
-        return softmax(log_expit(log_odds), axis=1)
+        return np.exp(log_odds)
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""

@@ -1,11 +1,16 @@
 """One class against the rest, with a Gaussian posterior and its linear response."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import logit
 
+from lowfold.numerics.iteration import iterate
 from lowfold.numerics.parallel import row_chunks
-from lowfold.variational.engine import Gaussian, Variable, ascend
-from lowfold.variational.engine.logistic import Logistic, softplus_means
+from lowfold.variational.engine import Gaussian, Posterior, Variable, ascend
+from lowfold.variational.engine.logistic import Logistic, averaged_log_odds, softplus_means
 from lowfold.variational.regression.base import Coefficients
 
 # Of the log odds at the columns' means. It is felt only where the classes separate.
@@ -15,21 +20,100 @@ INTERCEPT_VARIANCE = 100.0
 _WORK, _SIDE = 2e9, 1500
 
 
+@dataclass(frozen=True)
+class LogisticFit:
+    """The corrected weights, and the ascent at the final prior scale."""
+
+    coefficients: Coefficients
+    belief: Gaussian
+    elbo_history: np.ndarray
+    converged: bool
+
+    def held_out_log_odds(self, design: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each training row's averaged log odds, with its own term taken out of the posterior."""
+        result = np.empty(len(y))
+        for rows in row_chunks(len(y), design.shape[1] + 20):
+            spread = design[rows] @ self.belief.root
+            mean, variance = design[rows] @ self.belief.mean, np.vecdot(spread, spread)
+            _, chance, bend = softplus_means(mean, variance)
+            variance = variance / np.maximum(1 - variance * bend, 1e-3)
+            result[rows] = averaged_log_odds(mean + variance * (chance - y[rows]), variance)
+        return result
+
+
 def fit_logistic(
-    design: np.ndarray, y: np.ndarray, variance: float, tol: float, max_iter: int
-) -> tuple[Coefficients, np.ndarray, bool]:
-    """The weights, the bound's history and its convergence, for a design (1, coordinates)."""
+    design: np.ndarray,
+    y: np.ndarray,
+    scale: float,
+    typical: float | None,
+    tol: float,
+    max_iter: int,
+) -> LogisticFit:
+    """Fit a design (1, coordinates) whose weights have the prior deviation `scale`.
+
+    Given `typical`, the deviation is instead learnt, up to `scale`, under a half-Cauchy prior of
+    that median.
+    """
     (n, d), rate = design.shape, y.mean()
-    variances = np.r_[INTERCEPT_VARIANCE, np.full(d - 1, variance)]
+
+    def fit(variance: float, start: Gaussian, **stop: Any) -> tuple[Posterior, Gaussian]:
+        variances = np.r_[INTERCEPT_VARIANCE, np.full(d - 1, variance)]
+        weights = Variable("weights", Gaussian(np.zeros(d), np.diag(variances)), start)
+        factor.variables = (weights,)  # one factor for all priors, so that no pass is repeated
+        posterior = ascend([factor], **stop)
+        return posterior, posterior.q[weights]
+
     information = rate * (1 - rate) * np.einsum("ij,ij->j", design, design)
     # Narrow enough for each row's predictor to be nearly known, so that the first step is Newton's.
-    start = Gaussian(np.eye(d)[0] * logit(rate), np.diag(1 / (d * information + n)))
-    weights = Variable("weights", Gaussian(np.zeros(d), np.diag(variances)), start)
-    factor = Logistic(y, design, weights)
-    posterior = ascend([factor], tol=tol, max_iter=max_iter, name="Logistic regression")
-    belief = posterior.q[weights]
-    coefficients = Coefficients(belief.mean.copy(), corrected_covariance(design, belief), variance)
-    return coefficients, posterior.elbo_history, posterior.converged
+    belief = Gaussian(np.eye(d)[0] * logit(rate), np.diag(1 / (d * information + n)))
+    factor = Logistic(y, design, Variable("weights", belief))
+    variance, drift, settled = scale**2, np.zeros(d), True
+    if typical is not None:
+
+        def step(state: tuple[float, Gaussian, float]) -> tuple[tuple, float]:
+            variance, belief, _ = state
+            belief = fit(variance, belief, tol=1, accelerate=False, name=None)[1]
+            best, doubt = _best_variance(belief, variance, scale**2, typical)
+            return (best, belief, doubt), abs(np.log(best / variance))
+
+        run = iterate(step, (variance, belief, 0.0), tol=0.02, max_iter=100, name="Prior scale")
+        (variance, belief, doubt), settled = run.state, run.converged
+    posterior, belief = fit(
+        variance, belief, tol=tol, max_iter=max_iter, name="Logistic regression"
+    )
+    if typical is not None:
+        # How far the mean moves when the log of the prior variance moves by its own deviation.
+        drift = doubt * belief.covariance[:, 1:] @ belief.mean[1:] / variance
+    covariance = corrected_covariance(design, belief) + np.outer(drift, drift)
+    coefficients = Coefficients(belief.mean.copy(), covariance, variance)
+    return LogisticFit(
+        coefficients, belief, posterior.elbo_history, posterior.converged and settled
+    )
+
+
+def _best_variance(
+    belief: Gaussian, variance: float, largest: float, typical: float
+) -> tuple[float, float]:
+    """The prior variance at the mode of its logarithm, and that logarithm's deviation.
+
+    The likelihood stands as the Gaussian that turned the prior of `variance` into `belief`, so a
+    fixed point is stationary for the bound. At `largest` the variance counts as known.
+    """
+    spreads, axes = np.linalg.eigh(belief.covariance[1:, 1:])
+    precisions = np.maximum(1 / spreads - 1 / variance, 0)
+    pulls = (belief.mean[1:] @ axes / spreads) ** 2
+
+    def slope(log: float) -> float:
+        v = np.exp(log)
+        gains = v / (1 + v * precisions)
+        return float(gains @ (pulls * gains / v - precisions) + 1) / 2 - v / (v + typical**2)
+
+    if slope(top := np.log(largest)) >= 0:
+        return largest, 0.0
+    mode = brentq(slope, top - 60, top)
+    # A secant, since the curvature at the mode itself may vanish.
+    curvature = max(slope(mode - 0.5) - slope(mode + 0.5), 0.25)
+    return float(np.exp(mode)), curvature**-0.5
 
 
 def corrected_covariance(design: np.ndarray, belief: Gaussian) -> np.ndarray:
