@@ -157,7 +157,8 @@ def settle(
         is_stuck = length < _SHORTEST_STEP
         return (fit, [], length / 2), 0.0 if is_stuck else fit.error
 
-    return iterate(sweep, (None, [], 1.0), tol=tol, max_iter=_MAX_SWEEPS).state[0]
+    start: tuple = None, [], 1.0
+    return iterate(sweep, start, tol=tol, max_iter=_MAX_SWEEPS).state[0]
 
 
 def _mix(q: Posterior, past: list[np.ndarray], length: float) -> Sites:
