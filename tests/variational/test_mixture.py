@@ -195,3 +195,35 @@ def test_bound_never_falls_when_a_cluster_is_flat(slope, rng):
 @pytest.mark.parametrize("n", [2, 3, 5])
 def test_a_handful_of_rows_is_one_cluster(n, rng):
     assert VariationalMixture().fit(rng.normal(size=(n, 3))).n_components_ == 1
+
+
+def in_a_line(n, rng):
+    """Three clusters that differ in the first column only."""
+    labels = np.arange(n) % 3
+    return rng.normal(size=(n, 4)) + np.outer(labels, [8, 0, 0, 0]), labels
+
+
+@pytest.mark.parametrize(("n", "value"), [(600, 1e3), (600, 1e5), (60_000, 1e3), (60_000, 1e5)])
+def test_a_far_value_takes_its_own_cluster_and_spares_the_others(n, value, rng):
+    X, labels = in_a_line(n, rng)
+    model = VariationalMixture().fit(np.r_[X, [[value, 0, 0, 0]]])
+    assert model.n_components_ == 4
+    assert adjusted_rand_score(labels, model.predict(X)) > 0.99
+    assert_allclose(model.covariances_[:3], [np.eye(4)] * 3, atol=0.3)
+    assert model.means_[3, 0] == pytest.approx(value, rel=0.01)
+
+
+@pytest.mark.parametrize("n_coded", [1, 30])
+def test_absurd_values_are_left_out(n_coded, rng):
+    X = in_a_line(600, rng)[0]
+    X[:n_coded, 0] = 1e9
+    with pytest.warns(UserWarning, match=f"{n_coded} of 600 rows, first row 0"):
+        model = VariationalMixture().fit(X)
+    assert_array_equal(model.left_out_, range(n_coded))
+    assert_allclose(model.means_, VariationalMixture().fit(X[n_coded:]).means_)
+    assert model.score_samples(X).argmin() < n_coded
+
+
+def test_a_rare_indicator_with_rounding_is_not_absurd(rng):
+    indicator = np.r_[np.ones(10), np.tile([0.3, 0.1 + 0.2], 220)]
+    assert VariationalMixture().fit(np.c_[PLAIN, indicator]).left_out_.size == 0

@@ -13,6 +13,7 @@ from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_choice, check_features, check_positive, require_rows
 from lowfold.variational.engine import ascend
+from lowfold.variational.mixture.outliers import absurd_rows, drawn_in, reaches
 from lowfold.variational.mixture.response import covariances
 from lowfold.variational.mixture.search import Search
 from lowfold.variational.mixture.weights import WeightPrior, expected_product
@@ -64,6 +65,8 @@ class VariationalMixture(DensityMixin, BaseEstimator):
     posterior_, prior_ : dict
         The engine's distributions of "weights" and "components", the latter in the coordinates
         ``whitening_(X)``.
+    left_out_ : ndarray of int
+        The positions of rows with a value so absurdly far out that the fit ignored them.
     elbo_ : float
         The bound with all its constants, in X's own units, given the estimated prior.
     elbo_history_ : ndarray of shape (n_iter_,)
@@ -106,8 +109,12 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         weight_prior, n_dimensions = self._check_settings()
         X = check_features(self, X, reset=True)
         require_rows(len(X), 2, "VariationalMixture")
+        reach = reaches(X)
+        self.left_out_ = absurd_rows(reach)
+        if self.left_out_.size:
+            X, reach = np.delete(X, self.left_out_, axis=0), np.delete(reach, self.left_out_)
         with threads(self.n_jobs):
-            self.whitening_ = whitening = Whitening.of(X, n_dimensions)
+            self.whitening_ = whitening = Whitening.of(drawn_in(X, reach), n_dimensions)
             Z, jitter, rng = whitening(X), whitening.jitter(X), generator(self.random_state)
             factor = Search(Z, whitening.deviations, jitter, weight_prior, self.prune, rng).factor()
             posterior = ascend(

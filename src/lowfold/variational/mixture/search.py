@@ -30,6 +30,9 @@ _MAX_SWEEPS = 25
 _LLOYD_STEPS = 5
 _MAX_DF_PER_DIMENSION = 5
 
+# No cluster has less than this fraction of the rows' mean square, or it would lose all digits.
+_LEAST_VARIANCE = 1e-12
+
 # A flat cluster keeps this fraction of the usual variance, or rounding would swamp the bound.
 _LEAST_THICKNESS = 1e-6
 
@@ -60,13 +63,13 @@ class Search:
         rng: np.random.Generator,
     ) -> None:
         self.Z, self.weights, self.prune = Z, weights, prune
-        # Sorting by length first makes the sample independent of the rows' order.
-        sample = Z[rng.permutation(np.argsort(np.vecdot(Z, Z)))[:_MAX_ROWS]]
+        sample = _sample(Z, rng)
         self.points, (self.n, self.d) = sample * deviations, sample.shape
         self.most = weights.n_components
         if prune:  # with a cluster for every row, the estimated covariance would be zero
             self.most = min(self.most, max((self.n - self.d) // 3, 1))
         self.labels, centres = _k_means(self.points, self.most, rng)
+        jitter = jitter + _LEAST_VARIANCE * np.diag(np.vecdot(Z.T, Z.T)) / len(Z)
         if self.most > 1:
             residuals = sample - centres[self.labels] / deviations
             jitter = jitter + _LEAST_THICKNESS * residuals.T @ residuals / self.n
@@ -171,6 +174,16 @@ class Search:
         axis = np.linalg.eigh(centred.T * shares[k] @ centred)[1][:, -1]
         half = shares[k] * (centred @ axis > 0)
         return np.vstack([np.delete(shares, k, axis=0), half, shares[k] - half])
+
+
+def _sample(Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Random rows, and every row so long that alone it would widen the cluster that took it."""
+    squares = np.vecdot(Z, Z)
+    order = rng.permutation(np.argsort(squares))  # sorted first, to ignore the rows' own order
+    is_long = squares[order] > len(Z) / 100 + 3 * Z.shape[1]
+    spare = order[_MAX_ROWS:][is_long[_MAX_ROWS:]]
+    longest = spare[np.argsort(-squares[spare])[: _MAX_ROWS // 100]]
+    return Z[np.r_[order[:_MAX_ROWS], longest]]
 
 
 def _k_means(

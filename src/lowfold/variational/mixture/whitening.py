@@ -13,9 +13,6 @@ from lowfold.variational.engine.gaussian import LOG_TWO_PI
 MAX_DIMENSIONS = 100
 _DEFAULT_DIMENSIONS = 50
 
-# No cluster is thinner than this, in whitened variance, since its squares would lose all digits.
-_LEAST_VARIANCE = 1e-12
-
 # The width, in deviations, of a value that many rows share, such as the zeros of a measurement.
 _LEAST_STEP = 2e-4
 
@@ -94,4 +91,4 @@ class Whitening:
                 steps[j] = max(steps[j], _LEAST_STEP * self.coordinates.deviations[j])
         root = self.coordinates.axes * (steps / 2 / self.coordinates.scale)[:, None]
         root /= self.deviations
-        return root.T @ root + _LEAST_VARIANCE * np.eye(root.shape[1])
+        return root.T @ root
