@@ -1,21 +1,26 @@
 """The topic model against closed forms, a slow transcription and planted topics."""
 
+import pickle
 from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import coo_array, csr_array, load_npz
+from scipy.sparse import coo_array, csr_array, hstack, load_npz
 from scipy.special import digamma, gammaln, logsumexp
 from scipy.stats import dirichlet
 from sklearn.decomposition import LatentDirichletAllocation
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lowfold import TopicModel
+from lowfold.variational.topics import start
 
 
 def planted(seed, n_documents=2000, n_topics=20, n_words=2000, length=150):
@@ -74,7 +79,7 @@ def test_bound_is_below_the_enumerated_evidence():
         urns = [np.bincount(topics[documents == k], minlength=2) for k in range(2)]
         urns += [np.bincount(words[topics == k], minlength=3) for k in range(2)]
         terms.append(sum(log_urn(urn, 0.5) for urn in urns))
-    model = TopicModel(2).fit(coo_array((np.ones(6), (documents, words))))
+    model = TopicModel(2, topic_word_prior=0.5).fit(coo_array((np.ones(6), (documents, words))))
     assert max(terms) < model.elbo_ < logsumexp(terms)
 
 
@@ -115,8 +120,8 @@ def test_planted_topics_are_found(shape):
 
 def test_online_fits_come_close_to_batch(fitted):
     streamed = TopicModel(5, total_samples=300)
-    for start in [0, 100, 200] * 3:
-        streamed.partial_fit(X[start : start + 100])
+    for first in [0, 100, 200] * 3:
+        streamed.partial_fit(X[first : first + 100])
     for model in (streamed, TopicModel(5, learning_method="online", batch_size=50).fit(X)):
         assert missed(model.components_, TOPICS) == 0
         assert model.perplexity(X) < 1.03 * fitted.perplexity(X)
@@ -171,3 +176,33 @@ def test_associated_press(shared):
         for model in models
     )
     assert ours < theirs
+
+
+def test_a_large_vocabulary_empties_no_topic():
+    counts = hstack([X, csr_array((300, 50_000))])
+    assert missed(TopicModel(5).fit(counts).components_[:, :200], TOPICS) == 0
+
+
+def test_a_start_in_blocks_sees_every_token(monkeypatch, rng):
+    counts, topics = planted(1, n_documents=600, n_topics=5, n_words=2000, length=60)
+    whole = TopicModel(5).fit(counts)
+    monkeypatch.setattr(start, "_MAX_SHARES", counts.nnz * 2)  # five blocks
+    started = start.starting_counts(counts, 5, 0.2, 0.2, rng)
+    assert_allclose(started.sum(axis=0), counts.sum(axis=0), rtol=1e-4)
+    model = TopicModel(5).fit(counts)
+    assert missed(model.components_, topics) == 0
+    assert model.elbo_ == pytest.approx(whole.elbo_, rel=2e-3)
+
+
+def test_text_pipeline_survives_pickling():
+    texts = ["cat dog cat vet", "dog vet dog cat", "tax law court", "court tax tax law", ""]
+    pipeline = make_pipeline(CountVectorizer(), TopicModel(2)).fit(texts)
+    pets, law, unknown = pickle.loads(pickle.dumps(pipeline)).transform(["dog vet", "law", "emu"])
+    assert pets.argmax() != law.argmax()
+    assert_allclose(unknown, 0.5)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_bad_values_in_frames_are_located(frame):
+    with pytest.raises(ValueError, match="NaN at row 1, column 'dog'"):
+        TopicModel(2).fit(frame({"cat": [1.0, 2.0], "dog": [3.0, np.nan]}))

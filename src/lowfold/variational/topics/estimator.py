@@ -15,7 +15,7 @@ from lowfold.numerics.sampling import generator
 from lowfold.validation import check_choice, check_features, check_positive, column_names
 from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
 from lowfold.variational.topics.factor import Documents
-from lowfold.variational.topics.start import starting_counts
+from lowfold.variational.topics.start import light_word_prior, starting_counts
 
 # Online step t has length (t + delay)^−decay, as in Hoffman, Blei and Bach.
 _DELAY, _DECAY = 10, 0.7
@@ -34,7 +34,8 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     n_components : int
         The number of topics.
     doc_topic_prior, topic_word_prior : float or "auto"
-        The concentrations of θ and of βₖ. "auto" is 1 / n_components.
+        The concentrations of θ and of βₖ. "auto" is 1 / n_components, and for βₖ at most what
+        makes the topics' priors worth a tenth of the tokens, which matters in a large vocabulary.
     learning_method : {"batch", "online"}
         Whether the topics move after each pass, or after each `batch_size` documents.
     batch_size : int
@@ -212,11 +213,15 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _start(self, counts: csr_array, rng: np.random.Generator) -> None:
         n_topics = check_positive("n_components", self.n_components, whole=True)
-        self.doc_topic_prior_, self.topic_word_prior_ = priors = [
-            float(check_positive(name, getattr(self, name), auto=True) or 1 / n_topics)
-            for name in ("doc_topic_prior", "topic_word_prior")
-        ]
         _require_tokens(counts)
+        defaults = {
+            "doc_topic_prior": 1 / n_topics,
+            "topic_word_prior": min(1 / n_topics, light_word_prior(counts, n_topics)),
+        }
+        self.doc_topic_prior_, self.topic_word_prior_ = priors = [
+            float(check_positive(name, getattr(self, name), auto=True) or default)
+            for name, default in defaults.items()
+        ]
         self.components_ = priors[1] + starting_counts(counts, n_topics, priors[0], priors[1], rng)
         self._n_steps = 0
 

@@ -4,6 +4,9 @@ Mean-field ascent from a random start commits early, and leaves some topics fuse
 halved. With spare topics, hardly any stay fused, and the halves are easy to recognise.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import entr
@@ -14,22 +17,30 @@ from lowfold.numerics.iteration import progress
 # which parts any pair that the first left fused.
 _STAGES = ((2.0, 25), (1.0, 5), (2.0, 15), (1.4, 8), (1.0, 15))
 
-# The start sees as many documents as keep its table of shares within 128 MB.
+# The sweeps for each later block of a large corpus, which joins the topics of those before it.
+_JOINING_SWEEPS = 15
+
+# A block has as many documents as keep its table of shares within 128 MB.
 _MAX_SHARES = 2**25
+
+
+def light_word_prior(X: csr_array, n_topics: int) -> float:
+    """The concentration at which the topics' priors are together worth a tenth of the tokens.
+
+    A prior that rivals the tokens, as in a large vocabulary, empties all but a few topics.
+    """
+    return float(X.sum() / (10 * n_topics * X.shape[1]))
 
 
 def starting_counts(
     X: csr_array, n_topics: int, document_prior: float, word_prior: float, rng: np.random.Generator
 ) -> np.ndarray:
     """How many tokens of each word each topic starts with: n_topics × n_words, largest first."""
-    from lowfold.variational.topics.kernels import collapsed_sweep
-
     n_first = int(_STAGES[0][0] * n_topics)
-    sample = _sample(X, _MAX_SHARES // n_first, rng)
-    entries, counts = np.arange(sample.nnz), sample.data.astype(np.float32)
-    sum_documents = csr_array((counts, entries, sample.indptr), (sample.shape[0], sample.nnz))
-    sum_words = csr_array((counts, (sample.indices, entries)), (X.shape[1], sample.nnz))
-    shares = rng.random((sample.nnz, n_first), np.float32)
+    blocks = (_Block(X[rows], document_prior) for rows in _blocks(X, _MAX_SHARES // n_first, rng))
+    block = next(blocks)
+    prior = np.float32(min(word_prior, light_word_prior(block.X, n_topics)))
+    shares = rng.random((block.X.nnz, n_first), np.float32)
     shares /= shares.sum(axis=1, keepdims=True)
     with progress("Starting topics") as tick:
         for excess, n_sweeps in _STAGES:
@@ -37,22 +48,48 @@ def starting_counts(
             if wanted > shares.shape[1]:
                 shares = _halved(shares, rng)
             elif wanted < shares.shape[1]:
-                shares = shares @ _merges(sum_documents @ shares, sum_words @ shares, wanted)
-            by_document = sum_documents @ shares + np.float32(document_prior)
-            by_word = sum_words @ shares + np.float32(word_prior)
-            for _ in range(n_sweeps):
-                tables = by_document, by_word, 1 / by_word.sum(axis=0)
-                collapsed_sweep(sample.indptr, sample.indices, sample.data, shares, *tables)
-                tick()
-    topics = (sum_words @ shares).T.astype(np.float64) * (X.sum() / sample.sum())
-    return topics[np.argsort(-topics.sum(axis=1))]
+                shares = shares @ _merges(block.documents @ shares, block.words @ shares, wanted)
+            block.sweep(shares, prior, n_sweeps, tick)
+        topics = (block.words @ shares).astype(np.float64)
+        # Ascent hardly ever gives a word to a topic that starts without it, so all must be seen.
+        for block in blocks:
+            earlier = (topics + word_prior).astype(np.float32)
+            shares = (earlier / earlier.sum(axis=0))[block.X.indices]
+            shares /= shares.sum(axis=1, keepdims=True)
+            block.sweep(shares, earlier, _JOINING_SWEEPS, tick)
+            topics += block.words @ shares
+    return topics.T[np.argsort(-topics.sum(axis=0))]
 
 
-def _sample(X: csr_array, n_entries: int, rng: np.random.Generator) -> csr_array:
-    """Documents with about `n_entries` in all, in a random order that ignores the given one."""
+class _Block:
+    """Some documents, and the matrices that sum their entries' shares by document and by word."""
+
+    def __init__(self, X: csr_array, prior: float) -> None:
+        self.X, self.prior = X, np.float32(prior)
+        entries, counts = np.arange(X.nnz), X.data.astype(np.float32)
+        self.documents = csr_array((counts, entries, X.indptr), (X.shape[0], X.nnz))
+        self.words = csr_array((counts, (X.indices, entries)), (X.shape[1], X.nnz))
+
+    def sweep(
+        self, shares: np.ndarray, word_prior: Any, n_sweeps: int, tick: Callable[[], Any]
+    ) -> None:
+        """Update `shares` in place. `word_prior` is a number or a table of words × topics."""
+        from lowfold.variational.topics.kernels import collapsed_sweep
+
+        by_document = self.documents @ shares + self.prior
+        by_word = self.words @ shares + word_prior
+        for _ in range(n_sweeps):
+            tables = by_document, by_word, 1 / by_word.sum(axis=0)
+            collapsed_sweep(self.X.indptr, self.X.indices, self.X.data, shares, *tables)
+            tick()
+
+
+def _blocks(X: csr_array, n_entries: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Sets of rows with about `n_entries` each, in a random order that ignores the given one."""
     order = rng.permutation(np.argsort(X @ rng.random(X.shape[1])))
-    sizes = np.cumsum(np.diff(X.indptr)[order])
-    return X[order[: np.searchsorted(sizes, n_entries) + 1]]
+    sizes = np.diff(X.indptr)[order]
+    order, sizes = order[sizes > 0], sizes[sizes > 0]
+    return np.split(order, np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // n_entries)) + 1)
 
 
 def _halved(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
