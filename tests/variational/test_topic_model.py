@@ -79,7 +79,7 @@ def test_bound_is_below_the_enumerated_evidence():
         urns = [np.bincount(topics[documents == k], minlength=2) for k in range(2)]
         urns += [np.bincount(words[topics == k], minlength=3) for k in range(2)]
         terms.append(sum(log_urn(urn, 0.5) for urn in urns))
-    model = TopicModel(2, topic_word_prior=0.5).fit(coo_array((np.ones(6), (documents, words))))
+    model = TopicModel(2).fit(coo_array((np.ones(6), (documents, words))))
     assert max(terms) < model.elbo_ < logsumexp(terms)
 
 
@@ -206,3 +206,9 @@ def test_text_pipeline_survives_pickling():
 def test_bad_values_in_frames_are_located(frame):
     with pytest.raises(ValueError, match="NaN at row 1, column 'dog'"):
         TopicModel(2).fit(frame({"cat": [1.0, 2.0], "dog": [3.0, np.nan]}))
+
+
+def test_perplexity_of_one_topic_is_exact_even_for_unseen_words():
+    model = TopicModel(1, topic_word_prior=0.01).fit([[5, 3, 0]])
+    probabilities = np.array([5.01, 3.01, 0.01]) / 8.03
+    assert model.perplexity([[1, 1, 1]]) == pytest.approx(probabilities.prod() ** (-1 / 3))

@@ -15,7 +15,7 @@ from lowfold.numerics.sampling import generator
 from lowfold.validation import check_choice, check_features, check_positive, column_names
 from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
 from lowfold.variational.topics.factor import Documents
-from lowfold.variational.topics.start import light_word_prior, starting_counts
+from lowfold.variational.topics.start import mean_count, starting_counts
 
 # Online step t has length (t + delay)^−decay, as in Hoffman, Blei and Bach.
 _DELAY, _DECAY = 10, 0.7
@@ -35,7 +35,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         The number of topics.
     doc_topic_prior, topic_word_prior : float or "auto"
         The concentrations of θ and of βₖ. "auto" is 1 / n_components, and for βₖ at most what
-        makes the topics' priors worth a tenth of the tokens, which matters in a large vocabulary.
+        makes the topics' priors worth as much as the tokens, which matters in a large vocabulary.
     learning_method : {"batch", "online"}
         Whether the topics move after each pass, or after each `batch_size` documents.
     batch_size : int
@@ -146,15 +146,17 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             return self._bound(counts)
 
     def perplexity(self, X: Any) -> float:
-        """exp(−bound for each token), with the topics' posterior taken as given.
+        """exp(−bound for each token), with the topics fixed at their posterior means.
 
-        The topics' divergence from their prior is left out, so it does not depend on how many
-        documents are scored together. It is an upper bound on the predictive perplexity.
+        It is an upper bound on the perplexity of `topics_`. The expected logarithms that `score`
+        uses would charge about 1 / `topic_word_prior_` nats for each word not seen in training.
         """
         counts = self._check_counts(X)
         _require_tokens(counts)
+        documents = Documents(counts, self._topics(), self.doc_topic_prior_)
         with threads(self.n_jobs):
-            return float(np.exp(-self._documents(counts).bound / counts.sum()))
+            documents.settle_on(np.log(self.topics_))
+        return float(np.exp(-documents.bound / counts.sum()))
 
     def top_words(self, n_words: int = 10, vocabulary: Any = None) -> pd.DataFrame:
         """The most probable words, with a row for each topic.
@@ -216,7 +218,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         _require_tokens(counts)
         defaults = {
             "doc_topic_prior": 1 / n_topics,
-            "topic_word_prior": min(1 / n_topics, light_word_prior(counts, n_topics)),
+            "topic_word_prior": min(1 / n_topics, mean_count(counts, n_topics)),
         }
         self.doc_topic_prior_, self.topic_word_prior_ = priors = [
             float(check_positive(name, getattr(self, name), auto=True) or default)

@@ -43,9 +43,13 @@ class Documents(Factor):
 
     def settle(self, topics: Dirichlet) -> None:
         """Fit the documents to `topics`, and record their `bound` and expected `counts`."""
-        if topics is self._seen:
-            return
-        weights, offsets = _scaled_exp(np.ascontiguousarray(topics.mean_log.T))
+        if topics is not self._seen:
+            self.settle_on(topics.mean_log)
+            self._seen = topics
+
+    def settle_on(self, log_topics: np.ndarray) -> None:
+        """The same, given the words' log probabilities or their expectations."""
+        weights, offsets = _scaled_exp(np.ascontiguousarray(log_topics.T))
         # Each chunk returns a table over all words, so it must hold several entries for each word.
         n_documents, n_words = self.X.shape
         length = max(self.X.nnz // n_documents, 1)
@@ -54,7 +58,7 @@ class Documents(Factor):
         for part, pull in thread_map(lambda rows: self._fit(rows, weights, offsets), chunks):
             bound += part
             pulls += pull
-        self._seen, self.bound, self.counts = topics, bound, (pulls * weights).T
+        self._seen, self.bound, self.counts = None, bound, (pulls * weights).T
 
     def _fit(
         self, rows: slice, word_weights: np.ndarray, word_offsets: np.ndarray

@@ -24,12 +24,9 @@ _JOINING_SWEEPS = 15
 _MAX_SHARES = 2**25
 
 
-def light_word_prior(X: csr_array, n_topics: int) -> float:
-    """The concentration at which the topics' priors are together worth a tenth of the tokens.
-
-    A prior that rivals the tokens, as in a large vocabulary, empties all but a few topics.
-    """
-    return float(X.sum() / (10 * n_topics * X.shape[1]))
+def mean_count(X: csr_array, n_topics: int) -> float:
+    """The tokens for each topic and word: a word prior of this weighs as much as the data."""
+    return float(X.sum() / (n_topics * X.shape[1]))
 
 
 def starting_counts(
@@ -39,7 +36,8 @@ def starting_counts(
     n_first = int(_STAGES[0][0] * n_topics)
     blocks = (_Block(X[rows], document_prior) for rows in _blocks(X, _MAX_SHARES // n_first, rng))
     block = next(blocks)
-    prior = np.float32(min(word_prior, light_word_prior(block.X, n_topics)))
+    # Under a prior that rivals the tokens, as in a large vocabulary, the sweeps empty most topics.
+    prior = np.float32(min(word_prior, mean_count(block.X, n_topics) / 10))
     shares = rng.random((block.X.nnz, n_first), np.float32)
     shares /= shares.sum(axis=1, keepdims=True)
     with progress("Starting topics") as tick:
@@ -53,7 +51,7 @@ def starting_counts(
         topics = (block.words @ shares).astype(np.float64)
         # Ascent hardly ever gives a word to a topic that starts without it, so all must be seen.
         for block in blocks:
-            earlier = (topics + word_prior).astype(np.float32)
+            earlier = (topics + prior).astype(np.float32)
             shares = (earlier / earlier.sum(axis=0))[block.X.indices]
             shares /= shares.sum(axis=1, keepdims=True)
             block.sweep(shares, earlier, _JOINING_SWEEPS, tick)
