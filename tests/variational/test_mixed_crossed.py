@@ -247,6 +247,21 @@ def test_factorised_fit_is_a_lower_bound_close_to_the_dense_one(family, design, 
     assert fit.elbo_history[-1] < dense.elbo_history[-1]
     assert np.abs((pack(problem, fit) - pack(problem, dense)) / errors(dense)).max() < 0.2
     assert_allclose(errors(fit), errors(dense), rtol=0.03)
+    assert "independent" in fit.method
+    assert "independent" not in dense.method
+
+
+@pytest.mark.parametrize("n_holders", [1, 2])
+def test_a_term_that_holds_a_large_one_keeps_its_variance(n_holders, monkeypatch):
+    students, teachers = crossed(6000, 600, 480)
+    codes = [students, teachers, teachers % 8, students % 8][: 2 + n_holders]
+    problem = draw("gaussian", codes, [0.5, 0.5, 0.15, 0.15][: len(codes)])
+    dense = solve(problem)
+    monkeypatch.setattr(solver, "GAUSSIAN_DENSE_LIMIT", 100)
+    fit = solve(problem)
+    assert not fit.is_exact
+    assert np.abs((pack(problem, fit) - pack(problem, dense)) / errors(dense)).max() < 0.2
+    assert_allclose(errors(fit)[:2], errors(dense)[:2], rtol=0.05)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -2,8 +2,8 @@
 
 The terms fall into three classes, in this order:
 
-1. A *chain*: the largest term, and each further term in which the one before is nested. It is
-   eliminated exactly and without fill, whatever its size.
+1. A *chain*: usually the largest term, and each further term in which the one before is nested.
+   It is eliminated exactly and without fill, whatever its size.
 2. Terms too large to factor. Once the chain is integrated out, their levels are taken to be
    independent of all others. This is the partially factorised family of Goplerud,
    Papaspiliopoulos and Zanella.
@@ -19,7 +19,9 @@ from scipy import sparse
 
 from lowfold.variational.mixed.problem import Term
 
-_LARGEST_CLUSTER = 40
+# Factoring costs the effects times a cluster's size squared. Small clusters are always afforded.
+_CLUSTER_WORK = 50_000_000
+_SMALL_CLUSTER = 40
 
 
 @dataclass(frozen=True)
@@ -90,22 +92,34 @@ def arrange(terms: tuple[Term, ...], dense_limit: int) -> Layout:
 
 
 def _classify(terms: tuple[Term, ...], dense_limit: int) -> tuple[list[int], list[int], list[int]]:
-    """The chain, the large terms and the small ones, from the chain that leaves least over."""
+    """The chain, the large terms and the small ones.
+
+    A term that holds a large one loses variance to it if their covariance is dropped. So the chain
+    is the one that leaves fewest such pairs, and then fewest effects, and a holder that is still
+    left over counts as large, so that it can share clusters with its levels.
+    """
     order = sorted(range(len(terms)), key=lambda t: (-terms[t].n_levels, -_size(terms[t])))
+    holders = {
+        t: [s for s in order[place + 1 :] if parents(terms[t], terms[s]) is not None]
+        for place, t in enumerate(order)
+    }
 
-    def chain_from(place: int) -> list[int]:
-        chain = [order[place]]
-        for t in order[place + 1 :]:
-            if parents(terms[chain[-1]], terms[t]) is not None:
-                chain.append(t)
-        return chain
+    def split(chain: list[int]) -> tuple[list[int], list[int], list[int]]:
+        while holders[chain[-1]]:
+            chain = [*chain, holders[chain[-1]][0]]
+        rest = [t for t in order if t not in chain]
+        large = []
+        while sum(_size(terms[t]) for t in rest) > dense_limit:
+            large.append(rest.pop(0))
+        large += [s for s in rest if any(s in holders[t] for t in large)]
+        return chain, large, [t for t in rest if t not in large]
 
-    chain = max(map(chain_from, range(len(terms))), key=lambda c: sum(_size(terms[t]) for t in c))
-    rest = [t for t in order if t not in chain]
-    large = []
-    while sum(_size(terms[t]) for t in rest) > dense_limit:
-        large.append(rest.pop(0))
-    return chain, large, rest
+    def cost(classes: tuple[list[int], list[int], list[int]]) -> tuple[int, int]:
+        _, large, small = classes
+        return sum(len(holders[t]) for t in large), sum(_size(terms[t]) for t in large + small)
+
+    heads = [[t] for t in order] + [[t, s] for t in order for s in holders[t]]
+    return min(map(split, heads), key=cost)
 
 
 def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray]:
@@ -114,7 +128,7 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
     The data can hardly tell such levels from their parent, so they are far from independent.
     """
     labels: dict[int, np.ndarray] = {}
-    n_labels = 0
+    n_labels, n_effects = 0, sum(_size(terms[t]) for t in large)
     for t in reversed(large):
         own = n_labels + np.arange(terms[t].n_levels)
         n_labels += len(own)
@@ -123,7 +137,8 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
             if holders is not None:
                 inherited = labels[above][holders]
                 sizes = np.bincount(inherited)[inherited] * terms[t].Z.shape[1]
-                own = np.where(sizes <= _LARGEST_CLUSTER, inherited, own)
+                most = max(_SMALL_CLUSTER, (_CLUSTER_WORK / n_effects) ** 0.5)
+                own = np.where(sizes <= most, inherited, own)
                 break
         labels[t] = own
     return labels

@@ -67,6 +67,8 @@ def solve(
     elif propagates:
         estimate = finish.with_skewness(profile, estimate)
         method = "expectation propagation, corrected for skewness"
+    if not layout.is_exact:
+        method += ", with the levels of large groupings taken as independent"
 
     entries, noise, jacobian = profile.parameters(estimate.x)
     signs = profile.signs(entries)
