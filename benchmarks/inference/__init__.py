@@ -1,0 +1,1 @@
+"""Benchmarks of tests, bands and bootstraps."""

@@ -1,0 +1,3 @@
+"""Tests, bands and bootstraps for fitted estimators."""
+
+__all__: list[str] = []
