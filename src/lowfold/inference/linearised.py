@@ -1,0 +1,88 @@
+"""A Fréchet regression's data as two tables of numbers, on which inference is linear algebra."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from lowfold.frechet.base import FrechetRegressor
+from lowfold.inference.resampling import Units
+from lowfold.numerics.parallel import map_rows
+from lowfold.spaces import CurvedSpace, EmbeddedSpace, Space
+from lowfold.validation import column_names
+
+
+@dataclass(frozen=True)
+class Study:
+    """Checked predictors and responses, as a Fréchet regression reads them.
+
+    Attributes
+    ----------
+    model : FrechetRegressor
+        A copy that knows the columns and its `space_`, but is not fitted.
+    design : ndarray of shape (n, n_encoded)
+        The numeric columns, then an indicator of every level but the first of the others.
+    sources : ndarray of shape (n_encoded,)
+        The position in X of the column behind each encoded one.
+    names : list of str
+        The names of the columns of X.
+    points : ndarray of shape (n, ...)
+    units : Units
+    """
+
+    model: FrechetRegressor
+    design: np.ndarray
+    sources: np.ndarray
+    names: list[str]
+    points: np.ndarray
+    units: Units
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, groups: Any = None) -> "Study":
+        """Read the data with the settings of `model`, which may be fitted or not."""
+        if not isinstance(model, FrechetRegressor):
+            raise TypeError(
+                "model must be a Fréchet regression, such as GlobalFrechetRegression(space), "
+                f"not {model!r:.80}."
+            )
+        model = clone(model)
+        design, points, _, _ = model._read(X, y, None)
+        is_label = model._encoding.is_categorical
+        widths = np.array([len(levels) - 1 for levels in model._encoding.levels.values()], int)
+        sources = np.append(np.flatnonzero(~is_label), np.flatnonzero(is_label).repeat(widths))
+        names = [str(name) for name in column_names(X) or (f"x{j}" for j in range(len(is_label)))]
+        return cls(model, design, sources, names, points, Units.of(groups, points, design))
+
+    @property
+    def space(self) -> Space:
+        return self.model.space_
+
+    def encode(self, X: Any) -> np.ndarray:
+        """Other rows, in the columns of `design`."""
+        return self.model._encoding(self.model, X)
+
+
+def has_coordinates(space: Space) -> bool:
+    """Whether the space has an embedding or a `log` map."""
+    return isinstance(space, EmbeddedSpace | CurvedSpace)
+
+
+def linearise(
+    space: Space, points: np.ndarray, purpose: str, base: np.ndarray | None = None
+) -> np.ndarray:
+    """A stack of arrays that stand for the validated `points`, and can be averaged.
+
+    In a flat space they are the embedding. In a curved one they are the tangents from the point
+    `base`, by default the Fréchet mean, where they average to zero. `purpose`, such as "A partial
+    test", opens the error for a space that has neither.
+    """
+    if isinstance(space, EmbeddedSpace):
+        return map_rows(space.embed, points)
+    if not isinstance(space, CurvedSpace):
+        raise ValueError(
+            f"{purpose} needs a space with an embedding or a log map, but {type(space).__name__} "
+            "has only distances. Subclass EmbeddedSpace or CurvedSpace, or use a built-in space."
+        )
+    centre = space.lift((space.mean(points) if base is None else base)[None])
+    return map_rows(lambda chunk: space.log(centre, space.lift(chunk)), points)

@@ -1,0 +1,100 @@
+"""The independent units of a study, and resamples of them that depend only on a seed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.sparse import csr_array
+
+from lowfold.numerics.iteration import progress
+from lowfold.numerics.parallel import threads
+from lowfold.numerics.sampling import generator
+from lowfold.validation import check_groups, check_positive
+
+
+@dataclass(frozen=True)
+class Units:
+    """The unit that each row belongs to: its group, or itself where there are no groups.
+
+    Units are numbered by their rows' values, so that a draw for unit 0, 1, … means the same
+    whatever the order of the rows and the names of the groups.
+    """
+
+    codes: np.ndarray
+    count: int
+
+    @classmethod
+    def of(cls, groups: Any, *tables: np.ndarray) -> "Units":
+        """Read `groups`, for rows that `tables` describe: the responses, then the predictors."""
+        codes = check_groups(groups, len(tables[0]))
+        ranks = _ranks(tables)
+        # Sums of whole numbers are exact, and so are the same in any order.
+        keys = np.bincount(codes, np.random.default_rng(0).integers(2**32, size=len(codes))[ranks])
+        return cls(np.argsort(np.argsort(keys, kind="stable"))[codes], len(keys))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes)
+
+    def totals(self, table: np.ndarray) -> np.ndarray:
+        """The sum of each unit's rows."""
+        n = len(self.codes)
+        membership = csr_array((np.ones(n), (self.codes, np.arange(n))))
+        return (membership @ table.reshape(n, -1)).reshape(self.count, *table.shape[1:])
+
+    def signs(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """`size` rows of a random sign for each unit, as in the wild bootstrap."""
+        octets = rng.integers(256, size=(size, -(-self.count // 8)), dtype=np.uint8)
+        return 2.0 * np.unpackbits(octets, axis=1, count=self.count) - 1
+
+    def multiplicities(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """`size` rows of how often each unit is drawn, with replacement."""
+        return rng.multinomial(self.count, np.full(self.count, 1 / self.count), size)
+
+
+def resample(
+    draw: Callable[[np.random.Generator, int], np.ndarray],
+    n_resamples: int,
+    random_state: Any,
+    n_jobs: int | None,
+    batch_size: int = 128,
+) -> np.ndarray:
+    """Stack the results of ``draw(rng, size)`` for batches that add up to `n_resamples`.
+
+    Each batch has a generator of its own, so `n_jobs` never changes the result. They run on
+    threads, unless ``joblib.parallel_config`` names another backend, which must pickle `draw`.
+    """
+    check_positive("n_resamples", n_resamples, whole=True)
+    sizes = np.diff([*range(0, n_resamples, batch_size), n_resamples]).tolist()
+    children = np.random.default_rng(generator(random_state).integers(2**63)).spawn(len(sizes))
+    batches = []
+    with threads(1), progress("Resampling") as tick:
+        run = Parallel(n_jobs, prefer="threads", return_as="generator")
+        for batch in run(delayed(draw)(*task) for task in zip(children, sizes, strict=True)):
+            batches.append(batch)
+            tick()
+    return np.concatenate(batches)
+
+
+def monte_carlo_pvalue(observed: Any, resampled: np.ndarray) -> Any:
+    """The share of the statistics, the observed one included, that are at least as large."""
+    # A resample that repeats the data must count, however it was rounded.
+    smaller = np.searchsorted(np.sort(resampled), observed - 1e-9 * np.abs(observed))
+    return 1 - smaller / (len(resampled) + 1)
+
+
+def _ranks(tables: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Each row's place in dictionary order, which equal rows share."""
+    n = len(tables[0])
+    ranks = np.zeros(n, int)
+    for table in tables:
+        for column in table.reshape(n, -1).T:
+            places = np.unique(
+                column.astype(str) if column.dtype == object else column, False, True
+            )
+            ranks = np.unique(ranks * n + places[1], return_inverse=True)[1]
+            if ranks.max() == n - 1:
+                return ranks
+    return ranks
