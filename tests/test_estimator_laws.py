@@ -21,6 +21,7 @@ from lowfold import (
     BayesianLinearRegression,
     BayesianLogisticRegression,
     BayesianMixtureOfInverses,
+    FrechetForest,
     GlobalFrechetRegression,
     GradientLearning,
     LocalFrechetRegression,
@@ -100,6 +101,7 @@ CASES = {
     "bayesian-linear": Case(BayesianLinearRegression(), NUMBERS, "predict"),
     "bayesian-relevance": Case(BayesianLinearRegression(relevance=True), NUMBERS, "predict"),
     "bayesian-logistic": Case(BayesianLogisticRegression(), LABELS, "predict_proba"),
+    "frechet-forest": Case(FrechetForest(n_estimators=20, max_features=0.8), NUMBERS, "predict"),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lowfold.decomposition import ProbabilisticPCA as ProbabilisticPCA
     from lowfold.decomposition import SCoTLASS as SCoTLASS
     from lowfold.decomposition import SparsePCA as SparsePCA
+    from lowfold.frechet import FrechetForest as FrechetForest
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.supervised import PHD as PHD
@@ -40,7 +41,7 @@ _FAMILIES = {
         "SCoTLASS",
         "SparsePCA",
     ],
-    "frechet": ["GlobalFrechetRegression", "LocalFrechetRegression"],
+    "frechet": ["FrechetForest", "GlobalFrechetRegression", "LocalFrechetRegression"],
     "supervised": [
         "PHD",
         "SAVE",
