@@ -1,3 +1,7 @@
 """Tests, bands and bootstraps for fitted estimators."""
 
-__all__: list[str] = []
+from lowfold.inference.anova import GroupComparison, compare_groups
+from lowfold.inference.effect import effect_test
+from lowfold.inference.effect_result import EffectTest
+
+__all__ = ["EffectTest", "GroupComparison", "compare_groups", "effect_test"]

@@ -91,10 +91,14 @@ def _ranks(tables: tuple[np.ndarray, ...]) -> np.ndarray:
     ranks = np.zeros(n, int)
     for table in tables:
         for column in table.reshape(n, -1).T:
-            places = np.unique(
-                column.astype(str) if column.dtype == object else column, False, True
-            )
-            ranks = np.unique(ranks * n + places[1], return_inverse=True)[1]
+            values = [_text(item) for item in column] if column.dtype == object else column
+            places = np.unique(values, return_inverse=True)[1]
+            ranks = np.unique(ranks * n + places, return_inverse=True)[1]
             if ranks.max() == n - 1:
                 return ranks
     return ranks
+
+
+def _text(item: Any) -> str:
+    """An object's `repr`, unless that is only its address, which changes from run to run."""
+    return "" if type(item).__repr__ is object.__repr__ else repr(item)
