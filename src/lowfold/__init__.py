@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lowfold.frechet import FrechetForest as FrechetForest
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
+    from lowfold.inference import bootstrap_subspace as bootstrap_subspace
     from lowfold.inference import compare_groups as compare_groups
     from lowfold.inference import effect_test as effect_test
     from lowfold.supervised import PHD as PHD
@@ -44,7 +45,7 @@ _FAMILIES = {
         "SparsePCA",
     ],
     "frechet": ["FrechetForest", "GlobalFrechetRegression", "LocalFrechetRegression"],
-    "inference": ["compare_groups", "effect_test"],
+    "inference": ["bootstrap_subspace", "compare_groups", "effect_test"],
     "supervised": [
         "PHD",
         "SAVE",

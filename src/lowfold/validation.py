@@ -359,6 +359,18 @@ def check_mean_weights(weights: Any, n_points: int) -> np.ndarray:
     return array / totals[:, None]
 
 
+def check_basis(basis: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Return directions in columns, of this shape. A vector is one direction."""
+    basis = np.asarray(basis, dtype=np.float64)
+    basis = basis[:, None] if basis.ndim == 1 else basis
+    if basis.shape != shape:
+        raise ValueError(
+            f"basis has shape {basis.shape}, but needs {shape}: a row for each column of X, "
+            "and a column for each direction."
+        )
+    return basis
+
+
 def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
     """Raise an error unless `value` is one of `choices`."""
     if not any(np.ndim(value) == 0 and value == choice for choice in choices):
@@ -375,3 +387,10 @@ def check_positive(name: str, value: Any, *, whole: bool = False, auto: bool = F
         alternative = " or 'auto'" if auto else ""
         raise ValueError(f"{name} must be {kind}{alternative}, but got {value!r}.")
     return value
+
+
+def check_level(level: float) -> float:
+    """Return a confidence or credible level, which is strictly between 0 and 1."""
+    if check_positive("level", level) >= 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, but got {level!r}.")
+    return level

@@ -1,5 +1,6 @@
 """Figures from plain arrays. Matplotlib is imported on use, and its settings are left alone."""
 
+from lowfold.plot.bootstrap import subspace_uncertainty
 from lowfold.plot.canvas import png_bytes
 from lowfold.plot.components import biplot, loadings, scree
 from lowfold.plot.distributions import density_ridges, quantile_fan
@@ -32,5 +33,6 @@ __all__ = [
     "shapes",
     "sparsity_path",
     "sphere_path",
+    "subspace_uncertainty",
     "surface_through",
 ]

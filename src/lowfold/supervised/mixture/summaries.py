@@ -10,7 +10,7 @@ from lowfold.reducer import LinearReducer
 from lowfold.spaces.grassmann import Grassmann
 from lowfold.supervised.mixture.posterior import Posterior
 from lowfold.supervised.mixture.workspace import Workspace
-from lowfold.validation import check_columns, check_positive
+from lowfold.validation import check_basis, check_columns, check_level
 
 # The side of the largest covariance matrix that is formed: 1.8 GB.
 MAX_BLOCK = 15_000
@@ -36,7 +36,7 @@ class PosteriorSummaries(LinearReducer):
         For a narrowed fit, its square also holds `narrowing_variance_`.
         """
         check_is_fitted(self)
-        radius = np.quantile(self.distances_, _checked_level(level))
+        radius = np.quantile(self.distances_, check_level(level))
         farthest = np.pi / 2 * np.sqrt(self.n_components_)
         return float(min(np.hypot(radius, np.sqrt(self.narrowing_variance_)), farthest))
 
@@ -46,13 +46,7 @@ class PosteriorSummaries(LinearReducer):
         The basis is in the units of X. For another reducer, give its ``components_.T``.
         """
         check_is_fitted(self)
-        basis, shape = np.asarray(basis, dtype=np.float64), self.components_.T.shape
-        basis = basis[:, None] if basis.ndim == 1 else basis
-        if basis.shape != shape:
-            raise ValueError(
-                f"basis has shape {basis.shape}, but needs {shape}: a row for each column of X, "
-                "and a column for each direction."
-            )
+        basis = check_basis(basis, self.components_.T.shape)
         root = self._space.root
         return float(Grassmann().distance(root @ self.components_.T, root @ basis))
 
@@ -68,7 +62,7 @@ class PosteriorSummaries(LinearReducer):
             Indexed by component and variable, with columns "estimate", "lower" and "upper".
         """
         check_is_fitted(self)
-        tails = (1 + np.array([-1, 1]) * _checked_level(level)) / 2
+        tails = (1 + np.array([-1, 1]) * check_level(level)) / 2
         standardised = self._space.whitening * self._space.deviations[:, None]
         draws = self._whitened_draws().T
         bounds = np.hstack([np.quantile(standardised @ part, tails, axis=1) for part in draws])
@@ -115,9 +109,3 @@ class PosteriorSummaries(LinearReducer):
 
     def _variable_names(self) -> list[Any]:
         return self._column_labels or list(range(self.n_features_in_))
-
-
-def _checked_level(level: float) -> float:
-    if check_positive("level", level) >= 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, but got {level!r}.")
-    return level
