@@ -1,13 +1,19 @@
 """Local Fréchet regression."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from lowfold.frechet.bandwidth import with_best_bandwidths
 from lowfold.frechet.base import FrechetRegressor, means_in_batches
-from lowfold.frechet.local_weights import KERNEL_NAMES, EmptyWindowError, LocalLinear
+from lowfold.frechet.local_weights import (
+    KERNEL_NAMES,
+    EmptyWindowError,
+    LocalLinear,
+    _kernel_and_offsets,
+)
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import EmbeddedSpace, Means, Space
@@ -125,6 +131,20 @@ class LocalFrechetRegression(FrechetRegressor):
             else:
                 self._averager = self.space_.averager(points)
         return self
+
+    def window(
+        self, rows: np.ndarray, query: np.ndarray, widening: float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """How encoded `rows` look from one encoded `query`, at `widening` times the bandwidth.
+
+        Returns their kernel weights, and their offsets in the smooth and in the linear columns.
+        """
+        widths = widening * self._fit.bandwidths
+        fit = replace(
+            self._fit, X=self._design(rows), sample_weight=np.ones(len(rows)), bandwidths=widths
+        )
+        kernel, offsets = _kernel_and_offsets(fit, self._design(query[None]), slice(None), None)
+        return kernel[0], offsets[0, : len(widths)].T, offsets[0, len(widths) :].T
 
     def _smooth_columns(self) -> tuple[np.ndarray, np.ndarray]:
         """The smooth columns' positions in the encoded predictors, and their periods."""
