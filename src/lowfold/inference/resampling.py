@@ -82,7 +82,7 @@ def monte_carlo_pvalue(observed: Any, resampled: np.ndarray) -> Any:
     """The share of the statistics, the observed one included, that are at least as large."""
     # A resample that repeats the data must count, however it was rounded.
     smaller = np.searchsorted(np.sort(resampled), observed - 1e-9 * np.abs(observed))
-    return 1 - smaller / (len(resampled) + 1)
+    return (len(resampled) + 1 - smaller) / (len(resampled) + 1)
 
 
 def _ranks(tables: tuple[np.ndarray, ...]) -> np.ndarray:
