@@ -30,7 +30,7 @@ def squares_to_means(
     table = (table - table[0]) * (not is_constant)
     table -= table.mean(axis=0)
     if table.shape[1] > len(table):
-        table = np.linalg.qr(table.T, mode="r").T
+        table = np.linalg.qr(table.T).R.T
     return partial(_to_averages, table), means
 
 

@@ -1,5 +1,6 @@
 """Whether predictors move the conditional Fréchet mean."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -81,7 +82,7 @@ def effect_test(
         terms = _terms(study, is_tested)
         responses = _responses(study, terms.given, is_partial=bool(others))
 
-        decorrelate = np.asarray
+        decorrelate: Callable[[np.ndarray], np.ndarray] = np.asarray
         if study.units.count < len(responses):
             decorrelate = decorrelator(study.units, _residuals(orthonormal(terms.given), responses))
             blocks = [decorrelate(block) for block in terms.tested]
@@ -130,7 +131,7 @@ def _terms(study: Study, is_tested: np.ndarray) -> Terms:
         is_smooth = np.isin(np.arange(len(is_smooth)), smooth)
         design, wraps = design.copy(), np.isfinite(periods)
         design[:, smooth[wraps]] %= periods[wraps]
-    return Terms.curved(design, is_tested, is_smooth)
+    return Terms.curved(design, is_tested, is_smooth, study.units.codes)
 
 
 def _bases(terms: Terms, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +171,7 @@ def _responses(study: Study, given: np.ndarray, is_partial: bool) -> np.ndarray:
 
 
 def _residuals(
-    basis: np.ndarray, responses: np.ndarray, decorrelate: Any = np.asarray
+    basis: np.ndarray, responses: np.ndarray, decorrelate: Callable = np.asarray
 ) -> np.ndarray:
     """Residuals on an orthonormal basis, or zeros if they are no more than rounding error."""
     residuals = without(basis, decorrelate(responses - responses[0]))

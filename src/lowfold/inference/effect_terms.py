@@ -37,11 +37,15 @@ class Terms:
         return cls(given, [columns[:, is_tested]], [1.0], scales[is_tested])
 
     @classmethod
-    def curved(cls, design: np.ndarray, is_tested: np.ndarray, is_smooth: np.ndarray) -> "Terms":
+    def curved(
+        cls, design: np.ndarray, is_tested: np.ndarray, is_smooth: np.ndarray, units: np.ndarray
+    ) -> "Terms":
         """The linear terms, with curves in the smooth columns and products of columns."""
         linear = cls.linear(design, is_tested)
         x, z = linear.tested[0], linear.given[:, 1:]
-        given = [linear.given, *_adjustments(x, z, is_smooth[~is_tested])]
+        # Rows of one unit that share their given values tell no more of a curve than one does.
+        room = min(len(np.unique(np.column_stack([units, z]), axis=0)) // 4, _MAX_TERMS)
+        given = [linear.given, *_adjustments(x, z, is_smooth[~is_tested], room)]
 
         # Cosines of the ranks are bounded, so that no outlying row can dominate them.
         ranks = (rankdata(design[:, is_tested & is_smooth], axis=0) - 0.5) / len(x)
@@ -91,18 +95,19 @@ def _standardised(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (design - total.mean) * ((deviations > 0) / scales), scales
 
 
-def _adjustments(x: np.ndarray, z: np.ndarray, is_smooth: np.ndarray) -> list[np.ndarray]:
-    """Curves and products of the given columns `z`, as rich as the number of rows allows.
+def _adjustments(
+    x: np.ndarray, z: np.ndarray, is_smooth: np.ndarray, room: int
+) -> list[np.ndarray]:
+    """Curves and products of the given columns `z`, at most `room` of each kind.
 
     A test errs only by what these miss both of the response and of the tested terms. So there are
     also curves in the best linear prediction of each tested column in `x`.
     """
-    n, p = z.shape
+    p = z.shape[1]
     curves = z[:, is_smooth]
     if p > 1 and is_smooth.any():
         predicted = x - without(orthonormal(z), x)
         curves = np.hstack([curves, predicted[:, predicted.std(axis=0) > 1e-6]])
-    room = min(n // 4, _MAX_TERMS)
     terms = [_splines(column, room // curves.shape[1]) for column in curves.T]
     degrees = [d for d in range(2, _MAX_DEGREE + 1) if comb(p + d, d) - p * d - 1 <= room * 2 // 3]
     if p > 1 and degrees:
