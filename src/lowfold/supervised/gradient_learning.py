@@ -1,5 +1,6 @@
 """The gradient-learning estimator."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.reducer import LinearReducer
+from lowfold.spaces import Space
 from lowfold.supervised.analysis import analyse
 from lowfold.supervised.gaps import bridge_gaps
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.objects.columns import response_columns
 from lowfold.supervised.outer_product import Field, GradientSummary
-from lowfold.supervised.response import read_response
+from lowfold.supervised.response import read_response, response_of_modes
 from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.validation import (
     check_choice,
@@ -52,6 +55,9 @@ class GradientLearning(LinearReducer):
     target : {"auto", "continuous", "classes"}, default="auto"
         How to read y. "auto" reads strings, booleans, categoricals and whole numbers with few
         distinct values as classes.
+    space : Space, optional
+        Where y lives, if it is a stack of distributions, matrices or other points. They are read
+        as the few principal modes of their variation that are large, or that move with X.
     refine : bool, default=True
         Whether to refine the metric and polish the directions.
     scale : bool, default=True
@@ -112,6 +118,7 @@ class GradientLearning(LinearReducer):
         n_components: int | str = "auto",
         *,
         target: str = "auto",
+        space: Space | None = None,
         refine: bool = True,
         scale: bool = True,
         kernel: str = "gaussian",
@@ -124,6 +131,7 @@ class GradientLearning(LinearReducer):
     ) -> None:
         self.n_components = n_components
         self.target = target
+        self.space = space
         self.refine = refine
         self.scale = scale
         self.kernel = kernel
@@ -141,18 +149,22 @@ class GradientLearning(LinearReducer):
         ----------
         X : array or frame of shape (n_samples, n_features)
         y : array of shape (n_samples,) or (n_samples, n_targets)
-            Numbers or class labels.
+            Numbers or class labels. With a `space`, a stack of its points.
         """
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         settings = self._checked_settings()
         X = check_features(self, X, reset=True)
-        response = read_response(y, len(X), self.target)
+        read = partial(read_response, y, len(X), self.target)
+        if self.space is not None:
+            with threads(self.n_jobs):
+                read = partial(response_of_modes, response_columns(self.space, X, y, self.target))
+        response = read()
         require_rows(len(X), MIN_ROWS, "GradientLearning")
         X = without_wild_cells(X) if self.refine else X
         rng = generator(self.random_state)
         shuffle = Shuffle.of(X, response.values, rng)
         # On rough data the search magnifies rounding, so even the sums follow the shuffled order.
-        response = read_response(y, len(X), self.target, shuffle.order)
+        response = read(shuffle.order)
         coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=self.scale)
         coordinates.require_rank(dimension or 1)
         rank = len(coordinates.variances)
@@ -194,7 +206,8 @@ class GradientLearning(LinearReducer):
         -------
         ndarray of shape (n_samples, n_features) or (n_samples, n_targets, n_features)
             The first shape is for a one-dimensional y. For two classes it holds the gradient of
-            the probability of ``classes_[1]``; more classes give one gradient each.
+            the probability of ``classes_[1]``; more classes give one gradient each. With a `space`
+            the targets are the modes that were kept, in units of its distance.
         """
         X = check_features(self, X, reset=False)
         gradients, field = self._summary.gradients(X), self._summary.field

@@ -82,3 +82,14 @@ def read_response(
     return Response(
         kind, values, outputs, to_standard, to_user, coordinates.mean, classes, is_single
     )
+
+
+def response_of_modes(modes: np.ndarray, order: np.ndarray | slice = slice(None)) -> Response:
+    """Encode columns that are already few and nearly uncorrelated, so need only a common scale.
+
+    Their principal axes, once standardised, would be set by rounding.
+    """
+    mean, spreads = modes[order].mean(axis=0), modes[order].std(axis=0)
+    outputs = (modes - mean) / np.where(spreads > 0, spreads, 1)
+    to_standard, to_user = np.eye(len(mean)), np.diag(spreads)
+    return Response("continuous", modes[:, 0], outputs, to_standard, to_user, mean, None, False)

@@ -8,6 +8,7 @@ from sklearn.utils import Tags
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.reducer import LinearReducer
+from lowfold.spaces import Space
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
 from lowfold.supervised.fitted_components.models import NOISES, Models
@@ -16,6 +17,7 @@ from lowfold.supervised.inverse.spot_check import MAX_INSPECTED_ROWS, passes_spo
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import check_shrinkage
 from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.objects.columns import read_targets
 from lowfold.validation import check_choice, check_features, check_positive, require_rows
 
 
@@ -50,6 +52,9 @@ class PrincipalFittedComponents(LinearReducer):
     target : {"auto", "continuous", "classes"}, default="auto"
         "auto" reads strings, booleans, categoricals and whole numbers with few distinct values as
         classes.
+    space : Space, optional
+        Where y lives, if it is a stack of distributions, matrices or other points. They are read
+        as the few principal modes of their variation that are large, or that move with X.
     tol : float, default=1e-9
         The relative change in diagonal noise at which its iteration stops.
     max_iter : int, default=1000
@@ -102,6 +107,7 @@ class PrincipalFittedComponents(LinearReducer):
         criterion: str = "score",
         shrinkage: float | str = "auto",
         target: str = "auto",
+        space: Space | None = None,
         tol: float = 1e-9,
         max_iter: int = 1000,
         n_jobs: int | None = None,
@@ -114,18 +120,19 @@ class PrincipalFittedComponents(LinearReducer):
         self.criterion = criterion
         self.shrinkage = shrinkage
         self.target = target
+        self.space = space
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model. `y` holds classes, numbers, or several columns of numbers."""
+        """Fit the model. `y` holds classes, columns of numbers, or points of `space`."""
         self._check_settings()
         X = check_features(self, X, reset=True)
         require_rows(len(X), 3, type(self).__name__)
-        targets = Targets.read(y, len(X), self.target)
-        self.target_type_, self.classes_ = targets.kind, targets.classes
         with threads(self.n_jobs), progress("Fitting components"):
+            targets = read_targets(X, y, self.target, self.space)
+            self.target_type_, self.classes_ = targets.kind, targets.classes
             return self._fit_regression(self._regression(X, targets))
 
     def _regression(self, X: np.ndarray, targets: Targets) -> BasisRegression:

@@ -12,6 +12,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, folds, generator
 from lowfold.reducer import LinearReducer
+from lowfold.spaces import Space
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
 from lowfold.supervised.inverse.sample import Sample
@@ -26,6 +27,7 @@ from lowfold.supervised.inverse.whitening import (
     whitening_factors,
 )
 from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.objects.columns import read_targets
 from lowfold.validation import check_features, check_positive, require_rows
 
 MIN_ROWS = 5
@@ -41,6 +43,7 @@ class InverseRegression(LinearReducer):
     n_components: int | str
     shrinkage: float | str
     target: str
+    space: Space | None
     random_state: Any
     n_jobs: int | None
 
@@ -54,14 +57,14 @@ class InverseRegression(LinearReducer):
         ----------
         X : array or frame of shape (n_samples, n_features)
         y : array of shape (n_samples,) or (n_samples, n_targets)
-            Numbers or class labels.
+            Numbers or class labels. With a `space`, a stack of its points.
         """
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         shrinkage = check_shrinkage(self.shrinkage)
         X = check_features(self, X, reset=True)
-        targets = Targets.read(y, len(X), self.target)
-        require_rows(len(X), MIN_ROWS, type(self).__name__)
         with threads(self.n_jobs):
+            targets = read_targets(X, y, self.target, self.space)
+            require_rows(len(X), MIN_ROWS, type(self).__name__)
             sample, shrinkage = self._sample(X, targets, shrinkage)
             coordinates = sample.coordinates
             coordinates.require_rank(dimension or 1)
@@ -72,7 +75,9 @@ class InverseRegression(LinearReducer):
             factors = whitening_factors(coordinates.variances, shrinkage)
             eigenvalues, vectors = spectrum(candidate(factors))
             directions = unwhitened(vectors, factors, coordinates.variances)
-            tests = self._tests(sample, eigenvalues, directions) if shrinkage == 0 else None
+            # The tests compare every pair of response columns, and a space's are always few.
+            has_tests = shrinkage == 0 and (self.space is not None or targets.columns.shape[1] == 1)
+            tests = self._tests(sample, eigenvalues, directions) if has_tests else None
             if tests is not None:
                 count = first_accepted(tests)
             elif count is None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.spaces import Space
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
 from lowfold.supervised.inverse.candidates import average, localized_candidate
 from lowfold.supervised.inverse.sections import sectioned_candidate
@@ -22,7 +23,7 @@ class LocalizedSIR(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, random_state, n_jobs
+    n_components, shrinkage, target, space, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_slices : int or "auto", default="auto"
         "auto" gives each slice 40 rows, with between 2 and 10 slices.
@@ -45,6 +46,7 @@ class LocalizedSIR(InverseRegression):
         n_neighbors: int = 10,
         shrinkage: float | str = "auto",
         target: str = "auto",
+        space: Space | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -53,6 +55,7 @@ class LocalizedSIR(InverseRegression):
         self.n_neighbors = n_neighbors
         self.shrinkage = shrinkage
         self.target = target
+        self.space = space
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -81,7 +84,7 @@ class SectionedSIR(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, random_state, n_jobs
+    n_components, shrinkage, target, space, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_sections : int or "auto", default="auto"
         "auto" gives each section five rows for each column, and at least 25, with at most 32
@@ -105,6 +108,7 @@ class SectionedSIR(InverseRegression):
         n_slices: int | str = "auto",
         shrinkage: float | str = "auto",
         target: str = "auto",
+        space: Space | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -113,6 +117,7 @@ class SectionedSIR(InverseRegression):
         self.n_slices = n_slices
         self.shrinkage = shrinkage
         self.target = target
+        self.space = space
         self.random_state = random_state
         self.n_jobs = n_jobs
 

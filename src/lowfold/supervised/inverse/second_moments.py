@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.spaces import Space
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
 from lowfold.supervised.inverse.candidates import (
     SliceMoments,
@@ -30,7 +31,7 @@ class SAVE(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, random_state, n_jobs
+    n_components, shrinkage, target, space, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_slices : int or "auto", default="auto"
         "auto" gives each slice five rows for each column, with between 2 and 5 slices.
@@ -50,6 +51,7 @@ class SAVE(InverseRegression):
         n_slices: int | str = "auto",
         shrinkage: float | str = "auto",
         target: str = "auto",
+        space: Space | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -57,6 +59,7 @@ class SAVE(InverseRegression):
         self.n_slices = n_slices
         self.shrinkage = shrinkage
         self.target = target
+        self.space = space
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -77,11 +80,7 @@ class SAVE(InverseRegression):
     def _tests(
         self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
     ) -> pd.DataFrame | None:
-        codes, *others = self._codes(sample)
-        if others:
-            return None
-        slices = SliceMoments.of(sample.rows @ directions, codes)
-        return save_tests(sample.rows[sample.distinct] @ directions, slices)
+        return save_tests(sample.rows @ directions, sample.distinct, self._codes(sample))
 
 
 class PHD(InverseRegression):
@@ -94,7 +93,7 @@ class PHD(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, random_state, n_jobs
+    n_components, shrinkage, target, space, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     residuals : bool, default=True
         Whether r is what a linear fit leaves, under the same shrinkage, or y less its mean.
@@ -114,6 +113,7 @@ class PHD(InverseRegression):
         residuals: bool = True,
         shrinkage: float | str = "auto",
         target: str = "auto",
+        space: Space | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -121,6 +121,7 @@ class PHD(InverseRegression):
         self.residuals = residuals
         self.shrinkage = shrinkage
         self.target = target
+        self.space = space
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -150,8 +151,7 @@ class PHD(InverseRegression):
     def _tests(
         self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
     ) -> pd.DataFrame | None:
-        factors, rows = whitening_factors(sample.coordinates.variances, 0), sample.distinct
-        column, *others = self._residuals(sample, factors)[rows].T
-        if others:
+        residuals = self._residuals(sample, whitening_factors(sample.coordinates.variances, 0))
+        if sample.targets.kind == "classes" and residuals.shape[1] > 1:
             return None
-        return hessian_tests(eigenvalues, sample.rows[rows] @ directions, column)
+        return hessian_tests(sample.rows @ directions, sample.distinct, residuals)

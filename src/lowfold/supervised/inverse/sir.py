@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.spaces import Space
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, Sample, count_slices
 from lowfold.supervised.inverse.candidates import SliceMeans, average, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
@@ -31,6 +32,9 @@ class SIR(InverseRegression):
         otherwise chosen on held-out rows.
     target : {"auto", "continuous", "classes"}, default="auto"
         How to read y.
+    space : Space, optional
+        Where y lives, if it is a stack of distributions, matrices or other points. They are read
+        as the few principal modes of their variation that are large, or that move with X.
     random_state : int, generator or None, default=0
         Deals the rows into folds and samples.
     n_jobs : int, optional
@@ -44,7 +48,8 @@ class SIR(InverseRegression):
         The same directions for standardised columns, at unit length.
     eigenvalues_ : ndarray of shape (rank of X,)
     dimension_tests_ : DataFrame or None
-        Row d tests that d directions are enough. None with shrinkage or several response columns.
+        Row d tests that d directions are enough. None with shrinkage, or with several response
+        columns and no `space`.
     structure_found_ : bool
         Whether the method sees a relationship. If not, "auto" keeps one meaningless direction.
     shrinkage_ : float
@@ -70,6 +75,7 @@ class SIR(InverseRegression):
         n_slices: int | str = "auto",
         shrinkage: float | str = "auto",
         target: str = "auto",
+        space: Space | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -77,6 +83,7 @@ class SIR(InverseRegression):
         self.n_slices = n_slices
         self.shrinkage = shrinkage
         self.target = target
+        self.space = space
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -96,8 +103,7 @@ class SIR(InverseRegression):
     def _tests(
         self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
     ) -> pd.DataFrame | None:
-        codes, *others = self._codes(sample)
-        return None if others else sir_tests(eigenvalues, sample.shape[0], codes.max() + 1)
+        return sir_tests(eigenvalues, sample.shape[0], self._codes(sample))
 
     def _max_directions(self, sample: Sample) -> int:
         return min(sample.shape[1], sum(int(codes.max()) for codes in self._codes(sample)))

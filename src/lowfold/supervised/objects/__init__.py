@@ -1,0 +1,1 @@
+"""Responses in a metric space, as the few columns of numbers that the reducers work on."""

@@ -1,0 +1,63 @@
+"""The one step from a space's points to response columns, which every reducer shares."""
+
+from typing import Any
+
+import numpy as np
+
+from lowfold.numerics.linalg import leading_signs
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.spaces import Space
+from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.objects.modes import principal_modes
+from lowfold.supervised.objects.relevance import related_blends, related_modes, trends
+from lowfold.validation import check_choice, require_rows, require_same_length, require_target
+
+_MAX_MODES, _MAX_BLENDS = 8, 4
+# The tests use at most this many rows, and fewer where X is so wide as to pass so many entries.
+_TESTED_ROWS, _TESTED_ENTRIES = 5000, 2_000_000
+# A mode with this share of the variance is kept untested, since no test sees every relationship.
+_MAJOR_SHARE = 0.1
+_FALLBACK_MODES = 3
+
+
+def read_targets(X: np.ndarray, y: Any, target: str, space: Space | None) -> Targets:
+    """The response of an inverse regression, with or without a space."""
+    if space is None:
+        return Targets.read(y, len(X), target)
+    return Targets.read(response_columns(space, X, y, target), len(X), "continuous")
+
+
+def response_columns(space: Any, X: np.ndarray, y: Any, target: str) -> np.ndarray:
+    """A few columns, in units of distance, that hold what the points `y` say about `X`.
+
+    They are the major principal modes of the points, any fainter ones that move with X, and any
+    blends of the remaining modes that do. The result depends on the points only through the
+    space's geometry. Points that do not vary give one column of zeros.
+    """
+    if not isinstance(space, Space):
+        raise TypeError(
+            f"space must be an instance such as lowfold.spaces.Sphere(), not {space!r}."
+        )
+    check_choice("With a space, target", target, ["auto", "continuous"])
+    require_target(y)
+    points = space.validate(y)
+    require_same_length(len(X), len(points))
+    require_rows(len(X), 3, "A reduction for a space's points")
+    X = without_wild_cells(X)
+    modes = principal_modes(space, points, Shuffle.of(X, np.zeros(len(X)), generator(0)).order)
+    if modes.shape[1] < 2:
+        return modes if modes.size else np.zeros((len(X), 1))
+
+    shuffle = Shuffle.of(X, modes[:, 0], generator(0))
+    sample = shuffle.distinct[: np.clip(_TESTED_ENTRIES // X.shape[1], 1000, _TESTED_ROWS)]
+    # Whitening nearly as many modes as rows would leave nothing of the points' geometry.
+    modes = modes[:, : max(len(sample) // 3, 1)]
+    functions = trends(X[sample])
+    variances = modes.var(axis=0)
+    major = np.flatnonzero(variances > _MAJOR_SHARE * variances.sum())
+    kept = np.union1d(major, related_modes(modes[sample], functions)[:_MAX_MODES])
+    blends = related_blends(np.delete(modes, kept, axis=1), sample, functions[0])[:, :_MAX_BLENDS]
+    blends = blends[shuffle.originals] * leading_signs(blends[sample].T)
+    columns = np.hstack([modes[:, kept], blends])
+    return columns if columns.size else modes[:, :_FALLBACK_MODES]

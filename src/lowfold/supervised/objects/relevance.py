@@ -1,0 +1,82 @@
+"""Which modes of a response move with X, however faint they are.
+
+The reducers later test the chosen modes against the same X. So the tests here are strict: for an
+unrelated response they almost never choose anything, and the later tests keep their level.
+"""
+
+import numpy as np
+from scipy.linalg import orthogonal_procrustes
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.sampling import folds, generator
+from lowfold.supervised.fitted_components.dimension import score_pvalues
+from lowfold.supervised.proposals import partial_whitening
+
+_LEVEL = 0.005
+_PRODUCT_COLUMNS = 30
+# A blend must beat the best of shuffled data by this many SDs, which chance does once in 1,000.
+_N_SHUFFLES, _BLEND_Z = 40, 4.5
+_N_FOLDS = 10
+
+
+def trends(X: np.ndarray) -> list[np.ndarray]:
+    """Three sets of uncorrelated functions of X: linear ones, squares, and all products."""
+    linear = _decorrelated(X)
+    few = linear[:, :_PRODUCT_COLUMNS]
+    left, right = np.triu_indices(few.shape[1])
+    squares = _normal_scores(X) ** 2
+    return [linear, _decorrelated(squares), _decorrelated(few[:, left] * few[:, right])]
+
+
+def related_modes(modes: np.ndarray, functions: list[np.ndarray]) -> np.ndarray:
+    """The modes whose ranks follow some set of `functions`, from the most certain down."""
+    n, count = modes.shape
+    scores = _normal_scores(modes)
+    scores -= scores.mean(axis=0)
+    scores /= scores.std(axis=0) + (np.ptp(scores, axis=0) == 0)
+    pvalues = np.ones(count)
+    for table in functions:
+        if table.size:
+            variances, crosses = table.var(axis=0), scores.T @ table / n
+            tested = [score_pvalues(variances, cross[:, None], n)[0] for cross in crosses]
+            pvalues = np.minimum(pvalues, tested)
+    ranked = np.argsort(pvalues, kind="stable")
+    return ranked[pvalues[ranked] * count * len(functions) < _LEVEL]
+
+
+def related_blends(modes: np.ndarray, sample: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Combinations of `modes` that follow the `linear` functions of the rows in `sample`.
+
+    A signal no wider than the noise is spread over many modes, and shows in none of them alone.
+    Each row's blend is weighted without that row, or its noise would be fitted to X as well.
+    """
+    if min(modes.shape[1], linear.shape[1] + 1) < 2 or len(sample) < 2 * _N_FOLDS:
+        return modes[:, :0]
+    spreads = modes.std(axis=0)
+    units = modes / spreads
+    known, rng = units[sample], generator(0)
+    cross = linear.T @ known
+    chance = [np.linalg.norm(linear.T @ rng.permutation(known), 2) for _ in range(_N_SHUFFLES)]
+    _, strengths, axes = np.linalg.svd(cross, full_matrices=False)
+    # Where every shuffle does equally well, rounding must not decide.
+    axes = axes[strengths > 1.001 * np.mean(chance) + _BLEND_Z * np.std(chance)].T
+    blends = units @ axes
+    if axes.size:
+        for _, held in folds(np.arange(len(sample)), _N_FOLDS):
+            rest = cross - linear[held].T @ known[held]
+            own = np.linalg.svd(rest, full_matrices=False)[2][: axes.shape[1]].T
+            blends[sample[held]] = known[held] @ own @ orthogonal_procrustes(own, axes)[0]
+    return blends * np.linalg.norm(spreads[:, None] * axes, axis=0)
+
+
+def _normal_scores(table: np.ndarray) -> np.ndarray:
+    return ndtri(rankdata(table, axis=0) / (len(table) + 1))
+
+
+def _decorrelated(table: np.ndarray) -> np.ndarray:
+    if not np.ptp(table, axis=0).any():
+        return table[:, :0]
+    coordinates = PrincipalCoordinates.of(table, standardise=True)
+    return coordinates(table) * partial_whitening(coordinates.variances, len(table))
