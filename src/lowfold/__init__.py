@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
     from lowfold.inference import bootstrap_subspace as bootstrap_subspace
     from lowfold.inference import compare_groups as compare_groups
+    from lowfold.inference import confidence_band as confidence_band
     from lowfold.inference import effect_test as effect_test
+    from lowfold.inference import prediction_ball as prediction_ball
     from lowfold.supervised import PHD as PHD
     from lowfold.supervised import SAVE as SAVE
     from lowfold.supervised import SIR as SIR
@@ -45,7 +47,13 @@ _FAMILIES = {
         "SparsePCA",
     ],
     "frechet": ["FrechetForest", "GlobalFrechetRegression", "LocalFrechetRegression"],
-    "inference": ["bootstrap_subspace", "compare_groups", "effect_test"],
+    "inference": [
+        "bootstrap_subspace",
+        "compare_groups",
+        "confidence_band",
+        "effect_test",
+        "prediction_ball",
+    ],
     "supervised": [
         "PHD",
         "SAVE",

@@ -1,5 +1,6 @@
 """Figures from plain arrays. Matplotlib is imported on use, and its settings are left alone."""
 
+from lowfold.plot.bands import ball_radii, level_bands
 from lowfold.plot.bootstrap import subspace_uncertainty
 from lowfold.plot.canvas import png_bytes
 from lowfold.plot.components import biplot, loadings, scree
@@ -15,6 +16,7 @@ from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
 
 __all__ = [
+    "ball_radii",
     "biplot",
     "bound_trace",
     "chain_distances",
@@ -23,6 +25,7 @@ __all__ = [
     "density_ridges",
     "estimate_intervals",
     "group_effects",
+    "level_bands",
     "loadings",
     "matrix_heatmaps",
     "networks",

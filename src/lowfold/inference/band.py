@@ -1,0 +1,229 @@
+"""Confidence bands and balls for a Fréchet regression."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
+from lowfold.inference.band_errors import (
+    Errors,
+    Resampler,
+    as_displacements,
+    errors_by_level,
+    errors_in_length,
+)
+from lowfold.inference.band_results import Ball, Band, check_level, describe_units, query_frame
+from lowfold.inference.band_weights import LinearEstimates, global_estimates, local_estimate
+from lowfold.inference.linearised import Study, has_coordinates, linearise
+from lowfold.inference.resampling import resample
+from lowfold.numerics.sampling import generator
+from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Wasserstein
+from lowfold.validation import check_columns, check_positive
+
+# The most multipliers in one batch of resamples: 16 MB.
+_BATCH_ENTRIES = 2**21
+
+
+def confidence_band(
+    model: Any,
+    X: Any,
+    y: Any,
+    at: Any = None,
+    *,
+    effect: Any = None,
+    level: float = 0.95,
+    jointly: bool = True,
+    groups: Any = None,
+    n_resamples: int = 999,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Band | Ball:
+    """Say how sure a Fréchet regression is of its predictions, or of a predictor's effect.
+
+    Distributions get a band that holds the whole true quantile function. Other spaces get a ball
+    that holds the true conditional mean. The errors come from a multiplier bootstrap of the
+    residuals, which refits nothing and lets the noise vary with the predictors.
+
+    A global band is for the best linear fit. A local one is for the conditional mean itself: it is
+    centred on a local quadratic fit at the model's bandwidth, which removes the leading smoothing
+    bias, and so its centre differs a little from ``model.predict(at)``.
+
+    Parameters
+    ----------
+    model : GlobalFrechetRegression or LocalFrechetRegression
+        Only its settings are used, so it need not be fitted.
+    X, y
+        As for the model's ``fit``.
+    at : array or frame of shape (n_queries, n_features), optional
+        Where to predict. Give either this or `effect`.
+    effect : name or position, or a list of them, optional
+        For global regression of distributions, the predictors whose effects are wanted: the change
+        in each quantile per unit, or from the first label to each of the others.
+    level : float, default=0.95
+    jointly : bool, default=True
+        Whether `level` is the chance that all the queries or effects are covered at once, or that
+        each one is. A band always covers all of its quantile levels at once.
+    groups : array of shape (n_samples,), optional
+        The unit, such as a patient, that each row belongs to. Only units need be independent.
+    n_resamples : int, default=999
+    random_state : int, generator or None, default=0
+    n_jobs : int, optional
+        The number of threads for resampling, which never changes the result.
+
+    Returns
+    -------
+    Band or Ball
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X, shape = rng.normal(size=(100, 1)), np.linspace(-1, 1, 9)
+    >>> y = 2 * X + rng.normal(size=(100, 1)) + rng.gamma(9, 1 / 9, (100, 1)) * shape
+    >>> band = confidence_band(GlobalFrechetRegression(Wasserstein()), X, y, effect=0)
+    >>> band.contains(2), band.contains(0)
+    (array([ True]), array([False]))
+    """
+    if not isinstance(model, GlobalFrechetRegression | LocalFrechetRegression):
+        raise TypeError(
+            "model must be a GlobalFrechetRegression or a LocalFrechetRegression, not "
+            f"{type(model).__name__}. prediction_ball takes any Fréchet regression."
+        )
+    if (at is None) == (effect is None):
+        raise ValueError("Give either at, the rows to predict, or effect, a column of X.")
+    check_level(level)
+    if (check_positive("n_resamples", n_resamples, whole=True) + 1) * (1 - level) < 1 - 1e-9:
+        raise ValueError(
+            f"level={level} needs at least {1 / (1 - level):.0f} resamples. Raise n_resamples."
+        )
+    study = Study.of(model, X, y, groups)
+    space = study.space
+    if not has_coordinates(space):
+        raise ValueError(
+            f"A confidence ball needs a space with an embedding or a log map, but "
+            f"{type(space).__name__} has only distances. prediction_ball takes any space."
+        )
+    # One seed gives every query the same multipliers, and so keeps their errors' correlation.
+    resampler = partial(
+        resample,
+        n_resamples=n_resamples,
+        random_state=int(generator(random_state).integers(2**31 - 1)),
+        n_jobs=n_jobs,
+        batch_size=int(np.clip(_BATCH_ENTRIES // len(study.points), 8, 256)),
+    )
+    method = f"{n_resamples:,} multiplier resamples of {describe_units(study.units.codes)}"
+
+    fits: Iterable[LinearEstimates]
+    if effect is not None:
+        steps, labels = _effects(study, effect)
+        queries = query_frame(labels, ["effect"])
+        fits = [global_estimates(study.design, steps, study.units, slopes=True)]
+    else:
+        encoded = study.encode(at)
+        queries = query_frame(at, study.names)
+        if isinstance(model, LocalFrechetRegression):
+            fitted = clone(model).fit(X, y, groups=groups)
+            fits = (local_estimate(fitted, study.design, row, study.units) for row in encoded)
+            method += ", corrected for smoothing bias"
+        else:
+            fits = [global_estimates(study.design, encoded, study.units)]
+    fits = _determined(fits, None if effect is None else labels)
+
+    if isinstance(space, CurvedSpace):
+        centres, errors = _curved(space, study.points, fits, resampler)
+    else:
+        assert isinstance(space, EmbeddedSpace)
+        averages, errors = _flat(space, study.points, fits, resampler, slopes=effect is not None)
+        if isinstance(space, Wasserstein):
+            return Band.of(
+                space,
+                averages,
+                errors.margins(level, jointly),
+                is_effect=effect is not None,
+                queries=queries,
+                level=level,
+                jointly=jointly,
+                method=method,
+            )
+        # Projection onto the space moves no two points apart, so the radius still holds.
+        centres = space.restored(averages, "query").points
+    radii = errors.margins(level, jointly)[:, 0]
+    return Ball(queries, level, jointly, method, space, centres, radii, "the true mean")
+
+
+def _effects(study: Study, effect: Any) -> tuple[np.ndarray, list[str]]:
+    """A unit step in each encoded column of the chosen predictors, and its name."""
+    if not (
+        isinstance(study.model, GlobalFrechetRegression) and isinstance(study.space, Wasserstein)
+    ):
+        raise ValueError(
+            "A band for an effect needs GlobalFrechetRegression(Wasserstein()). For other models, "
+            "give rows to compare as at, or use effect_test."
+        )
+    labelled = {str(name): levels for name, levels in study.model._encoding.levels.items()}
+    positions, labels = [], []
+    for column in check_columns(study.model, effect):
+        name = study.names[column]
+        positions += np.flatnonzero(study.sources == column).tolist()
+        if (levels := labelled.get(name)) is None:
+            labels.append(name)
+        else:
+            labels += [f"{name}: {label} − {levels[0]}" for label in levels[1:]]
+    if not positions:
+        raise ValueError(f"effect={effect!r} names no column that varies. Choose another.")
+    return 1.0 * (np.c_[positions] == np.arange(len(study.sources))), labels
+
+
+def _determined(
+    fits: Iterable[LinearEstimates], effects: list[str] | None
+) -> Iterator[LinearEstimates]:
+    """Pass the fits on, but refuse the first estimate whose error the data cannot show."""
+    done = 0
+    for fit in fits:
+        if not fit.determined.all():
+            index = done + int(fit.determined.argmin())
+            what = f"query {index}" if effects is None else f"the effect of {effects[index]!r}"
+            raise ValueError(
+                f"The data cannot show the error of {what}: it rests on a single row or group, or "
+                "on columns that are constant or collinear. Drop such columns, merge rare labels, "
+                "or add rows."
+            )
+        done += len(fit.determined)
+        yield fit
+
+
+def _flat(
+    space: EmbeddedSpace,
+    points: np.ndarray,
+    fits: Iterable[LinearEstimates],
+    resampler: Resampler,
+    *,
+    slopes: bool,
+) -> tuple[np.ndarray, Errors]:
+    """The estimates in the embedding, and their errors, which for quantiles are by level."""
+    embedded = linearise(space, points, "A confidence band")
+    # Measured from one of the points, a large common offset costs no digits.
+    table = (embedded - embedded[0]).reshape(len(points), -1)
+    errors_of = errors_by_level if isinstance(space, Wasserstein) else errors_in_length
+    parts, errors = [], []
+    for fit in fits:
+        parts.append(fit.mixing @ (fit.weights @ table))
+        errors.append(errors_of(fit, fit.residuals(table), resampler))
+    averages = np.concatenate(parts).reshape(-1, *embedded.shape[1:])
+    return averages if slopes else averages + embedded[0], Errors.joined(errors)
+
+
+def _curved(
+    space: CurvedSpace, points: np.ndarray, fits: Iterable[LinearEstimates], resampler: Resampler
+) -> tuple[np.ndarray, Errors]:
+    """The weighted means, and their errors, each found in the tangent space at that mean."""
+    averager, means, errors = space.averager(points), [], []
+    for fit in (fit.single(index) for fit in fits for index in range(len(fit.mixing))):
+        means.append(averager(fit.weights))
+        centre = means[-1].points[0]
+        tangents = linearise(space, points, "A confidence ball", centre).reshape(len(points), -1)
+        moves = as_displacements(space, centre, points, fit.weights[0], fit.residuals(tangents))
+        errors.append(errors_in_length(fit, moves, resampler))
+    return Means.joined(means).checked("query"), Errors.joined(errors)

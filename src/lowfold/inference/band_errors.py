@@ -1,0 +1,144 @@
+"""How far estimates may be from the truth, by the multiplier bootstrap of their residuals.
+
+Gaussian multipliers show how the errors at different levels and queries move together, and so what
+error rate each may have. The F distribution then allows for their sizes being estimated.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, fdtri
+
+from lowfold.inference.band_weights import LinearEstimates
+from lowfold.spaces import CurvedSpace
+
+# `resample`, with its count, seed and threads given.
+Resampler = Callable[[Callable[[np.random.Generator, int], np.ndarray]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Errors:
+    """The errors of m estimates, each at q levels for a band, or as one length for a ball.
+
+    Attributes
+    ----------
+    variances : ndarray of shape (m, q) or (m, 1)
+    dimensions : ndarray of shape (m,)
+        The number of equal, independent parts that each squared error resembles.
+    freedom : ndarray of shape (m,)
+        The degrees of freedom in the estimate of each such part's variance.
+    tails : ndarray of shape (m, n_resamples)
+        In each resample, the chance of a larger error at the estimate's worst level.
+    """
+
+    variances: np.ndarray
+    dimensions: np.ndarray
+    freedom: np.ndarray
+    tails: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: list["Errors"]) -> "Errors":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def margins(self, level: float, jointly: bool) -> np.ndarray:
+        """Half-widths or radii that hold the truth for each estimate, or for all `jointly`."""
+        tails = self.tails.min(axis=0, keepdims=True) if jointly else self.tails
+        rates = np.quantile(tails, 1 - level, axis=1, method="weibull")
+        # Chance in the resamples must not make a band narrower than a pointwise one.
+        rates = np.minimum(rates, 1 - level)
+        ratios = fdtri(self.dimensions, self.dimensions * self.freedom, 1 - rates)
+        return np.sqrt(ratios[:, None] * self.variances)
+
+
+def errors_by_level(
+    estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
+) -> Errors:
+    """The error in each column of the estimates, for a band."""
+    variances = np.array(
+        [np.vecdot(own, own, axis=0) for own in _contributions(estimates, residuals)]
+    )
+    # A level without noise, such as one inside a point mass, has no say in the worst error.
+    precisions = 1 / np.where(variances > 1e-20 * variances.max(), variances, np.inf)
+    worst = _resampled(
+        estimates, residuals, resampler, lambda i, errors: (errors**2 * precisions[i]).max(axis=1)
+    )
+    return Errors(variances, np.ones(len(worst)), estimates.freedom, chdtrc(1, worst))
+
+
+def errors_in_length(
+    estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
+) -> Errors:
+    """The length of each estimate's error, for a ball."""
+    spreads = [_spread(own) for own in _contributions(estimates, residuals)]
+    variances, dimensions, seen = np.transpose(spreads)
+    squares = _resampled(
+        estimates, residuals, resampler, lambda _, errors: np.vecdot(errors, errors)
+    )
+    ratios = squares / np.where(variances > 0, variances, np.inf)[:, None]
+    tails = chdtrc(seen[:, None], seen[:, None] * ratios)
+    return Errors(variances[:, None], dimensions, estimates.freedom, tails)
+
+
+def as_displacements(
+    space: CurvedSpace,
+    centre: np.ndarray,
+    points: np.ndarray,
+    weights: np.ndarray,
+    pulls: np.ndarray,
+) -> np.ndarray:
+    """How far each of the `pulls`, flattened tangents at a weighted mean, would move that mean.
+
+    The answer is H⁻¹ pull, for the Hessian H of the cost, in coordinates on the span of the pulls.
+    Positive curvature makes it longer than the pull. A space that gives no Hessian is taken as flat.
+    """
+    _, sizes, axes = np.linalg.svd(pulls, full_matrices=False)
+    axes = axes[sizes > 1e-6 * sizes[0]]
+    cost = space.expand(space.lift(centre[None]), space.lift(points), weights[None])
+    if cost.hessian is None or len(axes) == 0:
+        return pulls
+    images = np.array([cost.hessian(axis.reshape(cost.pull.shape)).ravel() for axis in axes])
+    stiffness, directions = np.linalg.eigh(axes @ images.T)
+    # Along a direction in which the cost is level, the mean could be anywhere.
+    return pulls @ (axes.T @ directions / np.maximum(stiffness, 1e-6))
+
+
+def _contributions(estimates: LinearEstimates, residuals: np.ndarray) -> Iterator[np.ndarray]:
+    """For each estimate in turn, the part of its error that is due to each unit."""
+    units = estimates.units
+    for row in estimates.mixing:
+        parts = (row @ estimates.inflated)[:, None] * residuals
+        yield parts if units.count == len(parts) else units.totals(parts)
+
+
+def _spread(contributions: np.ndarray) -> tuple[float, float, float]:
+    """The trace of an error's covariance Σ, and tr(Σ)² / tr(Σ²) in truth and in the resamples.
+
+    Each unit's product with itself makes the error seem to have fewer dimensions than it has.
+    """
+    squares = np.vecdot(contributions, contributions)
+    if (total := squares.sum()) == 0:
+        return 0, 1, 1
+    tall = contributions if len(contributions) > contributions.shape[1] else contributions.T
+    products, own = np.sum((tall.T @ tall / total) ** 2), np.sum((squares / total) ** 2)
+    dimensions = (1 - own) / max(products - own, 1e-12)
+    return total, np.clip(dimensions, 1, contributions.shape[1]), 1 / products
+
+
+def _resampled(
+    estimates: LinearEstimates,
+    residuals: np.ndarray,
+    resampler: Resampler,
+    measure: Callable[[int, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """``measure(i, errors)`` of each estimate i, when each unit's residuals get a random factor."""
+    units = estimates.units
+
+    def draw(rng: np.random.Generator, size: int) -> np.ndarray:
+        factors = rng.standard_normal((size, units.count)).take(units.codes, axis=1)
+        shared = np.array([(factors * row) @ residuals for row in estimates.inflated])
+        return np.column_stack(
+            [measure(i, np.tensordot(row, shared, 1)) for i, row in enumerate(estimates.mixing)]
+        )
+
+    return resampler(draw).T

@@ -1,0 +1,174 @@
+"""Predictions and effects as weighted sums of the rows, with the weights that give their errors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lowfold.frechet import LocalFrechetRegression
+from lowfold.inference.resampling import Units
+
+# Singular values of the scaled design, and gaps between a leverage and 1, below this count as 0.
+_TOLERANCE = 1e-6
+# A window widens until its standard error has this many degrees of freedom. With fewer, Student's
+# quantiles are too vast to be of use; to insist on more would bring the bias back.
+_LEAST_FREEDOM = 2.0
+_WIDENINGS = 2 ** np.r_[0:3:0.25, 3:10, 10:60:5]
+_MAX_TERMS = 1000
+
+
+@dataclass(frozen=True)
+class LinearEstimates:
+    """Some contrasts of one weighted least-squares fit, for any table of responses.
+
+    The m estimates are ``mixing @ weights @ table``. Many queries of a global fit mix the same few
+    rows of `weights`, so that a resample costs no more for them than for the coefficients.
+
+    Attributes
+    ----------
+    mixing : ndarray of shape (m, k)
+    weights : ndarray of shape (k, n)
+    inflated : ndarray of shape (k, n)
+        The weights for `residuals`, raised to make up for the noise that the fit absorbs from each
+        unit (Bell and McCaffrey, 2002).
+    determined : ndarray of bool, of shape (m,)
+        False where the rows do not fix an estimate, or would not without one of the units.
+    """
+
+    mixing: np.ndarray
+    weights: np.ndarray
+    inflated: np.ndarray
+    determined: np.ndarray
+    basis: np.ndarray
+    roots: np.ndarray
+    units: Units
+
+    @classmethod
+    def of(
+        cls, design: np.ndarray, kernel: np.ndarray, contrasts: np.ndarray, units: Units
+    ) -> "LinearEstimates":
+        """Fit the columns of `design` with the row weights `kernel`."""
+        roots = np.sqrt(kernel)
+        design = design * roots[:, None]
+        scales = np.linalg.norm(design, axis=0)
+        scales[scales == 0] = 1
+        basis, sizes, axes = np.linalg.svd(design / scales, full_matrices=False)
+        kept = sizes > _TOLERANCE * sizes[0]
+        basis, sizes, axes, contrasts = basis[:, kept], sizes[kept], axes[kept], contrasts / scales
+        along = contrasts @ axes.T
+        determined = _negligible(contrasts - along @ axes, contrasts)
+
+        mixing, weights = along / sizes, basis.T
+        if len(mixing) <= len(weights):
+            mixing, weights = np.eye(len(mixing)), mixing @ weights
+        inflated, unchecked = _inflate(weights, basis, units)
+        if unchecked.any():
+            determined &= _negligible(mixing @ unchecked, mixing @ weights)
+        return cls(mixing, weights * roots, inflated, determined, basis, roots, units)
+
+    def single(self, index: int) -> "LinearEstimates":
+        """One of the estimates alone."""
+        row = self.mixing[[index]]
+        return replace(
+            self,
+            mixing=np.ones((1, 1)),
+            weights=row @ self.weights,
+            inflated=row @ self.inflated,
+            determined=self.determined[[index]],
+        )
+
+    def residuals(self, table: np.ndarray) -> np.ndarray:
+        """What the fit leaves of each row, times the root of its kernel weight."""
+        # Measured from one of the rows, a constant column leaves exact zeros.
+        scaled = (table - table[self.roots.argmax()]) * self.roots[:, None]
+        scaled -= self.basis @ (self.basis.T @ scaled)
+        return scaled
+
+    @cached_property
+    def freedom(self) -> np.ndarray:
+        """Satterthwaite's degrees of freedom for each estimate's variance: n − 1 for a mean.
+
+        The units' shares of it are taken to be those of equally noisy rows, correlated by ½.
+        """
+        codes, freedom = self.units.codes, np.zeros(len(self.mixing))
+        for index in np.flatnonzero(self.determined):
+            weights, inflated = (
+                self.mixing[index] @ self.weights,
+                self.mixing[index] @ self.inflated,
+            )
+            plain, shares = (
+                np.bincount(codes, row**2) + np.bincount(codes, row) ** 2
+                for row in (weights, inflated * self.roots)
+            )
+            freedom[index] = (plain / shares.sum()).sum() / np.sum((shares / shares.sum()) ** 2)
+        return freedom
+
+
+def global_estimates(
+    design: np.ndarray, queries: np.ndarray, units: Units, *, slopes: bool = False
+) -> LinearEstimates:
+    """The linear fit at the encoded `queries`, or with `slopes` its change along each of them."""
+    origin = design[0].astype(np.float64)
+    contrasts = np.insert(queries if slopes else queries - origin, 0, not slopes, axis=1)
+    terms = np.insert(design - origin, 0, 1, axis=1)
+    return LinearEstimates.of(terms, np.ones(len(design)), contrasts, units)
+
+
+def local_estimate(
+    model: LocalFrechetRegression, design: np.ndarray, query: np.ndarray, units: Units
+) -> LinearEstimates:
+    """The local quadratic fit at an encoded query, in the window of the fitted `model`.
+
+    That is the local linear fit less an estimate of its bias, and so its error allows for the
+    noise in that estimate (Calonico, Cattaneo and Farrell, 2018).
+    """
+    terms = _quadratic_terms(*model.window(design, query)[1:])
+    intercept, tried = np.eye(1, terms.shape[1]), []
+    for widening in _WIDENINGS:
+        kernel = model.window(design, query, widening)[0]
+        if kernel.any():
+            tried.append(LinearEstimates.of(terms, kernel / kernel.max(), intercept, units))
+            if tried[-1].freedom[0] >= _LEAST_FREEDOM or kernel.min() > 0.9:
+                break
+    return max(tried, key=lambda estimate: estimate.freedom[0])
+
+
+def _quadratic_terms(smooth: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """A constant, the offsets, and the products of each smooth offset with every offset."""
+    offsets = np.hstack([smooth, linear])
+    # A column of two values has no curvature to find.
+    bends = [len(np.unique(column)) > 2 for column in smooth.T]
+    pairs = [(i, j) for i, bent in enumerate(bends) for j in range(i + 1 - bent, offsets.shape[1])]
+    if (count := 1 + offsets.shape[1] + len(pairs)) > min(len(offsets) / 2, _MAX_TERMS):
+        raise ValueError(
+            f"Removing the smoothing bias takes {count:,} terms, and at most {_MAX_TERMS:,} or "
+            f"half of the {len(offsets):,} rows are allowed. Name fewer columns in smooth, or use "
+            "GlobalFrechetRegression."
+        )
+    products = (offsets[:, i] * offsets[:, j] for i, j in pairs)
+    return np.column_stack([np.ones(len(offsets)), offsets, *products])
+
+
+def _inflate(weights: np.ndarray, basis: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's weights times (I − H)^(−½), for its block H of the hat matrix.
+
+    Also the part of the weights where I − H is singular, whose noise no residual shows.
+    """
+    inflated, unchecked = weights.copy(), np.zeros_like(weights)
+    order, sizes = np.argsort(units.codes, kind="stable"), units.sizes
+    for size in np.unique(sizes):
+        rows = order[sizes[units.codes[order]] == size].reshape(-1, size)
+        if size == 1:
+            axes, roots = np.ones((len(rows), 1, 1)), np.linalg.norm(basis[rows], axis=2)
+        else:
+            axes, roots, _ = np.linalg.svd(basis[rows], full_matrices=False)
+        singular = 1 - roots**2 < _TOLERANCE
+        gains = 1 / np.sqrt(np.where(singular, 1, 1 - roots**2)) - 1
+        along = np.einsum("gsr,kgs->kgr", axes, weights[:, rows])
+        inflated[:, rows] += np.einsum("gsr,kgr->kgs", axes, along * gains)
+        unchecked[:, rows] = np.einsum("gsr,kgr->kgs", axes, along * singular)
+    return inflated, unchecked
+
+
+def _negligible(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(part, axis=1) <= 100 * _TOLERANCE * np.linalg.norm(whole, axis=1)

@@ -1,0 +1,144 @@
+"""Conformal prediction balls, for any Fréchet regression in any space."""
+
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.stats import rankdata
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from lowfold.frechet.base import FrechetRegressor
+from lowfold.inference.band_results import Ball, check_level, describe_units, query_frame
+from lowfold.inference.resampling import Units
+from lowfold.numerics.sampling import folds, generator
+from lowfold.spaces import Euclidean
+from lowfold.validation import check_choice, require_same_length, require_target, take_rows
+
+_N_FOLDS = 10
+# "auto" splits once this many held-out units are expected to fall outside the ball.
+_ENOUGH_MISSES = 5
+
+
+def prediction_ball(
+    model: Any,
+    X: Any,
+    y: Any,
+    at: Any,
+    *,
+    level: float = 0.95,
+    groups: Any = None,
+    method: str = "auto",
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> Ball:
+    """Balls around predictions that hold a new response with probability `level`.
+
+    The radius is a high quantile of the distances from responses to predictions made without them.
+    The coverage is marginal: an average over new rows drawn as the old ones were, and not a
+    promise for each query. It does not need the model to be right.
+
+    Parameters
+    ----------
+    model : Fréchet regression, or a Pipeline that ends in one
+        Only its settings are used, so it need not be fitted.
+    X, y
+        As for the model's ``fit``.
+    at : array or frame of shape (n_queries, n_features)
+        Where to predict.
+    level : float, default=0.95
+    groups : array of shape (n_samples,), optional
+        The unit, such as a patient, that each row belongs to. Whole units are held out and count
+        equally, so the ball is for a row of a new unit.
+    method : {"auto", "split", "cross"}, default="auto"
+        "split" fits on half of the units and measures on the rest, which guarantees the coverage.
+        "cross" measures on ten folds and centres on the fit to all rows, which suits small studies
+        but is approximate. "auto" splits from 10 / (1 − level) units: 200 at 95%.
+    random_state : int, generator or None, default=0
+        Chooses the halves or the folds.
+    n_jobs : int, optional
+        The number of threads over the folds, which never changes the result.
+
+    Returns
+    -------
+    Ball
+
+    Examples
+    --------
+    >>> from lowfold import GlobalFrechetRegression
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(400, 1))
+    >>> y = 2 * X[:, 0] + rng.normal(size=400)
+    >>> prediction_ball(GlobalFrechetRegression(), X, y, at=[[0], [3]]).contains(1)
+    array([ True, False])
+    """
+    final = model[-1] if isinstance(model, Pipeline) else model
+    if not isinstance(final, FrechetRegressor):
+        raise TypeError(
+            "model must be a Fréchet regression, or a Pipeline that ends in one, not "
+            f"{type(final).__name__}."
+        )
+    check_level(level)
+    check_choice("method", method, ["auto", "split", "cross"])
+    require_target(y)
+    space = Euclidean() if final.space is None else clone(final.space)
+    X, points = X if hasattr(X, "columns") else np.asarray(X), space.validate(y)
+    require_same_length(len(X), len(points))
+    units = Units.of(groups, points, query_frame(X).to_numpy())
+    codes, order = units.codes, generator(random_state).permutation(units.count)
+    if method == "auto":
+        method = "split" if units.count // 2 * (1 - level) >= _ENOUGH_MISSES - 1e-9 else "cross"
+
+    def fitted_on(rows: np.ndarray) -> Any:
+        prefix = f"{model.steps[-1][0]}__" if model is not final else ""
+        wanted = groups is not None and has_fit_parameter(final, "groups")
+        settings = {f"{prefix}groups": codes[rows]} if wanted else {}
+        return clone(model).fit(take_rows(X, rows), points[rows], **settings)
+
+    def distances(fit: Any, rows: np.ndarray) -> np.ndarray:
+        return space.metric(points[rows], fit.predict(take_rows(X, rows)))
+
+    splits = [
+        [np.flatnonzero(np.isin(codes, side)) for side in fold]
+        for fold in folds(order, 2 if method == "split" else min(_N_FOLDS, units.count))
+    ]
+    if method == "split":
+        training, held = splits[0]
+        _require_enough(len(np.unique(codes[held])), level, "Use method='cross', lower the level")
+        fit = fitted_on(training)
+        scores, n_independent = distances(fit, held), float(len(np.unique(codes[held])))
+        how = f"split conformal prediction, calibrated on {describe_units(codes[held])}"
+    else:
+        fit, held = fitted_on(np.arange(len(X))), np.concatenate([rows for _, rows in splits])
+        score = delayed(lambda training, rows: distances(fitted_on(training), rows))
+        scores = np.concatenate(Parallel(n_jobs, prefer="threads")(score(*s) for s in splits))
+        n_independent = _effective_rows(scores, codes[held])
+        _require_enough(n_independent, level, "Lower the level")
+        how = f"cross-conformal prediction on {len(splits)} folds of {describe_units(codes)}"
+
+    # The new response takes one place in the ranking, and may take the last.
+    share = min(level * (1 + 1 / n_independent), 1) - 1e-12
+    radius = np.quantile(scores, share, weights=1 / units.sizes[codes[held]], method="inverted_cdf")
+    centres = fit.predict(at)
+    radii = np.full(len(centres), radius)
+    return Ball(query_frame(at), level, False, how, space, centres, radii, "a new response")
+
+
+def _effective_rows(scores: np.ndarray, codes: np.ndarray) -> float:
+    """How many independent rows would fix a quantile as well as these units do, counted equally."""
+    ranks, sizes = rankdata(scores), np.bincount(codes)
+    if len(sizes) == len(codes) or np.ptp(ranks) == 0:
+        return len(codes)
+    deviations = ranks - (np.bincount(codes, ranks) / sizes)[codes]
+    within = deviations @ deviations / (len(codes) - len(sizes))
+    correlation = max(1 - within / ranks.var(ddof=1), 0)
+    return len(sizes) / np.mean(correlation + (1 - correlation) / sizes)
+
+
+def _require_enough(n_independent: float, level: float, remedy: str) -> None:
+    if n_independent < (needed := level / (1 - level)) - 1e-9:
+        raise ValueError(
+            f"A ball at level {level} needs {np.ceil(needed - 1e-9):.0f} independent held-out rows "
+            f"or groups, but these count as {np.floor(n_independent):.0f}. {remedy}, or add data."
+        )
