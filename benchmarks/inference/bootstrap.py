@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.harness import benchmark, row, simulate
 from lowfold import PCA, SIR, GradientLearning, SparsePCA, bootstrap_subspace
 
-N_RESAMPLES = 39
+N_RESAMPLES = 19  # the fewest that give a 95% radius, which leaves time for more data sets
 
 
 def directions(p, d):
@@ -87,7 +87,7 @@ def sliced_with_visits():
 
 @benchmark("inference-accuracy-subspace-gradients")
 def gradients():
-    coverage(100, {"gradients": (GradientLearning(1), indexed, 200, 6, 1)})
+    coverage(150, {"gradients": (GradientLearning(1), indexed, 200, 6, 1)})
 
 
 @benchmark("inference-accuracy-subspace-harder")

@@ -181,10 +181,7 @@ def _indexable(y: Any) -> Any:
 def _units(X: Any, y: Any, groups: Any) -> Units:
     if y is not None and groups is None:
         # A copy in the other half would make the two agree, and the reducers count it once.
-        table = pd.DataFrame(np.asarray(y).reshape(len(X), -1))
-        hashes = pd.util.hash_pandas_object(table, index=False, categorize=False)
-        key = pd.factorize(hashes, sort=True)[0].astype(float)
-        groups = Shuffle.of(X, key, generator(0)).originals
+        groups = Shuffle.of(X, _response_codes(y), generator(0)).originals
     units = Units.of(groups, X @ np.cos(np.arange(X.shape[1])) if issparse(X) else X)
     if units.count < MIN_UNITS:
         raise ValueError(
@@ -192,6 +189,15 @@ def _units(X: Any, y: Any, groups: Any) -> Units:
             f"{MIN_UNITS}. Supply more."
         )
     return units
+
+
+def _response_codes(y: Any) -> np.ndarray:
+    """A number for each row, which rows with equal responses share."""
+    values = np.asarray(y).reshape(len(y), -1)
+    if values.dtype == object:  # ragged samples and the like cannot be hashed as they are
+        values = np.array([[repr(row)] for row in values.tolist()])
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False)
+    return pd.factorize(hashes, sort=True)[0].astype(float)
 
 
 def _refitter(

@@ -57,7 +57,13 @@ class Metric:
 
     def normalised(self, basis: np.ndarray) -> np.ndarray:
         """The same directions at unit length."""
-        return basis / np.linalg.norm(self.lift(basis), axis=0)
+        lengths = np.linalg.norm(self.lift(basis), axis=0)
+        if not lengths.all():
+            raise ValueError(
+                f"Component {lengths.argmin()} (counting from 0) lies among constant columns. Ask "
+                "for fewer components."
+            )
+        return basis / lengths
 
     def nearest(self, bases: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """Each subspace in the basis nearest to `reference`, among those of the same shape.
