@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from lowfold.inference import confidence_band as confidence_band
     from lowfold.inference import effect_test as effect_test
     from lowfold.inference import prediction_ball as prediction_ball
+    from lowfold.inference import select_variables as select_variables
+    from lowfold.inference import stability_selection as stability_selection
     from lowfold.supervised import PHD as PHD
     from lowfold.supervised import SAVE as SAVE
     from lowfold.supervised import SIR as SIR
@@ -53,6 +55,8 @@ _FAMILIES = {
         "confidence_band",
         "effect_test",
         "prediction_ball",
+        "select_variables",
+        "stability_selection",
     ],
     "supervised": [
         "PHD",

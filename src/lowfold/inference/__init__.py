@@ -8,16 +8,22 @@ from lowfold.inference.bootstrap_result import SubspaceBootstrap
 from lowfold.inference.conformal import prediction_ball
 from lowfold.inference.effect import effect_test
 from lowfold.inference.effect_result import EffectTest
+from lowfold.inference.selection import select_variables, stability_selection
+from lowfold.inference.selection_results import Selection, StableSelection
 
 __all__ = [
     "Ball",
     "Band",
     "EffectTest",
     "GroupComparison",
+    "Selection",
+    "StableSelection",
     "SubspaceBootstrap",
     "bootstrap_subspace",
     "compare_groups",
     "confidence_band",
     "effect_test",
     "prediction_ball",
+    "select_variables",
+    "stability_selection",
 ]

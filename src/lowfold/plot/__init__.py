@@ -11,6 +11,7 @@ from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
 from lowfold.plot.posterior import chain_distances, coefficient_intervals
 from lowfold.plot.reduction import reduction_figure
+from lowfold.plot.selection import selection_frequencies, selection_path
 from lowfold.plot.shapes import shapes
 from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
@@ -33,6 +34,8 @@ __all__ = [
     "quantile_fan",
     "reduction_figure",
     "scree",
+    "selection_frequencies",
+    "selection_path",
     "shapes",
     "sparsity_path",
     "sphere_path",
