@@ -7,6 +7,7 @@ from scipy.stats import f_oneway
 from sklearn.linear_model import LinearRegression
 
 from lowfold import GlobalFrechetRegression, LocalFrechetRegression, effect_test, spaces
+from lowfold.frechet.forest import FrechetForest
 from lowfold.inference.effect_flips import Flips
 from lowfold.inference.resampling import Units, monte_carlo_pvalue, resample
 from lowfold.plot import png_bytes
@@ -44,9 +45,11 @@ def test_statistic_is_the_partial_r2(rng, n):
 def test_flips_match_their_definition(rng, n):
     basis, table = np.linalg.qr(rng.normal(size=(n, 5)))[0], rng.normal(size=(n, 4))
     given, tested = basis[:, :3], basis[:, 3:]
-    flips = Flips.draw(Units.of(np.arange(n) // 2, table), given, tested, 5, 0)
+    flips = Flips.draw(Units.of(np.arange(n) // 2, table), given, tested, table, 5, 0)
     flipped = flips.signs[:, flips.blocks.codes, None] * tested
-    gains = 2 / np.sum((flipped - given @ (given.T @ flipped)) ** 2, axis=(1, 2))
+    variances = np.sum(table**2, axis=1) / (1 - np.sum(given**2, axis=1))
+    expected = np.sum((flipped - given @ (given.T @ flipped)) ** 2, axis=2) @ variances
+    gains = expected[0] / expected
     squares = np.sum((flipped.mT @ table) ** 2, axis=1) * gains[:, None]
     assert_allclose(flips.squares(table), squares.sum(axis=1))
     squares /= np.sum(flips.blocks.totals(tested[:, :, None] * table[:, None]) ** 2, axis=(0, 1))
@@ -106,6 +109,13 @@ def test_local_test_finds_what_a_linear_one_cannot(rng, effect):
     y = effect(X) + rng.normal(size=200)
     assert effect_test(LOCAL, X, y, 0).pvalue <= 0.002
     assert effect_test(GLOBAL, X, y, 0).pvalue > 0.05
+
+
+def test_a_forest_is_tested_for_curves_too(rng):
+    X = correlated(rng, 200)
+    y = 2.0 * (np.abs(X[:, 0]) > 1) + rng.normal(size=200)
+    assert effect_test(FrechetForest(), X, y, 0).pvalue == 0.001
+    assert effect_test(FrechetForest(), X, y, [1, 2]).pvalue > 0.01
 
 
 def test_local_test_allows_for_a_curve_in_the_others(rng):

@@ -88,8 +88,8 @@ def effect_test(
             blocks = [decorrelate(block) for block in terms.tested]
             terms = replace(terms, given=decorrelate(terms.given), tested=blocks)
         given, tested = _bases(terms, names)
-        flips = Flips.draw(study.units, given, tested, n_resamples, random_state)
         residuals = _residuals(given, responses, decorrelate)
+        flips = Flips.draw(study.units, given, tested, residuals, n_resamples, random_state)
         statistics = flips.squares(residuals) / (np.vdot(residuals, residuals) or 1)
 
         entries = None

@@ -1,7 +1,7 @@
 """Sums of squared scores, when the residuals of each independent unit take a random sign."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,8 @@ class Flips:
     With signs S the statistic is ‖Tᵀ S E‖² for tested columns T and residuals E. Residuals are
     orthogonal to the given columns, so all but the first, unflipped, statistic would be too small.
     `gains` undo that, as in the standardised score of De Santis, Goeman, Hemerik, Davenport and
-    Finos: they are ‖T‖² over what is left of ‖S T‖² once the given columns are taken out.
+    Finos: they are ‖T‖² over what is left of ‖S T‖² once the given columns are taken out. Those
+    norms weigh each row by its own residual variance, which matters for responses of many entries.
     """
 
     blocks: Units
@@ -36,34 +37,32 @@ class Flips:
         units: Units,
         given: np.ndarray,
         tested: np.ndarray,
+        residuals: np.ndarray,
         n_resamples: int,
         random_state: Any,
     ) -> "Flips":
         blocks = Units(units.codes % _MAX_BLOCKS, min(units.count, _MAX_BLOCKS))
         drawn = resample(blocks.signs, n_resamples, random_state, n_jobs=1)
         signs = np.vstack([np.ones(blocks.count), drawn])
-        total = np.vdot(tested, tested)
-        lost = cls(blocks, tested, signs, np.ones(len(signs))).squares(given)
-        return cls(blocks, tested, signs, total / np.maximum(total - lost, 1e-9 * total))
+        flips = cls(blocks, tested, signs, np.ones(len(signs)))
+
+        freedom = np.maximum(1 - np.vecdot(given, given), 1e-6)
+        variances = np.vecdot(residuals, residuals) / freedom
+        if (total := variances @ np.vecdot(tested, tested)) == 0:
+            return flips
+        weighted = variances[:, None] * given
+        lost = flips._products(given, 2 * weighted - given @ (given.T @ weighted))
+        return replace(flips, gains=total / np.maximum(total - lost, 1e-9 * total))
 
     def squares(self, residuals: np.ndarray) -> np.ndarray:
-        """The statistic for each row of signs, as a quadratic form in them."""
-        tested, totals = self.tested, self.blocks.totals
-
-        def inner_products(scores: np.ndarray) -> np.ndarray:
-            flat = scores.reshape(len(scores), -1)
-            return flat @ flat.T
-
-        if len(residuals) <= 2 * _MAX_BLOCKS:
-            form = totals(totals((tested @ tested.T) * (residuals @ residuals.T)).T)
-        else:
-            form = np.asarray(sum(self._map_scores(inner_products, residuals)))
-        return np.vecdot(self.signs @ form, self.signs) * self.gains
+        """The statistic for each row of signs."""
+        return self._products(residuals, residuals) * self.gains
 
     def column_squares(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each column's statistic over its variance, and their largest for each row of signs."""
 
-        def studentised(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        def studentised(columns: slice) -> tuple[np.ndarray, np.ndarray]:
+            scores = self._scores(residuals[:, columns])
             sizes = np.sqrt(np.sum(scores**2, axis=(0, 1)))
             scores = scores / np.where(sizes > 0, sizes, np.inf)
             flat, largest = scores.reshape(len(scores), -1), []
@@ -72,19 +71,31 @@ class Flips:
                 largest.append(np.einsum("bkq,bkq->bq", sums, sums).max(axis=1))
             return np.sum(scores.sum(axis=0) ** 2, axis=0), np.concatenate(largest)
 
-        observed, largest = zip(*self._map_scores(studentised, residuals), strict=True)
+        observed, largest = zip(*thread_map(studentised, self._chunks(residuals)), strict=True)
         return np.concatenate(observed), np.max(largest, axis=0) * self.gains
 
-    def _map_scores(self, function: Callable[[np.ndarray], Any], table: np.ndarray) -> Iterator:
-        """Apply `function` to the blocks' Tᵀ E (blocks × tested × columns), in chunks."""
+    def _products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The inner product of Tᵀ S a and Tᵀ S b for each row of signs, as a quadratic form."""
+        tested, totals = self.tested, self.blocks.totals
+
+        def share(columns: slice) -> np.ndarray:
+            left = self._scores(a[:, columns]).reshape(self.blocks.count, -1)
+            return left @ (left if b is a else self._scores(b[:, columns]).reshape(left.shape)).T
+
+        if len(a) <= 2 * _MAX_BLOCKS:
+            form = totals(totals((tested @ tested.T) * (a @ b.T)).T)
+        else:
+            form = np.asarray(sum(thread_map(share, self._chunks(a))))
+        return np.vecdot(self.signs @ form, self.signs)
+
+    def _scores(self, table: np.ndarray) -> np.ndarray:
+        """Each block's share of Tᵀ table, as blocks × tested columns × the table's columns."""
         members = np.split(np.argsort(self.blocks.codes), np.cumsum(self.blocks.sizes)[:-1])
-        width = max(1, _WORKSPACE // (max(self.blocks.count, 128) * self.tested.shape[1]))
+        return np.stack([self.tested[rows].T @ table[rows] for rows in members])
 
-        def apply(start: int) -> Any:
-            chunk = table[:, start : start + width]
-            return function(np.stack([self.tested[rows].T @ chunk[rows] for rows in members]))
-
-        return thread_map(apply, range(0, table.shape[1], width))
+    def _chunks(self, table: np.ndarray) -> list[slice]:
+        width = max(1, _WORKSPACE // (_MAX_BLOCKS * self.tested.shape[1]))
+        return [slice(start, start + width) for start in range(0, table.shape[1], width)]
 
 
 def decorrelator(units: Units, residuals: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

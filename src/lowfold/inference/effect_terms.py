@@ -43,18 +43,17 @@ class Terms:
         """The linear terms, with curves in the smooth columns and products of columns."""
         linear = cls.linear(design, is_tested)
         x, z = linear.tested[0], linear.given[:, 1:]
-        # Rows of one unit that share their given values tell no more of a curve than one does.
-        room = min(len(np.unique(np.column_stack([units, z]), axis=0)) // 4, _MAX_TERMS)
-        given = [linear.given, *_adjustments(x, z, is_smooth[~is_tested], room)]
+        given = [linear.given, *_adjustments(x, z, is_smooth[~is_tested], _room(z, units))]
 
         # Cosines of the ranks are bounded, so that no outlying row can dominate them.
         ranks = (rankdata(design[:, is_tested & is_smooth], axis=0) - 0.5) / len(x)
-        frequencies = range(2, min(_MAX_FREQUENCY, 2 + _MAX_TERMS // max(ranks.shape[1], 1)) + 1)
+        room = _room(x, units)
+        frequencies = range(2, min(_MAX_FREQUENCY, 2 + room // max(2 * ranks.shape[1], 1)) + 1)
         tested = [x, *(np.cos(np.pi * j * ranks) for j in frequencies)]
         weights = [1.0, *(j**-0.5 for j in frequencies)]
 
         first, second = np.triu_indices(x.shape[1], 1, design.shape[1])
-        if 0 < len(first) <= _MAX_TERMS:
+        if 0 < len(first) <= room:
             # What the others cannot predict of a tested column stays so when multiplied by them.
             factors = np.hstack([without(orthonormal(np.hstack(given)), x), z])
             tested.append(factors[:, first] * factors[:, second])
@@ -93,6 +92,14 @@ def _standardised(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     total = moments(design, diagonal=True)
     deviations, scales = column_scales(total, design.dtype, standardise=True)
     return (design - total.mean) * ((deviations > 0) / scales), scales
+
+
+def _room(columns: np.ndarray, units: np.ndarray) -> int:
+    """How many curves or products of `columns` the rows can support.
+
+    Rows of one unit that share their values tell no more of a curve than one of them does.
+    """
+    return min(len(np.unique(np.column_stack([units, columns]), axis=0)) // 4, _MAX_TERMS)
 
 
 def _adjustments(

@@ -13,6 +13,7 @@ from lowfold.plot.posterior import chain_distances, coefficient_intervals
 from lowfold.plot.reduction import reduction_figure
 from lowfold.plot.selection import selection_frequencies, selection_path
 from lowfold.plot.shapes import shapes
+from lowfold.plot.significance import entry_map, group_spreads, null_histogram
 from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
 
@@ -24,12 +25,15 @@ __all__ = [
     "coefficient_intervals",
     "curve_through",
     "density_ridges",
+    "entry_map",
     "estimate_intervals",
     "group_effects",
+    "group_spreads",
     "level_bands",
     "loadings",
     "matrix_heatmaps",
     "networks",
+    "null_histogram",
     "png_bytes",
     "quantile_fan",
     "reduction_figure",
