@@ -104,15 +104,33 @@ def levels(kind, space):
         row(design, *(rejections(effect_pvalue, case, N_NULL) for case in cases))
 
 
-for _kind in ("global", "local"):
-    for _space in SPACES:
-        benchmark(f"inference-accuracy-level-{_kind}-{_space}")(
-            lambda kind=_kind, space=_space: levels(kind, space)
-        )
+@benchmark("inference-accuracy-level-global-flat")
+def global_flat():
+    """False rejections by the linear test, for distributions."""
+    levels("global", "flat")
+
+
+@benchmark("inference-accuracy-level-global-curved")
+def global_curved():
+    """False rejections by the linear test, for points on a sphere."""
+    levels("global", "curved")
+
+
+@benchmark("inference-accuracy-level-local-flat")
+def local_flat():
+    """False rejections by the curved test, for distributions."""
+    levels("local", "flat")
+
+
+@benchmark("inference-accuracy-level-local-curved")
+def local_curved():
+    """False rejections by the curved test, for points on a sphere."""
+    levels("local", "curved")
 
 
 @benchmark("inference-accuracy-entries")
 def entries():
+    """Family-wise error among a network's entries."""
     print(f"\nFamily-wise error at 5% over 33 unaffected entries, in {N_NULL // 2} studies")
     for design in DESIGNS:
         row(design, rejections(entry_pvalue, (design,), N_NULL // 2))
@@ -120,6 +138,7 @@ def entries():
 
 @benchmark("inference-accuracy-power")
 def power():
+    """Power against straight and curved effects."""
     sizes = [0.2, 0.4, 0.8]
     print(f"\nPower at 5% of the partial test, in {N_POWER} studies of 100 rows")
     row("space", "effect", "model", *sizes)
@@ -133,6 +152,7 @@ def power():
 
 @benchmark("inference-accuracy-anova")
 def anova():
+    """The level and power of the Fréchet analysis of variance."""
     print(f"\nRejections at 5% of {N_NULL // 2} true nulls. Goal: 0.035 to 0.065")
     row("", "", "permutation", "χ² limit")
     for space in SPACES:
@@ -146,6 +166,7 @@ def anova():
 
 @benchmark("inference-speed-effect-test")
 def speed():
+    """The cost of a test, in fits."""
     print("\n999 resamples against one global fit, with 5 predictors. Goal: under 100 fits")
     rng = np.random.default_rng(0)
     for space, n in [
