@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.harness import benchmark, row, simulate
-from lowfold import PCA, SIR, GradientLearning, SparsePCA, bootstrap_subspace
+from lowfold import PCA, SIR, GradientLearning, bootstrap_subspace
 
 N_RESAMPLES = 19  # the fewest that give a 95% radius, which leaves time for more data sets
 
@@ -108,12 +108,10 @@ def speed():
     X, _ = spiked(np.random.default_rng(0), 500_000, 1, truth)
     print("\n999 resamples of 500,000 × 50. Goal: far less than 999 fits")
     row("reducer", "seconds", "fits", "error", "95% radius")
-    for reducer in PCA(2), SparsePCA(2, n_nonzero=3):
-        reducer.fit(X)
-        start = time.perf_counter()
-        reducer.fit(X)
-        middle = time.perf_counter()
-        result = bootstrap_subspace(reducer, X, n_resamples=999)
-        radius, seconds = result.confidence_radius(), time.perf_counter() - middle
-        fits = seconds / (middle - start)
-        row(type(reducer).__name__, seconds, fits, result.distance_to(truth), radius)
+    reducer = PCA(2).fit(X)
+    start = time.perf_counter()
+    reducer.fit(X)
+    middle = time.perf_counter()
+    result = bootstrap_subspace(reducer, X, n_resamples=999)
+    radius, seconds = result.confidence_radius(), time.perf_counter() - middle
+    row("PCA", seconds, seconds / (middle - start), result.distance_to(truth), radius)
