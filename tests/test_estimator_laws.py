@@ -38,6 +38,7 @@ from lowfold import (
     SubspaceRegressor,
     VariationalMixture,
 )
+from lowfold.spaces import Euclidean
 
 NAMES = list("abcde")
 RNG = np.random.default_rng(1)
@@ -79,6 +80,7 @@ CASES = {
     ),
     "multi-task": Case(MultiTaskGradientLearning(1), NUMBERS, "transform"),
     "sir": Case(SIR(), NUMBERS, "transform"),
+    "sir-space": Case(SIR(space=Euclidean()), np.c_[NUMBERS, X[:, 3] ** 3], "transform"),
     "sir-shrunk": Case(SIR(shrinkage=0.1), LABELS, "transform"),
     "save": Case(SAVE(), NUMBERS, "transform"),
     "phd": Case(PHD(), NUMBERS, "transform"),
