@@ -220,7 +220,7 @@ def _curved(
 ) -> tuple[np.ndarray, Errors]:
     """The weighted means, and their errors, each found in the tangent space at that mean."""
     averager, means, errors = space.averager(points), [], []
-    for fit in (fit.single(index) for fit in fits for index in range(len(fit.mixing))):
+    for fit in (many.single(index) for many in fits for index in range(len(many.mixing))):
         means.append(averager(fit.weights))
         centre = means[-1].points[0]
         tangents = linearise(space, points, "A confidence ball", centre).reshape(len(points), -1)

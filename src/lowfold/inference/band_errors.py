@@ -90,7 +90,7 @@ def as_displacements(
     """How far each of the `pulls`, flattened tangents at a weighted mean, would move that mean.
 
     The answer is H⁻¹ pull, for the Hessian H of the cost, in coordinates on the span of the pulls.
-    Positive curvature makes it longer than the pull. A space that gives no Hessian is taken as flat.
+    Positive curvature makes it longer than the pull. A space with no Hessian is taken as flat.
     """
     _, sizes, axes = np.linalg.svd(pulls, full_matrices=False)
     axes = axes[sizes > 1e-6 * sizes[0]]

@@ -12,7 +12,7 @@ from lowfold.inference.resampling import Units
 _TOLERANCE = 1e-6
 # A window widens until its standard error has this many degrees of freedom. With fewer, Student's
 # quantiles are too vast to be of use; to insist on more would bring the bias back.
-_LEAST_FREEDOM = 2.0
+_LEAST_FREEDOM = 2.25
 _WIDENINGS = 2 ** np.r_[0:3:0.25, 3:10, 10:60:5]
 _MAX_TERMS = 1000
 
@@ -88,19 +88,25 @@ class LinearEstimates:
     def freedom(self) -> np.ndarray:
         """Satterthwaite's degrees of freedom for each estimate's variance: n − 1 for a mean.
 
-        The units' shares of it are taken to be those of equally noisy rows, correlated by ½.
+        They are tr(Γ)² / tr(Γ²), where Γ is the covariance of the units' contributions to the error
+        if all rows are equally noisy, and correlated by ½ within a unit. It is never formed, being
+        diag(own) + fitted sharedᵀ + shared fittedᵀ.
         """
-        codes, freedom = self.units.codes, np.zeros(len(self.mixing))
+        units, roots, freedom = self.units, self.roots[:, None], np.zeros(len(self.mixing))
+        rooted = roots * self.basis
+        coupled = roots * (rooted + units.totals(rooted)[units.codes])
+        coupled = self.basis @ (self.basis.T @ coupled) / 2 - coupled
         for index in np.flatnonzero(self.determined):
-            weights, inflated = (
-                self.mixing[index] @ self.weights,
-                self.mixing[index] @ self.inflated,
-            )
-            plain, shares = (
-                np.bincount(codes, row**2) + np.bincount(codes, row) ** 2
-                for row in (weights, inflated * self.roots)
-            )
-            freedom[index] = (plain / shares.sum()).sum() / np.sum((shares / shares.sum()) ** 2)
+            row = self.mixing[index] @ self.inflated
+            row = row[:, None] / np.abs(row).max()
+            sums = units.totals(row * np.hstack([row * roots**2, roots, self.basis, coupled]))
+            own, (fitted, shared) = sums[:, 0] + sums[:, 1] ** 2, np.hsplit(sums[:, 2:], 2)
+            overlap, cross = np.vecdot(fitted, shared), fitted.T @ shared
+            squares = own @ (own + 4 * overlap) + 2 * np.vdot(cross, cross.T)
+            squares += 2 * np.vdot(fitted.T @ fitted, shared.T @ shared)
+            # Where one unit all but fixes the fit, these terms cancel down to rounding error.
+            squares = max(squares, 1e-13 * (own @ own))
+            freedom[index] = max(np.sum(own + 2 * overlap) ** 2 / squares, 1)
         return freedom
 
 
