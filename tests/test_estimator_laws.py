@@ -103,7 +103,9 @@ CASES = {
     "bayesian-linear": Case(BayesianLinearRegression(), NUMBERS, "predict"),
     "bayesian-relevance": Case(BayesianLinearRegression(relevance=True), NUMBERS, "predict"),
     "bayesian-logistic": Case(BayesianLogisticRegression(), LABELS, "predict_proba"),
-    "frechet-forest": Case(FrechetForest(n_estimators=20, max_features=0.8), NUMBERS, "predict"),
+    "frechet-forest": Case(
+        FrechetForest(None, 20, max_features=0.8, splitter="random"), NUMBERS, "predict"
+    ),
     "global-frechet": Case(GlobalFrechetRegression(), NUMBERS, "predict"),
     "local-frechet": Case(LocalFrechetRegression(), NUMBERS, "predict"),
 }

@@ -11,7 +11,7 @@ from lowfold.frechet.forest_sample import Sample
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
-from lowfold.validation import check_groups, check_positive
+from lowfold.validation import check_choice, check_groups, check_positive
 
 # Rows times trees. The leaves' members alone then take 4 GB.
 MAX_SIZE = 500_000_000
@@ -24,10 +24,9 @@ class FrechetForest(FrechetRegressor):
     share of the leaf that holds x, averaged over the trees. The weights are never negative, so a
     forest does not extrapolate.
 
-    Each tree is one of scikit-learn's extremely randomised trees (Geurts, Ernst and Wehenkel,
-    2006), grown on two thirds of the rows, or of the groups. It splits the predictors' ranks so
-    as to lower the variance of the responses' leading coordinates: their embedding in a flat
-    space, and their tangents at a central point in a curved one.
+    Each tree is one of scikit-learn's, grown on two thirds of the rows, or of the groups. It splits
+    the predictors' ranks so as to lower the variance of the responses' leading coordinates: their
+    embedding in a flat space, and their tangents at a central point in a curved one.
 
     Parameters
     ----------
@@ -39,6 +38,9 @@ class FrechetForest(FrechetRegressor):
         A node with fewer rows is a leaf. "auto" minimises the out-of-bag error of small forests.
     max_features : "auto" or float, default="auto"
         The share of the columns that compete at each split. "auto" is all or a third, likewise.
+    splitter : {"auto", "best", "random"}, default="auto"
+        Whether a column competes with its best threshold, or with a random one (Geurts, Ernst and
+        Wehenkel, 2006), which gives smoother fits. "auto" chooses likewise.
     random_state : int, generator or None, default=0
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
@@ -57,6 +59,7 @@ class FrechetForest(FrechetRegressor):
         The positive parts of `importances_`, scaled to sum to 1.
     min_samples_split_ : int
     max_features_ : float
+    splitter_ : str
         The settings used.
     space_ : Space
         The copy of `space` that was fitted.
@@ -80,6 +83,7 @@ class FrechetForest(FrechetRegressor):
         *,
         min_samples_split: int | str = "auto",
         max_features: float | str = "auto",
+        splitter: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -87,6 +91,7 @@ class FrechetForest(FrechetRegressor):
         self.n_estimators = n_estimators
         self.min_samples_split = min_samples_split
         self.max_features = max_features
+        self.splitter = splitter
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -104,7 +109,7 @@ class FrechetForest(FrechetRegressor):
             The unit, such as a patient, that each row belongs to. Trees then leave out whole
             units, so that the out-of-bag figures and the automatic settings are for new units.
         """
-        size, share = self._given_settings()
+        given = self._given_settings()
         X, points, weights, rows = self._read(X, y, sample_weight)
         groups = check_groups(groups, len(X) if isinstance(rows, slice) else len(rows), rows)
         if len(X) * self.n_estimators > MAX_SIZE:
@@ -116,7 +121,7 @@ class FrechetForest(FrechetRegressor):
         with threads(self.n_jobs):
             sample = Sample.of(X, self.space_, points, weights, groups)
             grower = Grower(sample, owners[sample.columns])
-            settings = grower.best_settings(size, share, rng)
+            settings = grower.best_settings(*given, rng)
             forest = grower.forest(settings, rng.integers(2**31, size=self.n_estimators))
             if isinstance(self.space_, EmbeddedSpace):
                 self._embedded = map_rows(self.space_.embed, points[sample.rows])
@@ -124,7 +129,7 @@ class FrechetForest(FrechetRegressor):
                 self._averager = self.space_.averager(points[sample.rows])
         self._trees, self._columns = forest.trees, sample.columns
         self.min_samples_split_ = settings.min_samples_split
-        self.max_features_ = settings.max_features
+        self.max_features_, self.splitter_ = settings.max_features, settings.splitter
 
         centred = sample.table - np.average(sample.table, axis=0, weights=sample.weights)
         variance = float(np.average(np.vecdot(centred, centred), weights=sample.weights)) or 1.0
@@ -134,7 +139,7 @@ class FrechetForest(FrechetRegressor):
         self.feature_importances_ = losses.clip(0) / (losses.clip(0).sum() or 1)
         return self
 
-    def _given_settings(self) -> tuple[int | None, float | None]:
+    def _given_settings(self) -> tuple[int | None, float | None, str | None]:
         if isinstance(self.space, Space) and not isinstance(
             self.space, EmbeddedSpace | CurvedSpace
         ):
@@ -150,7 +155,8 @@ class FrechetForest(FrechetRegressor):
             raise ValueError("min_samples_split must be at least 2, since one row cannot be split.")
         if share is not None and share > 1:
             raise ValueError(f"max_features is a share of the columns, at most 1, but got {share}.")
-        return size, share and float(share)
+        check_choice("splitter", self.splitter, ["auto", "best", "random"])
+        return size, share and float(share), None if self.splitter == "auto" else self.splitter
 
     def _owners(self) -> np.ndarray:
         """The column of X that each encoded column comes from."""

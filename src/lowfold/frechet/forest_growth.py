@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from sklearn import config_context
-from sklearn.tree import ExtraTreeRegressor
+from sklearn.tree import DecisionTreeRegressor
 
 from lowfold.frechet.forest_sample import Sample
 from lowfold.frechet.forest_trees import Trees
@@ -13,7 +14,9 @@ from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import thread_map
 
 _BAG_SHARE = 2 / 3
-_PILOT_TREES = 24
+_PILOT_TREES, _JUDGED_ROWS = 24, 5000
+# Random thresholds suit smooth effects, the best ones sharp effects, and few columns weak ones.
+_KINDS = [(1.0, "random"), (1.0, "best"), (1 / 3, "random")]
 # Each tree's out-of-bag predictions wait in memory until its batch is done.
 _BATCH_TREES = 16
 
@@ -22,6 +25,7 @@ _BATCH_TREES = 16
 class Settings:
     min_samples_split: int
     max_features: float
+    splitter: str
 
 
 @dataclass(frozen=True)
@@ -65,62 +69,68 @@ class Grower:
         return Forest(Trees.joined(trees), float(error), losses / (counts @ sample.weights))
 
     def best_settings(
-        self, size: int | None, share: float | None, rng: np.random.Generator
+        self, size: int | None, share: float | None, splitter: str | None, rng: np.random.Generator
     ) -> Settings:
-        """Choose whichever of the two is None, by the out-of-bag errors of small forests."""
-        errors: dict[Settings, float] = {}
-        seeds = rng.integers(2**31, size=_PILOT_TREES)
+        """Choose whichever of the three are None, by the out-of-bag errors of small forests."""
+        (n_rows, n_columns), seeds = self.sample.X.shape, rng.integers(2**31, size=_PILOT_TREES)
+        sizes = [size] if size else [2**k for k in range(1, max(n_rows.bit_length(), 2))]
+        kinds = sorted(
+            {(share or (each if n_columns > 2 else 1.0), splitter or way) for each, way in _KINDS}
+        )
+        if len(sizes) == len(kinds) == 1:
+            return Settings(sizes[0], *kinds[0])
+        errors = [self._limiting_errors(Settings(sizes[0], *kind), sizes, seeds) for kind in kinds]
+        best_kind, best_size = divmod(int(np.argmin(errors)), len(sizes))
+        return Settings(sizes[best_size], *kinds[best_kind])
 
-        def error(settings: Settings) -> float:
-            if settings not in errors:
-                errors[settings] = self._limiting_error(settings, seeds)
-            return errors[settings]
+    def _limiting_errors(self, deep: Settings, sizes: list[int], seeds: np.ndarray) -> np.ndarray:
+        """For each size, the out-of-bag error that endless trees would have.
 
-        n_rows, n_columns = self.sample.X.shape
-        best = Settings(size or max(2, int(n_rows**0.5)), share or 1.0)
-        for factor in () if size else (0.4, 2.5):
-            while 2 <= (rival_size := round(best.min_samples_split * factor)) <= n_rows / 2:
-                if error(rival := Settings(rival_size, best.max_features)) >= error(best):
-                    break
-                best = rival
-        if share is None and n_columns > 2:
-            # Trees that see fewer columns can afford to be deeper.
-            sizes = (
-                [size] if size else [best.min_samples_split, max(2, best.min_samples_split // 2)]
-            )
-            best = min([best, *(Settings(each, 1 / 3) for each in sizes)], key=error)
-        return best
-
-    def _limiting_error(self, settings: Settings, seeds: np.ndarray) -> float:
-        """The out-of-bag error of endless trees, as the product of two half-forests' residuals.
-
-        The halves' Monte Carlo errors are independent, and drop out. The plain error of a small
-        forest would favour shallow trees.
+        It is the product of two half-forests' residuals, in which their independent Monte Carlo
+        errors drop out; a small forest's plain error would favour shallow trees. The same deep
+        trees, cut back, serve for every size.
         """
-        table = self.sample.leading
-        totals, counts = np.zeros((2, *table.shape)), np.zeros((2, len(table)))
-        grown = thread_map(lambda seed: self._tree(settings, seed), seeds.tolist())
+        step = -(-len(self._targets) // _JUDGED_ROWS)
+        ranks, targets = self.sample.ranks[::step], self._targets[::step]
+
+        def judged(seed: int) -> tuple[np.ndarray, np.ndarray]:
+            model, in_bag = self._fitted(deep, seed)
+            held = ~in_bag[::step]
+            leaves = model.apply(ranks, check_input=False)[held]
+            return held, model.tree_.value[_cut_back(model.tree_, leaves, sizes), :, 0]
+
+        totals, counts = np.zeros((2, len(sizes), *targets.shape)), np.zeros((2, len(targets)))
         with progress("Choosing the trees' depth") as tick:
-            for i, (tree, held, leaves) in enumerate(grown):
-                totals[i % 2, held] += (tree.membership() @ table)[leaves] - table[held]
+            for i, (held, predicted) in enumerate(thread_map(judged, seeds.tolist())):
+                totals[i % 2][:, held] += predicted - targets[held]
                 counts[i % 2, held] += 1
                 tick()
-        return self.sample.weights @ (np.vecdot(*totals) / np.maximum(counts.prod(axis=0), 1))
+        weights = self.sample.weights[::step] / np.maximum(counts.prod(axis=0), 1)
+        return np.vecdot(*totals) @ weights
 
     @cached_property
     def _targets(self) -> np.ndarray:
-        """scikit-learn stops at a fixed small impurity, so the responses' units are removed."""
-        sizes = np.abs(self.sample.leading).max(axis=1)
-        return self.sample.leading / (np.median(sizes[sizes > 0]) if sizes.any() else 1)
+        """The leading coordinates in whole numbers, of a typical size that is always the same.
 
-    def _tree(self, settings: Settings, seed: int) -> tuple[Trees, np.ndarray, np.ndarray]:
-        """A tree, the rows that it left out, and their leaves."""
+        Neither the responses' units nor their last bits then decide between equally good splits.
+        """
+        sizes = np.abs(self.sample.leading).max(axis=1)
+        typical = np.median(sizes[sizes > 1e-12 * sizes.max()]) if sizes.any() else 1
+        return np.round(self.sample.leading / typical * 2**14)
+
+    def _fitted(self, settings: Settings, seed: int) -> tuple[DecisionTreeRegressor, np.ndarray]:
+        """One of scikit-learn's trees, and a mask of the rows in its bag."""
         sample, n_groups = self.sample, self.sample.groups.max() + 1
         lots = np.random.default_rng(seed).permutation(n_groups)
         in_bag = lots[sample.groups] < round(_BAG_SHARE * n_groups)
-        model = ExtraTreeRegressor(**vars(settings), random_state=seed)
+        model = DecisionTreeRegressor(**vars(settings), random_state=seed)
         with config_context(skip_parameter_validation=True):
             model.fit(sample.ranks, self._targets, sample.weights * in_bag, check_input=False)
+        return model, in_bag
+
+    def _tree(self, settings: Settings, seed: int) -> tuple[Trees, np.ndarray, np.ndarray]:
+        """A tree as arrays, the rows that it left out, and their leaves."""
+        sample, (model, in_bag) = self.sample, self._fitted(settings, seed)
         nodes, leaves = model.tree_, model.apply(sample.ranks, check_input=False)
         splits, thresholds = nodes.feature >= 0, np.zeros(nodes.node_count)
         thresholds[splits] = sample.thresholds(nodes.feature[splits], nodes.threshold[splits])
@@ -158,3 +168,15 @@ class Grower:
             losses,
         )
         return losses
+
+
+def _cut_back(nodes: Any, leaves: np.ndarray, sizes: list[int]) -> np.ndarray:
+    """For each increasing size, where paths to `leaves` end if smaller nodes are not split."""
+    parents, splits = np.zeros(nodes.node_count, int), np.flatnonzero(nodes.feature >= 0)
+    parents[nodes.children_left[splits]] = parents[nodes.children_right[splits]] = splits
+    parent_sizes, ends = nodes.n_node_samples[parents], [leaves]
+    for size in sizes:
+        ends.append(ends[-1].copy())
+        while (rising := (parent_sizes[ends[-1]] < size) & (ends[-1] > 0)).any():
+            ends[-1][rising] = parents[ends[-1][rising]]
+    return np.array(ends[1:])
