@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from lowfold import GlobalFrechetRegression, LocalFrechetRegression, prediction_ball
+from lowfold import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression, prediction_ball
 from lowfold.spaces import CustomMetric, Sphere
 
 LINE = GlobalFrechetRegression()
@@ -60,6 +60,22 @@ def test_pipelines_and_frames(rng):
     ball = prediction_ball(make_pipeline(StandardScaler(), local), X, y, X[:3], groups=groups)
     assert_allclose(ball.radius, prediction_ball(LINE, X, y, X[:3], groups=groups).radius)
     assert_array_equal(ball.to_frame()["at_radius"], X["radius"][:3])
+
+
+def test_a_label_of_one_row_counts_as_a_miss(rng):
+    y = rng.normal(size=100)
+    X = pd.DataFrame({"site": ["main"] * 99 + ["other"], "age": rng.normal(size=100)})
+    assert 1.5 < prediction_ball(LINE, X, y, X[:1]).radius[0] < 2.6
+    X["site"] = ["main"] * 90 + list("abcdefghij")
+    with pytest.raises(ValueError, match="10 of 100 held-out rows"):
+        prediction_ball(LINE, X, y, X[:1])
+
+
+def test_a_forest(rng):
+    X = rng.uniform(-1, 1, (400, 1))
+    y = np.sign(X[:, 0]) + rng.uniform(-0.3, 0.3, 400)
+    ball = prediction_ball(FrechetForest(n_estimators=10), X[:200], y[:200], X[200:])
+    assert 0.88 < ball.contains(y[200:]).mean() < 1
 
 
 def test_a_space_with_only_distances(rng):

@@ -187,8 +187,8 @@ def _determined(
             what = f"query {index}" if effects is None else f"the effect of {effects[index]!r}"
             raise ValueError(
                 f"The data cannot show the error of {what}: it rests on a single row or group, or "
-                "on columns that are constant or collinear. Drop such columns, merge rare labels, "
-                "or add rows."
+                "on columns that are constant, collinear or too many. Drop such columns, merge "
+                "rare labels, or add rows."
             )
         done += len(fit.determined)
         yield fit

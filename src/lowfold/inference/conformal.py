@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 from scipy.stats import rankdata
 from sklearn.base import clone
@@ -97,7 +98,11 @@ def prediction_ball(
         return clone(model).fit(take_rows(X, rows), points[rows], **settings)
 
     def distances(fit: Any, rows: np.ndarray) -> np.ndarray:
-        return space.metric(points[rows], fit.predict(take_rows(X, rows)))
+        # A row with a label that the fit never saw cannot be predicted, and counts as a miss.
+        found = np.full(len(rows), np.inf)
+        if (known := _has_known_labels(fit, take_rows(X, rows))).any():
+            found[known] = space.metric(points[rows[known]], fit.predict(take_rows(X, rows[known])))
+        return found
 
     splits = [
         [np.flatnonzero(np.isin(codes, side)) for side in fold]
@@ -120,9 +125,24 @@ def prediction_ball(
     # The new response takes one place in the ranking, and may take the last.
     share = min(level * (1 + 1 / n_independent), 1) - 1e-12
     radius = np.quantile(scores, share, weights=1 / units.sizes[codes[held]], method="inverted_cdf")
+    if np.isinf(radius):
+        raise ValueError(
+            f"{np.isinf(scores).sum()} of {len(scores)} held-out rows have a label that the fit "
+            f"never saw, too many for level {level}. Merge the rare labels, or drop their column."
+        )
     centres = fit.predict(at)
     radii = np.full(len(centres), radius)
     return Ball(query_frame(at), level, False, how, space, centres, radii, "a new response")
+
+
+def _has_known_labels(fit: Any, X: Any) -> np.ndarray:
+    """Which rows hold no label that is new to `fit`. Missing ones are left for it to refuse."""
+    known = np.ones(len(X), bool)
+    seen = {} if isinstance(fit, Pipeline) else fit._encoding.levels
+    for name, levels in seen.items():
+        labels = pd.Series(np.asarray(X[name], object))
+        known &= (labels.isin(levels) | labels.isna()).to_numpy()
+    return known
 
 
 def _effective_rows(scores: np.ndarray, codes: np.ndarray) -> float:
