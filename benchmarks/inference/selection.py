@@ -102,7 +102,7 @@ def mistakes(setting, seed):
 
 @benchmark("inference-accuracy-selection")
 def accuracy():
-    """Mean numbers of false and missed selections in 20 studies, with 3 true variables or none."""
+    """Mean numbers of false and missed selections in 15 studies, with 3 true variables or none."""
     row("", "CV false", "CV missed", "stable false", "stable missed")
     for setting in SETTINGS:
-        row(setting, *np.mean(simulate(mistakes, [(setting, seed) for seed in range(20)]), axis=0))
+        row(setting, *np.mean(simulate(mistakes, [(setting, seed) for seed in range(15)]), axis=0))
