@@ -199,6 +199,16 @@ def test_a_far_predictor_does_not_set_the_bandwidth(rng, kernel, outlier):
     assert model.score(X[:-1], np.sin(2 * X[:-1, 0])) > 0.98
 
 
+def test_far_queries_follow_a_trend_but_not_an_effect_that_levels_off(rng):
+    X = rng.normal(size=(300, 2))
+    y = 2 * np.tanh(2 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=300)
+    model = LocalFrechetRegression().fit(X, y)
+    assert_allclose(model.predict([[30, 0], [-30, 0]]), [2, -2], atol=1)  # a line gives ±40
+    assert_allclose(model.predict([[0, 30], [0, -30]]), [30, -30], rtol=0.1)
+    given = LocalFrechetRegression(bandwidth=model.bandwidth_).fit(X, y)
+    assert np.ptp(given.predict([[30, 0], [60, 0]])) > 0
+
+
 def test_predictions_in_a_gap_are_tame_and_continuous(rng):
     X = np.r_[rng.uniform(0, 2, 100), rng.uniform(4, 6, 100)][:, None]
     model = LocalFrechetRegression().fit(X, np.sin(4 * X[:, 0]) + 0.2 * rng.normal(size=200))

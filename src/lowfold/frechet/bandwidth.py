@@ -23,6 +23,8 @@ _MAX_SEPARATE = 20
 _LENIENT_VARIANCE = 100.0
 # Bandwidths are tried on a lattice with this many steps to each doubling, up to 8 SDs.
 _OCTAVE, _WIDEST = 4, 12
+# Extrapolation is rehearsed on this share of the rows at each end of a column.
+_TAIL = 0.05
 
 
 def with_best_bandwidths(
@@ -52,7 +54,36 @@ def with_best_bandwidths(
     with progress("Choosing the bandwidth") as tick:
         best = _Lattice(sample, table, groups, floors, tick).best()
     bandwidths = np.maximum(best.bandwidths * narrowing, floors)
-    return replace(fit, bandwidths=bandwidths, max_variance=best.max_variance)
+    fit = replace(fit, bandwidths=bandwidths, max_variance=best.max_variance)
+    if fit.kernel != "gaussian":  # a compact window refuses the queries that limits would hold
+        return fit
+    margins = np.full(fit.X.shape[1], np.inf)
+    for column in np.flatnonzero(np.isinf(fit.periods)):
+        if _levels_off(best, table, column):
+            margins[column] = bandwidths[column]
+    return replace(fit, limits=np.array([fit.X.min(axis=0) - margins, fit.X.max(axis=0) + margins]))
+
+
+def _levels_off(fit: LocalLinear, table: np.ndarray, column: int) -> bool:
+    """Whether a column's tails are clearly nearer the fit at the edge of the rest than its line.
+
+    Far from the data a window widens until it is one line through them all. That is right for a
+    trend, and wrong without bound for an effect that saturates. Leaving out single rows seldom
+    tells the two apart, since few rows lie far from all the others.
+    """
+    values = fit.X[:, column]
+    low, high = np.quantile(values, [_TAIL, 1 - _TAIL], method="nearest")
+    is_tail = (values < low) | (values > high)
+    if is_tail.sum() < 4:
+        return False
+    weights = fit.sample_weight[~is_tail]
+    inner = replace(fit, X=fit.X[~is_tail], sample_weight=weights / weights.mean())
+    bandwidths, edges = fit.bandwidths.copy(), fit.X[is_tail]
+    bandwidths[column], edges[:, column] = np.inf, values[is_tail].clip(low, high)
+    held = inner.average(edges, table[~is_tail])
+    line = replace(inner, bandwidths=bandwidths).average(fit.X[is_tail], table[~is_tail])
+    errors = np.sum(([held, line] - table[is_tail]) ** 2, axis=2) @ fit.sample_weight[is_tail]
+    return bool(errors[0] < 0.9 * errors[1])
 
 
 class _Lattice:

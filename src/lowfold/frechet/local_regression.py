@@ -30,7 +30,8 @@ class LocalFrechetRegression(FrechetRegressor):
     Where a query's window holds too few rows to determine that fit, its bandwidth is doubled until
     they do. An automatic bandwidth also widens wherever the fit would be too noisy:
     in gaps, for rare levels and beyond the data. An empty Epanechnikov window is an error, unless
-    its bandwidth is automatic and it lies amid the data.
+    its bandwidth is automatic and it lies amid the data. With an automatic Gaussian bandwidth, a
+    column whose effect levels off in its tails is held constant from one bandwidth beyond the data.
 
     Parameters
     ----------

@@ -43,6 +43,7 @@ class LocalLinear:
 
     A window widens where it cannot determine the fit. It also widens where the fit's variance
     would exceed `max_variance` times one row's, as in gaps, at outliers and beyond the data.
+    A query outside the `limits`, a row of lows and a row of highs, is answered at the limit.
     """
 
     X: np.ndarray
@@ -51,6 +52,7 @@ class LocalLinear:
     bandwidths: np.ndarray
     periods: np.ndarray
     max_variance: float = np.inf
+    limits: np.ndarray | None = None
 
     def average(
         self, queries: np.ndarray, table: np.ndarray, groups: tuple | None = None
@@ -83,6 +85,8 @@ class LocalLinear:
         A window that is trusted in part gives that share of the weights, and leaves the rest to
         the wider ones, so that predictions stay continuous.
         """
+        if self.limits is not None:
+            queries = queries.clip(*self.limits)
 
         def serve(numbers: np.ndarray) -> None:
             fit, owed = self, np.ones(len(numbers))
