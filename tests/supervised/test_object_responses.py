@@ -267,6 +267,19 @@ def test_bad_input_is_named(method, rng):
         method(space=Wasserstein()).fit(0 * X, y)
 
 
+@pytest.mark.parametrize("reducer", [GradientLearning, SIR])
+@pytest.mark.parametrize("shift", [1e3, 1e7])
+def test_one_wild_point_hides_no_direction(rng, reducer, shift):
+    X = rng.normal(size=(200, 6))
+    centres = np.tanh(X[:, :1]) + 0.2 * rng.normal(size=(200, 1))
+    spreads = np.exp(0.3 * X[:, 1:2] + 0.1 * rng.normal(size=(200, 1)))
+    y = centres + spreads * np.linspace(-2, 2, 30)
+    y[0] += shift
+    basis = np.linalg.qr(reducer(space=Wasserstein()).fit(X, y).components_.T)[0]
+    assert basis.shape[1] == 2
+    assert np.sum(basis[:2] ** 2, axis=1).min() > 0.95
+
+
 def test_mortality_is_fitted_by_few_directions(shared):
     data, space = np.load(shared("data/mortality_un_2015.npz")), Wasserstein()
     X, y = data["X"], space.from_histograms(data["deaths"], data["age_edges"])

@@ -17,6 +17,8 @@ _CENTRE_POINTS = 64
 _SAMPLE_ENTRIES, _SAMPLE_POINTS = 2**23, (128, 2000)
 # Modes with less of the first's variance than this are rounding error.
 _FAINTEST = 1e-10
+# A point is wild beyond this multiple of the radius that holds nine in ten distinct points.
+_WILD = 10
 
 # From a stack of points to a row of numbers for each, whose distances are close to the space's.
 Chart = Callable[[np.ndarray], np.ndarray]
@@ -33,12 +35,13 @@ def principal_modes(space: Space, points: np.ndarray, order: np.ndarray) -> np.n
     table = _charted(chart, points, sample, width)
     if not np.ptp(table, axis=0).any():
         return np.empty((len(points), 0))
-    leading = PrincipalCoordinates.of(table, standardise=False)
+    tamed = _taming(table)
+    leading = PrincipalCoordinates.of(tamed(table), standardise=False)
     leading = replace(leading, axes=leading.axes[:, :_MAX_MODES].copy())
     mixing = np.random.default_rng(0).normal(size=table.shape[1])
 
     def scored(chunk: np.ndarray) -> np.ndarray:
-        rows = chart(chunk)
+        rows = tamed(chart(chunk))
         return np.column_stack([np.vecdot(rows - leading.mean, mixing), leading(rows)])
 
     signed = _charted(scored, points, np.arange(len(points)), width)
@@ -49,6 +52,24 @@ def principal_modes(space: Space, points: np.ndarray, order: np.ndarray) -> np.n
     # Matrix products round equal rows differently, which would hide ties and copied rows.
     _, firsts, copies = np.unique(signed[:, 0], return_index=True, return_inverse=True)
     return (scores * leading_signs(scores[order].T))[firsts[copies]]
+
+
+def _taming(table: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A map that pulls wild rows straight in, lest one squash the modes that it shares."""
+    radii = np.zeros(len(table))
+    for _ in range(4):  # the mean of the nearer half forgets wild rows, and turns with the space
+        centre = table[radii <= np.median(radii)].mean(axis=0)
+        radii = np.linalg.norm(table - centre, axis=1)
+    limit = _WILD * np.quantile(np.unique(radii), 0.9, method="higher")
+
+    def tamed(rows: np.ndarray) -> np.ndarray:
+        radii = np.linalg.norm(rows - centre, axis=1, keepdims=True)
+        if radii.max() <= limit:
+            return rows
+        pulled = centre + (rows - centre) * (limit / np.maximum(radii, limit))
+        return np.where(radii > limit, pulled, rows)
+
+    return tamed
 
 
 def _charted(chart: Chart, points: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
