@@ -58,7 +58,7 @@ def with_best_bandwidths(
     if fit.kernel != "gaussian":  # a compact window refuses the queries that limits would hold
         return fit
     margins = np.full(fit.X.shape[1], np.inf)
-    for column in np.flatnonzero(np.isinf(fit.periods)):
+    for column in np.flatnonzero(np.isinf(fit.periods)).tolist():
         if _levels_off(best, table, column):
             margins[column] = bandwidths[column]
     return replace(fit, limits=np.array([fit.X.min(axis=0) - margins, fit.X.max(axis=0) + margins]))
