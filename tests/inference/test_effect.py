@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression
 from lowfold import GlobalFrechetRegression, LocalFrechetRegression, effect_test, spaces
 from lowfold.frechet.forest import FrechetForest
 from lowfold.inference.effect_flips import Flips
+from lowfold.inference.effect_variances import covariance, decorrelator
 from lowfold.inference.resampling import Units, monte_carlo_pvalue, resample
 from lowfold.plot import png_bytes
 
@@ -45,10 +46,11 @@ def test_statistic_is_the_partial_r2(rng, n):
 def test_flips_match_their_definition(rng, n):
     basis, table = np.linalg.qr(rng.normal(size=(n, 5)))[0], rng.normal(size=(n, 4))
     given, tested = basis[:, :3], basis[:, 3:]
-    flips = Flips.draw(Units.of(np.arange(n) // 2, table), given, tested, table, 5, 0)
+    units = Units.of(np.arange(n) // 2, table)
+    flips = Flips.draw(units, given, tested, table, 5, 0)
     flipped = flips.signs[:, flips.blocks.codes, None] * tested
-    variances = np.sum(table**2, axis=1) / (1 - np.sum(given**2, axis=1))
-    expected = np.sum((flipped - given @ (given.T @ flipped)) ** 2, axis=2) @ variances
+    left = flipped - given @ (given.T @ flipped)
+    expected = np.sum(left * (covariance(units, given, table)(np.eye(n)) @ left), axis=(1, 2))
     gains = expected[0] / expected
     squares = np.sum((flipped.mT @ table) ** 2, axis=1) * gains[:, None]
     assert_allclose(flips.squares(table), squares.sum(axis=1))
@@ -56,6 +58,27 @@ def test_flips_match_their_definition(rng, n):
     observed, largest = flips.column_squares(table)
     assert_allclose(observed, squares[0])
     assert_allclose(largest, squares.max(axis=1))
+
+
+def test_variances_allow_for_terms_that_absorb_half_of_the_groups(rng):
+    units = Units(np.repeat(np.arange(20), rng.integers(2, 7, 20)), 20)
+    n, members = len(units.codes), np.eye(20)[units.codes]
+    basis = np.linalg.qr(members @ rng.normal(size=(20, 10)) + 0.1 * rng.normal(size=(n, 10)))[0]
+    errors = 2 * members @ rng.normal(size=(20, 4000)) + rng.normal(size=(n, 4000))
+    residuals, truth = errors - basis @ (basis.T @ errors), np.eye(n) + 4 * members @ members.T
+    root = decorrelator(units, basis, residuals)(np.eye(n))
+    assert_allclose(root @ truth @ root, np.eye(n), atol=0.02)
+    found = covariance(units, basis, residuals)(np.eye(n)) / 4000
+    assert np.linalg.norm(found - truth) < 0.2 * np.linalg.norm(truth)
+
+
+def test_a_noisy_row_of_high_leverage_is_no_effect(rng):
+    pvalues = []
+    for _ in range(60):
+        X, y = rng.normal(size=(60, 2)), rng.normal(size=(60, 60))
+        X[0], y[0] = (30, 10), 5 * y[0]
+        pvalues.append(effect_test(GLOBAL, X, y, 0, n_resamples=99).pvalue)
+    assert np.mean(np.array(pvalues) <= 0.05) < 0.15
 
 
 def test_a_text_column_is_all_its_indicators(rng):

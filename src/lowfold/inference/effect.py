@@ -9,9 +9,10 @@ import pandas as pd
 
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
 from lowfold.inference.effect_entries import entry_effects, entry_space
-from lowfold.inference.effect_flips import Flips, decorrelator
+from lowfold.inference.effect_flips import Flips
 from lowfold.inference.effect_result import EffectTest
 from lowfold.inference.effect_terms import Terms, orthonormal, without
+from lowfold.inference.effect_variances import decorrelator
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import monte_carlo_pvalue
 from lowfold.numerics.parallel import row_chunks, threads
@@ -84,7 +85,8 @@ def effect_test(
 
         decorrelate: Callable[[np.ndarray], np.ndarray] = np.asarray
         if study.units.count < len(responses):
-            decorrelate = decorrelator(study.units, _residuals(orthonormal(terms.given), responses))
+            basis = orthonormal(terms.given)
+            decorrelate = decorrelator(study.units, basis, _residuals(basis, responses))
             blocks = [decorrelate(block) for block in terms.tested]
             terms = replace(terms, given=decorrelate(terms.given), tested=blocks)
         given, tested = _bases(terms, names)

@@ -1,11 +1,11 @@
 """Sums of squared scores, when the residuals of each independent unit take a random sign."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from lowfold.inference.effect_variances import covariance
 from lowfold.inference.resampling import Units, resample
 from lowfold.numerics.parallel import thread_map
 
@@ -23,7 +23,7 @@ class Flips:
     orthogonal to the given columns, so all but the first, unflipped, statistic would be too small.
     `gains` undo that, as in the standardised score of De Santis, Goeman, Hemerik, Davenport and
     Finos: they are ‖T‖² over what is left of ‖S T‖² once the given columns are taken out. Those
-    norms weigh each row by its own residual variance, which matters for responses of many entries.
+    norms are weighted by the errors' covariance, which matters most for responses of many entries.
     """
 
     blocks: Units
@@ -46,11 +46,10 @@ class Flips:
         signs = np.vstack([np.ones(blocks.count), drawn])
         flips = cls(blocks, tested, signs, np.ones(len(signs)))
 
-        freedom = np.maximum(1 - np.vecdot(given, given), 1e-6)
-        variances = np.vecdot(residuals, residuals) / freedom
-        if (total := variances @ np.vecdot(tested, tested)) == 0:
+        weigh = covariance(units, given, residuals)
+        if (total := np.vdot(tested, weigh(tested))) == 0:
             return flips
-        weighted = variances[:, None] * given
+        weighted = weigh(given)
         lost = flips._products(given, 2 * weighted - given @ (given.T @ weighted))
         return replace(flips, gains=total / np.maximum(total - lost, 1e-9 * total))
 
@@ -96,19 +95,3 @@ class Flips:
     def _chunks(self, table: np.ndarray) -> list[slice]:
         width = max(1, _WORKSPACE // (_MAX_BLOCKS * self.tested.shape[1]))
         return [slice(start, start + width) for start in range(0, table.shape[1], width)]
-
-
-def decorrelator(units: Units, residuals: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A map of tables that undoes the correlation which a random effect for each unit causes.
-
-    It takes from each row a share of its unit's mean, as generalised least squares does. Units stay
-    independent, so a poor guess at the correlation costs a test power but not its validity.
-    """
-    n, sizes = len(residuals), units.sizes
-    squares = np.sum(units.totals(residuals) ** 2, axis=1) / sizes
-    within = (np.vdot(residuals, residuals) - squares.sum()) / (n - units.count)
-    between = np.mean((squares - within) / sizes)
-    # Rows that merely repeat must leave something of their unit's mean.
-    ratio = between / max(within, 1e-3 * between) if between > 0 else 0.0
-    shares = ((1 - (1 + sizes * ratio) ** -0.5) / sizes)[:, None]
-    return lambda table: table - (shares * units.totals(table))[units.codes]
