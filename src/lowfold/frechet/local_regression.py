@@ -105,7 +105,7 @@ class LocalFrechetRegression(FrechetRegressor):
         """
         check_choice("kernel", self.kernel, KERNEL_NAMES)
         X, points, weights, rows = self._read(X, y, sample_weight)
-        smooth, periods = self._smooth_columns()
+        smooth, periods = self.smooth_columns()
         given = self._given_bandwidths(len(smooth))
         groups = check_groups(groups, len(X) if isinstance(rows, slice) else len(rows), rows)
 
@@ -147,7 +147,7 @@ class LocalFrechetRegression(FrechetRegressor):
         kernel, offsets = _kernel_and_offsets(fit, self._design(query[None]), slice(None), None)
         return kernel[0], offsets[0, : len(widths)].T, offsets[0, len(widths) :].T
 
-    def _smooth_columns(self) -> tuple[np.ndarray, np.ndarray]:
+    def smooth_columns(self) -> tuple[np.ndarray, np.ndarray]:
         """The smooth columns' positions in the encoded predictors, and their periods."""
         is_number = ~self._encoding.is_categorical
         smooth = (

@@ -19,7 +19,7 @@ def squares_to_means(
     """The quickest exact way to those distances in this space, and the means for `codes`."""
     weights = _weights(codes[None], codes.max() + 1)
     if not has_coordinates(space):
-        pairwise = space._pairwise(points) ** 2
+        pairwise = space.pairwise(points) ** 2
         return partial(_to_candidates, pairwise), points[np.argmin(weights @ pairwise, axis=1)]
     averager = space.averager(points)
     means = averager(weights).checked("sample")

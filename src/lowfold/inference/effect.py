@@ -129,7 +129,7 @@ def _terms(study: Study, is_tested: np.ndarray) -> Terms:
         return Terms.linear(design, is_tested)
     is_smooth = ~model._encoding.is_categorical[study.sources]
     if isinstance(model, LocalFrechetRegression):
-        smooth, periods = model._smooth_columns()
+        smooth, periods = model.smooth_columns()
         is_smooth = np.isin(np.arange(len(is_smooth)), smooth)
         design, wraps = design.copy(), np.isfinite(periods)
         design[:, smooth[wraps]] %= periods[wraps]

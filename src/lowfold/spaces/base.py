@@ -96,14 +96,14 @@ class Space(BaseEstimator, ABC):
 
     def averager(self, points: np.ndarray) -> Averager:
         """Do once whatever work all the means of these validated points share."""
-        return _BestCandidate(points, self._pairwise(points) ** 2)
+        return _BestCandidate(points, self.pairwise(points) ** 2)
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
         """A row of numbers for each validated point, whose distances approximate the space's.
 
         They serve where a close answer will do, as in choosing a bandwidth.
         """
-        inner = -(self._pairwise(points) ** 2) / 2
+        inner = -(self.pairwise(points) ** 2) / 2
         inner -= inner.mean(axis=0)
         values, vectors = leading_eigenpairs(inner - inner.mean(axis=1, keepdims=True), rtol=1e-10)
         return vectors * np.sqrt(values)
@@ -165,7 +165,8 @@ class Space(BaseEstimator, ABC):
         split = max(array.ndim - self.point_ndim, 0)
         return self.validate(array.reshape(-1, *array.shape[split:])), array.shape[:split]
 
-    def _pairwise(self, points: np.ndarray) -> np.ndarray:
+    def pairwise(self, points: np.ndarray) -> np.ndarray:
+        """The matrix of distances among validated points."""
         n = len(points)
         if n > MAX_CANDIDATES:
             raise ValueError(
