@@ -40,6 +40,13 @@ class Encoding:
             )
         return self._expanded(check_features(estimator, _with_codes(X, self.levels), reset=False))
 
+    @property
+    def sources(self) -> np.ndarray:
+        """The position in X of the column behind each encoded one."""
+        widths = np.array([len(levels) - 1 for levels in self.levels.values()], int)
+        indicators = np.flatnonzero(self.is_categorical).repeat(widths)
+        return np.append(np.flatnonzero(~self.is_categorical), indicators)
+
     def _expanded(self, codes: np.ndarray) -> np.ndarray:
         columns = zip(codes.T[self.is_categorical], self.levels.values(), strict=True)
         indicators = [column[:, None] == np.arange(1, len(levels)) for column, levels in columns]

@@ -48,10 +48,8 @@ class Study:
             )
         model = clone(model)
         design, points, _, _ = model._read(X, y, None)
-        is_label = model._encoding.is_categorical
-        widths = np.array([len(levels) - 1 for levels in model._encoding.levels.values()], int)
-        sources = np.append(np.flatnonzero(~is_label), np.flatnonzero(is_label).repeat(widths))
-        names = [str(name) for name in column_names(X) or (f"x{j}" for j in range(len(is_label)))]
+        sources, width = model._encoding.sources, len(model._encoding.is_categorical)
+        names = [str(name) for name in column_names(X) or (f"x{j}" for j in range(width))]
         return cls(model, design, sources, names, points, Units.of(groups, points, design))
 
     @property
