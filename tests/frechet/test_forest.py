@@ -105,6 +105,15 @@ def test_depth_follows_the_noise(rng):
     assert quiet.min_samples_split_ <= 10 < 50 <= loud.min_samples_split_
 
 
+@pytest.mark.parametrize("label", ["site 0", "site 7"])
+def test_the_first_label_is_as_easy_to_find_as_another(label, rng):
+    frame = pd.DataFrame(rng.random((800, 5))).add_prefix("x")
+    frame["site"] = [f"site {i % 30}" for i in range(800)]
+    truth = 3 * (frame["site"] == label) + frame["x0"]
+    model = forest().fit(frame[:300], truth[:300] + 0.5 * rng.normal(size=300))
+    assert np.mean((model.predict(frame[300:]) - truth[300:]) ** 2) < 0.05
+
+
 def test_importances_go_to_the_original_columns(rng):
     frame = pd.DataFrame({"site": rng.choice(list("abcd"), 150), "one": 1.0, "dose": X[:, 0]})
     frame = frame.assign(log_dose=np.log(X[:, 0]), noise=X[:, 1], country="x")

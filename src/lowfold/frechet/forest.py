@@ -13,7 +13,7 @@ from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
 from lowfold.validation import check_choice, check_groups, check_positive
 
-# Rows times trees. The leaves' members alone then take 4 GB.
+# Rows times trees. The leaves' members then take 4 GB, and the nodes of full-depth trees 16 GB.
 MAX_SIZE = 500_000_000
 
 
@@ -117,7 +117,8 @@ class FrechetForest(FrechetRegressor):
                 f"Rows times trees may be at most {MAX_SIZE:,}, but there are {len(X):,} rows and "
                 f"{self.n_estimators:,} trees. Lower n_estimators, or fit on a sample of the rows."
             )
-        rng, owners = generator(self.random_state), self._owners()
+        X, owners = _with_first_levels(X, self._encoding.sources)
+        rng = generator(self.random_state)
         with threads(self.n_jobs):
             sample = Sample.of(X, self.space_, points, weights, groups)
             grower = Grower(sample, owners[sample.columns])
@@ -158,14 +159,8 @@ class FrechetForest(FrechetRegressor):
         check_choice("splitter", self.splitter, ["auto", "best", "random"])
         return size, share and float(share), None if self.splitter == "auto" else self.splitter
 
-    def _owners(self) -> np.ndarray:
-        """The column of X that each encoded column comes from."""
-        is_categorical = self._encoding.is_categorical
-        counts = np.array([len(levels) - 1 for levels in self._encoding.levels.values()], int)
-        indicators = np.repeat(np.flatnonzero(is_categorical), counts)
-        return np.concatenate([np.flatnonzero(~is_categorical), indicators])
-
     def _design(self, X: np.ndarray) -> np.ndarray:
+        X = _with_first_levels(X, self._encoding.sources)[0]
         return np.ascontiguousarray(X[:, self._columns], np.float64)
 
     def _averages(self, queries: np.ndarray) -> np.ndarray:
@@ -178,6 +173,18 @@ class FrechetForest(FrechetRegressor):
         return means_in_batches(
             self._averager, lambda rows: trees.weights(design[rows]).toarray(), chosen, trees.n_rows
         )
+
+
+def _with_first_levels(X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Encoded columns and their sources, with an indicator of each factor's first level too.
+
+    Without one, a tree could set that level apart only by splitting off all of the others.
+    """
+    factors = np.flatnonzero(np.bincount(sources) > 1)
+    if not len(factors):
+        return X, sources
+    firsts = [~X[:, sources == factor].any(axis=1) for factor in factors]
+    return np.column_stack([X, *firsts]), np.append(sources, factors)
 
 
 def _shared_among_copies(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lowfold.frechet.repeats import Repeats, column_ranks, distinct
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.spaces import Space
 
@@ -53,10 +54,9 @@ class Sample:
         weights: np.ndarray,
         groups: np.ndarray,
     ) -> "Sample":
-        values, by_column = zip(*(np.unique(x, return_inverse=True) for x in X.T), strict=True)
-        ranks = np.array(by_column, np.int32).T
+        ranks, values = column_ranks(X)
         rows, weights = _ordered_rows(ranks, points, weights, groups)
-        columns, stand_ins = _distinct(ranks[rows].T)
+        columns, stand_ins = distinct(ranks[rows].T)
         if len(columns) > 1 and len(values[columns[0]]) == 1:  # constants sort first
             columns, stand_ins = columns[1:], stand_ins - 1
         table = space.coordinates(points[rows])
@@ -87,31 +87,12 @@ class Sample:
 def _ordered_rows(
     ranks: np.ndarray, points: np.ndarray, weights: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in an order set by their values, and their weights, with copies merged.
-
-    A copy in the bag would pass for proof that its original's noise can be predicted. Where the
-    data are discrete, rows repeat by chance, and each remains an observation.
-    """
-    flat = points.reshape(len(points), -1)
-    signatures = np.vecdot(flat, np.random.default_rng(0).uniform(1, 2, flat.shape[1]))
-    responses = np.unique(signatures, return_inverse=True)[1]
-    firsts, kinds = _distinct(np.column_stack([responses, ranks.sum(axis=1) % 2**31, ranks]))
-    n, n_distinct = len(kinds), len(firsts)
-    are_copies = (
-        groups.max() == n - 1
-        and max(2, min(20, n / 5)) <= n_distinct < n
-        and len(_distinct(ranks)[0]) > 0.99 * n_distinct
-    )
-    if are_copies:
+    """The rows in an order set by their values, and their weights, with copies merged."""
+    firsts, kinds, are_copies = Repeats.of(ranks, points)
+    if are_copies and groups.max() == len(groups) - 1:
         return firsts, np.bincount(kinds, weights)
     order = np.argsort(kinds, kind="stable")
     return order, weights[order]
-
-
-def _distinct(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each kind of row, in dictionary order, and each row's kind."""
-    words = np.ascontiguousarray(counts, ">u4").view(f"V{4 * counts.shape[1]}").ravel()
-    return np.unique(words, return_index=True, return_inverse=True)[1:]
 
 
 def _leading(table: np.ndarray) -> np.ndarray:
