@@ -116,9 +116,34 @@ def test_more_columns_than_rows(rng):
 def test_repeated_measures_need_their_groups(rng):
     groups = np.arange(160) // 8
     A, y = rng.normal(size=(20, 12))[groups], rng.normal(size=(20, 5))[groups]
+    A += 0.01 * rng.normal(size=A.shape)  # exact copies need no groups
     assert len(select_variables(MODEL, A, y, cv=5).selected) > 5
     assert select_variables(MODEL, A, y, cv=5, groups=groups).selected == []
     assert stability_selection(MODEL, A, y, groups=groups, n_pairs=10).selected == []
+
+
+def test_copied_rows_do_not_vouch_for_each_other(rng):
+    A = rng.normal(size=(50, 40))
+    y = A[:, 0] + rng.normal(size=50)
+    once, thrice = (
+        select_variables(MODEL, np.tile(A, (k, 1)), np.tile(y, k), max_variables=10) for k in (1, 3)
+    )
+    assert "x0" in thrice.selected
+    assert len(thrice.selected) <= len(once.selected) + 1
+    assert thrice.scores["r2"].max() == pytest.approx(once.scores["r2"].max(), abs=0.1)
+
+
+def test_one_wild_predictor_value_does_not_empty_the_selection(rng):
+    A = rng.normal(size=(200, 6))
+    y = A[:, 0] + A[:, 1] + 0.5 * rng.normal(size=200)
+    A[0, 0] = 60
+    assert "x1" in select_variables(MODEL, A, y).selected
+
+
+def test_a_lone_column_is_not_stable_for_want_of_rivals(rng):
+    A, noise = rng.normal(size=(2, 100, 1))
+    assert stability_selection(MODEL, A, noise, n_pairs=3).selected == []
+    assert stability_selection(MODEL, A, A + noise, n_pairs=3).selected == ["x0"]
 
 
 def test_results_print_tabulate_and_plot():
@@ -141,6 +166,7 @@ def test_results_print_tabulate_and_plot():
     [
         (select_variables, {"budgets": [-1, 2]}, "budgets must be"),
         (select_variables, {"budgets": [1, np.nan]}, "budgets must be"),
+        (select_variables, {"budgets": "auto"}, "budgets must be"),
         (select_variables, {"cv": 1}, "at least 2 folds"),
         (select_variables, {"groups": np.arange(120) % 3}, "at least 6 groups, but got 3"),
         (stability_selection, {"threshold": 0.5}, "above 0.5"),

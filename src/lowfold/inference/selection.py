@@ -57,7 +57,8 @@ def select_variables(
     cv : int or None, default=10
         The number of folds. With None, or with one budget, the largest budget is taken.
     groups : array of shape (n_samples,), optional
-        The unit, such as a patient, that each row belongs to. Folds hold whole units.
+        The unit, such as a patient, that each row belongs to. Folds hold whole units. Without
+        groups, exact copies of a row are one unit, unless the data are discrete.
     max_variables : int, optional
         The path ends once it uses at least this many. Without `budgets` the default is half the
         rows or 100, whichever is fewer.
@@ -136,7 +137,7 @@ def stability_selection(
         p = len(np.unique(data.standardised(np.ones(len(data.table), bool))[1]))
         if n_variables is None:
             needed = len(_select(data, None, 10, None, rng).selected)
-            n_variables = max(needed, int(np.sqrt((2 * threshold - 1) * p)), 1)
+            n_variables = max(needed, int(np.sqrt((2 * threshold - 1) * p)))
         elif check_positive("n_variables", n_variables, whole=True) > p:
             raise ValueError(
                 f"n_variables is {n_variables}, but only {p} columns vary. Ask for fewer."
@@ -152,7 +153,10 @@ def stability_selection(
 
 
 def _check_budgets(budgets: Any) -> np.ndarray:
-    grid = np.unique(np.asarray(budgets, dtype=float))
+    try:
+        grid = np.unique(np.asarray(budgets, dtype=float))
+    except (TypeError, ValueError):
+        grid = np.empty(0)
     if not (grid.size and grid[0] >= 0 and grid[-1] <= MAX_BUDGET):
         raise ValueError(
             f"budgets must be one or more numbers from 0 to {MAX_BUDGET:g}, but got "
@@ -219,5 +223,6 @@ def _halves(data: Data, count: int, rng: np.random.Generator, n_pairs: int) -> n
             # Only the order of entry matters, which a coarser path finds too.
             path = data.path(*data.standardised(rows), rows, DEFAULT_BUDGETS[1::2], count)
             last = path.allowances[-1]
-            chosen.append((last > 0) & (last >= (1 - 1e-4) * np.sort(last)[-count]))
+            least = np.sort(last)[-count] if count else np.inf
+            chosen.append((last > 0) & (last >= (1 - 1e-4) * least))
     return np.array(chosen)

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from lowfold.frechet import GlobalFrechetRegression
+from lowfold.frechet.repeats import Repeats, column_ranks
 from lowfold.inference.linearised import Study, linearise
 from lowfold.inference.resampling import Units
 from lowfold.inference.selection_path import Problem, fewer_columns, follow_path
 from lowfold.numerics.coordinates import column_scales
+from lowfold.numerics.iteration import Run
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import moments
 from lowfold.validation import column_names
@@ -47,19 +49,23 @@ class Data:
                 "For effects that are not linear, see the importances_ of a FrechetForest."
             )
         study = Study.of(model, X, y, groups)
-        if study.units.count < MIN_UNITS:
+        table, units = linearise(study.space, study.points, "Variable selection"), study.units
+        if units.count == len(table):
+            repeats = Repeats.of(column_ranks(study.design)[0], study.points)
+            if repeats.are_copies:
+                units = Units.of(repeats.kinds, study.points, study.design)
+        if units.count < MIN_UNITS:
             raise ValueError(
                 f"Variable selection needs at least {MIN_UNITS} "
-                f"{'rows' if groups is None else 'groups'}, but got {study.units.count}. "
+                f"{'distinct rows' if groups is None else 'groups'}, but got {units.count}. "
                 "Supply more."
             )
-        table = linearise(study.space, study.points, "Variable selection")
         table = (table - table[0]).reshape(len(table), -1)
         table = fewer_columns(table - table.mean(axis=0))
         table /= np.abs(table).max() or 1
         order = np.argsort(study.sources, kind="stable")
         names = column_names(X) or study.names
-        return cls(study.design[:, order], study.sources[order], names, table, study.units)
+        return cls(study.design[:, order], study.sources[order], names, table, units)
 
     def standardised(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every row in columns of unit variance on a mask of `rows`, and those columns' sources.
@@ -89,7 +95,8 @@ class Data:
         allowances = np.zeros((len(budgets), len(self.names)))
         if not len(variables):
             return Path(allowances, 0, converged=True)
-        X, Y, runs = Z[rows], self.table[rows] - self.table[rows][0], []
+        X, Y = Z[rows], self.table[rows] - self.table[rows][0]
+        runs: list[Run[np.ndarray]] = []
         X /= np.sqrt(len(X))
         for run in follow_path(Problem(X, Y - Y.mean(axis=0), owners), budgets):
             allowances[len(runs), variables] = run.state
@@ -113,6 +120,9 @@ class Data:
             Z[np.ix_(~rows, used)],
             self.table[rows].mean(0),
         )
+        # One wild value would make every model with its column look worse than no model at all.
+        low, high = train.min(axis=0), train.max(axis=0)
+        held = held.clip(2 * low - high, 2 * high - low)
         gram, cross = train.T @ train, train.T @ (self.table[rows] - centre)
         targets, errors = self.table[~rows] - centre, np.empty((len(held), len(budgets)))
         for i, support in enumerate(supports[:, used]):
