@@ -243,3 +243,8 @@ def test_scores_where_y_has_no_variance(rng):
     assert (model.score(X, np.full(80, 0.1)), model.score(X, np.full(80, 0.2))) == (1, 0)
     with pytest.warns(UserWarning, match="single row"):
         assert np.isnan(model.score(X[:1], [0.1]))
+
+
+def test_a_lone_column_with_one_label_predicts_the_mean():
+    X = pd.DataFrame({"site": pd.Categorical(["a"] * 4)})
+    assert_allclose(GlobalFrechetRegression().fit(X, [1.0, 2, 3, 6]).predict(X), 3)

@@ -21,7 +21,7 @@ def leading_eigenpairs(matrix: Array, rtol: float | None = None) -> tuple[Array,
     values, vectors = xp.flip(values), xp.flip(vectors, axis=1)
     if rtol is None:
         return values, vectors
-    rank = int(xp.sum(xp.astype(values > rtol * xp.abs(values[0]), xp.int64)))
+    rank = int(xp.sum(xp.astype(values > rtol * xp.abs(values[:1]), xp.int64)))
     return values[:rank], vectors[:, :rank]
 
 
