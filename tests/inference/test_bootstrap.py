@@ -205,3 +205,10 @@ def test_result_prints_tabulates_and_plots():
 def test_bad_requests_are_refused(reducer, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         bootstrap_subspace(reducer, **{"X": study()[0], **options})
+
+
+def test_the_radius_covers_where_eigenvalues_nearly_tie():
+    # A sample's gap overstates a small true one, and so the halves agree more than they should.
+    tables = np.random.default_rng(0).normal(size=(60, 200, 3)) * np.sqrt([1.05, 1, 0.3])
+    results = [bootstrap_subspace(PCA(1), X, n_resamples=19) for X in tables]
+    assert np.mean([r.distance_to([1, 0, 0]) <= r.confidence_radius() for r in results]) >= 0.9

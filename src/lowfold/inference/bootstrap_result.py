@@ -52,8 +52,7 @@ class SubspaceBootstrap(Result):
     @cached_property
     def distances(self) -> np.ndarray:
         """From each split, a draw of the estimate's distance from the truth, in radians."""
-        angles = Grassmann().principal_angles(*self.metric.lift(self.halves).swapaxes(0, 1))
-        return np.linalg.norm(_whole_sample_angles(angles), axis=1)
+        return np.linalg.norm(self._angles, axis=1)
 
     @property
     def spread(self) -> float:
@@ -70,12 +69,13 @@ class SubspaceBootstrap(Result):
     def confidence_radius(self, level: float | None = None) -> float:
         """The distance from the estimate within which the true subspace lies, at this level.
 
-        If there are too few resamples for the level, it is the largest distance possible.
+        It is at least a right angle if more than 1 − level of the splits lose a direction. If there
+        are too few resamples for the level, it is the largest distance possible.
         """
         # The estimate's own error is one more draw, as the observed statistic is in a p-value.
         rank = int(np.ceil(self._level(level) * (len(self.distances) + 1) - 1e-9))
         farthest = np.pi / 2 * np.sqrt(self.reducer.n_components_)
-        return float(np.append(np.sort(self.distances), farthest)[max(rank, 1) - 1])
+        return float(np.append(np.sort(self._bounds), farthest)[max(rank, 1) - 1])
 
     def distance_to(self, basis: Any) -> float:
         """The distance from the estimate to the span of `basis`, in the metric of the radius.
@@ -141,7 +141,7 @@ class SubspaceBootstrap(Result):
             f"{np.degrees(radius):.3g}° ({radius:.3g} radians)",
         ]
         if radius > np.pi / 4:
-            lines.append("Some direction is barely determined, and the radius may understate that.")
+            lines.append("Some direction is barely determined, and intervals may be too narrow.")
         if self.n_unconverged:
             lines.append(f"The fits to {self.n_unconverged:,} halves did not converge.")
         if len(table) > _MAX_PRINTED:
@@ -157,6 +157,24 @@ class SubspaceBootstrap(Result):
     @cached_property
     def _estimate(self) -> np.ndarray:
         return self.metric.normalised(self.reducer.components_.T)
+
+    @cached_property
+    def _angles(self) -> np.ndarray:
+        """From each split, a draw of the principal angles between the estimate and the truth."""
+        pairs = self.metric.lift(self.halves).swapaxes(0, 1)
+        return _whole_sample_angles(Grassmann().principal_angles(*pairs))
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """The `distances`, with a right angle for each direction that a half has lost.
+
+        A half that turns more than 45° from the estimate has ranked another direction above one
+        of the estimate's. The share of such splits acts as a p-value for the gap between their
+        eigenvalues, and without a gap no angle can be ruled out, as in Fieller's interval.
+        """
+        lifted, estimate = self.metric.lift(self.halves), self.metric.lift(self._estimate)
+        turns = np.sort(Grassmann().principal_angles(lifted, estimate)).max(axis=1)
+        return np.linalg.norm(np.where(turns > np.pi / 4, np.pi / 2, np.sort(self._angles)), axis=1)
 
     @cached_property
     def _standard_errors(self) -> np.ndarray:
