@@ -15,13 +15,13 @@ from lowfold.inference.band_errors import (
     errors_by_level,
     errors_in_length,
 )
-from lowfold.inference.band_results import Ball, Band, check_level, describe_units, query_frame
+from lowfold.inference.band_results import Ball, Band, describe_units, query_frame
 from lowfold.inference.band_weights import LinearEstimates, global_estimates, local_estimate
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import resample
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Wasserstein
-from lowfold.validation import check_columns, check_positive
+from lowfold.validation import check_columns, check_level, check_positive
 
 # The most multipliers in one batch of resamples: 16 MB.
 _BATCH_ENTRIES = 2**21

@@ -1,7 +1,6 @@
 """Bands and balls, which print, plot, and say whether they hold a point."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -225,12 +224,6 @@ class Ball(_Region):
         centres = self.estimate.ravel()
         limits = {"lower": centres - self.radius, "upper": centres + self.radius}
         return {"estimate": centres, **limits, "radius": self.radius}
-
-
-def check_level(level: Any) -> None:
-    """Raise an error unless `level` is a probability strictly between 0 and 1."""
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, but got {level!r}.")
 
 
 def describe_units(codes: np.ndarray) -> str:

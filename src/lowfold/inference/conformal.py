@@ -11,11 +11,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from lowfold.frechet.base import FrechetRegressor
-from lowfold.inference.band_results import Ball, check_level, describe_units, query_frame
+from lowfold.inference.band_results import Ball, describe_units, query_frame
 from lowfold.inference.resampling import Units
 from lowfold.numerics.sampling import folds, generator
 from lowfold.spaces import Euclidean
-from lowfold.validation import check_choice, require_same_length, require_target, take_rows
+from lowfold.validation import (
+    check_choice,
+    check_level,
+    require_same_length,
+    require_target,
+    take_rows,
+)
 
 _N_FOLDS = 10
 # "auto" splits once this many held-out units are expected to fall outside the ball.
