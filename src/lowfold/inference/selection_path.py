@@ -49,7 +49,7 @@ class Problem:
 
 def fewer_columns(table: np.ndarray) -> np.ndarray:
     """A table whose rows have the same inner products, and that is no wider than it is long."""
-    return np.linalg.qr(table.T, "r").T if table.shape[1] > len(table) else table
+    return np.transpose(np.linalg.qr(table.T, "r")) if table.shape[1] > len(table) else table
 
 
 class _Ridge:
