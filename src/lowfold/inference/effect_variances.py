@@ -8,6 +8,8 @@ from lowfold.inference.resampling import Units
 
 # Each step removes most of the bias that is left.
 _STEPS = 3
+# This many rows, spread over the sizes of residual, are enough to judge their dimension.
+_SAMPLE = 128
 
 
 def decorrelator(
@@ -69,9 +71,22 @@ def _variances(basis: np.ndarray, residuals: np.ndarray, freedom: np.ndarray) ->
     """A variance for each row, which had `freedom` degrees of freedom before the fit."""
     squares, leverages = np.vecdot(residuals, residuals), np.vecdot(basis, basis)
     variances = squares / np.maximum(freedom - leverages, 1e-6)
+    # In d dimensions a square has relative variance 2 / d, and a step must not follow that noise.
+    trust = max(1 - 2 / _dimension(residuals, squares), 0)
     for _ in range(_STEPS):
         fitted = np.vecdot(basis @ (basis.T @ (variances[:, None] * basis)), basis)
         expected = variances * (freedom - 2 * leverages) + fitted
         is_known = expected > 1e-9 * variances.max()
-        variances *= np.divide(squares, expected, out=np.ones_like(squares), where=is_known)
+        variances[is_known] *= (squares[is_known] / expected[is_known]) ** trust
     return variances
+
+
+def _dimension(residuals: np.ndarray, squares: np.ndarray) -> float:
+    """How many directions the rows effectively span: one over their mean squared cosine."""
+    rows = np.argsort(squares)[np.count_nonzero(squares <= 1e-12 * squares.max()) :]
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    if len(rows) < 2:
+        return 1.0
+    directions = residuals[rows] / np.sqrt(squares[rows, None])
+    cosines = (directions @ directions.T)[np.triu_indices(len(rows), 1)]
+    return 1 / max(float(np.mean(cosines**2)), 1e-12)
