@@ -196,7 +196,7 @@ def test_balls_hold_the_centre_of_symmetric_noise(space, fitter, rng):
     X, y = np.tile(rng.uniform(-1, 1, (30, 1)), (2, 1)), points(np.r_[noise, -noise])
     ball = confidence_band(fitter(space), X, y, [[0], [0.5]])
     assert ball.contains(points(0 * noise)[0]).all()
-    assert ball.contains(y[:2]).sum() == 0
+    assert not ball.contains(points(3 * noise[:2])).any()
     assert "the true mean" in repr(ball)
 
 
@@ -232,3 +232,16 @@ def test_an_effect_that_rests_on_one_group_is_refused(rng):
     assert np.isfinite(confidence_band(GLOBAL, X, y, effect=0, groups=groups).upper).all()
     with pytest.raises(ValueError, match="single row or group"):
         confidence_band(GLOBAL, X, y, effect=1, groups=groups)
+
+
+def test_a_bend_that_noise_hides_from_cross_validation_is_still_covered():
+    at, hits = np.array([[-0.5], [0.5]]), []
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-1, 1, (100, 1))
+        y = np.sin(2 * x) + 0.6 * rng.normal(size=(100, 1))
+        model = LocalFrechetRegression().fit(x, y)
+        if model.bandwidth_[0] > 1:
+            hits.append(confidence_band(model, x, y, at).contains(np.sin(2 * at)).all())
+    assert len(hits) > 20
+    assert np.mean(hits) > 0.75

@@ -134,7 +134,7 @@ class LocalFrechetRegression(FrechetRegressor):
         return self
 
     def window(
-        self, rows: np.ndarray, query: np.ndarray, widening: float = 1.0
+        self, rows: np.ndarray, query: np.ndarray, widening: float | np.ndarray = 1.0
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """How encoded `rows` look from one encoded `query`, at `widening` times the bandwidth.
 
@@ -208,6 +208,9 @@ def _repeated_columns(X: np.ndarray) -> np.ndarray:
     """Which columns are exact copies of an earlier one."""
     rivals = (np.flatnonzero(np.all(X[:20, :j] == X[:20, [j]], axis=0)) for j in range(X.shape[1]))
     return np.array(
-        [any(np.array_equal(X[:, i], X[:, j]) for i in earlier) for j, earlier in enumerate(rivals)],
+        [
+            any(np.array_equal(X[:, i], X[:, j]) for i in earlier)
+            for j, earlier in enumerate(rivals)
+        ],
         dtype=bool,
     )

@@ -14,6 +14,7 @@ _TOLERANCE = 1e-6
 # quantiles are too vast to be of use; to insist on more would bring the bias back.
 _LEAST_FREEDOM = 2.25
 _WIDENINGS = 2 ** np.r_[0:3:0.25, 3:10, 10:60:5]
+_SCOTTS = 1.25
 _MAX_TERMS = 1000
 
 
@@ -130,13 +131,28 @@ def local_estimate(
     """
     terms = _quadratic_terms(*model.window(design, query)[1:])
     intercept, tried = np.eye(1, terms.shape[1]), []
-    for widening in _WIDENINGS:
+    for widening in _WIDENINGS[:, None] * _narrowing(model, design):
         kernel = model.window(design, query, widening)[0]
         if kernel.any():
             tried.append(LinearEstimates.of(terms, kernel / kernel.max(), intercept, units))
             if tried[-1].freedom[0] >= _LEAST_FREEDOM or kernel.min() > 0.9:
                 break
     return max(tried, key=lambda estimate: estimate.freedom[0])
+
+
+def _narrowing(model: LocalFrechetRegression, design: np.ndarray) -> np.ndarray:
+    """The factors that bring each automatic bandwidth within a multiple of Scott's rule.
+
+    Cross-validation opens a window wide when noise happens to hide a bend, which is just when the
+    bias is largest.
+    """
+    is_local = np.isfinite(model.bandwidth_)
+    smooth = model.smooth_columns()[0][is_local]
+    if not isinstance(model.bandwidth, str):
+        return np.ones(len(smooth))
+    widest = _SCOTTS * design[:, smooth].std(axis=0) * len(design) ** (-1 / (4 + len(smooth)))
+    widest *= np.sqrt(5) if model.kernel == "epanechnikov" else 1
+    return np.minimum(widest / model.bandwidth_[is_local], 1)
 
 
 def _quadratic_terms(smooth: np.ndarray, linear: np.ndarray) -> np.ndarray:
