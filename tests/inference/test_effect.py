@@ -72,11 +72,12 @@ def test_variances_allow_for_terms_that_absorb_half_of_the_groups(rng):
     assert np.linalg.norm(found - truth) < 0.2 * np.linalg.norm(truth)
 
 
-def test_a_noisy_row_of_high_leverage_is_no_effect(rng):
+@pytest.mark.parametrize(("width", "spread"), [(60, 5), (2, 15)])
+def test_a_noisy_row_of_high_leverage_is_no_effect(rng, width, spread):
     pvalues = []
     for _ in range(60):
-        X, y = rng.normal(size=(60, 2)), rng.normal(size=(60, 60))
-        X[0], y[0] = (30, 10), 5 * y[0]
+        X, y = rng.normal(size=(60, 2)), rng.normal(size=(60, width))
+        X[0], y[0] = (30, 10), spread * y[0]
         pvalues.append(effect_test(GLOBAL, X, y, 0, n_resamples=99).pvalue)
     assert np.mean(np.array(pvalues) <= 0.05) < 0.15
 

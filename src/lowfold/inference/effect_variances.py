@@ -72,8 +72,10 @@ def _variances(basis: np.ndarray, residuals: np.ndarray, freedom: np.ndarray) ->
     squares, leverages = np.vecdot(residuals, residuals), np.vecdot(basis, basis)
     variances = squares / np.maximum(freedom - leverages, 1e-6)
     # In d dimensions a square has relative variance 2 / d, and a step must not follow that noise.
-    trust = max(1 - 2 / _dimension(residuals, squares), 0)
+    # But the more of the variance one row holds, the surer it is to leak.
+    precision = 1 - 2 / _dimension(residuals, squares)
     for _ in range(_STEPS):
+        trust = max(precision, variances.max() / (variances.sum() or 1))
         fitted = np.vecdot(basis @ (basis.T @ (variances[:, None] * basis)), basis)
         expected = variances * (freedom - 2 * leverages) + fitted
         is_known = expected > 1e-9 * variances.max()
