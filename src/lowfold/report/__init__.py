@@ -1,0 +1,1 @@
+"""A self-contained page of words, tables and figures."""
