@@ -1,4 +1,10 @@
-"""The ``lowfold`` command."""
+"""The ``lowfold`` command.
+
+A command NAME is two modules. ``arguments/NAME.py`` has ``add_to(commands)``, which declares its
+options. ``NAME.py`` has ``run(options) -> Outcome``, and for the models that it saves
+``apply(model, metadata, options) -> Outcome``. Neither function writes or prints anything:
+`lowfold.cli.outcome.deliver` does both.
+"""
 
 import io
 import sys
@@ -33,7 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             # Imported only now, so that --help does not wait for NumPy.
-            import_module(f"lowfold.cli.{options.command}").run(options)
+            from lowfold.cli.outcome import deliver
+
+            deliver(import_module(f"lowfold.cli.{options.command}").run(options), options)
     except ValueError as error:
         _say("error", error)
     except OSError as error:

@@ -1,27 +1,23 @@
 """``lowfold reduce``: from a file to the directions that predict one of its columns."""
 
-import json
-import os
-import warnings
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lowfold.cli.summary import describe, headline, summarise_fit, summarise_input
-from lowfold.plot import png_bytes, reduction_figure
-from lowfold.tables import Design, build_design, csv_bytes, read_table, write_files
+from lowfold.cli.inputs import beside_input, numbered, read_input, summarise_input
+from lowfold.cli.outcome import Chart, Outcome, prepare_folder
+from lowfold.cli.summary import findings, headline, summarise_fit
+from lowfold.plot import reduction_figure
+from lowfold.tables import Design, build_design
 
 OUTPUTS = ("scores.csv", "directions.csv", "directions.png")
-DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
-def run(options: Namespace) -> None:
-    """Read the file, fit, write the results and print a summary."""
-    table = read_table(options.file, options.encoding, DECIMAL_MARKS.get(options.decimal))
+def run(options: Namespace) -> Outcome:
+    """Read the file and fit."""
+    table = read_input(options)
     design = build_design(
         table,
         options.target,
@@ -29,18 +25,13 @@ def run(options: Namespace) -> None:
         keep=options.keep,
         categories=options.categories,
     )
-    _prepare_folder(options.out, options.file)
+    prepare_folder(options, OUTPUTS)
     task, reducer, held_out = _fit(design, options.task, options.dimension)
 
     scores = reducer.transform(design.X)
     directions = _directions_table(design, reducer)
     importances = directions.groupby("variable", sort=False)["importance"].first().to_dict()
-    summary = {
-        "file": str(options.file),
-        **summarise_fit(design, task, reducer, held_out, importances),
-        **summarise_input(table, design),
-        "outputs": [str(options.out / name) for name in OUTPUTS],
-    }
+    summary = summarise_fit(design, task, reducer, held_out, importances)
     figure = reduction_figure(
         scores,
         design.y,
@@ -50,25 +41,19 @@ def run(options: Namespace) -> None:
         importances=importances,
         title=headline(summary),
     )
-    with warnings.catch_warnings():
-        # A letter that the font lacks is drawn as a box, which is warning enough.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        picture = png_bytes(figure)
-    contents = [csv_bytes(_scores_table(design, scores, held_out)), csv_bytes(directions), picture]
-    write_files(options.out, dict(zip(OUTPUTS, contents, strict=True)))
-    print(json.dumps(summary, indent=2) if options.json else describe(summary))
-
-
-def _prepare_folder(folder: Path, source: Path) -> None:
-    """Fail before the fit, not after it, if the results could not be written."""
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"--out names a folder, but {folder} is a file.")
-    for path in (folder / name for name in OUTPUTS):
-        if path.exists() and path.samefile(source):
-            raise ValueError(f"Writing {path} would overwrite the input. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):
-        raise ValueError(f"{folder} is not writable. Choose another --out.")
+    rows = beside_input(
+        pd.concat([design.carried, design.y], axis=1),
+        {**numbered("direction", scores.T), "held_out_prediction": held_out},
+    )
+    return Outcome(
+        title=f"What predicts {summary['target']}",
+        headline=headline(summary),
+        summary=summary,
+        account=summarise_input(table, design),
+        findings=findings(summary),
+        tables={"scores.csv": rows, "directions.csv": directions},
+        charts=[Chart(figure, "The target against the directions.", "directions.png")],
+    )
 
 
 def _fit(design: Design, task: str, dimension: int | str) -> tuple[str, Any, NDArray[Any]]:
@@ -102,28 +87,13 @@ def _fit(design: Design, task: str, dimension: int | str) -> tuple[str, Any, NDA
         ) from error
 
 
-def _scores_table(design: Design, scores: NDArray[Any], held_out: NDArray[Any]) -> pd.DataFrame:
-    theirs = pd.concat([design.carried, design.y], axis=1)
-    ours = pd.DataFrame(
-        {"line": theirs.index, **_numbered("direction", scores.T), "held_out_prediction": held_out},
-        index=theirs.index,
-    )
-    while ours.columns.isin(theirs.columns).any():
-        ours = ours.add_prefix("lowfold_")
-    return pd.concat([ours.iloc[:, :1], theirs, ours.iloc[:, 1:]], axis=1)
-
-
 def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
     shares = pd.Series(reducer.feature_importances_)
     numbers = {
         "importance": shares.groupby(design.features["variable"]).transform("sum"),
-        **_numbered("coefficient", reducer.components_),
-        **_numbered("loading", reducer.loadings_),
+        **numbered("coefficient", reducer.components_),
+        **numbered("loading", reducer.loadings_),
         "mean": reducer.mean_,
     }
     table = design.features.join(pd.DataFrame(numbers))
     return table.sort_values("importance", ascending=False, kind="stable")
-
-
-def _numbered(prefix: str, rows: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
-    return {f"{prefix}_{number}": row for number, row in enumerate(rows, start=1)}

@@ -1,0 +1,73 @@
+"""The options that the commands have in common."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TypeAlias
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    *,
+    purpose: str,
+    description: str,
+    examples: str,
+    takes_model: bool = False,
+) -> argparse.ArgumentParser:
+    """Add a command that takes FILE, ``--out``, ``--json`` and the options of reading a file."""
+    parser = commands.add_parser(
+        name,
+        help=purpose,
+        description=description,
+        epilog=examples,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    if takes_model:
+        parser.add_argument("model", type=Path, metavar="MODEL", help="a command's model.lowfold")
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="CSV or TSV (also in .gz), xlsx, Parquet or npz"
+    )
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="folder for results")
+    parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
+    group = parser.add_argument_group("reading the file")
+    group.add_argument(
+        "--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)"
+    )
+    group.add_argument(
+        "--decimal",
+        choices=["point", "comma"],
+        help="the decimal mark (default: the one that the first rows show)",
+    )
+    group.add_argument("--sheet", metavar="NAME", help="the sheet to read from an xlsx file")
+    group.add_argument("--array", metavar="NAME", help="the array to read from an npz file")
+    return parser
+
+
+def add_column_options(parser: argparse.ArgumentParser, *, categories: bool = True) -> None:
+    """Add ``--ignore``, ``--keep`` and, for a command that can use labels, ``--categories``."""
+    group = parser.add_argument_group("choosing columns")
+    purposes = {
+        "--ignore": "leave these columns out",
+        "--keep": "use these even if they look like identifiers or dates, or are mostly empty",
+    }
+    if categories:
+        purposes["--categories"] = (
+            "read these as labels, even if they are numbers or differ only in case"
+        )
+    for option, purpose in purposes.items():
+        group.add_argument(
+            option, nargs="+", action="extend", default=[], metavar="COLUMN", help=purpose
+        )
+
+
+def count_or_auto(text: str) -> int | str:
+    """Read an option that is ``auto`` or a whole number above 0."""
+    if text == "auto":
+        return text
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither 'auto' nor a whole number above 0")
+    return int(text)

@@ -1,0 +1,86 @@
+"""Read a command's file, and account for every row and column of it."""
+
+from argparse import Namespace
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lowfold.tables import Design, Table, read_table
+from lowfold.tables.messages import listing
+
+Summary = dict[str, Any]
+
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+
+
+def read_input(options: Namespace, path: Path | None = None) -> Table:
+    """Read FILE, or a second table at `path`, as the reading options ask."""
+    parts = {"sheet": options.sheet, "array": options.array} if path is None else {}
+    chosen = {option: name for option, name in parts.items() if name is not None}
+    decimal = DECIMAL_MARKS.get(options.decimal)
+    return read_table(path or options.file, options.encoding, decimal, **chosen)
+
+
+def summarise_input(table: Table, design: Design) -> Summary:
+    """Account for every row and column of the file, under the keys that all commands share."""
+    features = design.features
+    return {
+        "header_line": table.header_line,
+        "rows_used": len(design.X),
+        "lines_left_out": design.lines_left_out,
+        "missing_values": design.missing,
+        "footer_lines": table.footer_lines,
+        "columns_used": features["variable"].unique().tolist(),
+        "columns_left_out": design.columns_left_out,
+        "text_columns": features.loc[features["label"] != "", "variable"].unique().tolist(),
+        "notes": design.notes,
+    }
+
+
+def describe_input(account: Summary, *, remedies: bool) -> list[str]:
+    """Say how a file was read, and with `remedies` how ``--keep`` and ``--ignore`` change that."""
+    n_used, dropped = account["rows_used"], account["lines_left_out"]
+    lines = []
+    if account["header_line"] > 1:
+        lines.append(f"Took line {account['header_line']} as the header.")
+    if account["text_columns"]:
+        lines.append(f"Read as categories: {listing(account['text_columns'], 12)}.")
+    by_reason = defaultdict(list)
+    for name, reason in account["columns_left_out"].items():
+        by_reason[reason].append(name)
+    lines += [f"Left out ({why}): {listing(names, 12)}." for why, names in by_reason.items()]
+    if by_reason and remedies:
+        lines.append("  To use such a column after all, name it after --keep.")
+    if account["footer_lines"]:
+        lines.append(f"Left out as totals or remarks: {_lines(account['footer_lines'])}.")
+    if dropped:
+        gaps = listing(f"{name} ({count:,})" for name, count in account["missing_values"].items())
+        remedy = " To keep the rows, --ignore such a column." if remedies else ""
+        lines += [
+            f"Left out {len(dropped):,} of {n_used + len(dropped):,} rows for missing values: "
+            f"{_lines(dropped)}.",
+            f"  Missing from {gaps}.{remedy}",
+        ]
+    return lines + account["notes"]
+
+
+def beside_input(theirs: pd.DataFrame, results: dict[str, Any]) -> pd.DataFrame:
+    """Make a table of each row's line, the user's own columns, and results for those rows.
+
+    `theirs` is indexed by line. If a name clashes, lowfold's columns take the prefix ``lowfold_``.
+    """
+    ours = pd.DataFrame({"line": theirs.index, **results}, index=theirs.index)
+    while ours.columns.isin(theirs.columns).any():
+        ours = ours.add_prefix("lowfold_")
+    return pd.concat([ours.iloc[:, :1], theirs, ours.iloc[:, 1:]], axis=1)
+
+
+def numbered(prefix: str, rows: Any) -> dict[str, Any]:
+    """Name the rows of an array ``prefix_1``, ``prefix_2`` and so on."""
+    return {f"{prefix}_{number}": row for number, row in enumerate(rows, start=1)}
+
+
+def _lines(numbers: list[int]) -> str:
+    return f"{'line' if len(numbers) == 1 else 'lines'} {listing(numbers)}"

@@ -1,0 +1,162 @@
+"""What a command found, and the one place that writes and prints it."""
+
+import json
+import math
+import os
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli.inputs import Summary, describe_input
+from lowfold.plot import png_bytes
+from lowfold.report import Excerpt, Picture, Section, page
+from lowfold.tables import csv_bytes, write_files
+from lowfold.tables.messages import counted, listing
+
+MODEL = "model.lowfold"
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Chart:
+    """A Matplotlib figure for the report. With a `file` name it is also written as a PNG."""
+
+    figure: Any
+    caption: str
+    file: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """All that a command has to say. Every string is plain text, and is escaped where need be.
+
+    Attributes
+    ----------
+    title : str
+        The report's heading, such as "What predicts strength".
+    headline : str
+        The result in one line, shown under the title.
+    summary : dict
+        The findings as data, for ``--json``.
+    account : dict
+        How the file was read, with the keys of `lowfold.cli.inputs.summarise_input`.
+    findings, certainty : list of str
+        What was found and how sure it is, in plain words, for the terminal and the report.
+        Lines that start with two spaces are the items of a list.
+    tables : dict
+        The CSV files by name, such as ``scores.csv``. Their indexes are not written.
+    excerpts : list of Excerpt
+        Small tables that the report shows.
+    charts : list of Chart
+    model : estimator, optional
+        Saved as ``model.lowfold``.
+    metadata : dict
+        Plain JSON saved with the model, which the command's ``apply`` gets back.
+    """
+
+    title: str
+    headline: str
+    summary: Summary
+    account: Summary
+    findings: list[str]
+    certainty: list[str] = field(default_factory=list)
+    tables: dict[str, pd.DataFrame]
+    excerpts: list[Excerpt] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    model: Any = None
+    metadata: Summary = field(default_factory=dict)
+
+
+def prepare_folder(options: Namespace, names: Iterable[str] = (MODEL, REPORT)) -> None:
+    """Make ``--out``, or say why files of these names cannot be written there.
+
+    `deliver` checks this too. A command calls it so as to fail before a long fit, not after it.
+    Every option that is a `Path` to a file counts as an input.
+    """
+    folder = options.out
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"--out names a folder, but {folder} is a file.")
+    inputs = [path for path in vars(options).values() if isinstance(path, Path) and path.is_file()]
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            raise ValueError(f"{path} is a folder, so it cannot be written. Choose another --out.")
+        if path.exists() and any(map(path.samefile, inputs)):
+            raise ValueError(f"Writing {path} would overwrite the input. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"{folder} is not writable. Choose another --out.")
+
+
+def deliver(outcome: Outcome, options: Namespace) -> None:
+    """Write all the files or none of them, and print the summary."""
+    files = {name: csv_bytes(table) for name, table in outcome.tables.items()}
+    pictures = [Picture(_render(chart.figure), chart.caption) for chart in outcome.charts]
+    for chart, picture in zip(outcome.charts, pictures, strict=True):
+        if chart.file:
+            files[chart.file] = picture.png
+    if outcome.model is not None:
+        from lowfold.storage import archive_bytes
+
+        metadata = _plain({**outcome.metadata, "command": options.command})
+        files[MODEL] = archive_bytes(outcome.model, metadata)
+    reading = _reading(outcome.account, options)
+    files[REPORT] = _report(outcome, reading, pictures, list(files), options)
+    prepare_folder(options, files)
+    write_files(options.out, files)
+
+    outputs = [str(options.out / name) for name in files]
+    if options.json:
+        summary = {"file": str(options.file), **outcome.summary, **outcome.account}
+        print(json.dumps(_plain({**summary, "outputs": outputs}), indent=2))
+    else:
+        parts = [reading, outcome.findings, outcome.certainty, [f"Wrote {listing(outputs, 12)}"]]
+        print("\n\n".join("\n".join(lines) for lines in parts if lines))
+
+
+def _reading(account: Summary, options: Namespace) -> list[str]:
+    rows = counted(account["rows_used"], "row")
+    columns = counted(len(account["columns_used"]), "column")
+    details = describe_input(account, remedies="keep" in options)
+    return [f"Used {rows} and {columns} of {options.file}.", *details]
+
+
+def _report(
+    outcome: Outcome,
+    reading: list[str],
+    pictures: list[Picture],
+    names: list[str],
+    options: Namespace,
+) -> bytes:
+    sections = [
+        Section("What was found", [*outcome.findings, *outcome.excerpts]),
+        Section("How sure it is", outcome.certainty),
+        Section("Figures", pictures),
+        Section("How the file was read", reading),
+        Section("Files beside this report", [f"  {name}" for name in names]),
+    ]
+    source = f"lowfold {options.command} · {options.file.name}"
+    return page(outcome.title, outcome.headline, source, sections)
+
+
+def _render(figure: Any) -> bytes:
+    with warnings.catch_warnings():
+        # A letter that the font lacks is drawn as a box, which is warning enough.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return png_bytes(figure)
+
+
+def _plain(value: Any) -> Any:
+    """Convert to strict JSON data, in which a number that is not finite can only be null."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
