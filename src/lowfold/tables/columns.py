@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from lowfold.tables.cells import looks_like_dates, respellings, tidy_cells, without_missing_numbers
 from lowfold.tables.messages import TableError, listing
@@ -15,7 +16,7 @@ from lowfold.tables.reading import Table
 MAX_LABELS = 50
 MISSING_CODES = (-99, -999, -9999)
 DISTINCT_TEXT = "text that differs in most rows"
-ROW_NAMES = ("identifier", "row number", "date", DISTINCT_TEXT)
+ROW_NAMES = ("identifier", "row number", "date", "text", DISTINCT_TEXT)
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,60 @@ def sort_columns(
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
                     notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
 
-    # One block of floats, so that thousands of columns cost no more than a few.
-    values = np.column_stack([frame[plain].to_numpy(dtype=float), *parsed.values()])
-    numbers = pd.DataFrame(values, index=frame.index, columns=[*plain, *parsed])
-    _refuse_infinity(numbers)
-    counters = [name for name in _row_numbers(numbers) if name not in keep]
+    numbers = _join(frame[plain], parsed)
+    lowest, highest = extremes(numbers)
+    counters = [name for name in _row_numbers(numbers, lowest, highest) if name not in keep]
     left_out |= dict.fromkeys(counters, "row number")
-    notes += _missing_codes(numbers)
+    notes += _missing_codes(numbers, lowest)
     return Columns(
         numbers.drop(columns=counters), pd.DataFrame(labels, index=frame.index), left_out, notes
     )
+
+
+def as_numbers(table: Table, names: list[str]) -> pd.DataFrame:
+    """Read columns that must hold numbers, or raise an error that names the first stray cell."""
+    frame = table.frame[names]
+    parsed = {
+        name: parse_numbers(without_missing_numbers(tidy_cells(frame[name])), table.decimal)
+        for name, dtype in frame.dtypes.items()
+        if dtype.kind not in "iuf"
+    }
+    return _join(frame.drop(columns=list(parsed)), parsed)[names]
+
+
+def row_name_role(column: pd.Series) -> str | None:
+    """Say how a column that no model uses names its rows, if it does."""
+    if role := role_by_name(column.name):
+        return role
+    if column.dtype.kind in "iuf":
+        numbers = column.to_frame().astype(float)
+        return "row number" if len(_row_numbers(numbers, *extremes(numbers))) else None
+    cells = tidy_cells(column)
+    if looks_like_dates(cells):
+        return "date"
+    return None if looks_numeric(without_missing_numbers(cells)) else "text"
+
+
+def extremes(numbers: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return each column's least and greatest value, passing over NaN and copying nothing."""
+    columns = [column.to_numpy() for _, column in numbers.items()]
+    return (
+        np.array([np.fmin.reduce(column, initial=np.nan) for column in columns]),
+        np.array([np.fmax.reduce(column, initial=np.nan) for column in columns]),
+    )
+
+
+def _join(plain: pd.DataFrame, parsed: dict[str, pd.Series]) -> pd.DataFrame:
+    """Put columns of numbers together as floats, all of them finite or missing."""
+    numbers = pd.concat([plain.astype(float), pd.DataFrame(parsed, index=plain.index)], axis=1)
+    infinite = np.isinf(numbers)
+    if infinite.any(axis=None):
+        row, column = np.argwhere(infinite)[0]
+        raise TableError(
+            f"Line {numbers.index[row]}, column {numbers.columns[column]!r}: the value is "
+            "infinite. Correct or empty the cell."
+        )
+    return numbers
 
 
 def _too_many_labels(cells: pd.Series) -> str | None:
@@ -94,26 +139,18 @@ def _too_many_labels(cells: pd.Series) -> str | None:
     return f"more than {MAX_LABELS} labels" if distinct > MAX_LABELS else None
 
 
-def _refuse_infinity(numbers: pd.DataFrame) -> None:
-    for row, column in np.argwhere(np.isinf(numbers.to_numpy()))[:1]:
-        raise TableError(
-            f"Line {numbers.index[row]}, column {numbers.columns[column]!r}: the value is "
-            "infinite. Correct or empty the cell."
-        )
-
-
-def _row_numbers(numbers: pd.DataFrame) -> pd.Index:
+def _row_numbers(
+    numbers: pd.DataFrame, lowest: NDArray[np.float64], highest: NDArray[np.float64]
+) -> pd.Index:
     """Find the columns that count the rows, even if the rows were sorted afterwards."""
-    span = numbers.max() - numbers.min()
-    candidates = numbers.loc[:, (span == len(numbers) - 1) & numbers.min().isin([0, 1])]
+    candidates = numbers.loc[:, (highest == lowest + len(numbers) - 1) & np.isin(lowest, [0, 1])]
     return candidates.columns[(np.diff(np.sort(candidates, axis=0), axis=0) == 1).all(axis=0)]
 
 
-def _missing_codes(numbers: pd.DataFrame) -> list[str]:
+def _missing_codes(numbers: pd.DataFrame, lowest: NDArray[np.float64]) -> list[str]:
     """Point out -999 and its kind where they are a column's only negative value."""
-    lowest = numbers.min()
     return [
         f"{name!r} holds {code:g}, which was read as a number. If it means missing, empty it."
-        for name, code in lowest[lowest.isin(MISSING_CODES)].items()
-        if not numbers[name].between(code, 0, inclusive="neither").any()
+        for name, code in zip(numbers.columns, lowest, strict=True)
+        if code in MISSING_CODES and not numbers[name].between(code, 0, inclusive="neither").any()
     ]

@@ -7,60 +7,49 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lowfold.tables.columns import DISTINCT_TEXT, ROW_NAMES, sort_columns
+from lowfold.tables.account import Account, Recipe, tally
+from lowfold.tables.columns import DISTINCT_TEXT, extremes, sort_columns
 from lowfold.tables.messages import TableError, counted, listing
 from lowfold.tables.names import find_column
 from lowfold.tables.reading import Table
+from lowfold.tables.selection import apply_selection, usable_rows
 
 
 @dataclass(frozen=True)
-class Design:
-    """The arrays that an estimator takes, and where they came from.
+class Design(Account):
+    """The arrays that an estimator takes, with an `Account` of where they came from.
 
     Attributes
     ----------
     X : ndarray of shape (n, p)
         The numeric columns, then the indicators of the text columns' labels.
-    y : Series of shape (n,)
+    y : Series of shape (n,) or None
         The target, as numbers or text, under its name in the file and indexed by line.
     features : DataFrame of shape (p, 2)
         For each column of `X`, the file's ``variable`` and the ``label`` it indicates, if any.
-    carried : DataFrame of n rows
-        The columns that name rows: identifiers, row numbers and dates.
-    columns_left_out : dict
-        The reason for each column that is not in `X`.
-    lines_left_out : list of int
-        The rows that lack a value.
-    missing : dict
-        How many of those rows lack each column's value, most first.
-    notes : list of str
-        Readings that the user should check.
     """
 
     X: NDArray[np.float64]
-    y: pd.Series
+    y: pd.Series | None
     features: pd.DataFrame
-    carried: pd.DataFrame
-    columns_left_out: dict[str, str]
-    lines_left_out: list[int]
-    missing: dict[str, int]
-    notes: list[str]
 
 
 def build_design(
     table: Table,
-    target: str,
+    target: str | None = None,
     *,
     ignore: Iterable[str] = (),
     keep: Iterable[str] = (),
     categories: Iterable[str] = (),
+    keep_missing: bool = False,
+    numeric_only: bool = False,
 ) -> Design:
-    """Choose the usable columns and the complete rows of a table.
+    """Choose the usable columns and rows of a table.
 
     Parameters
     ----------
     table : Table
-    target : str
+    target : str, optional
         The response column. Case and spacing do not matter in this or any other name.
     ignore : iterable of str
         Columns to leave out.
@@ -68,6 +57,11 @@ def build_design(
         Columns to use even if they look like identifiers or dates, or are mostly empty.
     categories : iterable of str
         Columns to read as labels, even if they are numbers or differ only in case.
+    keep_missing : bool, default=False
+        Keep the rows that lack some of their numbers, which are then NaN in `X`, and the
+        numeric columns that are mostly empty.
+    numeric_only : bool, default=False
+        Carry columns of labels beside the identifiers, instead of making indicators of them.
 
     Returns
     -------
@@ -79,61 +73,92 @@ def build_design(
         If a name is unknown, a numeric column holds a stray word, or nothing is left to fit.
     """
     names = list(table.frame.columns)
-    target = find_column(target, names)
+    targets = [] if target is None else [find_column(target, names)]
     ignore, keep, categories = (
         [find_column(name, names) for name in group] for group in (ignore, keep, categories)
     )
-    keep = {target, *keep, *categories}
+    keep = {*targets, *keep, *categories}
     if both := keep.intersection(ignore):
         raise TableError(f"{min(both)!r} cannot be both used and ignored.")
     columns = sort_columns(table, ignore, keep, categories)
+    reasons = dict(columns.left_out)
+    if numeric_only:
+        reasons |= dict.fromkeys(columns.labels.columns.difference(targets), "text")
 
-    gaps = pd.concat([columns.numbers.isna(), columns.labels.isna()], axis=1)
-    sparse = _mostly_empty(gaps, target, keep)
-    gaps = gaps.drop(columns=list(sparse))
-    complete = ~gaps.any(axis=1)
-    counts = gaps.sum().sort_values(ascending=False, kind="stable")
-    missing = {name: int(count) for name, count in counts[counts > 0].items()}
-    if not complete.any():
-        worst = listing(f"{name!r} in {counted(n, 'row')}" for name, n in missing.items())
-        raise TableError(f"No row is complete. Values are missing from {worst}. Try --ignore.")
+    cells = pd.concat([columns.numbers, columns.labels], axis=1)
+    gaps = _without(cells, reasons).isna()
+    tolerated = columns.numbers.columns.difference(targets if keep_missing else names)
+    reasons |= _mostly_empty(gaps, targets, keep, set(tolerated))
+    gaps = _without(gaps, reasons)
+    used = usable_rows(gaps, gaps.columns.intersection(tolerated))
 
-    numbers, labels = (
-        part.loc[complete, part.columns.difference(list(sparse), sort=False)]
-        for part in (columns.numbers, columns.labels)
+    cells = cells if used.all() else cells[used]
+    y = _checked_target(cells[targets[0]]) if targets else None
+    kinds = _varying(_without(cells, [*reasons, *targets]))
+    reasons |= dict.fromkeys(gaps.columns.difference([*targets, *kinds]), "constant")
+    account = tally(table, used, gaps, reasons)
+    if not kinds:
+        why = listing(f"{name!r} ({why})" for name, why in account["columns_left_out"].items())
+        purpose = f"predict {targets[0]!r} from" if targets else "use"
+        raise TableError(f"No column is left to {purpose}. Left out: {why or 'none'}.")
+
+    X, features = _encode(cells, kinds)
+    if y is not None:
+        kinds[y.name] = sorted(set(y)) if y.dtype == object else None
+    recipe = {"columns": kinds, "target": next(iter(targets), None), "keep_missing": keep_missing}
+    return Design(X=X, y=y, features=features, notes=columns.notes, recipe=recipe, **account)
+
+
+def apply_recipe(table: Table, recipe: Recipe) -> Design:
+    """Build from a new table the columns of `X` that an earlier design had.
+
+    Columns are matched by name, whatever their order, case and spacing. Rows that lack a value,
+    or hold a label that the recipe does not know, are left out and accounted for.
+
+    Parameters
+    ----------
+    table : Table
+    recipe : dict
+        The ``recipe`` of the earlier design.
+
+    Returns
+    -------
+    Design
+        Its `y` is None if the table has no target column, and otherwise may have gaps.
+
+    Raises
+    ------
+    TableError
+        If a column is absent, a numeric column holds a stray word, or no row can be used.
+    """
+    target = recipe["target"]
+    targets = [] if target is None else [target]
+    selection = apply_selection(
+        table, recipe, optional=targets, new_labels=targets, keep_missing=recipe["keep_missing"]
     )
-    y = _checked_target(numbers.pop(target) if target in numbers else labels.pop(target))
-    X, features = _encode(numbers, labels)
-    constant = gaps.columns.difference([target, *features["variable"]], sort=False)
-    reasons = columns.left_out | sparse | dict.fromkeys(constant, "constant")
-    left_out = {name: reasons[name] for name in names if name in reasons}
-    if not X.size:
-        why = listing(f"{name!r} ({reason})" for name, reason in left_out.items())
-        raise TableError(f"No column is left to predict {target!r} from. Left out: {why}.")
-
-    carried = [name for name, reason in left_out.items() if reason in ROW_NAMES]
-    return Design(
-        X=X,
-        y=y,
-        features=features,
-        carried=table.frame.loc[complete, carried].dropna(axis=1, how="all").convert_dtypes(),
-        columns_left_out=left_out,
-        lines_left_out=complete.index[~complete].tolist(),
-        missing=missing,
-        notes=columns.notes,
-    )
+    account = vars(selection).copy()
+    frame = account.pop("frame")
+    kinds = {name: labels for name, labels in recipe["columns"].items() if name != target}
+    X, features = _encode(frame, kinds)
+    return Design(X=X, y=frame.get(target), features=features, **account)
 
 
-def _mostly_empty(gaps: pd.DataFrame, target: str, keep: set[str]) -> dict[str, str]:
-    """Give a reason to drop each column that would alone cost most of the rows."""
-    known = gaps[~gaps[target]]
-    if known.empty:
-        raise TableError(f"The target {target!r} has no values.")
+def _without(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    return frame.drop(columns=list(names), errors="ignore")
+
+
+def _mostly_empty(
+    gaps: pd.DataFrame, targets: list[str], keep: set[str], tolerated: set[str]
+) -> dict[str, str]:
+    """Give a reason to drop each column that is empty, or would alone cost most of the rows."""
+    known = gaps[~gaps[targets[0]]] if targets else gaps
+    if targets and known.empty:
+        raise TableError(f"The target {targets[0]!r} has no values.")
     counts = known.sum()
     return {
         name: "empty" if count == len(known) else f"empty in {count:,} of {len(known):,} rows"
         for name, count in counts[counts > len(known) / 2].items()
-        if name not in keep
+        if (count == len(known) if name in tolerated else name not in keep)
     }
 
 
@@ -155,19 +180,27 @@ def _checked_target(y: pd.Series) -> pd.Series:
     return y.astype(object)
 
 
+def _varying(cells: pd.DataFrame) -> dict[str, list[str] | None]:
+    """List the columns that vary: the numeric ones with None, then the others with their labels."""
+    numbers = cells.select_dtypes(float)
+    lowest, highest = extremes(numbers)
+    labels = {name: sorted(cells[name].unique()) for name in _without(cells, numbers.columns)}
+    return dict.fromkeys(numbers.columns[highest > lowest]) | {
+        name: found for name, found in labels.items() if len(found) > 1
+    }
+
+
 def _encode(
-    numbers: pd.DataFrame, labels: pd.DataFrame
+    cells: pd.DataFrame, kinds: dict[str, list[str] | None]
 ) -> tuple[NDArray[np.float64], pd.DataFrame]:
-    """Join the numbers and the labels' indicators, without the columns that do not vary."""
-    varying = numbers.loc[:, numbers.max() > numbers.min()]
-    blocks = [varying.to_numpy()]
-    features = [(name, "") for name in varying]
-    for name in labels:
-        indicators = pd.get_dummies(labels[name], dtype=float)
+    """Join the numbers and the labels' indicators."""
+    features = []
+    for name, labels in kinds.items():
         # With more than two labels each keeps its indicator, so that none is an arbitrary
         # baseline whose distance to the others differs from theirs to each other.
-        if indicators.shape[1] <= 2:
-            indicators = indicators.iloc[:, 1:]
-        blocks.append(indicators.to_numpy(dtype=float))
-        features += [(name, label) for label in indicators]
-    return np.hstack(blocks), pd.DataFrame(features, columns=["variable", "label"])
+        shown = [""] if labels is None else labels[1:] if len(labels) == 2 else labels
+        features += [(name, label) for label in shown]
+    X = np.empty((len(cells), len(features)), order="F")
+    for column, (name, label) in zip(X.T, features, strict=True):
+        column[:] = cells[name] == label if label else cells[name]
+    return X, pd.DataFrame(features, columns=["variable", "label"])

@@ -43,7 +43,14 @@ class Table:
     footer_lines: list[int]
 
 
-def read_table(path: str | Path, encoding: str = "utf-8-sig", decimal: str | None = None) -> Table:
+def read_table(
+    path: str | Path,
+    encoding: str = "utf-8-sig",
+    decimal: str | None = None,
+    *,
+    sheet: str | None = None,
+    array: str | None = None,
+) -> Table:
     """Read a CSV or TSV file as a person or a spreadsheet saved it.
 
     The delimiter and the header's line are found from the first rows.

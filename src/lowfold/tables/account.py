@@ -1,0 +1,73 @@
+"""The account of which rows and columns of a table were used, and why the others were not."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from lowfold.tables.columns import ROW_NAMES
+from lowfold.tables.messages import TableError, counted, listing
+from lowfold.tables.reading import Table
+
+Recipe = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Account:
+    """What was made of a table's rows and columns.
+
+    Attributes
+    ----------
+    carried : DataFrame
+        The columns that name rows (identifiers, row numbers and dates), for the rows used.
+    columns_left_out : dict
+        The reason for each column that was not used.
+    lines_left_out : list of int
+        The rows that lack a value.
+    missing : dict
+        How many of those rows lack each column's value, most first.
+    notes : list of str
+        Readings that the user should check.
+    recipe : dict
+        Plain JSON data with which another file can be read in the same way.
+    """
+
+    carried: pd.DataFrame
+    columns_left_out: dict[str, str]
+    lines_left_out: list[int]
+    missing: dict[str, int]
+    notes: list[str]
+    recipe: Recipe
+
+    @property
+    def lines(self) -> pd.Index:
+        """The line of each row used."""
+        return self.carried.index
+
+
+def complete_rows(gaps: pd.DataFrame) -> pd.Series:
+    """Mark the rows that have no gap, or raise an error if there is none."""
+    complete = ~gaps.any(axis=1)
+    if not complete.any():
+        worst = listing(f"{name!r} in {counted(n, 'row')}" for name, n in _count(gaps).items())
+        raise TableError(f"No row is complete. Values are missing from {worst}. Try --ignore.")
+    return complete
+
+
+def tally(
+    table: Table, used: pd.Series, gaps: pd.DataFrame, reasons: dict[str, str]
+) -> dict[str, Any]:
+    """Return the fields of an `Account` that follow from the rows used and the columns not."""
+    left_out = {name: reasons[name] for name in table.frame if name in reasons}
+    carried = table.frame[[name for name, reason in left_out.items() if reason in ROW_NAMES]]
+    return {
+        "carried": carried[used].dropna(axis=1, how="all").convert_dtypes(),
+        "columns_left_out": left_out,
+        "lines_left_out": used.index[~used].tolist(),
+        "missing": _count(gaps[~used]),
+    }
+
+
+def _count(gaps: pd.DataFrame) -> dict[str, int]:
+    counts = gaps.sum().sort_values(ascending=False, kind="stable")
+    return {name: int(count) for name, count in counts[counts > 0].items()}

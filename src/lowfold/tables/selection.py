@@ -1,0 +1,176 @@
+"""Named columns of a table as a typed frame, for formulas, long tables and saved models."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lowfold.tables.account import Account, Recipe, complete_rows, tally
+from lowfold.tables.cells import tidy_cells
+from lowfold.tables.columns import as_numbers, row_name_role, sort_columns
+from lowfold.tables.messages import TableError, counted, listing
+from lowfold.tables.names import find_column
+from lowfold.tables.reading import Table
+
+NOT_ASKED_FOR = "not in the model"
+
+
+@dataclass(frozen=True)
+class Selection(Account):
+    """Chosen columns of a table, with an `Account` of the rest.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        The rows used, indexed by line. Numbers are floats and labels are Python strings.
+    """
+
+    frame: pd.DataFrame
+
+
+def select_columns(
+    table: Table,
+    names: Iterable[str],
+    *,
+    categories: Iterable[str] = (),
+    numeric: Iterable[str] = (),
+) -> Selection:
+    """Read the named columns, whatever they look like, in the rows that have them all.
+
+    Parameters
+    ----------
+    table : Table
+    names : iterable of str
+        The columns. Case and spacing do not matter, and the frame has the file's spelling.
+    categories : iterable of str
+        Those to read as labels, even if they are numbers or differ only in case.
+    numeric : iterable of str
+        Those that must hold numbers.
+
+    Returns
+    -------
+    Selection
+        Its recipe is ``{"columns": {name: None for numbers, or the list of labels}}``.
+    """
+    header = list(table.frame.columns)
+    names, categories, numeric = (
+        [find_column(name, header) for name in group] for group in (names, categories, numeric)
+    )
+    others = set(header).difference(names)
+    columns = sort_columns(table, others, names, categories)
+    for name in columns.labels.columns.intersection(numeric):
+        columns.numbers[name] = as_numbers(table, [name])[name]
+        del columns.labels[name]
+    frame = pd.concat([columns.numbers, columns.labels.astype(object)], axis=1)
+    frame = frame[list(dict.fromkeys(names))]
+    gaps = frame.isna()
+    used = complete_rows(gaps)
+    frame = frame[used]
+    kinds = {name: sorted(set(frame[name])) if name in columns.labels else None for name in frame}
+    return Selection(
+        frame=frame,
+        notes=columns.notes,
+        recipe={"columns": kinds},
+        **tally(table, used, gaps, _reasons(table, others)),
+    )
+
+
+def apply_selection(
+    table: Table,
+    recipe: Recipe,
+    *,
+    optional: Collection[str] = (),
+    new_labels: Collection[str] = (),
+    keep_missing: bool = False,
+) -> Selection:
+    """Read a new table's columns as those of an earlier one were read.
+
+    Parameters
+    ----------
+    table : Table
+    recipe : dict
+        The recipe of a `Selection` or a `Design`.
+    optional : collection of str
+        Columns, such as the response, that may be absent or have gaps.
+    new_labels : collection of str
+        Columns, such as groups, that may hold labels that the recipe lacks. In any other
+        column such a label is noted and counts as a missing value.
+    keep_missing : bool, default=False
+        Keep the rows that lack some of their numbers.
+
+    Returns
+    -------
+    Selection
+        Its frame has the recipe's names and spellings of labels.
+    """
+    kinds = recipe["columns"]
+    found = _match(kinds, list(table.frame.columns), optional)
+    numeric = [name for name in found if kinds[name] is None]
+    numbers = as_numbers(table, [found[name] for name in numeric]).set_axis(numeric, axis=1)
+    labels, notes = {}, []
+    for name in (name for name in found if kinds[name] is not None):
+        cells = tidy_cells(table.frame[found[name]])
+        known = _known_labels(cells, kinds[name])
+        unknown = cells[known.isna()].dropna()
+        if name in new_labels:
+            known = known.fillna(cells.astype(object))
+        elif len(unknown) and name not in optional:
+            notes.append(
+                f"Left out {counted(len(unknown), 'row')} in which {name!r} is a label that the "
+                f"model never saw: {listing(map(repr, unknown.unique()))}."
+            )
+        labels[name] = known
+    frame = pd.concat([numbers, pd.DataFrame(labels, index=numbers.index)], axis=1)[list(found)]
+    gaps = frame.isna().drop(columns=list(optional), errors="ignore")
+    try:
+        used = usable_rows(gaps, gaps.columns.intersection(numeric) if keep_missing else ())
+    except TableError:
+        worst = gaps.sum().idxmax()
+        cause = " ".join(notes) or f"Values are missing, most often from {worst!r}."
+        raise TableError(f"No row has all that the model needs. {cause}") from None
+    others = set(table.frame.columns).difference(found.values())
+    return Selection(
+        frame=frame[used],
+        notes=notes,
+        recipe=recipe,
+        **tally(table, used, gaps, _reasons(table, others)),
+    )
+
+
+def usable_rows(gaps: pd.DataFrame, tolerated: Collection[str]) -> pd.Series:
+    """Mark the rows whose only gaps are in some, but not all, of the `tolerated` columns."""
+    if len(tolerated):
+        gaps = gaps.copy()
+        gaps.loc[~gaps[list(tolerated)].all(axis=1), list(tolerated)] = False
+    return complete_rows(gaps)
+
+
+def _match(wanted: Iterable[str], header: list[str], optional: Collection[str]) -> dict[str, str]:
+    """Map each name of a recipe to the new file's spelling of it."""
+    found = {name: name for name in set(wanted).intersection(header)}
+    # A column that answers to its own name cannot also stand in for another.
+    spare = [name for name in header if name not in found]
+    for name in (name for name in wanted if name not in found):
+        try:
+            found[name] = find_column(name, spare)
+            spare.remove(found[name])
+        except TableError as error:
+            if name not in optional:
+                raise TableError(f"The model needs a column that the file lacks. {error}") from None
+    return {name: found[name] for name in wanted if name in found}
+
+
+def _known_labels(cells: pd.Series, labels: list[str]) -> pd.Series:
+    """Respell cells as the known labels, ignoring case unless case tells two of those apart."""
+    folded = pd.Series(labels, index=[label.casefold() for label in labels], dtype=object)
+    loose: Mapping[str, str] = folded[~folded.index.duplicated(keep=False)].to_dict()
+    exact = set(labels)
+    spellings = {
+        cell: cell if cell in exact else loose.get(cell.casefold())
+        for cell in cells.dropna().unique()
+    }
+    return cells.map(spellings).astype(object)
+
+
+def _reasons(table: Table, others: Iterable[str]) -> dict[str, str]:
+    return {name: row_name_role(table.frame[name]) or NOT_ASKED_FOR for name in others}
