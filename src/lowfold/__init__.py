@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from lowfold.inference import prediction_ball as prediction_ball
     from lowfold.inference import select_variables as select_variables
     from lowfold.inference import stability_selection as stability_selection
+    from lowfold.storage import load as load
+    from lowfold.storage import save as save
     from lowfold.supervised import PHD as PHD
     from lowfold.supervised import SAVE as SAVE
     from lowfold.supervised import SIR as SIR
@@ -58,6 +60,7 @@ _FAMILIES = {
         "select_variables",
         "stability_selection",
     ],
+    "storage": ["load", "save"],
     "supervised": [
         "PHD",
         "SAVE",

@@ -1,0 +1,45 @@
+"""The stored name of a class, and the fields that its records must have."""
+
+import dataclasses
+import inspect
+from collections.abc import Collection
+from functools import cached_property
+from typing import Any
+
+from lowfold.storage.classes import REGISTRY
+
+CLASSES = {name: stored.cls for name, stored in REGISTRY.items()}
+NAMES = {cls: name for name, cls in CLASSES.items()}
+MODELS = {cls for name, cls in CLASSES.items() if name[0].isupper()}
+
+# scikit-learn adds these when X has named columns, and on set_output.
+_OPTIONAL = {"feature_names_in_", "_sklearn_output_config"}
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A record's attributes, less those that it can work out again."""
+    return {
+        name: value
+        for name, value in vars(record).items()
+        if not isinstance(getattr(type(record), name, None), cached_property)
+    }
+
+
+def mismatch(cls: type, names: Collection[str]) -> str | None:
+    """How these field names differ from the ones that the class has today, if they do."""
+    stored, given = REGISTRY[NAMES[cls]], set(names)
+    if dataclasses.is_dataclass(cls):
+        needed = {field.name for field in dataclasses.fields(cls)}
+    else:
+        needed, given = set(inspect.signature(cls).parameters), given - _OPTIONAL
+    forms = [set(form.split()) for form in stored.forms]
+    if unknown := given.difference(needed, stored.fitted.split(), *forms):
+        return f"has {_listed(unknown)}, which {cls.__name__} does not"
+    if given - needed:
+        nearest = max(forms, key=lambda form: (len(form & given), -len(form)))
+        needed = needed.union(stored.fitted.split(), nearest)
+    return f"lacks {_listed(needed - given)}" if needed - given else None
+
+
+def _listed(names: set[str]) -> str:
+    return ", ".join(map(repr, sorted(names)[:5])) + (" and more" if len(names) > 5 else "")
