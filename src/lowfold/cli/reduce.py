@@ -3,97 +3,61 @@
 from argparse import Namespace
 from typing import Any
 
-import pandas as pd
-from numpy.typing import NDArray
+from lowfold.cli.inputs import Summary, read_input, summarise_input
+from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
+from lowfold.tables import Design, Table, build_design, select_columns
+from lowfold.tables.names import find_column
 
-from lowfold.cli.inputs import beside_input, numbered, read_input, summarise_input
-from lowfold.cli.outcome import Chart, Outcome, prepare_folder
-from lowfold.cli.summary import findings, headline, summarise_fit
-from lowfold.plot import reduction_figure
-from lowfold.tables import Design, build_design
-
-OUTPUTS = ("scores.csv", "directions.csv", "directions.png")
+OUTPUTS = ("scores.csv", "directions.csv", "directions.png", MODEL, REPORT)
 
 
 def run(options: Namespace) -> Outcome:
     """Read the file and fit."""
+    method = _method(options)
     table = read_input(options)
+    column = options.task_column and find_column(options.task_column, list(table.frame.columns))
     design = build_design(
         table,
         options.target,
         ignore=options.ignore,
         keep=options.keep,
-        categories=options.categories,
+        categories=[*options.categories, column] if column else options.categories,
     )
-    prepare_folder(options, OUTPUTS)
-    task, reducer, held_out = _fit(design, options.task, options.dimension)
+    assert design.y is not None
+    tasks = _tasks(table, design, column) if column else None
+    account = summarise_input(table, design)
+    prepare_folder(options, [*OUTPUTS, "tasks.csv"] if column else OUTPUTS)
 
-    scores = reducer.transform(design.X)
-    directions = _directions_table(design, reducer)
-    importances = directions.groupby("variable", sort=False)["importance"].first().to_dict()
-    summary = summarise_fit(design, task, reducer, held_out, importances)
-    figure = reduction_figure(
-        scores,
-        design.y,
-        classes=task == "classes",
-        name=summary["target"],
-        held_out=held_out,
-        importances=importances,
-        title=headline(summary),
-    )
-    rows = beside_input(
-        pd.concat([design.carried, design.y], axis=1),
-        {**numbered("direction", scores.T), "held_out_prediction": held_out},
-    )
-    return Outcome(
-        title=f"What predicts {summary['target']}",
-        headline=headline(summary),
-        summary=summary,
-        account=summarise_input(table, design),
-        findings=findings(summary),
-        tables={"scores.csv": rows, "directions.csv": directions},
-        charts=[Chart(figure, "The target against the directions.", "directions.png")],
-    )
-
-
-def _fit(design: Design, task: str, dimension: int | str) -> tuple[str, Any, NDArray[Any]]:
-    """Return the target's type, the reducer fitted to all rows, and held-out predictions."""
     # Imported here, so that a misspelt column is reported before scikit-learn has loaded.
-    from lowfold.supervised import GradientLearning, SubspaceClassifier, SubspaceRegressor
-    from lowfold.validation import target_type
+    from lowfold.cli.reduce_fit import fit_design, without_variable
+    from lowfold.cli.reduce_results import fit_outcome
 
-    X, y = design.X, design.y.to_numpy()
-    if task == "auto":
-        task = target_type(y)
-    if task == "continuous" and y.dtype == object:
-        raise ValueError(
-            f"--task continuous needs numbers, but {design.y.name!r} holds labels such as {y[0]!r}."
-        )
-    if isinstance(dimension, int) and dimension > X.shape[1]:
-        raise ValueError(f"--dimension is {dimension}, but at most {X.shape[1]} is possible.")
-
-    model = SubspaceClassifier if task == "classes" else SubspaceRegressor
-    reducer = GradientLearning(n_components=dimension, target=task)
-    try:
-        held_out = model(reducer).held_out_predictions(X, y)
-        return task, reducer.fit(X, y), held_out
-    except ValueError as error:
-        if not design.missing:
-            raise
-        # The user counts the file's rows, and the estimator only the complete ones.
-        raise ValueError(
-            f"{error} Missing values, most often in {next(iter(design.missing))!r}, left only "
-            f"{len(y):,} of {len(y) + len(design.lines_left_out):,} rows."
-        ) from error
+    design, y = without_variable(design, column) if column else design, design.y
+    labels = None if tasks is None else tasks.to_numpy()
+    fit = fit_design(design, y.to_numpy(), labels, method, options.task, options.dimension)
+    return fit_outcome(fit, method, design, y, tasks, account)
 
 
-def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
-    shares = pd.Series(reducer.feature_importances_)
-    numbers = {
-        "importance": shares.groupby(design.features["variable"]).transform("sum"),
-        **numbered("coefficient", reducer.components_),
-        **numbered("loading", reducer.loadings_),
-        "mean": reducer.mean_,
-    }
-    table = design.features.join(pd.DataFrame(numbers))
-    return table.sort_values("importance", ascending=False, kind="stable")
+def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
+    """Project and predict the rows of a new file."""
+    from lowfold.cli.reduce_apply import predictions_outcome
+
+    return predictions_outcome(model, metadata, read_input(options))
+
+
+def _method(options: Namespace) -> str:
+    method = options.method or ("multi-task" if options.task_column else "gradient")
+    if method == "multi-task" and not options.task_column:
+        options.usage_error("--method multi-task needs --task-column, which names each row's task")
+    if method != "multi-task" and options.task_column:
+        options.usage_error(f"--task-column is for --method multi-task, not {method}")
+    return method
+
+
+def _tasks(table: Table, design: Design, column: str) -> Any:
+    """Each used row's task, as a series of text."""
+    if column == design.recipe["target"]:
+        raise ValueError(f"{column!r} cannot be both the target and the task column.")
+    if column in design.columns_left_out:
+        raise ValueError(f"{column!r} names only one task. Leave --task-column out.")
+    return select_columns(table, [column], categories=[column]).frame.loc[design.lines, column]

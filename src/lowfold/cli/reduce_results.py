@@ -1,0 +1,131 @@
+"""The summary, tables and figures of ``lowfold reduce``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli import reduce_words as words
+from lowfold.cli.inputs import Summary, beside_input, numbered
+from lowfold.cli.outcome import Chart, Outcome
+from lowfold.cli.reduce_fit import Fit
+from lowfold.plot import chain_distances, reduction_figure
+from lowfold.report import Excerpt
+from lowfold.supervised.assessment import column_shares, prediction_score, score_of_tasks_alone
+from lowfold.tables import Design
+
+
+def fit_outcome(
+    fit: Fit, method: str, design: Design, y: pd.Series, tasks: pd.Series | None, account: Summary
+) -> Outcome:
+    """Gather all that a fit has to show."""
+    reducer = fit.reducer
+    scores = reducer.transform(design.X)
+    directions = _directions_table(design, reducer)
+    summary = _summarise(fit, method, y, directions)
+    results = {**numbered("direction", scores.T), "held_out_prediction": fit.held_out}
+    if fit.held_out_scores is not None:
+        results |= numbered("held_out_direction", fit.held_out_scores.T)
+    tables = {
+        "scores.csv": beside_input(pd.concat([design.carried, tasks, y], axis=1), results),
+        "directions.csv": directions,
+    }
+    excerpts = [_loadings(directions)] if summary["structure_found"] else []
+    if tasks is not None:
+        tables["tasks.csv"] = _tasks_table(design, reducer, tasks)
+        summary |= {"task_column": tasks.name, "task_shares": reducer.task_shares_}
+        summary["held_out"]["tasks_alone"] = score_of_tasks_alone(
+            y.to_numpy(), tasks.to_numpy(), classes=summary["task"] == "classes"
+        )
+        excerpts.append(Excerpt(tables["tasks.csv"], words.TASKS_CAPTION))
+    charts = [_directions_chart(fit, scores, y, summary)]
+    if method == "mixture":
+        summary |= {"credible_radius": reducer.credible_radius(), "r_hat": reducer.r_hat_}
+        charts.append(Chart(chain_distances(reducer.distances_), words.CHAINS_CAPTION))
+    return Outcome(
+        title=f"What predicts {y.name}",
+        headline=words.headline(summary),
+        summary=summary,
+        account=account,
+        findings=words.findings(summary),
+        certainty=words.certainty(summary),
+        tables=tables,
+        excerpts=excerpts,
+        charts=charts,
+        model=fit.model,
+        metadata={
+            "recipe": design.recipe,
+            "summary": {key: value for key, value in summary.items() if key != "importances"},
+            "score_range": [scores.min(axis=0), scores.max(axis=0)],
+        },
+    )
+
+
+def _summarise(fit: Fit, method: str, y: pd.Series, directions: pd.DataFrame) -> Summary:
+    reducer = fit.reducer
+    classes = reducer.target_type_ == "classes"
+    return {
+        "target": y.name,
+        "method": method,
+        "task": reducer.target_type_,
+        "classes": y.value_counts().sort_index().to_dict() if classes else None,
+        "structure_found": bool(reducer.structure_found_),
+        "dimension": int(reducer.n_components_),
+        "converged": bool(getattr(reducer, "converged_", True)),
+        "held_out": prediction_score(y.to_numpy(), fit.held_out, classes=classes),
+        "plotted_scores": "fitted" if fit.held_out_scores is None else "held_out",
+        "importances": directions.groupby("variable", sort=False)["importance"].first().to_dict(),
+    }
+
+
+def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
+    shares = pd.Series(column_shares(reducer))
+    numbers = {
+        "importance": shares.groupby(design.features["variable"]).transform("sum"),
+        **numbered("coefficient", reducer.components_),
+        **numbered("loading", reducer.loadings_),
+        "mean": reducer.mean_,
+    }
+    table = design.features.join(pd.DataFrame(numbers))
+    return table.sort_values("importance", ascending=False, kind="stable")
+
+
+def _loadings(directions: pd.DataFrame) -> Excerpt:
+    leading = directions.head(words.LEADING_VARIABLES)
+    names = leading["variable"] + (": " + leading["label"]).where(leading["label"] != "", "")
+    # Adding zero turns −0 into 0.
+    loadings = leading.filter(like="loading_").round(2) + 0.0
+    loadings.columns = loadings.columns.str.replace("loading_", "direction ")
+    return Excerpt(pd.concat([names.rename("variable"), loadings], axis=1), words.LOADINGS_CAPTION)
+
+
+def _tasks_table(design: Design, reducer: Any, tasks: pd.Series) -> pd.DataFrame:
+    counts = tasks.value_counts()
+    shares = pd.DataFrame(reducer.task_importances_).groupby(design.features["variable"]).sum()
+    sizes = np.array([len(reducer.task_components_[task]) for task in reducer.tasks_])
+    return pd.DataFrame(
+        {
+            "task": reducer.tasks_,
+            "rows": counts[reducer.tasks_].to_numpy(),
+            "own_share": [reducer.task_shares_[task] for task in reducer.tasks_],
+            "own_directions": sizes,
+            # Without a direction of its own, a task's importances are noise.
+            "own_leading_variable": np.where(sizes > 0, shares.idxmax()[reducer.tasks_], ""),
+        }
+    )
+
+
+def _directions_chart(fit: Fit, scores: np.ndarray, y: pd.Series, summary: Summary) -> Chart:
+    figure = reduction_figure(
+        scores if fit.held_out_scores is None else fit.held_out_scores,
+        y,
+        classes=summary["task"] == "classes",
+        name=summary["target"],
+        held_out=fit.held_out,
+        importances=summary["importances"],
+        title=words.headline(summary),
+    )
+    if fit.held_out_scores is not None:
+        first = figure.axes[0]
+        first.set_title(first.get_title("left").replace("Fitted", "Held-out"), loc="left")
+    return Chart(figure, words.directions_caption(summary), "directions.png")

@@ -1,0 +1,139 @@
+"""What ``lowfold reduce`` found, in plain words."""
+
+import math
+
+from lowfold.cli.arguments.reduce import METHODS
+from lowfold.cli.inputs import Summary
+from lowfold.tables.messages import counted, listing
+
+LEADING_VARIABLES = 10
+
+LOADINGS_CAPTION = (
+    "The weights of the leading variables in each direction, for standardised columns. "
+    "directions.csv has every variable, also in the file's own units."
+)
+TASKS_CAPTION = (
+    "Each task's own share of its relationship: 0 if it follows the shared one, and near 1 if it "
+    "goes its own way."
+)
+CHAINS_CAPTION = (
+    "How far each posterior draw lies from the reported directions. Chains that overlap agree."
+)
+
+
+def headline(summary: Summary) -> str:
+    """State the result in one line."""
+    found = summary["structure_found"]
+    finding = counted(summary["dimension"], "direction") if found else "No relationship found"
+    return f"{finding}; held-out {score_text(summary['held_out'])}"
+
+
+def findings(summary: Summary) -> list[str]:
+    """Say how the target was read, and what it depends on."""
+    target, method = summary["target"], METHODS[summary["method"]]
+    lines = [
+        f"Target: {target}, read as {_reading(summary['classes'])}.",
+        f"Method: {method.title}.",
+    ]
+    if shares := summary.get("task_shares"):
+        lines.append(
+            f"The directions are those shared by the {len(shares)} tasks in "
+            f"{summary['task_column']}. tasks.csv says what each has of its own."
+        )
+    score = f"Held-out {score_text(summary['held_out'])}"
+    if not summary["structure_found"]:
+        lines += [
+            f"No relationship found: {target} appears unrelated to these columns.",
+            "The directions and importances in the files may be mere noise.",
+        ]
+        if summary["method"] not in ("gradient", "multi-task"):
+            lines.append("This method can miss a relationship that --method gradient finds.")
+        return [*lines, score]
+    leading = list(summary["importances"].items())[:LEADING_VARIABLES]
+    combinations = counted(summary["dimension"], "weighted sum")
+    return [
+        *lines,
+        f"Dimension: {summary['dimension']}. The model predicts {target} from {combinations} of "
+        "the columns.",
+        score,
+        "Leading variables, by importance:",
+        *(f"  {share:6.1%}  {name}" for name, share in leading),
+    ]
+
+
+def certainty(summary: Summary) -> list[str]:
+    """Say how far the findings can be trusted."""
+    score = summary["held_out"]
+    lines = [
+        "Each row was predicted by a fit to four fifths of the rows, which never saw it.",
+        interval_text(score),
+    ]
+    if "tasks_alone" in score:
+        lines.append(f"Knowing only each row's task scores {_figure(score, score['tasks_alone'])}.")
+    if summary["structure_found"] and score["interval"][0] <= score.get(
+        "tasks_alone", score["baseline"]
+    ):
+        lines.append("So it is not clear that the model predicts better than such a guess.")
+    if "credible_radius" in summary:
+        radius = summary["credible_radius"]
+        lines.append(
+            f"Credible radius: {radius:.3f} radians. Under the model, with 95% probability the "
+            f"true directions lie within {math.degrees(radius):.1f}° of those reported."
+        )
+    if not summary["converged"]:
+        lines.append("The fit stopped before it had converged, so treat it as provisional.")
+    if summary["plotted_scores"] == "held_out":
+        lines.append(
+            "With under eight rows for each column, even noise looks orderly along directions "
+            "fitted to the same rows. The figure therefore shows held-out scores, and other rows "
+            "might well rank the variables differently."
+        )
+    return lines
+
+
+def directions_caption(summary: Summary) -> str:
+    """Explain the main figure."""
+    fitted = summary["plotted_scores"] == "fitted"
+    source = "" if fitted else " Each row is placed by directions that were found without it."
+    return (
+        f"{summary['target']} along the leading directions, the held-out predictions against what "
+        f"was observed, and the variables' importances.{source}"
+    )
+
+
+def score_text(score: Summary) -> str:
+    """Name a score and give its value."""
+    if score["metric"] == "r2":
+        return f"R²: {score['score']:.3f}"
+    return (
+        f"accuracy: {score['score']:.1%} (the commonest class is {score['baseline']:.1%}), "
+        f"{score['balanced']:.1%} averaged over classes"
+    )
+
+
+def interval_text(score: Summary) -> str:
+    """Give a score's interval, and what to compare it with."""
+    low, high = (_figure(score, end) for end in score["interval"])
+    if score["metric"] == "r2":
+        return (
+            f"A rough 95% interval for R² is {low} to {high}. Perfect predictions score 1, and "
+            "always guessing the mean scores 0."
+        )
+    return (
+        f"A rough 95% interval for the accuracy is {low} to {high}. Always guessing the commonest "
+        f"class scores {score['baseline']:.1%}."
+    )
+
+
+def _figure(score: Summary, value: float) -> str:
+    return f"{value:.3f}" if score["metric"] == "r2" else f"{abs(value):.1%}"
+
+
+def _reading(classes: dict[object, int] | None) -> str:
+    if not classes:
+        return "continuous"
+    sizes = listing(f"{label} ({count:,})" for label, count in classes.items())
+    reading = f"{len(classes)} classes: {sizes}"
+    if len(classes) > 2 and all(str(label).lstrip("-").isdigit() for label in classes):
+        reading += ". If these are counts or ratings, pass --task continuous"
+    return reading

@@ -1,0 +1,103 @@
+"""Judge a reducer on rows that it never saw."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from lowfold.numerics.iteration import progress
+from lowfold.numerics.sampling import Shuffle, folds, generator
+from lowfold.supervised.response import read_response
+from lowfold.supervised.subspace_models import _N_FOLDS, _can_overfit
+
+_Z = 1.959964  # for 95% intervals
+
+
+def column_shares(reducer: Any) -> np.ndarray:
+    """The reducer's importances or, if it has none, each column's mean squared loading."""
+    if hasattr(reducer, "feature_importances_"):
+        return reducer.feature_importances_
+    return np.mean(reducer.loadings_**2, axis=0)
+
+
+def scores_flatter(reducer: Any, X: np.ndarray, y: np.ndarray) -> bool:
+    """Whether there are columns enough to make noise look orderly in the training scores."""
+    values = read_response(y, len(X), reducer.target_type_).values
+    return _can_overfit(X, Shuffle.of(X, values, generator(0)))
+
+
+def refits(
+    reducer: Any, X: np.ndarray, y: np.ndarray, tasks: np.ndarray | None = None
+) -> Iterator[tuple[Any, np.ndarray]]:
+    """Yield copies of a fitted reducer that each miss a fifth of the rows, and a mask of those.
+
+    Copies of a row stay in its fold. Each task, and each class within it, is dealt evenly.
+    """
+    response = read_response(y, len(X), reducer.target_type_)
+    shuffle = Shuffle.of(X, response.values, generator(0))
+    strata = np.zeros(len(X), int) if response.classes is None else response.values
+    if tasks is not None:
+        strata = strata + (strata.max() + 1) * np.unique(tasks, return_inverse=True)[1]
+    with progress("Refitting without each fold") as tick:
+        for _, rows in folds(shuffle.distinct, _N_FOLDS, strata):
+            held = np.isin(shuffle.originals, rows)
+            extra = {} if tasks is None else {"tasks": tasks[~held]}
+            yield clone(reducer).fit(X[~held], y[~held], **extra), held
+            tick()
+
+
+def held_out_scores(reducer: Any, X: np.ndarray, fits: list[tuple[Any, np.ndarray]]) -> np.ndarray:
+    """Project each row by the one of the `refits` that never saw it, onto `reducer`'s axes.
+
+    Each refit has its own signs, scales and rotation. The affine map that undoes these is fitted
+    on its training rows alone.
+    """
+    reference = reducer.transform(X)
+    scores = np.empty_like(reference)
+    for fit, held in fits:
+        own = fit.transform(X)
+        own -= own[~held].mean(axis=0)
+        centre = reference[~held].mean(axis=0)
+        scores[held] = (
+            centre + own[held] @ np.linalg.lstsq(own[~held], reference[~held] - centre)[0]
+        )
+    return scores
+
+
+def prediction_score(y: np.ndarray, predicted: np.ndarray, *, classes: bool) -> dict[str, Any]:
+    """Score predictions by R² or accuracy, beside a guess that ignores X.
+
+    The 95% ``interval`` is Wilson's for accuracy and the delta method's for R². It allows for the
+    choice of rows to predict, and not for the variation of the fit.
+
+    Examples
+    --------
+    >>> prediction_score(np.array([1, 2, 3]), np.array([1, 2, 4]), classes=False)["score"]
+    0.5
+    """
+    n = len(y)
+    if classes:
+        hits = pd.Series(y == predicted)
+        by_class, accuracy = hits.groupby(y), float(hits.mean())
+        centre = accuracy * n + _Z**2 / 2
+        half = _Z * np.sqrt(n * accuracy * (1 - accuracy) + _Z**2 / 4)
+        return {
+            "metric": "accuracy",
+            "score": accuracy,
+            "baseline": float(by_class.size().max() / n),
+            "balanced": float(by_class.mean().mean()),
+            "interval": [(centre - half) / (n + _Z**2), (centre + half) / (n + _Z**2)],
+        }
+    errors, spreads = (y - predicted) ** 2, (y - y.mean()) ** 2
+    ratio = float(errors.sum() / spreads.sum())
+    half = _Z * np.std(errors - ratio * spreads, ddof=1) * np.sqrt(n) / spreads.sum()
+    interval = [1 - ratio - half, min(1 - ratio + half, 1.0)]
+    return {"metric": "r2", "score": 1 - ratio, "baseline": 0.0, "interval": interval}
+
+
+def score_of_tasks_alone(y: np.ndarray, tasks: np.ndarray, *, classes: bool) -> float:
+    """The score of giving each row its task's mean, or its task's commonest class."""
+    guess = pd.Series(y).groupby(tasks).transform((lambda s: s.mode()[0]) if classes else "mean")
+    return prediction_score(y, guess.to_numpy(), classes=classes)["score"]
