@@ -22,7 +22,8 @@ class Design(Account):
     Attributes
     ----------
     X : ndarray of shape (n, p)
-        The numeric columns, then the indicators of the text columns' labels.
+        The numeric columns, then the indicators of the text columns' labels. It may share
+        memory with the table, and is then read-only.
     y : Series of shape (n,) or None
         The target, as numbers or text, under its name in the file and indexed by line.
     features : DataFrame of shape (p, 2)
@@ -194,13 +195,18 @@ def _encode(
     cells: pd.DataFrame, kinds: dict[str, list[str] | None]
 ) -> tuple[NDArray[np.float64], pd.DataFrame]:
     """Join the numbers and the labels' indicators."""
-    features = []
-    for name, labels in kinds.items():
-        # With more than two labels each keeps its indicator, so that none is an arbitrary
-        # baseline whose distance to the others differs from theirs to each other.
-        shown = [""] if labels is None else labels[1:] if len(labels) == 2 else labels
-        features += [(name, label) for label in shown]
-    X = np.empty((len(cells), len(features)), order="F")
-    for column, (name, label) in zip(X.T, features, strict=True):
-        column[:] = cells[name] == label if label else cells[name]
+    numeric = [name for name, labels in kinds.items() if labels is None]
+    # With more than two labels each keeps its indicator, so that none is an arbitrary
+    # baseline whose distance to the others differs from theirs to each other.
+    indicators = [
+        (name, label)
+        for name, labels in kinds.items()
+        if labels is not None
+        for label in (labels[1:] if len(labels) == 2 else labels)
+    ]
+    X = cells[numeric].to_numpy(dtype=float)
+    if indicators:
+        marks = [(cells[name] == label).to_numpy(dtype=bool) for name, label in indicators]
+        X = np.column_stack([X, *marks])
+    features = [*((name, "") for name in numeric), *indicators]
     return X, pd.DataFrame(features, columns=["variable", "label"])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lowfold.tables.messages import TableError
 
+SAMPLE_CELLS = 20_000
 UNIT = "[%$€£¥]"
 SPACES = " \u00a0\u202f'’"
 # Loose on purpose: "<0.1" and "(12)" cannot be read, but they mark a column of numbers.

@@ -1,4 +1,4 @@
-"""Read a delimited text file into a frame whose index is the file's line numbers."""
+"""Read a user's file into a frame whose index is the file's line numbers."""
 
 import gzip
 import io
@@ -7,16 +7,19 @@ import zlib
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, TextIO
 
 import pandas as pd
 
-from lowfold.tables.cells import MISSING
-from lowfold.tables.layout import find_layout
-from lowfold.tables.messages import TableError
+from lowfold.tables.arrays import ARRAY_SUFFIXES, array_frame
+from lowfold.tables.delimited import read_rows
+from lowfold.tables.layout import SAMPLE_ROWS, Layout, find_layout
+from lowfold.tables.messages import TableError, counted
 from lowfold.tables.names import column_names, role_by_name
-from lowfold.tables.numbers import find_decimal, is_number_like
+from lowfold.tables.numbers import SAMPLE_CELLS, find_decimal, is_number_like
+from lowfold.tables.parquet import PARQUET_SUFFIXES, parquet_frame
+from lowfold.tables.workbooks import DELIMITER, WORKBOOK_SUFFIXES, sheet_text
 
-SAMPLE_CELLS = 20_000
 SUMMARY_LABEL = re.compile(r"(grand )?totals?|sum|mean|average", re.IGNORECASE)
 
 
@@ -32,7 +35,8 @@ class Table:
     decimal : {".", ","} or None
         The decimal mark, if it was given or the first rows show it.
     header_line : int
-        The line that names the columns.
+        The line that names the columns. It is 0 for Parquet and NumPy files, whose rows are
+        counted from 1.
     footer_lines : list of int
         Lines of totals or notes below the table, which are not in `frame`.
     """
@@ -51,19 +55,24 @@ def read_table(
     sheet: str | None = None,
     array: str | None = None,
 ) -> Table:
-    """Read a CSV or TSV file as a person or a spreadsheet saved it.
+    """Read a CSV, TSV, workbook, Parquet or NumPy file as a person or a program saved it.
 
     The delimiter and the header's line are found from the first rows.
 
     Parameters
     ----------
     path : str or Path
-        The file. A name that ends in ``.gz`` is decompressed.
+        The file, whose suffix gives its format. Any other suffix means delimited text, which is
+        decompressed if the suffix is ``.gz``.
     encoding : str, default="utf-8-sig"
         The text encoding, which is never guessed. The default is UTF-8, with or without a
         byte-order mark.
     decimal : {".", ","}, optional
         The decimal mark. By default the first rows decide.
+    sheet : str, optional
+        The sheet of a workbook, needed if several hold cells.
+    array : str, optional
+        The matrix of a ``.npz`` file, needed if it holds several.
 
     Returns
     -------
@@ -74,62 +83,91 @@ def read_table(
     TableError
         If the file is malformed or could be read in two ways.
     """
-    lines = _read_lines(Path(path), encoding)
-    layout = find_layout(lines)
-    names = column_names(layout.header)
-    if all(is_number_like(cell) for cell in layout.header if cell):
+    path = Path(path)
+    suffix = path.suffix.lower()
+    if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
+        raise TableError(f"--sheet is for workbooks such as .xlsx, and {path} is not one.")
+    if array is not None and suffix not in ARRAY_SUFFIXES:
+        raise TableError(f"--array is for .npz files, and {path} is not one.")
+    if suffix in ARRAY_SUFFIXES:
+        return _from_frame(array_frame(path, array), decimal)
+    if suffix in PARQUET_SUFFIXES:
+        return _from_frame(parquet_frame(path), decimal)
+    if suffix in WORKBOOK_SUFFIXES:
+        text, decimal = sheet_text(path, sheet, decimal)
+        file = io.StringIO(text)
+        return _from_text(file, find_layout(file, DELIMITER), decimal)
+    return _read_text(path, encoding, decimal)
+
+
+def _read_text(path: Path, encoding: str, decimal: str | None) -> Table:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except LookupError:
+        raise TableError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
+    # The text is read more than once, and a pipe cannot be rewound.
+    source = path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
+    content: Any = gzip.open(source) if path.suffix.lower() == ".gz" else source  # noqa: SIM115
+    try:
+        with source, io.TextIOWrapper(content, encoding) as file:
+            layout = find_layout(file)
+            sample = islice(chain.from_iterable(layout.sample), SAMPLE_CELLS)
+            return _from_text(file, layout, decimal or find_decimal(sample, layout.delimiter))
+    except UnicodeError:
+        raise TableError(
+            f"{path} is not {encoding.removesuffix('-sig')} text. If it is a workbook, end its "
+            "name in .xlsx. If it is text, name its encoding, such as --encoding cp1252 "
+            "(Windows) or --encoding utf-16."
+        ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TableError(f"{path} is not a whole gzip file: {error}.") from None
+
+
+def _from_text(file: TextIO, layout: Layout, decimal: str | None) -> Table:
+    header = layout.header
+    if all(is_number_like(cell) for cell in header if cell):
         raise TableError(
             f"Line {layout.header_line} holds only numbers. Add a header that names the columns."
         )
-    sample = islice(chain.from_iterable(layout.sample), SAMPLE_CELLS)
-    decimal = decimal or find_decimal(sample, layout.delimiter)
-
-    # A header of the right width lets the parser accept short rows and trailing delimiters.
-    header = layout.delimiter.join(map(str, range(len(names)))) + "\n"
-    body = "".join([header, *lines[layout.row_lines[0] - 1 :]])
-    frame = pd.read_csv(
-        io.BytesIO(body.encode()),
-        sep=layout.delimiter,
-        decimal=decimal or ".",
-        usecols=range(len(names)),
-        index_col=False,
-        # Identifiers keep their leading zeros and all their digits.
-        dtype={str(i): str for i, name in enumerate(names) if role_by_name(name)} or None,
-        na_values=[*MISSING, *map(str.upper, MISSING), "NaN"],
-        keep_default_na=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
-    frame = frame.set_axis(names, axis=1).set_axis(layout.row_lines).dropna(how="all")
+    names = column_names(header)
+    # Identifiers keep their leading zeros and all their digits.
+    text = {position for position, name in enumerate(names) if role_by_name(name)}
+    frame, short = read_rows(file, layout, decimal or ".", text)
+    frame = _without_empty_rows(frame.set_axis(names, axis=1))
     footer = _footer_lines(frame)
-    unnamed = [name for name, cell in zip(names, layout.header, strict=True) if not cell]
+    frame = frame.drop(index=footer) if footer else frame
+    unnamed = [name for name, cell in zip(names, header, strict=True) if not cell.strip()]
     margins = [name for name in unnamed if frame[name].isna().all()]
-    return Table(frame.drop(index=footer, columns=margins), decimal, layout.header_line, footer)
+    width = max(position for position, name in enumerate(names, 1) if name not in margins)
+    for line, count in short.items():
+        if count < width and line in frame.index:
+            raise TableError(
+                f"Line {line} has {counted(count, 'cell')}, but the header on line "
+                f"{layout.header_line} has {width}, and nothing shows which are missing. Add a "
+                f"{layout.delimiter!r} for each empty cell, or remove the line."
+            )
+    if frame.empty:
+        raise TableError(f"There are no values below the header on line {layout.header_line}.")
+    return Table(frame.drop(columns=margins), decimal, layout.header_line, footer)
 
 
-def _read_lines(path: Path, encoding: str) -> list[str]:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    advice = (
-        "If it is a spreadsheet, save it as CSV. If it is text, name its encoding, "
-        "such as --encoding cp1252 (Windows) or --encoding utf-16."
-    )
-    try:
-        with opener(path, "rt", encoding=encoding) as file:
-            lines = file.readlines()
-    except UnicodeError:
-        raise TableError(f"{path} is not {encoding.removesuffix('-sig')} text. {advice}") from None
-    except LookupError:
-        raise TableError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise TableError(f"{path} is not a whole gzip file: {error}.") from None
-    if not any(map(str.strip, lines)):
-        raise TableError(f"{path} is empty.")
-    # The parser would end a cell at a NUL without a word.
-    if any("\0" in line for line in lines):
-        raise TableError(f"{path} holds NUL characters. {advice}")
-    lines[0] = lines[0].removeprefix("\ufeff")
-    return lines
+def _from_frame(frame: pd.DataFrame, decimal: str | None) -> Table:
+    """Give a frame that has its own types the names, lines and text cells of a file's."""
+    frame = frame.set_axis(column_names(list(frame.columns)), axis=1)
+    frame = _without_empty_rows(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)))
+    if frame.empty:
+        raise TableError("The file holds no values.")
+    worded = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "iuf"]
+    frame = frame.astype(dict.fromkeys(worded, "string"))
+    sample = frame[worded].head(SAMPLE_ROWS).fillna("").to_numpy().ravel()[:SAMPLE_CELLS]
+    return Table(frame, decimal or find_decimal(sample, DELIMITER), 0, [])
+
+
+def _without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    # Most rows are cleared by their first cell, which saves a pass over the whole table.
+    suspects = frame[frame.iloc[:, :1].isna().all(axis=1)]
+    empty = suspects.index[suspects.isna().all(axis=1)]
+    return frame.drop(index=empty) if len(empty) else frame
 
 
 def _footer_lines(frame: pd.DataFrame) -> list[int]:

@@ -1,25 +1,32 @@
 """Write results so that a spreadsheet runs none of them and a crash spoils none of them."""
 
 import os
-import re
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-FORMULA = re.compile(r"^(?=\s*[-+=@])(?![-+]?[\d.]*$)")
+BLOCK_ROWS = 2**15
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
     """Format a frame, without its index, as UTF-8 CSV.
 
-    Text that a spreadsheet would run as a formula, such as ``=1+1``, gets a leading apostrophe.
+    Numbers keep all their digits. Text that a spreadsheet would run as a formula, such as
+    ``=1+1``, gets a leading apostrophe.
     """
-    safe = frame.rename(columns=_as_text)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(position, frame.iloc[:, position].map(_as_text))
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+    header = _text(pa.array(map(str, frame.columns), pa.string())).to_pylist()
+    columns = [_to_arrow(column) for _, column in frame.items()]
+
+    def block(start: int) -> bytes:
+        return _lines([column[start : start + BLOCK_ROWS] for column in columns])
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        blocks = pool.map(block, range(0, len(frame), BLOCK_ROWS))
+        return b"".join([",".join(header).encode(), b"\n", *blocks])
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
@@ -35,5 +42,36 @@ def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
             draft.unlink(missing_ok=True)
 
 
-def _as_text(cell: object) -> object:
-    return FORMULA.sub("'", cell) if isinstance(cell, str) else cell
+def _to_arrow(column: pd.Series) -> pa.Array:
+    if column.dtype.kind in "iuf":
+        values = pa.array(column, from_pandas=True)
+    else:
+        values = pa.array(column.astype("string"), from_pandas=True).cast(pa.string())
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _lines(columns: list[pa.Array]) -> bytes:
+    """Join cells into lines. Arrow's own CSV writer would quote all text and write 2.0 as 2."""
+    cells = [_text(part) if part.type == pa.string() else _number(part) for part in columns]
+    # A row of one empty cell is quoted, or it would be an empty line.
+    empty = '""' if len(cells) == 1 else ""
+    rows = pc.binary_join_element_wise(*(part.fill_null(empty) for part in cells), ",")
+    joined = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")
+    return joined[0].as_buffer().to_pybytes() + b"\n"
+
+
+def _number(values: pa.Array) -> pa.Array:
+    digits = values.cast(pa.string())
+    if pa.types.is_floating(values.type) and pc.any(pc.equal(pc.floor(values), values)).as_py():
+        return pc.replace_substring_regex(digits, r"^(-?\d+)$", r"\1.0")
+    return digits
+
+
+def _text(cells: pa.Array) -> pa.Array:
+    formula = pc.and_not(
+        pc.match_substring_regex(cells, r"^[\s\pZ]*[-+=@]"),
+        pc.match_substring_regex(cells, r"^[-+]?[\d.]*([\d.][eE][-+]?\d+)?$"),
+    )
+    cells = pc.if_else(formula, pc.binary_join_element_wise("'", cells, ""), cells)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(cells, '[",\r\n]'), quoted, cells)

@@ -1,0 +1,46 @@
+"""Parquet files, as frames of numbers and text."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+
+from lowfold.tables.messages import TableError
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+
+
+def parquet_frame(path: Path) -> pd.DataFrame:
+    """Read the columns that the file stores, an index saved by pandas among them."""
+    import pyarrow.parquet
+
+    with path.open("rb") as file:
+        try:
+            table = pyarrow.parquet.ParquetFile(file).read()
+        except (pa.ArrowException, OSError) as error:
+            raise TableError(f"{path} is not a whole Parquet file: {error}") from None
+    # pandas stores an index that has no name under this one.
+    names = [name.replace("__index_level_0__", "row name") for name in table.column_names]
+    columns = [_plain(column, name) for column, name in zip(table.columns, names, strict=True)]
+    return (
+        pa.table(columns, names=list(map(str, range(len(names)))))
+        .to_pandas()
+        .set_axis(names, axis=1)
+    )
+
+
+def _plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type), name)
+    if pa.types.is_integer(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
+        return column
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return column.cast(pa.float64())
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise TableError(
+            f"Column {name!r} holds {kind}, but a cell must be one number, date or piece of "
+            "text. Save the file without it, or with one column for each part."
+        ) from None
