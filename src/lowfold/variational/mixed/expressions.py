@@ -172,7 +172,9 @@ class Table:
             return x
         if transform in _ELEMENTWISE:
             return getattr(np, transform)(x)
-        key = ast.dump(node)
+        # Keys are saved with the model, and ast.dump changes between versions of Python.
+        names = [part.id for part in ast.walk(node.args[0]) if isinstance(part, ast.Name)]
+        key = " | ".join([ast.unparse(node), *names])
         if key not in self.constants:
             degree = ast.literal_eval(node.args[1]) if transform == "poly" else 1
             if transform != "center" and len(pd.unique(x)) <= degree:
