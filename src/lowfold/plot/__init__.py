@@ -9,6 +9,7 @@ from lowfold.plot.effects import bound_trace, estimate_intervals, group_effects
 from lowfold.plot.manifolds import curve_through, surface_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
+from lowfold.plot.positions import curve_profiles, score_strip
 from lowfold.plot.posterior import chain_distances, coefficient_intervals
 from lowfold.plot.reduction import reduction_figure
 from lowfold.plot.selection import selection_frequencies, selection_path
@@ -23,6 +24,7 @@ __all__ = [
     "bound_trace",
     "chain_distances",
     "coefficient_intervals",
+    "curve_profiles",
     "curve_through",
     "density_ridges",
     "entry_map",
@@ -37,6 +39,7 @@ __all__ = [
     "png_bytes",
     "quantile_fan",
     "reduction_figure",
+    "score_strip",
     "scree",
     "selection_frequencies",
     "selection_path",

@@ -1,0 +1,120 @@
+"""``lowfold curve``: from a file to the order of its rows along a principal curve."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli import curve_report as report
+from lowfold.cli.inputs import Summary
+from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
+from lowfold.cli.unsupervised import Rows, read_column, read_new_rows, read_rows, restore, to_save
+from lowfold.decomposition import PrincipalCurve
+from lowfold.decomposition.manifolds.tracing import Trace, lowest_rows_centre, trace
+from lowfold.decomposition.stability import check_curve
+from lowfold.decomposition.standardised import Standardised, standardise, unwrapped
+from lowfold.tables.messages import counted
+
+OUTPUTS = ("positions.csv", "curve.csv", MODEL, REPORT)
+# A new row is far from the curve beyond this quantile of the original rows' distances.
+FAR = 0.99
+
+
+def run(options: Namespace) -> Outcome:
+    """Read the file and fit."""
+    rows = read_rows(options)
+    X = rows.design.X
+    root, start = _start(rows, options)
+    prepare_folder(options, OUTPUTS)
+    if root is not None and options.scale:
+        mean, scale = standardise(X)
+        root = (root - mean) / scale
+    curve = PrincipalCurve(options.smoothness, closed=options.closed, root=root)
+    model = (Standardised(curve) if options.scale else curve).fit(X)
+    curve, path = unwrapped(model), trace(model, X)
+    check = check_curve(model, X, scale=options.scale)
+    leading = np.argsort(-path.movements, kind="stable")[: report.LEADING_COLUMNS]
+    summary = {
+        "closed": options.closed,
+        "scaled": options.scale,
+        "label": rows.label_name,
+        "start": start,
+        "straight": bool(np.isinf(curve.smoothness_).all()),
+        "length": curve.length_,
+        "explained": path.explained,
+        "held_out_explained": check and check.explained,
+        "held_out_explained_by_line": check and check.explained_by_line,
+        "order_agreement": check and check.agreement,
+        "rows_checked": len(check.rows) if check else 0,
+        "leading_columns": {rows.names[j]: report.course(path.points[:, j]) for j in leading},
+    }
+    points = pd.DataFrame(path.points, columns=rows.names)
+    name = "lowfold_position" if "position" in points else "position"
+    points.insert(0, name, path.grid, allow_duplicates=True)
+    return Outcome(
+        title="A curve through the rows",
+        headline=report.headline(summary),
+        summary=summary,
+        account=rows.account(),
+        findings=report.findings(summary),
+        certainty=report.certainty(summary),
+        tables={
+            "positions.csv": _positions_table(rows, path),
+            "curve.csv": points,
+        },
+        charts=report.charts(rows, model, path, leading, check),
+        model=curve,
+        metadata={**to_save(model, rows), "far": np.quantile(path.distances, FAR)},
+    )
+
+
+def apply(curve: Any, metadata: Summary, options: Namespace) -> Outcome:
+    """Place the rows of a new file along the curve."""
+    model, rows = restore(curve, metadata), read_new_rows(options, metadata)
+    path = trace(model, rows.design.X)
+    n_far = int(np.count_nonzero(path.distances > metadata["far"]))
+    headline = f"Placed {counted(len(path.positions), 'row')} along the curve"
+    return Outcome(
+        title="New rows along a curve",
+        headline=headline,
+        summary={"length": path.grid[-1], "rows_far_from_curve": n_far},
+        account=rows.account(),
+        findings=[f"{headline}, whose positions run from 0 to {path.grid[-1]:.4g}."],
+        certainty=[
+            f"Rows further from the curve than {FAR:.0%} of the original rows: {n_far:,} of "
+            f"{len(path.positions):,}. A far row's position means little; see its distance."
+        ],
+        tables={"positions.csv": _positions_table(rows, path)},
+        charts=[report.curve_chart(rows, model, path)],
+    )
+
+
+def _start(rows: Rows, options: Namespace) -> tuple[np.ndarray | None, str | None]:
+    """The point that the curve should start near, and the same in words."""
+    X, lines = rows.design.X, rows.design.lines
+    if options.start_line is not None:
+        if options.start_line not in lines:
+            raise ValueError(
+                f"--start-line is {options.start_line}, but no row on that line was used. Choose "
+                f"a complete row between lines {lines[0]} and {lines[-1]}."
+            )
+        return X[lines.get_loc(options.start_line)], f"near the row on line {options.start_line}"
+    is_low = options.start_low is not None
+    if (name := options.start_low if is_low else options.start_high) is None:
+        return None, None
+    column = read_column(rows.table, rows.design, name)
+    if column.dtype.kind != "f" or column.nunique() < 2:
+        raise ValueError(
+            f"{column.name!r} does not hold numbers that vary, so it cannot set the start. "
+            "Use --start-line."
+        )
+    centre = lowest_rows_centre(X, column.to_numpy() * (1 if is_low else -1))
+    return centre, f"where {column.name} is {'low' if is_low else 'high'}"
+
+
+def _positions_table(rows: Rows, path: Trace) -> pd.DataFrame:
+    fractions = path.positions / path.grid[-1]
+    return rows.beside(
+        {"position": path.positions, "fraction": fractions, "distance": path.distances}
+    )

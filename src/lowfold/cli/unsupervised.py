@@ -1,0 +1,149 @@
+"""What ``lowfold pca`` and ``lowfold curve`` share: numeric columns, and a label to colour by."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli.inputs import Summary, beside_input, read_input, summarise_input
+from lowfold.decomposition.standardised import Standardised
+from lowfold.plot.canvas import MAX_POINTS, rows_to_draw
+from lowfold.tables import Design, Table, TableError, apply_recipe, build_design
+from lowfold.tables.columns import sort_columns
+from lowfold.tables.messages import listing
+from lowfold.tables.names import find_column
+
+MIN_ROWS = 3
+# Up to this many values, a numeric label gets a legend rather than a colour bar.
+FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A file's numeric columns, and the label of each row used, which may have gaps."""
+
+    table: Table
+    design: Design
+    label: pd.Series | None
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of the design."""
+        return list(self.design.features["variable"])
+
+    @property
+    def label_name(self) -> str | None:
+        """The label's name in the file."""
+        return None if self.label is None else str(self.label.name)
+
+    def account(self) -> Summary:
+        """Account for every row and column of the file."""
+        account = summarise_input(self.table, self.design)
+        reasons, notes = dict(account["columns_left_out"]), list(account["notes"])
+        if self.label is not None:
+            reasons.pop(self.label_name, None)
+            notes.append(f"{self.label_name} only colours the plot, and is not used in the fit.")
+        if "text" in reasons.values():
+            notes.append("Text is copied to the results, but only numbers can enter the fit.")
+        return {**account, "columns_left_out": reasons, "notes": notes}
+
+    def beside(self, results: dict[str, Any]) -> pd.DataFrame:
+        """Put results beside each row's line, identifiers, text columns and label."""
+        theirs = self.design.carried
+        if self.label is not None and self.label_name not in theirs:
+            theirs = pd.concat([theirs, self.label.convert_dtypes()], axis=1)
+        return beside_input(theirs, results)
+
+    def to_draw(self, among: np.ndarray | None = None) -> tuple[np.ndarray, Any]:
+        """Choose rows to plot, as places in `among` if it is given, and give their labels."""
+        among = np.arange(len(self.design.X)) if among is None else among
+        chosen = rows_to_draw(len(among))
+        if self.label is None or self.label.iloc[among[chosen]].isna().all():
+            return chosen, None
+        # Sorted, so that a legend is in order and gives a label the same colour in every plot.
+        values = self.label.iloc[among[chosen]].set_axis(chosen).dropna()
+        firsts = values.drop_duplicates().sort_values()
+        values = pd.concat([firsts, values.drop(firsts.index)])
+        if values.dtype.kind == "f" and len(firsts) <= FEW_VALUES:
+            values = values.map("{:.12g}".format)
+        return values.index.to_numpy(), values.to_numpy()
+
+    def drawn_note(self) -> str:
+        """End a caption by saying which rows a plot omits."""
+        note = f" At most {MAX_POINTS:,} rows are drawn." if len(self.design.X) > MAX_POINTS else ""
+        if self.label is not None and self.label.isna().any() and self.label.notna().any():
+            note += f" Rows that lack {self.label_name} are not drawn."
+        return note
+
+
+def read_rows(options: Namespace, *, keep_missing: bool = False) -> Rows:
+    """Read the numeric columns of FILE, apart from ``--label``."""
+    table = read_input(options)
+    header = list(table.frame.columns)
+    labels = [] if options.label is None else [find_column(options.label, header)]
+    design = build_design(
+        table,
+        ignore=[*options.ignore, *labels],
+        keep=[name for name in options.keep if find_column(name, header) not in labels],
+        keep_missing=keep_missing,
+        numeric_only=True,
+    )
+    rows = Rows(table, design, read_column(table, design, labels[0]) if labels else None)
+    if len(design.X) < MIN_ROWS:
+        raise ValueError(f"At least {MIN_ROWS} rows are needed, but {len(design.X)} can be used.")
+    if len(rows.names) < 2:
+        reasons = rows.account()["columns_left_out"]
+        why = listing(f"{name!r} ({reason})" for name, reason in reasons.items()) or "none"
+        raise ValueError(
+            f"At least two numeric columns that vary are needed, but {rows.names[0]!r} is the only "
+            f"one. Left out: {why}. To use such a column after all, name it after --keep."
+        )
+    return rows
+
+
+def read_new_rows(options: Namespace, metadata: Summary) -> Rows:
+    """Read from FILE the columns that a saved model needs, and its label if that is there."""
+    table = read_input(options)
+    design = apply_recipe(table, metadata["recipe"])
+    try:
+        label = read_column(table, design, metadata["label"]) if metadata["label"] else None
+    except TableError:  # a label only colours the plot, so the file may do without it
+        label = None
+    return Rows(table, design, label)
+
+
+def read_column(table: Table, design: Design, name: str) -> pd.Series:
+    """Read one column as numbers or labels, whatever it looks like, in the design's rows."""
+    header = list(table.frame.columns)
+    name = find_column(name, header)
+    columns = sort_columns(table, set(header) - {name}, [name], [])
+    column = columns.numbers[name] if name in columns.numbers else columns.labels[name]
+    return column.loc[design.lines]
+
+
+def to_save(model: Any, rows: Rows) -> Summary:
+    """The metadata with which `restore` and `read_new_rows` repeat a fit's steps."""
+    is_wrapped = isinstance(model, Standardised)
+    return {
+        "recipe": {**rows.design.recipe, "keep_missing": hasattr(model, "impute")},
+        "label": rows.label_name,
+        "standardised": {"mean": model.mean_, "scale": model.scale_} if is_wrapped else None,
+    }
+
+
+def restore(estimator: Any, metadata: Summary) -> Any:
+    """Make a saved estimator take rows in the file's units."""
+    columns = metadata["standardised"]
+    return Standardised.around(estimator, **columns) if columns else estimator
+
+
+def scaling_note(scale: bool) -> str:
+    """Say whether the columns were standardised, and how to change that."""
+    if scale:
+        return (
+            "Each column was divided by its standard deviation, so units do not matter. If the "
+            "columns share one unit, consider --no-scale."
+        )
+    return "The columns were used in their own units, so those with larger numbers count for more."

@@ -1,0 +1,54 @@
+"""Where some rows lie beside a fitted curve."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lowfold.decomposition.standardised import unwrapped
+
+_POINTS = 201
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A curve and some rows. Lengths are among the standardised columns, if the curve's were.
+
+    Attributes
+    ----------
+    grid : ndarray of shape (m,)
+        Evenly spaced positions, from 0 to the curve's length.
+    points : ndarray of shape (m, p)
+        The curve at those positions, in the columns' own units.
+    movements : ndarray of shape (p,)
+        The range of each column along the curve.
+    positions, distances : ndarray of shape (n,)
+        Each row's arc length along the curve, and its distance from it.
+    explained : float
+        The share of the rows' variance that their nearest points rebuild.
+    """
+
+    grid: np.ndarray
+    points: np.ndarray
+    movements: np.ndarray
+    positions: np.ndarray
+    distances: np.ndarray
+    explained: float
+
+
+def trace(model: Any, X: np.ndarray) -> Trace:
+    """Project rows onto a fitted `PrincipalCurve`, which may be `Standardised`."""
+    scale = getattr(model, "scale_", 1.0)
+    grid = np.linspace(0, unwrapped(model).length_, _POINTS)
+    points, positions = model.inverse_transform(grid[:, None]), model.transform(X)
+    distances = np.linalg.norm((X - model.inverse_transform(positions)) / scale, axis=1)
+    total = np.sum(X.var(axis=0) / scale**2)
+    explained = float(1 - np.mean(distances**2) / total) if total else np.nan
+    return Trace(
+        grid, points, np.ptp(points, axis=0) / scale, positions[:, 0], distances, explained
+    )
+
+
+def lowest_rows_centre(X: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The median of the twentieth of the rows with the lowest `values`, which may have gaps."""
+    return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))

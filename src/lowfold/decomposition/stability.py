@@ -1,0 +1,156 @@
+"""How many components a table supports, and how far a fit holds for rows that it has not seen.
+
+Each check works on a bounded sample, so that it costs little beside a fit to a long table.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import clone
+
+from lowfold.decomposition.pca import PCA
+from lowfold.decomposition.standardised import standardise, unwrapped
+from lowfold.numerics.sampling import folds
+
+COMPONENT_ROWS = 20_000
+CURVE_ROWS = 4_000
+MIN_ROWS = 10
+_FOLDS = 5
+
+
+def sample_rows(n_rows: int, limit: int) -> np.ndarray:
+    """At most `limit` rows in a random order, the same on every call."""
+    return np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False)
+
+
+def scrambling_test(X: np.ndarray, *, scale: bool) -> PCA:
+    """``PCA("auto")`` of at most `COMPONENT_ROWS` rows, with each gap at its column's mean."""
+    rows = X if len(X) <= COMPONENT_ROWS else X[sample_rows(len(X), COMPONENT_ROWS)]
+    gaps = np.isnan(rows)
+    if gaps.any():
+        # A mean is unrelated to the rest of its row, so it adds no structure of its own.
+        means = np.nansum(rows, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
+        rows = np.where(gaps, means, rows)
+    return PCA("auto", scale=scale).fit(rows)
+
+
+@dataclass(frozen=True)
+class ComponentCheck:
+    """What five refits, each without a fifth of the rows, say about some components.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (m,)
+        The rows that were used.
+    scores : ndarray of shape (m, d)
+        Their scores from the fit that did not see them, on the axes of the whole fit.
+    explained : float
+        The share of their variance that those fits rebuild.
+    degrees : ndarray of shape (d,)
+        The jackknife standard error of each direction, as an angle of at most 90°.
+    """
+
+    rows: np.ndarray
+    scores: np.ndarray
+    explained: float
+    degrees: np.ndarray
+
+
+def check_components(model: Any, X: np.ndarray, *, scale: bool) -> ComponentCheck | None:
+    """Cross-validate a fitted linear reducer, or give None if the rows are too few to refit."""
+    rows = sample_rows(len(X), COMPONENT_ROWS)
+    sample, order = X[rows], np.arange(len(rows))
+    if len(rows) < MIN_ROWS or not _every_fold_sees_every_column(sample):
+        return None
+    whole, units = model.transform(sample), standardise(sample)[1] if scale else 1.0
+    scores, lost, total, axes = np.empty_like(whole), 0.0, 0.0, []
+    for seen, unseen in folds(order, _FOLDS):
+        try:
+            part = clone(model).fit(sample[seen])
+        except ValueError:  # fewer rows, or fewer varying columns, than the settings need
+            return None
+        known, new = part.transform(sample[seen]), part.transform(sample[unseen])
+        centre = whole[seen].mean(axis=0)
+        scores[unseen] = new @ np.linalg.lstsq(known, whole[seen] - centre)[0] + centre
+        lost += np.nansum(((sample[unseen] - part.inverse_transform(new)) / units) ** 2)
+        total += np.nansum(((sample[unseen] - part.mean_) / units) ** 2)
+        axes.append(unwrapped(part).loadings_)
+    degrees = _jackknife_degrees(np.array(axes), unwrapped(model).loadings_)
+    return ComponentCheck(rows, scores, float(1 - lost / total), degrees)
+
+
+def _every_fold_sees_every_column(sample: np.ndarray) -> bool:
+    observed = ~np.isnan(sample)
+    splits = folds(np.arange(len(sample)), _FOLDS)
+    return all(observed[seen].any(axis=0).all() for seen, _ in splits)
+
+
+def _jackknife_degrees(axes: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """From unit directions of shape (folds, d, p), whose signs are arbitrary."""
+    axes = axes * np.where(np.vecdot(axes, whole) < 0, -1, 1)[..., None]
+    variances = (len(axes) - 1) * axes.var(axis=0).sum(axis=1)
+    return np.asarray(np.minimum(np.degrees(np.sqrt(variances)), 90))
+
+
+@dataclass(frozen=True)
+class CurveCheck:
+    """What two curves, each through half of the rows, say about a curve through all of them.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (m,)
+        The rows that were used.
+    positions : ndarray of shape (m,)
+        Their places on the curve that did not see them, as shares of the way along the rows,
+        turned to start and run as the whole curve does.
+    agreement : float
+        The rank correlation of those places with the whole curve's: circular if it is closed.
+    explained, explained_by_line : float
+        The shares of held-out variance that the curves and the first components rebuild.
+    """
+
+    rows: np.ndarray
+    positions: np.ndarray
+    agreement: float
+    explained: float
+    explained_by_line: float
+
+
+def check_curve(model: Any, X: np.ndarray, *, scale: bool) -> CurveCheck | None:
+    """Refit a curve to each half of the rows, or give None if they are too few."""
+    rows = sample_rows(len(X), CURVE_ROWS)
+    if len(rows) < MIN_ROWS:
+        return None
+    sample = X[rows] / (standardise(X)[1] if scale else 1.0)
+    curve, whole = unwrapped(model), _shares(model.transform(X[rows]))
+    positions, agreements, lost = np.empty(len(rows)), [], np.zeros(3)
+    for seen, unseen in folds(np.arange(len(rows)), 2):
+        try:
+            part = clone(curve).set_params(root=None).fit(sample[seen])
+        except ValueError:  # this half varies in too few directions
+            return None
+        line, new = PCA(1).fit(sample[seen]), sample[unseen]
+        rebuilt = [fit.inverse_transform(fit.transform(new)) for fit in (part, line)]
+        lost += [np.sum((new - points) ** 2) for points in (*rebuilt, line.mean_)]
+        places = _shares(part.transform(sample))[unseen]
+        positions[unseen], agreement = _aligned(places, whole[unseen], curve.closed)
+        agreements.append(agreement)
+    explained, by_line = (1 - lost[:2] / lost[2]).tolist()
+    return CurveCheck(rows, positions, float(np.mean(agreements)), explained, by_line)
+
+
+def _shares(arc_lengths: np.ndarray) -> np.ndarray:
+    return np.asarray((rankdata(arc_lengths[:, 0]) - 0.5) / len(arc_lengths))
+
+
+def _aligned(places: np.ndarray, whole: np.ndarray, closed: bool) -> tuple[np.ndarray, float]:
+    """Reverse `places`, and on a ring shift them, to match `whole`. Also say how well they do."""
+    if not closed:
+        varies = np.ptp(places) > 0 and np.ptp(whole) > 0
+        correlation = float(np.corrcoef(places, whole)[0, 1]) if varies else 0.0
+        return (places if correlation >= 0 else 1 - places), abs(correlation)
+    turns = {sign: np.exp(2j * np.pi * (whole - sign * places)).mean() for sign in (1, -1)}
+    sign = max(turns, key=lambda sign: abs(turns[sign]))
+    return (sign * places + np.angle(turns[sign]) / (2 * np.pi)) % 1, float(abs(turns[sign]))
