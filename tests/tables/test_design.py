@@ -123,3 +123,23 @@ def test_a_frequent_stray_word_does_not_make_numbers_categories(design):
 def test_impossible_requests_name_the_cause(design, columns, options, message):
     with pytest.raises(TableError, match=message):
         design(columns, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("visit", 45296),
+        ("createdAt", 1_704_067_200),
+        ("DOB", 12_000),
+        ("when", 45296.5),
+        ("x", 20240105),
+    ],
+)
+def test_dates_saved_as_numbers_are_not_fitted(design, name, first):
+    assert design({name: first + 2 * np.arange(8)}).columns_left_out == {name: "date"}
+
+
+def test_numbers_that_only_might_be_dates_are_fitted_with_a_note(design):
+    result = design({"salary": 45296 + 2 * np.arange(8), "day": 3 * np.arange(8)})
+    assert not result.columns_left_out
+    assert [note.split()[0] for note in result.notes] == ["'salary'"]

@@ -1,6 +1,7 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from lowfold.tables import TableError, build_design, read_table
@@ -124,3 +125,35 @@ def test_rows_longer_than_the_csv_modules_cell_limit(read):
 def test_malformed_files_name_the_cause(read, text, message):
     with pytest.raises(TableError, match=message):
         read(text)
+
+
+def test_a_short_row_is_refused_since_any_cell_may_be_the_missing_one(read):
+    with pytest.raises(TableError, match="Line 3 has 2 cells, but the header on line 1 has 3"):
+        read("a,b,c\n1,2,3\n4,6\n7,8,9\n")
+    assert read("a,b,c,\n1,2,3\n4,5,6\nA remark\n").frame.shape == (2, 3)
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr("lowfold.tables.delimited.BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr("lowfold.tables.delimited.CHARACTERS_PER_COLUMN", 1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *FORMS.values(),
+        'a,b,c\n007,"two\n\nlines ""x""",\n\n1, "p,q",\nx7,5" nail,2\n8,z,2.5',
+        "a,b\n1,9007199254740993\n0x1F,0.5\n",
+    ],
+)
+def test_the_division_into_blocks_changes_nothing(read, request, text):
+    whole = read(text).frame
+    request.getfixturevalue("tiny_blocks")
+    pd.testing.assert_frame_equal(read(text).frame, whole, check_dtype=False)
+
+
+@pytest.mark.parametrize("cell", ["0x1F", "true", "2024-01-05"])
+def test_only_decimal_numbers_are_numbers(read, cell):
+    with pytest.raises(TableError, match=f"Line 3, column 'a': '{cell}'"):
+        build_design(read(f"a,y\n1,2\n{cell},3\n0,5\n1,7\n"), "y")

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -16,3 +17,25 @@ def test_a_failed_write_leaves_earlier_results_whole(tmp_path):
     with pytest.raises(FileNotFoundError):
         write_files(tmp_path, {"a.csv": b"new", "absent/b.csv": b"new"})
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.csv": b"old"}
+
+
+def test_every_kind_of_cell_is_written_as_pandas_writes_it():
+    frame = pd.DataFrame(
+        {
+            'a,"b"': ["x,y", 'say "hi"', "two\nlines", None],
+            "float": [0.1, np.nan, -0.0, 1e22],
+            "whole": pd.array([1, None, -3, 2**60], dtype="Int64"),
+            "truth": [True, False, True, True],
+            "mixed": [1, "é", -2.5, None],
+            "category": pd.Categorical(list("abab")),
+        }
+    )
+    for part in (frame, frame[:0], frame[["float"]]):
+        assert csv_bytes(part).decode() == part.to_csv(index=False, lineterminator="\n")
+
+
+def test_numbers_keep_every_digit_across_blocks():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(70_000, 2)) * 10.0 ** rng.integers(-30, 30, size=(70_000, 2))
+    lines = csv_bytes(pd.DataFrame(values)).decode().splitlines()
+    np.testing.assert_array_equal(np.loadtxt(lines[1:], delimiter=","), values)

@@ -10,6 +10,8 @@ MISSING = (
 )
 # Among labels these are answers in their own right.
 MISSING_NUMBER = ("-", "none", "nil")
+# ASCII words between single spaces, which need no tidying.
+PLAIN_TEXT = "[!-~]+(?: [!-~]+)*"
 
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATES = (
@@ -24,9 +26,15 @@ DATE = rf"(?:[a-z]{{3,9}}, )?(?:{'|'.join(DATES)})(?:[-t ].*)?"
 
 def tidy_cells(column: pd.Series) -> pd.Series:
     """Return a column as tidy text, with every spelling of a missing value as NaN."""
-    spellings = {cell: _as_text(cell) for cell in column.dropna().unique()}
-    present = {cell: text for cell, text in spellings.items() if text.lower() not in MISSING}
-    return column.map(present).astype("string")
+    if column.dtype.kind in "iuf":
+        # One empty cell makes the parser read whole numbers as floats.
+        return column.astype("string").str.removesuffix(".0")
+    cells = column.astype("string")
+    untidy = ~cells.str.fullmatch(PLAIN_TEXT, na=True)
+    if untidy.any():
+        spellings = {cell: tidy(cell) for cell in cells[untidy].unique()}
+        cells = cells.mask(untidy, cells[untidy].map(spellings))
+    return cells.mask(cells.str.lower().isin(MISSING))
 
 
 def without_missing_numbers(cells: pd.Series) -> pd.Series:
@@ -45,8 +53,3 @@ def respellings(cells: pd.Series) -> dict[str, str]:
     labels = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
     usual = {label.casefold(): label for label in labels[::-1]}
     return {label: usual[label.casefold()] for label in labels if usual[label.casefold()] != label}
-
-
-def _as_text(cell: object) -> str:
-    # One empty cell makes the parser read whole numbers as floats.
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else tidy(str(cell))

@@ -12,6 +12,7 @@ from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import role_by_name
 from lowfold.tables.numbers import looks_numeric, parse_numbers
 from lowfold.tables.reading import Table
+from lowfold.tables.serials import holds_dates, might_hold_dates
 
 MAX_LABELS = 50
 MISSING_CODES = (-99, -999, -9999)
@@ -76,13 +77,23 @@ def sort_columns(
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
                     notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
 
-    numbers = _join(frame[plain], parsed)
+    numbers = _join(frame[plain], parsed, frame.columns)
     lowest, highest = extremes(numbers)
-    counters = [name for name in _row_numbers(numbers, lowest, highest) if name not in keep]
-    left_out |= dict.fromkeys(counters, "row number")
+    roles = {}
+    for (name, column), *span in zip(numbers.items(), lowest, highest, strict=True):
+        if name not in keep and (role := _numeric_role(column, *span)):
+            roles[name] = role
+        elif name not in keep and might_hold_dates(column, *span):
+            notes.append(
+                f"{name!r} was read as numbers, but a spreadsheet stores recent dates as such "
+                "numbers. If they are dates, name it after --ignore."
+            )
     notes += _missing_codes(numbers, lowest)
     return Columns(
-        numbers.drop(columns=counters), pd.DataFrame(labels, index=frame.index), left_out, notes
+        numbers.drop(columns=list(roles)),
+        pd.DataFrame(labels, index=frame.index),
+        left_out | roles,
+        notes,
     )
 
 
@@ -94,7 +105,7 @@ def as_numbers(table: Table, names: list[str]) -> pd.DataFrame:
         for name, dtype in frame.dtypes.items()
         if dtype.kind not in "iuf"
     }
-    return _join(frame.drop(columns=list(parsed)), parsed)[names]
+    return _join(frame.drop(columns=list(parsed)), parsed, frame.columns)
 
 
 def row_name_role(column: pd.Series) -> str | None:
@@ -102,8 +113,8 @@ def row_name_role(column: pd.Series) -> str | None:
     if role := role_by_name(column.name):
         return role
     if column.dtype.kind in "iuf":
-        numbers = column.to_frame().astype(float)
-        return "row number" if len(_row_numbers(numbers, *extremes(numbers))) else None
+        numbers = column.astype(float)
+        return _numeric_role(numbers, numbers.min(), numbers.max())
     cells = tidy_cells(column)
     if looks_like_dates(cells):
         return "date"
@@ -119,9 +130,12 @@ def extremes(numbers: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.flo
     )
 
 
-def _join(plain: pd.DataFrame, parsed: dict[str, pd.Series]) -> pd.DataFrame:
+def _join(plain: pd.DataFrame, parsed: dict[str, pd.Series], order: pd.Index) -> pd.DataFrame:
     """Put columns of numbers together as floats, all of them finite or missing."""
-    numbers = pd.concat([plain.astype(float), pd.DataFrame(parsed, index=plain.index)], axis=1)
+    numbers = plain.astype(float)
+    if parsed:
+        numbers = pd.concat([numbers, pd.DataFrame(parsed)], axis=1)
+        numbers = numbers[order[order.isin(numbers.columns)]]
     infinite = np.isinf(numbers)
     if infinite.any(axis=None):
         row, column = np.argwhere(infinite)[0]
@@ -139,12 +153,12 @@ def _too_many_labels(cells: pd.Series) -> str | None:
     return f"more than {MAX_LABELS} labels" if distinct > MAX_LABELS else None
 
 
-def _row_numbers(
-    numbers: pd.DataFrame, lowest: NDArray[np.float64], highest: NDArray[np.float64]
-) -> pd.Index:
-    """Find the columns that count the rows, even if the rows were sorted afterwards."""
-    candidates = numbers.loc[:, (highest == lowest + len(numbers) - 1) & np.isin(lowest, [0, 1])]
-    return candidates.columns[(np.diff(np.sort(candidates, axis=0), axis=0) == 1).all(axis=0)]
+def _numeric_role(column: pd.Series, lowest: float, highest: float) -> str | None:
+    """Recognise dates, and a count of the rows even if the rows were sorted afterwards."""
+    spans_rows = lowest in (0, 1) and highest == lowest + len(column) - 1
+    if spans_rows and (np.diff(np.sort(column)) == 1).all():
+        return "row number"
+    return "date" if holds_dates(column, lowest, highest) else None
 
 
 def _missing_codes(numbers: pd.DataFrame, lowest: NDArray[np.float64]) -> list[str]:

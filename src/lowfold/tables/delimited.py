@@ -91,12 +91,10 @@ class _Parser:
             while text := file.read(size) + file.readline():
                 if "\0" in text:
                     raise UnicodeError
-                if '"' in text and '"' in self.quoted_cell.sub("", text):
-                    text = self._close_quotes(text, file, line)
-                    pending.append(pool.submit(self._mend, text, line))
-                else:
-                    pending.append(pool.submit(self._parse, text, line))
-                line += text.count("\n")
+                irregular = '"' in text and '"' in self.quoted_cell.sub("", text)
+                data = (self._close_quotes(text, file, line) if irregular else text).encode()
+                pending.append(pool.submit(self._mend if irregular else self._parse, data, line))
+                line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 # Reading far ahead of the parsers would hold the whole text in memory.
                 if len(pending) > 2 * pa.cpu_count():
                     yield pending.popleft().result()
@@ -118,20 +116,21 @@ class _Parser:
                 break
         return "".join(taken)
 
-    def _parse(self, text: str, line: int) -> Block:
+    def _parse(self, data: bytes, line: int) -> Block:
         """Parse a block that has one row on each line."""
         try:
-            cells = self._cells(text.encode())
+            cells = self._cells(data)
         except pa.ArrowInvalid:
-            return self._mend(text, line)
+            return self._mend(data, line)
         return Block(cells, np.arange(line, line + len(cells)), {})
 
-    def _mend(self, text: str, first_line: int) -> Block:
+    def _mend(self, data: bytes, first_line: int) -> Block:
         """Parse a block after giving every row the header's width and regular quotes."""
         mended = io.StringIO()
         writer = csv.writer(mended, delimiter=self.layout.delimiter)
         lines, short = [], {}
-        for line, row in records(io.StringIO(text), self.layout.delimiter, first_line=first_line):
+        text = io.StringIO(data.decode())
+        for line, row in records(text, self.layout.delimiter, first_line=first_line):
             if filled(row[self.width :]):
                 raise TableError(
                     f"Line {line} has {len(row)} cells, but the header on line "

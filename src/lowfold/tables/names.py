@@ -11,7 +11,14 @@ from lowfold.tables.messages import TableError, listing
 ID_NAME = re.compile(
     r"(.* )?(id|uuid|identifier)|id .*|row ?(names?|number)|unnamed (0|\(column 1\))"
 )
-DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
+DATE_NAME = re.compile(
+    r"(.* )?(date|datetime|timestamp|dob|birthdate|birthday|datum|fecha)( \d+| ?\(.*\))?|date .*"
+)
+# These words name measurements too, so they count only if the values could be dates.
+MOMENT_NAME = re.compile(
+    r".*date|.* (at|on)|(.* )?(dt|day|week|month|time|when|visit|start|end|born|birth|death"
+    r"|admission|discharge|created|updated|collected|sampled|recorded|measured|enrolled)( \d+)?"
+)
 
 
 def tidy(text: str) -> str:
@@ -31,10 +38,15 @@ def column_names(header: list[str]) -> list[str]:
 
 def role_by_name(name: str) -> str | None:
     """Return "identifier" or "date" if the name says so, as ``patientID`` does."""
-    words = _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    words = _split_words(name)
     if ID_NAME.fullmatch(words):
         return "identifier"
     return "date" if DATE_NAME.fullmatch(words) else None
+
+
+def may_name_a_moment(name: str) -> bool:
+    """Say whether a name, such as ``visit`` or ``created_at``, could be that of a date."""
+    return MOMENT_NAME.fullmatch(_split_words(name)) is not None
 
 
 def find_column(wanted: str, names: Sequence[str]) -> str:
@@ -56,6 +68,10 @@ def find_column(wanted: str, names: Sequence[str]) -> str:
     else:
         advice = f"The header names {listing(map(repr, names), 12)}."
     raise TableError(f"There is no column {wanted!r}. {advice}")
+
+
+def _split_words(name: str) -> str:
+    return _words(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
 
 
 def _words(name: str) -> str:

@@ -71,9 +71,9 @@ def parse_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     unsigned = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
     valid = digits.str.fullmatch(rf"[-+]?(?:{unsigned})(?:[eE][-+]?\d+)?")
     if not valid.all():
-        raise _stray(written[~valid], mark)
+        raise _stray(written[~valid], mark, first=cells.index[0] == valid.idxmin())
     plain = digits.str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(mark, ".")
-    return pd.to_numeric(plain).astype(float).reindex(cells.index)
+    return plain.astype(float).reindex(cells.index)
 
 
 def _whole(decimal: str) -> str:
@@ -82,11 +82,13 @@ def _whole(decimal: str) -> str:
     return rf"[1-9]\d{{0,2}}(?:[{other}{SPACES}]\d{{3}})+|\d+"
 
 
-def _stray(cells: pd.Series, mark: str) -> TableError:
+def _stray(cells: pd.Series, mark: str, first: bool) -> TableError:
     cell = cells.iloc[0]
     more = f" (the first of {len(cells):,} such cells)" if len(cells) > 1 else ""
     if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell):
         remedy = f"The decimal mark was taken to be {mark!r}: correct the cell or pass --decimal."
+    elif first and len(cells) == 1 and not re.search(r"\d", cell):
+        remedy = "Correct or empty the cell or, if the line gives units, remove it."
     else:
         remedy = "Correct or empty the cell, or name the column after --ignore or --categories."
     return TableError(

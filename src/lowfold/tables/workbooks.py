@@ -7,7 +7,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import tidy
@@ -40,7 +46,7 @@ def _rows(book: CalamineWorkbook, sheet: str | None, path: Path) -> list[list[An
     sheets = [item for item in book.sheets_metadata if item.typ == SheetTypeEnum.WorkSheet]
     if sheet is None:
         visible = [item.name for item in sheets if item.visible == SheetVisibleEnum.Visible]
-        chosen = [name for name in visible if book.get_sheet_by_name(name).height]
+        chosen = [name for name in visible if _open(book, name).height]
         if not chosen:
             raise TableError(f"{path} is empty.")
         if len(chosen) > 1:
@@ -53,7 +59,11 @@ def _rows(book: CalamineWorkbook, sheet: str | None, path: Path) -> list[list[An
             choices = listing(map(repr, names), 12)
             raise TableError(f"There is no sheet {sheet!r}. {path} has {choices}.")
     name = sheet if sheet in chosen else chosen[0]
-    return book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    return _open(book, name).to_python(skip_empty_area=False)
+
+
+def _open(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _written(cell: object, decimal: str) -> str:
