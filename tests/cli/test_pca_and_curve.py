@@ -190,12 +190,12 @@ def test_mistakes_are_explained(run, command, options, message):
 
 
 def test_real_files_agree_with_the_library(run, shared):
-    path = shared / "data/arctic_lake.csv"
+    path = shared("data/arctic_lake.csv")
     run("pca", path, "--label depth --components 2")
     model = lowfold.PCA(2, scale=True)
     assert_allclose(scores(), model.fit_transform(pd.read_csv(path).iloc[:, :3]), atol=1e-9)
 
-    path = shared / "data/speed_flow.csv"
+    path = shared("data/speed_flow.csv")
     run("curve", path, "--ignore time")
     Z = standardised(pd.read_csv(path)[["flow", "speed"]])
     positions = lowfold.PrincipalCurve().fit_transform(Z)[:, 0]

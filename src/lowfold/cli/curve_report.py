@@ -25,18 +25,17 @@ def course(values: np.ndarray) -> dict[str, float]:
 
 def headline(summary: Summary) -> str:
     """State the result in one line."""
-    shape = "closed curve" if summary["closed"] else "curve"
-    shape = "straight line" if summary["straight"] else shape
-    return f"A {shape} explains {summary['explained']:.1%} of the variance"
+    order = f"; the order of the rows is {_verdict(summary)}" if summary["rows_checked"] else ""
+    return _share(summary) + order
 
 
 def findings(summary: Summary) -> list[str]:
     """Say what the curve is, and how the columns change along it."""
-    lines = [f"{headline(summary)}."]
+    lines = [f"{_share(summary)}."]
     if summary["straight"]:
         lines.append(
-            "No bend was supported, so this is the first principal component. The rows may lie "
-            "along a line, fill a cloud or branch. --smoothness 0.1 bends it regardless."
+            "No one curve follows the rows, or they need no bend, so this is the first principal "
+            "component. They may branch or fill a cloud. --smoothness 0.1 bends it regardless."
         )
     start = summary["start"] or "by convention; --start-low, --start-high or --start-line moves it"
     lines += [
@@ -52,13 +51,14 @@ def certainty(summary: Summary) -> list[str]:
     if not summary["rows_checked"]:
         return ["There are too few rows to check the curve on rows that it has not seen."]
     agreement = summary["order_agreement"]
-    verdict = "steady" if agreement >= STEADY else "rough" if agreement >= ROUGH else "unreliable"
+    verdict = _verdict(summary)
     return [
         f"The order of the rows is {verdict}: a curve through half of {summary['rows_checked']:,} "
         f"rows orders the other half with a rank correlation of {agreement:.3f} to this one.",
-        f"Such a curve explains {summary['held_out_explained']:.1%} of the other half's variance, "
-        f"and a straight line {summary['held_out_explained_by_line']:.1%}. A longer curve is "
-        "nearer to any rows, so check in the figures that it follows them.",
+        "The halves' curves, which are fitted afresh, explain "
+        f"{summary['held_out_explained']:.1%} of the variance of rows that they did not see, and "
+        f"straight lines {summary['held_out_explained_by_line']:.1%}. A longer curve is nearer to "
+        "any rows, so check in the figures that it follows them.",
     ]
 
 
@@ -102,6 +102,17 @@ def curve_chart(rows: Rows, model: Any, path: Trace) -> Chart:
     )
     view = "" if is_flat else ", seen along the two directions in which the rows vary most"
     return Chart(figure, f"The curve{view}. A ring marks its start.{rows.drawn_note()}")
+
+
+def _share(summary: Summary) -> str:
+    shape = "closed curve" if summary["closed"] else "curve"
+    shape = "straight line" if summary["straight"] else shape
+    return f"A {shape} explains {summary['explained']:.1%} of the variance"
+
+
+def _verdict(summary: Summary) -> str:
+    agreement = summary["order_agreement"]
+    return "steady" if agreement >= STEADY else "rough" if agreement >= ROUGH else "unreliable"
 
 
 def _change(start: float, end: float, least: float, most: float) -> str:

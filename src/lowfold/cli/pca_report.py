@@ -28,7 +28,8 @@ def headline(summary: Summary) -> str:
     """State the result in one line."""
     if not (summary["structure_found"] or summary["components_given"]):
         return "No component stands above chance"
-    return _share(summary)
+    held_out = summary["held_out_explained"]
+    return _share(summary) + ("" if held_out is None else f"; {held_out:.1%} in held-out rows")
 
 
 def findings(summary: Summary) -> list[str]:
