@@ -14,7 +14,7 @@ from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
 from lowfold.validation import check_choice, check_groups, check_positive
 
 # Rows times trees. The leaves' members then take 4 GB, and the nodes of full-depth trees 16 GB.
-MAX_SIZE = 500_000_000
+MAX_SIZE = 200_000_000
 
 
 class FrechetForest(FrechetRegressor):
