@@ -27,10 +27,10 @@ from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
 from lowfold.supervised.multi_task.results import TaskResults
 from lowfold.supervised.outer_product import GradientSummary
-from lowfold.supervised.rkhs_gradients import GradientField, TaskKernel
+from lowfold.supervised.rkhs_gradients import GradientField
 from lowfold.variational.black_box.posterior import ApproximatePosterior
 from lowfold.variational.engine.precisions import Wishart
-from lowfold.variational.engine.proportions import Beta, Dirichlet
+from lowfold.variational.engine.proportions import Dirichlet
 from lowfold.variational.mixed.design import Coding
 from lowfold.variational.mixed.uncertainty import Estimates
 from lowfold.variational.mixture.normal_wishart import NormalWishart
@@ -208,7 +208,6 @@ REGISTRY = {
     "PowerEuclidean": Stored(spaces.PowerEuclidean),
     "Sphere": Stored(spaces.Sphere),
     "Wasserstein": Stored(spaces.Wasserstein),
-    "beta": Stored(Beta),
     "bridged_field": Stored(BridgedField),
     "calibration": Stored(Calibration),
     "class_coupling": Stored(Coupling),
@@ -238,7 +237,6 @@ REGISTRY = {
     "smoother": Stored(Smoother),
     "sum_function": Stored(SumFunction),
     "task_analysis": Stored(TaskAnalysis),
-    "task_kernel": Stored(TaskKernel),
     "task_results": Stored(TaskResults),
     "trees": Stored(Trees),
     "wishart": Stored(Wishart),

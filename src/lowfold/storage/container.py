@@ -120,7 +120,7 @@ def _fill(target: memoryview, archive: ZipFile, name: str) -> None:
 
 
 def _check_depth(document: Any) -> None:
-    level = [[document]]
+    level: list[Any] = [[document]]
     for _ in range(MAX_DEPTH + 1):
         groups = (node.values() if isinstance(node, dict) else node for node in level)
         level = [item for group in groups for item in group if isinstance(item, dict | list)]

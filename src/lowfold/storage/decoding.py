@@ -73,11 +73,13 @@ def _listed(items: Any) -> list:
     return items
 
 
-def _random_state(key: np.ndarray, position: int, *gaussian: Any) -> np.random.RandomState:
+def _random_state(
+    key: np.ndarray, position: int, has_spare: int, spare: float
+) -> np.random.RandomState:
     if not 0 <= position <= 624:  # NumPy indexes its key by this unchecked
         raise ValueError("a random state is out of range")
     state = np.random.RandomState()
-    state.set_state(("MT19937", key, position, *gaussian))
+    state.set_state(("MT19937", key, position, has_spare, spare))
     return state
 
 

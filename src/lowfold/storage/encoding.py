@@ -31,9 +31,7 @@ class Encoder:
         if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
             return value
         if depth > MAX_DEPTH:
-            raise ValueError(
-                f"Cannot save {place[:80]}…: it holds itself, or is nested too deeply."
-            )
+            raise ValueError(f"Cannot save {place[:80]}…: it holds itself, or is too deep.")
         if cls is list:
             return [self.encode(item, f"{place}[{i}]", depth + 1) for i, item in enumerate(value)]
         if cls is dict:

@@ -2,11 +2,14 @@
 
 import datetime as dt
 from collections.abc import Callable
+from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
+
+from lowfold.storage.container import Refusal
 
 # Types are looked up here, since pandas would import another package for some names.
 _NULLABLE = ["string", "boolean", "Float32", "Float64"] + [
@@ -42,7 +45,7 @@ def pandas_parts(value: Any) -> tuple | None:
     if isinstance(value, dt.tzinfo):
         if (offset := value.utcoffset(None)) is not None:
             return "offset", offset
-        if key := getattr(value, "key", None) or getattr(value, "zone", None):
+        if (key := getattr(value, "key", None) or getattr(value, "zone", None)) in _zone_names():
             return "zone", key
     return None
 
@@ -62,6 +65,8 @@ def _column_parts(column: Any) -> tuple:
 
 
 def _column(items: np.ndarray, name: str | None) -> Any:
+    if items.dtype != object:
+        raise ValueError("a column's items are not objects")
     if name is None:  # text, periods, intervals and Arrow's types are told by their items
         return _values(pd.Index(list(items), tupleize_cols=False))
     return pd.array(items, _NULLABLE[_NULLABLE.index(name)])
@@ -74,7 +79,18 @@ def _frame(index: pd.Index, names: pd.Index, columns: list) -> pd.DataFrame:
 
 
 def _series(values: Any, index: pd.Index, name: Any = None) -> pd.Series:
+    if len(values) != len(index):  # pandas would repeat a single value
+        raise ValueError("a column does not match its index")
     return pd.Series(values, index, values.dtype, name)
+
+
+_zone_names = cache(available_timezones)
+
+
+def _zone(name: str) -> ZoneInfo:
+    if name not in _zone_names():  # ZoneInfo would look for a package of that name
+        raise Refusal(f"this machine does not know the time zone {name!r}. Install tzdata.")
+    return ZoneInfo(name)
 
 
 def _zoned(times: Any, zone: dt.tzinfo | None) -> Any:
@@ -98,5 +114,5 @@ PANDAS_BUILDERS: dict[str, Callable[..., Any]] = {
     "period": lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
     "interval": pd.Interval,
     "offset": dt.timezone,
-    "zone": ZoneInfo,
+    "zone": _zone,
 }

@@ -17,11 +17,12 @@ _OPTIONAL = {"feature_names_in_", "_sklearn_output_config"}
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    """A record's attributes, less those that it can work out again."""
+    """A record's attributes, less cached properties and scikit-learn's routing requests."""
     return {
         name: value
         for name, value in vars(record).items()
-        if not isinstance(getattr(type(record), name, None), cached_property)
+        if name != "_metadata_request"
+        and not isinstance(getattr(type(record), name, None), cached_property)
     }
 
 
