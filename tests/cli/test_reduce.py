@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import lowfold
 from lowfold.cli import main
-from lowfold.supervised import GradientLearning
+from lowfold.cli.arguments.reduce import METHODS
+from lowfold.supervised import GradientLearning, SubspaceClassifier
 
 N = 120
 
@@ -104,6 +106,9 @@ def test_task_overrides_the_reading_and_users_names_come_first(frame, capsys):
         ("scores.csv --target y --out scores.csv", "is a file"),
         ("scores.csv --target y --out out --dimension 9", "at most 5"),
         ("scores.csv --target y --out out --encoding klingon", "klingon is unknown"),
+        ("scores.csv --target y --out out --task-column knid", "Did you mean 'kind'?"),
+        ("scores.csv --target kind --out out --task-column kind", "both the target and the task"),
+        ("scores.csv --target kind --out out --method sir --dimension 3", "--dimension"),
         ("scores.csv --target kind --out out --task continuous", "needs numbers"),
     ],
 )
@@ -123,7 +128,16 @@ def test_too_few_rows_are_traced_to_missing_values(frame, capsys):
     assert "most often in 'c', left only 2 of 120 rows" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("option", [["--dimension", "0"], ["--task", "other"], ["--unknown"]])
+@pytest.mark.parametrize(
+    "option",
+    [
+        ["--dimension", "0"],
+        ["--task", "other"],
+        ["--unknown"],
+        ["--method", "multi-task"],
+        ["--method", "sir", "--task-column", "c"],
+    ],
+)
 def test_a_wrong_command_line_exits_with_two(frame, option):
     with pytest.raises(SystemExit) as stop:
         reduce(frame, *option)
@@ -135,3 +149,85 @@ def test_help_loads_no_numerical_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--target" in result.stdout
     assert "numpy" not in result.stderr
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "phd", "localized-sir", "sectioned-sir", "pfc"])
+def test_each_method_saves_the_library_fit(frame, capsys, method):
+    assert reduce(frame, "--method", method, "--json") == 0
+    summary = json.loads(capsys.readouterr().out)
+    X, y = frame.drop(columns="y").to_numpy(), frame["y"].to_numpy()
+    model = lowfold.SubspaceRegressor(getattr(lowfold, METHODS[method].estimator)()).fit(X, y)
+    np.testing.assert_allclose(
+        lowfold.load("out/model.lowfold").predict(X), model.predict(X), atol=1e-4
+    )
+    assert (summary["method"], summary["plotted_scores"]) == (method, "fitted")
+    assert sum(summary["importances"].values()) == pytest.approx(1)
+
+
+def test_the_mixture_gives_its_credible_radius(frame, capsys):
+    assert reduce(frame[["a", "b", "y"]][:50], "--method", "mixture", "--dimension", "1") == 0
+    radius = lowfold.load("out/model.lowfold").reducer_.credible_radius()
+    assert f"Credible radius: {radius:.3f}" in capsys.readouterr().out
+    assert Path("out/report.html").read_text("utf-8").count("<img") == 2
+
+
+def test_tasks_are_fitted_and_a_new_one_is_predicted(frame, capsys):
+    frame = frame.drop(columns="d")[:54].assign(site=[1, 2, 3] * 18)
+    frame["y"] += 3 * frame["c"] * (frame["site"] == 3)
+    assert reduce(frame, "--task-column", "Site", "--dimension", "1", "--json") == 0
+    summary = json.loads(capsys.readouterr().out)
+    X, sites = frame[["a", "b", "c"]].to_numpy(), frame["site"].astype(str).to_numpy()
+    fit = lowfold.MultiTaskGradientLearning(1).fit(X, frame["y"].to_numpy(), sites)
+    assert summary["task_shares"] == pytest.approx(fit.task_shares_, abs=1e-4)
+    assert summary["held_out"]["tasks_alone"] < 0.1 < 0.9 < summary["held_out"]["score"]
+    assert pd.read_csv("out/tasks.csv").loc[2, "own_leading_variable"] == "c"
+
+    frame.loc[0, "site"] = 9
+    frame.to_csv("new.csv", index=False)
+    assert main(["apply", "out/model.lowfold", "new.csv", "--out", "new", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["new_tasks"] == ["9"]
+    expected = np.r_[fit.functions(X[:1]), fit.functions(X[1:], sites[1:])]
+    np.testing.assert_allclose(
+        pd.read_csv("new/predictions.csv")["prediction"], expected, atol=1e-3
+    )
+
+
+def test_wide_tables_are_drawn_by_held_out_scores(rng, capsys, monkeypatch):
+    drawn = []
+
+    def draw(scores, *arguments, **options):
+        drawn.append(scores)
+        return lowfold.plot.reduction_figure(scores, *arguments, **options)
+
+    monkeypatch.setattr("lowfold.cli.reduce_results.reduction_figure", draw)
+    frame = pd.DataFrame(rng.normal(size=(40, 80))).add_prefix("x").assign(y=["u", "v"] * 20)
+    assert reduce(frame, "--method", "sir") == 0
+    assert "shows held-out scores" in capsys.readouterr().out
+    np.testing.assert_allclose(
+        drawn[0][:, 0], pd.read_csv("out/scores.csv")["held_out_direction_1"]
+    )
+
+
+def test_an_interrupted_run_leaves_earlier_results_whole(frame, monkeypatch):
+    assert reduce(frame, "--method", "sir") == 0
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    write = Path.write_bytes
+
+    def interrupt(path, contents):
+        write(path, contents[:100])
+        if "report" in path.name:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "write_bytes", interrupt)
+    assert reduce(frame, "--method", "pfc") == 130
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
+
+
+def test_embryo_stages_agree_with_the_library(shared, capsys):
+    data = np.load(shared("data/guo_embryo.npz"))
+    X, y = data["X"][::2], data["stage"][::2]
+    frame = pd.DataFrame(X, columns=data["genes"]).assign(y=y)
+    assert reduce(frame, "--method", "sir", "--task", "classes") == 0
+    assert capsys.readouterr().err == ""
+    expected = SubspaceClassifier(lowfold.SIR()).held_out_predictions(X, y)
+    np.testing.assert_array_equal(pd.read_csv("out/scores.csv")["held_out_prediction"], expected)

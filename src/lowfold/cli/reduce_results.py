@@ -37,7 +37,8 @@ def fit_outcome(
         summary["held_out"]["tasks_alone"] = score_of_tasks_alone(
             y.to_numpy(), tasks.to_numpy(), classes=summary["task"] == "classes"
         )
-        excerpts.append(Excerpt(tables["tasks.csv"], words.TASKS_CAPTION))
+        shown = tables["tasks.csv"].round(2).rename(columns=lambda name: name.replace("_", " "))
+        excerpts.append(Excerpt(shown, words.TASKS_CAPTION))
     charts = [_directions_chart(fit, scores, y, summary)]
     if method == "mixture":
         summary |= {"credible_radius": reducer.credible_radius(), "r_hat": reducer.r_hat_}

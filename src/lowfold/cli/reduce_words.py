@@ -51,10 +51,11 @@ def findings(summary: Summary) -> list[str]:
         return [*lines, score]
     leading = list(summary["importances"].items())[:LEADING_VARIABLES]
     combinations = counted(summary["dimension"], "weighted sum")
+    own = ", besides what is each task's own" if shares else ""
     return [
         *lines,
-        f"Dimension: {summary['dimension']}. The model predicts {target} from {combinations} of "
-        "the columns.",
+        f"Dimension: {summary['dimension']}",
+        f"That is, the columns bear on {target} through {combinations} of them{own}.",
         score,
         "Leading variables, by importance:",
         *(f"  {share:6.1%}  {name}" for name, share in leading),
