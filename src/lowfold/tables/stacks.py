@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,28 +95,42 @@ class ArrayFile:
         }
 
 
-def unit_keys(frame: pd.DataFrame, names: list[str]) -> pd.MultiIndex:
-    """Return each row's unit, as tidy text in one case."""
-    return pd.MultiIndex.from_arrays([tidy_cells(frame[name]).str.casefold() for name in names])
+def varying_columns(table: Table, units: list[str], names: list[str]) -> list[str]:
+    """Return those of `names` that take several values within some unit of a long table."""
+    frame = table.frame
+    cells = pd.DataFrame(
+        {n: frame[n] if frame[n].dtype.kind in "iuf" else _folded(frame[n]) for n in names},
+        frame.index,
+    )
+    most = cells.groupby([_folded(frame[name]) for name in units]).nunique().max()
+    return [name for name in names if most[name] > 1]
 
 
-def join_units(table: Table, units: list[str], second: Table, path: Any) -> Table:
+def join_units(table: Table, units: list[str], second: Table, path: Path) -> Table:
     """Give each row of a long table the columns that `second` has for its unit, or gaps."""
     try:
         keys = [find_column(name, list(second.frame)) for name in units]
     except TableError as error:
         raise TableError(f"{path} must name the units too. {error}") from None
     frame = second.frame.dropna(subset=keys)
-    theirs = unit_keys(frame, keys)
+    theirs = _unit_keys(frame, keys)
     if theirs.has_duplicates:
         line = frame.index[theirs.duplicated()][0]
         raise TableError(f"Line {line} of {path} repeats a unit. Keep one row for each.")
     frame = frame.drop(columns=keys)
     if len(both := frame.columns.intersection(table.frame.columns)):
         raise TableError(f"Both files have a column {both[0]!r}. Rename or remove one.")
-    positions = theirs.get_indexer(unit_keys(table.frame, units))
+    positions = theirs.get_indexer(_unit_keys(table.frame, units))
     if (positions < 0).all():
         raise TableError(f"{path} has none of the units. Spell {units[0]!r} alike in both files.")
     matched = frame.reset_index(drop=True).reindex(positions).set_axis(table.frame.index)
     joined = pd.concat([table.frame, matched], axis=1)
     return replace(table, frame=joined, decimal=table.decimal or second.decimal)
+
+
+def _unit_keys(frame: pd.DataFrame, names: list[str]) -> pd.MultiIndex:
+    return pd.MultiIndex.from_arrays([_folded(frame[name]) for name in names])
+
+
+def _folded(column: pd.Series) -> pd.Series:
+    return tidy_cells(column).str.casefold()

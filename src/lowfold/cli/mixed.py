@@ -1,0 +1,173 @@
+"""``lowfold mixed``: from a file and a formula to a mixed model's estimates."""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from lowfold.cli.inputs import Summary, beside_input, read_input
+from lowfold.cli.mixed_words import certainty, findings, headline
+from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
+from lowfold.cli.selected import numbered_labels, summarise_selection
+from lowfold.plot import estimate_intervals
+from lowfold.report import Excerpt
+from lowfold.tables import Selection, apply_selection, select_columns
+from lowfold.tables.messages import counted
+from lowfold.tables.names import find_column
+from lowfold.variational import MixedModel
+from lowfold.variational.mixed.mentions import column_roles, rename_columns
+
+OUTPUTS = ("coefficients.csv", "random_effects.csv", "group_effects.csv", "predictions.csv")
+MAX_GROUP_FIGURES = 3
+
+
+def run(options: Namespace) -> Outcome:
+    """Read the formula's columns and fit it."""
+    table = read_input(options)
+    header = list(table.frame)
+    formula = rename_columns(options.formula, lambda name: find_column(name, header))
+    roles = column_roles(formula)
+    selection = select_columns(
+        table,
+        [*roles.response, *roles.predictors, *roles.labels],
+        categories=[*options.categories, *numbered_labels(table.frame, roles.labels)],
+    )
+    frame = _with_whole_numbers(selection.frame)
+    if options.family == "gaussian" and frame[roles.response[0]].nunique() == 2:
+        selection.notes.append(
+            f"{roles.response[0]!r} has only two values, which --family bernoulli suits better."
+        )
+    prepare_folder(options, [*OUTPUTS, MODEL, REPORT])
+    with _rows_as_lines(frame.index):
+        model = MixedModel(formula, options.family).fit(frame)
+
+    fixed = model.intervals().rename_axis("term").reset_index()
+    random = model.intervals(kind="random").reset_index()
+    outcomes = model.coding_.outcomes
+    summary = {
+        "formula": formula,
+        "family": options.family,
+        "response": roles.response,
+        "outcomes": None if outcomes is None else list(map(str, outcomes)),
+        "baselines": {name: str(levels[0]) for name, levels in model.coding_.levels.items()},
+        "groups": {name: len(effects) for name, effects in model.group_effects_.items()},
+        "coefficients": fixed.to_dict("records"),
+        "random_effects": random.to_dict("records"),
+        "log_likelihood": model.log_likelihood_,
+        "likelihood_is_exact": model.likelihood_is_exact_,
+        "aic": model.aic_,
+        "method": model.method_,
+        "converged": model.converged_,
+        "boundary": model.boundary_,
+    }
+    tables = [fixed, random, _group_effects(model), _predictions(model, selection, True)]
+    return Outcome(
+        title=f"A mixed model of {roles.response[0]}",
+        headline=headline(summary),
+        summary=summary,
+        account=summarise_selection(table, selection, roles.predictors),
+        findings=findings(summary),
+        certainty=certainty(summary),
+        tables=dict(zip(OUTPUTS, tables, strict=True)),
+        excerpts=[
+            Excerpt(fixed, "Coefficients, with 95% intervals."),
+            Excerpt(random, "Standard deviations and correlations, with 95% intervals."),
+        ],
+        charts=_charts(model),
+        model=model,
+        metadata={"recipe": selection.recipe},
+    )
+
+
+def apply(model: MixedModel, metadata: Summary, options: Namespace) -> Outcome:
+    """Predict each row of a new file, with its group's effect where that is known."""
+    table, roles = read_input(options), column_roles(model.formula)
+    recipe, spare = metadata["recipe"], set(roles.response).difference(roles.predictors)
+    loose = spare.union(roles.labels)
+    selection = apply_selection(table, recipe, optional=loose, new_labels=loose)
+    has_groups = set(selection.frame.dropna(axis=1, how="all")).issuperset(roles.labels)
+    if has_groups:
+        selection = apply_selection(table, recipe, optional=spare, new_labels=loose)
+    predictions = _predictions(model, selection, has_groups)
+    result = f"Predicted {counted(len(predictions), 'row')}"
+    lines = [f"{result} with {model.formula}."]
+    new = {}
+    if has_groups:
+        for name in roles.labels:
+            new[name] = int((~selection.frame[name].isin(recipe["columns"][name])).sum())
+        lines += [f"  {counted(n, 'row')} of a new {name}" for name, n in new.items() if n]
+    else:
+        lines.append("The file lacks a column of groups, so every row is taken to be in new ones.")
+    return Outcome(
+        title=f"Predictions of {roles.response[0]}",
+        headline=result,
+        summary={"formula": model.formula, "groups_used": has_groups, "rows_in_new_groups": new},
+        account=summarise_selection(table, selection, roles.predictors),
+        findings=lines,
+        certainty=[
+            "A prediction is an expected value, or for two outcomes a chance. It uses a known "
+            "group's estimated effect, and averages over the unknown effect of a new group."
+        ],
+        tables={"predictions.csv": predictions},
+        excerpts=[Excerpt(predictions, "The predictions.")],
+    )
+
+
+def _with_whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Make whole numbers integers, so that a level of ``factor(x)`` is called 2 and not 2.0."""
+    numbers = frame.select_dtypes(float)
+    whole = ((numbers % 1 == 0) & (numbers.abs() < 2**31)).all()
+    return frame.astype(dict.fromkeys(numbers.columns[whole], int))
+
+
+@contextmanager
+def _rows_as_lines(lines: pd.Index) -> Iterator[None]:
+    """Restate the model's positions among the complete rows as lines of the file."""
+    try:
+        yield
+    except ValueError as error:
+        message = re.sub(r"\bat row (\d+)", lambda m: f"on line {lines[int(m[1])]}", str(error))
+        raise ValueError(re.sub(r"counting from 0; | \(counting from 0\)", "", message)) from error
+
+
+def _predictions(model: MixedModel, selection: Selection, has_groups: bool) -> pd.DataFrame:
+    frame = selection.frame
+    with _rows_as_lines(frame.index):
+        results = {
+            "prediction": model.predict(frame, groups=has_groups),
+            "prediction_for_new_group": model.predict(frame, groups=False),
+        }
+    return beside_input(pd.concat([selection.carried, frame.convert_dtypes()], axis=1), results)
+
+
+def _group_effects(model: MixedModel) -> pd.DataFrame:
+    def label(level: Any) -> str:
+        return ":".join(map(str, level)) if isinstance(level, tuple) else str(level)
+
+    return pd.concat(
+        pd.DataFrame(
+            {
+                "grouping": name,
+                "group": [label(level) for level in effects.index],
+                "term": term,
+                "estimate": effects[term].to_numpy(),
+                "sd": model.group_effect_sds_[name][term].to_numpy(),
+            }
+        )
+        for name, effects in model.group_effects_.items()
+        for term in effects
+    )
+
+
+def _charts(model: MixedModel) -> list[Chart]:
+    # The intercept is in other units, and would squeeze the rest against zero.
+    slopes = model.intervals().drop(index="Intercept", errors="ignore")
+    caption = "Coefficients with 95% intervals, in their own units. Grey ones could be zero."
+    charts = [Chart(estimate_intervals(slopes), caption)] if len(slopes) else []
+    return charts + [
+        Chart(model.plot_group_effects(name), f"The effect of each {name}, with 95% intervals.")
+        for name in list(model.group_effects_)[:MAX_GROUP_FIGURES]
+    ]

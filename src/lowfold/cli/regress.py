@@ -1,0 +1,179 @@
+"""``lowfold regress``: Fréchet regression, from a file to predictions and tests."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli.arguments.regress import SPACES
+from lowfold.cli.inputs import Summary, beside_input
+from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
+from lowfold.cli.regress_data import Observations, read_new, read_training
+from lowfold.cli.regress_figures import profile_figure
+from lowfold.cli.regress_points import columns_of_points, make_space
+from lowfold.cli.regress_words import certainty, findings, headline, subject
+from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
+from lowfold.inference import effect_test
+from lowfold.inference.held_out import fit_with_groups, held_out_errors
+from lowfold.plot.held_out import held_out_distances
+from lowfold.report import Excerpt
+from lowfold.tables.arrays import ARRAY_SUFFIXES
+from lowfold.tables.messages import counted
+from lowfold.tables.names import find_column
+
+MAX_TESTS = 30
+N_PROFILES = 2
+
+
+def run(options: Namespace) -> Outcome:
+    """Fit to all the responses, score on held-out ones, and test each predictor."""
+    name = _space_name(options)
+    space = make_space(name, options)
+    data = read_training(options, space)
+    X, y, groups, layout = data.X, data.y, data.groups, data.plan["layout"]
+    assert y is not None
+    prepare_folder(options, ["predictions.csv", "effects.csv", MODEL, REPORT])
+    model = _model(options, space, list(X))
+    held_out = held_out_errors(model, X, y, groups)
+    model = fit_with_groups(model, X, y, groups)
+    overall, effects, untested = _tests(model, data)
+    table, n_doubtful = _predictions(model, data, held_out_distance=held_out.distances)
+
+    summary = {
+        "response": layout["names"],
+        "space": name,
+        "method": options.method,
+        "predictors": list(X),
+        "units": data.plan["units"],
+        "groups": next(iter(data.plan["groups"]), None),
+        "n_responses": len(X),
+        "n_independent": len(X) if groups is None else len(set(groups)),
+        "held_out": {
+            "metric": "r2",
+            "score": held_out.r2,
+            "standard_error": held_out.standard_error,
+            "folds": held_out.n_folds,
+            "not_scored": int(np.isnan(held_out.distances).sum()),
+        },
+        "pvalue": overall,
+        "effects": effects.to_dict("records"),
+        "untested": untested,
+        "doubtful_predictions": n_doubtful,
+    }
+    charts = [
+        Chart(*profile_figure(model, X, y, predictor, layout))
+        for predictor in effects["predictor"][:N_PROFILES]
+    ]
+    caption = "Each point is a response. Below the line, the model beats the overall mean."
+    charts.append(Chart(held_out_distances(held_out.spreads, held_out.distances), caption))
+    return Outcome(
+        title=f"What predicts {subject(summary)}",
+        headline=headline(summary),
+        summary=summary,
+        account=data.account,
+        findings=findings(summary),
+        certainty=certainty(summary),
+        tables={"predictions.csv": table, "effects.csv": effects},
+        excerpts=[Excerpt(effects, "What each predictor adds to the others.")] * (len(effects) > 1),
+        charts=charts,
+        model=model,
+        metadata={"plan": data.plan},
+    )
+
+
+def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
+    """Predict a response for each row or unit of a new file."""
+    data = read_new(options, model.space_, metadata["plan"])
+    table, n_doubtful = _predictions(model, data)
+    names = data.plan["layout"]["names"]
+    what = subject({"response": names, "units": metadata["plan"]["units"]})
+    result = f"Predicted {counted(len(table), 'response')}"
+    r2 = model.score(data.X, data.y) if data.y is not None and len(table) > 1 else None
+    if r2 is None:
+        sure = ["Without two or more complete responses in the file, there is no score."]
+    else:
+        sure = [f"R² on this file: {r2:.3f}. It flatters if these rows were also in the fit."]
+    if n_doubtful:
+        sure.append(f"The search for {counted(n_doubtful, 'prediction')} failed; see in_doubt.")
+    return Outcome(
+        title=f"Predictions of {what}",
+        headline=result,
+        summary={"n_responses": len(table), "r2": r2, "doubtful_predictions": n_doubtful},
+        account=data.account,
+        findings=[f"{result}."],
+        certainty=sure,
+        tables={"predictions.csv": table},
+        excerpts=[Excerpt(table, "The predictions.")],
+    )
+
+
+def _space_name(options: Namespace) -> str:
+    """Settle the space, and refuse options that contradict each other."""
+    is_distribution = options.unit or options.edges
+    if is_distribution and options.space not in (None, "wasserstein"):
+        raise ValueError(
+            f"--unit and --edges make distributions, which --space {options.space} cannot hold. "
+            "For repeated measures, use --groups."
+        )
+    if options.unit and (options.edges or len(options.response) > 1):
+        raise ValueError("With --unit, give one column of values after --response, and no --edges.")
+    if options.weight and not options.unit:
+        raise ValueError("--weight counts the rows of a unit. Name the unit after --unit.")
+    if not is_distribution and options.space is None:
+        raise ValueError(
+            "Say what a response is. If it is the distribution of many rows, name their shared "
+            f"column after --unit. Otherwise give --space: {', '.join(SPACES)}."
+        )
+    is_column = len(options.response) == 1 and options.file.suffix.lower() not in ARRAY_SUFFIXES
+    if options.space == "wasserstein" and is_column and not options.unit:
+        raise ValueError("Name the column that a distribution's rows share after --unit.")
+    return options.space or "wasserstein"
+
+
+def _model(options: Namespace, space: Any, predictors: list[str]) -> Any:
+    if options.method == "local":
+        periods = {find_column(name, predictors): length for name, length in options.period or ()}
+        return LocalFrechetRegression(space, options.bandwidth or "auto", period=periods or None)
+    if options.bandwidth or options.period:
+        raise ValueError("--bandwidth and --period need --method local.")
+    return FrechetForest(space) if options.method == "forest" else GlobalFrechetRegression(space)
+
+
+def _tests(model: Any, data: Observations) -> tuple[float, pd.DataFrame, list[str]]:
+    """Return the p-value of all predictors, a row for each, and why any test was not made."""
+    names, untested = list(data.X), []
+
+    def test(name: str | None) -> tuple[float, float]:
+        try:
+            result = effect_test(model, data.X, data.y, name, data.groups)
+        except ValueError as error:
+            # The fit stands even where a test cannot, as when two predictors are copies.
+            untested.append(str(error))
+            return np.nan, np.nan
+        return result.statistic, result.pvalue
+
+    overall = test(None)
+    if len(names) > MAX_TESTS:
+        untested.append(f"Predictors are tested singly only where there are at most {MAX_TESTS}.")
+        rows = [(np.nan, np.nan)] * len(names)
+    else:
+        rows = [test(name) for name in names] if len(names) > 1 else [overall]
+    effects = pd.DataFrame(rows, pd.Index(names, name="predictor"), ["share_explained", "pvalue"])
+    if isinstance(model, FrechetForest):
+        effects["importance"] = model.importances_
+    order = "importance" if "importance" in effects else "share_explained"
+    effects = effects.sort_values(order, ascending=False, kind="stable").reset_index()
+    return overall[1], effects, list(dict.fromkeys(untested))
+
+
+def _predictions(model: Any, data: Observations, **extra: Any) -> tuple[pd.DataFrame, int]:
+    """Return the table of predictions, and how many of them are in doubt."""
+    means, space = model.find_means(data.X), model.space_
+    columns = columns_of_points(space, means.points, data.plan["layout"])
+    if data.y is not None:
+        extra["distance"] = space.distance(data.y, means.points)
+    if (doubtful := ~(means.converged & means.unique)).any():
+        extra["in_doubt"] = doubtful
+    results = extra | {name: column.to_numpy() for name, column in columns.items()}
+    return beside_input(data.shown, results), int(doubtful.sum())

@@ -1,0 +1,237 @@
+"""Read the predictors and responses of ``lowfold regress``, from any of its kinds of file."""
+
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli.inputs import Summary, read_input
+from lowfold.cli.regress_points import Layout, as_points
+from lowfold.cli.selected import numbered_labels, summarise_selection
+from lowfold.spaces import Space, Wasserstein
+from lowfold.tables import Selection, Table, apply_selection, build_design, select_columns
+from lowfold.tables.arrays import ARRAY_SUFFIXES
+from lowfold.tables.columns import sort_columns
+from lowfold.tables.messages import counted, listing
+from lowfold.tables.names import find_column
+from lowfold.tables.stacks import ArrayFile, join_units, varying_columns
+
+# Plain data that says which columns play which part, kept with the model.
+Plan = dict[str, Any]
+
+VARIES = "varies within a unit"
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A row for each response, indexed by its first line. `shown` holds the user's own columns."""
+
+    X: pd.DataFrame
+    y: np.ndarray | None
+    groups: np.ndarray | None
+    shown: pd.DataFrame
+    account: Summary
+    plan: Plan
+
+
+def read_training(options: Namespace, space: Space) -> Observations:
+    """Read the file as the options describe it."""
+    table, stack, layout = _open(options)
+    header = list(table.frame)
+    units, weights, groups, named, categories = (
+        list(dict.fromkeys(find_column(name, header) for name in names if name is not None))
+        for names in (
+            options.unit,
+            [options.weight],
+            [options.groups],
+            options.predictors and options.predictors + options.keep,
+            options.categories,
+        )
+    )
+    values = [find_column(name, header) for name in options.response] if stack is None else []
+    if twice := {*values, *weights}.intersection(named):
+        raise ValueError(f"{min(twice)!r} cannot be both a response and a predictor.")
+    reserved = [*values, *weights, *units, *groups]
+    ignored = [find_column(name, header) for name in options.ignore]
+    reasons = dict.fromkeys(ignored, "named after --ignore")
+    if not (predictors := [name for name in named if name not in ignored]):
+        predictors, reasons = _usable(table, options, reserved, units, ignored)
+    identifiers = [name for name in units + groups if name not in predictors + values]
+    identifiers = numbered_labels(table.frame, identifiers)
+    selection = select_columns(
+        table, predictors + reserved, categories=categories + identifiers, numeric=values + weights
+    )
+    selection = replace(selection, columns_left_out=selection.columns_left_out | reasons)
+    plan = {
+        "recipe": selection.recipe,
+        "predictors": predictors,
+        "values": values,
+        "weights": weights,
+        "units": units,
+        "groups": groups,
+        "matrix": options.array,
+        "layout": layout | ({"names": values} if values else {}),
+    }
+    return _observations(table, selection, stack, space, plan)
+
+
+def read_new(options: Namespace, space: Space, plan: Plan) -> Observations:
+    """Read a new file as `plan` says. Its responses are read too, if it has them all."""
+    stack = None
+    if options.file.suffix.lower() in ARRAY_SUFFIXES and not plan["values"]:
+        file, name = ArrayFile(options.file), plan["layout"]["names"][0]
+        name = name if options.file.suffix.lower() == ".npz" else ""
+        table = file.table(name, options.array or plan["matrix"])
+        stack = file.numbers(name) if name in file.arrays else None
+    else:
+        table = read_input(options)
+    recipe, predictors = plan["recipe"], plan["predictors"]
+    optional = set(recipe["columns"]).difference(predictors)
+    labels = optional.intersection(plan["units"] + plan["groups"])
+    selection = apply_selection(table, recipe, optional=optional, new_labels=labels)
+    present = set(selection.frame.dropna(axis=1, how="all"))
+    # A file without the units has a row for each prediction, and so holds no distributions.
+    units = plan["units"] if present.issuperset(plan["units"]) else []
+    if units:
+        selection = apply_selection(
+            table, recipe, optional=optional.difference(units), new_labels=labels
+        )
+    complete = set(selection.frame.dropna(axis=1))
+    is_known = units == plan["units"] and complete.issuperset(plan["values"] + plan["weights"])
+    plan = plan | {"units": units, "groups": []} | ({} if is_known else {"values": []})
+    return _observations(table, selection, stack, space, plan)
+
+
+def _open(options: Namespace) -> tuple[Table, np.ndarray | None, Layout]:
+    """Return the table that holds the predictors, and the responses if they are an array."""
+    second = options.predictor_file and read_input(options, options.predictor_file)
+    is_array = options.file.suffix.lower() in ARRAY_SUFFIXES
+    file = ArrayFile(options.file) if is_array else None
+    form = "samples" if options.unit else "columns"
+    layout = {"form": form, "width": options.width, "edges": _edges(options.edges, file)}
+    if file is None or options.unit or len(options.response) > 1:
+        table = read_input(options)
+        if second and not options.unit:
+            raise ValueError("--predictor-file is matched by id. Name the id column after --unit.")
+        if second:
+            units = [find_column(name, list(table.frame)) for name in options.unit]
+            _check_cells(second, options)
+            table = join_units(table, units, second, options.predictor_file)
+        return table, None, layout
+    name = file.find(options.response[0])
+    stack, table = file.numbers(name), second or file.table(name, options.array)
+    if len(table.frame) != len(stack):
+        raise ValueError(
+            f"{name!r} has {counted(len(stack), 'item')}, but {options.predictor_file} has "
+            f"{counted(len(table.frame), 'row')}. Give one row for each item, in the same order."
+        )
+    nodes = file.labels(stack.shape[-1])
+    return table, stack, layout | {"form": "array", "names": [name], "nodes": nodes}
+
+
+def _check_cells(second: Table, options: Namespace) -> None:
+    """Report a stray word by its line in the second file, which joining would lose."""
+
+    def among(names: list[str]) -> set[str]:
+        folded = {name.strip().casefold() for name in names}
+        return {name for name in second.frame if name.casefold() in folded}
+
+    wanted = among(options.predictors or list(second.frame)) - among(options.ignore + options.unit)
+    try:
+        sort_columns(second, set(second.frame) - wanted, (), among(options.categories))
+    except ValueError as error:
+        raise ValueError(f"{options.predictor_file}: {error}") from None
+
+
+def _edges(words: list[str] | None, file: ArrayFile | None) -> list[float] | None:
+    if words and len(words) == 1 and file is not None:
+        return file.numbers(file.find(words[0])).tolist()
+    try:
+        return [float(word) for word in words] if words else None
+    except ValueError:
+        raise ValueError("--edges takes numbers, or the name of an array in an npz file.") from None
+
+
+def _usable(
+    table: Table, options: Namespace, reserved: list[str], units: list[str], ignored: list[str]
+) -> tuple[list[str], dict[str, str]]:
+    """Choose the predictors, and give a reason for each other column."""
+    others = [name for name in table.frame if name not in reserved + ignored]
+    keep, categories = (
+        [name for wanted in names if (name := find_column(wanted, list(table.frame))) in others]
+        for names in (options.keep, options.categories)
+    )
+    varying: list[str] = []
+    if units:
+        varying = varying_columns(table, units, [n for n in others if n not in keep + categories])
+    if len(varying) == len(others):
+        why = f"{listing(map(repr, varying))} vary within a unit" if varying else "none is left"
+        raise ValueError(
+            f"No column can be a predictor: {why}. Name some after --predictors, or give a table "
+            "of them after --predictor-file."
+        )
+    design = build_design(
+        table, ignore=reserved + ignored + varying, keep=keep, categories=categories
+    )
+    reasons = {name: why for name, why in design.columns_left_out.items() if name not in reserved}
+    used = [name for name in others if name in design.recipe["columns"]]
+    return used, reasons | dict.fromkeys(varying, VARIES)
+
+
+def _observations(
+    table: Table, selection: Selection, stack: np.ndarray | None, space: Space, plan: Plan
+) -> Observations:
+    frame, predictors, values = selection.frame, plan["predictors"], plan["values"]
+    account = summarise_selection(table, selection, predictors)
+    own = list(dict.fromkeys(plan["units"] + plan["groups"] + predictors))
+    if plan["units"]:
+        owners = frame.groupby(plan["units"], sort=False).ngroup().to_numpy()
+        shown, averaged = _by_unit(frame[own], owners)
+        if averaged:
+            account["notes"] = [*account["notes"], f"Took each unit's mean of {listing(averaged)}."]
+        stack = _samples(frame, owners, space, plan) if values else None
+    else:
+        shown = pd.concat([selection.carried, frame[own + values]], axis=1)
+        if stack is not None:
+            stack = stack[table.frame.index.get_indexer(frame.index)]
+        elif values:
+            stack = frame[values].to_numpy(dtype=float)
+    if stack is not None:
+        stack, layout = as_points(space, stack, plan["layout"], shown.index)
+        plan = plan | {"layout": layout}
+    labels = [name for name in predictors if selection.recipe["columns"][name] is not None]
+    X = shown[predictors].astype(dict.fromkeys(labels, "category"))
+    groups = shown[plan["groups"][0]].to_numpy() if plan["groups"] else None
+    return Observations(X, stack, groups, shown.convert_dtypes(), account, plan)
+
+
+def _by_unit(frame: pd.DataFrame, owners: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
+    """Return each unit's first row, with the means of the numbers that vary, and their names."""
+    units = frame.groupby(owners)
+    firsts = units.head(1).copy()
+    varying = [name for name, most in units.nunique().max().items() if most > 1]
+    for name in varying:
+        if frame[name].dtype.kind == "f":
+            firsts[name] = units[name].mean().to_numpy()
+        elif (odd := frame[name] != units[name].transform("first")).any():
+            raise ValueError(
+                f"{name!r} changes within a unit, on line {odd.idxmax()}, and labels have no mean. "
+                "Leave it out, or add it to --unit."
+            )
+    return firsts, [name for name in varying if frame[name].dtype.kind == "f"]
+
+
+def _samples(frame: pd.DataFrame, owners: np.ndarray, space: Space, plan: Plan) -> np.ndarray:
+    """Return the quantiles of each unit's values."""
+    assert isinstance(space, Wasserstein)
+    long = pd.DataFrame({"unit": owners, "value": frame[plan["values"][0]], "weight": 1.0})
+    for name in plan["weights"]:
+        long["weight"] = weights = frame[name]
+        if (faulty := (weights < 0) | (weights.groupby(owners).transform("sum") == 0)).any():
+            raise ValueError(
+                f"Line {faulty.idxmax()}: {name!r} is negative, or zero in all the unit's rows. "
+                "Correct or remove those rows."
+            )
+    return space.from_table(long, unit="unit", value="value", weight="weight")[1]
