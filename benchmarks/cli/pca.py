@@ -1,5 +1,6 @@
 """``lowfold pca`` on a long file, beside the script that a user would write instead."""
 
+import os
 import subprocess
 import sys
 import time
@@ -35,9 +36,12 @@ def write_table(path, n_rows, n_columns=50, n_factors=5):
 
 
 def seconds(*arguments):
-    start = time.perf_counter()
+    """The seconds that a Python process takes on the clock, and on all processors."""
+    start, before = time.perf_counter(), os.times()
     subprocess.run([sys.executable, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    elapsed, after = time.perf_counter() - start, os.times()
+    system = after.children_system - before.children_system
+    return elapsed, after.children_user - before.children_user + system
 
 
 def read_scores(path):
@@ -55,11 +59,12 @@ def pca_of_a_long_file(n_rows=1_000_000):
         write_table(source, n_rows)
         size = source.stat().st_size / 1e6
         print(f"\n{n_rows:,} × 50, {size:.0f} MB, one run each. Goal: at least 2× ours")
-        ours = seconds("-m", "lowfold", "pca", source, "--out", folder)
+        ours, our_work = seconds("-m", "lowfold", "pca", source, "--out", folder)
         scores = read_scores(folder / "scores.csv")
         # The script is told the count, which the command has to find.
-        script = seconds("-c", SCRIPT, source, theirs, scores.shape[1])
+        script, its_work = seconds("-c", SCRIPT, source, theirs, scores.shape[1])
         reference = read_scores(theirs)
     error = np.abs(scores * np.sign(np.sum(scores * reference, axis=0)) - reference).max()
-    row("lowfold pca", f"{ours:.3g} s", "", f"{scores.shape[1]} components, error {error:.2g}")
-    row("script", f"{script:.3g} s", f"{script / ours:.1f}× ours")
+    row("", "clock", "processor")
+    row("lowfold pca", f"{ours:.3g} s", f"{our_work:.3g} s", f"error {error:.2g}")
+    row("script", f"{script:.3g} s", f"{its_work:.3g} s", f"{script / ours:.1f}× ours")
