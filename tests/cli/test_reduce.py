@@ -109,6 +109,7 @@ def test_task_overrides_the_reading_and_users_names_come_first(frame, capsys):
         ("scores.csv --target y --out out --task-column knid", "Did you mean 'kind'?"),
         ("scores.csv --target kind --out out --task-column kind", "both the target and the task"),
         ("scores.csv --target kind --out out --method sir --dimension 3", "--dimension"),
+        ("scores.csv --target y --out out --task classes", "name it after --categories"),
         ("scores.csv --target kind --out out --task continuous", "needs numbers"),
     ],
 )
@@ -120,6 +121,12 @@ def test_mistakes_get_one_line_and_spoil_nothing(frame, capsys, arguments, messa
     assert message in printed.err
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert Path("scores.csv").read_bytes() == before
+
+
+def test_a_refusal_in_one_fold_is_traced_to_a_lone_class(frame, capsys):
+    frame["y"] = ["lone", *["u", "v"] * (N // 2)][:N]
+    assert reduce(frame, "--method", "sir", "--dimension", "2") == 1
+    assert "The class 'lone' has one row" in capsys.readouterr().err
 
 
 def test_too_few_rows_are_traced_to_missing_values(frame, capsys):

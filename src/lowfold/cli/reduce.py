@@ -23,7 +23,8 @@ def run(options: Namespace) -> Outcome:
         keep=options.keep,
         categories=[*options.categories, column] if column else options.categories,
     )
-    assert design.y is not None
+    y = design.y
+    assert y is not None
     tasks = _tasks(table, design, column) if column else None
     account = summarise_input(table, design)
     prepare_folder(options, [*OUTPUTS, "tasks.csv"] if column else OUTPUTS)
@@ -32,7 +33,7 @@ def run(options: Namespace) -> Outcome:
     from lowfold.cli.reduce_fit import fit_design, without_variable
     from lowfold.cli.reduce_results import fit_outcome
 
-    design, y = without_variable(design, column) if column else design, design.y
+    design = without_variable(design, column) if column else design
     labels = None if tasks is None else tasks.to_numpy()
     fit = fit_design(design, y.to_numpy(), labels, method, options.task, options.dimension)
     return fit_outcome(fit, method, design, y, tasks, account)

@@ -39,6 +39,11 @@ def fit_design(
             f"--task continuous needs numbers, but {design.recipe['target']!r} holds labels such "
             f"as {y[0]!r}."
         )
+    if task == "classes" and y.dtype.kind == "f" and (fractions := y[y % 1 != 0]).size:
+        raise ValueError(
+            f"--task classes needs labels or whole numbers, but {design.recipe['target']!r} holds "
+            f"{fractions[0]:g}. If its values are labels, name it after --categories."
+        )
     if isinstance(dimension, int) and dimension > X.shape[1]:
         raise ValueError(f"--dimension is {dimension}, but at most {X.shape[1]} is possible.")
     reducer = getattr(supervised, METHODS[method].estimator)(n_components=dimension, target=task)
@@ -46,6 +51,12 @@ def fit_design(
         return _fit_pooled(reducer, X, y) if tasks is None else _fit_tasks(reducer, X, y, tasks)
     except ValueError as error:
         message = str(error).replace("n_components", "--dimension")
+        labels, counts = np.unique(y, return_counts=True)
+        if task == "classes" and counts.min() == 1:
+            message += (
+                f" The class {str(labels[counts.argmin()])!r} has one row, so the fit that holds "
+                "it out sees one class fewer."
+            )
         if design.missing:
             # The user counts the file's rows, and the estimator only the complete ones.
             message += (
