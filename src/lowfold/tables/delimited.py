@@ -21,8 +21,7 @@ from lowfold.tables.cells import MISSING
 from lowfold.tables.layout import Layout, filled, records
 from lowfold.tables.messages import TableError
 
-# A block this small is parsed within the processor's cache.
-BLOCK_CHARACTERS = 2**20
+BLOCK_CHARACTERS = 2**22
 # Each column of each block has a fixed cost, so a wide table needs longer blocks.
 CHARACTERS_PER_COLUMN = 2**13
 NULLS = [*MISSING, *map(str.upper, MISSING), "NaN"]
@@ -58,17 +57,16 @@ def read_rows(
         The number of cells on each line that has fewer than the header.
     """
     blocks = list(_Parser(layout, decimal, text).blocks(file))
-    worded = [_text_columns(block.cells) for block in blocks]
+    worded = [_columns(block.cells, pa.string()) for block in blocks]
     if set.union(*worded) != set.intersection(*worded):
         # Some blocks took for numbers what others show to be text, and lost its spelling.
         blocks.clear()
         blocks += _Parser(layout, decimal, set.union(*worded)).blocks(file)
     lines = pd.Index(np.concatenate([block.lines for block in blocks]))
     short = {line: count for block in blocks for line, count in block.short.items()}
-    frame = _concatenate([block.cells for block in blocks]).to_pandas()
+    tables = deque(block.cells for block in blocks)
     blocks.clear()
-    pa.default_memory_pool().release_unused()
-    return frame.set_axis(lines), short
+    return _stack(tables).set_axis(lines), short
 
 
 class _Parser:
@@ -76,6 +74,8 @@ class _Parser:
 
     def __init__(self, layout: Layout, decimal: str, text: set[int]) -> None:
         self.layout, self.decimal, self.text = layout, decimal, text
+        # Naming the type that earlier blocks showed saves Arrow a fifth of its time.
+        self.floats: set[int] = set()
         self.width = len(layout.header)
         inside = f"[^{layout.delimiter}\\n]"
         self.quoted_cell = re.compile(rf'"(?<!{inside}")[^"\n]*(?:""[^"\n]*)*"(?!{inside})')
@@ -119,7 +119,7 @@ class _Parser:
     def _parse(self, data: bytes, line: int) -> Block:
         """Parse a block that has one row on each line."""
         try:
-            cells = self._cells(data)
+            cells = self._cells(data, self.floats)
         except pa.ArrowInvalid:
             return self._mend(data, line)
         return Block(cells, np.arange(line, line + len(cells)), {})
@@ -141,25 +141,27 @@ class _Parser:
                 short[line] = len(row)
             writer.writerow(row[: self.width] + [""] * (self.width - len(row)))
             lines.append(line)
-        return Block(self._cells(mended.getvalue().encode()), np.array(lines), short)
+        return Block(self._cells(mended.getvalue().encode(), set()), np.array(lines), short)
 
-    def _cells(self, data: bytes) -> pa.Table:
+    def _cells(self, data: bytes, floats: set[int]) -> pa.Table:
         """Convert columns of plain numbers, and keep the others as they were written."""
-        cells = self._arrow(data, self.text)
+        cells = self._arrow(data, floats, self.text)
         # Arrow would take 0x1F for 31, and would respell dates and truth values.
         hexadecimal = (b"x" in data and b"0x" in data) or (b"X" in data and b"0X" in data)
         wanted = {pa.float64(), pa.string(), pa.null()} | (set() if hexadecimal else {pa.int64()})
         if others := {i for i, kind in enumerate(cells.schema.types) if kind not in wanted}:
             # Later blocks are then parsed only once.
             self.text = text = self.text | others
-            cells = self._arrow(data, text)
-        for position in _text_columns(cells):
+            cells = self._arrow(data, floats, text)
+        self.floats = _columns(cells, pa.float64())
+        for position in _columns(cells, pa.string()):
             trimmed = pc.utf8_ltrim(cells[position], " ")
             present = pc.if_else(pc.is_in(trimmed, pa.array(NULLS)), None, trimmed)
             cells = cells.set_column(position, str(position), present)
         return cells
 
-    def _arrow(self, data: bytes, text: set[int]) -> pa.Table:
+    def _arrow(self, data: bytes, floats: set[int], text: set[int]) -> pa.Table:
+        types = dict.fromkeys(floats, pa.float64()) | dict.fromkeys(text, pa.string())
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
@@ -171,7 +173,7 @@ class _Parser:
                 delimiter=self.layout.delimiter, newlines_in_values=True, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(map(str, text), pa.string()),
+                column_types={str(position): kind for position, kind in types.items()},
                 null_values=NULLS,
                 decimal_point=self.decimal,
                 check_utf8=False,
@@ -179,16 +181,24 @@ class _Parser:
         )
 
 
-def _text_columns(cells: pa.Table) -> set[int]:
-    return {i for i, kind in enumerate(cells.schema.types) if pa.types.is_string(kind)}
+def _columns(cells: pa.Table, wanted: pa.DataType) -> set[int]:
+    return {position for position, kind in enumerate(cells.schema.types) if kind == wanted}
 
 
-def _concatenate(tables: list[pa.Table]) -> pa.Table:
-    """Stack blocks, as floats wherever one has fractions or none has a value."""
+def _stack(tables: deque[pa.Table]) -> pd.DataFrame:
+    """Move blocks into one frame, as floats wherever one has fractions or a column is empty."""
     schema = pa.unify_schemas([table.schema for table in tables], promote_options="permissive")
-    schema = pa.schema(
-        field.with_type(pa.float64()) if field.type == pa.null() else field for field in schema
-    )
-    return pa.concat_tables(
-        table if table.schema == schema else table.cast(schema, safe=False) for table in tables
-    )
+    exact = pa.schema(field for field in schema if field.type in (pa.int64(), pa.string()))
+    others = pa.concat_tables(table.select(exact.names).cast(exact) for table in tables)
+    floats = [name for name in schema.names if exact.get_field_index(name) < 0]
+    values = np.empty((len(floats), sum(map(len, tables))))
+    start = 0
+    while tables:
+        table = tables.popleft()
+        for row, name in zip(values, floats, strict=True):
+            row[start : start + len(table)] = table[name].to_numpy()
+        start += len(table)
+        # Each block is given back once it is copied, so that the table is never held twice.
+        pa.default_memory_pool().release_unused()
+    frame = pd.DataFrame(values.T, columns=floats, copy=False)
+    return pd.concat([frame, others.to_pandas()], axis=1)[schema.names] if exact else frame

@@ -25,7 +25,7 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
         return _lines([column[start : start + BLOCK_ROWS] for column in columns])
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        blocks = pool.map(block, range(0, len(frame), BLOCK_ROWS))
+        blocks = pool.map(block, range(0, len(frame) if columns else 0, BLOCK_ROWS))
         return b"".join([",".join(header).encode(), b"\n", *blocks])
 
 
