@@ -63,12 +63,14 @@ def test_fit_and_apply_agree_with_the_library(run, rows):
 
 def test_names_match_in_any_case_and_gaps_are_accounted_for(run, rows):
     saved = rows.assign(dose=rows.dose.mask(rows.index == 5))
+    saved["ill"] = rows.index % 3 == 0
     saved.rename(columns={"dose": " Dose (MG) "}).to_csv("rows.csv", index=False)
-    formula = "VISITS ~ `dose (mg)` + factor(Week) + (1 | Clinic_ID / arm)"
+    formula = "VISITS ~ `dose (mg)` + factor(Week) + I(ill == TRUE) + (1 | Clinic_ID / arm)"
     summary = run("mixed", "rows.csv", "--formula", formula)
-    expected = MixedModel("visits ~ dose + factor(week) + (1 | clinic_id/arm)").fit(saved.dropna())
+    plain = "visits ~ dose + factor(week) + ill + (1 | clinic_id/arm)"
+    expected = MixedModel(plain).fit(saved.dropna())
     estimates = {row["term"]: row["estimate"] for row in summary["coefficients"]}
-    assert list(estimates) == ["Intercept", "Dose (MG)", "factor(week)[T.2]"]
+    assert list(estimates) == ["Intercept", "Dose (MG)", "factor(week)[T.2]", "I(ill == TRUE)"]
     assert_allclose(list(estimates.values()), expected.coef_)
     assert summary["lines_left_out"] == [7]
     run("apply", "out/model.lowfold", "rows.csv", out="new")
@@ -90,6 +92,7 @@ def test_odd_names_stay_text(run, rows, tmp_path):
     ("formula", "family", "message"),
     [
         ("visits ~ doze + (1 | clinic_id)", "poisson", "Did you mean 'dose'"),
+        ("1 ~ dose + (1 | clinic_id)", "poisson", "before the ~"),
         ("visits ~ dose", "poisson", "no random effect"),
         ("dose ~ arm + (1 | clinic_id)", "poisson", "on line 2"),
         ("visits ~ log(arm) + (1 | clinic_id)", "poisson", "arm"),

@@ -148,9 +148,10 @@ def test_groups_keep_a_forest_from_scoring_on_what_it_memorised(run, no_pictures
     rows = rows.loc[rows.index.repeat(4)] + rng.normal(size=(60, 3)) * [1e-3, 1e-3, 0]
     rows.to_csv("rows.csv", index=False)
     words = ["rows.csv", "--response", "y", "--space", "euclidean", "--predictors", "x"]
-    assert run("regress", *words, "--method", "forest")["held_out"]["score"] > 0.7
-    grouped = run("regress", *words, "--method", "forest", "--groups", "patient")
-    assert grouped["held_out"]["score"] < 0.2
+    summary = run("regress", *words, "--method", "forest", "--groups", "patient")
+    assert summary["held_out"]["score"] < 0.2
+    forest = lowfold.FrechetForest().fit(rows[["x"]], rows[["y"]], groups=rows["patient"])
+    assert_allclose(predicted(), forest.predict(rows[["x"]]))
 
 
 def test_held_out_errors_are_those_of_cross_validation():
@@ -185,6 +186,8 @@ def test_odd_names_stay_text(run, long, tmp_path):
         ("--response level --unit subject --ignore age arm", "No column can be a predictor"),
         ("--response level --unit subject --groups arm", "at least 4 groups"),
         ("--response level --unit noise --predictors arm", "changes within a unit"),
+        ("--response noise --unit subject --bounds 0 none", "outside --bounds"),
+        ("--response level --unit subject --groups level", "no other part"),
         ("--response arm --unit subject", "'arm'"),
         ("--response level noise --space sphere", "The response on line 2"),
         ("--response level noise --space cholesky", "no symmetric matrix"),

@@ -22,6 +22,7 @@ from lowfold.variational.mixed.mentions import column_roles, rename_columns
 
 OUTPUTS = ("coefficients.csv", "random_effects.csv", "group_effects.csv", "predictions.csv")
 MAX_GROUP_FIGURES = 3
+TRUTHS = {"true", "false"}
 
 
 def run(options: Namespace) -> Outcome:
@@ -30,12 +31,14 @@ def run(options: Namespace) -> Outcome:
     header = list(table.frame)
     formula = rename_columns(options.formula, lambda name: find_column(name, header))
     roles = column_roles(formula)
+    if not roles.response:
+        raise ValueError("Name a column before the ~, as in 'y ~ x + (1 | group)'.")
     selection = select_columns(
         table,
         [*roles.response, *roles.predictors, *roles.labels],
         categories=[*options.categories, *numbered_labels(table.frame, roles.labels)],
     )
-    frame = _with_whole_numbers(selection.frame)
+    frame = _typed(selection, formula)
     if options.family == "gaussian" and frame[roles.response[0]].nunique() == 2:
         selection.notes.append(
             f"{roles.response[0]!r} has only two values, which --family bernoulli suits better."
@@ -116,11 +119,15 @@ def apply(model: MixedModel, metadata: Summary, options: Namespace) -> Outcome:
     )
 
 
-def _with_whole_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    """Make whole numbers integers, so that a level of ``factor(x)`` is called 2 and not 2.0."""
-    numbers = frame.select_dtypes(float)
+def _typed(selection: Selection, formula: str) -> pd.DataFrame:
+    """Restore integers and booleans, for ``factor(x)[T.2]`` and for ``I(ill == TRUE)``."""
+    numbers = selection.frame.select_dtypes(float)
     whole = ((numbers % 1 == 0) & (numbers.abs() < 2**31)).all()
-    return frame.astype(dict.fromkeys(numbers.columns[whole], int))
+    frame = selection.frame.astype(dict.fromkeys(numbers.columns[whole], int))
+    for name in column_roles(formula).predictors:
+        if {label.lower() for label in selection.recipe["columns"][name] or ()} == TRUTHS:
+            frame[name] = frame[name].str.lower() == "true"
+    return frame
 
 
 @contextmanager
@@ -134,7 +141,7 @@ def _rows_as_lines(lines: pd.Index) -> Iterator[None]:
 
 
 def _predictions(model: MixedModel, selection: Selection, has_groups: bool) -> pd.DataFrame:
-    frame = selection.frame
+    frame = _typed(selection, model.formula)
     with _rows_as_lines(frame.index):
         results = {
             "prediction": model.predict(frame, groups=has_groups),

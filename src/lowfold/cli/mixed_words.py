@@ -27,7 +27,7 @@ def findings(summary: Summary) -> list[str]:
     scale, slopes = SCALES.get(summary["family"]), _slopes(summary)
     if slopes:
         change = f"multiplies the {scale} by" if scale else "changes the response by"
-        lines.append(f"Within a group, one more unit of a term {change} (95% interval):")
+        lines.append(f"All else equal, one more unit of a term {change} (95% interval):")
     for row in slopes[:MAX_LISTED]:
         doubt = "" if _is_clear(row) else ", which could be no effect"
         size = _interval(row, as_ratio=scale is not None)

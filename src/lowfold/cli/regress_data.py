@@ -51,8 +51,8 @@ def read_training(options: Namespace, space: Space) -> Observations:
         )
     )
     values = [find_column(name, header) for name in options.response] if stack is None else []
-    if twice := {*values, *weights}.intersection(named):
-        raise ValueError(f"{min(twice)!r} cannot be both a response and a predictor.")
+    if twice := {*values, *weights}.intersection(named + units + groups):
+        raise ValueError(f"{min(twice)!r} is the response, so it can have no other part.")
     reserved = [*values, *weights, *units, *groups]
     ignored = [find_column(name, header) for name in options.ignore]
     reasons = dict.fromkeys(ignored, "named after --ignore")
@@ -227,6 +227,12 @@ def _samples(frame: pd.DataFrame, owners: np.ndarray, space: Space, plan: Plan) 
     """Return the quantiles of each unit's values."""
     assert isinstance(space, Wasserstein)
     long = pd.DataFrame({"unit": owners, "value": frame[plan["values"][0]], "weight": 1.0})
+    low, high = space.bounds or (None, None)
+    if (outside := long["value"] != long["value"].clip(low, high)).any():
+        raise ValueError(
+            f"Line {outside.idxmax()}: {plan['values'][0]!r} is outside --bounds. Correct it, or "
+            "fit with wider bounds."
+        )
     for name in plan["weights"]:
         long["weight"] = weights = frame[name]
         if (faulty := (weights < 0) | (weights.groupby(owners).transform("sum") == 0)).any():
