@@ -59,7 +59,8 @@ def test_numbers_typed_as_text_do_not_change_the_real_ones(workbook):
 
 
 def test_several_sheets_need_a_choice(workbook):
-    path = workbook(Notes=[["Read me"]], Data=ROWS)
+    assert_clean(read_table(workbook(Notes=[["Read me"], [], ["first"]], Data=ROWS)))
+    path = workbook(Notes=[["mass", "in kg"]], Data=ROWS)
     with pytest.raises(TableError, match=r"'Notes', 'Data'.*--sheet"):
         read_table(path)
     with pytest.raises(TableError, match=r"no sheet 'Date'.*'Data'"):

@@ -157,3 +157,12 @@ def test_the_division_into_blocks_changes_nothing(read, request, text):
 def test_only_decimal_numbers_are_numbers(read, cell):
     with pytest.raises(TableError, match=f"Line 3, column 'a': '{cell}'"):
         build_design(read(f"a,y\n1,2\n{cell},3\n0,5\n1,7\n"), "y")
+
+
+def test_a_single_column_is_a_table(read):
+    assert read("age in years\n31\n\n4.5\n").frame.to_dict() == {"age in years": {2: 31, 4: 4.5}}
+
+
+def test_a_late_nul_is_named_by_its_line(read):
+    with pytest.raises(TableError, match="Line 2002 holds a NUL"):
+        read("a,b\n" + "1,2\n" * 2000 + "3\0,4\n")

@@ -18,7 +18,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from lowfold.tables.cells import MISSING
-from lowfold.tables.layout import Layout, filled, records
+from lowfold.tables.layout import Layout, filled, records, refuse_nul
 from lowfold.tables.messages import TableError
 
 BLOCK_CHARACTERS = 2**22
@@ -89,8 +89,7 @@ class _Parser:
         pending: deque[Future[Block]] = deque()
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             while text := file.read(size) + file.readline():
-                if "\0" in text:
-                    raise UnicodeError
+                refuse_nul(text, line)
                 irregular = '"' in text and '"' in self.quoted_cell.sub("", text)
                 data = (self._close_quotes(text, file, line) if irregular else text).encode()
                 pending.append(pool.submit(self._mend if irregular else self._parse, data, line))

@@ -47,11 +47,7 @@ def find_layout(file: TextIO, delimiters: str = DELIMITERS) -> Layout:
     samples = {delimiter: _sample(lines, delimiter) for delimiter in delimiters}
     delimiter = max(delimiters, key=lambda delimiter: _agreement(samples[delimiter]))
     sample = samples[delimiter]
-    if not _agreement(sample):
-        raise TableError(
-            "Found no columns separated by commas, semicolons or tabs. Save the table as CSV."
-        )
-    header = _header(sample)
+    header = _header(sample) if _agreement(sample) else _lone_header(sample)
     rows = records(lines, delimiter)
     header_line = next(line for line, row in rows if row == header)
     body = sample[sample.index(header) + 1 :]
@@ -78,13 +74,22 @@ def records(
         ) from None
 
 
+def refuse_nul(text: str, first_line: int) -> None:
+    """Raise an error at a NUL character, the mark of a binary file or of another encoding."""
+    if (position := text.find("\0")) >= 0:
+        line = first_line + text.count("\n", 0, position)
+        raise TableError(
+            f"Line {line} holds a NUL character. Remove it or, if the file is Unicode text from "
+            "Windows, pass --encoding utf-16."
+        )
+
+
 def _first_lines(file: TextIO) -> list[str]:
     """Read enough lines for a sample of the rows, however many are empty or continue a cell."""
     lines, written = [], 0
     for line in iter(file.readline, ""):
-        if "\0" in line:
-            raise UnicodeError
         lines.append(line)
+        refuse_nul(line, len(lines))
         written += bool(line.strip(DELIMITERS + " \n"))
         if written > 5 * SAMPLE_ROWS:
             break
@@ -117,6 +122,16 @@ def _header(rows: list[list[str]]) -> list[str]:
     # In a narrow table a title with a comma in it is half full too. A full row of words wins.
     full = next(row for row in candidates if filled(row) >= usual - (not row[0]))
     return candidates[0] if any(map(is_number_like, full)) else full
+
+
+def _lone_header(rows: list[list[str]]) -> list[str]:
+    """Return the header of a single column, unless spaces seem to separate several."""
+    words = [len(row[0].split()) for row in rows]
+    if not rows or min(words) > 1:
+        raise TableError(
+            "Found no columns separated by commas, semicolons or tabs. Save the table as CSV."
+        )
+    return rows[0]
 
 
 def filled(row: list[str]) -> int:

@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lowfold.tables.messages import TableError
+from lowfold.tables.names import role_by_name
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
@@ -33,7 +34,9 @@ def _plain(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _plain(column.cast(kind.value_type), name)
-    if pa.types.is_integer(kind) or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
+    # As text, an identifier keeps all its digits even in a column with gaps.
+    whole = pa.types.is_integer(kind) and not role_by_name(name)
+    if whole or pa.types.is_temporal(kind) or pa.types.is_boolean(kind):
         return column
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return column.cast(pa.float64())

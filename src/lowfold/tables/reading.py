@@ -70,7 +70,7 @@ def read_table(
     decimal : {".", ","}, optional
         The decimal mark. By default the first rows decide.
     sheet : str, optional
-        The sheet of a workbook, needed if several hold cells.
+        The sheet of a workbook, needed if several hold tables.
     array : str, optional
         The matrix of a ``.npz`` file, needed if it holds several.
 

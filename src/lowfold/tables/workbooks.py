@@ -50,6 +50,8 @@ def _rows(book: CalamineWorkbook, sheet: str | None, path: Path) -> list[list[An
         if not chosen:
             raise TableError(f"{path} is empty.")
         if len(chosen) > 1:
+            chosen = [name for name in chosen if not _is_remarks(_open(book, name))] or chosen
+        if len(chosen) > 1:
             choices = listing(map(repr, chosen), 12)
             raise TableError(f"{path} has the sheets {choices}. Name one after --sheet.")
     else:
@@ -64,6 +66,11 @@ def _rows(book: CalamineWorkbook, sheet: str | None, path: Path) -> list[list[An
 
 def _open(book: CalamineWorkbook, name: str) -> CalamineSheet:
     return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _is_remarks(sheet: CalamineSheet) -> bool:
+    """Say whether a sheet is one column of words, as a "Read me" beside the data is."""
+    return sheet.width == 1 and all(isinstance(cell, str) for (cell,) in sheet.to_python())
 
 
 def _written(cell: object, decimal: str) -> str:
