@@ -152,6 +152,8 @@ def test_a_closed_curve_agrees_with_the_library_and_places_new_rows(run):
     curve = lowfold.PrincipalCurve(closed=True, root=Z[3]).fit(Z)
     assert_allclose(found["position"].drop(3), np.delete(curve.transform(Z), 3), atol=1e-4)
     assert summary["order_agreement"] > 0.98
+    loaded = lowfold.load("out/model.lowfold").transform(frame.to_numpy())[:, 0]
+    assert_allclose(np.delete(loaded, 3), found["position"].drop(3))
 
     new = pd.concat([frame[10:12], pd.DataFrame({"x": [5], "y": [0]})])
     assert run("apply out/model.lowfold", new, out="new")["rows_far_from_curve"] == 1

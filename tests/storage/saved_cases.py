@@ -17,6 +17,7 @@ from sklearn.base import clone
 
 import lowfold as lf
 from lowfold import spaces
+from lowfold.decomposition.standardised import Standardised
 from lowfold.storage.versions import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -82,6 +83,7 @@ CASES: dict[str, tuple] = {
     "pca-wide": (lf.PCA(2), WIDE),
     "pca-polars": (lf.PCA(2), pl.DataFrame(X, schema=["a", "b", "c"])),
     "ppca": (lf.ProbabilisticPCA(1), GAPS),
+    "ppca-standardised": (Standardised(lf.ProbabilisticPCA(1)), GAPS),
     "ppca-diagonal": (lf.ProbabilisticPCA(1, noise="diagonal"), FRAME),
     "sparse-pca": (lf.SparsePCA(2), FRAME),
     "scotlass": (lf.SCoTLASS(2), X),

@@ -9,7 +9,7 @@ import pandas as pd
 from lowfold.cli import curve_report as report
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
-from lowfold.cli.unsupervised import Rows, read_column, read_new_rows, read_rows, restore, to_save
+from lowfold.cli.unsupervised import Rows, read_column, read_new_rows, read_rows, to_save
 from lowfold.decomposition import PrincipalCurve
 from lowfold.decomposition.manifolds.tracing import Trace, lowest_rows_centre, trace
 from lowfold.decomposition.stability import check_curve
@@ -64,14 +64,14 @@ def run(options: Namespace) -> Outcome:
             "curve.csv": points,
         },
         charts=report.charts(rows, model, path, leading, check),
-        model=curve,
+        model=model,
         metadata={**to_save(model, rows), "far": np.quantile(path.distances, FAR)},
     )
 
 
-def apply(curve: Any, metadata: Summary, options: Namespace) -> Outcome:
+def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     """Place the rows of a new file along the curve."""
-    model, rows = restore(curve, metadata), read_new_rows(options, metadata)
+    rows = read_new_rows(options, metadata)
     path = trace(model, rows.design.X)
     n_far = int(np.count_nonzero(path.distances > metadata["far"]))
     headline = f"Placed {counted(len(path.positions), 'row')} along the curve"

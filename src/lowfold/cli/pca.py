@@ -9,7 +9,7 @@ import pandas as pd
 from lowfold.cli import pca_report as report
 from lowfold.cli.inputs import Summary, numbered
 from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
-from lowfold.cli.unsupervised import Rows, read_new_rows, read_rows, restore, to_save
+from lowfold.cli.unsupervised import Rows, read_new_rows, read_rows, to_save
 from lowfold.decomposition import PCA, ProbabilisticPCA, SparsePCA
 from lowfold.decomposition.stability import check_components, scrambling_test
 from lowfold.decomposition.standardised import Standardised, unwrapped
@@ -71,14 +71,14 @@ def run(options: Namespace) -> Outcome:
         },
         excerpts=[Excerpt(components, "The components, as in components.csv.")],
         charts=report.charts(rows, scores, axes, test, check, summary),
-        model=reducer,
+        model=model,
         metadata=to_save(model, rows),
     )
 
 
-def apply(reducer: Any, metadata: Summary, options: Namespace) -> Outcome:
+def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     """Score the rows of a new file, and fill their gaps if the model can."""
-    model, rows = restore(reducer, metadata), read_new_rows(options, metadata)
+    reducer, rows = unwrapped(model), read_new_rows(options, metadata)
     scores = model.transform(rows.design.X)
     gaps = _gap_tables(model, rows)
     summary = {"components": reducer.n_components_, "cells_imputed": len(gaps.get("gaps.csv", ()))}

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.inputs import Summary, beside_input, read_input, summarise_input
-from lowfold.decomposition.standardised import Standardised
 from lowfold.plot.canvas import MAX_POINTS, rows_to_draw
 from lowfold.tables import Design, Table, TableError, apply_recipe, build_design
 from lowfold.tables.columns import sort_columns
@@ -124,19 +123,11 @@ def read_column(table: Table, design: Design, name: str) -> pd.Series:
 
 
 def to_save(model: Any, rows: Rows) -> Summary:
-    """The metadata with which `restore` and `read_new_rows` repeat a fit's steps."""
-    is_wrapped = isinstance(model, Standardised)
+    """The metadata with which `read_new_rows` repeats a fit's steps."""
     return {
         "recipe": {**rows.design.recipe, "keep_missing": hasattr(model, "impute")},
         "label": rows.label_name,
-        "standardised": {"mean": model.mean_, "scale": model.scale_} if is_wrapped else None,
     }
-
-
-def restore(estimator: Any, metadata: Summary) -> Any:
-    """Make a saved estimator take rows in the file's units."""
-    columns = metadata["standardised"]
-    return Standardised.around(estimator, **columns) if columns else estimator
 
 
 def scaling_note(scale: bool) -> str:

@@ -45,14 +45,6 @@ class Standardised(TransformerMixin, BaseEstimator):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    @classmethod
-    def around(cls, fitted: Any, mean: Any, scale: Any) -> Self:
-        """Wrap an estimator that has been fitted to ``(X - mean) / scale``."""
-        model = cls(clone(fitted))
-        check_features(model, np.array([mean], dtype=float), reset=True)
-        model.estimator_, model.mean_, model.scale_ = fitted, np.array(mean), np.array(scale)
-        return model
-
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit a copy of the estimator to the standardised columns. `y` is ignored."""
         X = self._checked(X, reset=True)

@@ -55,9 +55,7 @@ def errors_by_level(
     estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
 ) -> Errors:
     """The error in each column of the estimates, for a band."""
-    variances = np.array(
-        [np.vecdot(own, own, axis=0) for own in _contributions(estimates, residuals)]
-    )
+    variances = np.array([np.vecdot(own.T, own.T) for own in _contributions(estimates, residuals)])
     # A level without noise, such as one inside a point mass, has no say in the worst error.
     precisions = 1 / np.where(variances > 1e-20 * variances.max(), variances, np.inf)
     worst = _resampled(

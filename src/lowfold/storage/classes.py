@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lowfold import decomposition, frechet, spaces, supervised, variational
 from lowfold.decomposition.manifolds.mesh import Mesh
+from lowfold.decomposition.standardised import Standardised
 from lowfold.frechet.forest_trees import Trees
 from lowfold.frechet.local_weights import LocalLinear
 from lowfold.frechet.predictors import Encoding
@@ -82,6 +83,7 @@ REGISTRY = {
         "explained_variance_ratio_ loadings_ mean_ n_components_ n_features_in_ n_iter_ "
         "n_nonzero_ scale_",
     ),
+    "Standardised": Stored(Standardised, "_column_labels estimator_ mean_ n_features_in_ scale_"),
     "SparsePCA": Stored(
         decomposition.SparsePCA,
         "_column_labels _slopes components_ converged_ explained_variance_ "
