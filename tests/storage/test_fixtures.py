@@ -1,0 +1,61 @@
+"""Files from every release must still open. Never remake one to get these tests to pass."""
+
+import json
+import re
+from zipfile import ZipFile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import lowfold
+from lowfold import spaces
+from lowfold.storage import registry, versions
+
+from .saved_cases import FIXTURES, NAMES, outputs, queries_from
+
+FILES = sorted(FIXTURES.glob("v*/*.lowfold"))
+NEWEST = FIXTURES / f"v{versions.VERSION}"
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_released_file_gives_its_outputs(path):
+    expected, model = json.loads(path.with_suffix(".json").read_text()), lowfold.load(path)
+    assert type(model).__name__ == expected["class"]
+    answers = outputs(model, queries_from(expected["queries"]))
+    assert expected["outputs"]
+    for method, values in expected["outputs"].items():
+        if answers[method].dtype.kind == "f":
+            # Another machine rounds differently, which moves an iterated mean within its tolerance.
+            size = np.abs(values).max(where=np.isfinite(values), initial=0)
+            assert_allclose(answers[method], values, rtol=0, atol=1e-6 * size)
+        else:
+            assert answers[method].tolist() == values
+
+
+def test_every_case_has_a_fixture():
+    missing = set(NAMES) - {path.stem for path in NEWEST.glob("*.lowfold")}
+    assert not missing, "Run python tests/storage/saved_cases.py"
+
+
+def test_every_public_estimator_has_a_fixture():
+    public = {name for name in lowfold.__all__ if isinstance(getattr(lowfold, name), type)}
+    assert public <= {json.loads(path.read_text())["class"] for path in NEWEST.glob("*.json")}
+
+
+def test_every_space_is_registered():
+    bases = {spaces.Space, spaces.CurvedSpace, spaces.EmbeddedSpace}
+    classes = {value for value in vars(spaces).values() if isinstance(value, type)}
+    assert {cls for cls in classes if issubclass(cls, spaces.Space)} - bases <= registry.MODELS
+
+
+def test_every_stored_class_is_in_a_fixture():
+    seen = {"CustomMetric"}  # registered only so that the refusal names its function
+    for path in NEWEST.glob("*.lowfold"):
+        with ZipFile(path) as archive:
+            seen.update(re.findall(r'"record":\["(\w+)"', archive.read("model.json").decode()))
+    assert seen == set(registry.CLASSES)
+
+
+def test_every_older_version_has_a_migration():
+    assert sorted(versions.MIGRATIONS) == list(range(1, versions.VERSION))
