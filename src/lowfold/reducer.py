@@ -1,5 +1,6 @@
 """What every linear reducer shares: its attributes, its sign rule and its transform."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import get_tags
 
 from lowfold.numerics.linalg import leading_signs
-from lowfold.numerics.parallel import row_chunks
+from lowfold.numerics.parallel import row_chunks, thread_map, threads
 from lowfold.validation import check_features
 
 
@@ -27,8 +28,14 @@ class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             # Nothing is squared here, so late centring loses no more than X's own rounding.
             return X @ self.components_.T - self.components_ @ self.mean_
         scores = np.empty((len(X), self.n_components_))
-        for rows in row_chunks(*X.shape):
+
+        def project(rows: slice) -> None:
             np.matmul(X[rows] - self.mean_, self.components_.T, out=scores[rows])
+
+        chunks = row_chunks(*X.shape)
+        # BLAS would wake its threads for each small chunk, which on a busy machine costs tenfold.
+        with threads(getattr(self, "n_jobs", None)) if len(chunks) > 1 else nullcontext():
+            list(thread_map(project, chunks))
         return scores
 
     def _set_directions(

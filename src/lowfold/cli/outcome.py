@@ -6,6 +6,7 @@ import os
 import warnings
 from argparse import Namespace
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,11 @@ def prepare_folder(options: Namespace, names: Iterable[str] = (MODEL, REPORT)) -
 
 def deliver(outcome: Outcome, options: Namespace) -> None:
     """Write all the files or none of them, and print the summary."""
-    files = {name: csv_bytes(table) for name, table in outcome.tables.items()}
-    pictures = [Picture(_render(chart.figure), chart.caption) for chart in outcome.charts]
+    # Arrow formats the tables without the GIL, which drawing holds.
+    with ThreadPoolExecutor(1) as pool:
+        formatted = pool.map(csv_bytes, outcome.tables.values())
+        pictures = [Picture(_render(chart.figure), chart.caption) for chart in outcome.charts]
+        files = dict(zip(outcome.tables, formatted, strict=True))
     for chart, picture in zip(outcome.charts, pictures, strict=True):
         if chart.file:
             files[chart.file] = picture.png
