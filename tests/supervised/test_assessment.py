@@ -69,3 +69,10 @@ def test_each_task_predicts_its_own_labels(rng, labels):
     fit = MultiTaskGradientLearning().fit(X, y, tasks)
     np.testing.assert_array_equal(predict_by_task(fit, X, tasks), y)
     np.testing.assert_array_equal(predict_by_task(fit, X[:30], np.full(30, "new")), y[:30])
+
+
+def test_the_interval_of_r2_nearly_covers_with_five_rows(rng):
+    signal, noise = rng.normal(size=(2, 1000, 5))
+    scores = [prediction_score(s + e, s, classes=False) for s, e in zip(signal, noise, strict=True)]
+    assert np.mean([s["interval"][0] < 0.5 < s["interval"][1] for s in scores]) > 0.87
+    assert prediction_score(signal[0], signal[0], classes=False)["interval"] == [1, 1]

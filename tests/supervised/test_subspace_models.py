@@ -117,3 +117,27 @@ def test_three_leukemias_are_told_apart_as_well_as_by_a_linear_machine(shared):
     machine = make_pipeline(StandardScaler(), SVC(kernel="linear"))
     ours, theirs = (cross_val_score(m, X, y).mean() for m in (SubspaceClassifier(), machine))
     assert ours > theirs - 0.03
+
+
+@pytest.mark.parametrize("model_type", [SubspaceRegressor, SubspaceClassifier])
+@pytest.mark.parametrize("n_columns", [3, 50])
+def test_fitting_and_holding_out_share_six_fits(rng, monkeypatch, model_type, n_columns):
+    X = rng.normal(size=(40, n_columns))
+    y = X[:, 0] > 0 if model_type is SubspaceClassifier else X[:, 0]
+    apart, together = model_type(PCA(2)).fit(X, y), model_type(PCA(2))
+    expected, fit, sizes = apart.held_out_predictions(X, y), PCA.fit, []
+    monkeypatch.setattr(PCA, "fit", lambda self, X, y: sizes.append(len(X)) or fit(self, X))
+    predictions, refits = together.fit_and_hold_out(X, y)
+    assert sizes == [40] + [32] * 5
+    assert vars(together).keys() == vars(apart).keys()
+    np.testing.assert_array_equal(predictions, expected)
+    np.testing.assert_array_equal(together.predict(X), apart.predict(X))
+    for reducer, held in refits:
+        assert_allclose(reducer.mean_, X[~held].mean(axis=0))
+
+
+def test_shrinkage_does_not_flatter_wide_noise(rng):
+    samples = [(rng.normal(size=(30, 100)), rng.normal(size=30)) for _ in range(8)]
+    scores = [r2_score(y, SubspaceRegressor().held_out_predictions(X, y)) for X, y in samples]
+    # No honest prediction of noise matches, on average, the sample's own mean.
+    assert -0.2 < np.mean(scores) < 0

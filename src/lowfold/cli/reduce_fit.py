@@ -78,11 +78,10 @@ def without_variable(design: Design, name: str) -> Design:
 def _fit_pooled(reducer: Any, X: NDArray[np.float64], y: NDArray[Any]) -> Fit:
     classes = reducer.target == "classes"
     model = (supervised.SubspaceClassifier if classes else supervised.SubspaceRegressor)(reducer)
-    reducer = model.fit(X, y).reducer_
-    scores = None
-    if scores_flatter(reducer, X, y):
-        scores = held_out_scores(reducer, X, list(refits(reducer, X, y)))
-    return Fit(model, reducer, model.held_out_predictions(X, y), scores)
+    held_out, fits = model.fit_and_hold_out(X, y)
+    reducer = model.reducer_
+    scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
+    return Fit(model, reducer, held_out, scores)
 
 
 def _fit_tasks(reducer: Any, X: NDArray[np.float64], y: NDArray[Any], tasks: NDArray[Any]) -> Fit:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 from sklearn.base import clone
 
 from lowfold.numerics.iteration import progress
@@ -69,8 +70,9 @@ def held_out_scores(reducer: Any, X: np.ndarray, fits: list[tuple[Any, np.ndarra
 def prediction_score(y: np.ndarray, predicted: np.ndarray, *, classes: bool) -> dict[str, Any]:
     """Score predictions by R² or accuracy, beside a guess that ignores X.
 
-    The 95% ``interval`` is Wilson's for accuracy and the delta method's for R². It allows for the
-    choice of rows to predict, and not for the variation of the fit.
+    The 95% ``interval`` is Wilson's for accuracy. For R² it is the delta method's for log(1 − R²),
+    with Student's quantile. It allows for the choice of rows to predict, and not for the variation
+    of the fit.
 
     Examples
     --------
@@ -92,8 +94,9 @@ def prediction_score(y: np.ndarray, predicted: np.ndarray, *, classes: bool) -> 
         }
     errors, spreads = (y - predicted) ** 2, (y - y.mean()) ** 2
     ratio = float(errors.sum() / spreads.sum())
-    half = _Z * np.std(errors - ratio * spreads, ddof=1) * np.sqrt(n) / spreads.sum()
-    interval = [1 - ratio - half, min(1 - ratio + half, 1.0)]
+    error = np.std(errors - ratio * spreads, ddof=1) * np.sqrt(n) / (errors.sum() or 1)
+    factor = float(np.exp(stdtrit(max(n - 2, 1), 0.975) * error))
+    interval = [1 - ratio * factor, 1 - ratio / factor]
     return {"metric": "r2", "score": 1 - ratio, "baseline": 0.0, "interval": interval}
 
 

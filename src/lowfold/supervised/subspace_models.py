@@ -1,6 +1,6 @@
 """Predictors that fit a smooth link on a reducer's projection."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
@@ -27,6 +27,16 @@ from lowfold.validation import (
 _N_FOLDS = 5
 
 
+class HeldOut(NamedTuple):
+    """What five fits, each without a fifth of the rows, make of the rows that they never saw.
+
+    `refits` pairs each fit's reducer with the mask of those rows.
+    """
+
+    predictions: np.ndarray
+    refits: list[tuple[Any, np.ndarray]]
+
+
 class _SubspaceModel(BaseEstimator):
     _target: TargetType
     _link_type: type[MeanLink] | type[OddsLink]
@@ -37,6 +47,33 @@ class _SubspaceModel(BaseEstimator):
         self.reducer = reducer
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def held_out_predictions(self, X: Any, y: Any) -> np.ndarray:
+        """Predict each fifth of the rows from a fit, reducer included, to the other four."""
+        sample = clone(self)._read(X, y)
+        return self._corrected(self._fit_folds(*sample), *sample).predictions
+
+    def fit_and_hold_out(self, X: Any, y: Any) -> HeldOut:
+        """Do both `fit` and `held_out_predictions`, in six fits of the reducer.
+
+        Returns
+        -------
+        predictions : ndarray of the shape of y
+        refits : list of (transformer, ndarray)
+            Each fold's reducer, and a mask of the rows that it never saw.
+        """
+        sample = self._read(X, y)
+        return self._corrected(self._fit(*sample) or self._fit_folds(*sample), *sample)
+
+    def _fit(self, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle) -> HeldOut | None:
+        """Set the fitted state, and return the result of `_fit_folds` if that was needed."""
+        raise NotImplementedError
+
+    def _corrected(
+        self, raw: HeldOut, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle
+    ) -> HeldOut:
+        """Turn the links' values into predictions of y."""
+        raise NotImplementedError
 
     def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Response, Shuffle]:
         """X and y as the reducer should see them, the encoded response, and a random row order."""
@@ -68,33 +105,34 @@ class _SubspaceModel(BaseEstimator):
         X = in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
         return self._link(_project(self.reducer_, X))
 
-    def _held_out_values(
-        self, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle
-    ) -> np.ndarray:
+    def _fit_folds(self, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle) -> HeldOut:
         """The link at each row, from a fit that saw neither the row nor any copy of it."""
         strata = None if response.classes is None else response.values
 
-        def values(fold: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        def fit_fold(fold: tuple[np.ndarray, np.ndarray]) -> tuple[Any, np.ndarray]:
             training, held_out = fold
             reducer, link = self._fit_pair(
                 take_rows(X, training), y[training], np.arange(len(training))
             )
             found = link(_project(reducer, take_rows(X, held_out)))
             if strata is None:
-                return found
+                return reducer, found
             # A class with one row is absent from one fold, and ranks last there.
             odds = np.repeat(found.min(axis=1, keepdims=True), strata.max() + 1, axis=1)
             odds[:, np.unique(strata[training])] = found
-            return odds
+            return reducer, odds
 
         splits, parts = folds(shuffle.distinct, _N_FOLDS, strata), []
         with threads(self.n_jobs), progress("Predicting held-out rows") as tick:
-            for part in thread_map(values, splits):
+            for part in thread_map(fit_fold, splits):
                 parts.append(part)
                 tick()
         position = np.empty(len(y), int)
         position[np.concatenate([rows for _, rows in splits])] = np.arange(shuffle.n_distinct)
-        return np.concatenate(parts)[position[shuffle.originals]]
+        reducers, values = zip(*parts, strict=True)
+        masks = (np.isin(shuffle.originals, rows) for _, rows in splits)
+        refits = list(zip(reducers, masks, strict=True))
+        return HeldOut(np.concatenate(values)[position[shuffle.originals]], refits)
 
 
 def _can_overfit(X: Any, shuffle: Shuffle) -> bool:
@@ -144,12 +182,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the reducer and the link. `y` has shape (n_samples,) or (n_samples, n_targets)."""
-        X, y, response, shuffle = self._read(X, y)
-        self.reducer_, self._link = self._fit_pair(X, y, shuffle.distinct)
-        self._is_single, self.shrinkage_ = response.is_single, np.ones(len(response.mean))
-        if _can_overfit(X, shuffle):
-            held_out = self._held_out_values(X, y, response, shuffle)
-            self.shrinkage_ = held_out_slopes(held_out, y.reshape(held_out.shape))
+        self._fit(*self._read(X, y))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -158,14 +191,26 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
         estimates = self._link.mean + self.shrinkage_ * departures
         return estimates[:, 0] if self._is_single else estimates
 
-    def held_out_predictions(self, X: Any, y: Any) -> np.ndarray:
-        """Predict each fifth of the rows from a fit, reducer included, to the other four."""
-        X, y, response, shuffle = clone(self)._read(X, y)
-        values = self._held_out_values(X, y, response, shuffle)
+    def _fit(self, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle) -> HeldOut | None:
+        self.reducer_, self._link = self._fit_pair(X, y, shuffle.distinct)
+        self._is_single, self.shrinkage_ = response.is_single, np.ones(len(response.mean))
+        if not _can_overfit(X, shuffle):
+            return None
+        raw = self._fit_folds(X, y, response, shuffle)
+        self.shrinkage_ = held_out_slopes(raw.predictions, y.reshape(raw.predictions.shape))
+        return raw
+
+    def _corrected(
+        self, raw: HeldOut, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle
+    ) -> HeldOut:
+        values, Y = raw.predictions, y.reshape(raw.predictions.shape)
+        shrunk = values.copy()
         if _can_overfit(X, shuffle):
-            slopes = held_out_slopes(values, y.reshape(values.shape))
-            values = response.mean + slopes * (values - response.mean)
-        return values.reshape(y.shape)
+            # A mean and slope fitted to the rows that they correct would never score below zero.
+            for _, held in raw.refits:
+                mean, slopes = Y[~held].mean(axis=0), held_out_slopes(values[~held], Y[~held])
+                shrunk[held] = mean + slopes * (values[held] - mean)
+        return HeldOut(shrunk.reshape(y.shape), raw.refits)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -208,11 +253,7 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the reducer, the link and the calibration. `y` holds one label for each row."""
-        X, y, response, shuffle = self._read(X, y)
-        self.classes_ = np.unique(y)
-        self.reducer_, self._link = self._fit_pair(X, y, shuffle.distinct)
-        odds = self._held_out_values(X, y, response, shuffle)
-        self._calibration = Calibration.fit(odds, response.values)
+        self._fit(*self._read(X, y))
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -229,12 +270,19 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def held_out_predictions(self, X: Any, y: Any) -> np.ndarray:
-        """Predict each fifth of the rows from a fit, reducer included, to the other four."""
-        X, y, response, shuffle = clone(self)._read(X, y)
-        odds = self._held_out_values(X, y, response, shuffle)
+    def _fit(self, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle) -> HeldOut:
+        self.classes_ = np.unique(y)
+        self.reducer_, self._link = self._fit_pair(X, y, shuffle.distinct)
+        raw = self._fit_folds(X, y, response, shuffle)
+        self._calibration = Calibration.fit(raw.predictions, response.values)
+        return raw
+
+    def _corrected(
+        self, raw: HeldOut, X: Any, y: np.ndarray, response: Response, shuffle: Shuffle
+    ) -> HeldOut:
+        odds = raw.predictions
         logs = Calibration.fit(odds, response.values).log_probabilities(odds)
-        return np.unique(y)[logs.argmax(axis=1)]
+        return HeldOut(np.unique(y)[logs.argmax(axis=1)], raw.refits)
 
     def _read(self, X: Any, y: Any) -> tuple[Any, np.ndarray, Response, Shuffle]:
         if y is not None:
