@@ -87,3 +87,21 @@ def test_mistakes_get_one_line_and_change_no_file(frame, capsys, arguments, mess
     assert message in printed.err
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert contents() == before
+
+
+def test_new_classes_are_named_and_not_scored(frame, capsys):
+    summary, rows = apply(frame.assign(y=[5] * 4 + list(frame["y"][4:])), capsys)
+    assert (summary["new_classes"], summary["score"]["rows"], len(rows)) == ({"5": 4}, 86, 90)
+    summary, _ = apply(frame.assign(y=(frame["y"] == 7) * 1), capsys)
+    assert summary["score"] is None
+    assert set(summary["new_classes"]) == {"0", "1"}
+
+
+def test_words_in_the_target_do_not_stop_the_predictions(frame, capsys):
+    summary, rows = apply(frame.assign(y="TBD"), capsys)
+    assert (summary["target_unreadable"], summary["score"], len(rows)) == (True, None, 90)
+
+
+def test_the_folder_of_a_fit_stands_for_its_model(frame):
+    assert main(["apply", "out", "table.csv", "--out", "new"]) == 0
+    assert len(pd.read_csv("new/predictions.csv")) == len(frame)

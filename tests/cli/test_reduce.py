@@ -238,3 +238,25 @@ def test_embryo_stages_agree_with_the_library(shared, capsys):
     assert capsys.readouterr().err == ""
     expected = SubspaceClassifier(lowfold.SIR()).held_out_predictions(X, y)
     np.testing.assert_array_equal(pd.read_csv("out/scores.csv")["held_out_prediction"], expected)
+
+
+def test_a_good_score_is_not_called_unrelated(frame, capsys, monkeypatch):
+    fit = lowfold.SIR.fit
+
+    def doubt(self, X, y):
+        fit(self, X, y).structure_found_ = False
+        return self
+
+    monkeypatch.setattr(lowfold.SIR, "fit", doubt)
+    assert reduce(frame, "--method", "sir") == 0
+    assert "Relationship unconfirmed" in capsys.readouterr().out
+
+
+def test_a_given_dimension_is_not_called_a_finding(frame, capsys):
+    assert reduce(frame, "--method", "sir", "--dimension", "3") == 0
+    assert "3 weighted sums of the columns, as --dimension asked" in capsys.readouterr().out
+
+
+def test_identifiers_are_not_tasks(frame, capsys):
+    assert reduce(frame.assign(id=[f"p{i}" for i in range(N)]), "--task-column", "id") == 1
+    assert "differs in every row" in capsys.readouterr().err

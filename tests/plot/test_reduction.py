@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from itertools import pairwise
 
 import matplotlib
 import numpy as np
@@ -59,3 +60,11 @@ def test_large_samples_are_thinned_and_say_so():
 def test_importing_does_not_load_matplotlib():
     code = "import sys, lowfold.plot; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("share", [0.0019, 0.00017, 0.9])
+def test_the_ticks_of_importances_do_not_overlap(share):
+    figure = reduction_figure(SCORES, SCORES[:, 0], importances={"a long name" * 3: share})
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[4].get_xticklabels()]
+    assert min(right.x0 - left.x1 for left, right in pairwise(boxes)) > 5

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from importlib import import_module
 
-from lowfold.cli.outcome import Outcome
+from lowfold.cli.outcome import MODEL, Outcome
 from lowfold.storage import read_archive
 
 # The file only chooses among these, so it cannot have any other module imported.
@@ -12,6 +12,8 @@ MAKERS = ("reduce", "pca", "curve", "regress", "mixed")
 
 def run(options: Namespace) -> Outcome:
     """Load the model, and call ``apply(model, metadata, options)`` in its command's module."""
+    if options.model.is_dir():
+        options.model /= MODEL
     model, metadata = read_archive(options.model)
     command = metadata.get("command") if isinstance(metadata, dict) else None
     if command not in MAKERS:

@@ -61,4 +61,10 @@ def _tasks(table: Table, design: Design, column: str) -> Any:
         raise ValueError(f"{column!r} cannot be both the target and the task column.")
     if column in design.columns_left_out:
         raise ValueError(f"{column!r} names only one task. Leave --task-column out.")
-    return select_columns(table, [column], categories=[column]).frame.loc[design.lines, column]
+    tasks = select_columns(table, [column], categories=[column]).frame.loc[design.lines, column]
+    if tasks.is_unique:
+        raise ValueError(
+            f"{column!r} differs in every row, but --task-column names groups of rows, such as "
+            "sites or schools."
+        )
+    return tasks

@@ -14,17 +14,25 @@ from lowfold.plot import reduction_figure
 from lowfold.report import Excerpt
 from lowfold.supervised.assessment import prediction_score
 from lowfold.supervised.multi_task.prediction import predict_by_task
-from lowfold.tables import Design, Table, apply_recipe, apply_selection
+from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection
 from lowfold.tables.messages import counted, listing
 
 PREVIEW_ROWS = 10
+MIN_ROWS_FOR_R2 = 3
 
 
 def predictions_outcome(model: Any, metadata: Summary, table: Table) -> Outcome:
     """Predict a table's rows, and score the predictions where the table has the target."""
     fitted = metadata["summary"]
     target, classes = fitted["target"], fitted["task"] == "classes"
-    design, tasks = _read(table, metadata["recipe"], fitted.get("task_column"))
+    recipe, column, unreadable = metadata["recipe"], fitted.get("task_column"), False
+    try:
+        design, tasks = _read(table, recipe, column)
+    except TableError:
+        # A target of "TBD" is no reason to refuse predictions. Any other fault is raised again.
+        columns = {name: labels for name, labels in recipe["columns"].items() if name != target}
+        design, tasks = _read(table, {**recipe, "target": None, "columns": columns}, column)
+        unreadable = True
     account = summarise_input(table, design)
     X = design.X if tasks is None else without_variable(design, str(tasks.name)).X
     scores = (model.reducer_ if tasks is None else model).transform(X)
@@ -35,10 +43,13 @@ def predictions_outcome(model: Any, metadata: Summary, table: Table) -> Outcome:
         pd.concat([design.carried, tasks, y], axis=1), results | numbered("direction", scores.T)
     )
 
+    observed, new_classes = _comparable(design.y, predicted, fitted["classes"])
     low, high = metadata["score_range"]
     summary = {
         **{key: fitted[key] for key in ("target", "method", "task", "dimension", "held_out")},
-        "score": _score(design.y, predicted, classes),
+        "score": _score(observed, predicted, classes),
+        "new_classes": new_classes,
+        "target_unreadable": unreadable,
         "lines_extrapolated": design.lines[((scores < low) | (scores > high)).any(axis=1)].tolist(),
         "new_tasks": [] if tasks is None else sorted(set(tasks) - set(model.tasks_)),
     }
@@ -54,7 +65,7 @@ def predictions_outcome(model: Any, metadata: Summary, table: Table) -> Outcome:
         certainty=_certainty(summary, fitted["structure_found"]),
         tables={"predictions.csv": rows},
         excerpts=[Excerpt(rows.head(PREVIEW_ROWS), "The first rows of predictions.csv.")],
-        charts=[_chart(scores, design.y, predicted, summary)],
+        charts=[_chart(scores, observed, predicted, summary)],
     )
 
 
@@ -79,6 +90,21 @@ def _predictions(model: Any, X: np.ndarray, tasks: pd.Series | None) -> dict[str
     return results
 
 
+def _comparable(
+    y: pd.Series | None, predicted: np.ndarray, classes: dict[str, int] | None
+) -> tuple[pd.Series | None, dict[str, int]]:
+    """Empty the labels that the model never saw, and count each.
+
+    As errors they would score a right model 0% on a file that has 1 and 0 for yes and no.
+    """
+    if y is None or classes is None:
+        return y, {}
+    are_numbers = predicted.dtype.kind in "iuf"
+    known = y.isin([float(label) for label in classes] if are_numbers else list(classes))
+    counts = y[~known].value_counts()
+    return y.where(known), {str(label).removesuffix(".0"): n for label, n in counts.items()}
+
+
 def _observed(y: pd.Series, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Mark the rows that have the target, and give its values, as whole numbers if classes are."""
     known = y.notna().to_numpy()
@@ -89,7 +115,9 @@ def _observed(y: pd.Series, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _score(y: pd.Series | None, predicted: np.ndarray, classes: bool) -> Summary | None:
-    if y is None or y.nunique() < (1 if classes else 2):
+    if y is None or not y.count():
+        return None
+    if not classes and (y.count() < MIN_ROWS_FOR_R2 or y.nunique() == 1):
         return None
     known, values = _observed(y, predicted)
     return {**prediction_score(values, predicted[known], classes=classes), "rows": len(values)}
@@ -100,14 +128,27 @@ def _findings(summary: Summary, predicted: np.ndarray) -> list[str]:
         counts = pd.Series(predicted).value_counts()
         spread = listing(f"{label} ({count:,})" for label, count in counts.items())
     else:
-        spread = f"from {predicted.min():.6g} to {predicted.max():.6g}"
+        low, high = f"{predicted.min():.6g}", f"{predicted.max():.6g}"
+        spread = low if low == high else f"from {low} to {high}"
     lines = [
         f"Method: {METHODS[summary['method']].title}, with "
         f"{counted(summary['dimension'], 'direction')}.",
         f"Predictions of {summary['target']}: {spread}.",
     ]
     if score := summary["score"]:
-        lines.append(f"On the {counted(score['rows'], 'row')} with a target, {score_text(score)}")
+        kind = "known class" if summary["new_classes"] else "target"
+        lines.append(f"On the {counted(score['rows'], 'row')} with a {kind}, {score_text(score)}")
+    if new := summary["new_classes"]:
+        labels = listing(f"{label} ({count:,})" for label, count in new.items())
+        lines.append(
+            f"Not scored, because the model never saw such a {summary['target']} and cannot "
+            f"predict it: {labels}."
+        )
+    if summary["target_unreadable"]:
+        lines.append(
+            f"Not scored, because {summary['target']} holds cells that are not numbers. Empty "
+            "them to score the other rows."
+        )
     return lines
 
 

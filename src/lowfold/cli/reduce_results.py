@@ -72,6 +72,7 @@ def _summarise(fit: Fit, method: str, y: pd.Series, directions: pd.DataFrame) ->
         "classes": y.value_counts().sort_index().to_dict() if classes else None,
         "structure_found": bool(reducer.structure_found_),
         "dimension": int(reducer.n_components_),
+        "dimension_given": reducer.n_components != "auto",
         "converged": bool(getattr(reducer, "converged_", True)),
         "held_out": prediction_score(y.to_numpy(), fit.held_out, classes=classes),
         "plotted_scores": "fitted" if fit.held_out_scores is None else "held_out",

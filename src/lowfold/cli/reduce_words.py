@@ -24,7 +24,8 @@ CHAINS_CAPTION = (
 def headline(summary: Summary) -> str:
     """State the result in one line."""
     found = summary["structure_found"]
-    finding = counted(summary["dimension"], "direction") if found else "No relationship found"
+    doubt = "Relationship unconfirmed" if _beats_guessing(summary) else "No relationship found"
+    finding = counted(summary["dimension"], "direction") if found else doubt
     return f"{finding}; held-out {score_text(summary['held_out'])}"
 
 
@@ -42,23 +43,30 @@ def findings(summary: Summary) -> list[str]:
         )
     score = f"Held-out {score_text(summary['held_out'])}"
     if not summary["structure_found"]:
-        lines += [
-            f"No relationship found: {target} appears unrelated to these columns.",
-            "The directions and importances in the files may be mere noise.",
-        ]
+        verdict = f"No relationship found: {target} appears unrelated to these columns."
+        if _beats_guessing(summary):
+            verdict = (
+                "Relationship unconfirmed: the method's own test finds none, yet held-out rows "
+                "are predicted better than by a guess. More rows would settle it."
+            )
+        lines += [verdict, "The directions and importances in the files may be mere noise."]
         if summary["method"] not in ("gradient", "multi-task"):
             lines.append("This method can miss a relationship that --method gradient finds.")
         return [*lines, score]
     leading = list(summary["importances"].items())[:LEADING_VARIABLES]
     combinations = counted(summary["dimension"], "weighted sum")
     own = ", besides what is each task's own" if shares else ""
+    meaning = f"That is, the columns bear on {target} through {combinations} of them{own}."
+    if summary["dimension_given"]:
+        meaning = f"That is, the model uses {combinations} of the columns, as --dimension asked."
+    digits = 1 if leading[0][1] >= 0.01 else 3
     return [
         *lines,
         f"Dimension: {summary['dimension']}",
-        f"That is, the columns bear on {target} through {combinations} of them{own}.",
+        meaning,
         score,
         "Leading variables, by importance:",
-        *(f"  {share:6.1%}  {name}" for name, share in leading),
+        *(f"  {share:6.{digits}%}  {name}" for name, share in leading),
     ]
 
 
@@ -71,9 +79,7 @@ def certainty(summary: Summary) -> list[str]:
     ]
     if "tasks_alone" in score:
         lines.append(f"Knowing only each row's task scores {_figure(score, score['tasks_alone'])}.")
-    if summary["structure_found"] and score["interval"][0] <= score.get(
-        "tasks_alone", score["baseline"]
-    ):
+    if summary["structure_found"] and not _beats_guessing(summary):
         lines.append("So it is not clear that the model predicts better than such a guess.")
     if "credible_radius" in summary:
         radius = summary["credible_radius"]
@@ -124,6 +130,11 @@ def interval_text(score: Summary) -> str:
         f"A rough 95% interval for the accuracy is {low} to {high}. Always guessing the commonest "
         f"class scores {score['baseline']:.1%}."
     )
+
+
+def _beats_guessing(summary: Summary) -> bool:
+    score = summary["held_out"]
+    return score["interval"][0] > score.get("tasks_alone", score["baseline"])
 
 
 def _figure(score: Summary, value: float) -> str:

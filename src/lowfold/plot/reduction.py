@@ -126,9 +126,13 @@ def _draw_plane(
 
 
 def _draw_importances(ax: Axes, importances: Mapping[str, float]) -> None:
+    from matplotlib.ticker import MaxNLocator
+
     leading = sorted(importances, key=importances.__getitem__, reverse=True)[:MAX_VARIABLES]
     ax.barh(range(len(leading)), [importances[name] for name in leading], color=COLOUR)
     name_ticks(ax.yaxis, leading)
     ax.invert_yaxis()
+    # Thousands of variables have tiny shares, whose labels are long.
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     ax.set_xlabel("importance")
     ax.set_title("Leading variables", loc="left")
