@@ -1,6 +1,7 @@
 """``lowfold mixed`` agrees with the library, and speaks of the file's own names and lines."""
 
-import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,23 +9,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from lowfold import MixedModel
-from lowfold.cli import main
 
 FORMULA = "visits ~ dose + arm + (1 | clinic_id)"
-
-
-@pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
-    """Run a command in a scratch folder, and return its summary or its error."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*words, out="out", status=0):
-        code = main([*map(str, words), "--out", out, "--json"])
-        printed = capsys.readouterr()
-        assert code == status, printed.err
-        return printed.err if status else json.loads(printed.out)
-
-    return call
 
 
 @pytest.fixture
@@ -78,6 +64,34 @@ def test_names_match_in_any_case_and_gaps_are_accounted_for(run, rows):
     assert_allclose(predictions, expected.predict(saved.dropna()))
 
 
+@pytest.mark.parametrize(("fitted", "new"), [("03", "d"), ("d", "03"), ("d", ".1f")])
+def test_ids_are_known_with_or_without_their_zeros(run, rows, no_pictures, fitted, new):
+    for name, spec in [("rows.csv", fitted), ("new.csv", new)]:
+        ids = [format(int(label), spec) for label in rows.clinic_id]
+        rows.assign(clinic_id=ids).to_csv(name, index=False)
+    run("mixed", "rows.csv", "--formula", FORMULA)
+    summary = run("apply", "out/model.lowfold", "new.csv", out="new")
+    assert summary["rows_in_new_groups"] == {"clinic_id": 0}
+    predictions = pd.read_csv("new/predictions.csv")["prediction"]
+    assert_allclose(predictions, MixedModel(FORMULA).fit(rows).predict(rows))
+
+
+def test_ids_that_differ_only_in_zeros_stay_apart(run, rows, no_pictures):
+    rows = rows.replace({"clinic_id": {"002": "1"}})
+    rows.to_csv("rows.csv", index=False)
+    assert run("mixed", "rows.csv", "--formula", FORMULA)["groups"] == {"clinic_id": 20}
+    rows[:3].assign(clinic_id=["001", "1", "01"]).to_csv("new.csv", index=False)
+    words = ["-m", "lowfold", "apply", "out/model.lowfold", "new.csv", "--out", "new"]
+    printed = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True)
+    assert "1 row of a new clinic_id" in printed.stdout
+
+
+def test_dates_as_a_predictor_are_pointed_out(run, rows, no_pictures):
+    rows.assign(day="2020-01-0" + rows.week.astype(str)).to_csv("rows.csv", index=False)
+    summary = run("mixed", "rows.csv", "--formula", "visits ~ day + (1 | clinic_id)")
+    assert "days since the start" in summary["notes"][0]
+
+
 def test_odd_names_stay_text(run, rows, tmp_path):
     names = {"dose": "=1+1", "arm": "<script>", "clinic_id": "$x_{$"}
     rows.rename(columns=names).to_csv("rows.csv", index=False)
@@ -96,11 +110,16 @@ def test_odd_names_stay_text(run, rows, tmp_path):
         ("visits ~ dose", "poisson", "no random effect"),
         ("dose ~ arm + (1 | clinic_id)", "poisson", "on line 2"),
         ("visits ~ log(arm) + (1 | clinic_id)", "poisson", "arm"),
-        ("arm ~ dose + (1 | clinic_id)", "gaussian", "arm"),
-        (FORMULA, "bernoulli", "visits"),
+        ("arm ~ dose + (1 | clinic_id)", "gaussian", "line 2 holds 'a'"),
+        ("arm ~ dose + (1 | clinic_id)", "gaussian", "--family bernoulli"),
+        ("visits ~ dose + (1 | visits)", "gaussian", "cannot also name the groups"),
+        ("visits ~ dose (mg) + (1 | clinic_id)", "gaussian", "`dose (mg)`"),
+        ("visits ~ stray + (1 | clinic_id)", "gaussian", "name the column after --categories."),
+        (FORMULA, "bernoulli", "--family binomial"),
     ],
 )
 def test_mistakes_are_named(run, rows, formula, family, message):
+    rows["dose (mg)"], rows["stray"] = rows.dose, [*rows.dose[1:], "<0.1"]
     rows.to_csv("rows.csv", index=False)
     assert message in run("mixed", "rows.csv", "--formula", formula, "--family", family, status=1)
 

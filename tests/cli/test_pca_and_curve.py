@@ -1,34 +1,28 @@
 """``lowfold pca`` and ``lowfold curve``, and ``lowfold apply`` with their models."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import lowfold
-from lowfold.cli import main
 from lowfold.decomposition import stability
 
 
 @pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
+def run(run, monkeypatch):
     """Run a command on a frame or a file, and give its summary or else its error message."""
-    monkeypatch.chdir(tmp_path)
 
-    def run(command, source, options="", *, out="out", draw=False):
+    def call(command, source, options="", *, out="out", draw=False):
         if isinstance(source, pd.DataFrame):
             source.to_csv("table.csv", index=False)
             source = "table.csv"
         with monkeypatch.context() as patch:
             if not draw:  # rendering takes most of a run
                 patch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
-            code = main([*command.split(), str(source), *options.split(), "--out", out, "--json"])
-        printed = capsys.readouterr()
-        return printed.err if code else json.loads(printed.out)
+            return run(*command.split(), source, *options.split(), out=out, status=None)
 
-    return run
+    return call
 
 
 def factors(n=200, seed=0):

@@ -1,7 +1,5 @@
 """``lowfold regress`` agrees with the library, from each kind of file."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,28 +8,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import lowfold
 from lowfold import GlobalFrechetRegression, LocalFrechetRegression, effect_test, spaces
-from lowfold.cli import main
 from lowfold.cli.arguments.regress import SPACES
 from lowfold.inference.held_out import held_out_errors
-
-
-@pytest.fixture
-def run(tmp_path, capsys, monkeypatch):
-    """Run a command in a scratch folder, and return its summary or its error."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*words, out="out", status=0):
-        code = main([*map(str, words), "--out", out, "--json"])
-        printed = capsys.readouterr()
-        assert code == status, printed.err
-        return printed.err if status else json.loads(printed.out)
-
-    return call
-
-
-@pytest.fixture
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("lowfold.cli.outcome.png_bytes", lambda figure: b"")
 
 
 @pytest.fixture
@@ -80,6 +58,61 @@ def test_predictor_file_is_joined_by_id(run, long, no_pictures):
     summary = run("regress", "bare.csv", *words, "--predictor-file", "units.csv", out="joined")
     assert_allclose(predicted("joined"), predicted())
     assert len(summary["lines_left_out"]) == (rows.subject == 3).sum()
+
+
+def test_units_are_joined_with_or_without_their_zeros(run, long, no_pictures):
+    units, rows = long
+    rows.to_csv("long.csv", index=False)
+    rows[["level"]].assign(id=rows.subject.map("{:02}".format)).to_csv("bare.csv", index=False)
+    units.rename(columns={"subject": "id"}).to_csv("units.csv", index=False)
+    run("regress", "long.csv", "--unit", "subject", "--response", "level")
+    words = "bare.csv --unit id --response level --predictor-file units.csv"
+    run("regress", *words.split(), out="joined")
+    assert_allclose(predicted("joined"), predicted())
+
+
+@pytest.mark.parametrize("named", [[], ["--predictors", "age", "arm"]])
+def test_predictors_written_once_for_a_unit_cost_it_no_rows(run, long, no_pictures, named):
+    rows = long[1].reset_index(drop=True)
+    rows.loc[40, "level"] = np.nan
+    rows.to_csv("long.csv", index=False)
+    rows.loc[rows.subject.duplicated(), ["age", "arm"]] = np.nan
+    rows.to_csv("once.csv", index=False)
+    words = ["--unit", "subject", "--response", "level", *named]
+    run("regress", "long.csv", *words)
+    summary = run("regress", "once.csv", *words, out="once")
+    assert summary["lines_left_out"] == [42]
+    assert summary["notes"] == ["Filled gaps in age, arm from the unit's other rows."]
+    assert_allclose(predicted("once"), predicted())
+    applied = run("apply", "out/model.lowfold", "once.csv", out="new")
+    assert applied["lines_left_out"] == [42]
+    assert applied["r2"] > summary["held_out"]["score"]
+    rows.assign(level=rows.level.mask(rows.subject == 3)).to_csv("new.csv", index=False)
+    applied = run("apply", "out/model.lowfold", "new.csv", out="new")
+    assert (applied["n_responses"], applied["r2"]) == (30, None)
+
+
+def test_units_named_only_once_are_refused(run, long):
+    rows = long[1].reset_index(drop=True)
+    rows.assign(subject=rows.subject.mask(rows.subject.duplicated())).to_csv("x.csv", index=False)
+    error = run("regress", "x.csv", "--unit", "subject", "--response", "level", status=1)
+    assert "every one of its rows" in error
+
+
+@pytest.mark.parametrize(
+    ("shape", "words", "message"),
+    [
+        ((4, 5), "--space euclidean", "a row of numbers, but each is 4 × 5"),
+        ((), "--space sphere", "2 or more coordinates, but each is 1 number"),
+        ((4, 5), "--space log-euclidean", "a square matrix"),
+        ((2, 5), "--space kendall-shape", "3 or more landmarks"),
+        ((5,), "--space grassmann", "a basis, but each is 5 numbers"),
+        ((5,), "--edges 0 1 2", "one count fewer than its 3 --edges"),
+    ],
+)
+def test_arrays_of_the_wrong_shape(run, shape, words, message):
+    np.savez("data.npz", y=np.ones((9, *shape)), x=np.linspace(0, 1, 9))
+    assert message in run("regress", "data.npz", "--response", "y", *words.split(), status=1)
 
 
 def points_of(name, x, rng):
@@ -188,6 +221,8 @@ def test_odd_names_stay_text(run, long, tmp_path):
         ("--response level --unit noise --predictors arm", "changes within a unit"),
         ("--response noise --unit subject --bounds 0 none", "outside --bounds"),
         ("--response level --unit subject --groups level", "no other part"),
+        ("--response level --unit subject --bounds 5 1", "lower limit first"),
+        ("--response level noise --space sphere", "columns named lat and lon"),
         ("--response arm --unit subject", "'arm'"),
         ("--response level noise --space sphere", "The response on line 2"),
         ("--response level noise --space cholesky", "no symmetric matrix"),

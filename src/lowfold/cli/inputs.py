@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from lowfold.tables import Design, Table, read_table
+from lowfold.tables.account import Account
 from lowfold.tables.messages import listing
 
 Summary = dict[str, Any]
@@ -26,16 +27,22 @@ def read_input(options: Namespace, path: Path | None = None) -> Table:
 def summarise_input(table: Table, design: Design) -> Summary:
     """Account for every row and column of the file, under the keys that all commands share."""
     features = design.features
+    used, text = features["variable"], features.loc[features["label"] != "", "variable"]
+    return summarise_account(table, design, used.unique().tolist(), text.unique().tolist())
+
+
+def summarise_account(table: Table, account: Account, used: list[str], text: list[str]) -> Summary:
+    """As `summarise_input`, given the columns used and those of them read as categories."""
     return {
         "header_line": table.header_line,
-        "rows_used": len(design.X),
-        "lines_left_out": design.lines_left_out,
-        "missing_values": design.missing,
+        "rows_used": len(account.lines),
+        "lines_left_out": account.lines_left_out,
+        "missing_values": account.missing,
         "footer_lines": table.footer_lines,
-        "columns_used": features["variable"].unique().tolist(),
-        "columns_left_out": design.columns_left_out,
-        "text_columns": features.loc[features["label"] != "", "variable"].unique().tolist(),
-        "notes": design.notes,
+        "columns_used": used,
+        "columns_left_out": account.columns_left_out,
+        "text_columns": text,
+        "notes": account.notes,
     }
 
 

@@ -23,28 +23,39 @@ from lowfold.variational.mixed.mentions import column_roles, rename_columns
 OUTPUTS = ("coefficients.csv", "random_effects.csv", "group_effects.csv", "predictions.csv")
 MAX_GROUP_FIGURES = 3
 TRUTHS = {"true", "false"}
+REWORDINGS = {
+    "counting from 0; ": "",
+    " (counting from 0)": "",
+    "--ignore or ": "",
+    " Try --ignore.": "",
+    "family='binomial'": "--family binomial",
+    "convert the column with pandas.to_numeric": "for two outcomes use --family bernoulli",
+}
 
 
 def run(options: Namespace) -> Outcome:
     """Read the formula's columns and fit it."""
     table = read_input(options)
     header = list(table.frame)
-    formula = rename_columns(options.formula, lambda name: find_column(name, header))
+    formula = _respelt(options.formula, header)
     roles = column_roles(formula)
     if not roles.response:
         raise ValueError("Name a column before the ~, as in 'y ~ x + (1 | group)'.")
-    selection = select_columns(
-        table,
-        [*roles.response, *roles.predictors, *roles.labels],
-        categories=[*options.categories, *numbered_labels(table.frame, roles.labels)],
-    )
+    if twice := set(roles.response).intersection(roles.labels):
+        raise ValueError(f"{min(twice)!r} is the response, so it cannot also name the groups.")
+    with _in_command_terms(table.frame.index):
+        selection = select_columns(
+            table,
+            [*roles.response, *roles.predictors, *roles.labels],
+            categories=[*options.categories, *numbered_labels(table.frame, roles.labels)],
+        )
     frame = _typed(selection, formula)
     if options.family == "gaussian" and frame[roles.response[0]].nunique() == 2:
         selection.notes.append(
             f"{roles.response[0]!r} has only two values, which --family bernoulli suits better."
         )
     prepare_folder(options, [*OUTPUTS, MODEL, REPORT])
-    with _rows_as_lines(frame.index):
+    with _in_command_terms(frame.index):
         model = MixedModel(formula, options.family).fit(frame)
 
     fixed = model.intervals().rename_axis("term").reset_index()
@@ -119,6 +130,21 @@ def apply(model: MixedModel, metadata: Summary, options: Namespace) -> Outcome:
     )
 
 
+def _respelt(formula: str, header: list[str]) -> str:
+    """Spell the formula's columns as the header does, and point out missing backquotes."""
+    try:
+        return rename_columns(formula, lambda name: find_column(name, header))
+    except ValueError as error:
+        bare = re.sub("`.*?`", "", formula).casefold()
+        odd = [
+            name for name in header if re.search(r"\w.*[^\w.]", name) and name.casefold() in bare
+        ]
+        if not odd:
+            raise
+        name = max(odd, key=len)
+        raise ValueError(f"Put the column {name!r} in backquotes: `{name}`.\n{error}") from None
+
+
 def _typed(selection: Selection, formula: str) -> pd.DataFrame:
     """Restore integers and booleans, for ``factor(x)[T.2]`` and for ``I(ill == TRUE)``."""
     numbers = selection.frame.select_dtypes(float)
@@ -131,18 +157,21 @@ def _typed(selection: Selection, formula: str) -> pd.DataFrame:
 
 
 @contextmanager
-def _rows_as_lines(lines: pd.Index) -> Iterator[None]:
-    """Restate the model's positions among the complete rows as lines of the file."""
+def _in_command_terms(lines: pd.Index) -> Iterator[None]:
+    """Restate positions among the rows as `lines`, and offer only this command's remedies."""
     try:
         yield
     except ValueError as error:
         message = re.sub(r"\bat row (\d+)", lambda m: f"on line {lines[int(m[1])]}", str(error))
-        raise ValueError(re.sub(r"counting from 0; | \(counting from 0\)", "", message)) from error
+        message = re.sub(r"\bbut row (\d+)", lambda m: f"but line {lines[int(m[1])]}", message)
+        for theirs, ours in REWORDINGS.items():
+            message = message.replace(theirs, ours)
+        raise ValueError(message) from error
 
 
 def _predictions(model: MixedModel, selection: Selection, has_groups: bool) -> pd.DataFrame:
     frame = _typed(selection, model.formula)
-    with _rows_as_lines(frame.index):
+    with _in_command_terms(frame.index):
         results = {
             "prediction": model.predict(frame, groups=has_groups),
             "prediction_for_new_group": model.predict(frame, groups=False),

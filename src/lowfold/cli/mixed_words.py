@@ -44,9 +44,15 @@ def findings(summary: Summary) -> list[str]:
         )
     units = f" of the log {scale}" if scale else ""
     lines.append(f"How much the groups differ, as standard deviations (sd){units}:")
+    rows = summary["random_effects"]
+    between = [row for row in rows if row["parameter"] != "sd"]
+    lines += [
+        f"  {row['grouping']}, {row['parameter']}: {_interval(row)}" for row in between[:MAX_LISTED]
+    ]
     return lines + [
-        f"  {row['grouping']}, {row['parameter']}: {_interval(row)}"
-        for row in summary["random_effects"][:MAX_LISTED]
+        f"What is left within groups has a standard deviation of {_interval(row)}."
+        for row in rows
+        if row["parameter"] == "sd"
     ]
 
 

@@ -9,8 +9,9 @@ import pandas as pd
 
 from lowfold.cli.inputs import Summary, read_input
 from lowfold.cli.regress_points import Layout, as_points
+from lowfold.cli.regress_units import all_observed, by_unit, filled, samples
 from lowfold.cli.selected import numbered_labels, summarise_selection
-from lowfold.spaces import Space, Wasserstein
+from lowfold.spaces import Space
 from lowfold.tables import Selection, Table, apply_selection, build_design, select_columns
 from lowfold.tables.arrays import ARRAY_SUFFIXES
 from lowfold.tables.columns import sort_columns
@@ -53,6 +54,7 @@ def read_training(options: Namespace, space: Space) -> Observations:
     values = [find_column(name, header) for name in options.response] if stack is None else []
     if twice := {*values, *weights}.intersection(named + units + groups):
         raise ValueError(f"{min(twice)!r} is the response, so it can have no other part.")
+    table, copied = filled(table, units, values + weights)
     reserved = [*values, *weights, *units, *groups]
     ignored = [find_column(name, header) for name in options.ignore]
     reasons = dict.fromkeys(ignored, "named after --ignore")
@@ -63,6 +65,11 @@ def read_training(options: Namespace, space: Space) -> Observations:
     selection = select_columns(
         table, predictors + reserved, categories=categories + identifiers, numeric=values + weights
     )
+    if units and not selection.frame.duplicated(units).any():
+        raise ValueError(
+            "Each unit has one complete row, which makes no distribution. Name the unit in every "
+            "one of its rows, or for single numbers use --space euclidean without --unit."
+        )
     selection = replace(selection, columns_left_out=selection.columns_left_out | reasons)
     plan = {
         "recipe": selection.recipe,
@@ -74,7 +81,7 @@ def read_training(options: Namespace, space: Space) -> Observations:
         "matrix": options.array,
         "layout": layout | ({"names": values} if values else {}),
     }
-    return _observations(table, selection, stack, space, plan)
+    return _observations(table, selection, stack, space, plan, copied)
 
 
 def read_new(options: Namespace, space: Space, plan: Plan) -> Observations:
@@ -87,6 +94,7 @@ def read_new(options: Namespace, space: Space, plan: Plan) -> Observations:
         stack = file.numbers(name) if name in file.arrays else None
     else:
         table = read_input(options)
+    table, copied = filled(table, plan["units"], plan["values"] + plan["weights"])
     recipe, predictors = plan["recipe"], plan["predictors"]
     optional = set(recipe["columns"]).difference(predictors)
     labels = optional.intersection(plan["units"] + plan["groups"])
@@ -94,14 +102,17 @@ def read_new(options: Namespace, space: Space, plan: Plan) -> Observations:
     present = set(selection.frame.dropna(axis=1, how="all"))
     # A file without the units has a row for each prediction, and so holds no distributions.
     units = plan["units"] if present.issuperset(plan["units"]) else []
+    responses = plan["values"] + plan["weights"]
     if units:
-        selection = apply_selection(
-            table, recipe, optional=optional.difference(units), new_labels=labels
-        )
-    complete = set(selection.frame.dropna(axis=1))
-    is_known = units == plan["units"] and complete.issuperset(plan["values"] + plan["weights"])
+        optional.difference_update(units)
+        selection = apply_selection(table, recipe, optional=optional, new_labels=labels)
+        # As in the fit, a gap in a distribution costs one row, so long as no unit is lost.
+        if present.issuperset(responses) and all_observed(selection.frame, units, responses):
+            optional.difference_update(responses)
+            selection = apply_selection(table, recipe, optional=optional, new_labels=labels)
+    is_known = units == plan["units"] and set(selection.frame.dropna(axis=1)).issuperset(responses)
     plan = plan | {"units": units, "groups": []} | ({} if is_known else {"values": []})
-    return _observations(table, selection, stack, space, plan)
+    return _observations(table, selection, stack, space, plan, copied)
 
 
 def _open(options: Namespace) -> tuple[Table, np.ndarray | None, Layout]:
@@ -181,17 +192,24 @@ def _usable(
 
 
 def _observations(
-    table: Table, selection: Selection, stack: np.ndarray | None, space: Space, plan: Plan
+    table: Table,
+    selection: Selection,
+    stack: np.ndarray | None,
+    space: Space,
+    plan: Plan,
+    copied: list[str],
 ) -> Observations:
     frame, predictors, values = selection.frame, plan["predictors"], plan["values"]
     account = summarise_selection(table, selection, predictors)
     own = list(dict.fromkeys(plan["units"] + plan["groups"] + predictors))
     if plan["units"]:
         owners = frame.groupby(plan["units"], sort=False).ngroup().to_numpy()
-        shown, averaged = _by_unit(frame[own], owners)
+        shown, averaged = by_unit(frame[own], owners)
         if averaged:
-            account["notes"] = [*account["notes"], f"Took each unit's mean of {listing(averaged)}."]
-        stack = _samples(frame, owners, space, plan) if values else None
+            account["notes"].append(f"Took each unit's mean of {listing(averaged)}.")
+        if copied := [name for name in copied if name not in selection.columns_left_out]:
+            account["notes"].append(f"Filled gaps in {listing(copied)} from the unit's other rows.")
+        stack = samples(frame, owners, space, plan) if values else None
     else:
         shown = pd.concat([selection.carried, frame[own + values]], axis=1)
         if stack is not None:
@@ -205,39 +223,3 @@ def _observations(
     X = shown[predictors].astype(dict.fromkeys(labels, "category"))
     groups = shown[plan["groups"][0]].to_numpy() if plan["groups"] else None
     return Observations(X, stack, groups, shown.convert_dtypes(), account, plan)
-
-
-def _by_unit(frame: pd.DataFrame, owners: np.ndarray) -> tuple[pd.DataFrame, list[str]]:
-    """Return each unit's first row, with the means of the numbers that vary, and their names."""
-    units = frame.groupby(owners)
-    firsts = units.head(1).copy()
-    varying = [name for name, most in units.nunique().max().items() if most > 1]
-    for name in varying:
-        if frame[name].dtype.kind == "f":
-            firsts[name] = units[name].mean().to_numpy()
-        elif (odd := frame[name] != units[name].transform("first")).any():
-            raise ValueError(
-                f"{name!r} changes within a unit, on line {odd.idxmax()}, and labels have no mean. "
-                "Leave it out, or add it to --unit."
-            )
-    return firsts, [name for name in varying if frame[name].dtype.kind == "f"]
-
-
-def _samples(frame: pd.DataFrame, owners: np.ndarray, space: Space, plan: Plan) -> np.ndarray:
-    """Return the quantiles of each unit's values."""
-    assert isinstance(space, Wasserstein)
-    long = pd.DataFrame({"unit": owners, "value": frame[plan["values"][0]], "weight": 1.0})
-    low, high = space.bounds or (None, None)
-    if (outside := long["value"] != long["value"].clip(low, high)).any():
-        raise ValueError(
-            f"Line {outside.idxmax()}: {plan['values'][0]!r} is outside --bounds. Correct it, or "
-            "fit with wider bounds."
-        )
-    for name in plan["weights"]:
-        long["weight"] = weights = frame[name]
-        if (faulty := (weights < 0) | (weights.groupby(owners).transform("sum") == 0)).any():
-            raise ValueError(
-                f"Line {faulty.idxmax()}: {name!r} is negative, or zero in all the unit's rows. "
-                "Correct or remove those rows."
-            )
-    return space.from_table(long, unit="unit", value="value", weight="weight")[1]

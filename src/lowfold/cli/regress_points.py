@@ -26,6 +26,8 @@ def make_space(name: str, options: Namespace) -> spaces.Space:
         if setting not in space.get_params():
             raise ValueError(f"--{setting} does not apply to --space {name}. Leave it out.")
         space.set_params(**{setting: value})
+    if options.bounds and None not in options.bounds and options.bounds[0] >= options.bounds[1]:
+        raise ValueError("--bounds takes the lower limit first, and then a higher one.")
     return space
 
 
@@ -35,9 +37,12 @@ def as_points(
     """Make valid points of the responses, or name a faulty one by its place in the file."""
     try:
         if layout["edges"] is not None and isinstance(space, spaces.Wasserstein):
+            _check_shape(space, values, layout)
             values = space.from_histograms(values, layout["edges"])
-        elif layout["form"] not in ("array", "samples"):
-            values, layout = _points_of_columns(space, values, layout)
+        else:
+            if layout["form"] not in ("array", "samples"):
+                values, layout = _points_of_columns(space, values, layout)
+            _check_shape(space, values, layout)
         if isinstance(space, spaces.GraphLaplacian) and values.min() >= 0 and values.any():
             # A Laplacian that has an edge has a negative entry.
             values, layout = space.from_adjacency(values), layout | {"adjacency": True}
@@ -46,7 +51,38 @@ def as_points(
         if (found := re.match(r"Point (\d+)", str(error))) is None:
             raise
         place = f"{'in row' if layout['form'] == 'array' else 'on line'} {lines[int(found[1])]}"
-        raise ValueError(f"The response {place}{str(error)[found.end() :]}") from error
+        fault = str(error)[found.end() :].replace(
+            "convert degrees with Sphere.from_lat_lon", "give degrees in columns named lat and lon"
+        )
+        raise ValueError(f"The response {place}{fault}") from error
+
+
+def _check_shape(space: spaces.Space, values: np.ndarray, layout: Layout) -> None:
+    """Refuse responses of the wrong size in the command's terms, not the library's."""
+    shape, edges = values.shape[1:], layout["edges"]
+    if edges is not None:
+        needs, fits = f"one count fewer than its {len(edges)} --edges", shape == (len(edges) - 1,)
+    elif isinstance(space, spaces.Sphere):
+        needs, fits = "a row of 2 or more coordinates", len(shape) == 1 and shape[0] > 1
+    elif space.point_ndim == 1:
+        needs, fits = "a row of numbers", len(shape) <= 1
+    elif isinstance(space, spaces.KendallShape):
+        needs = "3 or more landmarks × 2 or 3 coordinates"
+        fits = len(shape) == 2 and shape[0] >= 3 and shape[1] in (2, 3)
+    elif isinstance(space, spaces.Grassmann):
+        needs, fits = "a matrix whose columns are a basis", len(shape) == 2
+    else:
+        needs, fits = "a square matrix", len(shape) == 2 and shape[0] == shape[1]
+    if not fits:
+        size = (
+            " × ".join(map(str, shape)) if len(shape) > 1 else counted(math.prod(shape), "number")
+        )
+        remedy = "Check --response and --space"
+        if layout["form"] == "array":
+            remedy += (
+                f", and that the array's first axis ({len(values):,} long) counts the responses"
+            )
+        raise ValueError(f"A response must be {needs}, but each is {size}. {remedy}.")
 
 
 def _points_of_columns(

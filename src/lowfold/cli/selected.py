@@ -2,23 +2,21 @@
 
 import pandas as pd
 
-from lowfold.cli.inputs import Summary
+from lowfold.cli.inputs import Summary, summarise_account
 from lowfold.tables import Selection, Table
+from lowfold.tables.cells import looks_like_dates
 
 
-def summarise_selection(table: Table, selection: Selection, labels: list[str]) -> Summary:
-    """As `summarise_input`. `labels` are the predictors that were read as categories."""
-    return {
-        "header_line": table.header_line,
-        "rows_used": len(selection.frame),
-        "lines_left_out": selection.lines_left_out,
-        "missing_values": selection.missing,
-        "footer_lines": table.footer_lines,
-        "columns_used": list(selection.frame),
-        "columns_left_out": selection.columns_left_out,
-        "text_columns": [name for name in labels if selection.recipe["columns"][name] is not None],
-        "notes": selection.notes,
-    }
+def summarise_selection(table: Table, selection: Selection, predictors: list[str]) -> Summary:
+    """As `summarise_input`. It warns of dates among the `predictors`, which are only labels."""
+    text = [name for name in predictors if selection.recipe["columns"][name] is not None]
+    notes = selection.notes + [
+        f"{name!r} holds dates or times, and each was read as a category of its own. For a trend, "
+        "use a column of numbers, such as days since the start."
+        for name in text
+        if looks_like_dates(selection.frame[name].astype("string"))
+    ]
+    return summarise_account(table, selection, list(selection.frame), text) | {"notes": notes}
 
 
 def numbered_labels(frame: pd.DataFrame, names: list[str]) -> list[str]:

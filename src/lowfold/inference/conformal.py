@@ -106,7 +106,7 @@ def prediction_ball(
     def distances(fit: Any, rows: np.ndarray) -> np.ndarray:
         # A row with a label that the fit never saw cannot be predicted, and counts as a miss.
         found = np.full(len(rows), np.inf)
-        if (known := _has_known_labels(fit, take_rows(X, rows))).any():
+        if (known := has_known_labels(fit, take_rows(X, rows))).any():
             found[known] = space.metric(points[rows[known]], fit.predict(take_rows(X, rows[known])))
         return found
 
@@ -141,7 +141,7 @@ def prediction_ball(
     return Ball(query_frame(at), level, False, how, space, centres, radii, "a new response")
 
 
-def _has_known_labels(fit: Any, X: Any) -> np.ndarray:
+def has_known_labels(fit: Any, X: Any) -> np.ndarray:
     """Which rows hold no label that is new to `fit`. Missing ones are left for it to refuse."""
     known = np.ones(len(X), bool)
     seen = {} if isinstance(fit, Pipeline) else fit._encoding.levels

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from lowfold.inference.conformal import _has_known_labels
+from lowfold.inference.conformal import has_known_labels
 from lowfold.inference.linearised import Study
 from lowfold.numerics.sampling import folds, generator
 from lowfold.validation import take_rows
@@ -69,7 +69,7 @@ def held_out_errors(
         training, held = (np.flatnonzero(np.isin(units.codes, side)) for side in split)
         codes = None if groups is None else units.codes[training]
         fit = fit_with_groups(model, take_rows(X, training), points[training], codes)
-        if (held := held[_has_known_labels(fit, take_rows(X, held))]).size:
+        if (held := held[has_known_labels(fit, take_rows(X, held))]).size:
             # A mean whose search fell short is still the prediction, and is charged as such.
             predicted = fit.find_means(take_rows(X, held)).points
             distances[held] = space.metric(points[held], predicted)

@@ -1,12 +1,12 @@
 """Named columns of a table as a typed frame, for formulas, long tables and saved models."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import pandas as pd
 
 from lowfold.tables.account import Account, Recipe, complete_rows, tally
-from lowfold.tables.cells import tidy_cells
+from lowfold.tables.cells import known_labels, tidy_cells
 from lowfold.tables.columns import as_numbers, row_name_role, sort_columns
 from lowfold.tables.messages import TableError, counted, listing
 from lowfold.tables.names import find_column
@@ -110,7 +110,7 @@ def apply_selection(
     labels, notes = {}, []
     for name in (name for name in found if kinds[name] is not None):
         cells = tidy_cells(table.frame[found[name]])
-        known = _known_labels(cells, kinds[name])
+        known = known_labels(cells, kinds[name])
         unknown = cells[known.isna()].dropna()
         if name in new_labels:
             known = known.fillna(cells.astype(object))
@@ -158,18 +158,6 @@ def _match(wanted: Iterable[str], header: list[str], optional: Collection[str]) 
             if name not in optional:
                 raise TableError(f"The model needs a column that the file lacks. {error}") from None
     return {name: found[name] for name in wanted if name in found}
-
-
-def _known_labels(cells: pd.Series, labels: list[str]) -> pd.Series:
-    """Respell cells as the known labels, ignoring case unless case tells two of those apart."""
-    folded = pd.Series(labels, index=[label.casefold() for label in labels], dtype=object)
-    loose: Mapping[str, str] = folded[~folded.index.duplicated(keep=False)].to_dict()
-    exact = set(labels)
-    spellings = {
-        cell: cell if cell in exact else loose.get(cell.casefold())
-        for cell in cells.dropna().unique()
-    }
-    return cells.map(spellings).astype(object)
 
 
 def _reasons(table: Table, others: Iterable[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lowfold.tables.arrays import _columns, _load, _shapes
-from lowfold.tables.cells import tidy_cells
+from lowfold.tables.cells import known_labels, tidy_cells
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import column_names, find_column
 from lowfold.tables.reading import Table
@@ -106,6 +106,29 @@ def varying_columns(table: Table, units: list[str], names: list[str]) -> list[st
     return [name for name in names if most[name] > 1]
 
 
+def fill_units(table: Table, units: list[str], names: list[str]) -> tuple[Table, list[str]]:
+    """Copy a value into its unit's empty cells, in those of `names` that vary within no unit.
+
+    Returns the table, and the columns that gained a value.
+    """
+    frame, filled = table.frame, {}
+    gaps = {
+        n: (frame[n] if frame[n].dtype.kind in "iuf" else tidy_cells(frame[n])).isna()
+        for n in names
+    }
+    if not (patchy := [name for name in names if gaps[name].any()]):
+        return table, []
+    owners, varying = [_folded(frame[n]) for n in units], varying_columns(table, units, patchy)
+    for name in (name for name in patchy if name not in varying):
+        firsts = frame[name].mask(gaps[name]).groupby(owners).transform("first")
+        if (gains := gaps[name] & firsts.notna()).any():
+            filled[name] = frame[name].mask(gains, firsts)
+    if filled:
+        frame = frame.copy()
+        frame[list(filled)] = pd.DataFrame(filled)
+    return replace(table, frame=frame), list(filled)
+
+
 def join_units(table: Table, units: list[str], second: Table, path: Path) -> Table:
     """Give each row of a long table the columns that `second` has for its unit, or gaps."""
     try:
@@ -113,23 +136,23 @@ def join_units(table: Table, units: list[str], second: Table, path: Path) -> Tab
     except TableError as error:
         raise TableError(f"{path} must name the units too. {error}") from None
     frame = second.frame.dropna(subset=keys)
-    theirs = _unit_keys(frame, keys)
+    theirs = pd.MultiIndex.from_arrays([_folded(frame[name]) for name in keys])
     if theirs.has_duplicates:
         line = frame.index[theirs.duplicated()][0]
         raise TableError(f"Line {line} of {path} repeats a unit. Keep one row for each.")
     frame = frame.drop(columns=keys)
     if len(both := frame.columns.intersection(table.frame.columns)):
         raise TableError(f"Both files have a column {both[0]!r}. Rename or remove one.")
-    positions = theirs.get_indexer(_unit_keys(table.frame, units))
+    ours = [
+        known_labels(cells := _folded(table.frame[name]), list(labels)).fillna(cells.astype(object))
+        for name, labels in zip(units, theirs.levels, strict=True)
+    ]
+    positions = theirs.get_indexer(pd.MultiIndex.from_arrays(ours))
     if (positions < 0).all():
         raise TableError(f"{path} has none of the units. Spell {units[0]!r} alike in both files.")
     matched = frame.reset_index(drop=True).reindex(positions).set_axis(table.frame.index)
     joined = pd.concat([table.frame, matched], axis=1)
     return replace(table, frame=joined, decimal=table.decimal or second.decimal)
-
-
-def _unit_keys(frame: pd.DataFrame, names: list[str]) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays([_folded(frame[name]) for name in names])
 
 
 def _folded(column: pd.Series) -> pd.Series:
