@@ -92,6 +92,7 @@ def test_mistakes_get_one_line_and_change_no_file(frame, capsys, arguments, mess
 def test_new_classes_are_named_and_not_scored(frame, capsys):
     summary, rows = apply(frame.assign(y=[5] * 4 + list(frame["y"][4:])), capsys)
     assert (summary["new_classes"], summary["score"]["rows"], len(rows)) == ({"5": 4}, 86, 90)
+    assert "among known classes" in Path("new/report.html").read_text("utf-8")
     summary, _ = apply(frame.assign(y=(frame["y"] == 7) * 1), capsys)
     assert summary["score"] is None
     assert set(summary["new_classes"]) == {"0", "1"}

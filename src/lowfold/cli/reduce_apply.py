@@ -55,7 +55,8 @@ def predictions_outcome(model: Any, metadata: Summary, table: Table) -> Outcome:
     }
     headline = f"Predicted {counted(len(X), 'row')}"
     if summary["score"]:
-        headline += f"; {score_text(summary['score'])}"
+        among = " among known classes," if new_classes else ""
+        headline += f";{among} {score_text(summary['score'])}"
     return Outcome(
         title=f"Predictions of {target}",
         headline=headline,
