@@ -175,6 +175,8 @@ def test_odd_names_stay_text(run, tmp_path, command):
         ("pca", "--nonzero 9", "only 3 columns"),
         ("pca", "--nonzero 1 1 --components 3", "one for each component"),
         ("pca", "--sparse --missing keep", "need complete rows"),
+        ("pca", "--nonzero 1 1 1 1", "Give --nonzero fewer numbers"),
+        ("pca", "--keep site", "only numbers can enter"),
         ("curve", "--ignore x y", "At least two numeric columns"),
         ("curve", "--start-low angel", "Did you mean 'angle'"),
         ("curve", "--start-high site", "does not hold numbers"),
@@ -182,7 +184,18 @@ def test_odd_names_stay_text(run, tmp_path, command):
     ],
 )
 def test_mistakes_are_explained(run, command, options, message):
-    assert message in run(command, arc(0.5).assign(site="north"), options)
+    assert message in run(command, arc(0.5).assign(site=["north", "south"] * 75), options)
+
+
+def test_a_closed_curve_needs_more_than_a_line(run):
+    frame = pd.DataFrame({"celsius": arc(1)["angle"]}).eval("fahrenheit = 1.8 * celsius + 32")
+    assert "Leave out --closed" in run("curve", frame, "--closed")
+
+
+def test_a_file_that_lacks_a_column_is_shown_its_whole_header(run):
+    run("pca", arc(0.5))
+    message = run("apply out", arc(0.5).drop(columns="angle"), out="new")
+    assert "no column 'angle'. The header names 'x', 'y'." in message
 
 
 def test_real_files_agree_with_the_library(run, shared):

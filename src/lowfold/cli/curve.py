@@ -14,6 +14,7 @@ from lowfold.decomposition import PrincipalCurve
 from lowfold.decomposition.manifolds.tracing import Trace, lowest_rows_centre, trace
 from lowfold.decomposition.stability import check_curve
 from lowfold.decomposition.standardised import Standardised, standardise, unwrapped
+from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.tables.messages import counted
 
 OUTPUTS = ("positions.csv", "curve.csv", MODEL, REPORT)
@@ -25,6 +26,11 @@ def run(options: Namespace) -> Outcome:
     """Read the file and fit."""
     rows = read_rows(options)
     X = rows.design.X
+    if options.closed and len(PrincipalCoordinates.of(X, standardise=options.scale).variances) < 2:
+        raise ValueError(
+            "The rows lie on one straight line, so no closed curve goes round them. Leave out "
+            "--closed."
+        )
     root, start = _start(rows, options)
     prepare_folder(options, OUTPUTS)
     if root is not None and options.scale:

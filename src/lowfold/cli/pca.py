@@ -117,9 +117,10 @@ def _count(options: Namespace, above_chance: int, X: np.ndarray, method: str) ->
         return min(above_chance, most)
     if wanted > most:
         gaps = " with missing values" if method == "probabilistic" else ""
+        remedy = "Give --nonzero fewer numbers" if len(counts) > 1 else "Lower --components"
         raise ValueError(
             f"{wanted} components were asked for, but {n_rows:,} rows and {n_columns:,} columns"
-            f"{gaps} allow at most {most}. Lower --components."
+            f"{gaps} allow at most {most}. {remedy}."
         )
     return int(wanted)
 

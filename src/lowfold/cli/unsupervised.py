@@ -82,13 +82,19 @@ def read_rows(options: Namespace, *, keep_missing: bool = False) -> Rows:
     table = read_input(options)
     header = list(table.frame.columns)
     labels = [] if options.label is None else [find_column(options.label, header)]
+    keep = [name for asked in options.keep if (name := find_column(asked, header)) not in labels]
     design = build_design(
         table,
         ignore=[*options.ignore, *labels],
-        keep=[name for name in options.keep if find_column(name, header) not in labels],
+        keep=keep,
         keep_missing=keep_missing,
         numeric_only=True,
     )
+    if texts := [name for name in keep if design.columns_left_out.get(name) == "text"]:
+        raise ValueError(
+            f"--keep names {texts[0]!r}, which holds text or dates, but only numbers can enter "
+            "the fit. Write it as numbers, or name it after --label to colour the plot."
+        )
     rows = Rows(table, design, read_column(table, design, labels[0]) if labels else None)
     if len(design.X) < MIN_ROWS:
         raise ValueError(f"At least {MIN_ROWS} rows are needed, but {len(design.X)} can be used.")

@@ -49,8 +49,11 @@ def may_name_a_moment(name: str) -> bool:
     return MOMENT_NAME.fullmatch(_split_words(name)) is not None
 
 
-def find_column(wanted: str, names: Sequence[str]) -> str:
-    """Return the name that `wanted` means, whatever its case and spacing, or suggest one."""
+def find_column(wanted: str, names: Sequence[str], *, header: Sequence[str] = ()) -> str:
+    """Return the name that `wanted` means, whatever its case and spacing, or suggest one.
+
+    If `names` are only some of a file's columns, give its whole `header` for the error to list.
+    """
     if wanted in names:
         return wanted
     key = _words(wanted)
@@ -66,7 +69,7 @@ def find_column(wanted: str, names: Sequence[str]) -> str:
     if close:
         advice = f"Did you mean {' or '.join(map(repr, close[:3]))}?"
     else:
-        advice = f"The header names {listing(map(repr, names), 12)}."
+        advice = f"The header names {listing(map(repr, header or names), 12)}."
     raise TableError(f"There is no column {wanted!r}. {advice}")
 
 

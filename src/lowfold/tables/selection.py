@@ -152,7 +152,7 @@ def _match(wanted: Iterable[str], header: list[str], optional: Collection[str]) 
     spare = [name for name in header if name not in found]
     for name in (name for name in wanted if name not in found):
         try:
-            found[name] = find_column(name, spare)
+            found[name] = find_column(name, spare, header=header)
             spare.remove(found[name])
         except TableError as error:
             if name not in optional:
