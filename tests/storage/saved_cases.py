@@ -144,10 +144,7 @@ def fit(name: str) -> tuple[Any, Any]:
     if name == "posterior":
         return lf.approximate_posterior(lambda x: (-x @ x / 2, -x), np.ones(2)), X[:1]
     estimator, rows, *rest = CASES[name]
-    queries = rows[:5]
-    if isinstance(queries, pl.DataFrame):
-        queries = pd.DataFrame(queries.to_numpy(), columns=queries.columns)
-    return clone(estimator).fit(rows, *rest), queries
+    return clone(estimator).fit(rows, *rest), rows[:5]
 
 
 def outputs(model: Any, queries: Any) -> dict[str, np.ndarray]:
@@ -175,6 +172,8 @@ def add_missing_fixtures() -> None:
         if any(folder.glob(f"{name}.*")):
             continue
         model, queries = fit(name)
+        if isinstance(queries, pl.DataFrame):
+            queries = pd.DataFrame(queries.to_numpy(), columns=queries.columns)
         is_frame = isinstance(queries, pd.DataFrame)
         rows = json.loads(queries.to_json(orient="table")) if is_frame else queries.tolist()
         answers = {key: a.tolist() for key, a in outputs(model, queries_from(rows)).items()}

@@ -81,7 +81,10 @@ def test_groups_of_any_type_are_recognised(kind, reloaded):
     model = lowfold.MixedModel("y ~ x + (1 | g)").fit(frame)
     loaded = reloaded(model)
     assert_array_equal(loaded.predict(frame), model.predict(frame))
-    pd.testing.assert_frame_equal(loaded.group_effects_["g"], model.group_effects_["g"])
+    found, expected = loaded.group_effects_["g"], model.group_effects_["g"]
+    # Types are compared by name, since pandas 2 takes a zone from pytz and `load` from zoneinfo.
+    pd.testing.assert_frame_equal(found, expected, check_index_type=False)
+    assert str(found.index.dtype) == str(expected.index.dtype)
     assert loaded.summary() == model.summary()
 
 
