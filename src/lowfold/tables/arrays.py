@@ -33,7 +33,7 @@ def read_array(path: str | Path, name: str | None = None) -> NDArray[np.float64]
     TableError
         If the file is damaged, the choice is ambiguous, or the array does not hold real numbers.
     """
-    name, values = _choose(_load(Path(path)), name, Path(path))
+    name, values = _choose(load_arrays(Path(path)), name, Path(path))
     if values.dtype.kind not in "biuf":
         raise TableError(f"The array {name!r} in {path} holds {values.dtype}, not real numbers.")
     return values.astype(float, copy=False)
@@ -44,12 +44,12 @@ def array_frame(path: Path, name: str | None) -> pd.DataFrame:
 
     A file that has no matrix is a table of its named vectors.
     """
-    arrays = _load(path)
+    arrays = load_arrays(path)
     if name is None and all(values.ndim <= 1 for values in arrays.values()):
         parts = {key: values for key, values in arrays.items() if values.ndim}
         if len({len(values) for values in parts.values()}) != 1:
             raise TableError(
-                f"The arrays of {path} are not columns of one length: {_shapes(arrays)}. "
+                f"The arrays of {path} are not columns of one length: {shapes_of(arrays)}. "
                 "Name one after --array."
             )
     else:
@@ -57,14 +57,15 @@ def array_frame(path: Path, name: str | None) -> pd.DataFrame:
         if chosen.ndim not in (1, 2):
             raise TableError(
                 f"The array {name!r} has shape {chosen.shape}, but a table has rows and "
-                f"columns only. {path} holds {_shapes(arrays)}."
+                f"columns only. {path} holds {shapes_of(arrays)}."
             )
         vectors = {key: v for key, v in arrays.items() if v.shape == chosen.shape[:1]}
         parts = {name: chosen} | vectors
-    return pd.concat([_columns(key, values) for key, values in parts.items()], axis=1)
+    return pd.concat([as_columns(key, values) for key, values in parts.items()], axis=1)
 
 
-def _load(path: Path) -> dict[str, NDArray[Any]]:
+def load_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    """Read every array of a NumPy file, without pickle. That of a .npy file is named X."""
     with path.open("rb") as file:
         try:
             loaded = np.load(file, allow_pickle=False)
@@ -83,23 +84,25 @@ def _choose(
     if name is None:
         likely = [key for key, values in arrays.items() if 1 < values.ndim <= most_axes]
         if len(likely := likely or list(arrays)) != 1:
-            raise TableError(f"{path} holds {_shapes(arrays)}. Name one after --array.")
+            raise TableError(f"{path} holds {shapes_of(arrays)}. Name one after --array.")
         name = likely[0]
     if name not in arrays:
-        raise TableError(f"There is no array {name!r}. {path} holds {_shapes(arrays)}.")
+        raise TableError(f"There is no array {name!r}. {path} holds {shapes_of(arrays)}.")
     return name, arrays[name]
 
 
-def _shapes(arrays: Mapping[str, NDArray[Any]]) -> str:
+def shapes_of(arrays: Mapping[str, NDArray[Any]]) -> str:
+    """List the arrays' names and shapes, for a message."""
     return listing((f"{key!r} {values.shape}" for key, values in arrays.items()), 12) or "no arrays"
 
 
-def _columns(name: str, values: NDArray[Any]) -> pd.DataFrame:
+def as_columns(name: str, values: NDArray[Any]) -> pd.DataFrame:
+    """Make a frame of a vector, a record array, or a matrix whose columns are numbered from 1."""
     if values.dtype.kind == "c":
         raise TableError(f"The array {name!r} holds complex numbers. Save their parts separately.")
     values = values.astype(values.dtype.newbyteorder("="), copy=False)
     if values.dtype.names and values.ndim == 1:
-        return pd.concat([_columns(key, values[key]) for key in values.dtype.names], axis=1)
+        return pd.concat([as_columns(key, values[key]) for key in values.dtype.names], axis=1)
     if values.dtype.kind == "S":
         values = np.char.decode(values, errors="backslashreplace")
     if values.ndim == 1:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lowfold.tables.arrays import _columns, _load, _shapes
+from lowfold.tables.arrays import as_columns, load_arrays, shapes_of
 from lowfold.tables.cells import known_labels, tidy_cells
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import column_names, find_column
@@ -21,7 +21,7 @@ class ArrayFile:
     """The arrays of a .npz or .npy file, some of which have an item for each observation."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.arrays = path, _load(path)
+        self.path, self.arrays = path, load_arrays(path)
 
     def find(self, name: str) -> str:
         """Return the name of the array that `name` means. The one array of a .npy has any name."""
@@ -31,7 +31,7 @@ class ArrayFile:
             return find_column(name, list(self.arrays))
         except TableError as error:
             hint = str(error).partition("Did you mean")
-            advice = "".join(hint[1:]) or f"{self.path} holds {_shapes(self.arrays)}."
+            advice = "".join(hint[1:]) or f"{self.path} holds {shapes_of(self.arrays)}."
             raise TableError(f"There is no array {name!r}. {advice}") from None
 
     def numbers(self, name: str) -> NDArray[np.float64]:
@@ -51,7 +51,7 @@ class ArrayFile:
         lengths = {name: len(values) for name, values in self.arrays.items() if values.ndim}
         matrix = matrix and self.find(matrix)
         if not lengths:
-            raise TableError(f"{self.path} holds no rows: {_shapes(self.arrays)}.")
+            raise TableError(f"{self.path} holds no rows: {shapes_of(self.arrays)}.")
         commonest = Counter(n for name, n in lengths.items() if name not in NAME_ARRAYS)
         fallback = max(commonest, key=lambda n: (commonest[n], n), default=0)
         n_rows = lengths.get(response, lengths.get(matrix or "X", fallback))
@@ -62,21 +62,21 @@ class ArrayFile:
         }
         matrices = [name for name, values in beside.items() if values.ndim == 2]
         if matrix is None and len(matrices) > 1 and "X" not in matrices:
-            raise TableError(f"Name the predictors after --array: {_shapes(beside)}.")
+            raise TableError(f"Name the predictors after --array: {shapes_of(beside)}.")
         matrix = matrix or ("X" if "X" in matrices else next(iter(matrices), None))
         if matrix is not None and (matrix not in beside or beside[matrix].ndim > 2):
             raise TableError(
                 f"{matrix!r} is not a table of predictors with {n_rows:,} rows. "
-                f"{self.path} holds {_shapes(self.arrays)}."
+                f"{self.path} holds {shapes_of(self.arrays)}."
             )
         parts = [
-            self._named(_columns(name, values)) if values.ndim == 2 else _columns(name, values)
+            self._named(as_columns(name, values)) if values.ndim == 2 else as_columns(name, values)
             for name, values in beside.items()
             if values.ndim == 1 or name == matrix
         ]
         if not parts:
             raise TableError(
-                f"{self.path} holds no predictors with {n_rows:,} rows: {_shapes(self.arrays)}. "
+                f"{self.path} holds no predictors with {n_rows:,} rows: {shapes_of(self.arrays)}. "
                 "Give a table of them after --predictor-file."
             )
         frame = pd.concat(parts, axis=1).set_axis(range(1, n_rows + 1))
