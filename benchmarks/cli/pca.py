@@ -44,6 +44,10 @@ def seconds(*arguments):
     return elapsed, after.children_user - before.children_user + system
 
 
+def typical(*arguments):
+    return np.median([seconds(*arguments) for _ in range(3)], axis=0)
+
+
 def read_scores(path):
     """Scores at unit variance, since the two sides divide by n and by n − 1."""
     scores = pd.read_csv(path).filter(like="component_").to_numpy()
@@ -58,11 +62,11 @@ def pca_of_a_long_file(n_rows=1_000_000):
         source, theirs = folder / "table.csv", folder / "theirs.csv"
         write_table(source, n_rows)
         size = source.stat().st_size / 1e6
-        print(f"\n{n_rows:,} × 50, {size:.0f} MB, one run each. Goal: at least 2× ours")
-        ours, our_work = seconds("-m", "lowfold", "pca", source, "--out", folder)
+        print(f"\n{n_rows:,} × 50, {size:.0f} MB, the median of three runs. Goal: at least 2× ours")
+        ours, our_work = typical("-m", "lowfold", "pca", source, "--out", folder)
         scores = read_scores(folder / "scores.csv")
         # The script is told the count, which the command has to find.
-        script, its_work = seconds("-c", SCRIPT, source, theirs, scores.shape[1])
+        script, its_work = typical("-c", SCRIPT, source, theirs, scores.shape[1])
         reference = read_scores(theirs)
     error = np.abs(scores * np.sign(np.sum(scores * reference, axis=0)) - reference).max()
     row("", "clock", "processor")
