@@ -166,3 +166,25 @@ def test_a_single_column_is_a_table(read):
 def test_a_late_nul_is_named_by_its_line(read):
     with pytest.raises(TableError, match="Line 2002 holds a NUL"):
         read("a,b\n" + "1,2\n" * 2000 + "3\0,4\n")
+
+
+def test_many_blocks_of_a_file_that_unpacks_far_beyond_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr("lowfold.tables.delimited.BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr("lowfold.tables.delimited.CHARACTERS_PER_COLUMN", 1)
+    count = np.arange(3000)
+    late = count > 1500
+    expected = pd.DataFrame(
+        {
+            "whole": count % 7,
+            "turns_whole": np.where(late, count % 3, 0.5),
+            "word": np.where(late, "x", "y"),
+            "turns_fractional": np.where(late, 0.25, count % 5),
+            "starts_empty": np.where(late, 2, np.nan),
+            "ends_empty": np.where(late, np.nan, 1.5),
+        },
+        index=count + 2,
+    )
+    expected.to_csv(tmp_path / "a.csv.gz", index=False, float_format="%g")
+    frame = read_table(tmp_path / "a.csv.gz").frame
+    pd.testing.assert_frame_equal(frame, expected, check_dtype=False, check_column_type=False)
+    assert frame["whole"].dtype == np.int64
