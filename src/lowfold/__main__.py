@@ -1,7 +1,6 @@
 """The ``lowfold`` process, also reached as ``python -m lowfold``."""
 
 import gc
-import os
 
 from lowfold.cli import main
 
@@ -11,8 +10,6 @@ def run() -> int:
     # The imports make a million lasting objects. Searching them for cycles, again and again and
     # once more at exit, would take a third of a second.
     gc.set_threshold(200_000)
-    # Idle BLAS threads would go on spinning, on the cores that parse and draw.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     code = main()
     gc.freeze()
     return code
