@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import inspect
 import os
 import pkgutil
 import platform
@@ -23,7 +24,8 @@ def main():
         parser.error(f"no benchmark matches; choose from {', '.join(BENCHMARKS)}")
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for name in chosen:
-        print(f"\n## {name}: {BENCHMARKS[name].__doc__}", flush=True)
+        about = BENCHMARKS[name].__doc__ or inspect.getmodule(BENCHMARKS[name]).__doc__
+        print(f"\n## {name}: {about}", flush=True)
         if not options.list:
             try:
                 BENCHMARKS[name]()

@@ -289,3 +289,13 @@ def test_the_radius_allows_for_the_narrowing(rng):
     model = quick(1).fit(X, X @ truth + 0.3 * rng.normal(size=100))
     assert model.is_narrowed_
     assert model.distances_.max() < model.distance_to(truth) < model.credible_radius() < 1
+
+
+@pytest.mark.parametrize(("effect", "n_left_out"), [(8, 0), (0, 4)])
+def test_a_rare_flag_is_kept_if_it_bears_on_y(rng, effect, n_left_out):
+    X = rng.normal(size=(200, 6))
+    X[:, 2] = np.arange(200) < 4
+    model = quick(1).fit(X, X[:, 0] + effect * X[:, 2] + 0.3 * rng.normal(size=200))
+    assert len(model.outliers_) == n_left_out
+    unflagged = X[:4] * (np.arange(6) != 2)
+    assert np.mean(model.predict(X[:4]) - model.predict(unflagged)) >= effect / 2 - 0.1

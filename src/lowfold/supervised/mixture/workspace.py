@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import chi2
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs
@@ -12,6 +13,7 @@ from lowfold.supervised.mixture.target import Target
 
 _OUTLIER_ROUNDS = 3
 _MAX_OUTLIER_SHARE = 0.05
+_CATEGORY_LEVEL = 0.001
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ def without_outliers(X: np.ndarray, target: Target, at_least: int) -> tuple[np.n
         groups = target.groups[kept]
         # A small class that lies far from the rest is the answer, not an accident.
         is_far &= (2 * np.bincount(groups, ~is_far, len(sizes)) > sizes)[groups]
+        is_far &= ~_in_telling_category(X[kept], is_far, target.take(kept))
         rest = kept[~is_far]
         if not is_far.any() or n - len(rest) > max(_MAX_OUTLIER_SHARE * n, 3):
             break
@@ -103,3 +106,17 @@ def without_outliers(X: np.ndarray, target: Target, at_least: int) -> tuple[np.n
             break
         kept, space = rest, Workspace.of(X[rest], target.take(rest), at_least)
     return kept, space
+
+
+def _in_telling_category(X: np.ndarray, is_far: np.ndarray, target: Target) -> np.ndarray:
+    """Which rows are far because they share a rare flag that bears on y."""
+    is_telling = np.zeros(len(X), bool)
+    if not is_far.any():
+        return is_telling
+    contrasts = target.contrasts()
+    for column in X.T[np.ptp(X[~is_far], axis=0) == 0]:
+        members = column != column[~is_far][0]
+        if members.sum() > 1 and np.ptp(column[members]) == 0:
+            statistic = np.sum(contrasts[members].sum(axis=0) ** 2) / members.sum()
+            is_telling |= members & (chi2.sf(statistic, contrasts.shape[1]) < _CATEGORY_LEVEL)
+    return is_telling
