@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
-from lowfold import GradientLearning
+from lowfold import GradientLearning, SubspaceRegressor
 from lowfold.datasets import load_concrete, make_swiss_roll
 
 AXES = np.eye(8)
@@ -75,6 +75,22 @@ def test_it_finds_the_directions_and_their_number(X, rng, subspace_error, name):
     assert reducer.structure_found_
     assert reducer.n_components_ == d
     assert subspace_error(reducer.components_, rotation[:d]) < 0.02
+
+
+OSCILLATING = {
+    "Ishigami": (1, lambda x: np.sin(x[0]) * (1 + 0.1 * x[2] ** 4) + 7 * np.sin(x[1]) ** 2),
+    "beside a line": (0, lambda x: np.sin(3 * x[0]) + x[1]),
+    "beside a product": (0, lambda x: np.cos(4 * x[0]) + x[1] * x[2]),
+}
+
+
+@pytest.mark.parametrize("name", OSCILLATING)
+def test_it_finds_a_column_whose_effect_oscillates(rng, name):
+    leading, response = OSCILLATING[name]
+    X, held_out = rng.uniform(-np.pi, np.pi, size=(2, 500, 10))
+    model = SubspaceRegressor().fit(X, response(X.T) + 0.1 * rng.normal(size=len(X)))
+    assert model.reducer_.ranking_[leading] == 1
+    assert model.score(held_out, response(held_out.T)) > 0.98
 
 
 def test_spare_directions_come_last(X, rng, subspace_error):

@@ -19,7 +19,10 @@ from lowfold.supervised.response import Response
 
 @dataclass(frozen=True)
 class Problem:
-    """Rows in random order: uncorrelated columns `X` with the given `variances`, and outputs."""
+    """Rows in random order: uncorrelated columns `X` with the given `variances`, and outputs.
+
+    If `column_axes` are given, ``X @ column_axes`` holds the columns of the user's table.
+    """
 
     X: np.ndarray
     Y: np.ndarray
@@ -27,15 +30,18 @@ class Problem:
     is_continuous: bool
     weights: np.ndarray | None = None
     class_noise: float = 0.2
+    column_axes: np.ndarray | None = None
 
     @classmethod
     def of(
         cls, X: np.ndarray, coordinates: PrincipalCoordinates, response: Response, order: np.ndarray
     ) -> "Problem":
         is_continuous = response.kind == "continuous"
-        return cls(
-            coordinates(X, order), response.outputs[order], coordinates.variances, is_continuous
-        )
+        rows, outputs = coordinates(X, order), response.outputs[order]
+        is_used = coordinates.axes.any(axis=1)
+        # Where columns outnumber rows, a column's axis lies mostly outside the coordinates.
+        column_axes = coordinates.axes[is_used].T if 0 < is_used.sum() < len(X) else None
+        return cls(rows, outputs, coordinates.variances, is_continuous, column_axes=column_axes)
 
     @property
     def noise_floor(self) -> float:
@@ -55,6 +61,15 @@ class Problem:
         """The triangular T for which ``directions @ T`` gives uncorrelated unit scores."""
         triangle = np.linalg.qr(directions * np.sqrt(self.variances)[:, None], mode="r")
         return np.linalg.inv(triangle)
+
+    @cached_property
+    def column_orders(self) -> np.ndarray:
+        """The order of the rows by each column of the user's table: (n_columns, n_rows)."""
+        assert self.column_axes is not None
+        columns = self.column_axes.T @ self.X.T
+        columns /= np.maximum(columns.std(axis=1, keepdims=True), 1e-100)
+        # Rounding restores the ties that the change of coordinates broke.
+        return np.argsort(columns.round(6), axis=1, kind="stable")
 
     @cached_property
     def null_cost(self) -> float:

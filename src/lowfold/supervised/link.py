@@ -13,7 +13,7 @@ from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import outlier_weights, without_wild_cells
 from lowfold.supervised.polish import polish, polish_round
 from lowfold.supervised.response import Response
-from lowfold.supervised.search import LANDMARK_DIMENSIONS, SEARCH_ROWS
+from lowfold.supervised.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
 
 # Prior standard deviations of a log odds: its intercept, its slopes on unit scores, and the
 # departure from that plane in each of the rival links.
@@ -58,7 +58,7 @@ class MeanLink:
 
 def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
     sample = problem.take(slice(SEARCH_ROWS))
-    model = polish(sample, polish_round(sample, start))
+    model = with_missed_columns(sample, polish(sample, polish_round(sample, start)))
     if len(problem.X) > SEARCH_ROWS:
         return polish_round(problem, model, max_iter=1, growth=len(problem.X) / SEARCH_ROWS)
     return model

@@ -15,7 +15,7 @@ from lowfold.numerics.neighbours import spread_rows
 from lowfold.numerics.smoother import SmootherFit
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 
-_MAX_LANDMARKS = 256
+MAX_LANDMARKS = 256
 # The ridge stays between these multiples of n. Below them, rounding error in ΦᵀΦ would show.
 RIDGE_RANGE = np.array([1e-11, 1e3])
 # The link's inputs span at most this many length scales per standard deviation.
@@ -43,7 +43,7 @@ def polish(problem: Problem, model: IndexModel) -> IndexModel:
     lowers the full evidence is undone. So is one that flattens the link, and with it all sense of
     direction.
     """
-    most = min(_MAX_LANDMARKS, len(problem.X) // 2)
+    most = min(MAX_LANDMARKS, len(problem.X) // 2)
 
     def step(model: IndexModel) -> tuple[IndexModel, float]:
         moved = polish_round(problem, model, max_iter=12)

@@ -1,9 +1,12 @@
 """Rough directions for the polish to start from: from local gradients, and from global fits.
 
 All take uncorrelated columns, ordered by variance, and give directions in columns, best first.
+The exception is `missed_column`, which picks one of the user's own columns.
 """
 
 import numpy as np
+from numpy.polynomial.polynomial import polyvander
+from scipy.special import chdtri
 
 from lowfold.numerics.kernels import Kernel, KernelFeatures
 from lowfold.numerics.linalg import leading_eigenpairs
@@ -19,6 +22,13 @@ _METRIC_POWER = 0.8
 _MAX_LOCAL_COLUMNS = 256
 # Bounds n_outputs × n_columns for the global quadratics.
 _MAX_QUADRATIC_COLUMNS = 1000
+# The link's landmarks could not follow a faster cosine.
+_MAX_HALF_PERIODS = 32
+# How often noise may pass for a cosine. That costs only a start, which the evidence then rejects.
+_COSINE_LEVEL = 0.01
+# Real tables leave faint ripples in most columns. Under this share of the residual variance, a
+# further fit costs much and gains little.
+_LEAST_COSINE_SHARE = 0.05
 
 
 def refined_directions(X: np.ndarray, Y: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -83,6 +93,39 @@ def moment_directions(
     factor = np.hstack(factors)
     factor -= taken @ (taken.T @ factor)
     return np.linalg.svd(factor, full_matrices=False)[0][:, :count] * whitening[:, None]
+
+
+def missed_column(
+    orders: np.ndarray, residuals: np.ndarray, scores: np.ndarray | None
+) -> tuple[int, int] | None:
+    """A column whose ranks explain the `residuals` by a cosine, and that cosine's half periods.
+
+    Each row of `orders` sorts one column. A column that acts only through an interaction shows in
+    the residuals' size instead. That is tried next if a model's `scores` are given, less a quartic
+    in each of them, since the interaction's other partner shows there too.
+    """
+    found = _strongest_cosine(orders, residuals)
+    if found is not None or scores is None:
+        return found
+    sizes = np.sqrt(np.linalg.norm(residuals, axis=1, keepdims=True))
+    quartics = polyvander(scores, 4).reshape(len(scores), -1)
+    found = _strongest_cosine(orders, sizes - quartics @ np.linalg.lstsq(quartics, sizes, None)[0])
+    # One half period is a mere trend: uneven noise, or a product that the moments would have seen.
+    return found if found is not None and found[1] > 1 else None
+
+
+def _strongest_cosine(orders: np.ndarray, Y: np.ndarray) -> tuple[int, int] | None:
+    """The peak of the periodograms of `Y` in these row orders, if it is real and worth a fit."""
+    n, c = Y.shape
+    half_periods = np.arange(1, min(n, _MAX_HALF_PERIODS + 1))
+    cosines = np.sqrt(2 / n) * np.cos(np.outer(np.arange(n) + 0.5, half_periods * np.pi / n))
+    Y = Y / np.maximum(Y.std(axis=0), 1e-100)
+    powers = np.sum([(y[orders] @ cosines) ** 2 for y in Y.T], axis=0)
+    # By chance each power is chi-squared. This is Bonferroni's test of the largest.
+    if powers.max() < max(chdtri(c, _COSINE_LEVEL / powers.size), _LEAST_COSINE_SHARE * n * c):
+        return None
+    column, cosine = np.unravel_index(powers.argmax(), powers.shape)
+    return int(column), int(half_periods[cosine])
 
 
 def ridge_directions(X: np.ndarray, Y: np.ndarray, least_correlation: float) -> np.ndarray:

@@ -12,8 +12,13 @@ from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.supervised.all_rows import Pull, fit_all_rows
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import differ, outlier_weights, residual_weights
-from lowfold.supervised.polish import polish, polish_round, race
-from lowfold.supervised.proposals import moment_directions, refined_directions, ridge_directions
+from lowfold.supervised.polish import MAX_LANDMARKS, polish, polish_round, race
+from lowfold.supervised.proposals import (
+    missed_column,
+    moment_directions,
+    refined_directions,
+    ridge_directions,
+)
 
 # The search runs on this many rows, and goes on to the larger samples only if they could change it.
 SEARCH_ROWS = 5000
@@ -26,6 +31,9 @@ _BOUNDARY_SHARE = 0.4
 LANDMARK_DIMENSIONS = 3
 # Skewed columns let a plane predict a contrast that has no direction of its own, but less well.
 _CLEAR_CORRELATION = 0.45
+# A link that starts on a cosine needs this much for each half period, or takes it for noise. A
+# uniform column spans 3.5 deviations, so this stretch makes a half period about one length scale.
+_STRETCH_PER_HALF_PERIOD, _LANDMARKS_PER_HALF_PERIOD = 0.25, 16
 
 
 def find_model(problem: Problem, dimension: int | None) -> IndexModel:
@@ -80,6 +88,11 @@ def _boundary_noise(problem: Problem, model: IndexModel) -> float:
     return float(np.average(squares, weights=steepness))
 
 
+def _tamed_residuals(problem: Problem, model: IndexModel | None) -> np.ndarray:
+    residuals = problem.Y - (np.median(problem.Y, axis=0) if model is None else model(problem.X))
+    return residuals if problem.weights is None else residuals * np.sqrt(problem.weights)[:, None]
+
+
 class _Search:
     """A problem and its current row weights. Evidence compares only under the same weights."""
 
@@ -89,7 +102,7 @@ class _Search:
 
     def refined_directions(self) -> np.ndarray:
         problem = self.problem
-        return refined_directions(problem.X, self._tamed_residuals(None), problem.variances)
+        return refined_directions(problem.X, _tamed_residuals(problem, None), problem.variances)
 
     def allow_for_rare_classes(self, refined: np.ndarray) -> None:
         """Raise the noise floor towards the noise at the classes' boundary, if that is far higher.
@@ -139,7 +152,7 @@ class _Search:
         """Starts with `dimension` directions: what the residuals suggest, and the refined ones."""
         problem = self.problem
         known = np.empty((problem.X.shape[1], 0)) if smaller is None else smaller.basis
-        residuals, count = self._tamed_residuals(smaller), dimension - known.shape[1]
+        residuals, count = _tamed_residuals(problem, smaller), dimension - known.shape[1]
         extra = moment_directions(problem.X, residuals, problem.variances, known, count)
         start = Start.along(np.hstack([known, extra]), problem)
         starts = [start if smaller is None else extended(smaller, start.basis[:, -1:])]
@@ -148,9 +161,10 @@ class _Search:
         return starts
 
     def best_of(self, starts: list[Start]) -> IndexModel:
-        """Give each start a few steps, and polish the leader."""
+        """Give each start a few steps, polish the leader, and try the columns that it missed."""
         with progress(f"Fitting {starts[0].dimension} direction(s)"):
-            return polish(self.problem, race(self.problem, starts))
+            model = polish(self.problem, race(self.problem, starts))
+            return with_missed_columns(self.problem, model)
 
     def reweigh(self, model: IndexModel) -> IndexModel:
         """Alternate between weighing the rows by their noise and polishing the model."""
@@ -159,7 +173,8 @@ class _Search:
             if not differ(weights, self.problem.weights):
                 break
             self.problem = replace(self.problem, weights=weights)
-            model = self.best_of([model])
+            with progress(f"Fitting {model.dimension} direction(s)"):
+                model = polish(self.problem, polish_round(self.problem, model))
         return model
 
     def grow(self, best: IndexModel, refined: np.ndarray | None) -> IndexModel:
@@ -187,11 +202,6 @@ class _Search:
             best = smaller
         return best
 
-    def _tamed_residuals(self, model: IndexModel | None) -> np.ndarray:
-        X, Y, weights = self.problem.X, self.problem.Y, self.problem.weights
-        residuals = Y - (np.median(Y, axis=0) if model is None else model(X))
-        return residuals if weights is None else residuals * np.sqrt(weights)[:, None]
-
 
 def most_directions(problem: Problem) -> int:
     """Where the search for directions stops."""
@@ -213,6 +223,44 @@ def extended(model: IndexModel, direction: np.ndarray) -> Start:
     gentle = 0.3 * np.linalg.norm(model.stretch) / np.sqrt(model.dimension)
     basis = np.hstack([model.basis, direction])
     return Start(basis, block_diag(model.stretch, gentle), model.ridge, model.n_landmarks)
+
+
+def with_missed_columns(problem: Problem, model: IndexModel) -> IndexModel:
+    """Swap in the columns on which the residuals still depend, while the evidence rises.
+
+    An effect that oscillates has no low moments and no stable local gradient, so the other starts
+    miss it, and a link that starts smooth takes it for noise.
+    """
+    # A cosine that is worth a fit already shows in the first sample.
+    if (axes := problem.column_axes) is None or len(problem.X) > SEARCH_ROWS:
+        return model
+    for _ in range(model.dimension):
+        scores = problem.X @ model.basis if problem.is_continuous else None
+        missed = missed_column(problem.column_orders, _tamed_residuals(problem, model), scores)
+        if missed is None:
+            break
+        column, half_periods = missed
+        start = _with_column(problem, model, axes[:, [column]], half_periods)
+        # A few steps cannot judge it, since the polish must first add the landmarks that it needs.
+        rival = polish(problem, polish_round(problem, start))
+        if rival.evidence < model.evidence + margin(model):
+            break
+        model = rival
+    return model
+
+
+def _with_column(problem: Problem, model: IndexModel, axis: np.ndarray, half_periods: int) -> Start:
+    """The model with a column's `axis` in place of the direction that it can then best spare."""
+    # Once whitened, the directions of uncorrelated scores are orthogonal.
+    deviations = np.sqrt(problem.variances)[:, None]
+    old, new = deviations * model.basis, deviations * axis / np.linalg.norm(deviations * axis)
+    slopes = np.linalg.norm(model.gradients(problem.X), axis=(0, 1))
+    steepest = np.linalg.svd((old - new @ (new.T @ old)) * slopes, full_matrices=False)[0]
+    frame = np.linalg.qr(np.hstack([new, steepest[:, :-1]]))[0]
+    kept_stretch = np.linalg.qr(model.stretch.T @ old.T @ frame[:, 1:]).R.T
+    stretch = block_diag(_STRETCH_PER_HALF_PERIOD * half_periods, kept_stretch)
+    n_landmarks = min(_LANDMARKS_PER_HALF_PERIOD * half_periods, MAX_LANDMARKS)
+    return Start(frame / deviations, stretch, model.ridge, max(n_landmarks, model.n_landmarks))
 
 
 def _without_last(model: IndexModel) -> Start:
