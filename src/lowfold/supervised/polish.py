@@ -43,20 +43,26 @@ def polish(problem: Problem, model: IndexModel) -> IndexModel:
     lowers the full evidence is undone. So is one that flattens the link, and with it all sense of
     direction.
     """
-    most = min(MAX_LANDMARKS, len(problem.X) // 2)
 
     def step(model: IndexModel) -> tuple[IndexModel, float]:
         moved = polish_round(problem, model, max_iter=12)
         gain = moved.evidence - model.evidence
         if gain < -1 or moved.dof < 0.5 < model.dof:
             return model, 0.0
-        # A link that uses most of its landmarks may want more than they can give.
-        if moved.dof > 0.6 * moved.n_landmarks and moved.n_landmarks < most:
-            return replace(moved, n_landmarks=min(most, moved.n_landmarks * 3 // 2)), np.inf
+        if (larger := with_more_landmarks(problem, moved)) is not None:
+            return larger, np.inf
         return moved, gain / _slack(problem, moved)
 
     run = iterate(step, model, tol=1 + len(problem.X) / 1000, max_iter=20)
     return replace(run.state, n_iter=run.n_iter, converged=run.converged)
+
+
+def with_more_landmarks(problem: Problem, model: IndexModel) -> IndexModel | None:
+    """The model with more landmarks for its next round, if it uses most of those that it has."""
+    most = min(MAX_LANDMARKS, len(problem.X) // 2)
+    if model.dof > 0.6 * model.n_landmarks and model.n_landmarks < most:
+        return replace(model, n_landmarks=min(most, model.n_landmarks * 3 // 2))
+    return None
 
 
 def _slack(problem: Problem, model: IndexModel) -> float:
