@@ -24,6 +24,8 @@ from lowfold import (
     PHD,
     SAVE,
     SIR,
+    AdditiveIndexClassifier,
+    AdditiveIndexRegressor,
     BayesianLinearRegression,
     BayesianLogisticRegression,
     BayesianMixtureOfInverses,
@@ -125,6 +127,9 @@ GROUPS = np.arange(120) % 12
 CASES = {
     "topics": CountsCase(TopicModel(2), None, "transform"),
     "mixed": FormulaCase(MixedModel(""), np.c_[NUMBERS + np.sin(GROUPS), GROUPS], "predict"),
+    "additive": Case(AdditiveIndexRegressor(), NUMBERS, "predict"),
+    "additive-scores": Case(AdditiveIndexRegressor(), NUMBERS, "transform"),
+    "additive-classes": Case(AdditiveIndexClassifier(), LABELS, "predict_proba"),
     "gradient": Case(GradientLearning(), NUMBERS, "transform"),
     "gradient-classes": Case(GradientLearning(), LABELS, "transform"),
     "gradient-unrefined": Case(GradientLearning(refine=False), NUMBERS, "transform"),

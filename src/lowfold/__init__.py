@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from lowfold.supervised import PHD as PHD
     from lowfold.supervised import SAVE as SAVE
     from lowfold.supervised import SIR as SIR
+    from lowfold.supervised import AdditiveIndexClassifier as AdditiveIndexClassifier
+    from lowfold.supervised import AdditiveIndexRegressor as AdditiveIndexRegressor
     from lowfold.supervised import BayesianMixtureOfInverses as BayesianMixtureOfInverses
     from lowfold.supervised import GradientLearning as GradientLearning
     from lowfold.supervised import LocalizedSIR as LocalizedSIR
@@ -65,6 +67,8 @@ _FAMILIES = {
         "PHD",
         "SAVE",
         "SIR",
+        "AdditiveIndexClassifier",
+        "AdditiveIndexRegressor",
         "BayesianMixtureOfInverses",
         "GradientLearning",
         "LocalizedSIR",
@@ -83,7 +87,7 @@ _FAMILIES = {
         "approximate_posterior",
     ],
 }
-_SUBPACKAGES = ["datasets", "plot", "spaces", *_FAMILIES]
+_SUBPACKAGES = ["datasets", "model_selection", "plot", "spaces", *_FAMILIES]
 
 __all__ = [name for names in _FAMILIES.values() for name in names]
 

@@ -67,16 +67,16 @@ class Partitions:
         names = None if raw else self.names
         return self._sum(partial(_without_start, function, names, raw), others, raw)
 
-    def take(self, rows: np.ndarray, *others: Any) -> tuple[Any, ...]:
+    def take(self, rows: np.ndarray, *others: Any, raw: bool = False) -> tuple[Any, ...]:
         """These increasing `rows` of the table, and of each of `others`, in memory."""
-        return self.take_and_sum(rows, None, *others)[0]
+        return self.take_and_sum(rows, None, *others, raw=raw)[0]
 
     def take_and_sum(
-        self, rows: np.ndarray, function: Callable[..., Any] | None, *others: Any
+        self, rows: np.ndarray, function: Callable[..., Any] | None, *others: Any, raw: bool = False
     ) -> tuple[tuple[Any, ...], Any]:
         """`take` and `sum` in a single pass."""
         self._source.counted()
-        pieces, total = self._sum(partial(_sampled, rows, function, self.names), others)
+        pieces, total = self._sum(partial(_sampled, rows, function, self.names, raw), others, raw)
         return tuple(joined(piece) for piece in pieces), total
 
     def gather(self, function: Callable[[Any], Any], other: Any) -> list[Any]:
@@ -137,9 +137,9 @@ def _without_start(
 
 
 def _sampled(
-    rows: np.ndarray, function: Any, names: Any, start: int, part: Any, *others: Any
+    rows: np.ndarray, function: Any, names: Any, raw: bool, start: int, part: Any, *others: Any
 ) -> tuple[Any, Any]:
-    part = check_part(part, names, start)
+    part = part if raw else check_part(part, names, start)
     inside = rows[slice(*np.searchsorted(rows, [start, start + part.shape[0]]))] - start
     pieces = tuple([_rows_of(table, inside)] for table in (part, *others))
     return pieces, None if function is None else function(part, *others)

@@ -4,6 +4,7 @@ from lowfold.plot.bands import ball_radii, level_bands
 from lowfold.plot.bootstrap import subspace_uncertainty
 from lowfold.plot.canvas import png_bytes
 from lowfold.plot.components import biplot, loadings, scree
+from lowfold.plot.curves import column_curves
 from lowfold.plot.distributions import density_ridges, quantile_fan
 from lowfold.plot.effects import bound_trace, estimate_intervals, group_effects
 from lowfold.plot.manifolds import curve_through, surface_through
@@ -24,6 +25,7 @@ __all__ = [
     "bound_trace",
     "chain_distances",
     "coefficient_intervals",
+    "column_curves",
     "curve_profiles",
     "curve_through",
     "density_ridges",

@@ -24,6 +24,11 @@ class Stored(NamedTuple):
         return getattr(import_module(f"lowfold.{module}"), name)
 
 
+_ADDITIVE = (
+    "_encoder _model _turn converged_ dimension_table_ direction_shares_ feature_importances_ "
+    "likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ shapes_ structure_found_"
+)
+
 # Models have capitalised names, and their private parts do not.
 REGISTRY = {
     "PCA": Stored(
@@ -82,6 +87,10 @@ REGISTRY = {
         "_column_labels _columns _encoding _fit bandwidth_ n_features_in_ space_",
         forms=("_embedded", "_averager"),
     ),
+    "AdditiveIndexClassifier": Stored(
+        "supervised.AdditiveIndexClassifier", f"{_ADDITIVE} classes_"
+    ),
+    "AdditiveIndexRegressor": Stored("supervised.AdditiveIndexRegressor", _ADDITIVE),
     "BayesianMixtureOfInverses": Stored(
         "supervised.BayesianMixtureOfInverses",
         "_column_labels _posterior _scale _signs _space classes_ clusters_ components_ "
@@ -186,11 +195,16 @@ REGISTRY = {
     "PowerEuclidean": Stored("spaces.PowerEuclidean"),
     "Sphere": Stored("spaces.Sphere"),
     "Wasserstein": Stored("spaces.Wasserstein"),
+    "additive_basis": Stored("supervised.additive.basis.Basis"),
+    "additive_index": Stored("supervised.additive.model.AdditiveIndexModel"),
+    "additive_link": Stored("supervised.additive.link.Link"),
+    "bernoulli_likelihood": Stored("supervised.additive.likelihoods.Bernoulli"),
     "bridged_field": Stored("supervised.gaps.BridgedField"),
     "calibration": Stored("supervised.calibration.Calibration"),
     "class_coupling": Stored("variational.regression.coupling.Coupling"),
     "dirichlet": Stored("variational.engine.proportions.Dirichlet"),
     "formula_coding": Stored("variational.mixed.design.Coding"),
+    "gaussian_likelihood": Stored("supervised.additive.likelihoods.Gaussian"),
     "gradient_field": Stored("supervised.rkhs_gradients.GradientField"),
     "gradient_summary": Stored("supervised.outer_product.GradientSummary"),
     "index_model": Stored("supervised.index_model.IndexModel"),
@@ -205,17 +219,22 @@ REGISTRY = {
     "mixed_estimates": Stored("variational.mixed.uncertainty.Estimates"),
     "mixture_whitening": Stored("variational.mixture.whitening.Whitening"),
     "moments": Stored("numerics.moments.Moments"),
+    "multinomial_likelihood": Stored("supervised.additive.likelihoods.Multinomial"),
+    "negative_binomial_likelihood": Stored("supervised.additive.likelihoods.NegativeBinomial"),
     "normal_scale": Stored("supervised.mixture.target.NormalScale"),
     "normal_wishart": Stored("variational.mixture.normal_wishart.NormalWishart"),
     "odds_link": Stored("supervised.link.OddsLink"),
     "predictor_encoding": Stored("frechet.predictors.Encoding"),
     "principal_coordinates": Stored("numerics.coordinates.PrincipalCoordinates"),
     "regression_coefficients": Stored("variational.regression.base.Coefficients"),
+    "ridge_covariance": Stored("supervised.additive.covariance.Covariance"),
     "searched_mean": Stored("spaces.curved._SearchedMean"),
     "smoother": Stored("numerics.smoother.Smoother"),
     "sum_function": Stored("supervised.multi_task.functions.SumFunction"),
+    "table_encoder": Stored("preprocessing.table_encoder.TableEncoder"),
     "task_analysis": Stored("supervised.multi_task.analysis.TaskAnalysis"),
     "task_results": Stored("supervised.multi_task.results.TaskResults"),
     "trees": Stored("frechet.forest_trees.Trees"),
+    "tweedie_likelihood": Stored("supervised.additive.likelihoods.Tweedie"),
     "wishart": Stored("variational.engine.precisions.Wishart"),
 }

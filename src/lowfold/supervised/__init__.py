@@ -1,5 +1,6 @@
 """Supervised dimension reduction: the few combinations of columns that predict a response."""
 
+from lowfold.supervised.additive.estimators import AdditiveIndexClassifier, AdditiveIndexRegressor
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient_learning import GradientLearning
 from lowfold.supervised.inverse.local import LocalizedSIR, SectionedSIR
@@ -13,6 +14,8 @@ __all__ = [
     "PHD",
     "SAVE",
     "SIR",
+    "AdditiveIndexClassifier",
+    "AdditiveIndexRegressor",
     "BayesianMixtureOfInverses",
     "GradientLearning",
     "LocalizedSIR",

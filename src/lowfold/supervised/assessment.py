@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 from sklearn.base import clone
 
+from lowfold.model_selection import prediction_score
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.sampling import Shuffle, folds, generator
 from lowfold.supervised.response import read_response
 from lowfold.supervised.training_rows import N_FOLDS, can_overfit
-
-_Z = 1.959964  # for 95% intervals
 
 
 def column_shares(reducer: Any) -> np.ndarray:
@@ -65,39 +63,6 @@ def held_out_scores(reducer: Any, X: np.ndarray, fits: list[tuple[Any, np.ndarra
             centre + own[held] @ np.linalg.lstsq(own[~held], reference[~held] - centre)[0]
         )
     return scores
-
-
-def prediction_score(y: np.ndarray, predicted: np.ndarray, *, classes: bool) -> dict[str, Any]:
-    """Score predictions by R² or accuracy, beside a guess that ignores X.
-
-    The 95% ``interval`` is Wilson's for accuracy. For R² it is the delta method's for log(1 − R²),
-    with Student's quantile. It allows for the choice of rows to predict, and not for the variation
-    of the fit.
-
-    Examples
-    --------
-    >>> prediction_score(np.array([1, 2, 3]), np.array([1, 2, 4]), classes=False)["score"]
-    0.5
-    """
-    n = len(y)
-    if classes:
-        hits = pd.Series(y == predicted)
-        by_class, accuracy = hits.groupby(y), float(hits.mean())
-        centre = accuracy * n + _Z**2 / 2
-        half = _Z * np.sqrt(n * accuracy * (1 - accuracy) + _Z**2 / 4)
-        return {
-            "metric": "accuracy",
-            "score": accuracy,
-            "baseline": float(by_class.size().max() / n),
-            "balanced": float(by_class.mean().mean()),
-            "interval": [(centre - half) / (n + _Z**2), (centre + half) / (n + _Z**2)],
-        }
-    errors, spreads = (y - predicted) ** 2, (y - y.mean()) ** 2
-    ratio = float(errors.sum() / spreads.sum())
-    error = np.std(errors - ratio * spreads, ddof=1) * np.sqrt(n) / (errors.sum() or 1)
-    factor = float(np.exp(stdtrit(max(n - 2, 1), 0.975) * error))
-    interval = [1 - ratio * factor, 1 - ratio / factor]
-    return {"metric": "r2", "score": 1 - ratio, "baseline": 0.0, "interval": interval}
 
 
 def score_of_tasks_alone(y: np.ndarray, tasks: np.ndarray, *, classes: bool) -> float:

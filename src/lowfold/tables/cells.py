@@ -1,9 +1,5 @@
 """Columns of text: missing values, labels and dates."""
 
-import re
-from collections import Counter
-from collections.abc import Collection
-
 import pandas as pd
 
 from lowfold.tables.names import tidy
@@ -57,23 +53,3 @@ def respellings(cells: pd.Series) -> dict[str, str]:
     labels = cells.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
     usual = {label.casefold(): label for label in labels[::-1]}
     return {label: usual[label.casefold()] for label in labels if usual[label.casefold()] != label}
-
-
-def known_labels(cells: pd.Series, labels: Collection[str]) -> pd.Series:
-    """Respell cells as the known labels, or NaN.
-
-    Case is ignored, and so are the zeros of 007 and 7.0, which saving a file drops and adds,
-    unless that is all that tells two of the labels apart.
-    """
-    counts, exact = Counter(map(_loosely, labels)), set(labels)
-    loose = {key: label for label in labels if counts[key := _loosely(label)] == 1}
-    spellings = {
-        cell: cell if cell in exact else loose.get(_loosely(cell))
-        for cell in cells.dropna().unique()
-    }
-    return cells.map(spellings).astype(object)
-
-
-def _loosely(label: str) -> str:
-    whole = re.fullmatch(r"([0-9]+)(?:[.,]0)?", label)
-    return whole[1].lstrip("0") if whole else label.casefold()

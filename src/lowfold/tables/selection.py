@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.account import Account, Recipe, complete_rows, tally, unseen_notes
-from lowfold.tables.cells import known_labels, tidy_cells
+from lowfold.tables.cells import tidy_cells
 from lowfold.tables.columns import as_numbers, row_name_role, sort_columns
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import find_column

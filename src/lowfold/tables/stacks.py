@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.arrays import as_columns, load_arrays, shapes_of
-from lowfold.tables.cells import known_labels, tidy_cells
+from lowfold.tables.cells import tidy_cells
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import column_names, find_column
 from lowfold.tables.reading import Table

@@ -15,6 +15,7 @@ from lowfold.validation.features import (
     check_part,
     check_scores,
     in_fitted_order,
+    require_room_for_floats,
 )
 from lowfold.validation.points import check_mean_weights, check_points, refuse_points
 from lowfold.validation.responses import (
@@ -65,6 +66,7 @@ __all__ = [
     "paired_in_memory",
     "refuse_points",
     "require_finite",
+    "require_room_for_floats",
     "require_rows",
     "require_same_length",
     "require_same_order",

@@ -39,7 +39,7 @@ def check_features(
     else:
         # scikit-learn records only names that are strings.
         estimator._column_labels = column_names(X)
-    _require_room_for_floats(X)
+    require_room_for_floats(X)
     _refuse_text_columns(X)
     if allow_nan and isinstance(X, pd.DataFrame) and not all(map(is_number_type, X.dtypes)):
         X = X.astype(object).apply(pd.to_numeric)  # NumPy cannot read pd.NA among objects
@@ -143,7 +143,7 @@ def check_basis(basis: Any, shape: tuple[int, ...]) -> np.ndarray:
     return basis
 
 
-def _require_room_for_floats(X: Any) -> None:
+def require_room_for_floats(X: Any) -> None:
     """A table of bytes, or a view or map of one, can exist where its floats cannot."""
     shape: Sequence[int] = getattr(X, "shape", ())
     if len(shape) == 2 and not issparse(X):

@@ -16,9 +16,9 @@ from lowfold.cli.outcome import Chart, Outcome
 from lowfold.cli.reduce.fit import without_variable
 from lowfold.cli.reduce.words import interval_text, score_text
 from lowfold.cli.streaming import Stream, open_stream
+from lowfold.model_selection import prediction_score
 from lowfold.plot import reduction_figure
 from lowfold.report import Excerpt
-from lowfold.supervised.assessment import prediction_score
 from lowfold.supervised.multi_task.prediction import predict_by_task
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection
 from lowfold.tables.messages import counted, listing

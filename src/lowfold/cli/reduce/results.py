@@ -10,9 +10,10 @@ from lowfold.cli.outcome import Chart, Outcome
 from lowfold.cli.reduce import words
 from lowfold.cli.reduce.fit import Fit
 from lowfold.cli.reduce.stream import AllRows
+from lowfold.model_selection import prediction_score
 from lowfold.plot import chain_distances, reduction_figure
 from lowfold.report import Excerpt
-from lowfold.supervised.assessment import column_shares, prediction_score, score_of_tasks_alone
+from lowfold.supervised.assessment import column_shares, score_of_tasks_alone
 from lowfold.tables import Design
 
 

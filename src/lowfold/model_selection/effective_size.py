@@ -1,0 +1,31 @@
+"""How many independent observations weighted or grouped rows are worth."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+
+def effective_weights(weights: np.ndarray) -> np.ndarray:
+    """Weights in the same proportions, which sum to Kish's (1965) effective sample size."""
+    weights = weights / weights.max()
+    return weights * weights.sum() / (weights @ weights)
+
+
+def design_effects(groups: np.ndarray, correlation: float) -> np.ndarray:
+    """How many rows of each row's group it takes to tell as much as one independent row."""
+    return 1 + (np.bincount(groups)[groups] - 1) * correlation
+
+
+def intraclass_correlations(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The analysis-of-variance estimate for each column, kept between 0 and 1."""
+    sizes, groups = np.unique(groups, return_counts=True, return_inverse=True)[:0:-1]
+    n, n_groups = len(groups), len(sizes)
+    if not 1 < n_groups < n:
+        return np.zeros(values.shape[1])
+    centred = values - values.mean(axis=0)
+    sums = csr_array((np.ones(n), (groups, np.arange(n)))) @ centred
+    between = (1 / sizes) @ sums**2
+    within = (np.einsum("ij,ij->j", centred, centred) - between) / (n - n_groups)
+    between /= n_groups - 1
+    typical_size = (n - sizes @ sizes / n) / (n_groups - 1)
+    total = between + (typical_size - 1) * within
+    return np.clip((between - within) / np.maximum(total, 1e-300), 0, 1)

@@ -1,0 +1,84 @@
+"""Scores of held-out predictions, each beside a guess that ignores X and with an interval."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+from scipy.stats import rankdata
+
+_Z = 1.959964  # for 95% intervals
+# No one row's log loss exceeds minus the log of this.
+_LEAST_PROBABILITY = 1e-15
+
+
+def prediction_score(y: np.ndarray, predicted: np.ndarray, *, classes: bool) -> dict[str, Any]:
+    """Score predictions by R² or accuracy, beside a guess that ignores X.
+
+    The 95% ``interval`` is Wilson's for accuracy. For R² it is the delta method's for log(1 − R²),
+    with Student's quantile. It allows for the choice of rows to predict, and not for the variation
+    of the fit.
+
+    Examples
+    --------
+    >>> prediction_score(np.array([1, 2, 3]), np.array([1, 2, 4]), classes=False)["score"]
+    0.5
+    """
+    n = len(y)
+    if classes:
+        hits = pd.Series(y == predicted)
+        by_class, accuracy = hits.groupby(y), float(hits.mean())
+        centre = accuracy * n + _Z**2 / 2
+        half = _Z * np.sqrt(n * accuracy * (1 - accuracy) + _Z**2 / 4)
+        return {
+            "metric": "accuracy",
+            "score": accuracy,
+            "baseline": float(by_class.size().max() / n),
+            "balanced": float(by_class.mean().mean()),
+            "interval": [(centre - half) / (n + _Z**2), (centre + half) / (n + _Z**2)],
+        }
+    score, interval = _skill((y - predicted) ** 2, (y - y.mean()) ** 2)
+    return {"metric": "r2", "score": score, "baseline": 0.0, "interval": interval}
+
+
+def probability_score(
+    y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray
+) -> dict[str, Any]:
+    """Score the probabilities of the `classes` by log loss and by the area under the ROC curve.
+
+    ``log_loss_skill`` is the share of ``baseline_log_loss``, that of the classes' frequencies, that
+    the model spares. Its interval is formed as that of R² is. For several classes, ``auc`` is the
+    mean of each one's against the rest. Both are None if `y` holds one class only.
+
+    Examples
+    --------
+    >>> probabilities = np.array([[0.9, 0.1], [0.6, 0.4], [0.7, 0.3], [0.2, 0.8]])
+    >>> probability_score(np.array([0, 0, 1, 1]), probabilities, np.array([0, 1]))["auc"]
+    0.75
+    """
+    is_class = np.asarray(y)[:, None] == classes
+    losses = -np.log(np.maximum(probabilities[is_class], _LEAST_PROBABILITY))
+    guesses = -np.log(is_class @ is_class.mean(axis=0))
+    counts, n = is_class.sum(axis=0), len(y)
+    skill = interval = auc = None
+    if (is_mixed := (counts > 0) & (counts < n)).any():
+        skill, interval = _skill(losses, guesses)
+        wins = (
+            np.sum(rankdata(probabilities, axis=0) * is_class, axis=0) - counts * (counts + 1) / 2
+        )
+        auc = float(np.mean(wins[is_mixed] / (counts * (n - counts))[is_mixed]))
+    return {
+        "log_loss": float(losses.mean()),
+        "baseline_log_loss": float(guesses.mean()),
+        "log_loss_skill": skill,
+        "log_loss_skill_interval": interval,
+        "auc": auc,
+    }
+
+
+def _skill(losses: np.ndarray, guesses: np.ndarray) -> tuple[float, list[float]]:
+    """One minus the ratio of the sums, and the delta method's interval for the ratio's log."""
+    n, ratio = len(losses), float(losses.sum() / guesses.sum())
+    error = np.std(losses - ratio * guesses, ddof=1) * np.sqrt(n) / (losses.sum() or 1)
+    factor = float(np.exp(stdtrit(max(n - 2, 1), 0.975) * error))
+    return 1 - ratio, [1 - ratio * factor, 1 - ratio / factor]

@@ -1,0 +1,82 @@
+"""Finish a sample's fit on all the rows: Newton's method with the sample's Hessian.
+
+A pass over the table gives only the likelihood and its gradient. The priors stay the sample's.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from lowfold.numerics.iteration import progress
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.joint import JointModel
+from lowfold.supervised.additive.model import AdditiveIndexModel
+from lowfold.supervised.additive.newton import newton_step
+from lowfold.supervised.additive.rows import RowLikelihood
+from lowfold.supervised.additive.sweeps import with_link_refitted
+from lowfold.supervised.additive.training import AllRows
+
+_MAX_PASSES = 5
+# Passes stop once the next step promises less than this many nats for each row.
+_TOLERANCE = 2e-5
+
+
+def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
+    weights = fit.problem.weights
+    problem = replace(fit.problem, weights=weights * all_rows.effective_size / weights.sum())
+    fit = with_link_refitted(replace(fit, problem=problem))
+    assert fit.link_posterior is not None
+    joint, derivatives = JointModel(fit, fit.rows), fit.rows.derivatives(fit.eta)
+
+    def after(change: np.ndarray) -> Fit:
+        return joint.moved(change, joint.eta_after(change))
+
+    best = step = np.zeros_like(joint.parameters)
+    highest, start = -np.inf, AdditiveIndexModel.of(after(best))
+    with progress("Fitting all the rows") as tick:
+        for _ in range(_MAX_PASSES):
+            model, parameters = (
+                AdditiveIndexModel.of(after(best + step)),
+                joint.parameters + best + step,
+            )
+            sums = all_rows.total(partial(_sums, start, model, fit.link_posterior.whitening))
+            tick()
+            objective = sums[0] - parameters @ joint.penalty(parameters) / 2
+            if objective < highest:
+                step = step / 3
+                continue
+            best, highest, gradient = best + step, objective, sums[1:] - joint.penalty(parameters)
+            step = newton_step(joint, derivatives, gradient, max_iter=20)
+            if step @ gradient / 2 < _TOLERANCE * all_rows.effective_size:
+                break
+    return after(best)
+
+
+def _sums(
+    start: AdditiveIndexModel,
+    model: AdditiveIndexModel,
+    whitening: np.ndarray,
+    values: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    """The likelihood of some rows and then its gradient, with the nuisance values of `start`."""
+
+    def of(chunk: slice) -> np.ndarray:
+        features = model.basis(values[chunk], np.float32).astype(float)
+        initial = start.link(start.coefficients @ features)
+        nuisance = model.likelihood.nuisance(initial, np.zeros_like(initial))
+        rows = RowLikelihood(model.likelihood, y[chunk], weights[chunk], nuisance)
+        link_features = model.link.features(model.coefficients @ features)
+        eta = model.link.heights @ link_features
+        gradient = rows.derivatives(eta).gradient
+        by_score = model.link.slopes(link_features).pull(gradient)
+        parts = zip(
+            by_score @ features.T, by_score.sum(axis=1), model.active, model.centres, strict=True
+        )
+        by_direction = [sums[active] - total * centre for sums, total, active, centre in parts]
+        by_link = gradient @ link_features.T @ whitening.T
+        return np.concatenate([[rows.objective(eta)], *by_direction, by_link.ravel()])
+
+    return np.sum([of(chunk) for chunk in model.basis.chunks(len(y))], axis=0)

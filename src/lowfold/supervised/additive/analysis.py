@@ -1,0 +1,88 @@
+"""From training rows to a chosen, finished and readable model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lowfold.model_selection.comparison import paired_difference
+from lowfold.numerics.iteration import progress
+from lowfold.supervised.additive.all_rows import fit_all_rows
+from lowfold.supervised.additive.basis import Basis
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.likelihoods import Likelihood
+from lowfold.supervised.additive.model import AdditiveIndexModel
+from lowfold.supervised.additive.path import Path
+from lowfold.supervised.additive.problem import Problem
+from lowfold.supervised.additive.reading import Reading
+from lowfold.supervised.additive.search import Search, straightened
+from lowfold.supervised.additive.sweeps import converge
+from lowfold.supervised.additive.training import SEARCH_ROWS, Training
+
+# A longer table is searched again on this many rows, for directions that the first search missed.
+_SECOND_SEARCH_ROWS = 20_000
+# With less evidence than this, more rows may show something else altogether, so they start afresh.
+_SETTLED_NATS = 200
+_READING_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Analysis:
+    model: AdditiveIndexModel
+    reading: Reading
+    table: pd.DataFrame
+    structure_found: bool
+    n_iter: int
+    converged: bool
+
+
+def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | None) -> Analysis:
+    """Search on more and more of the rows, then finish the chosen model on all of them."""
+    basis, n = Basis.of(training.values, training.encoder), len(training.y)
+    if dimension is not None and dimension > basis.n_columns_used:
+        raise ValueError(
+            f"n_components is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
+            "vary. Ask for no more than that."
+        )
+    paths: list[Path] = []
+    fit: Fit | None = None
+    with progress("Fitting"):
+        for size in sorted({min(n, SEARCH_ROWS), min(n, _SECOND_SEARCH_ROWS), n}):
+            problem = Problem.of(basis, *training.first(size))
+            if fit is None or fit.evidence < paths[-1].constant.evidence + _SETTLED_NATS:
+                paths = [_search(problem, likelihoods, dimension)]
+            elif size <= _SECOND_SEARCH_ROWS:
+                paths.append(Search(problem, fit.likelihood, dimension, fit).finish())
+            else:
+                fit = converge(fit.on(problem), min_iter=3, max_iter=4)
+                break
+            fit = paths[-1].choice(dimension)
+        assert fit is not None
+        path = paths[-1]
+        chosen = path.choice(dimension)
+        if not (found := path.shows_structure(chosen)):
+            chosen = fit = path.choice(dimension or path.fits[0].dimension)
+        table = pd.concat([each.table(chosen) for each in paths], ignore_index=True)
+        fit = straightened(fit)
+        converged = fit.converged or chosen.converged
+        if training.all_rows is not None:
+            fit = fit_all_rows(fit, training.all_rows)
+    model = AdditiveIndexModel.of(fit)
+    # Each used column's curves are held at every one of these rows.
+    count = int(
+        np.clip(2**22 // (model.basis.n_columns_used * len(fit.directions)), 100, _READING_ROWS)
+    )
+    values, _, weights = training.first(count)
+    reading = Reading.of(model, values, weights, fit.scores)
+    return Analysis(model, reading, table, found, len(fit.history), converged)
+
+
+def _search(problem: Problem, likelihoods: list[Likelihood], dimension: int | None) -> Path:
+    """Take the first likelihood, unless another's first models predict better by two errors."""
+    preferred, *others = [Search(problem, each, dimension, None) for each in likelihoods]
+    for other in others:
+        errors = [search.path.choice(None).squared_errors for search in (preferred, other)]
+        loss, error = paired_difference(errors[0], errors[1], problem.weights)
+        if loss > 2 * error:
+            preferred = other
+    return preferred.finish()

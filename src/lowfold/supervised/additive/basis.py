@@ -1,0 +1,232 @@
+"""The features in which each column's curve is linear, and their groups under the prior.
+
+A numeric column gives its standardised value and cosines of its rank, so that its curve is
+indifferent to skew and to outlying cells. A date also gives harmonics of the year, the week and
+the day. Labels give indicators. A cell that is missing or unknown has the average of every feature,
+and a column that had missing cells has an indicator of them.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
+
+# The forms of features. The features of one form and one column are a group under the prior.
+# Of two labels, only the second has a feature: a flag.
+STRAIGHT, FLAG, COSINE, HARMONIC, LABEL, MISSING = range(6)
+# Groups of one kind share a hyperprior.
+KIND_OF_FORM = np.array([0, 0, 1, 1, 2, 2])
+LINES, CURVES, INDICATORS = range(3)
+
+_N_KNOTS = 64
+# Cosines for each column, within a budget for the whole table.
+_MOST_COSINES, _FEWEST_COSINES, _COSINE_BUDGET = 16, 4, 420
+_VERY_WIDE = 1000
+# The k-th cosine's prior variance falls as this power of k, between a Brownian path's 2 and a
+# cubic spline's 4.
+_DECAY = 2.3
+# Periods in days, and the harmonics of each.
+_CYCLES = {365.25: 6, 7.0: 3, 1.0: 4}
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A table's features, in order of form and then of column.
+
+    Attributes
+    ----------
+    form, column : ndarray of shape (n_features,)
+    parameter : ndarray of shape (n_features,)
+        A cosine's frequency, a label's code, or a harmonic's cycles per day (negative for a sine).
+    variance : ndarray of shape (n_features,)
+        The prior variance, relative to the group's.
+    mean : ndarray of shape (n_features,)
+    knots, ranks : ndarray
+        Each column's quantiles and their ranks, between consecutive `offsets`.
+    scale : ndarray of shape (n_columns,)
+        The unit of each straight feature.
+    """
+
+    form: np.ndarray
+    column: np.ndarray
+    parameter: np.ndarray
+    variance: np.ndarray
+    mean: np.ndarray
+    knots: np.ndarray
+    ranks: np.ndarray
+    offsets: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray, encoder: TableEncoder) -> "Basis":
+        """The basis for the columns of an encoded table."""
+        columns = np.sort(values.T, axis=1)
+        varies = np.fmax.reduce(columns, axis=1) > columns[:, 0]
+        n_cosines = _cosines_for(int(varies.sum() - varies[list(encoder.labels)].sum()))
+        features: dict[int, list[tuple[int, float, float]]] = defaultdict(list)
+        knots, ranks, scale = [], [], np.ones(len(columns))
+        for j, cells in enumerate(columns):
+            present = cells[: np.searchsorted(cells, np.nan)]
+            bounds = np.flatnonzero(np.concatenate([[True], present[1:] != present[:-1], [True]]))
+            distinct, counts = present[bounds[:-1][: len(present)]], np.diff(bounds)
+            if 0 < len(present) < len(cells):
+                features[MISSING].append((j, 0, 1))
+            if j in encoder.labels:
+                labels = [(j, code, 1.0) for code in distinct if code != OTHER]
+                features[LABEL if len(labels) > 2 else FLAG] += labels[len(labels) < 3 :]
+                distinct = distinct[:0]
+            elif len(distinct) > 1:
+                features[STRAIGHT].append((j, 0, 1))
+                # By its range, not its deviation, so that the prior shrinks a rare flag.
+                scale[j] = present.std() if len(distinct) > 2 else np.ptp(distinct) / 2
+            if len(distinct) > 2:
+                frequencies = range(1, min(n_cosines + 1, len(distinct)))
+                features[COSINE] += [(j, k, k**-_DECAY) for k in frequencies]
+                if j in encoder.dates:
+                    features[HARMONIC] += [(j, *harmonic) for harmonic in _harmonics(distinct)]
+            found = _rank_knots(distinct, counts)
+            knots.append(found[0])
+            ranks.append(found[1])
+        rows = [(form, *feature) for form in sorted(features) for feature in features[form]]
+        if not rows:
+            raise ValueError(
+                "No column of X can predict anything: each is constant, or text that differs in "
+                "every row. Give at least one column of numbers, or of labels that repeat."
+            )
+        form, column, parameter, variance = np.array(rows, dtype=float).T.copy()
+        basis = cls(
+            form.astype(np.int8),
+            column.astype(np.int64),
+            parameter,
+            variance,
+            np.zeros(len(rows)),
+            np.concatenate(knots),
+            np.concatenate(ranks),
+            np.cumsum([0, *map(len, knots)]),
+            scale,
+        )
+        return replace(basis, mean=basis._means(values))
+
+    def __call__(self, values: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+        """The centred features of encoded rows, of shape (n_features, n_rows)."""
+        features = np.empty((len(self.form), len(values)), dtype)
+
+        def fill(rows: slice) -> None:
+            part = self._raw(values[rows], dtype)
+            part -= self.mean[:, None].astype(dtype)
+            features[:, rows] = np.where(np.isnan(part), 0, part)
+
+        list(thread_map(fill, self.chunks(len(values))))
+        return features
+
+    def take(self, features: np.ndarray) -> "Basis":
+        """The basis of only these features, given in increasing order."""
+        fields = ("form", "column", "parameter", "variance", "mean")
+        return replace(self, **{name: getattr(self, name)[features] for name in fields})
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        """Chunks of rows, long enough to outweigh the cost of a call for each column."""
+        return row_chunks(n_rows, len(self.form), min(4096, 2**23 // len(self.form) + 1))
+
+    def knots_of(self, column: int) -> np.ndarray:
+        return self.knots[self.offsets[column] : self.offsets[column + 1]]
+
+    @cached_property
+    def group_starts(self) -> np.ndarray:
+        """The first feature of each group."""
+        return np.flatnonzero(np.diff(self.column, prepend=-1) | np.diff(self.form, prepend=-1))
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        """The group of each feature."""
+        return np.searchsorted(self.group_starts, np.arange(len(self.form)), "right") - 1
+
+    @cached_property
+    def kind(self) -> np.ndarray:
+        """The kind of each group."""
+        return KIND_OF_FORM[self.form[self.group_starts]]
+
+    @cached_property
+    def n_columns_used(self) -> int:
+        return len(np.unique(self.column))
+
+    def _means(self, values: np.ndarray) -> np.ndarray:
+        def sums(rows: slice) -> np.ndarray:
+            part = self._raw(values[rows], np.float64 if values.size < 2**14 else np.float32)
+            is_known = ~np.isnan(part)
+            return np.array([part.sum(axis=1, where=is_known, dtype=float), is_known.sum(axis=1)])
+
+        totals, counts = np.sum(list(thread_map(sums, self.chunks(len(values)))), axis=0)
+        return totals / counts
+
+    def _raw(self, values: np.ndarray, dtype: Any) -> np.ndarray:
+        """Uncentred features, with NaN where a cell is missing or unknown."""
+        features = np.empty((len(self.form), len(values)), dtype)
+        for form in np.unique(self.form):
+            rows = slice(*np.searchsorted(self.form, [form, form + 1]))
+            columns, source = np.unique(self.column[rows], return_inverse=True)
+            cells, parameter = values.T[columns], self.parameter[rows, None]
+            if form == STRAIGHT:
+                features[rows] = self._standardised(cells, columns)
+            elif form == COSINE:
+                angles = self._ranked(cells, columns).astype(dtype)[source]
+                angles *= (np.pi * parameter).astype(dtype)
+                np.multiply(np.cos(angles, out=angles), 2**0.5, out=features[rows])
+            elif form == HARMONIC:
+                turns = cells[source] * np.abs(parameter) - 0.25 * (parameter < 0)
+                features[rows] = 2**0.5 * np.cos(2 * np.pi * turns)
+            elif form in (FLAG, LABEL):
+                known = np.where(cells >= 0, 2, np.nan).astype(dtype)
+                features[rows] = (cells[source] == parameter) * known[source]
+            else:
+                features[rows] = 2 * np.isnan(cells)
+        return features
+
+    def _standardised(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A line extends half a range beyond the data, so that a wild cell has a bounded effect."""
+        first, last = self.offsets[columns, None], self.offsets[columns + 1, None] - 1
+        low, middle, high = self.knots[first], self.knots[(first + last) // 2], self.knots[last]
+        cells = np.clip(cells, 1.5 * low - high / 2, 1.5 * high - low / 2)
+        return (cells - middle) / self.scale[columns, None]
+
+    def _ranked(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        spans = map(slice, self.offsets[columns], self.offsets[columns + 1])
+        pairs = zip(cells, spans, strict=True)
+        return np.array([np.interp(row, self.knots[span], self.ranks[span]) for row, span in pairs])
+
+
+def _cosines_for(n_columns: int) -> int:
+    if n_columns > _VERY_WIDE:
+        return 2
+    return int(np.clip(_COSINE_BUDGET // max(n_columns, 1), _FEWEST_COSINES, _MOST_COSINES))
+
+
+def _rank_knots(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Some of the distinct values, both ends among them, and their mid-ranks between 0 and 1.
+
+    Ties weigh by their square root, or a heap of zeros would leave no room for the other values.
+    """
+    mass = np.sqrt(counts[: len(distinct)])
+    ranks = (np.cumsum(mass) - mass / 2) / mass.sum()
+    if len(distinct) <= _N_KNOTS:
+        return distinct, ranks
+    levels = np.arange(_N_KNOTS) * (ranks[-1] / (_N_KNOTS - 1)) - 1e-12
+    kept = np.unique(np.searchsorted(ranks, levels))
+    return distinct[kept], ranks[kept]
+
+
+def _harmonics(days: np.ndarray) -> list[tuple[float, float]]:
+    """The frequency and prior variance of each harmonic that these dates can show."""
+    span, step = np.ptp(days), np.median(np.diff(days))
+    return [
+        (sign * k / period, k**-_DECAY)
+        for period, count in _CYCLES.items()
+        for k in range(1, count + 1)
+        for sign in (1, -1)
+        if span > 1.5 * period and step < period / (2 * k)
+    ]

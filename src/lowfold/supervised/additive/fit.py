@@ -1,0 +1,126 @@
+"""The state of a fit, and what it would make of each row if it had not seen it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lowfold.supervised.additive.direction import Direction
+from lowfold.supervised.additive.likelihoods import Likelihood
+from lowfold.supervised.additive.link import Link, quadratic_forms
+from lowfold.supervised.additive.link_posterior import LinkPosterior, LinkSettings
+from lowfold.supervised.additive.problem import Problem, product
+from lowfold.supervised.additive.rows import RowLikelihood
+
+_MAX_LEVERAGE = 0.9
+_CONSTANT_STEPS = 6
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model of a problem's rows. An additive one has a straight link, and no `settings`.
+
+    Attributes
+    ----------
+    eta : ndarray of shape (n_outputs, n_rows)
+        The link's values.
+    variance, cavity_variance : ndarray of shape (n_outputs, n_rows)
+        The posterior variance that they have from the directions, with and without their own row.
+    history : tuple of float
+        The log evidence after each sweep.
+    """
+
+    problem: Problem
+    likelihood: Likelihood
+    directions: tuple[Direction, ...]
+    link: Link
+    eta: np.ndarray
+    variance: np.ndarray
+    cavity_variance: np.ndarray
+    settings: LinkSettings | None = None
+    link_posterior: LinkPosterior | None = None
+    history: tuple[float, ...] = ()
+    converged: bool = False
+
+    @classmethod
+    def constant(cls, problem: Problem, likelihood: Likelihood) -> "Fit":
+        """The additive model at zero, with the likelihood's parameters fitted to that."""
+        y, weights = problem.y, problem.weights
+        link = Link.identity(likelihood.intercept(y, weights))
+        eta = np.repeat(link.heights[:, :1], len(y), axis=1)
+        directions = (Direction.at_zero(problem, likelihood.signal_variance),) * len(eta)
+        fit = cls(problem, likelihood, directions, link, eta, 0 * eta, 0 * eta)
+        for _ in range(_CONSTANT_STEPS):
+            likelihood = fit.likelihood.refit(y, weights, fit.eta, np.full(len(y), 1 / len(y)))
+            derivatives = replace(fit, likelihood=likelihood).rows.derivatives(fit.eta)
+            step = derivatives.gradient.sum(axis=1) / derivatives.diagonal.sum(axis=1)
+            link = Link.identity(fit.eta[:, 0] + np.clip(step, -1, 1))
+            fit = replace(fit, likelihood=likelihood, link=link, eta=link(0 * eta))
+        information = fit.rows.derivatives(fit.eta).information
+        posterior = LinkPosterior.of_intercept(link, 0 * eta, information)
+        evidence = weights @ fit.log_densities(fit.eta) + posterior.evidence
+        return replace(fit, link_posterior=posterior, history=(evidence,))
+
+    def on(self, problem: Problem) -> "Fit":
+        """The same model, as a start for a problem that has these rows and more."""
+        share = self.problem.weights.sum() / problem.weights.sum()
+        V = np.full(problem.n_rows, share)
+        directions = tuple(replace(d, variances=V * d.variances.mean()) for d in self.directions)
+        eta = self.link(product(self.coefficients, problem.features))
+        variance = V * self.variance.mean(axis=1, keepdims=True)
+        settings = self.settings and replace(self.settings, rows=None)
+        return Fit(
+            problem, self.likelihood, directions, self.link, eta, variance, variance, settings
+        )
+
+    @property
+    def dimension(self) -> int:
+        """The additive model of K classes has K directions, but only K − 1 contrasts matter."""
+        d = len(self.directions)
+        return d - 1 if self.settings is None and d > 1 else d
+
+    @property
+    def evidence(self) -> float:
+        return self.history[-1]
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        return np.array([direction.coefficients for direction in self.directions])
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return product(self.coefficients, self.problem.features)
+
+    @cached_property
+    def rows(self) -> RowLikelihood:
+        nuisance = self.likelihood.nuisance(self.eta, self.variance)
+        return RowLikelihood(self.likelihood, self.problem.y, self.problem.weights, nuisance)
+
+    def log_densities(self, eta: np.ndarray) -> np.ndarray:
+        nuisance = self.likelihood.nuisance(self.eta, np.zeros_like(eta))
+        return self.likelihood.log_density(self.problem.y, eta, nuisance)
+
+    @cached_property
+    def left_out(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's η and its variance had the row been left out, by one Newton step."""
+        assert self.link_posterior is not None
+        derivatives, link = self.rows.own_derivatives(self.eta), self.link_posterior
+        of_link = quadratic_forms(link.heights_covariance(), link.features)
+        variance = self.cavity_variance + without_row(of_link, derivatives.information)
+        return self.eta - derivatives.gradient * variance, variance
+
+    @cached_property
+    def left_out_densities(self) -> np.ndarray:
+        return self.likelihood.log_density(self.problem.y, self.left_out[0], self.rows.nuisance)
+
+    @cached_property
+    def squared_errors(self) -> np.ndarray:
+        """Those of the left-out predictions. For classes they add up to Brier's score."""
+        predicted, y = self.likelihood.mean(*self.left_out), self.problem.y
+        observed = y if len(predicted) == 1 else y == np.arange(len(predicted))[:, None]
+        return np.sum((predicted - observed) ** 2, axis=0)
+
+
+def without_row(variance: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """A posterior variance without the `information` that the row itself gave."""
+    return variance / (1 - np.minimum(information * variance, _MAX_LEVERAGE))

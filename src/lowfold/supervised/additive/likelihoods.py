@@ -1,0 +1,353 @@
+"""How y depends on the link's outputs η, of shape (n_outputs, n_rows).
+
+A likelihood gives each row a `nuisance` value, such as its noise variance, which the optimiser
+holds fixed during a step. Adding one means writing a subclass of `Likelihood`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit, gammaln, i1e
+
+
+class Derivatives(NamedTuple):
+    """Each row's gradient in η, and its information matrix diag(diagonal) − cross · crossᵀ."""
+
+    gradient: np.ndarray
+    diagonal: np.ndarray
+    cross: np.ndarray | None = None
+
+    @property
+    def information(self) -> np.ndarray:
+        """The diagonal of each row's information matrix."""
+        return self.diagonal if self.cross is None else self.diagonal - self.cross**2
+
+    def times(self, change: np.ndarray) -> np.ndarray:
+        """The information matrices times a change in η."""
+        product = self.diagonal * change
+        if self.cross is not None:
+            product -= self.cross * np.sum(self.cross * change, axis=0)
+        return product
+
+    def weighted(self, weights: np.ndarray) -> "Derivatives":
+        cross = None if self.cross is None else self.cross * np.sqrt(weights)
+        return Derivatives(self.gradient * weights, self.diagonal * weights, cross)
+
+
+class Likelihood:
+    """The part of the model that knows about y."""
+
+    name: ClassVar[str]
+    # The usual variance of η over the rows, which centres the priors.
+    signal_variance: ClassVar[float] = 1.0
+    # Whether one step of weighted least squares is safe, with no line search.
+    is_quadratic: ClassVar[bool] = False
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A constant η to start from."""
+        raise NotImplementedError
+
+    def nuisance(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """What each row needs besides η, given the posterior `variance` of that."""
+        return np.ones(eta.shape[1])
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        """Each row's term in what the optimiser maximises."""
+        return self.log_density(y, eta, nuisance)
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        """Those of the `objective`."""
+        raise NotImplementedError
+
+    def refit(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
+    ) -> Self:
+        """A step towards the best values of the likelihood's own parameters."""
+        return self
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """The prediction: one row for the mean of y, or a row for each class's probability."""
+        raise NotImplementedError
+
+
+_DEGREES_OF_FREEDOM = (10.0, 30.0)
+# Where most of the noise is exactly zero, its variance stays above this share of the average.
+_VARIANCE_FLOOR = 0.03
+_LEAST_VARIANCE = 1e-6
+# The trend in the variance is shrunk by 1 − this / χ², as by James and Stein. It is large
+# because an effect that the model lacks looks like such a trend, which would then hide it.
+_TREND_SHRINKAGE = 30
+# Residuals beyond this many deviations count as so many in the mean.
+_GROSS = 20
+_LEVELS = np.linspace(-1, 1, 33)
+
+
+@dataclass(frozen=True)
+class Gaussian(Likelihood):
+    """y = centre + scale · (η + noise), with a log variance that is quadratic in the rank of η.
+
+    The noise has Student's tails, so a gross error has little say. That estimates the centre of
+    skewed noise and not its mean, so the prediction adds `skew` deviations (Duan, 1983).
+    """
+
+    name: ClassVar[str] = "gaussian"
+    is_quadratic: ClassVar[bool] = True
+
+    centre: float
+    scale: float
+    lowest: float
+    quantiles: np.ndarray
+    log_variances: np.ndarray
+    degrees_of_freedom: float = _DEGREES_OF_FREEDOM[0]
+    skew: float = 0.0
+
+    @classmethod
+    def of(cls, y: np.ndarray) -> "Gaussian":
+        low, centre, high = np.quantile(y, [0.1, 0.5, 0.9])
+        reach = 3 * (high - low)
+        scale = np.clip(y, low - reach, high + reach).std() if reach else y.std()
+        lowest = 0.0 if y.min() >= 0 else -np.inf
+        return cls(float(centre), float(scale or 1), lowest, np.zeros(1), np.zeros(1))
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.zeros(1)
+
+    def nuisance(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(eta[0], self.quantiles, self.log_variances))
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        squares = self._residuals(y, eta) ** 2 / nuisance
+        return _student(squares, self.degrees_of_freedom) - np.log(nuisance) / 2
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        residuals, nu = self._residuals(y, eta), self.degrees_of_freedom
+        weights = (nu + 1) / (nu * nuisance + residuals**2)
+        return Derivatives((weights * residuals)[None], weights[None])
+
+    def refit(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
+    ) -> Self:
+        residuals, variances = self._residuals(y, eta), self.nuisance(eta, eta)
+        squares = residuals**2 / (1 - np.minimum(leverage, 0.95))
+        typical = weights @ np.minimum(squares, 25 * variances) / weights.sum()
+        squares += _VARIANCE_FLOOR * typical + _LEAST_VARIANCE
+        # A slight tilt keeps the quantiles distinct where many rows share one η.
+        quantiles = np.sort(eta[0])[np.linspace(0, len(y) - 1, len(_LEVELS)).astype(int)]
+        quantiles = quantiles + 1e-6 * _LEVELS
+        design = _legendre(np.interp(eta[0], quantiles, _LEVELS))
+        trend = _variance_trend(design, squares, weights, variances, self.degrees_of_freedom)
+        variances = np.exp(trend @ design)
+        nu = max(_DEGREES_OF_FREEDOM, key=lambda nu: weights @ _student(squares / variances, nu))
+        skew = weights @ np.clip(residuals / np.sqrt(variances), -_GROSS, _GROSS) / weights.sum()
+        return replace(
+            self,
+            quantiles=quantiles,
+            log_variances=trend @ _legendre(_LEVELS),
+            degrees_of_freedom=nu,
+            skew=float(skew),
+        )
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        standard = eta + self.skew * np.sqrt(self.nuisance(eta, variance))
+        return np.maximum(self.centre + self.scale * standard, self.lowest)
+
+    def _residuals(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return (y - self.centre) / self.scale - eta[0]
+
+
+def _student(squares: np.ndarray, nu: float) -> np.ndarray:
+    constant = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(np.pi * nu) / 2
+    return constant - (nu + 1) / 2 * np.log1p(squares / nu)
+
+
+def _legendre(levels: np.ndarray) -> np.ndarray:
+    return np.array([np.ones_like(levels), levels, 1.5 * levels**2 - 0.5])
+
+
+def _variance_trend(
+    design: np.ndarray, squares: np.ndarray, weights: np.ndarray, variances: np.ndarray, nu: float
+) -> np.ndarray:
+    """The coefficients of the log variance, by Fisher scoring from the current `variances`."""
+
+    def scores(trend: np.ndarray) -> np.ndarray:
+        return weights * ((nu + 1) * squares / (nu * np.exp(trend @ design) + squares) - 1) / 2
+
+    prior = np.diag([0.0, 4, 4])
+    covariance = np.linalg.inv((design * weights) @ design.T / 2 + prior)
+    trend = covariance @ (design @ (weights * np.log(variances))) / 2
+    trend[0] += np.log(weights @ np.minimum(squares / variances, 9) / weights.sum())
+    for _ in range(3):
+        step = covariance @ (design @ scores(trend) - prior @ trend)
+        trend += step / max(1, np.abs(step).sum() / 1.5)
+    chi_squared = trend[1:] @ np.linalg.solve(covariance[1:, 1:], trend[1:])
+    trend[1:] *= 1 - _TREND_SHRINKAGE / max(chi_squared, _TREND_SHRINKAGE)
+    for _ in range(2):
+        trend[0] += np.clip(2 * scores(trend).sum() / weights.sum(), -1, 1)
+    return trend
+
+
+# A value this many times the 95% quantile of the positive ones is winsorized.
+_GROSS_RATIO = 20
+
+
+@dataclass(frozen=True)
+class _LogLinked(Likelihood):
+    """A response that cannot be negative, with mean exp(η) and a `dispersion`.
+
+    Values count as no more than the `ceiling`, and the mean never exceeds the largest of them.
+    """
+
+    ceiling: float
+    dispersion: float
+
+    @classmethod
+    def of(cls, y: np.ndarray) -> Self:
+        usual = np.quantile(y[y > 0], 0.95, method="lower")
+        return cls(float(min(y.max(), _GROSS_RATIO * usual)), 1.0)
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        total = weights @ np.minimum(y, self.ceiling) + 1e-6 * self.ceiling
+        return np.log([total / weights.sum()])
+
+    def refit(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
+    ) -> Self:
+        """Take a Newton step in the log dispersion, on Cox and Reid's adjusted likelihood."""
+
+        def adjusted(step: float) -> float:
+            trial, ones = replace(self, dispersion=self.dispersion * np.exp(step)), np.ones(len(y))
+            information = trial.derivatives(y, eta, ones).diagonal[0]
+            terms = trial.log_density(y, eta, ones) - leverage * np.log(information + 1e-300) / 2
+            return weights @ terms
+
+        below, here, above = adjusted(-0.1), adjusted(0), adjusted(0.1)
+        step = (above - below) / 0.2 / max((2 * here - below - above) / 0.01, 1e-9)
+        dispersion = self.dispersion * np.exp(np.clip(step, -1.5, 1.5))
+        return replace(self, dispersion=float(np.clip(dispersion, 1e-4, 1e4)))
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(eta, np.log(self.ceiling)))
+
+    def _bounded(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The winsorized y, and a mean that neither overflows nor vanishes."""
+        middle = np.log(self.ceiling)
+        return np.minimum(y, self.ceiling), np.exp(np.clip(eta[0], middle - 40, middle + 20))
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(_LogLinked):
+    """Counts, with variance μ + dispersion · μ²."""
+
+    name: ClassVar[str] = "negative_binomial"
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        (y, mu), size = self._bounded(y, eta), 1 / self.dispersion
+        constant = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
+        return constant - y * np.log1p(size / mu) - size * np.log1p(mu / size)
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        y, mu = self._bounded(y, eta)
+        share = 1 / (1 + self.dispersion * mu)
+        return Derivatives(((y - mu) * share)[None], (mu * share)[None])
+
+
+@dataclass(frozen=True)
+class Tweedie(_LogLinked):
+    """Amounts with exact zeros: a Poisson number of exponential terms, with variance ∝ μ^1.5."""
+
+    name: ClassVar[str] = "tweedie"
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        y, mu = (side / self.ceiling for side in self._bounded(y, eta))
+        phi, is_positive = self.dispersion, y > 0
+        density = -2 * (np.sqrt(y) - np.sqrt(mu)) ** 2 / (phi * np.sqrt(mu))
+        roots = np.sqrt(y[is_positive])
+        density[is_positive] += np.log(2 * i1e(4 * roots / phi) / (phi * roots))
+        return density
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        y, mu = (side / self.ceiling for side in self._bounded(y, eta))
+        spread = self.dispersion * np.sqrt(mu)
+        return Derivatives(((y - mu) / spread)[None], (mu / spread)[None])
+
+
+class _Classes(Likelihood):
+    """Probabilities averaged over η's posterior, by MacKay's (1992) tempering of η.
+
+    Fitting the tempered likelihood approximates variational inference. Laplace's method would
+    shrink classes that nearly separate far too much.
+    """
+
+    signal_variance: ClassVar[float] = 10.0
+
+    def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        return self.log_density(y, eta, nuisance) / nuisance
+
+
+def _tempering(variance: np.ndarray) -> np.ndarray:
+    return 1 / np.sqrt(1 + np.pi / 8 * variance)
+
+
+@dataclass(frozen=True)
+class Bernoulli(_Classes):
+    """Two classes, coded 0 and 1, with η the log odds of the second."""
+
+    name: ClassVar[str] = "bernoulli"
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.diff(np.log(np.bincount(y, weights, 2) + 0.1))
+
+    def nuisance(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return _tempering(variance[0])
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        margins = (2 * y - 1) * nuisance * eta[0]
+        return np.minimum(margins, 0) - np.log1p(np.exp(-np.abs(margins)))
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        p = expit(nuisance * eta)
+        return Derivatives(y - p, nuisance * p * (1 - p) + 1e-9)
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return expit(np.vstack([-eta, eta]) * self.nuisance(eta, variance))
+
+
+@dataclass(frozen=True)
+class Multinomial(_Classes):
+    """Several classes, coded from 0, with probabilities softmax(η)."""
+
+    name: ClassVar[str] = "multinomial"
+
+    n_classes: int
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        logs = np.log(np.bincount(y, weights, self.n_classes) + 0.1)
+        return logs - logs.mean()
+
+    def nuisance(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """Temper by the variance of the difference between two of the classes in contention."""
+        p = _softmax(eta)
+        contention = p * (1 - p) + 1e-9
+        return _tempering(2 * np.sum(contention * variance, axis=0) / contention.sum(axis=0))
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        logits = (eta - eta.max(axis=0)) * nuisance
+        return logits[y, np.arange(len(y))] - np.log(np.exp(logits).sum(axis=0))
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        p = _softmax(eta * nuisance)
+        gradient = -p
+        gradient[y, np.arange(len(y))] += 1
+        return Derivatives(gradient, nuisance * p + 1e-9, np.sqrt(nuisance) * p)
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return _softmax(eta * self.nuisance(eta, variance))
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=0))
+    return odds / odds.sum(axis=0)

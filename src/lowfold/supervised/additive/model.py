@@ -1,0 +1,81 @@
+"""A fitted additive index model: all that prediction needs, and no row of the data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lowfold.numerics.parallel import thread_map
+from lowfold.supervised.additive.basis import Basis
+from lowfold.supervised.additive.covariance import Covariance
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.likelihoods import Likelihood
+from lowfold.supervised.additive.link import Link, quadratic_forms
+
+
+@dataclass(frozen=True)
+class AdditiveIndexModel:
+    """y ~ likelihood(link(coefficients · basis(x))), with its posterior.
+
+    Attributes
+    ----------
+    coefficients : ndarray of shape (n_directions, n_features)
+    active, centres, covariances : list
+        For each direction, its features, their centre and their coefficients' covariance.
+    link_covariance : ndarray of shape (n_outputs, n_heights, n_heights)
+    bounds : ndarray of shape (2, n_directions, 1)
+        The link sees scores up to half a range beyond those that were fitted.
+    """
+
+    basis: Basis
+    coefficients: np.ndarray
+    active: list[np.ndarray]
+    centres: list[np.ndarray]
+    covariances: list[Covariance]
+    link: Link
+    link_covariance: np.ndarray
+    likelihood: Likelihood
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, fit: Fit) -> "AdditiveIndexModel":
+        posteriors = [direction.posterior for direction in fit.directions if direction.posterior]
+        used = np.unique(np.concatenate([posterior.active for posterior in posteriors]))
+        low, high = fit.scores.min(axis=1, keepdims=True), fit.scores.max(axis=1, keepdims=True)
+        assert fit.link_posterior is not None
+        return cls(
+            fit.problem.basis.take(used),
+            fit.coefficients[:, used],
+            [np.searchsorted(used, posterior.active) for posterior in posteriors],
+            [posterior.centre for posterior in posteriors],
+            [posterior.covariance for posterior in posteriors],
+            fit.link,
+            fit.link_posterior.heights_covariance(),
+            fit.likelihood,
+            np.array([1.5 * low - high / 2, 1.5 * high - low / 2]),
+        )
+
+    def scores(self, values: np.ndarray) -> np.ndarray:
+        """The scores of encoded rows, of shape (n_directions, n_rows)."""
+        chunks = self.basis.chunks(len(values))
+        parts = thread_map(lambda rows: self.coefficients @ self.basis(values[rows]), chunks)
+        return np.hstack(list(parts))
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        """The likelihood's `mean` for encoded rows."""
+
+        def at(rows: slice) -> np.ndarray:
+            features = self.basis(values[rows])
+            link_features = self.link.features(np.clip(self.coefficients @ features, *self.bounds))
+            eta = self.link.heights @ link_features
+            return self.likelihood.mean(eta, self.variance(features, link_features))
+
+        return np.hstack(list(thread_map(at, self.basis.chunks(len(values)))))
+
+    def variance(self, features: np.ndarray, link_features: np.ndarray) -> np.ndarray:
+        """The posterior variance of η, to first order."""
+        parts = zip(self.active, self.centres, self.covariances, strict=True)
+        V = np.array(
+            [C.variances(features[active] - centre[:, None]) for active, centre, C in parts]
+        )
+        own = quadratic_forms(self.link_covariance, link_features)
+        return self.link.slopes(link_features).squared().push(V) + own

@@ -1,0 +1,81 @@
+"""The models that were tried on one problem, and the choice among them."""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from lowfold.model_selection.comparison import paired_difference
+from lowfold.supervised.additive.fit import Fit
+
+# A curved link must gain this many nats for each of its directions.
+_NATS_PER_DIRECTION = 2
+# Where little is left to explain, a direction can gain many nats and change no prediction
+# visibly. Above the first of these scores, it must add the second.
+_NEARLY_EXACT, _VISIBLE_GAIN = 0.9, 0.001
+# Structure is claimed for this gain in evidence, if left-out rows bear it out by so many errors.
+_STRUCTURE_NATS, _STRUCTURE_Z = 2, 1.5
+
+
+@dataclass(frozen=True)
+class Path:
+    """The `constant` model, and the `fits` that were tried, from the simplest on."""
+
+    constant: Fit
+    fits: tuple[Fit, ...]
+
+    def plus(self, fit: Fit) -> "Path":
+        fits = sorted([*self.fits, fit], key=lambda f: (f.dimension, not f.link.is_straight))
+        return replace(self, fits=tuple(fits))
+
+    def choice(self, dimension: int | None) -> Fit:
+        """The simplest of the best fits, or of those that have this `dimension`."""
+        fits = [fit for fit in self.fits if dimension in (None, fit.dimension)]
+        best = max(fits, key=self.criterion)
+        enough = max(self.score(best) - _VISIBLE_GAIN, _NEARLY_EXACT)
+        return next(fit for fit in fits if fit is best or self.score(fit) > enough)
+
+    def is_worth_extending(self, smaller: Fit, larger: Fit) -> bool:
+        """Whether the last direction did so well that a further one might be chosen."""
+        if _NEARLY_EXACT < self.score(smaller) > self.score(larger) - _VISIBLE_GAIN / 2:
+            return False
+        gain = self.criterion(larger) - self.criterion(smaller)
+        return gain > -1 or larger.evidence > smaller.evidence + _NATS_PER_DIRECTION
+
+    def criterion(self, fit: Fit) -> float:
+        """The mean of the evidence and the leave-one-out log density, less the directions' cost.
+
+        Both are approximate, and err in opposite ways: the evidence is hard on weak effects, and
+        leaving a row out does not undo what it did to the priors.
+        """
+        cost = 0 if fit.link.is_straight else _NATS_PER_DIRECTION * (fit.dimension + 1)
+        return (fit.evidence + fit.problem.weights @ fit.left_out_densities) / 2 - cost
+
+    def score(self, fit: Fit) -> float:
+        """The leave-one-out R², or for classes the skill in Brier's score."""
+        weights = fit.problem.weights
+        return 1 - weights @ fit.squared_errors / max(
+            weights @ self.constant.squared_errors, 1e-300
+        )
+
+    def shows_structure(self, fit: Fit) -> bool:
+        gain, error = paired_difference(
+            fit.left_out_densities, self.constant.left_out_densities, fit.problem.weights
+        )
+        is_likelier = fit.evidence > self.constant.evidence + _STRUCTURE_NATS
+        return bool(is_likelier and gain > _STRUCTURE_Z * error)
+
+    def table(self, chosen: Fit | None) -> pd.DataFrame:
+        constant, weights = self.constant, self.constant.problem.weights
+        rows = [
+            {
+                "n_components": fit.dimension,
+                "link": "straight" if fit.link.is_straight else "curved",
+                "n_rows": len(weights),
+                "log_evidence": fit.evidence - constant.evidence,
+                "log_predictive": weights @ (fit.left_out_densities - constant.left_out_densities),
+                "score": self.score(fit),
+                "chosen": fit is chosen,
+            }
+            for fit in self.fits
+        ]
+        return pd.DataFrame(rows)

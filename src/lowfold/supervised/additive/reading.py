@@ -1,0 +1,209 @@
+"""Make a fitted model readable: turned directions, each column's curves, and importances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.special import ndtri
+
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.parallel import row_chunks
+from lowfold.preprocessing.table_encoder import TableEncoder
+from lowfold.supervised.additive.basis import CURVES, HARMONIC, LABEL, MISSING
+from lowfold.supervised.additive.model import AdditiveIndexModel
+
+# A direction is sheared only if that takes this share off the sum of its columns' deviations.
+_WORTHWHILE = 0.1
+# Importances use about this many pairs of rows, shared among the columns.
+_PAIRS, _FEWEST_PAIRS = 2**15, 100
+_MAX_DATES = 2000
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The directions that users see, and what the columns have to do with them.
+
+    Attributes
+    ----------
+    turn : ndarray of shape (n_components, n_directions)
+        Takes the model's own scores to those shown, which have unit variance.
+    shares : ndarray of shape (n_components,)
+        Of the link's mean squared gradient, greatest first.
+    loadings : ndarray of shape (n_components, n_columns)
+    importances : ndarray of shape (n_columns,)
+    """
+
+    turn: np.ndarray
+    shares: np.ndarray
+    loadings: np.ndarray
+    importances: np.ndarray
+
+    @classmethod
+    def of(
+        cls, model: AdditiveIndexModel, values: np.ndarray, weights: np.ndarray, scores: np.ndarray
+    ) -> "Reading":
+        """From some of the encoded rows and their weights, and from all the rows' `scores`."""
+        basis, weights = model.basis, weights / weights.sum()
+        features = basis(values)
+        columns, place = np.unique(basis.column, return_inverse=True)
+        # What each column adds to each score: (n_columns, n_directions, n_rows).
+        spread = (place, np.arange(len(place)))
+        parts = np.stack([csr_array((w, spread)) @ features for w in model.coefficients], axis=1)
+        U = parts.sum(axis=0)
+        link_features = model.link.features(U)
+        eta = model.link.heights @ link_features
+        predicted = model.likelihood.mean(eta, np.zeros_like(eta))
+        output_weights = predicted @ weights if len(eta) > 1 else np.ones(1)
+
+        def of_contrasts(outputs: np.ndarray) -> np.ndarray:
+            """Classes' probabilities ignore whatever all their outputs share."""
+            centred = outputs - (output_weights @ outputs)[..., None, :] * (len(eta) > 1)
+            return centred * np.sqrt(output_weights)[:, None]
+
+        turn = np.eye(len(U))
+        if model.link.is_straight and len(U) > 1:
+            contrasts = of_contrasts(turn)
+            covariance = contrasts @ (U * weights) @ U.T @ contrasts.T
+            turn = leading_eigenpairs(covariance)[1][:, :-1].T @ contrasts
+        covariances = (parts * weights) @ parts.mT
+        turn = _sheared(turn, covariances)
+        deviations = (turn @ scores).std(axis=1, keepdims=True)
+        turn /= np.where(deviations > 0, deviations, 1)
+        # A direction rises with the prediction, or with the later classes.
+        trend = np.arange(1, len(predicted) + 1) @ predicted
+        turn *= np.where(turn @ U @ (weights * (trend - weights @ trend)) < 0, -1, 1)[:, None]
+
+        slopes = of_contrasts(model.link.slopes(link_features).values)
+        slopes = np.tensordot(np.linalg.pinv(turn).T, slopes, 1)
+        squares = np.sum(slopes**2 * weights, axis=(1, 2))
+        order = np.argsort(-squares, kind="stable")
+        turn = turn[order]
+
+        loadings, importances = np.zeros((len(turn), values.shape[1])), np.zeros(values.shape[1])
+        cells = values[:, columns]
+        rises = np.nansum((turn @ parts) * (cells - cells[_typical(cells)]).T[:, None] * weights, 2)
+        sizes = np.sqrt(np.maximum(np.einsum("kl,jlm,km->kj", turn, covariances, turn), 0))
+        loadings[:, columns] = np.where((rises.T < 0) & _is_ordered(model, columns), -sizes, sizes)
+        loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
+        importances[columns] = _total_effects(model, parts, predicted, weights)
+        return cls(turn, _shares(squares[order]), loadings, _shares(importances))
+
+
+def curved_columns(model: AdditiveIndexModel) -> np.ndarray:
+    """Mark the columns that enter some direction through more than a straight line."""
+    basis = model.basis
+    is_curve = (basis.kind[basis.group] == CURVES) & model.coefficients.any(axis=0)
+    return np.bincount(basis.column[is_curve], minlength=len(basis.scale)) > 0
+
+
+def curves_table(
+    model: AdditiveIndexModel,
+    turn: np.ndarray,
+    encoder: TableEncoder,
+    columns: np.ndarray,
+    level: float,
+) -> pd.DataFrame:
+    """Each column's part of each direction along its range, with a pointwise credible band."""
+    basis, tables = model.basis, []
+    for column in columns.tolist():
+        own = np.flatnonzero(basis.column == column)
+        grid = _grid(model, encoder, column)
+        features = np.zeros((len(own), len(grid)))
+        if len(own) and len(grid):
+            features = basis.take(own)(
+                np.broadcast_to(grid[:, None], (len(grid), len(basis.scale)))
+            )
+        variances = []
+        for active, covariance in zip(model.active, model.covariances, strict=True):
+            used = features[np.isin(own, active)]
+            block = covariance.block(np.flatnonzero(np.isin(active, own)))
+            variances.append(np.maximum(np.sum(block @ used * used, axis=0), 0))
+        effects = (turn @ model.coefficients[:, own] @ features).ravel()
+        margins = ndtri((1 + level) / 2) * np.sqrt(turn**2 @ np.array(variances)).ravel()
+        table = {
+            "variable": [encoder.name(column)] * len(effects),
+            "value": pd.Series(encoder.decode(column, grid) * len(turn), dtype=object),
+            "direction": np.repeat(np.arange(1, len(turn) + 1), len(grid)),
+            "effect": effects,
+            "low": effects - margins,
+            "high": effects + margins,
+        }
+        tables.append(pd.DataFrame(table))
+    return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+
+
+def _grid(model: AdditiveIndexModel, encoder: TableEncoder, column: int) -> np.ndarray:
+    """A column's labels or quantiles, every day if it has seasons, and NaN if it had gaps."""
+    forms, grid = model.basis.form[model.basis.column == column], model.basis.knots_of(column)
+    if column in encoder.labels:
+        grid = np.arange(len(encoder.labels[column]), dtype=float)
+    elif HARMONIC in forms:
+        step = 1 if np.all(grid % 1 == 0) else 1 / 24
+        grid = np.arange(
+            grid[0], grid[-1] + step / 2, step * np.ceil(np.ptp(grid) / step / _MAX_DATES)
+        )
+    return np.append(grid, [np.nan] * (MISSING in forms))
+
+
+def _typical(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The place of a cell in each column that is not missing, if any is not."""
+    return np.isnan(cells).argmin(axis=0), np.arange(cells.shape[1])
+
+
+def _is_ordered(model: AdditiveIndexModel, columns: np.ndarray) -> np.ndarray:
+    return ~np.isin(columns, model.basis.column[model.basis.form == LABEL])
+
+
+def _shares(sizes: np.ndarray) -> np.ndarray:
+    return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
+
+
+def _sheared(turn: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+    """Take from each direction whatever of the others leaves it the fewest columns.
+
+    That minimises the sum of the columns' deviations, a group lasso, by reweighted least squares.
+    A shear keeps the span, so the link absorbs it and no prediction changes.
+    """
+    turn = turn.copy()
+
+    def deviations(direction: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(covariances @ direction @ direction, 0))
+
+    for k in [*range(len(turn))][::-1] * (2 if len(turn) > 1 else 0):
+        others, sheared = np.delete(turn, k, axis=0), turn[k]
+        if not (before := deviations(sheared).sum()):
+            continue
+        for _ in range(20):
+            metric = np.tensordot(1 / (deviations(sheared) + 1e-4 * before), covariances, 1)
+            amounts = np.linalg.lstsq(others @ metric @ others.T, others @ metric @ turn[k], 1e-8)[
+                0
+            ]
+            sheared = turn[k] - amounts @ others
+        if deviations(sheared).sum() < (1 - _WORTHWHILE) * before:
+            turn[k] = sheared
+    return turn
+
+
+def _total_effects(
+    model: AdditiveIndexModel, parts: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The mean squared change in the prediction when a column's cell is another row's.
+
+    For independent columns this is Sobol's total effect, and the error that losing one would add.
+    """
+    (n_columns, d, n), U = parts.shape, parts.sum(axis=0)
+    pairs = np.arange(min(max(_PAIRS // n_columns, _FEWEST_PAIRS, n * (n_columns < 100)), 4 * n))
+    rows = pairs % n
+    partners = (rows + 1 + pairs // n) % n
+
+    def of(columns: slice) -> np.ndarray:
+        swapped = U[:, rows] + parts[columns][:, :, partners] - parts[columns][:, :, rows]
+        eta = model.link(np.clip(swapped.transpose(1, 0, 2).reshape(d, -1), *model.bounds))
+        moved = model.likelihood.mean(eta, np.zeros_like(eta)).reshape(
+            len(predicted), -1, len(rows)
+        )
+        changes = np.sum((moved - predicted[:, None, rows]) ** 2, axis=0)
+        return changes @ (weights[rows] * weights[partners])
+
+    return np.concatenate([of(chunk) for chunk in row_chunks(n_columns, d * len(rows))])

@@ -1,0 +1,77 @@
+"""Fit the additive model, and then curved links with more and more directions."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lowfold.model_selection.comparison import paired_difference
+from lowfold.numerics.iteration import progress
+from lowfold.supervised.additive.basis import CURVES
+from lowfold.supervised.additive.direction import Direction
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.likelihoods import Likelihood
+from lowfold.supervised.additive.path import Path
+from lowfold.supervised.additive.problem import Problem
+from lowfold.supervised.additive.starts import Starts
+from lowfold.supervised.additive.sweeps import converge
+
+MAX_DIMENSION = 8
+# No curve with a log Bayes factor above this is ever dropped for the sake of a straight model.
+_DECISIVE_NATS = 6
+
+
+class Search:
+    """The path of one problem under one likelihood. `finish` extends it by a direction at a time.
+
+    It can begin where the search of fewer of the same rows ended, at its choice `earlier`.
+    """
+
+    def __init__(
+        self, problem: Problem, likelihood: Likelihood, dimension: int | None, earlier: Fit | None
+    ) -> None:
+        self._dimension = dimension
+        self._most = dimension or min(MAX_DIMENSION, problem.basis.n_columns_used)
+        constant = Fit.constant(problem, likelihood)
+        with progress(f"Fitting {problem.n_rows:,} rows"):
+            first = (earlier or constant).on(problem)
+            first = converge(first, min_iter=6 if earlier is None else 3)
+        self._starts, self._last = Starts(constant, first), first
+        self.path = Path(constant, (first,))
+        if first.link.is_straight:
+            self._extend(self._starts.first(min(self._starts.least_dimension(), self._most)))
+
+    def finish(self) -> Path:
+        while (smaller := self._last).dimension < self._most:
+            self._extend(self._starts.following(smaller))
+            if self._dimension is None and not self.path.is_worth_extending(smaller, self._last):
+                break
+        return self.path
+
+    def _extend(self, starts: list[Fit]) -> None:
+        """Give each start two sweeps, and carry on with the leader."""
+        with progress(f"Fitting {starts[0].dimension} direction(s)"):
+            if len(starts) > 1:
+                starts = [converge(start, max_iter=2) for start in starts]
+            self._last = converge(max(starts, key=lambda fit: fit.history[-1:]))
+        self.path = self.path.plus(self._last)
+
+
+def straightened(fit: Fit) -> Fit:
+    """The fit without any curve, or else without those that the data speak against.
+
+    Either is taken only if it predicts left-out rows about as well: to one standard error.
+    """
+    is_curve = fit.problem.basis.kind == CURVES
+    factors = np.array([direction.prior.log_factors for direction in fit.directions]) * is_curve
+    trials = [is_curve & (factors <= 0)] * bool(is_curve.any())
+    if 0 < factors.max() < _DECISIVE_NATS:
+        trials.insert(0, np.broadcast_to(is_curve, factors.shape))
+    for dropped in trials:
+        trial = replace(fit, directions=tuple(map(Direction.without, fit.directions, dropped)))
+        trial = converge(trial, tol=0.3, min_iter=3, max_iter=6)
+        loss, error = paired_difference(
+            fit.left_out_densities, trial.left_out_densities, fit.problem.weights
+        )
+        if loss < 2 + error:
+            return replace(trial, converged=trial.converged or fit.converged)
+    return fit

@@ -1,0 +1,208 @@
+"""From what users pass to `fit` to encoded, weighted rows in a fixed order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+from sklearn.utils.validation import column_or_1d
+
+from lowfold.arrays import is_lazy
+from lowfold.model_selection.effective_size import (
+    design_effects,
+    effective_weights,
+    intraclass_correlations,
+)
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.partitions import Partitions
+from lowfold.partitions.eager import is_large_map
+from lowfold.preprocessing.duplicates import copy_groups
+from lowfold.preprocessing.table_encoder import TableEncoder, as_table, filled
+from lowfold.validation import (
+    check_groups,
+    check_labels,
+    check_numbers,
+    check_sample_weight,
+    in_memory,
+    require_rows,
+    require_same_order,
+    require_target,
+    require_whole_labels,
+)
+
+MIN_ROWS = 5
+MAX_CLASSES = 200
+# The search starts on this many rows. A longer table gives a sample of at most so many rows and
+# cells, and is then finished by passes over all of it.
+SEARCH_ROWS = 5000
+MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS = 60_000, 2**22
+
+# A function of some encoded rows, their y and their weights, whose results can be added.
+RowSum = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class AllRows:
+    """A table of which the training rows are a sample. `total` makes one pass over it."""
+
+    total: Callable[[RowSum], np.ndarray]
+    effective_size: float
+
+
+@dataclass(frozen=True)
+class Training:
+    """Distinct rows, shuffled in a way that does not depend on the order in which they came.
+
+    `y` holds numbers, or positions among the `classes`.
+    """
+
+    encoder: TableEncoder
+    values: np.ndarray
+    y: np.ndarray
+    classes: np.ndarray | None
+    weights: np.ndarray
+    groups: np.ndarray | None
+    # That of the rows of a group, as it bears on a regression.
+    correlation: float
+    all_rows: AllRows | None
+
+    @classmethod
+    def of(
+        cls, X: Any, y: Any, weights: Any, groups: Any, *, has_classes: bool, random_state: Any
+    ) -> "Training":
+        for partner in y, weights, groups:
+            require_same_order(X, partner)
+        is_streamed = is_lazy(X) or is_large_map(X)
+        table = Partitions(X) if is_streamed else as_table(X)
+        n, p = table.shape
+        require_target(y)
+        weights = check_sample_weight(in_memory(weights), n)
+        kept = np.flatnonzero(weights)
+        require_rows(len(kept), MIN_ROWS, "An additive index model")
+        classes, target = _read_target(in_memory(y), n, kept, has_classes)
+        groups = None if groups is None else check_groups(in_memory(groups), n)
+
+        # Where every row is searched, nothing is left to chance.
+        rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)
+        size = int(np.clip(_MAX_SAMPLE_CELLS // max(p, 1), SEARCH_ROWS, MAX_SAMPLE_ROWS))
+        chosen = kept if len(kept) <= size else np.sort(rng.choice(kept, size, replace=False))
+        visit: Callable[..., np.ndarray]
+        if is_streamed:
+            encoder, values, sample_y = _read_sample(table, X, y, chosen, classes)
+            visit = partial(_of_raw_part, encoder, classes)
+        else:
+            encoder = TableEncoder.of(table if len(kept) == n else _rows(table, kept))
+            whole, y, visit = encoder(table), target, _of_part
+            values, sample_y, table = _rows(whole, chosen), target[chosen], Partitions(whole)
+
+        observation = copy_groups(values, sample_y)
+        firsts = np.unique(observation, return_index=True)[1]
+        complete = _rows(filled(values), firsts)
+        shuffled = Shuffle.of(complete, sample_y[firsts], rng).order
+        order, correlation = firsts[shuffled], 0.0
+        if groups is not None:
+            correlation = _moulton(complete, sample_y[firsts], groups[chosen[firsts]], has_classes)
+        all_rows = None
+        # A sample that is largely copies has met most of the observations already.
+        if len(chosen) < len(kept) and len(firsts) > 0.9 * len(chosen):
+            final = _fitting_weights(weights, groups, correlation)
+            all_rows = AllRows(
+                lambda f: table.sum(partial(visit, f), y, final, raw=True), final.sum()
+            )
+        return cls(
+            encoder,
+            values[order],
+            sample_y[order],
+            classes,
+            np.bincount(observation, weights[chosen])[shuffled],
+            None if groups is None else groups[chosen[order]],
+            correlation,
+            all_rows,
+        )
+
+    def first(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first rows, their y, and weights that sum to their effective sample size."""
+        groups = None if self.groups is None else self.groups[:count]
+        weights = _fitting_weights(self.weights[:count], groups, self.correlation)
+        return self.values[:count], self.y[:count], weights
+
+
+def _fitting_weights(
+    weights: np.ndarray, groups: np.ndarray | None, correlation: float
+) -> np.ndarray:
+    weights = effective_weights(weights)
+    return weights if groups is None else weights / design_effects(groups, correlation)
+
+
+def _moulton(values: np.ndarray, y: np.ndarray, groups: np.ndarray, has_classes: bool) -> float:
+    """The product of the intraclass correlations of y and of the most clustered column.
+
+    A regression's errors grow only as far as both sides cluster (Moulton, 1986).
+    """
+    outputs = np.eye(y.max() + 1)[y] if has_classes else rankdata(y)[:, None]
+    of_y = np.average(intraclass_correlations(outputs, groups), weights=outputs.var(axis=0) + 1e-9)
+    return float(of_y * intraclass_correlations(values, groups).max())
+
+
+def _read_target(
+    y: Any, n_rows: int, kept: np.ndarray, has_classes: bool
+) -> tuple[np.ndarray | None, np.ndarray]:
+    if np.ndim(np.asarray(y)) != 1:
+        y = column_or_1d(y, warn=True)
+    if not has_classes:
+        return None, check_numbers(y, n_rows)
+    require_whole_labels(y)
+    labels, codes = check_labels(y, n_rows)
+    present = np.unique(codes[kept])
+    if len(present) < 2:
+        raise ValueError(
+            f"y has one class, {labels[present[0]]!r}, so there is nothing to tell apart. Give "
+            "rows of at least two classes."
+        )
+    if len(present) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(present):,} classes, but at most {MAX_CLASSES} can be fitted. Merge the "
+            "rarer ones or, if y is a number, fit a regression."
+        )
+    return labels[present], np.searchsorted(present, codes).clip(max=len(present) - 1)
+
+
+def _read_sample(
+    table: Partitions, X: Any, y: Any, chosen: np.ndarray, classes: np.ndarray | None
+) -> tuple[TableEncoder, np.ndarray, np.ndarray]:
+    """One pass. y comes from the same tasks as X, which may not give their rows in one order."""
+    rows, responses = table.take(chosen, y, raw=True)
+    if isinstance(rows, pd.DataFrame):
+        # Partitions whose categories differ are joined as plain values.
+        rows = rows.astype(
+            {name: "category" for name, kind in X.dtypes.items() if kind == "category"}
+        )
+    try:
+        encoder = TableEncoder.of(rows)
+        return encoder, encoder(rows), _coded(responses, classes)
+    except ValueError as error:
+        if len(chosen) == len(table):
+            raise
+        raise ValueError(f"In a random sample of the rows: {error}") from error
+
+
+def _coded(y: Any, classes: np.ndarray | None) -> np.ndarray:
+    values = np.asarray(y).ravel()
+    return values.astype(float) if classes is None else pd.Index(classes).get_indexer(values)
+
+
+def _of_raw_part(
+    encoder: TableEncoder, classes: Any, function: RowSum, part: Any, y: Any, weights: np.ndarray
+) -> np.ndarray:
+    return function(encoder(part), _coded(y, classes), np.asarray(weights))
+
+
+def _of_part(function: RowSum, *part: np.ndarray) -> np.ndarray:
+    return function(*part)
+
+
+def _rows(table: Any, rows: np.ndarray) -> Any:
+    return table if len(rows) == len(table) else table.take(rows, axis=0)
