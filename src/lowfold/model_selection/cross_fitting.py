@@ -36,12 +36,15 @@ class CrossFit:
     classes : ndarray or None
     refits : list of (estimator, ndarray)
         Each fold's fit, and a mask of the rows that it never saw.
+    model : estimator or None
+        With ``refit``, the fit to all the rows.
     """
 
     predictions: np.ndarray
     probabilities: np.ndarray | None
     classes: np.ndarray | None
     refits: list[tuple[Any, np.ndarray]]
+    model: Any
 
 
 def cross_fit(
@@ -52,6 +55,7 @@ def cross_fit(
     sample_weight: Any = None,
     groups: Any = None,
     cv: int = 5,
+    refit: bool = False,
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> CrossFit:
@@ -70,6 +74,8 @@ def cross_fit(
         Whole groups are held out. They are passed on to a `fit` that takes them.
     cv : int, default=5
         The number of folds.
+    refit : bool, default=False
+        Also fit to all the rows, alongside the folds.
     random_state : int, generator or None, default=0
         Deals the folds.
     n_jobs : int, optional
@@ -104,9 +110,11 @@ def cross_fit(
     values, rng = TableEncoder.of(X)(X), generator(random_state)
     masks = held_out_masks(values, codes, cv, rng, stratify=classes is not None, groups=groups)
 
-    def fit_without(held: np.ndarray) -> tuple[Any, np.ndarray]:
+    def fit_without(held: np.ndarray) -> tuple[Any, Any]:
         own = {name: option[~held] for name, option in options.items()}
         fit = clone(estimator).fit(take_rows(X, ~held), y[~held], **own)
+        if not held.any():
+            return fit, None
         if classes is None:
             return fit, fit.predict(take_rows(X, held))
         # A class that the fit never saw is as likely as half a row.
@@ -114,14 +122,16 @@ def cross_fit(
         odds[:, np.isin(classes, fit.classes_)] = fit.predict_proba(take_rows(X, held))
         return fit, odds / odds.sum(axis=1, keepdims=True)
 
-    found, refits = np.empty(len(y) if classes is None else (len(y), len(classes))), []
+    tasks, results = [np.zeros(len(y), bool)] * refit + masks, []
     with threads(n_jobs), progress("Predicting held-out rows") as tick:
-        for held, (fit, own) in zip(
-            masks, job_map(fit_without, masks, n_jobs, thread_map), strict=True
-        ):
-            found[held] = own
-            refits.append((fit, held))
+        for result in job_map(fit_without, tasks, n_jobs, thread_map):
+            results.append(result)
             tick()
+    model = results.pop(0)[0] if refit else None
+    found = np.empty(len(y) if classes is None else (len(y), len(classes)))
+    for held, (_, own) in zip(masks, results, strict=True):
+        found[held] = own
+    refits = [(fit, held) for held, (fit, _) in zip(masks, results, strict=True)]
     if classes is None:
-        return CrossFit(found, None, None, refits)
-    return CrossFit(classes[found.argmax(axis=1)], found, classes, refits)
+        return CrossFit(found, None, None, refits, model)
+    return CrossFit(classes[found.argmax(axis=1)], found, classes, refits, model)

@@ -28,14 +28,14 @@ def scores_flatter(reducer: Any, X: np.ndarray, y: np.ndarray) -> bool:
 
 
 def refits(
-    reducer: Any, X: np.ndarray, y: np.ndarray, tasks: np.ndarray | None = None
+    reducer: Any, X: np.ndarray, y: np.ndarray, tasks: np.ndarray | None = None, seed: int = 0
 ) -> Iterator[tuple[Any, np.ndarray]]:
     """Yield copies of a fitted reducer that each miss a fifth of the rows, and a mask of those.
 
     Copies of a row stay in its fold. Each task, and each class within it, is dealt evenly.
     """
     response = read_response(y, len(X), reducer.target_type_)
-    shuffle = Shuffle.of(X, response.values, generator(0))
+    shuffle = Shuffle.of(X, response.values, generator(seed))
     strata = np.zeros(len(X), int) if response.classes is None else response.values
     if tasks is not None:
         strata = strata + (strata.max() + 1) * np.unique(tasks, return_inverse=True)[1]
@@ -47,7 +47,7 @@ def refits(
             tick()
 
 
-def held_out_scores(reducer: Any, X: np.ndarray, fits: list[tuple[Any, np.ndarray]]) -> np.ndarray:
+def held_out_scores(reducer: Any, X: Any, fits: list[tuple[Any, np.ndarray]]) -> np.ndarray:
     """Project each row by the one of the `refits` that never saw it, onto `reducer`'s axes.
 
     Each refit has its own signs, scales and rotation. The affine map that undoes these is fitted

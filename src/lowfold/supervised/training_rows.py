@@ -12,6 +12,8 @@ from lowfold.numerics.sampling import Shuffle, folds
 from lowfold.supervised.response import Response
 
 N_FOLDS = 5
+# With fewer rows for each column, even noise looks orderly in a reducer's training scores.
+FAIR_ROWS_PER_COLUMN = 8
 # Held-out rows outside the commonest class that fix a calibration's few weights.
 _CALIBRATION_ROWS = 2000
 
@@ -28,7 +30,7 @@ class HeldOut(NamedTuple):
 
 def can_overfit(X: Any, shuffle: Shuffle) -> bool:
     """Whether a reducer has columns enough to make its training scores flatter it."""
-    return 8 * np.shape(X)[1] > shuffle.n_distinct
+    return FAIR_ROWS_PER_COLUMN * np.shape(X)[1] > shuffle.n_distinct
 
 
 @dataclass(frozen=True)

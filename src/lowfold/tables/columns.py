@@ -46,6 +46,7 @@ def sort_columns(
     ignore: Collection[str],
     keep: Collection[str],
     categories: Collection[str],
+    max_labels: float = MAX_LABELS,
 ) -> Columns:
     """Convert each column to numbers or labels, or give a reason to leave it out."""
     frame = table.frame
@@ -69,7 +70,7 @@ def sort_columns(
                 left_out[name] = "date"
             elif not dates and looks_numeric(written):
                 parsed[name] = parse_numbers(written, table.decimal)
-            elif name not in keep and (reason := _too_many_labels(cells)):
+            elif name not in keep and (reason := _too_many_labels(cells, max_labels)):
                 left_out[name] = reason
             else:
                 merged = respellings(cells)
@@ -162,11 +163,11 @@ def _refuse_huge(numbers: pd.DataFrame, lowest: np.ndarray, highest: np.ndarray)
         raise TableError(f"Line {line}, column {name!r}: the value is {fault}.")
 
 
-def _too_many_labels(cells: pd.Series) -> str | None:
+def _too_many_labels(cells: pd.Series, most: float) -> str | None:
     distinct = cells.str.lower().nunique()
     if distinct > max(2, cells.count() / 2, len(cells) / 4):
         return DISTINCT_TEXT
-    return f"more than {MAX_LABELS} labels" if distinct > MAX_LABELS else None
+    return f"more than {most} labels" if distinct > most else None
 
 
 def _numeric_role(column: pd.Series, lowest: float, highest: float) -> str | None:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from lowfold.tables.account import Account, Recipe, tally
-from lowfold.tables.columns import DISTINCT_TEXT, extremes, sort_columns
+from lowfold.tables.cells import looks_like_dates
+from lowfold.tables.columns import DISTINCT_TEXT, MAX_LABELS, extremes, sort_columns
 from lowfold.tables.messages import TableError, counted, listing
 from lowfold.tables.names import find_column
 from lowfold.tables.reading import Table
@@ -21,16 +23,17 @@ class Design(Account):
 
     Attributes
     ----------
-    X : ndarray of shape (n, p)
+    X : ndarray or DataFrame of shape (n, p)
         The numeric columns, then the indicators of the text columns' labels. It may share
-        memory with the table, and is then read-only.
+        memory with the table, and is then read-only. A design that is `raw` has a frame instead.
     y : Series of shape (n,) or None
         The target, as numbers or text, under its name in the file and indexed by line.
     features : DataFrame of shape (p, 2)
-        For each column of `X`, the file's ``variable`` and the ``label`` it indicates, if any.
+        For each column of `X`, the file's ``variable`` and the ``label`` it indicates, if any. For a
+        whole column of labels that is "any".
     """
 
-    X: NDArray[np.float64]
+    X: Any
     y: pd.Series | None
     features: pd.DataFrame
 
@@ -44,6 +47,7 @@ def build_design(
     categories: Iterable[str] = (),
     keep_missing: bool = False,
     numeric_only: bool = False,
+    raw: bool = False,
 ) -> Design:
     """Choose the usable columns and rows of a table.
 
@@ -63,6 +67,9 @@ def build_design(
         numeric columns that are mostly empty.
     numeric_only : bool, default=False
         Carry columns of labels beside the identifiers, instead of making indicators of them.
+    raw : bool, default=False
+        Leave the encoding to the estimator: keep every row that has the target, and any number of
+        labels. `X` is a frame in which labels are categories, and dates are text.
 
     Returns
     -------
@@ -81,32 +88,39 @@ def build_design(
     keep = {*targets, *keep, *categories}
     if both := keep.intersection(ignore):
         raise TableError(f"{min(both)!r} cannot be both used and ignored.")
-    columns = sort_columns(table, ignore, keep, categories)
+    columns = sort_columns(table, ignore, keep, categories, np.inf if raw else MAX_LABELS)
     reasons = dict(columns.left_out)
     if numeric_only:
         reasons |= dict.fromkeys(columns.labels.columns.difference(targets), "text")
 
     cells = pd.concat([columns.numbers, columns.labels], axis=1)
     gaps = _without(cells, reasons).isna()
-    tolerated = columns.numbers.columns.difference(targets if keep_missing else names)
+    tolerated = (cells if raw else columns.numbers).columns
+    tolerated = tolerated.difference(targets if keep_missing or raw else names)
     reasons |= _mostly_empty(table, gaps, targets, keep, set(tolerated))
     gaps = _without(gaps, reasons)
-    used = usable_rows(gaps, gaps.columns.intersection(tolerated))
+    used = usable_rows(
+        gaps[targets] if raw else gaps, [] if raw else gaps.columns.intersection(tolerated)
+    )
 
     cells = cells if used.all() else cells[used]
     y = _checked_target(cells[targets[0]]) if targets else None
-    kinds = _varying(_without(cells, [*reasons, *targets]))
+    kinds = _varying(_without(cells, [*reasons, *targets]), gaps_count=raw)
     reasons |= dict.fromkeys(gaps.columns.difference([*targets, *kinds]), "constant")
-    account = tally(table, used, gaps, reasons)
+    account = tally(table, used, gaps[targets] if raw else gaps, reasons)
     if not kinds:
         why = listing(f"{name!r} ({why})" for name, why in account["columns_left_out"].items())
         purpose = f"predict {targets[0]!r} from" if targets else "use"
         raise TableError(f"No column is left to {purpose}. Left out: {why or 'none'}.")
 
-    X, features = _encode(cells, kinds)
+    recipe: Recipe = {"target": next(iter(targets), None), "keep_missing": keep_missing}
+    if raw:
+        worded = (name for name in kinds if kinds[name] is not None and name not in categories)
+        recipe |= {"raw": True, "dates": [name for name in worded if looks_like_dates(cells[name])]}
+    X, features = _predictors(cells, kinds, recipe)
     if y is not None:
         kinds[y.name] = sorted(set(y)) if y.dtype == object else None
-    recipe = {"columns": kinds, "target": next(iter(targets), None), "keep_missing": keep_missing}
+    recipe["columns"] = kinds
     return Design(X=X, y=y, features=features, notes=columns.notes, recipe=recipe, **account)
 
 
@@ -114,7 +128,8 @@ def apply_recipe(table: Table, recipe: Recipe, *, needs_target: bool = False) ->
     """Build from a new table the columns of `X` that an earlier design had.
 
     Columns are matched by name, whatever their order, case and spacing. Rows that lack a value,
-    or hold a label that the recipe does not know, are left out and accounted for.
+    or hold a label that the recipe does not know, are left out and accounted for, unless the
+    design was `raw`.
 
     Parameters
     ----------
@@ -136,13 +151,19 @@ def apply_recipe(table: Table, recipe: Recipe, *, needs_target: bool = False) ->
     """
     target = recipe["target"]
     targets = [] if target is None or needs_target else [target]
+    kinds = {name: labels for name, labels in recipe["columns"].items() if name != target}
+    lenient = list(kinds) if recipe.get("raw") else []
     selection = apply_selection(
-        table, recipe, optional=targets, new_labels=targets, keep_missing=recipe["keep_missing"]
+        table,
+        recipe,
+        optional=targets,
+        new_labels=[*targets, *lenient],
+        may_be_empty=lenient,
+        keep_missing=recipe["keep_missing"],
     )
     account = vars(selection).copy()
     frame = account.pop("frame")
-    kinds = {name: labels for name, labels in recipe["columns"].items() if name != target}
-    X, features = _encode(frame, kinds)
+    X, features = _predictors(frame, kinds, recipe)
     return Design(X=X, y=frame.get(target), features=features, **account)
 
 
@@ -183,14 +204,34 @@ def _checked_target(y: pd.Series) -> pd.Series:
     return y.astype(object)
 
 
-def _varying(cells: pd.DataFrame) -> dict[str, list[str] | None]:
-    """List the columns that vary: the numeric ones with None, then the others with their labels."""
+def _varying(cells: pd.DataFrame, gaps_count: bool) -> dict[str, list[str] | None]:
+    """List the columns that vary: the numeric ones with None, then the others with their labels.
+
+    If `gaps_count`, so does a column that has one value and is otherwise empty.
+    """
     numbers = cells.select_dtypes(float)
     lowest, highest = extremes(numbers)
-    labels = {name: sorted(cells[name].unique()) for name in _without(cells, numbers.columns)}
-    return dict.fromkeys(numbers.columns[highest > lowest]) | {
-        name: found for name, found in labels.items() if len(found) > 1
+    labels = {
+        name: sorted(cells[name].dropna().unique()) for name in _without(cells, numbers.columns)
     }
+    patchy = cells.columns[cells.isna().any() & cells.notna().any()] if gaps_count else []
+    return dict.fromkeys(numbers.columns[(highest > lowest) | numbers.columns.isin(patchy)]) | {
+        name: found for name, found in labels.items() if len(found) > 1 or name in patchy
+    }
+
+
+def _predictors(
+    cells: pd.DataFrame, kinds: dict[str, list[str] | None], recipe: Recipe
+) -> tuple[Any, pd.DataFrame]:
+    if not recipe.get("raw"):
+        return _encode(cells, kinds)
+    worded = [name for name, labels in kinds.items() if labels is not None]
+    X = cells[list(kinds)].copy(deep=False)
+    for name in worded:
+        text = X[name].astype("string")
+        X[name] = text if name in recipe["dates"] else text.astype("category")
+    is_text = pd.Index(kinds).isin(set(worded).difference(recipe["dates"]))
+    return X, pd.DataFrame({"variable": list(kinds), "label": np.where(is_text, "any", "")})
 
 
 def _encode(

@@ -82,6 +82,7 @@ def apply_selection(
     *,
     optional: Collection[str] = (),
     new_labels: Collection[str] = (),
+    may_be_empty: Collection[str] = (),
     keep_missing: bool = False,
 ) -> Selection:
     """Read a new table's columns as those of an earlier one were read.
@@ -96,6 +97,8 @@ def apply_selection(
     new_labels : collection of str
         Columns, such as groups, that may hold labels that the recipe lacks. In any other
         column such a label is noted and counts as a missing value.
+    may_be_empty : collection of str
+        Columns whose gaps cost no row.
     keep_missing : bool, default=False
         Keep the rows that lack some of their numbers.
 
@@ -119,7 +122,7 @@ def apply_selection(
             unseen[name] = unknown.value_counts(sort=False).to_dict()
         labels[name] = known
     frame = pd.concat([numbers, pd.DataFrame(labels, index=numbers.index)], axis=1)[list(found)]
-    gaps = frame.isna().drop(columns=list(optional), errors="ignore")
+    gaps = frame.isna().drop(columns=[*optional, *may_be_empty], errors="ignore")
     notes, tolerated = unseen_notes(unseen), gaps.columns.intersection(numeric)
     try:
         used = usable_rows(gaps, tolerated if keep_missing else (), required=not table.is_part)

@@ -2,11 +2,17 @@
 
 from typing import NamedTuple
 
-from lowfold.cli.arguments.shared import Commands, add_column_options, add_command, count_or_auto
+from lowfold.cli.arguments.shared import (
+    Commands,
+    add_column_options,
+    add_command,
+    count_or_auto,
+    seed,
+)
 
 
 class Method(NamedTuple):
-    """A class of `lowfold.supervised`, its name in a sentence, and when to choose it."""
+    """A class of `lowfold.supervised` or the stem of two, its name in a sentence, and when to choose it."""
 
     estimator: str
     title: str
@@ -14,7 +20,10 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "gradient": Method("GradientLearning", "gradient learning", "any smooth relationship"),
+    "additive": Method("AdditiveIndex", "additive index model", "real tables; a curve a column"),
+    "gradient": Method(
+        "GradientLearning", "gradient learning", "any smooth link; straight columns"
+    ),
     "sir": Method("SIR", "sliced inverse regression", "fast; trends, not U shapes"),
     "save": Method("SAVE", "sliced average variance estimation", "U shapes, spreads"),
     "phd": Method("PHD", "principal Hessian directions", "curvature, not trends"),
@@ -33,7 +42,8 @@ DESCRIPTION = """\
 Find the few combinations of a table's columns that predict a target.
 
 Prints how many there are, the leading variables and a held-out score, and
-writes scores.csv, directions.csv, directions.png, model.lowfold and report.html."""
+writes scores.csv, directions.csv, curves.csv, directions.png, model.lowfold
+and report.html."""
 
 METHOD_LIST = "\n".join(f"  {name:15}{way.title} ({way.use})" for name, way in METHODS.items())
 
@@ -64,7 +74,7 @@ def add_to(commands: Commands) -> None:
         "--method",
         choices=METHODS,
         metavar="METHOD",
-        help="one of those below (default: gradient, or multi-task with --task-column)",
+        help="one of those below (default: additive, or multi-task with --task-column)",
     )
     parser.add_argument(
         "--task-column",
@@ -83,6 +93,13 @@ def add_to(commands: Commands) -> None:
         choices=["auto", "continuous", "classes"],
         default="auto",
         help="how to read the target (default: text and a few whole numbers are classes)",
+    )
+    parser.add_argument(
+        "--seed",
+        type=seed,
+        default=0,
+        metavar="N",
+        help="deals the folds, and whatever else is drawn at random (default: 0)",
     )
     add_column_options(parser)
     parser.set_defaults(usage_error=parser.error)

@@ -89,3 +89,10 @@ def count_or_auto(text: str) -> int | str:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is neither 'auto' nor a whole number above 0")
     return int(text)
+
+
+def seed(text: str) -> int:
+    """Read a seed, which is a whole number that fits in 32 bits."""
+    if not text.isdecimal() or int(text) >= 2**32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**32 - 1}")
+    return int(text)

@@ -12,8 +12,8 @@ from lowfold.cli.streaming import open_stream
 from lowfold.tables import Design, Table, build_design, select_columns
 from lowfold.tables.names import find_column
 
-OUTPUTS = ("scores.csv", "directions.csv", "directions.png", MODEL, REPORT)
-STREAMED_METHODS = ("gradient", "sir", "save", "phd", "pfc")
+OUTPUTS = ("scores.csv", "directions.csv", "curves.csv", "directions.png", MODEL, REPORT)
+STREAMED_METHODS = ("additive", "gradient", "sir", "save", "phd", "pfc")
 
 
 def run(options: Namespace) -> Outcome:
@@ -30,6 +30,7 @@ def run(options: Namespace) -> Outcome:
         ignore=options.ignore,
         keep=options.keep,
         categories=[*options.categories, column] if column else options.categories,
+        raw=method == "additive",
     )
     y = design.y
     assert y is not None
@@ -39,7 +40,9 @@ def run(options: Namespace) -> Outcome:
 
     design = without_variable(design, column) if column else design
     names = None if tasks is None else tasks.to_numpy()
-    fit = fit_design(design, y.to_numpy(), names, method, options.task, options.dimension)
+    fit = fit_design(
+        design, y.to_numpy(), names, method, options.task, options.dimension, options.seed
+    )
     if stream is None:
         return fit_outcome(fit, method, design, y, tasks, account)
     fit, all_rows = fit_all_rows(stream, fit, design, y)
@@ -47,7 +50,7 @@ def run(options: Namespace) -> Outcome:
 
 
 def _method(options: Namespace) -> str:
-    method = options.method or ("multi-task" if options.task_column else "gradient")
+    method = options.method or ("multi-task" if options.task_column else "additive")
     if method == "multi-task" and not options.task_column:
         options.usage_error("--method multi-task needs --task-column, which names each row's task")
     if method != "multi-task" and options.task_column:

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from lowfold import supervised
 from lowfold.cli.arguments.reduce import METHODS
+from lowfold.model_selection import CrossFit, cross_fit
 from lowfold.supervised.assessment import held_out_scores, refits, scores_flatter
 from lowfold.supervised.multi_task.prediction import predict_by_task
+from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN
 from lowfold.tables import Design
 from lowfold.validation import target_type
 
@@ -18,17 +21,26 @@ from lowfold.validation import target_type
 class Fit:
     """A model of all the rows, and what fits that never saw a row make of it.
 
-    `held_out_scores` is None where the reducer's own scores are a fair picture.
+    `held_out_scores` is None where the reducer's own scores are a fair picture. An additive index
+    model is its own reducer, and also has its `folds`.
     """
 
     model: Any
     reducer: Any
     held_out: NDArray[Any]
     held_out_scores: NDArray[np.float64] | None
+    task: str
+    folds: CrossFit | None = None
 
 
 def fit_design(
-    design: Design, y: NDArray[Any], tasks: Any, method: str, task: str, dimension: int | str
+    design: Design,
+    y: NDArray[Any],
+    tasks: Any,
+    method: str,
+    task: str,
+    dimension: int | str,
+    seed: int,
 ) -> Fit:
     """Fit the named method, and add to any refusal what in the file may have caused it."""
     X = design.X
@@ -46,9 +58,19 @@ def fit_design(
         )
     if isinstance(dimension, int) and dimension > X.shape[1]:
         raise ValueError(f"--dimension is {dimension}, but at most {X.shape[1]} is possible.")
-    reducer = getattr(supervised, METHODS[method].estimator)(n_components=dimension, target=task)
     try:
-        return _fit_pooled(reducer, X, y) if tasks is None else _fit_tasks(reducer, X, y, tasks)
+        if method == "additive":
+            return _fit_additive(X, y, task, dimension, seed)
+        reducer = getattr(supervised, METHODS[method].estimator)(
+            n_components=dimension, target=task
+        )
+        if "random_state" in reducer.get_params():
+            reducer.set_params(random_state=seed)
+        return (
+            _fit_pooled(reducer, X, y, seed)
+            if tasks is None
+            else _fit_tasks(reducer, X, y, tasks, seed)
+        )
     except ValueError as error:
         message = str(error)
         labels, counts = np.unique(y, return_counts=True)
@@ -75,19 +97,51 @@ def without_variable(design: Design, name: str) -> Design:
     return replace(design, X=design.X[:, others], features=features)
 
 
-def _fit_pooled(reducer: Any, X: NDArray[np.float64], y: NDArray[Any]) -> Fit:
+def held_out_columns(fit: Fit) -> dict[str, NDArray[Any]]:
+    """The predictions of the fits that never saw each row, as columns of scores.csv."""
+    columns, folds = {"held_out_prediction": fit.held_out}, fit.folds
+    if folds is not None and folds.classes is not None and folds.probabilities is not None:
+        names = (f"held_out_probability_{label}" for label in folds.classes)
+        columns |= dict(zip(names, folds.probabilities.T, strict=True))
+    return columns
+
+
+def reducer_of(model: Any) -> Any:
+    """The part of a saved or fitted model that has the directions."""
+    return getattr(model, "reducer_", model)
+
+
+def _fit_additive(
+    X: pd.DataFrame, y: NDArray[Any], task: str, dimension: int | str, seed: int
+) -> Fit:
+    classes = task == "classes"
+    kind = supervised.AdditiveIndexClassifier if classes else supervised.AdditiveIndexRegressor
+    model = kind(dimension, random_state=seed)
+    folds = cross_fit(model, X, y, random_state=seed, refit=True)
+    model, scores = folds.model, None
+    n_features = X.shape[1] + sum(X[name].nunique() for name in X.select_dtypes("category"))
+    if len(X) < FAIR_ROWS_PER_COLUMN * n_features:
+        scores = held_out_scores(model, X, folds.refits)
+    return Fit(model, model, folds.predictions, scores, task, folds)
+
+
+def _fit_pooled(reducer: Any, X: NDArray[np.float64], y: NDArray[Any], seed: int) -> Fit:
     classes = reducer.target == "classes"
-    model = (supervised.SubspaceClassifier if classes else supervised.SubspaceRegressor)(reducer)
+    model = (supervised.SubspaceClassifier if classes else supervised.SubspaceRegressor)(
+        reducer, random_state=seed
+    )
     held_out, fits = model.fit_and_hold_out(X, y)
     reducer = model.reducer_
     scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
-    return Fit(model, reducer, held_out, scores)
+    return Fit(model, reducer, held_out, scores, reducer.target_type_)
 
 
-def _fit_tasks(reducer: Any, X: NDArray[np.float64], y: NDArray[Any], tasks: NDArray[Any]) -> Fit:
-    fits = list(refits(reducer.fit(X, y, tasks), X, y, tasks))
+def _fit_tasks(
+    reducer: Any, X: NDArray[np.float64], y: NDArray[Any], tasks: NDArray[Any], seed: int
+) -> Fit:
+    fits = list(refits(reducer.fit(X, y, tasks), X, y, tasks, seed))
     held_out = np.empty(len(y), y.dtype if reducer.target == "classes" else float)
     for fit, held in fits:
         held_out[held] = predict_by_task(fit, X[held], tasks[held])
     scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
-    return Fit(reducer, reducer, held_out, scores)
+    return Fit(reducer, reducer, held_out, scores, reducer.target_type_)

@@ -13,10 +13,10 @@ from lowfold.cli.arguments.reduce import METHODS
 from lowfold.cli.inputs import Summary, beside_input, numbered, read_input, summarise_input
 from lowfold.cli.lines import Lines, extrapolation
 from lowfold.cli.outcome import Chart, Outcome
-from lowfold.cli.reduce.fit import without_variable
+from lowfold.cli.reduce.fit import reducer_of, without_variable
 from lowfold.cli.reduce.words import interval_text, score_text
 from lowfold.cli.streaming import Stream, open_stream
-from lowfold.model_selection import prediction_score
+from lowfold.model_selection import prediction_score, probability_score
 from lowfold.plot import reduction_figure
 from lowfold.report import Excerpt
 from lowfold.supervised.multi_task.prediction import predict_by_task
@@ -37,6 +37,7 @@ class _Facts:
     spread: Counter[Any]
     new_classes: Counter[str]
     new_tasks: set[str]
+    new_labels: Counter[tuple[str, str]]
     extrapolated: Lines
 
     @classmethod
@@ -45,6 +46,7 @@ class _Facts:
             sum((part.spread for part in parts), Counter()),
             sum((part.new_classes for part in parts), Counter()),
             set().union(*(part.new_tasks for part in parts)),
+            sum((part.new_labels for part in parts), Counter()),
             Lines.joined(part.extrapolated for part in parts),
         )
 
@@ -88,7 +90,15 @@ def _outcome(
         "target_unreadable": unreadable,
         "lines_extrapolated": facts.extrapolated.first,
         "new_tasks": sorted(facts.new_tasks),
+        "new_labels": {},
     }
+    if summary["score"] and hasattr(model, "classes_") and observed is not None:
+        known, values = _observed(observed, predicted)
+        summary["score"] |= probability_score(
+            values, model.predict_proba(design.X[known]), model.classes_
+        )
+    for (name, label), count in facts.new_labels.most_common():
+        summary["new_labels"].setdefault(name, {})[label] = count
     headline = f"Predicted {counted(account['rows_used'], 'row')}"
     if summary["score"]:
         among = " among known classes," if facts.new_classes else ""
@@ -129,7 +139,7 @@ def _predict(
     tasks, classes = _tasks(metadata, table), metadata["summary"]["classes"]
     tasks = None if tasks is None else tasks[design.lines]
     X = design.X if tasks is None else without_variable(design, str(tasks.name)).X
-    scores = (model.reducer_ if tasks is None else model).transform(X)
+    scores = reducer_of(model).transform(X)
     results = _predictions(model, X, tasks)
     predicted = results["prediction"]
     y = None if design.y is None else design.y.convert_dtypes()
@@ -142,9 +152,19 @@ def _predict(
         Counter(spread.to_dict()),
         Counter(_comparable(design.y, predicted, classes)[1]),
         set() if tasks is None else set(tasks) - set(model.tasks_),
+        _new_labels(X, metadata["recipe"]),
         Lines.of(design.lines[((scores < low) | (scores > high)).any(axis=1)]),
     )
     return rows, scores, predicted, facts
+
+
+def _new_labels(X: Any, recipe: Summary) -> Counter[tuple[str, str]]:
+    """Count the rows of each label that an additive index model never saw, by its column."""
+    found: Counter[tuple[str, str]] = Counter()
+    for name in X.select_dtypes("category") if recipe.get("raw") else []:
+        counts = X[name].value_counts().drop(recipe["columns"][name], errors="ignore")
+        found.update({(name, label): count for label, count in counts.items()})
+    return found
 
 
 def _predict_part(
@@ -235,6 +255,9 @@ def _certainty(summary: Summary, structure_found: bool, beyond: Lines) -> list[s
             "This file's score flatters the model if the model was fitted to any of its rows.",
         ]
     lines += extrapolation(beyond, "along some direction")
+    for name, labels in summary["new_labels"].items():
+        counts = listing(f"{label} ({count:,})" for label, count in labels.items())
+        lines.append(f"Predicted as an average {name}, since the model never saw these: {counts}.")
     if summary["new_tasks"]:
         lines.append(
             f"New tasks, predicted only by what all tasks share: {listing(summary['new_tasks'])}."

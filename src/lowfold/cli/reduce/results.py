@@ -7,14 +7,17 @@ import pandas as pd
 
 from lowfold.cli.inputs import Summary, beside_input, numbered
 from lowfold.cli.outcome import Chart, Outcome
-from lowfold.cli.reduce import words
-from lowfold.cli.reduce.fit import Fit
+from lowfold.cli.reduce import additive, words
+from lowfold.cli.reduce.fit import Fit, held_out_columns
 from lowfold.cli.reduce.stream import AllRows
-from lowfold.model_selection import prediction_score
+from lowfold.model_selection import prediction_score, probability_score
 from lowfold.plot import chain_distances, reduction_figure
 from lowfold.report import Excerpt
 from lowfold.supervised.assessment import column_shares, score_of_tasks_alone
 from lowfold.tables import Design
+
+# These grow with the table, and `apply` does without them.
+_BY_VARIABLE = ("importances", "shapes")
 
 
 def fit_outcome(
@@ -29,9 +32,13 @@ def fit_outcome(
     """Gather all that a fit has to show. With `all_rows`, `design` is only a sample of them."""
     reducer = fit.reducer
     scores = reducer.transform(design.X)
-    directions = _directions_table(design, reducer)
+    curves = reducer.curves() if method == "additive" else None
+    if curves is None:
+        directions = _directions_table(design, reducer)
+    else:
+        directions = additive.directions_table(reducer, design.X, curves)
     summary = _summarise(fit, method, y, directions)
-    results = {**numbered("direction", scores.T), "held_out_prediction": fit.held_out}
+    results = {**numbered("direction", scores.T), **held_out_columns(fit)}
     if fit.held_out_scores is not None:
         results |= numbered("held_out_direction", fit.held_out_scores.T)
     tables = {
@@ -51,7 +58,13 @@ def fit_outcome(
         )
         shown = tables["tasks.csv"].round(2).rename(columns=lambda name: name.replace("_", " "))
         excerpts.append(Excerpt(shown, words.TASKS_CAPTION))
+    if curves is not None:
+        tables["curves.csv"] = additive.curves_table(curves)
+        summary |= additive.summarise(fit, design.X)
+        account = account | {"notes": [*account["notes"], *additive.gaps_note(design.X)]}
     charts = [_directions_chart(fit, scores, y, summary)]
+    if curves is not None and summary["structure_found"]:
+        charts.append(Chart(additive.curves_figure(curves, summary), words.CURVES_CAPTION))
     if method == "mixture":
         summary |= {"credible_radius": reducer.credible_radius(), "r_hat": reducer.r_hat_}
         charts.append(Chart(chain_distances(reducer.distances_), words.CHAINS_CAPTION))
@@ -68,7 +81,7 @@ def fit_outcome(
         model=fit.model,
         metadata={
             "recipe": design.recipe,
-            "summary": {key: value for key, value in summary.items() if key != "importances"},
+            "summary": {key: value for key, value in summary.items() if key not in _BY_VARIABLE},
             "score_range": score_range,
         },
     )
@@ -76,17 +89,20 @@ def fit_outcome(
 
 def _summarise(fit: Fit, method: str, y: pd.Series, directions: pd.DataFrame) -> Summary:
     reducer = fit.reducer
-    classes = reducer.target_type_ == "classes"
+    classes = fit.task == "classes"
+    score = prediction_score(y.to_numpy(), fit.held_out, classes=classes)
+    if (folds := fit.folds) and folds.probabilities is not None and folds.classes is not None:
+        score |= probability_score(y.to_numpy(), folds.probabilities, folds.classes)
     return {
         "target": y.name,
         "method": method,
-        "task": reducer.target_type_,
+        "task": fit.task,
         "classes": y.value_counts().sort_index().to_dict() if classes else None,
         "structure_found": bool(reducer.structure_found_),
         "dimension": int(reducer.n_components_),
         "dimension_given": reducer.n_components != "auto",
         "converged": bool(getattr(reducer, "converged_", True)),
-        "held_out": prediction_score(y.to_numpy(), fit.held_out, classes=classes),
+        "held_out": score,
         "plotted_scores": "fitted" if fit.held_out_scores is None else "held_out",
         "importances": directions.groupby("variable", sort=False)["importance"].first().to_dict(),
     }
@@ -105,6 +121,8 @@ def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
 
 
 def _loadings(directions: pd.DataFrame) -> Excerpt:
+    if "shape" in directions:  # whose labels share their variable's loadings
+        directions = directions.drop_duplicates("variable").assign(label="")
     leading = directions.head(words.LEADING_VARIABLES)
     names = leading["variable"] + (": " + leading["label"]).where(leading["label"] != "", "")
     # Adding zero turns −0 into 0.

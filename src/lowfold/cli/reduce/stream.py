@@ -11,8 +11,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from lowfold.cli.inputs import beside_input, numbered
-from lowfold.cli.reduce.fit import Fit
+from lowfold.cli.reduce.fit import Fit, held_out_columns, reducer_of
 from lowfold.cli.streaming import Stream
+from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN
 from lowfold.tables import Design, Table, apply_recipe
 
 SAMPLED = "the held-out score and predictions, and the figures"
@@ -29,25 +30,26 @@ class AllRows:
 
 def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tuple[Fit, AllRows]:
     """Refit the sample's model to every row, and score them all."""
-    has_classes = fit.reducer.target_type_ == "classes"
+    has_classes = fit.task == "classes"
     # Numbers that are whole in the sample need not be so in every row, unless they are classes.
     kind = y.dtype if has_classes else np.dtype(float)
     read = partial(apply_recipe, recipe=design.recipe, needs_target=True)
     arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes))
     model = clone(fit.model).fit(arrays["X"], arrays["y"])
 
-    held_out = pd.Series(fit.held_out, design.lines)
+    held_out = pd.DataFrame(held_out_columns(fit), design.lines)
     # Whole labels stay whole beside the gaps of the rows outside the sample.
-    held_out = held_out.convert_dtypes() if has_classes else held_out
-    make = partial(_scores, model.reducer_, held_out, y.dtype.kind == "i")
+    if has_classes:
+        held_out["held_out_prediction"] = held_out["held_out_prediction"].convert_dtypes()
+    make = partial(_scores, reducer_of(model), held_out, y.dtype.kind == "i")
     tables, ranges = stream.tables(read, make, design.carried)
     lowest, highest = zip(*ranges, strict=True)
     classes = dict(sorted(sum(counts, Counter()).items())) if has_classes else None
     rows = AllRows(tables["scores"], [np.min(lowest, axis=0), np.max(highest, axis=0)], classes)
     # With rows enough for the columns, the final fit's own scores are a fair picture.
-    flatters = stream.n_used < 8 * design.X.shape[1]
+    flatters = stream.n_used < FAIR_ROWS_PER_COLUMN * design.X.shape[1]
     scores = fit.held_out_scores if flatters else None
-    return replace(fit, model=model, reducer=model.reducer_, held_out_scores=scores), rows
+    return replace(fit, model=model, reducer=reducer_of(model), held_out_scores=scores), rows
 
 
 def _arrays(kind: Any, has_classes: bool, _: Table, design: Design) -> tuple[dict[str, Any], Any]:
@@ -58,11 +60,11 @@ def _arrays(kind: Any, has_classes: bool, _: Table, design: Design) -> tuple[dic
 
 
 def _scores(
-    reducer: Any, held_out: pd.Series, is_whole: bool, _: Table, design: Design
+    reducer: Any, held_out: pd.DataFrame, is_whole: bool, _: Table, design: Design
 ) -> tuple[dict[str, Any], Any]:
     assert design.y is not None
     scores, y = reducer.transform(design.X), design.y.convert_dtypes() if is_whole else design.y
     results = numbered("direction", scores.T)
-    results["held_out_prediction"] = held_out.reindex(design.lines)
+    results |= dict(held_out.reindex(design.lines).items())
     rows = beside_input(pd.concat([design.carried, y], axis=1), results)
     return {"scores": rows}, (scores.min(axis=0), scores.max(axis=0))

@@ -7,6 +7,7 @@ from lowfold.cli.inputs import Summary
 from lowfold.tables.messages import counted, listing
 
 LEADING_VARIABLES = 10
+_SHAPES = {"straight": " (straight)", "curved": " (curved)"}
 
 LOADINGS_CAPTION = (
     "The weights of the leading variables in each direction, for standardised columns. "
@@ -15,6 +16,10 @@ LOADINGS_CAPTION = (
 TASKS_CAPTION = (
     "Each task's own share of its relationship: 0 if it follows the shared one, and near 1 if it "
     "goes its own way."
+)
+CURVES_CAPTION = (
+    "What each leading variable adds to the directions, in their standard deviations, with 95% "
+    "bands. A row's score on a direction is the sum over its variables."
 )
 CHAINS_CAPTION = (
     "How far each posterior draw lies from the reported directions. Chains that overlap agree."
@@ -50,11 +55,14 @@ def findings(summary: Summary) -> list[str]:
                 "are predicted better than by a guess. More rows would settle it."
             )
         lines += [verdict, "The directions and importances in the files may be mere noise."]
-        if summary["method"] not in ("gradient", "multi-task"):
-            lines.append("This method can miss a relationship that --method gradient finds.")
+        if summary["method"] not in ("additive", "gradient", "multi-task"):
+            lines.append("This method can miss a relationship that the default one finds.")
         return [*lines, score]
     leading = list(summary["importances"].items())[:LEADING_VARIABLES]
+    shapes = summary.get("shapes", {})
     combinations = counted(summary["dimension"], "weighted sum")
+    if "curved" in shapes.values():
+        combinations = f"{counted(summary['dimension'], 'sum')} of one curve for each"
     own = ", besides what is each task's own" if shares else ""
     meaning = f"That is, the columns bear on {target} through {combinations} of them{own}."
     if summary["dimension_given"]:
@@ -64,10 +72,28 @@ def findings(summary: Summary) -> list[str]:
         *lines,
         f"Dimension: {summary['dimension']}",
         meaning,
+        *(_directions(summary) if shapes else []),
         score,
         "Leading variables, by importance:",
-        *(f"  {share:6.{digits}%}  {name}" for name, share in leading),
+        *(
+            f"  {share:6.{digits}%}  {name}{_SHAPES.get(shapes.get(name), '')}"
+            for name, share in leading
+            if shapes.get(name) != "unused"
+        ),
     ]
+
+
+def _directions(summary: Summary) -> list[str]:
+    """Say what each direction of an additive index model is made of."""
+    lines = []
+    for number, direction in enumerate(summary["directions"], start=1):
+        names = ", ".join(direction["variables"])
+        others = f" and {direction['others']:,} more" if direction["others"] else ""
+        share = f" ({direction['share']:.0%})" if summary["dimension"] > 1 else ""
+        lines.append(f"  Direction {number}{share}: mainly {names}{others}")
+    if "curved" not in summary["shapes"].values():
+        lines.append("No column needs a curve: straight lines are enough.")
+    return lines
 
 
 def certainty(summary: Summary, *, is_sampled: bool = False) -> list[str]:
@@ -78,6 +104,14 @@ def certainty(summary: Summary, *, is_sampled: bool = False) -> list[str]:
         f"Each {row} was predicted by a fit to four fifths of {rows}, which never saw it.",
         interval_text(score),
     ]
+    if (
+        summary["structure_found"]
+        and len(dimensions := set(summary.get("fold_dimensions", [])) | {summary["dimension"]}) > 1
+    ):
+        lines.append(
+            f"Those fits chose from {min(dimensions)} to {max(dimensions)} directions, so the later "
+            "ones are less sure."
+        )
     if "tasks_alone" in score:
         lines.append(f"Knowing only each row's task scores {_figure(score, score['tasks_alone'])}.")
     if summary["structure_found"] and not _beats_guessing(summary):
@@ -113,9 +147,12 @@ def score_text(score: Summary) -> str:
     """Name a score and give its value."""
     if score["metric"] == "r2":
         return f"R²: {score['score']:.3f}"
+    accuracy = f"accuracy: {score['score']:.1%} (the commonest class is {score['baseline']:.1%})"
+    if score.get("auc") is None:
+        return f"{accuracy}, {score['balanced']:.1%} averaged over classes"
     return (
-        f"accuracy: {score['score']:.1%} (the commonest class is {score['baseline']:.1%}), "
-        f"{score['balanced']:.1%} averaged over classes"
+        f"AUC: {score['auc']:.3f}, log loss: {score['log_loss']:.3f} (a guess has "
+        f"{score['baseline_log_loss']:.3f}), {accuracy}"
     )
 
 
@@ -127,6 +164,12 @@ def interval_text(score: Summary) -> str:
             f"A rough 95% interval for R² is {low} to {high}. Perfect predictions score 1, and "
             "always guessing the mean scores 0."
         )
+    if score.get("auc") is not None:
+        low, high = score["log_loss_skill_interval"]
+        return (
+            f"The probabilities take {score['log_loss_skill']:.1%} off the log loss of always "
+            f"guessing the classes' shares, with a rough 95% interval of {low:.1%} to {high:.1%}."
+        )
     return (
         f"A rough 95% interval for the accuracy is {low} to {high}. Always guessing the commonest "
         f"class scores {score['baseline']:.1%}."
@@ -135,6 +178,8 @@ def interval_text(score: Summary) -> str:
 
 def _beats_guessing(summary: Summary) -> bool:
     score = summary["held_out"]
+    if score.get("auc") is not None:
+        return score["log_loss_skill_interval"][0] > 0
     return score["interval"][0] > score.get("tasks_alone", score["baseline"])
 
 

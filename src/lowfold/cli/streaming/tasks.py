@@ -47,7 +47,8 @@ def collection(pieces: list[Spilled]) -> Any:
     if isinstance(empty, pd.DataFrame):
         import dask.dataframe as dd
 
-        return dd.from_delayed(tasks, meta=empty)
+        # Each piece has only the categories that occur in it.
+        return dd.from_delayed(tasks, meta=dd.utils.clear_known_categories(empty))
     shapes = [(piece.n_rows, *empty.shape[1:]) for piece in pieces]
     return da.concatenate(
         [da.from_delayed(*pair, meta=empty) for pair in zip(tasks, shapes, strict=True)]

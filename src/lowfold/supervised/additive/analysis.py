@@ -16,6 +16,7 @@ from lowfold.supervised.additive.path import Path
 from lowfold.supervised.additive.problem import Problem
 from lowfold.supervised.additive.reading import Reading
 from lowfold.supervised.additive.search import Search, straightened
+from lowfold.supervised.additive.structure import has_structure
 from lowfold.supervised.additive.sweeps import converge
 from lowfold.supervised.additive.training import SEARCH_ROWS, Training
 
@@ -60,7 +61,7 @@ def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | 
         assert fit is not None
         path = paths[-1]
         chosen = path.choice(dimension)
-        if not (found := path.shows_structure(chosen)):
+        if not (found := has_structure(path, chosen)):
             chosen = fit = path.choice(dimension or path.fits[0].dimension)
         table = pd.concat([each.table(chosen) for each in paths], ignore_index=True)
         fit = straightened(fit)

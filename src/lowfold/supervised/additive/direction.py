@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lowfold.supervised.additive.basis import LINES
+from lowfold.supervised.additive.basis import CURVES, LINES
 from lowfold.supervised.additive.covariance import Covariance
 from lowfold.supervised.additive.problem import Problem, product
 from lowfold.supervised.additive.shrinkage import Cavities, Shrinkage
@@ -100,7 +100,9 @@ class Direction:
         assert posterior is not None
         active, variances = posterior.active, posterior.prior_variances
         mean, marginal = self.coefficients[active], posterior.covariance.diagonal()
-        q, h = product(problem.features, scores), posterior.information.copy()
+        # The active features have used up this share of what the rows could tell of any other.
+        spent = min(np.sum(1 - marginal / variances) / problem.weights.sum(), 0.9)
+        q, h = product(problem.features, scores), posterior.information * (1 - spent)
         h[active] = np.maximum(1 / marginal - 1 / variances, 1e-12)
         # The two agree at the optimum. Short of it, each can be far too large.
         by_score, by_mean = q[active] + h[active] * mean, mean / marginal
@@ -123,12 +125,16 @@ class Direction:
 
 def _strongest(signal_to_noise: np.ndarray, problem: Problem) -> np.ndarray:
     """The features that the data could tell anything about, and at least one."""
-    ordered = np.sort(signal_to_noise)
-    n_weak = min(
-        np.searchsorted(ordered, _WEAK_FEATURE),
-        np.searchsorted(np.cumsum(ordered), _NEGLIGIBLE_SHARE * problem.weights.sum()),
-    )
-    # Features that tie stay together, so that the order of the columns does not matter.
-    active = np.flatnonzero(signal_to_noise >= ordered[min(n_weak, len(ordered) - 1)] * (1 - 1e-4))
+    basis = problem.basis
+    is_curve = basis.kind[basis.group] == CURVES
+    is_active = signal_to_noise >= min(_WEAK_FEATURE, signal_to_noise.max())
+    # Weak features can add up, as in ridge regression. On a wide table only columns are let to.
+    shared = np.flatnonzero(~(is_curve & (len(is_curve) > problem.n_rows)))
+    ordered = np.sort(signal_to_noise[shared])
+    n_negligible = np.searchsorted(np.cumsum(ordered), _NEGLIGIBLE_SHARE * problem.weights.sum())
+    if n_negligible < len(shared):
+        # Features that tie stay together, so that the order of the columns does not matter.
+        is_active[shared] |= signal_to_noise[shared] >= ordered[n_negligible] * (1 - 1e-4)
+    active = np.flatnonzero(is_active)
     most = max(_MAX_FEATURES, _MAX_DUAL_WORK // problem.n_rows**2)
     return active if len(active) <= most else np.sort(np.argsort(-signal_to_noise)[:most])

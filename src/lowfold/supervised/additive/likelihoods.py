@@ -39,6 +39,7 @@ class Likelihood:
     """The part of the model that knows about y."""
 
     name: ClassVar[str]
+    has_classes: ClassVar[bool] = False
     # The usual variance of η over the rows, which centres the priors.
     signal_variance: ClassVar[float] = 1.0
     # Whether one step of weighted least squares is safe, with no line search.
@@ -282,6 +283,7 @@ class _Classes(Likelihood):
     shrink classes that nearly separate far too much.
     """
 
+    has_classes: ClassVar[bool] = True
     signal_variance: ClassVar[float] = 10.0
 
     def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:

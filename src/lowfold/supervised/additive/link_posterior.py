@@ -237,8 +237,11 @@ def _systematic_sample(sizes: np.ndarray, count: int) -> tuple[np.ndarray, np.nd
 
 def _inducing_rows(points: np.ndarray, importance: np.ndarray, count: int) -> np.ndarray:
     """Rows chosen by a weighted, pivoted Cholesky factorisation of the kernel."""
-    candidates, multiples = _systematic_sample(importance, _N_CANDIDATES)
-    weights = importance[candidates] * multiples
+    # The outer rows are few, but the link errs most there.
+    remoteness = np.mean(points**2 / (points.var(axis=0) + 1e-300), axis=1)
+    sizes = importance * (1 + np.minimum(remoteness, 10)) ** 2
+    candidates, multiples = _systematic_sample(sizes, _N_CANDIDATES)
+    weights = sizes[candidates] * multiples
     kernel = cauchy_kernel(points[candidates], points[candidates])
     factor, unexplained = np.zeros((count, len(weights))), np.ones(len(weights))
     chosen, row = [], int(np.argmax(kernel @ weights))

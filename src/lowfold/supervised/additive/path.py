@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from lowfold.model_selection.comparison import paired_difference
 from lowfold.supervised.additive.fit import Fit
 
 # A curved link must gain this many nats for each of its directions.
@@ -12,8 +11,6 @@ _NATS_PER_DIRECTION = 2
 # Where little is left to explain, a direction can gain many nats and change no prediction
 # visibly. Above the first of these scores, it must add the second.
 _NEARLY_EXACT, _VISIBLE_GAIN = 0.9, 0.001
-# Structure is claimed for this gain in evidence, if left-out rows bear it out by so many errors.
-_STRUCTURE_NATS, _STRUCTURE_Z = 2, 1.5
 
 
 @dataclass(frozen=True)
@@ -56,13 +53,6 @@ class Path:
         return 1 - weights @ fit.squared_errors / max(
             weights @ self.constant.squared_errors, 1e-300
         )
-
-    def shows_structure(self, fit: Fit) -> bool:
-        gain, error = paired_difference(
-            fit.left_out_densities, self.constant.left_out_densities, fit.problem.weights
-        )
-        is_likelier = fit.evidence > self.constant.evidence + _STRUCTURE_NATS
-        return bool(is_likelier and gain > _STRUCTURE_Z * error)
 
     def table(self, chosen: Fit | None) -> pd.DataFrame:
         constant, weights = self.constant, self.constant.problem.weights

@@ -51,8 +51,9 @@ class Search:
         """Give each start two sweeps, and carry on with the leader."""
         with progress(f"Fitting {starts[0].dimension} direction(s)"):
             if len(starts) > 1:
-                starts = [converge(start, max_iter=2) for start in starts]
-            self._last = converge(max(starts, key=lambda fit: fit.history[-1:]))
+                raced = (converge(start, max_iter=2) for start in starts)
+                starts = [max(raced, key=lambda fit: fit.evidence)]
+            self._last = converge(starts[0])
         self.path = self.path.plus(self._last)
 
 

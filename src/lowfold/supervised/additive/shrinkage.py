@@ -1,7 +1,7 @@
 """Automatic relevance determination: the hierarchical prior that selects and smooths.
 
 The coefficients of group g have variance τ_g times their `Basis.variance`, and log τ_g is normal
-with a mean and a spread that are learnt for each kind of group. Each τ_g is integrated out on a
+with a mean and a spread that are learnt for each kind of group, or rarely flat. Each τ_g is integrated out on a
 grid, against its coefficients' cavity distributions as in expectation propagation. The Gaussian
 prior that stands for the result is the one that leaves the group as many degrees of freedom.
 """
@@ -21,6 +21,8 @@ _USUAL_SPREAD = 2.5
 _SPREADS = np.array([0.6, 1.2, 2.5, 4.0])[:, None]
 # The hyperprior on each kind's mean: its median share of a column's variance, and its deviation.
 _USUAL_SHARE, _MEAN_DEVIATION = 0.2, 3.0
+# So many groups of each kind are expected to follow a flat slab instead.
+_EXCEPTIONS = 0.2
 # All groups move at once, and correlated ones would overshoot together at a full step.
 _DAMPING = 0.7
 
@@ -86,26 +88,27 @@ class Shrinkage:
         log_factors[:, self.variances == 0] = 0
         peaks = log_factors.max(axis=0)
         factors = np.exp(log_factors - peaks)
-        posterior, totals = self._posterior(factors, basis)
+        usual = factors * _grid_prior(self.means, self.spreads)[:, basis.kind]
+        unusual = factors * _slab(basis)[basis.kind]
+        totals = usual.sum(axis=0) + unusual.sum(axis=0)
         usual_mean = np.log(_USUAL_SHARE * signal_variance / basis.n_columns_used)
-        moved = self._with_means_moved(posterior, basis, usual_mean)._with_spreads(factors, basis)
-        posterior = moved._posterior(factors, basis)[0]
+        moved = self._with_means_moved(usual / totals, basis, usual_mean)._with_spreads(
+            factors, basis
+        )
+        posterior = factors * _grid_prior(moved.means, moved.spreads)[:, basis.kind] + unusual
+        posterior /= posterior.sum(axis=0)
         target = _log_variances_at(np.sum(posterior * freedom, axis=0), freedom)
         variances = np.exp(_DAMPING * target) * self.variances ** (1 - _DAMPING)
         return replace(moved, variances=variances, log_factors=np.log(totals) + peaks)
 
-    def _posterior(self, factors: np.ndarray, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
-        joint = factors * _grid_prior(self.means, self.spreads)[:, basis.kind]
-        totals = joint.sum(axis=0)
-        return joint / totals, totals
-
     def _with_means_moved(self, posterior: np.ndarray, basis: Basis, usual: float) -> "Shrinkage":
-        """A Newton step of at most 1 in each kind's mean."""
-        mean, variance = _moments(posterior)
+        """A Newton step of at most 1 in each kind's mean, from the groups outside the slab."""
+        shares = posterior.sum(axis=0)
+        mean, variance = _moments(posterior / (shares + 1e-300))
         prior_mean, prior_variance = _moments(_grid_prior(self.means, self.spreads))
-        slopes = _by_kind(mean - prior_mean[basis.kind], basis) / self.spreads**2
+        slopes = _by_kind(shares * (mean - prior_mean[basis.kind]), basis) / self.spreads**2
         slopes -= (self.means - usual) / _MEAN_DEVIATION**2
-        information = _by_kind(np.abs(prior_variance[basis.kind] - variance), basis)
+        information = _by_kind(shares * np.abs(prior_variance[basis.kind] - variance), basis)
         information = information / self.spreads**4 + _MEAN_DEVIATION**-2
         rates = np.where(slopes * self.slopes < 0, self.rates / 2, np.minimum(1.2 * self.rates, 1))
         means = self.means + rates * np.clip(slopes / information, -1, 1)
@@ -118,7 +121,7 @@ class Shrinkage:
             # A wider spread with the same mean would raise the average variance.
             return self.means + (self.spreads**2 - spreads**2) / 5
 
-        priors = _grid_prior(means_for(_SPREADS), _SPREADS)
+        priors = _grid_prior(means_for(_SPREADS), _SPREADS) + _slab(basis)
         logs = np.tile(-(np.log(_SPREADS / _USUAL_SPREAD) ** 2) / 2, _N_KINDS)
         for kind in range(_N_KINDS):
             logs[:, kind] += np.log(priors[..., kind].T @ factors[:, basis.kind == kind]).sum(1)
@@ -130,6 +133,12 @@ class Shrinkage:
 def _grid_prior(means: np.ndarray, spreads: np.ndarray) -> np.ndarray:
     density = np.exp(-((np.subtract.outer(_LOG_VARIANCES, means) / spreads) ** 2) / 2) + 1e-30
     return density / density.sum(axis=0)
+
+
+def _slab(basis: Basis) -> np.ndarray:
+    """Each kind's prior probability of an exceptional τ at any one point of the grid."""
+    counts = np.bincount(basis.kind, minlength=_N_KINDS)
+    return _EXCEPTIONS / (counts + 10) / len(_LOG_VARIANCES)
 
 
 def _moments(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -50,7 +50,7 @@ class Starts:
     def least_dimension(self) -> int:
         """One less than the contrasts of the classes that give most of the additive fit's gain."""
         additive, weights = self._additive, self._problem.weights
-        if len(additive.eta) == 1:
+        if len(additive.eta) == 1 or additive.evidence < self._constant.evidence + 10:
             return 1
         scores = product(
             np.array([d.coefficients for d in self._contrasts]), self._problem.features

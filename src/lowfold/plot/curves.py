@@ -1,0 +1,93 @@
+"""What each column adds to the directions of an additive index model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lowfold.plot.canvas import LITERAL, name_ticks, panel_grid, shorten
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# A panel shows this many labels, half from each end, and this many directions.
+MAX_LABELS, MAX_DIRECTIONS = 16, 3
+
+
+def column_curves(curves: pd.DataFrame, title: str = "") -> Figure:
+    """Plot each variable's curves with their bands, or its labels' effects as sorted dots.
+
+    Parameters
+    ----------
+    curves : DataFrame
+        With the columns ``variable``, ``value``, ``direction``, ``effect``, ``low`` and ``high``,
+        as an additive index model's ``curves`` gives. A value of None stands for a missing cell.
+    title : str, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A panel for each variable, with the three directions to which it adds most.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> line = {"variable": "x", "value": [0.0, 1.0], "direction": 1, "effect": [-1, 1]}
+    >>> len(column_curves(pd.DataFrame(line).assign(low=[-2, 0], high=[0, 2])).axes)
+    1
+    """
+    variables = curves.groupby("variable", sort=False)
+    figure, axes = panel_grid(len(variables), title)
+    for ax, (name, own) in zip(axes, variables, strict=True):
+        sizes = own["effect"].abs().groupby(own["direction"]).mean()
+        # Directions that the column barely enters would only clutter the panel.
+        shown = sizes[sizes >= 0.1 * sizes.max()].nlargest(MAX_DIRECTIONS).index
+        parts = {direction: own[own["direction"] == direction] for direction in shown}
+        draw = _draw_labels if isinstance(own["value"].iloc[0], str | None) else _draw_curves
+        draw(ax, parts, shorten(name, 40))
+        if curves["direction"].max() > 1:
+            ax.legend(frameon=False, loc="best", fontsize="small")
+    return figure
+
+
+def _style(direction: int) -> dict[str, Any]:
+    return {"color": f"C{(direction - 1) % 10}", "label": f"direction {direction}"}
+
+
+def _draw_curves(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+    for direction, part in sorted(parts.items()):
+        known, style = part[part["value"].notna()], _style(direction)
+        values = known["value"].infer_objects().to_numpy()
+        ax.fill_between(values, known["low"], known["high"], color=style["color"], alpha=0.2, lw=0)
+        ax.plot(values, known["effect"], **style)
+        for effect in part.loc[part["value"].isna(), "effect"]:
+            ax.axhline(effect, color=style["color"], linestyle=":")
+            name += "" if name.endswith("missing)") else " (dotted: missing)"
+    if values.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+    ax.set_xlabel(name, **LITERAL)
+    ax.set_ylabel("added to the direction")
+
+
+def _draw_labels(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
+    leading = next(iter(parts.values()))
+    order = np.argsort(leading["effect"].to_numpy())
+    if len(order) > MAX_LABELS:
+        order = np.concatenate([order[: MAX_LABELS // 2], order[-MAX_LABELS // 2 :]])
+        name += f" (the {MAX_LABELS} outermost of {len(leading):,})"
+    for number, (direction, part) in enumerate(sorted(parts.items())):
+        part, heights = (
+            part.iloc[order],
+            np.arange(len(order)) + (number - (len(parts) - 1) / 2) / 5,
+        )
+        errors = part["high"] - part["effect"]
+        ax.errorbar(part["effect"], heights, xerr=errors, fmt="o", **_style(direction))
+    labels = leading["value"].iloc[order]
+    name_ticks(ax.yaxis, labels.where(labels.notna(), "(missing)"))
+    ax.set_ylabel(name, **LITERAL)
+    ax.set_xlabel("added to the direction")
