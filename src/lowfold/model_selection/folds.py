@@ -1,7 +1,6 @@
 """Deal rows into folds, keeping together those that would give each other away."""
 
 import numpy as np
-from sklearn.model_selection import GroupKFold
 
 from lowfold.numerics.sampling import Shuffle, folds
 from lowfold.preprocessing.table_encoder import filled
@@ -22,6 +21,8 @@ def held_out_masks(
     its share of every class in `y`.
     """
     if groups is not None:
+        from sklearn.model_selection import GroupKFold  # slow to import, and seldom needed
+
         n_folds = min(n_folds, groups.max() + 1)
         dealer = GroupKFold(n_folds, shuffle=True, random_state=rng.integers(2**31))
         return [np.isin(groups, groups[held]) for _, held in dealer.split(y, y, groups)]

@@ -37,7 +37,7 @@ def panel_grid(count: int, title: str) -> tuple[Figure, list[Axes]]:
 def png_bytes(figure: Figure) -> bytes:
     """Render a figure as a PNG file's contents."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=120)
+    figure.savefig(buffer, format="png", dpi=120, pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
 
 

@@ -41,6 +41,7 @@ def column_curves(curves: pd.DataFrame, title: str = "") -> Figure:
     """
     variables = curves.groupby("variable", sort=False)
     figure, axes = panel_grid(len(variables), title)
+    drawn: dict[str, Any] = {}
     for ax, (name, own) in zip(axes, variables, strict=True):
         sizes = own["effect"].abs().groupby(own["direction"]).mean()
         # Directions that the column barely enters would only clutter the panel.
@@ -48,8 +49,16 @@ def column_curves(curves: pd.DataFrame, title: str = "") -> Figure:
         parts = {direction: own[own["direction"] == direction] for direction in shown}
         draw = _draw_labels if isinstance(own["value"].iloc[0], str | None) else _draw_curves
         draw(ax, parts, shorten(name, 40))
-        if curves["direction"].max() > 1:
-            ax.legend(frameon=False, loc="best", fontsize="small")
+        drawn |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    if curves["direction"].max() > 1:
+        names = sorted(drawn)
+        handles = [drawn[name] for name in names]
+        figure.legend(handles, names, loc="outside lower center", ncols=len(names), frameon=False)
+    if not curves["value"].map(type).eq(str).any():
+        # Numbers need no more room than this, and measuring them would double the time to draw.
+        figure.set_layout_engine(None)
+        width, height = figure.get_size_inches()
+        figure.subplots_adjust(0.8 / width, 1 / height, 0.98, 1 - 0.4 / height, 0.25, 0.25)
     return figure
 
 
@@ -70,6 +79,7 @@ def _draw_curves(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
             name += "" if name.endswith("missing)") else " (dotted: missing)"
     if values.dtype.kind == "M":
         ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+    ax.locator_params(axis="y", nbins=5)
     ax.set_xlabel(name, **LITERAL)
     ax.set_ylabel("added to the direction")
 
@@ -89,5 +99,6 @@ def _draw_labels(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
         ax.errorbar(part["effect"], heights, xerr=errors, fmt="o", **_style(direction))
     labels = leading["value"].iloc[order]
     name_ticks(ax.yaxis, labels.where(labels.notna(), "(missing)"))
+    ax.set_ylim(-0.7, len(order) - 0.3)
     ax.set_ylabel(name, **LITERAL)
     ax.set_xlabel("added to the direction")

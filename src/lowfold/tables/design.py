@@ -29,8 +29,8 @@ class Design(Account):
     y : Series of shape (n,) or None
         The target, as numbers or text, under its name in the file and indexed by line.
     features : DataFrame of shape (p, 2)
-        For each column of `X`, the file's ``variable`` and the ``label`` it indicates, if any. For a
-        whole column of labels that is "any".
+        For each column of `X`, the file's ``variable`` and the ``label`` it indicates, if any. For
+        a whole column of labels that is "any".
     """
 
     X: Any

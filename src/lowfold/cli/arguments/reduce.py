@@ -12,7 +12,7 @@ from lowfold.cli.arguments.shared import (
 
 
 class Method(NamedTuple):
-    """A class of `lowfold.supervised` or the stem of two, its name in a sentence, and when to choose it."""
+    """A class of `lowfold.supervised` or the stem of two, its name in a sentence, and its use."""
 
     estimator: str
     title: str

@@ -104,13 +104,10 @@ def certainty(summary: Summary, *, is_sampled: bool = False) -> list[str]:
         f"Each {row} was predicted by a fit to four fifths of {rows}, which never saw it.",
         interval_text(score),
     ]
-    if (
-        summary["structure_found"]
-        and len(dimensions := set(summary.get("fold_dimensions", [])) | {summary["dimension"]}) > 1
-    ):
+    found = summary.get("fold_dimensions", [summary["dimension"]])
+    if summary["structure_found"] and set(found) != {summary["dimension"]}:
         lines.append(
-            f"Those fits chose from {min(dimensions)} to {max(dimensions)} directions, so the later "
-            "ones are less sure."
+            f"The number of directions is not sure: those fits chose {listing(sorted(found))}."
         )
     if "tasks_alone" in score:
         lines.append(f"Knowing only each row's task scores {_figure(score, score['tasks_alone'])}.")

@@ -27,6 +27,8 @@ _N_KNOTS = 64
 # Cosines for each column, within a budget for the whole table.
 _MOST_COSINES, _FEWEST_COSINES, _COSINE_BUDGET = 16, 4, 420
 _VERY_WIDE = 1000
+# A straight feature's values span no more than this.
+_MAX_RANGE = 8
 # The k-th cosine's prior variance falls as this power of k, between a Brownian path's 2 and a
 # cubic spline's 4.
 _DECAY = 2.3
@@ -82,8 +84,9 @@ class Basis:
                 distinct = distinct[:0]
             elif len(distinct) > 1:
                 features[STRAIGHT].append((j, 0, 1))
-                # By its range, not its deviation, so that the prior shrinks a rare flag.
-                scale[j] = present.std() if len(distinct) > 2 else np.ptp(distinct) / 2
+                # The range counts too, so that the prior shrinks what only a few rows vary in.
+                reach = (distinct[-1] - distinct[0]) / (2 if len(distinct) == 2 else _MAX_RANGE)
+                scale[j] = max(present.std(), reach)
             if len(distinct) > 2:
                 frequencies = range(1, min(n_cosines + 1, len(distinct)))
                 features[COSINE] += [(j, k, k**-_DECAY) for k in frequencies]

@@ -113,6 +113,15 @@ class Fit:
     def left_out_densities(self) -> np.ndarray:
         return self.likelihood.log_density(self.problem.y, self.left_out[0], self.rows.nuisance)
 
+    @property
+    def merit(self) -> float:
+        """The mean of the log evidence and the leave-one-out log density.
+
+        Both are approximate, and err in opposite ways: the evidence is hard on weak effects, and
+        leaving a row out does not undo what it did to the priors.
+        """
+        return (self.evidence + self.problem.weights @ self.left_out_densities) / 2
+
     @cached_property
     def squared_errors(self) -> np.ndarray:
         """Those of the left-out predictions. For classes they add up to Brier's score."""

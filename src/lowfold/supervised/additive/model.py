@@ -11,6 +11,9 @@ from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.link import Link, quadratic_forms
 
+# The link is trusted this share of the scores' range beyond them.
+_MARGIN = 0.1
+
 
 @dataclass(frozen=True)
 class AdditiveIndexModel:
@@ -23,7 +26,9 @@ class AdditiveIndexModel:
         For each direction, its features, their centre and their coefficients' covariance.
     link_covariance : ndarray of shape (n_outputs, n_heights, n_heights)
     bounds : ndarray of shape (2, n_directions, 1)
-        The link sees scores up to half a range beyond those that were fitted.
+        The scores between which the link is trusted.
+    trend : ndarray of shape (n_outputs, n_directions)
+        The least-squares slopes of the link over the fitted rows.
     """
 
     basis: Basis
@@ -35,12 +40,15 @@ class AdditiveIndexModel:
     link_covariance: np.ndarray
     likelihood: Likelihood
     bounds: np.ndarray
+    trend: np.ndarray
 
     @classmethod
     def of(cls, fit: Fit) -> "AdditiveIndexModel":
         posteriors = [direction.posterior for direction in fit.directions if direction.posterior]
         used = np.unique(np.concatenate([posterior.active for posterior in posteriors]))
         low, high = fit.scores.min(axis=1, keepdims=True), fit.scores.max(axis=1, keepdims=True)
+        centred = fit.scores - fit.scores.mean(axis=1, keepdims=True)
+        trend = np.linalg.lstsq(centred @ centred.T, centred @ fit.eta.T, 1e-6)[0].T
         assert fit.link_posterior is not None
         return cls(
             fit.problem.basis.take(used),
@@ -51,7 +59,8 @@ class AdditiveIndexModel:
             fit.link,
             fit.link_posterior.heights_covariance(),
             fit.likelihood,
-            np.array([1.5 * low - high / 2, 1.5 * high - low / 2]),
+            np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)]),
+            trend,
         )
 
     def scores(self, values: np.ndarray) -> np.ndarray:
@@ -65,11 +74,20 @@ class AdditiveIndexModel:
 
         def at(rows: slice) -> np.ndarray:
             features = self.basis(values[rows])
-            link_features = self.link.features(np.clip(self.coefficients @ features, *self.bounds))
-            eta = self.link.heights @ link_features
-            return self.likelihood.mean(eta, self.variance(features, link_features))
+            U = self.coefficients @ features
+            variance = self.variance(features, self.link.features(np.clip(U, *self.bounds)))
+            return self.likelihood.mean(self.eta(U), variance)
 
         return np.hstack(list(thread_map(at, self.basis.chunks(len(values)))))
+
+    def eta(self, U: np.ndarray) -> np.ndarray:
+        """The link, which beyond its `bounds` climbs no faster than it did on average."""
+        eta, inside = self.link(U), np.clip(U, *self.bounds)
+        if (beyond := (U != inside).any(axis=0)).any() and not self.link.is_straight:
+            edge = self.link(inside[:, beyond])
+            continued = edge + self.trend @ (U - inside)[:, beyond]
+            eta[:, beyond] = np.median([eta[:, beyond], edge, continued], axis=0)
+        return eta
 
     def variance(self, features: np.ndarray, link_features: np.ndarray) -> np.ndarray:
         """The posterior variance of η, to first order."""

@@ -6,8 +6,10 @@ import pandas as pd
 
 from lowfold.supervised.additive.fit import Fit
 
-# A curved link must gain this many nats for each of its directions.
+# A curved link must gain this many nats for each of its directions, and this share of its whole
+# gain: no link is exact, so with rows enough any direction helps a little to mend it.
 _NATS_PER_DIRECTION = 2
+_SHARE_PER_DIRECTION = 0.01
 # Where little is left to explain, a direction can gain many nats and change no prediction
 # visibly. Above the first of these scores, it must add the second.
 _NEARLY_EXACT, _VISIBLE_GAIN = 0.9, 0.001
@@ -36,16 +38,15 @@ class Path:
         if _NEARLY_EXACT < self.score(smaller) > self.score(larger) - _VISIBLE_GAIN / 2:
             return False
         gain = self.criterion(larger) - self.criterion(smaller)
-        return gain > -1 or larger.evidence > smaller.evidence + _NATS_PER_DIRECTION
+        return gain > -1
 
     def criterion(self, fit: Fit) -> float:
-        """The mean of the evidence and the leave-one-out log density, less the directions' cost.
-
-        Both are approximate, and err in opposite ways: the evidence is hard on weak effects, and
-        leaving a row out does not undo what it did to the priors.
-        """
-        cost = 0 if fit.link.is_straight else _NATS_PER_DIRECTION * (fit.dimension + 1)
-        return (fit.evidence + fit.problem.weights @ fit.left_out_densities) / 2 - cost
+        """A fit's gain in merit over the constant, less the cost of its directions."""
+        gain = fit.merit - self.constant.merit
+        if fit.link.is_straight:
+            return gain
+        relative = _SHARE_PER_DIRECTION * max(gain, 0) * (fit.dimension - 1)
+        return gain - relative - _NATS_PER_DIRECTION * (fit.dimension + 1)
 
     def score(self, fit: Fit) -> float:
         """The leave-one-out R², or for classes the skill in Brier's score."""

@@ -199,7 +199,7 @@ def _total_effects(
 
     def of(columns: slice) -> np.ndarray:
         swapped = U[:, rows] + parts[columns][:, :, partners] - parts[columns][:, :, rows]
-        eta = model.link(np.clip(swapped.transpose(1, 0, 2).reshape(d, -1), *model.bounds))
+        eta = model.eta(swapped.transpose(1, 0, 2).reshape(d, -1))
         moved = model.likelihood.mean(eta, np.zeros_like(eta)).reshape(
             len(predicted), -1, len(rows)
         )

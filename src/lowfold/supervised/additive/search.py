@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowfold.model_selection.comparison import paired_difference
 from lowfold.numerics.iteration import progress
 from lowfold.supervised.additive.basis import CURVES
 from lowfold.supervised.additive.direction import Direction
@@ -16,8 +15,10 @@ from lowfold.supervised.additive.starts import Starts
 from lowfold.supervised.additive.sweeps import converge
 
 MAX_DIMENSION = 8
-# No curve with a log Bayes factor above this is ever dropped for the sake of a straight model.
-_DECISIVE_NATS = 6
+# A curve is doubtful below the first of these log Bayes factors, and never dropped above the second.
+_DOUBTFUL_NATS, _DECISIVE_NATS = 0.5, 6
+# Simpler curves may cost this much merit.
+_STRAIGHT_NATS = 2
 
 
 class Search:
@@ -58,21 +59,15 @@ class Search:
 
 
 def straightened(fit: Fit) -> Fit:
-    """The fit without any curve, or else without those that the data speak against.
-
-    Either is taken only if it predicts left-out rows about as well: to one standard error.
-    """
+    """The fit without any curve, or else without the doubtful ones, if it is then about as good."""
     is_curve = fit.problem.basis.kind == CURVES
     factors = np.array([direction.prior.log_factors for direction in fit.directions]) * is_curve
-    trials = [is_curve & (factors <= 0)] * bool(is_curve.any())
-    if 0 < factors.max() < _DECISIVE_NATS:
+    trials = [is_curve & (factors < _DOUBTFUL_NATS)] * bool(is_curve.any())
+    if _DOUBTFUL_NATS <= factors.max() < _DECISIVE_NATS:
         trials.insert(0, np.broadcast_to(is_curve, factors.shape))
     for dropped in trials:
         trial = replace(fit, directions=tuple(map(Direction.without, fit.directions, dropped)))
-        trial = converge(trial, tol=0.3, min_iter=3, max_iter=6)
-        loss, error = paired_difference(
-            fit.left_out_densities, trial.left_out_densities, fit.problem.weights
-        )
-        if loss < 2 + error:
+        trial = converge(trial, tol=0.3, min_iter=2, max_iter=4)
+        if trial.merit > fit.merit - _STRAIGHT_NATS:
             return replace(trial, converged=trial.converged or fit.converged)
     return fit

@@ -1,9 +1,9 @@
 """Automatic relevance determination: the hierarchical prior that selects and smooths.
 
 The coefficients of group g have variance τ_g times their `Basis.variance`, and log τ_g is normal
-with a mean and a spread that are learnt for each kind of group, or rarely flat. Each τ_g is integrated out on a
-grid, against its coefficients' cavity distributions as in expectation propagation. The Gaussian
-prior that stands for the result is the one that leaves the group as many degrees of freedom.
+with a mean and a spread that are learnt for each kind of group, or rarely flat. Each τ_g is
+integrated out on a grid, against its coefficients' cavity distributions as in expectation
+propagation. The Gaussian prior that stands for the result leaves as many degrees of freedom.
 """
 
 from dataclasses import dataclass, field, replace

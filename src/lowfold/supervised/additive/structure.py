@@ -19,7 +19,7 @@ from lowfold.supervised.additive.search import Search
 
 # A gain in evidence shows structure if it is this large, and left-out rows bear it out by so many
 # standard errors.
-_NATS, _ERRORS = 2.5, 1
+_NATS, _ERRORS = 2, 1
 # A rank correlation this many standard errors above zero needs no second search.
 _CERTAIN = 7
 
