@@ -20,6 +20,7 @@ TITLES = {
     "spaces": "Spaces",
     "inference": "Inference",
     "variational": "Variational inference and mixed models",
+    "model_selection": "Cross-fitting and scores",
     "plot": "Plots",
     "datasets": "Data sets",
     "storage": "Saving",

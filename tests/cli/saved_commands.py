@@ -19,7 +19,8 @@ CASES = {
     "pca-gaps": "pca --components 2",
     "pca-sparse": "pca --nonzero 2",
     "curve": "curve --ignore patchy --start-low x",
-    "reduce": "reduce --target y --ignore patchy group",
+    "reduce": "reduce --target y --method gradient --ignore patchy group",
+    "reduce-additive": "reduce --target y",
     "regress": "regress --response x y --space euclidean --ignore patchy group",
     "mixed": "mixed --formula y~x+site+(1|group)",
 }

@@ -34,13 +34,16 @@ def reduce(frame, *options, target="y"):
     return main(["reduce", "table.csv", "--target", target, "--out", "out", *options])
 
 
-def test_results_agree_with_the_library(frame, capsys):
-    assert reduce(frame, "--json") == 0
+@pytest.mark.parametrize("options", [[], ["--method", "gradient"]])
+def test_results_agree_with_the_library(frame, capsys, options):
+    assert reduce(frame, "--json", *options) == 0
     summary = json.loads(capsys.readouterr().out)
     scores = pd.read_csv("out/scores.csv")
     directions = pd.read_csv("out/directions.csv", index_col="variable")
     X, y = frame.drop(columns="y"), frame["y"]
-    reducer = GradientLearning().fit(X.to_numpy(), y.to_numpy())
+    reducer = (GradientLearning if options else lowfold.AdditiveIndexRegressor)().fit(
+        X.to_numpy(), y.to_numpy()
+    )
 
     assert summary["structure_found"]
     assert summary["dimension"] == reducer.n_components_
@@ -61,7 +64,7 @@ def test_an_untidy_table_of_classes_is_accounted_for(frame, capsys):
     frame["id"] = [f"{i:04}" for i in range(N)]
     frame["=site"] = ["north", "south", "東"] * (N // 3)
     frame.loc[3, "c"] = np.nan
-    assert reduce(frame, "--ignore", "d", "--dimension", "2") == 0
+    assert reduce(frame, "--ignore", "d", "--dimension", "2", "--method", "gradient") == 0
 
     printed = capsys.readouterr().out
     for phrase in [
@@ -131,7 +134,7 @@ def test_a_refusal_in_one_fold_is_traced_to_a_lone_class(frame, capsys):
 
 def test_too_few_rows_are_traced_to_missing_values(frame, capsys):
     frame.loc[2:, "c"] = np.nan
-    assert reduce(frame, "--keep", "c") == 1
+    assert reduce(frame, "--keep", "c", "--method", "gradient") == 1
     assert "most often in 'c', left only 2 of 120 rows" in capsys.readouterr().err
 
 

@@ -39,7 +39,7 @@ class Analysis:
 
 def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | None) -> Analysis:
     """Search on more and more of the rows, then finish the chosen model on all of them."""
-    basis, n = Basis.of(training.values, training.encoder), len(training.y)
+    basis, n = Basis.of(training.values, training.encoder, training.weights), len(training.y)
     if dimension is not None and dimension > basis.n_columns_used:
         raise ValueError(
             f"n_components is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
@@ -74,7 +74,9 @@ def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | 
         np.clip(2**22 // (model.basis.n_columns_used * len(fit.directions)), 100, _READING_ROWS)
     )
     values, _, weights = training.first(count)
-    reading = Reading.of(model, values, weights, fit.scores)
+    reading = Reading.of(
+        model, values, weights, np.cov(fit.scores, aweights=training.weights, bias=True)
+    )
     return Analysis(model, reading, table, found, len(fit.history), converged)
 
 

@@ -65,8 +65,11 @@ class Basis:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, encoder: TableEncoder) -> "Basis":
-        """The basis for the columns of an encoded table."""
+    def of(cls, values: np.ndarray, encoder: TableEncoder, weights: np.ndarray) -> "Basis":
+        """The basis for the columns of an encoded table, whose rows have these weights.
+
+        What happens in one row only gets no feature, since it could only fit that row's noise.
+        """
         columns = np.sort(values.T, axis=1)
         varies = np.fmax.reduce(columns, axis=1) > columns[:, 0]
         n_cosines = _cosines_for(int(varies.sum() - varies[list(encoder.labels)].sum()))
@@ -76,13 +79,13 @@ class Basis:
             present = cells[: np.searchsorted(cells, np.nan)]
             bounds = np.flatnonzero(np.concatenate([[True], present[1:] != present[:-1], [True]]))
             distinct, counts = present[bounds[:-1][: len(present)]], np.diff(bounds)
-            if 0 < len(present) < len(cells):
+            if 1 < len(present) < len(cells) - 1:
                 features[MISSING].append((j, 0, 1))
             if j in encoder.labels:
                 labels = [(j, code, 1.0) for code in distinct if code != OTHER]
                 features[LABEL if len(labels) > 2 else FLAG] += labels[len(labels) < 3 :]
                 distinct = distinct[:0]
-            elif len(distinct) > 1:
+            elif len(distinct) > 2 or (len(distinct) == 2 and counts.min() > 1):
                 features[STRAIGHT].append((j, 0, 1))
                 # The range counts too, so that the prior shrinks what only a few rows vary in.
                 reach = (distinct[-1] - distinct[0]) / (2 if len(distinct) == 2 else _MAX_RANGE)
@@ -98,8 +101,8 @@ class Basis:
         rows = [(form, *feature) for form in sorted(features) for feature in features[form]]
         if not rows:
             raise ValueError(
-                "No column of X can predict anything: each is constant, or text that differs in "
-                "every row. Give at least one column of numbers, or of labels that repeat."
+                "No column of X can predict anything: each is nearly constant, or text that "
+                "differs in every row. Give a column of numbers, or of labels that repeat."
             )
         form, column, parameter, variance = np.array(rows, dtype=float).T.copy()
         basis = cls(
@@ -113,7 +116,7 @@ class Basis:
             np.cumsum([0, *map(len, knots)]),
             scale,
         )
-        return replace(basis, mean=basis._means(values))
+        return replace(basis, mean=basis._means(values, weights))
 
     def __call__(self, values: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """The centred features of encoded rows, of shape (n_features, n_rows)."""
@@ -158,11 +161,11 @@ class Basis:
     def n_columns_used(self) -> int:
         return len(np.unique(self.column))
 
-    def _means(self, values: np.ndarray) -> np.ndarray:
+    def _means(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def sums(rows: slice) -> np.ndarray:
             part = self._raw(values[rows], np.float64 if values.size < 2**14 else np.float32)
             is_known = ~np.isnan(part)
-            return np.array([part.sum(axis=1, where=is_known, dtype=float), is_known.sum(axis=1)])
+            return np.array([np.where(is_known, part, 0) @ weights[rows], is_known @ weights[rows]])
 
         totals, counts = np.sum(list(thread_map(sums, self.chunks(len(values)))), axis=0)
         return totals / counts

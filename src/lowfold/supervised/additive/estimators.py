@@ -152,9 +152,9 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
     """Predict numbers by an additive multi-index model: sufficient dimension reduction by curves.
 
     Each direction is u_k = Σ_j f_jk(x_j), and the mean of y follows a Gaussian process in u. With
-    one direction and a straight link this is a generalised additive model (Hastie and Tibshirani,
-    1986), and with straight curves a multi-index model (Xia et al., 2002). A hierarchical prior
-    selects the columns and smooths the curves, so nothing needs tuning. Time is linear in the rows.
+    one direction and a straight link this is a generalised additive model, and with straight
+    curves a multi-index model. A hierarchical prior selects the columns and smooths the curves, so
+    nothing needs tuning. Time is linear in the rows.
 
     X may hold numbers, text, categories, dates and missing values. A label that the fit saw once or
     never counts as an average one.
@@ -250,7 +250,7 @@ class AdditiveIndexClassifier(ClassifierMixin, _AdditiveIndex):
     """Predict classes by an additive multi-index model: sufficient dimension reduction by curves.
 
     This is `AdditiveIndexRegressor` with a logistic or softmax likelihood. Its probabilities are
-    averaged over the posterior (MacKay, 1992), and need no further calibration. With a straight
+    averaged over the posterior, and need no further calibration. With a straight
     link, K classes have K − 1 directions. There may be at most 200 classes.
 
     Parameters

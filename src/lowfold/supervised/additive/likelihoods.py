@@ -199,16 +199,25 @@ _GROSS_RATIO = 20
 class _LogLinked(Likelihood):
     """A response that cannot be negative, with mean exp(η) and a `dispersion`.
 
-    Values count as no more than the `ceiling`, and the mean never exceeds the largest of them.
+    Values count as no more than the `ceiling`, and so does the mean. Where y has a longer tail than
+    the distribution allows, the log density is divided by Pearson's `excess` dispersion, as in a
+    quasi-likelihood. That is fixed beforehand, so that models can be compared.
     """
 
     ceiling: float
     dispersion: float
+    excess: float = 1.0
+    usual_variance: float = 0.0
 
     @classmethod
     def of(cls, y: np.ndarray) -> Self:
         usual = np.quantile(y[y > 0], 0.95, method="lower")
-        return cls(float(min(y.max(), _GROSS_RATIO * usual)), 1.0)
+        likelihood, ones = cls(float(min(y.max(), _GROSS_RATIO * usual)), 1.0), np.ones(len(y))
+        eta = likelihood.intercept(y, ones)[:, None] * ones
+        for _ in range(5):
+            likelihood = likelihood.refit(y, ones, eta, 0 * ones)
+        gradient, information, _ = likelihood.derivatives(y, eta, ones)
+        return replace(likelihood, excess=max(float(np.mean(gradient**2 / information)), 1))
 
     def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         total = weights @ np.minimum(y, self.ceiling) + 1e-6 * self.ceiling
@@ -222,16 +231,23 @@ class _LogLinked(Likelihood):
         def adjusted(step: float) -> float:
             trial, ones = replace(self, dispersion=self.dispersion * np.exp(step)), np.ones(len(y))
             information = trial.derivatives(y, eta, ones).diagonal[0]
-            terms = trial.log_density(y, eta, ones) - leverage * np.log(information + 1e-300) / 2
-            return weights @ terms
+            terms = self.excess * trial.log_density(y, eta, ones)
+            return weights @ (terms - leverage * np.log(information + 1e-300) / 2)
 
         below, here, above = adjusted(-0.1), adjusted(0), adjusted(0.1)
         step = (above - below) / 0.2 / max((2 * here - below - above) / 0.01, 1e-9)
         dispersion = self.dispersion * np.exp(np.clip(step, -1.5, 1.5))
-        return replace(self, dispersion=float(np.clip(dispersion, 1e-4, 1e4)))
+        information = self.derivatives(y, eta, np.ones(len(y))).diagonal[0]
+        return replace(
+            self,
+            dispersion=float(np.clip(dispersion, 1e-4, 1e4)),
+            usual_variance=float(weights @ leverage / (weights @ information)),
+        )
 
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
-        return np.exp(np.minimum(eta, np.log(self.ceiling)))
+        """Where η is unusually unsure, lean to the mode of exp(η), whose mean would explode."""
+        shrunk = eta - np.maximum(variance - self.usual_variance, 0)
+        return np.exp(np.minimum(shrunk, np.log(self.ceiling)))
 
     def _bounded(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The winsorized y, and a mean that neither overflows nor vanishes."""
@@ -248,11 +264,11 @@ class NegativeBinomial(_LogLinked):
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
         (y, mu), size = self._bounded(y, eta), 1 / self.dispersion
         constant = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
-        return constant - y * np.log1p(size / mu) - size * np.log1p(mu / size)
+        return (constant - y * np.log1p(size / mu) - size * np.log1p(mu / size)) / self.excess
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
         y, mu = self._bounded(y, eta)
-        share = 1 / (1 + self.dispersion * mu)
+        share = 1 / (1 + self.dispersion * mu) / self.excess
         return Derivatives(((y - mu) * share)[None], (mu * share)[None])
 
 
@@ -268,11 +284,11 @@ class Tweedie(_LogLinked):
         density = -2 * (np.sqrt(y) - np.sqrt(mu)) ** 2 / (phi * np.sqrt(mu))
         roots = np.sqrt(y[is_positive])
         density[is_positive] += np.log(2 * i1e(4 * roots / phi) / (phi * roots))
-        return density
+        return density / self.excess
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
         y, mu = (side / self.ceiling for side in self._bounded(y, eta))
-        spread = self.dispersion * np.sqrt(mu)
+        spread = self.excess * self.dispersion * np.sqrt(mu)
         return Derivatives(((y - mu) / spread)[None], (mu / spread)[None])
 
 

@@ -83,7 +83,7 @@ class AdditiveIndexModel:
     def eta(self, U: np.ndarray) -> np.ndarray:
         """The link, which beyond its `bounds` climbs no faster than it did on average."""
         eta, inside = self.link(U), np.clip(U, *self.bounds)
-        if (beyond := (U != inside).any(axis=0)).any() and not self.link.is_straight:
+        if (beyond := (inside != U).any(axis=0)).any() and not self.link.is_straight:
             edge = self.link(inside[:, beyond])
             continued = edge + self.trend @ (U - inside)[:, beyond]
             eta[:, beyond] = np.median([eta[:, beyond], edge, continued], axis=0)

@@ -41,9 +41,13 @@ class Reading:
 
     @classmethod
     def of(
-        cls, model: AdditiveIndexModel, values: np.ndarray, weights: np.ndarray, scores: np.ndarray
+        cls,
+        model: AdditiveIndexModel,
+        values: np.ndarray,
+        weights: np.ndarray,
+        covariance: np.ndarray,
     ) -> "Reading":
-        """From some of the encoded rows and their weights, and from all the rows' `scores`."""
+        """From some of the encoded rows and their weights, and the scores' `covariance`."""
         basis, weights = model.basis, weights / weights.sum()
         features = basis(values)
         columns, place = np.unique(basis.column, return_inverse=True)
@@ -61,14 +65,13 @@ class Reading:
             centred = outputs - (output_weights @ outputs)[..., None, :] * (len(eta) > 1)
             return centred * np.sqrt(output_weights)[:, None]
 
-        turn = np.eye(len(U))
+        turn, covariance = np.eye(len(U)), np.atleast_2d(covariance)
         if model.link.is_straight and len(U) > 1:
             contrasts = of_contrasts(turn)
-            covariance = contrasts @ (U * weights) @ U.T @ contrasts.T
-            turn = leading_eigenpairs(covariance)[1][:, :-1].T @ contrasts
+            turn = leading_eigenpairs(contrasts @ covariance @ contrasts.T)[1][:, :-1].T @ contrasts
         covariances = (parts * weights) @ parts.mT
         turn = _sheared(turn, covariances)
-        deviations = (turn @ scores).std(axis=1, keepdims=True)
+        deviations = np.sqrt(np.abs(np.sum(turn @ covariance * turn, axis=1, keepdims=True)))
         turn /= np.where(deviations > 0, deviations, 1)
         # A direction rises with the prediction, or with the later classes.
         trend = np.arange(1, len(predicted) + 1) @ predicted

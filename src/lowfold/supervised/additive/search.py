@@ -15,7 +15,7 @@ from lowfold.supervised.additive.starts import Starts
 from lowfold.supervised.additive.sweeps import converge
 
 MAX_DIMENSION = 8
-# A curve is doubtful below the first of these log Bayes factors, and never dropped above the second.
+# A curve is doubtful below the first of these log Bayes factors, and sure above the second.
 _DOUBTFUL_NATS, _DECISIVE_NATS = 0.5, 6
 # Simpler curves may cost this much merit.
 _STRAIGHT_NATS = 2
@@ -35,7 +35,9 @@ class Search:
         constant = Fit.constant(problem, likelihood)
         with progress(f"Fitting {problem.n_rows:,} rows"):
             first = (earlier or constant).on(problem)
-            first = converge(first, min_iter=6 if earlier is None else 3)
+            # Classes that nearly separate go on sharpening while the evidence seems still.
+            least = min(5 + len(first.eta), 16) if earlier is None else 3
+            first = converge(first, min_iter=least, max_iter=least + 6)
         self._starts, self._last = Starts(constant, first), first
         self.path = Path(constant, (first,))
         if first.link.is_straight:

@@ -81,7 +81,9 @@ class Training:
         require_target(y)
         weights = check_sample_weight(in_memory(weights), n)
         kept = np.flatnonzero(weights)
-        require_rows(len(kept), MIN_ROWS, "An additive index model")
+        require_rows(
+            len(kept), MIN_ROWS, "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
+        )
         classes, target = _read_target(in_memory(y), n, kept, has_classes)
         groups = None if groups is None else check_groups(in_memory(groups), n)
 
