@@ -1,6 +1,5 @@
 """The additive index models on simulations: interactions, pure noise, and size."""
 
-import warnings
 from runpy import run_path
 
 import numpy as np
@@ -63,8 +62,7 @@ def claims_structure(name, seed):
     X = rng.lognormal(size=(rng.choice([40, 150, 500]), rng.choice([3, 10, 40])))
     y = UNRELATED[name](rng, len(X))
     model = AdditiveIndexClassifier() if y.dtype.kind == "U" else AdditiveIndexRegressor()
-    with warnings.catch_warnings(action="ignore"):
-        return model.fit(X, y).structure_found_
+    return model.fit(X, y).structure_found_
 
 
 @benchmark("additive-noise")

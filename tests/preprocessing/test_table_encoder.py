@@ -23,7 +23,7 @@ DAYS = ["1970-01-02", None, "1970-01-04", "1970-01-02"]
         (pd.Categorical([7, 5, 5, 7]), [1, 0, 0, 1]),
         (DAYS, [1, NAN, 3, 1]),
         (pd.to_datetime(DAYS), [1, NAN, 3, 1]),
-        (pd.to_datetime(DAYS, utc=True).tz_convert("Asia/Tokyo"), [1, NAN, 3, 1]),
+        (pd.to_datetime(DAYS).tz_localize("Asia/Tokyo"), [1, NAN, 3, 1]),
         (pd.PeriodIndex(DAYS, freq="D"), [1, NAN, 3, 1]),
         ([day and dt.date.fromisoformat(day) for day in DAYS], [1, NAN, 3, 1]),
         (pd.to_timedelta([12, None, 48, 0], "h"), [0.5, NAN, 2, 0]),
@@ -35,9 +35,11 @@ def test_each_kind_of_column(cells, codes):
 
 
 def test_another_table_is_matched_by_name_and_spelling():
-    encoder = TableEncoder.of(pd.DataFrame({"a": pd.Categorical([1, 1, 2, 2]), "b": list("xxyy")}))
-    other = pd.DataFrame({"extra": 0, "b": ["Y", "z", None], "a": [2.0, 3.0, NAN]})
-    assert_array_equal(encoder(other), [[1, 1], [-1, -1], [NAN, NAN]])
+    encoder = TableEncoder.of(
+        pd.DataFrame({"a": pd.Categorical([-1, -1, 2, 2]), "b": list("xxyy")})
+    )
+    other = pd.DataFrame({"extra": 0, "b": ["Y ", "z", None], "a": [-1.0, 3.0, NAN]})
+    assert_array_equal(encoder(other), [[0, 1], [-1, -1], [NAN, NAN]])
 
 
 def test_a_mixed_list():
@@ -56,6 +58,12 @@ def test_a_stray_cell_is_named(cell, message):
     for encode in encoder, lambda frame: TableEncoder.of(frame)(frame):
         with pytest.raises(ValueError, match=message):
             encode(frame)
+
+
+def test_a_stray_word_among_dates_is_named():
+    frame = pd.DataFrame({"day": [*pd.date_range("2020", periods=30).astype(str), "unknown"]})
+    with pytest.raises(ValueError, match="holds dates, but row 30 holds 'unknown'"):
+        TableEncoder.of(frame)
 
 
 def test_repeated_names_are_refused():

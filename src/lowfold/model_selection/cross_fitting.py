@@ -107,7 +107,11 @@ def cross_fit(
         groups = check_groups(groups, len(X))
         if has_fit_parameter(estimator, "groups"):
             options["groups"] = groups
-    values, rng = TableEncoder.of(X)(X), generator(random_state)
+    encoder = TableEncoder.of(X)
+    values, rng = encoder(X), generator(random_state)
+    if encoder.names is not None:
+        # A fold that lacks the one word among digits must still read them as labels.
+        X = X.astype({encoder.names[position]: "category" for position in encoder.labels})
     masks = held_out_masks(values, codes, cv, rng, stratify=classes is not None, groups=groups)
 
     def fit_without(held: np.ndarray) -> tuple[Any, Any]:

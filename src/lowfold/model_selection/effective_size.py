@@ -10,9 +10,16 @@ def effective_weights(weights: np.ndarray) -> np.ndarray:
     return weights * weights.sum() / (weights @ weights)
 
 
-def design_effects(groups: np.ndarray, correlation: float) -> np.ndarray:
-    """How many rows of each row's group it takes to tell as much as one independent row."""
-    return 1 + (np.bincount(groups)[groups] - 1) * correlation
+def design_effects(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """By how much the groups inflate the variance of each column's slope (Moulton, 1986).
+
+    That is 1 + (m − 1) ρₓ ρᵧ for groups of m rows, so only a column that clusters as the `outputs`
+    do is affected.
+    """
+    of_outputs = intraclass_correlations(outputs, groups)
+    of_y = np.average(of_outputs, weights=outputs.var(axis=0) + 1e-9)
+    size = np.bincount(groups)[groups].mean()
+    return 1 + (size - 1) * of_y * intraclass_correlations(columns, groups)
 
 
 def intraclass_correlations(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -23,5 +23,5 @@ def known_labels(cells: pd.Series, labels: Collection[str]) -> pd.Series:
 
 
 def _loosely(label: str) -> str:
-    whole = re.fullmatch(r"([0-9]+)(?:[.,]0)?", label)
-    return whole[1].lstrip("0") if whole else label.casefold()
+    whole = re.fullmatch(r"(-?)([0-9]+)(?:[.,]0)?", label.strip())
+    return whole[1] + whole[2].lstrip("0") if whole else label.strip().casefold()

@@ -18,7 +18,7 @@ OTHER = -1.0
 LARGEST = 1e150
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _DAY = pd.Timedelta(days=1)
-# Text with more distinct values than this, nearly all of them numbers, is numbers with a fault.
+# Text with more distinct values than this, nearly all numbers or dates, is such with a fault.
 _MAX_CODES, _NUMERIC_SHARE = 20, 0.9
 
 
@@ -182,9 +182,10 @@ def _kind(cells: pd.Series) -> str:
         return "label" if distinct.astype(str).str.match(r"0\d").any() else "number"
     if len(numbers) > _MAX_CODES and is_number.mean() > _NUMERIC_SHARE:
         _require_read(cells, _as_numbers(cells), "numbers")
-    # The first cell spares most columns of labels the cost of a parse.
-    is_date = all(np.isfinite(_as_days(part)).all() for part in (distinct[:1], distinct))
-    return "date" if is_date else "label"
+    is_date = np.isfinite(_as_days(distinct))
+    if len(distinct) > _MAX_CODES and is_date.mean() > _NUMERIC_SHARE:
+        _require_read(cells, _as_days(cells), "dates")
+    return "date" if is_date.all() else "label"
 
 
 def _require_scalars(cells: pd.Series) -> None:
@@ -218,6 +219,10 @@ def _as_days(cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind != "M":
         cells = _as_text(cells)
         cells = cells.where(cells.str.match(r"\d{4}-\d\d", na=False))
+        if not cells.count():
+            return np.full(len(cells), np.nan)
+    elif isinstance(cells.dtype, pd.DatetimeTZDtype):
+        cells = cells.dt.tz_localize(None)  # days and weeks follow the local clock
     with suppress(OverflowError):
         times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         return ((times - _EPOCH) / _DAY).to_numpy(float, na_value=np.nan)

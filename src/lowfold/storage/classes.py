@@ -26,7 +26,8 @@ class Stored(NamedTuple):
 
 _ADDITIVE = (
     "_encoder _model _turn converged_ dimension_table_ direction_shares_ feature_importances_ "
-    "likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ shapes_ structure_found_"
+    "likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ n_outliers_ shapes_ "
+    "structure_found_"
 )
 
 # Models have capitalised names, and their private parts do not.

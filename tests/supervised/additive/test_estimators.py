@@ -130,8 +130,8 @@ def test_a_gross_count_is_winsorized_aloud(rng):
     X = rng.normal(size=(300, 2))
     y = rng.poisson(np.exp(X[:, 0]))
     y[0] = 10**6
-    with pytest.warns(UserWarning, match="y reaches 1e.06.*The 1 above"):
-        model = AdditiveIndexRegressor().fit(X, y)
+    model = AdditiveIndexRegressor().fit(X, y)
+    assert "1 far-out value(s) of y were winsorized" in model.summary()
     assert np.median(np.abs(np.log(model.predict(X)) - X[:, 0])) < 0.4
 
 
@@ -152,7 +152,6 @@ NULLS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:y reaches")
 def test_unrelated_responses_show_no_structure():
     def trial(rng):
         X = rng.lognormal(size=(150, 6))
@@ -172,6 +171,50 @@ def test_repeated_units_are_no_evidence():
     naive, grouped, related = rate(trial, 6)
     assert (naive, related) == (1, 1)
     assert grouped < 0.2
+
+
+def test_a_clustered_column_hides_no_effect_within_the_groups(rng):
+    sites, x = np.arange(1000) % 5, rng.normal(size=1000)
+    y = 2 * rng.normal(size=5)[sites] + x + 0.3 * rng.normal(size=1000)
+    X = np.c_[x, rng.normal(size=5)[sites]]
+    model = AdditiveIndexRegressor().fit(X, y, groups=sites)
+    assert model.structure_found_
+    assert np.mean(model.predict(X + np.array([1, 0])) - model.predict(X)) == pytest.approx(
+        1, abs=0.15
+    )
+
+
+def test_a_much_repeated_row_leaves_the_others_their_say(rng):
+    X = rng.poisson(3, (2000, 5)).astype(float)
+    y = X[:, 0] + 3 * np.sin(X[:, 1]) + 0.5 * rng.normal(size=2000)
+    X[:600], y[:600] = 0, 0
+    assert AdditiveIndexRegressor().fit(X, y).score(X[600:], y[600:]) > 0.95
+
+
+def test_rare_large_amounts_above_a_floor(rng):
+    X = rng.normal(size=(3000, 3))
+    y = 1 + (rng.random(3000) < 0.1) * np.exp(5 + X[:, 0] + 0.3 * rng.normal(size=3000))
+    y[0] = -5
+    model = AdditiveIndexRegressor().fit(X, y)
+    assert model.structure_found_
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+def test_large_values_that_the_columns_explain_are_no_outliers(rng):
+    X = np.c_[rng.normal(size=(600, 3)), np.arange(600) < 30]
+    for mean in np.exp(1.5 * X[:, 0]), X[:, 0] + 1000 * X[:, 3]:
+        y = mean * np.exp(0.1 * rng.normal(size=600))
+        assert AdditiveIndexRegressor().fit(X, y).score(X, mean) > 0.95
+
+
+def test_ordered_classes_need_few_directions():
+    def trial(rng):
+        X = rng.normal(size=(400, 3))
+        return (
+            AdditiveIndexClassifier().fit(X, rng.poisson(np.exp(X[:, 0])).clip(0, 6)).n_components_
+        )
+
+    assert rate(trial, 4) < 2
 
 
 def test_weights_count_by_their_proportions(rng):

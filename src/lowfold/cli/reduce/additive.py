@@ -88,6 +88,7 @@ def summarise(fit: Fit, X: pd.DataFrame) -> Summary:
     return {
         "likelihood": model.likelihood_,
         "link": model.link_,
+        "outliers": model.n_outliers_,
         "shapes": dict(zip(X.columns, model.shapes_, strict=True)),
         "directions": directions,
         "fold_dimensions": [refit.n_components_ for refit, _ in fit.folds.refits],

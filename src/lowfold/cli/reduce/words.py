@@ -119,6 +119,11 @@ def certainty(summary: Summary, *, is_sampled: bool = False) -> list[str]:
             f"Credible radius: {radius:.3f} radians. Under the model, with 95% probability the "
             f"true directions lie within {math.degrees(radius):.1f}° of those reported."
         )
+    if outliers := summary.get("outliers"):
+        lines.append(
+            f"The fit all but ignored {counted(outliers, 'far-out value')} of {summary['target']}, "
+            "but the score did not. Look in scores.csv for mistakes."
+        )
     if not summary["converged"]:
         lines.append("The fit stopped before it had converged, so treat it as provisional.")
     if summary["plotted_scores"] == "held_out":

@@ -1,6 +1,6 @@
 """From training rows to a chosen, finished and readable model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ class Analysis:
     reading: Reading
     table: pd.DataFrame
     structure_found: bool
+    n_outliers: int
     n_iter: int
     converged: bool
 
@@ -68,24 +69,41 @@ def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | 
         converged = fit.converged or chosen.converged
         if training.all_rows is not None:
             fit = fit_all_rows(fit, training.all_rows)
+    if fit.link.is_straight and len(fit.directions) > 1:
+        heights = np.hstack([fit.link.heights[:, :1], fit.projection(chosen.dimension)])
+        fit = replace(fit, link=replace(fit.link, heights=heights))
     model = AdditiveIndexModel.of(fit)
     # Each used column's curves are held at every one of these rows.
     count = int(
         np.clip(2**22 // (model.basis.n_columns_used * len(fit.directions)), 100, _READING_ROWS)
     )
-    values, _, weights = training.first(count)
+    values, _, weights, _ = training.first(count)
     reading = Reading.of(
-        model, values, weights, np.cov(fit.scores, aweights=training.weights, bias=True)
+        model,
+        chosen.dimension,
+        values,
+        weights,
+        np.cov(fit.scores, aweights=training.weights, bias=True),
     )
-    return Analysis(model, reading, table, found, len(fit.history), converged)
+    n_outliers = int(fit.likelihood.are_gross(fit.problem.y, fit.eta).sum())
+    return Analysis(model, reading, table, found, n_outliers, len(fit.history), converged)
 
 
 def _search(problem: Problem, likelihoods: list[Likelihood], dimension: int | None) -> Path:
-    """Take the first likelihood, unless another's first models predict better by two errors."""
+    """Take the first likelihood, unless another's first models predict better by an error.
+
+    The loss is Poisson's deviance. The squared error of a skewed y would hang on a row or two.
+    """
     preferred, *others = [Search(problem, each, dimension, None) for each in likelihoods]
     for other in others:
-        errors = [search.path.choice(None).squared_errors for search in (preferred, other)]
-        loss, error = paired_difference(errors[0], errors[1], problem.weights)
-        if loss > 2 * error:
+        origin = getattr(likelihoods[0], "origin", 0)
+        y = np.maximum(problem.y - origin, 0)
+        fits = [search.path.choice(None) for search in (preferred, other)]
+        means = [
+            np.maximum(f.likelihood.mean(*f.left_out)[0] - origin, y.mean() / 100) for f in fits
+        ]
+        losses = [mean - y * np.log(mean) for mean in means]
+        loss, error = paired_difference(losses[0], losses[1], problem.weights)
+        if loss > error:
             preferred = other
     return preferred.finish()

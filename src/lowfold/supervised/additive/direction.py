@@ -107,7 +107,9 @@ class Direction:
         # The two agree at the optimum. Short of it, each can be far too large.
         by_score, by_mean = q[active] + h[active] * mean, mean / marginal
         q[active] = np.where(np.abs(by_score) < np.abs(by_mean), by_score, by_mean)
-        prior = self.prior.updated(Cavities(q, h), basis, signal_variance)
+        prior = self.prior.updated(
+            Cavities(q / np.sqrt(problem.design_effects), h), basis, signal_variance
+        )
         if is_unit:
             each = prior.of_features(basis)
             loose = problem.feature_variances @ (each / (1 + each * posterior.information))

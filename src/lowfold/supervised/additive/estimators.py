@@ -29,7 +29,6 @@ from lowfold.validation import (
     check_columns,
     check_level,
     check_positive,
-    warn_caller,
 )
 
 _LEADING_COLUMNS = 10
@@ -70,7 +69,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
             ``low`` and ``high``, in standard deviations of the direction.
         """
         check_is_fitted(self)
-        chosen = self._ranking() if columns is None else check_columns(self, columns)
+        chosen = self._ranking() if columns is None else self._positions(columns)
         return curves_table(self._model, self._turn, self._encoder, chosen, check_level(level))
 
     def summary(self) -> str:
@@ -82,6 +81,8 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         ]
         if not self.structure_found_:
             lines.append("No relationship was found, so the directions may be mere noise.")
+        if self.n_outliers_:
+            lines.append(f"{self.n_outliers_} far-out value(s) of y were winsorized.")
         for column in self._ranking()[:_LEADING_COLUMNS]:
             name, share = self._encoder.name(column), self.feature_importances_[column]
             lines.append(f"{share:7.1%}  {name} ({self.shapes_[column]})")
@@ -90,8 +91,9 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def plot_curves(self, columns: Any = None, level: float = 0.95) -> Any:
         """Plot the `curves` of these columns, by default the six most important, as a figure."""
         check_is_fitted(self)
+        chosen = self._ranking()[:6] if columns is None else self._positions(columns)
         return plot.column_curves(
-            self.curves(self._ranking()[:6] if columns is None else columns, level)
+            curves_table(self._model, self._turn, self._encoder, chosen, check_level(level))
         )
 
     def plot_directions(self, X: Any, y: Any) -> Any:
@@ -127,12 +129,20 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.link_ = "straight" if model.link.is_straight else "curved"
         self.likelihood_ = model.likelihood.name
         self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
+        self.n_outliers_ = analysis.n_outliers
         self.n_iter_, self.converged_ = analysis.n_iter, analysis.converged
 
     def _means(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         with threads(self.n_jobs):
             return self._model.predict(self._encoder(X))
+
+    def _positions(self, columns: Any) -> np.ndarray:
+        """A frame's names come first, even if they are numbers."""
+        names, wanted = self._encoder.names or [], np.atleast_1d(columns).tolist()
+        if all(name in names for name in wanted) and np.asarray(columns).dtype != bool:
+            return np.array([names.index(name) for name in wanted], dtype=int)
+        return check_columns(self, columns)
 
     def _ranking(self) -> np.ndarray:
         order = np.argsort(-self.feature_importances_, kind="stable")
@@ -165,8 +175,8 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
         The number of directions. "auto" takes the fewest that predict about as well as any.
     likelihood : {"auto", "gaussian", "negative_binomial", "tweedie"}, default="auto"
         "gaussian" noise may be heteroscedastic, skewed and heavy-tailed. The others have a log
-        link, for counts and for amounts with exact zeros. "auto" takes one of those for a y that
-        has zeros and no negative value, unless "gaussian" predicts clearly better.
+        link, for counts and for amounts with exact zeros. "auto" takes one of those for counts,
+        many zeros or a very long upper tail, unless "gaussian" predicts clearly better.
     random_state : int, generator or None, default=0
         Samples a table of over 5,000 rows. The fit to a shorter one draws nothing at random.
     n_jobs : int, optional
@@ -193,6 +203,8 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
         Each model that was tried: its ``n_components``, ``link`` and ``n_rows``; its
         ``log_evidence`` and approximate leave-one-out ``log_predictive``, both as gains over a
         constant; its leave-one-out ``score``; and whether it was ``chosen``.
+    n_outliers_ : int
+        The rows whose y was so far out that it was winsorized.
     n_iter_, converged_
         The chosen model's sweeps, and whether its evidence had stopped rising.
 
@@ -232,12 +244,6 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
                 X, y, sample_weight, groups, has_classes=False, random_state=self.random_state
             )
             self._fit(training, for_numbers(training.y, self.likelihood))
-        if (ceiling := getattr(self._model.likelihood, "ceiling", np.inf)) < training.y.max():
-            warn_caller(
-                f"y reaches {training.y.max():g}, far beyond its other values. The "
-                f"{np.sum(training.y > ceiling)} above {ceiling:g} were fitted as {ceiling:g}. "
-                "Check them for mistakes."
-            )
         return self
 
     @by_rows
@@ -251,7 +257,7 @@ class AdditiveIndexClassifier(ClassifierMixin, _AdditiveIndex):
 
     This is `AdditiveIndexRegressor` with a logistic or softmax likelihood. Its probabilities are
     averaged over the posterior, and need no further calibration. With a straight
-    link, K classes have K − 1 directions. There may be at most 200 classes.
+    link, K classes have up to K − 1 directions. There may be at most 200 classes.
 
     Parameters
     ----------

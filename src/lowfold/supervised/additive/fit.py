@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.supervised.additive.direction import Direction
 from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.link import Link, quadratic_forms
@@ -14,6 +15,7 @@ from lowfold.supervised.additive.rows import RowLikelihood
 
 _MAX_LEVERAGE = 0.9
 _CONSTANT_STEPS = 6
+_NEGLIGIBLE_NATS = 1
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,36 @@ class Fit:
             problem, self.likelihood, directions, self.link, eta, variance, variance, settings
         )
 
-    @property
+    @cached_property
     def dimension(self) -> int:
-        """The additive model of K classes has K directions, but only K − 1 contrasts matter."""
+        """For the additive model of several classes, the contrasts that left-out rows need."""
         d = len(self.directions)
-        return d - 1 if self.settings is None and d > 1 else d
+        if self.settings is not None or d == 1:
+            return d
+        intercept, problem = self.link.heights[:, :1], self.problem
+        totals = [
+            problem.weights
+            @ self.likelihood.log_density(
+                problem.y,
+                intercept + self.projection(rank) @ (self.left_out[0] - intercept),
+                self.rows.nuisance,
+            )
+            for rank in range(1, d)
+        ]
+        return 1 + int(np.argmax(np.array(totals) > max(totals) - _NEGLIGIBLE_NATS))
+
+    def projection(self, rank: int) -> np.ndarray:
+        """The slopes that keep only the leading principal contrasts of the classes' scores."""
+        axes, contrasts, roots = self._contrasts
+        return axes[:, :rank] / roots[:, None] @ axes[:, :rank].T @ contrasts
+
+    @cached_property
+    def _contrasts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        sizes = np.bincount(self.problem.y, self.problem.weights, len(self.eta)) + 0.1
+        shares = sizes / sizes.sum()
+        contrasts = np.sqrt(shares)[:, None] * (np.eye(len(shares)) - shares)
+        scores = contrasts @ self.scores
+        return leading_eigenpairs(scores @ scores.T)[1], contrasts, np.sqrt(shares)
 
     @property
     def evidence(self) -> float:

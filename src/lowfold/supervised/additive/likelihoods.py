@@ -74,6 +74,10 @@ class Likelihood:
         """The prediction: one row for the mean of y, or a row for each class's probability."""
         raise NotImplementedError
 
+    def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Mark the rows whose y is so far out that the fit does not take it at its word."""
+        return np.zeros(len(y), bool)
+
 
 _DEGREES_OF_FREEDOM = (10.0, 30.0)
 # Where most of the noise is exactly zero, its variance stays above this share of the average.
@@ -108,8 +112,8 @@ class Gaussian(Likelihood):
 
     @classmethod
     def of(cls, y: np.ndarray) -> "Gaussian":
-        low, centre, high = np.quantile(y, [0.1, 0.5, 0.9])
-        reach = 3 * (high - low)
+        low, centre, high = np.quantile(y, [0.02, 0.5, 0.98])
+        reach = high - low
         scale = np.clip(y, low - reach, high + reach).std() if reach else y.std()
         lowest = 0.0 if y.min() >= 0 else -np.inf
         return cls(float(centre), float(scale or 1), lowest, np.zeros(1), np.zeros(1))
@@ -156,6 +160,9 @@ class Gaussian(Likelihood):
         standard = eta + self.skew * np.sqrt(self.nuisance(eta, variance))
         return np.maximum(self.centre + self.scale * standard, self.lowest)
 
+    def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return self._residuals(y, eta) ** 2 > _GROSS**2 * self.nuisance(eta, eta)
+
     def _residuals(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return (y - self.centre) / self.scale - eta[0]
 
@@ -191,13 +198,13 @@ def _variance_trend(
     return trend
 
 
-# A value this many times the 95% quantile of the positive ones is winsorized.
-_GROSS_RATIO = 20
+# Among the top tenth of the positive values, those above a gap of this ratio are winsorized.
+_GROSS_RATIO = 15
 
 
 @dataclass(frozen=True)
 class _LogLinked(Likelihood):
-    """A response that cannot be negative, with mean exp(η) and a `dispersion`.
+    """A response that starts at an `origin`, with mean origin + exp(η) and a `dispersion`.
 
     Values count as no more than the `ceiling`, and so does the mean. Where y has a longer tail than
     the distribution allows, the log density is divided by Pearson's `excess` dispersion, as in a
@@ -208,19 +215,23 @@ class _LogLinked(Likelihood):
     dispersion: float
     excess: float = 1.0
     usual_variance: float = 0.0
+    origin: float = 0.0
 
     @classmethod
-    def of(cls, y: np.ndarray) -> Self:
-        usual = np.quantile(y[y > 0], 0.95, method="lower")
-        likelihood, ones = cls(float(min(y.max(), _GROSS_RATIO * usual)), 1.0), np.ones(len(y))
+    def of(cls, y: np.ndarray, origin: float = 0) -> Self:
+        y = np.maximum(y - origin, 0)
+        highest = np.sort(y[y >= np.quantile(y[y > 0], 0.9, method="lower")])
+        is_last = np.append(highest[1:] > _GROSS_RATIO * highest[:-1], True)
+        likelihood, ones = cls(float(highest[is_last.argmax()]), 1.0), np.ones(len(y))
         eta = likelihood.intercept(y, ones)[:, None] * ones
         for _ in range(5):
             likelihood = likelihood.refit(y, ones, eta, 0 * ones)
         gradient, information, _ = likelihood.derivatives(y, eta, ones)
-        return replace(likelihood, excess=max(float(np.mean(gradient**2 / information)), 1))
+        excess = max(float(np.mean(gradient**2 / information)), 1)
+        return replace(likelihood, excess=excess, origin=origin)
 
     def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        total = weights @ np.minimum(y, self.ceiling) + 1e-6 * self.ceiling
+        total = weights @ np.clip(y - self.origin, 0, self.ceiling) + 1e-6 * self.ceiling
         return np.log([total / weights.sum()])
 
     def refit(
@@ -246,13 +257,17 @@ class _LogLinked(Likelihood):
 
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Where η is unusually unsure, lean to the mode of exp(η), whose mean would explode."""
-        shrunk = eta - np.maximum(variance - self.usual_variance, 0)
-        return np.exp(np.minimum(shrunk, np.log(self.ceiling)))
+        shrunk = eta - np.maximum(variance - 2 * self.usual_variance, 0)
+        return self.origin + np.exp(np.minimum(shrunk, np.log(self.ceiling)))
+
+    def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return y - self.origin > self.ceiling
 
     def _bounded(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The winsorized y, and a mean that neither overflows nor vanishes."""
         middle = np.log(self.ceiling)
-        return np.minimum(y, self.ceiling), np.exp(np.clip(eta[0], middle - 40, middle + 20))
+        y = np.clip(y - self.origin, 0, self.ceiling)
+        return y, np.exp(np.clip(eta[0], middle - 40, middle + 20))
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,10 @@ class Path:
         gain = fit.merit - self.constant.merit
         if fit.link.is_straight:
             return gain
+        # A link can learn the groups by heart, so its gain is that of the most clustered column.
+        additive = next((f for f in self.fits if f.link.is_straight), self.fits[0])
+        beyond = max(fit.merit - additive.merit, 0)
+        gain -= beyond * (1 - 1 / fit.problem.design_effects.max())
         relative = _SHARE_PER_DIRECTION * max(gain, 0) * (fit.dimension - 1)
         return gain - relative - _NATS_PER_DIRECTION * (fit.dimension + 1)
 

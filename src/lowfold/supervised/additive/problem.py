@@ -1,10 +1,12 @@
 """The rows that a fit sees, as features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.stats import rankdata
 
+from lowfold.model_selection.effective_size import design_effects
 from lowfold.supervised.additive.basis import Basis
 
 # Past this many entries, products of features are taken in float32, which is twice as fast.
@@ -15,18 +17,36 @@ _DOUBLE_PRECISION_ENTRIES = 2**16
 class Problem:
     """Rows in random order. `features` has shape (n_features, n_rows).
 
-    The `weights` sum to the effective sample size.
+    The `weights` sum to the effective sample size, which for any one feature is smaller still by
+    its entry of `design_effects`, if the rows come in groups.
     """
 
     basis: Basis
     features: np.ndarray
     y: np.ndarray
     weights: np.ndarray
+    design_effects: np.ndarray
 
     @classmethod
-    def of(cls, basis: Basis, values: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Problem":
+    def of(
+        cls,
+        basis: Basis,
+        values: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> "Problem":
         is_small = len(basis.form) * len(y) <= _DOUBLE_PRECISION_ENTRIES
-        return cls(basis, basis(values, np.float64 if is_small else np.float32), y, weights)
+        features = basis(values, np.float64 if is_small else np.float32)
+        if groups is None:
+            return cls(basis, features, y, weights, np.ones(len(features)))
+        outputs = np.eye(y.max() + 1)[y] if y.dtype.kind == "i" else rankdata(y)[:, None]
+        return cls(basis, features, y, weights, design_effects(features.T, outputs, groups))
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        return replace(
+            self, features=self.features[:, rows], y=self.y[rows], weights=self.weights[rows]
+        )
 
     @cached_property
     def squares(self) -> np.ndarray:

@@ -43,6 +43,7 @@ class Reading:
     def of(
         cls,
         model: AdditiveIndexModel,
+        dimension: int,
         values: np.ndarray,
         weights: np.ndarray,
         covariance: np.ndarray,
@@ -67,8 +68,11 @@ class Reading:
 
         turn, covariance = np.eye(len(U)), np.atleast_2d(covariance)
         if model.link.is_straight and len(U) > 1:
-            contrasts = of_contrasts(turn)
-            turn = leading_eigenpairs(contrasts @ covariance @ contrasts.T)[1][:, :-1].T @ contrasts
+            contrasts = of_contrasts(model.link.heights[:, 1:])
+            turn = (
+                leading_eigenpairs(contrasts @ covariance @ contrasts.T)[1][:, :dimension].T
+                @ contrasts
+            )
         covariances = (parts * weights) @ parts.mT
         turn = _sheared(turn, covariances)
         deviations = np.sqrt(np.abs(np.sum(turn @ covariance * turn, axis=1, keepdims=True)))

@@ -34,7 +34,8 @@ class Search:
         self._most = dimension or min(MAX_DIMENSION, problem.basis.n_columns_used)
         constant = Fit.constant(problem, likelihood)
         with progress(f"Fitting {problem.n_rows:,} rows"):
-            first = (earlier or constant).on(problem)
+            # Noise that is still wide lets a large effect in a few rows be seen as one.
+            first = (earlier or replace(constant, likelihood=likelihood)).on(problem)
             # Classes that nearly separate go on sharpening while the evidence seems still.
             least = min(5 + len(first.eta), 16) if earlier is None else 3
             first = converge(first, min_iter=least, max_iter=least + 6)

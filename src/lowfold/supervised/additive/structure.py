@@ -4,6 +4,7 @@ A fit's own evidence cannot, since a few extreme values of a skewed response rai
 Unless the ranks leave no doubt, the search is repeated on a response that has no such values.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,40 +17,69 @@ from lowfold.supervised.additive.likelihoods import Bernoulli, Gaussian, Likelih
 from lowfold.supervised.additive.path import Path
 from lowfold.supervised.additive.problem import Problem
 from lowfold.supervised.additive.search import Search
+from lowfold.supervised.additive.training import MIN_ROWS
 
 # A gain in evidence shows structure if it is this large, and left-out rows bear it out by so many
 # standard errors.
 _NATS, _ERRORS = 2, 1
 # A rank correlation this many standard errors above zero needs no second search.
 _CERTAIN = 7
+# A feature with no greater design effect than this varies freely within the groups.
+_UNCLUSTERED = 2
 
 
 def has_structure(path: Path, fit: Fit) -> bool:
-    if fit.likelihood.has_classes:
+    problem, likelihood = fit.problem, fit.likelihood
+    is_grouped = problem.design_effects.max() > 1
+    if not is_grouped and (likelihood.has_classes or not _is_likelier(path, fit)):
         return _beats_constant(path, fit)
-    if fit.evidence < path.constant.evidence + _NATS:
-        return False
-    problem = fit.problem
-    ranks = rankdata([problem.y, fit.left_out[0][0]], axis=1)
-    covariance = np.cov(ranks, aweights=problem.weights)
-    size = problem.weights.sum()
-    if covariance[0, 1] * size**0.5 > _CERTAIN * np.sqrt(covariance[0, 0] * covariance[1, 1]):
+    if not likelihood.has_classes and _rank_correlation_z(fit) > _CERTAIN:
         return True
-    tamed = Search(*_by_ranks(problem), None, None).finish()
-    return _beats_constant(tamed, tamed.choice(None))
+    tamed = [(problem, likelihood)] if likelihood.has_classes else _by_ranks(problem)
+    searches = (
+        Search(independent, likelihood, None, None).finish()
+        for problem, likelihood in tamed
+        for independent in _as_independent(problem)
+    )
+    return any(_beats_constant(path, path.choice(None)) for path in searches)
+
+
+def _is_likelier(path: Path, fit: Fit) -> bool:
+    return fit.evidence > path.constant.evidence + _NATS
 
 
 def _beats_constant(path: Path, fit: Fit) -> bool:
     gain, error = paired_difference(
         fit.left_out_densities, path.constant.left_out_densities, fit.problem.weights
     )
-    return bool(fit.evidence > path.constant.evidence + _NATS and gain > _ERRORS * error)
+    return bool(_is_likelier(path, fit) and gain > _ERRORS * error)
 
 
-def _by_ranks(problem: Problem) -> tuple[Problem, Likelihood]:
-    """The problem of y's normal scores or, if most rows share one value, of having another."""
-    median = np.median(problem.y)
-    if np.mean(problem.y == median) > 0.5:
-        return replace(problem, y=(problem.y != median).astype(int)), Bernoulli()
-    scores = ndtri((rankdata(problem.y) - 0.5) / problem.n_rows)
-    return replace(problem, y=scores), Gaussian.of(scores)
+def _rank_correlation_z(fit: Fit) -> float:
+    problem = fit.problem
+    covariance = np.cov(rankdata([problem.y, fit.left_out[0][0]], axis=1), aweights=problem.weights)
+    size = problem.weights.sum() / problem.design_effects.max()
+    return covariance[0, 1] * np.sqrt(size / (covariance[0, 0] * covariance[1, 1] + 1e-300))
+
+
+def _by_ranks(problem: Problem) -> Iterator[tuple[Problem, Likelihood]]:
+    """The problem of y's normal scores. If most rows share one value, it is tested as a hurdle."""
+    is_other = problem.y != np.median(problem.y)
+    if is_other.mean() < 0.5:
+        yield replace(problem, y=is_other.astype(int)), Bernoulli()
+        problem = problem.take(is_other)
+    if problem.n_rows >= MIN_ROWS:
+        scores = ndtri((rankdata(problem.y) - 0.5) / problem.n_rows)
+        yield replace(problem, y=scores), Gaussian.of(scores)
+
+
+def _as_independent(problem: Problem) -> Iterator[Problem]:
+    """Rows tempered for the most clustered feature: of all, and of those that vary in a group."""
+    effects = problem.design_effects
+    for limit in np.unique([effects.max(), min(effects.max(), _UNCLUSTERED)]):
+        if (is_kept := effects <= limit).any():
+            features, weights = (
+                problem.features * is_kept[:, None],
+                problem.weights / effects[is_kept].max(),
+            )
+            yield replace(problem, features=features, weights=weights, design_effects=effects**0)

@@ -7,20 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 from sklearn.utils.validation import column_or_1d
 
 from lowfold.arrays import is_lazy
-from lowfold.model_selection.effective_size import (
-    design_effects,
-    effective_weights,
-    intraclass_correlations,
-)
+from lowfold.model_selection.effective_size import effective_weights
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import Partitions
 from lowfold.partitions.eager import is_large_map
 from lowfold.preprocessing.duplicates import copy_groups
-from lowfold.preprocessing.table_encoder import TableEncoder, as_table, filled
+from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
 from lowfold.validation import (
     check_groups,
     check_labels,
@@ -35,6 +30,7 @@ from lowfold.validation import (
 
 MIN_ROWS = 5
 MAX_CLASSES = 200
+_TRIMMED_COPIES = 5
 # The search starts on this many rows. A longer table gives a sample of at most so many rows and
 # cells, and is then finished by passes over all of it.
 SEARCH_ROWS = 5000
@@ -65,8 +61,6 @@ class Training:
     classes: np.ndarray | None
     weights: np.ndarray
     groups: np.ndarray | None
-    # That of the rows of a group, as it bears on a regression.
-    correlation: float
     all_rows: AllRows | None
 
     @classmethod
@@ -104,13 +98,11 @@ class Training:
         firsts = np.unique(observation, return_index=True)[1]
         complete = _rows(filled(values), firsts)
         shuffled = Shuffle.of(complete, sample_y[firsts], rng).order
-        order, correlation = firsts[shuffled], 0.0
-        if groups is not None:
-            correlation = _moulton(complete, sample_y[firsts], groups[chosen[firsts]], has_classes)
+        order = firsts[shuffled]
         all_rows = None
         # A sample that is largely copies has met most of the observations already.
         if len(chosen) < len(kept) and len(firsts) > 0.9 * len(chosen):
-            final = _fitting_weights(weights, groups, correlation)
+            final = effective_weights(weights)
             all_rows = AllRows(
                 lambda f: table.sum(partial(visit, f), y, final, raw=True), final.sum()
             )
@@ -119,34 +111,22 @@ class Training:
             values[order],
             sample_y[order],
             classes,
-            np.bincount(observation, weights[chosen])[shuffled],
+            _merged_weights(observation, weights[chosen])[shuffled],
             None if groups is None else groups[chosen[order]],
-            correlation,
             all_rows,
         )
 
-    def first(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The first rows, their y, and weights that sum to their effective sample size."""
+    def first(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+        """The first rows, their y, weights that sum to their effective number, and their groups."""
         groups = None if self.groups is None else self.groups[:count]
-        weights = _fitting_weights(self.weights[:count], groups, self.correlation)
-        return self.values[:count], self.y[:count], weights
+        return self.values[:count], self.y[:count], effective_weights(self.weights[:count]), groups
 
 
-def _fitting_weights(
-    weights: np.ndarray, groups: np.ndarray | None, correlation: float
-) -> np.ndarray:
-    weights = effective_weights(weights)
-    return weights if groups is None else weights / design_effects(groups, correlation)
-
-
-def _moulton(values: np.ndarray, y: np.ndarray, groups: np.ndarray, has_classes: bool) -> float:
-    """The product of the intraclass correlations of y and of the most clustered column.
-
-    A regression's errors grow only as far as both sides cluster (Moulton, 1986).
-    """
-    outputs = np.eye(y.max() + 1)[y] if has_classes else rankdata(y)[:, None]
-    of_y = np.average(intraclass_correlations(outputs, groups), weights=outputs.var(axis=0) + 1e-9)
-    return float(of_y * intraclass_correlations(values, groups).max())
+def _merged_weights(observation: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The summed weights of copies, trimmed so that no one row outweighs the table."""
+    copies = np.bincount(observation)
+    most = max(_TRIMMED_COPIES, np.sqrt(len(copies)) / 3)
+    return np.bincount(observation, weights) * np.minimum(most / copies, 1)
 
 
 def _read_target(
@@ -155,14 +135,17 @@ def _read_target(
     if np.ndim(np.asarray(y)) != 1:
         y = column_or_1d(y, warn=True)
     if not has_classes:
-        return None, check_numbers(y, n_rows)
+        values = check_numbers(y, n_rows)
+        if not (largest := np.abs(values).max()) < LARGEST or 0 < largest < 1 / LARGEST:
+            raise ValueError(f"y reaches {largest:.3g}, which cannot be squared. Change its unit.")
+        return None, values
     require_whole_labels(y)
     labels, codes = check_labels(y, n_rows)
     present = np.unique(codes[kept])
     if len(present) < 2:
         raise ValueError(
-            f"y has one class, {labels[present[0]]!r}, so there is nothing to tell apart. Give "
-            "rows of at least two classes."
+            f"y has one class, {str(labels[present[0]])!r}, so there is nothing to tell apart. "
+            "Give rows of at least two classes."
         )
     if len(present) > MAX_CLASSES:
         raise ValueError(
