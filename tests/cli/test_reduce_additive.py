@@ -1,5 +1,7 @@
 """The default of ``lowfold reduce``, on a table with gaps, many labels and dates."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -101,3 +103,14 @@ def test_streaming_fits_and_scores_every_row(run, frame, classes, monkeypatch):
     assert list(ours) == list(theirs)
     assert r2_score(theirs["direction_1"], ours["direction_1"]) > 0.9999
     assert run("apply", "out", "t.csv", "--stream", out="applied")["rows_used"] == N
+
+
+def test_a_process_of_its_own_gives_the_same_files(run, frame, monkeypatch):
+    """There the folds are forked, wherever that is possible."""
+    frame[:300].to_csv("t.csv", index=False)
+    monkeypatch.setattr("lowfold.cli.reduce.fit._FORKED_CELLS", 0)
+    run("reduce", "t.csv", "--target", "y")
+    words = ["-m", "lowfold", "reduce", "t.csv", "--target", "y", "--out", "own"]
+    printed = subprocess.run([sys.executable, *words], capture_output=True, check=True)
+    assert not printed.stderr
+    pd.testing.assert_frame_equal(pd.read_csv("own/scores.csv"), pd.read_csv("out/scores.csv"))

@@ -1,5 +1,6 @@
 """The loop that owns stopping, history, progress bars and convergence warnings."""
 
+import multiprocessing
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -122,4 +123,5 @@ def progress(label: str | None = None) -> Iterator[Callable[[], object]]:
 
 def _is_watched() -> bool:
     on_terminal = sys.stderr is not None and sys.stderr.isatty()
-    return on_terminal and threading.current_thread() is threading.main_thread()
+    is_main = threading.current_thread() is threading.main_thread()
+    return on_terminal and is_main and multiprocessing.parent_process() is None

@@ -1,7 +1,11 @@
 """Chains, resamples and folds, on the workers of joblib's backend."""
 
+import multiprocessing
 import pickle
+import threading
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context
 from typing import Any
 
 import joblib
@@ -9,7 +13,7 @@ import numpy as np
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from lowfold.numerics.parallel import Result, Task, threads
+from lowfold.numerics.parallel import Result, Task, available_threads, threads
 
 _INLINE_BYTES = 2**20
 
@@ -46,6 +50,19 @@ def job_map(
     return run(delayed(_run_packed)(shared, _packed(task)) for task in tasks)
 
 
+def forked(n_tasks: int) -> AbstractContextManager[Any]:
+    """Send `job_map` to forked processes, where forking is the platform's own way and is safe.
+
+    Short fits spend most of their time holding the GIL, and would be over before a process that
+    was started afresh had imported its libraries.
+    """
+    count = min(n_tasks, available_threads())
+    can_fork = multiprocessing.get_all_start_methods()[0] == "fork"
+    if count < 2 or not can_fork or threading.active_count() > 1:
+        return nullcontext()
+    return joblib.parallel_config("multiprocessing", n_jobs=count)
+
+
 def _packed(item: Any) -> bytes | np.ndarray:
     """Pickled, and if large as an array, which Dask scatters and loky maps from one file.
 
@@ -60,4 +77,5 @@ def _run_packed(function: Any, task: Any) -> Any:
     [call], [argument] = pickle.loads(function), pickle.loads(task)
     # The workers are all busy, so a nested map stays where it is.
     with joblib.parallel_config(backend="sequential"), threads(1):
-        return call(argument)
+        # A forked worker must not touch the progress bar that it inherited.
+        return Context().run(call, argument)

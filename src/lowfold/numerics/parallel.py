@@ -96,6 +96,12 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
                 pool.shutdown(cancel_futures=True)
 
 
+def available_threads() -> int:
+    """As many as `threads` takes by default."""
+    with _serial_blas as available:
+        return available
+
+
 @cache
 def _blas() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be seen)

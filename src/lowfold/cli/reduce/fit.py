@@ -1,5 +1,6 @@
 """The library calls behind ``lowfold reduce``."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +11,15 @@ from numpy.typing import NDArray
 from lowfold import supervised
 from lowfold.cli.arguments.reduce import METHODS
 from lowfold.model_selection import CrossFit, cross_fit
+from lowfold.numerics.jobs import forked
 from lowfold.supervised.assessment import held_out_scores, refits, scores_flatter
 from lowfold.supervised.multi_task.prediction import predict_by_task
-from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN
+from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN, N_FOLDS
 from lowfold.tables import Design
 from lowfold.validation import target_type
+
+# The folds of a larger table run well enough on threads, and show their progress there.
+_FORKED_CELLS = 250_000
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,8 @@ def _fit_additive(
     classes = task == "classes"
     kind = supervised.AdditiveIndexClassifier if classes else supervised.AdditiveIndexRegressor
     model = kind(dimension, random_state=seed)
-    folds = cross_fit(model, X, y, random_state=seed, refit=True)
+    with forked(N_FOLDS + 1) if X.size <= _FORKED_CELLS else nullcontext():
+        folds = cross_fit(model, X, y, cv=N_FOLDS, random_state=seed, refit=True)
     model, scores = folds.model, None
     n_features = X.shape[1] + sum(X[name].nunique() for name in X.select_dtypes("category"))
     if len(X) < FAIR_ROWS_PER_COLUMN * n_features:

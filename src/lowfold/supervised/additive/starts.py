@@ -14,9 +14,9 @@ from lowfold.supervised.additive.problem import product
 from lowfold.supervised.additive.sweeps import with_link_refitted
 from lowfold.supervised.proposals import refined_directions
 
-# Gradient learning sees this many rows and columns, and principal Hessian directions this many
-# fitted curves and straight columns.
-_GRADIENT_ROWS, _GRADIENT_COLUMNS = 1000, 64
+# Gradient learning sees this many rows and columns, and offers this many directions. Principal
+# Hessian directions see this many fitted curves and straight columns.
+_GRADIENT_ROWS, _GRADIENT_COLUMNS, _GRADIENT_DIRECTIONS = 1000, 64, 10
 _HESSIAN_CURVES, _HESSIAN_COLUMNS = 20, 40
 # Moments and neighbours are taken of standardised values within this bound.
 _BOUND = 4
@@ -93,6 +93,7 @@ class Starts:
             return np.empty((0, len(problem.features)))
         variances, axes = leading_eigenpairs(X.T @ X / len(X), rtol=1e-6)
         found = axes @ refined_directions(X @ axes, residuals.T[: len(X)], variances)
+        found = found[:, :_GRADIENT_DIRECTIONS]
         directions = np.zeros((found.shape[1], len(problem.features)))
         directions[:, straight] = found.T
         return directions
