@@ -40,7 +40,7 @@ def subspace():
     row("", "additive", "gradient")
     means = []
     for name in problems()["NAMES"]:
-        cases = [(name, n, seed) for n in (200, 400, 1000) for seed in range(10, 15)]
+        cases = [(name, n, seed) for n in (200, 400, 1000) for seed in range(20, 25)]
         means.append(np.mean(simulate(subspace_scores, cases), axis=0))
         row(name, *means[-1])
     row("mean", *np.mean(means, axis=0))

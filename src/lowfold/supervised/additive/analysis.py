@@ -24,7 +24,7 @@ from lowfold.supervised.additive.training import SEARCH_ROWS, Training
 _SECOND_SEARCH_ROWS = 20_000
 # With less evidence than this, more rows may show something else altogether, so they start afresh.
 _SETTLED_NATS = 200
-_READING_ROWS = 2000
+_READING_ROWS, _READING_ENTRIES = 2000, 2**22
 
 
 @dataclass(frozen=True)
@@ -39,54 +39,56 @@ class Analysis:
 
 
 def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | None) -> Analysis:
-    """Search on more and more of the rows, then finish the chosen model on all of them."""
-    basis, n = Basis.of(training.values, training.encoder, training.weights), len(training.y)
+    """Choose a model, finish it on all the rows, and make it readable."""
+    basis = Basis.of(training.values, training.encoder, training.weights)
     if dimension is not None and dimension > basis.n_columns_used:
         raise ValueError(
             f"n_components is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
             "vary. Ask for no more than that."
         )
-    paths: list[Path] = []
-    fit: Fit | None = None
     with progress("Fitting"):
-        for size in sorted({min(n, SEARCH_ROWS), min(n, _SECOND_SEARCH_ROWS), n}):
-            problem = Problem.of(basis, *training.first(size))
-            if fit is None or fit.evidence < paths[-1].constant.evidence + _SETTLED_NATS:
-                paths = [_search(problem, likelihoods, dimension)]
-            elif size <= _SECOND_SEARCH_ROWS:
-                paths.append(Search(problem, fit.likelihood, dimension, fit).finish())
-            else:
-                fit = converge(fit.on(problem), min_iter=3, max_iter=4)
-                break
-            fit = paths[-1].choice(dimension)
-        assert fit is not None
-        path = paths[-1]
-        chosen = path.choice(dimension)
-        if not (found := has_structure(path, chosen)):
-            chosen = fit = path.choice(dimension or path.fits[0].dimension)
-        table = pd.concat([each.table(chosen) for each in paths], ignore_index=True)
+        fit, table, found = _choose(basis, training, likelihoods, dimension)
+        dimension, converged, n = fit.dimension, fit.converged, len(training.y)
+        if fit.problem.n_rows < n:
+            fit = converge(fit.on(Problem.of(basis, *training.first(n))), min_iter=3, max_iter=4)
         fit = straightened(fit)
-        converged = fit.converged or chosen.converged
         if training.all_rows is not None:
             fit = fit_all_rows(fit, training.all_rows)
     if fit.link.is_straight and len(fit.directions) > 1:
-        heights = np.hstack([fit.link.heights[:, :1], fit.projection(chosen.dimension)])
+        heights = np.hstack([fit.link.heights[:, :1], fit.projection(dimension)])
         fit = replace(fit, link=replace(fit.link, heights=heights))
     model = AdditiveIndexModel.of(fit)
     # Each used column's curves are held at every one of these rows.
-    count = int(
-        np.clip(2**22 // (model.basis.n_columns_used * len(fit.directions)), 100, _READING_ROWS)
-    )
-    values, _, weights, _ = training.first(count)
-    reading = Reading.of(
-        model,
-        chosen.dimension,
-        values,
-        weights,
-        np.cov(fit.scores, aweights=training.weights, bias=True),
-    )
+    count = _READING_ENTRIES // (model.basis.n_columns_used * len(fit.directions))
+    values, _, weights, _ = training.first(int(np.clip(count, 100, _READING_ROWS)))
+    covariance = np.cov(fit.scores, aweights=training.weights, bias=True)
+    reading = Reading.of(model, dimension, values, weights, covariance)
     n_outliers = int(fit.likelihood.are_gross(fit.problem.y, fit.eta).sum())
+    converged |= fit.converged
     return Analysis(model, reading, table, found, n_outliers, len(fit.history), converged)
+
+
+def _choose(
+    basis: Basis, training: Training, likelihoods: list[Likelihood], dimension: int | None
+) -> tuple[Fit, pd.DataFrame, bool]:
+    """Search on more and more of the rows. Give the choice, the table, and the verdict."""
+    paths: list[Path] = []
+    fit: Fit | None = None
+    n = len(training.y)
+    for size in sorted({min(n, SEARCH_ROWS), min(n, _SECOND_SEARCH_ROWS), n}):
+        is_settled = fit and fit.evidence > paths[-1].constant.evidence + _SETTLED_NATS
+        if is_settled and size > _SECOND_SEARCH_ROWS:
+            break
+        problem = Problem.of(basis, *training.first(size))
+        if fit is not None and is_settled:
+            paths.append(Search(problem, fit.likelihood, dimension, fit).finish())
+        else:
+            paths = [_search(problem, likelihoods, dimension)]
+        fit = paths[-1].choice(dimension)
+    assert fit is not None
+    if not (found := has_structure(paths[-1], fit)):
+        fit = paths[-1].choice(dimension or paths[-1].fits[0].dimension)
+    return fit, pd.concat([path.table(fit) for path in paths], ignore_index=True), found
 
 
 def _search(problem: Problem, likelihoods: list[Likelihood], dimension: int | None) -> Path:

@@ -257,7 +257,7 @@ class _LogLinked(Likelihood):
 
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Where η is unusually unsure, lean to the mode of exp(η), whose mean would explode."""
-        shrunk = eta - np.maximum(variance - 2 * self.usual_variance, 0)
+        shrunk = eta - np.maximum(variance - self.usual_variance, 0)
         return self.origin + np.exp(np.minimum(shrunk, np.log(self.ceiling)))
 
     def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:

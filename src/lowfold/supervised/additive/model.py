@@ -12,7 +12,7 @@ from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.link import Link, quadratic_forms
 
 # The link is trusted this share of the scores' range beyond them.
-_MARGIN = 0.1
+_MARGIN = 0.25
 
 
 @dataclass(frozen=True)

@@ -45,10 +45,21 @@ class Search:
             self._extend(self._starts.first(min(self._starts.least_dimension(), self._most)))
 
     def finish(self) -> Path:
-        while (smaller := self._last).dimension < self._most:
-            self._extend(self._starts.following(smaller))
-            if self._dimension is None and not self.path.is_worth_extending(smaller, self._last):
+        best, is_stalled = self._last, False
+        while (last := self._last).dimension < self._most:
+            # An interaction can show nothing until all its directions are there, so after one
+            # that did not help, gradient learning may still propose them all at once.
+            starts = self._starts.from_gradients(last, last.dimension + 1)
+            starts = starts if is_stalled else self._starts.following(last) + starts
+            if not starts:
                 break
+            self._extend(starts)
+            if self._dimension is not None or self.path.is_worth_extending(best, self._last):
+                best, is_stalled = self._last, False
+            elif is_stalled:
+                break
+            else:
+                is_stalled = True
         return self.path
 
     def _extend(self, starts: list[Fit]) -> None:

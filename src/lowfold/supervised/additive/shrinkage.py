@@ -84,18 +84,20 @@ class Shrinkage:
 
     def updated(self, cavities: Cavities, basis: Basis, signal_variance: float) -> "Shrinkage":
         """One step of empirical Bayes. A group whose variance is zero stays out."""
-        log_factors, freedom = cavities.on_grid(basis)
-        log_factors[:, self.variances == 0] = 0
-        peaks = log_factors.max(axis=0)
-        factors = np.exp(log_factors - peaks)
-        usual = factors * _grid_prior(self.means, self.spreads)[:, basis.kind]
-        unusual = factors * _slab(basis)[basis.kind]
-        totals = usual.sum(axis=0) + unusual.sum(axis=0)
+        factors, freedom = cavities.on_grid(basis)
+        factors[:, self.variances == 0] = 0
+        peaks = factors.max(axis=0)
+        # A wide table makes these arrays large, so they are reused.
+        np.exp(np.subtract(factors, peaks, out=factors), out=factors)
+        slab = _slab(basis)
+        posterior = _grid_prior(self.means, self.spreads)[:, basis.kind]
+        posterior *= factors
+        totals = posterior.sum(axis=0) + factors.sum(axis=0) * slab[basis.kind]
+        posterior /= totals
         usual_mean = np.log(_USUAL_SHARE * signal_variance / basis.n_columns_used)
-        moved = self._with_means_moved(usual / totals, basis, usual_mean)._with_spreads(
-            factors, basis
-        )
-        posterior = factors * _grid_prior(moved.means, moved.spreads)[:, basis.kind] + unusual
+        moved = self._with_means_moved(posterior, basis, usual_mean)._with_spreads(factors, basis)
+        np.take(_grid_prior(moved.means, moved.spreads) + slab, basis.kind, axis=1, out=posterior)
+        posterior *= factors
         posterior /= posterior.sum(axis=0)
         target = _log_variances_at(np.sum(posterior * freedom, axis=0), freedom)
         variances = np.exp(_DAMPING * target) * self.variances ** (1 - _DAMPING)

@@ -38,14 +38,14 @@ class Starts:
         """The additive fit's leading contrasts, and gradient learning's leading directions."""
         directions = self._contrasts[:dimension]
         start = self._with_directions(self._additive, directions)
-        return [start, *self._from_gradients(self._additive, dimension)]
+        return [start, *self.from_gradients(self._additive, dimension)]
 
     def following(self, fit: Fit) -> list[Fit]:
-        """`fit` with each likely further direction, and a new start from gradient learning."""
+        """`fit` with each likely further direction."""
         d = len(fit.directions)
         contrasts = self._contrasts[d : d + 1] if self._additive.link.is_straight else []
         further = [*contrasts, *self._by_residuals(fit), *self._next_gradient(fit)]
-        return [*(self._extended(fit, new) for new in further), *self._from_gradients(fit, d + 1)]
+        return [self._extended(fit, new) for new in further]
 
     def least_dimension(self) -> int:
         """One less than the contrasts of the classes that give most of the additive fit's gain."""
@@ -113,7 +113,7 @@ class Starts:
             np.add.at(relevance, basis.column[basis.group_starts], 3 * direction.prior.log_factors)
         return np.sort(straight[np.argsort(-relevance[basis.column[straight]])[:count]])
 
-    def _from_gradients(self, rival: Fit, dimension: int) -> list[Fit]:
+    def from_gradients(self, rival: Fit, dimension: int) -> list[Fit]:
         """A start that forgets all else, unless it predicts far worse than its `rival`."""
         if len(self._gradient_directions) < dimension:
             return []

@@ -19,8 +19,8 @@ from lowfold.supervised.additive.problem import Problem
 from lowfold.supervised.additive.search import Search
 from lowfold.supervised.additive.training import MIN_ROWS
 
-# A gain in evidence shows structure if it is this large, and left-out rows bear it out by so many
-# standard errors.
+# A gain in evidence shows structure if it is this large, times the root of the number of outputs,
+# and left-out rows bear it out by so many standard errors.
 _NATS, _ERRORS = 2, 1
 # A rank correlation this many standard errors above zero needs no second search.
 _CERTAIN = 7
@@ -45,7 +45,7 @@ def has_structure(path: Path, fit: Fit) -> bool:
 
 
 def _is_likelier(path: Path, fit: Fit) -> bool:
-    return fit.evidence > path.constant.evidence + _NATS
+    return fit.evidence > path.constant.evidence + _NATS * np.sqrt(len(fit.eta))
 
 
 def _beats_constant(path: Path, fit: Fit) -> bool:
