@@ -5,7 +5,6 @@ the posterior covariance of its scores. That is what a mean-field bound charges 
 uncertainty, and without it the link and the directions would fit the noise together.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,6 +18,8 @@ from lowfold.supervised.additive.rows import RowLikelihood
 
 _INTERCEPT_VARIANCE = 100.0
 _JITTER = 1e-7
+# Whitening the features keeps more digits than whitening their sums. Past this, it costs too much.
+_FEW_ROWS = 512
 # The medians of the log-normal hyperpriors, for scores of unit variance.
 _USUAL_AMPLITUDE, USUAL_STRETCH = 0.3, 0.5
 # A length scale is at least this many posterior deviations of its score. On a finer one the link
@@ -137,19 +138,16 @@ def fit_link(
         cauchy_kernel(inducing, inducing) + _JITTER * np.eye(len(chosen))
     )
 
-    def whitened(gram: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        return whitening @ np.array([gram(weights) for weights in information]) @ whitening.T
-
     nodes, multiples = _systematic_sample(total * (stretch**2 @ V) + 1e-300, _N_NODES)
     slopes, loose = (
         link.feature_slopes(features[:, nodes]).reshape(size, -1),
         V[:, nodes] * multiples,
     )
-    charge = whitened(lambda weights: weighted_gram(slopes, (loose * weights[nodes]).ravel()))
+    charge = _grams(whitening, slopes, (loose * information[:, None, nodes]).reshape(len(eta), -1))
     prior = np.repeat(
         [_INTERCEPT_VARIANCE, settings.slope_variance, settings.amplitude], [1, d, len(chosen)]
     )
-    precision = whitened(lambda weights: weighted_gram(features, weights)) + charge
+    precision = _grams(whitening, features, information) + charge
     diagonal = np.einsum("cii->ci", precision)
     # Whitening magnifies the rounding errors of the sums.
     diagonal += 1 / prior + 1e-15 / _JITTER * len(chosen) * diagonal[:, :1]
@@ -198,6 +196,14 @@ def updated_settings(
     slope_variance = (np.sum(slopes**2) + 0.01 * signal_variance) / (freedom[1 : 1 + d].sum() + 0.5)
     wanted = _SPARE_INDUCING + _INDUCING_PER_FREEDOM * freedom.sum() / n_outputs
     return LinkSettings(current[1:], current[0], slope_variance, wanted, settings.rows)
+
+
+def _grams(whitening: np.ndarray, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The whitened features' Gram matrix under each row of `weights`."""
+    if features.shape[1] <= _FEW_ROWS:
+        features = whitening @ features
+        return np.array([weighted_gram(features, own) for own in weights])
+    return whitening @ np.array([weighted_gram(features, own) for own in weights]) @ whitening.T
 
 
 def _anchored(
