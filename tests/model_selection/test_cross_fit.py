@@ -6,7 +6,11 @@ from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import cross_val_predict
 
 from lowfold.model_selection import cross_fit, probability_score
-from lowfold.model_selection.effective_size import effective_weights, intraclass_correlations
+from lowfold.model_selection.effective_size import (
+    effective_weights,
+    intraclass_correlations,
+    trimmed,
+)
 
 
 def test_predictions_are_scikit_learns_on_the_same_folds(rng):
@@ -46,6 +50,11 @@ def test_scores_are_scikit_learns(n_classes, rng):
     assert_allclose(score["auc"], roc_auc_score(y, ranked, multi_class="ovr"))
     assert_allclose(score["log_loss"], log_loss(y, probabilities))
     assert_allclose(score["baseline_log_loss"], log_loss(y, np.tile(np.bincount(y) / 90, (90, 1))))
+
+
+def test_only_dominant_weights_are_trimmed():
+    assert_allclose(trimmed(np.r_[1e6, 1e3, np.ones(98)]), np.r_[12.25, 12.25, np.ones(98)])
+    assert_allclose(trimmed(np.r_[9, np.ones(99)]), np.r_[9, np.ones(99)])
 
 
 def test_effective_sizes(rng):

@@ -10,6 +10,18 @@ def effective_weights(weights: np.ndarray) -> np.ndarray:
     return weights * weights.sum() / (weights @ weights)
 
 
+def trimmed(weights: np.ndarray) -> np.ndarray:
+    """Weights of which none is more than 1/√n of their sum, as in a survey.
+
+    One row that outweighed the rest would leave an effective sample of one.
+    """
+    ordered = np.sort(weights[weights > 0])[::-1]
+    # With the k heaviest held at a cap, the cap is the others' sum over √n − k.
+    heavy = np.arange(int(np.ceil(len(ordered) ** 0.5)))
+    caps = np.cumsum(ordered[::-1])[::-1][heavy] / (len(ordered) ** 0.5 - heavy)
+    return np.minimum(weights, caps.min())
+
+
 def design_effects(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """By how much the groups inflate the variance of each column's slope (Moulton, 1986).
 

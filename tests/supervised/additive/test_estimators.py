@@ -191,6 +191,12 @@ def test_a_much_repeated_row_leaves_the_others_their_say(rng):
     assert AdditiveIndexRegressor().fit(X, y).score(X[600:], y[600:]) > 0.95
 
 
+def test_one_heavy_weight_leaves_the_others_their_say(rng):
+    X = rng.normal(size=(300, 3))
+    y, weights = X[:, 0] + 0.3 * rng.normal(size=300), np.append(1e6, np.ones(299))
+    assert AdditiveIndexRegressor().fit(X, y, weights).score(X, X[:, 0]) > 0.98
+
+
 def test_rare_large_amounts_above_a_floor(rng):
     X = rng.normal(size=(3000, 3))
     y = 1 + (rng.random(3000) < 0.1) * np.exp(5 + X[:, 0] + 0.3 * rng.normal(size=3000))

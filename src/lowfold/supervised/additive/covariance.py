@@ -1,6 +1,6 @@
 """The posterior covariance of a weighted ridge regression, whose features are in rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import get_blas_funcs
@@ -81,8 +81,3 @@ class Covariance:
 
         chunks = row_chunks(features.shape[1], len(features), _CHUNK_ROWS)
         return np.concatenate(list(thread_map(of, chunks)), dtype=float)
-
-    def scaled(self, factor: float) -> "Covariance":
-        """The covariance of the coefficients times `factor`."""
-        prior = None if self.prior is None else self.prior * factor**2
-        return replace(self, root=self.root * factor, prior=prior)

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
 from lowfold.arrays import is_lazy
-from lowfold.model_selection.effective_size import effective_weights
+from lowfold.model_selection.effective_size import effective_weights, trimmed
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import Partitions
 from lowfold.partitions.eager import is_large_map
@@ -30,7 +30,6 @@ from lowfold.validation import (
 
 MIN_ROWS = 5
 MAX_CLASSES = 200
-_TRIMMED_COPIES = 5
 # The search starts on this many rows. A longer table gives a sample of at most so many rows and
 # cells, and is then finished by passes over all of it.
 SEARCH_ROWS = 5000
@@ -102,7 +101,7 @@ class Training:
         all_rows = None
         # A sample that is largely copies has met most of the observations already.
         if len(chosen) < len(kept) and len(firsts) > 0.9 * len(chosen):
-            final = effective_weights(weights)
+            final = effective_weights(trimmed(weights))
             all_rows = AllRows(
                 lambda f: table.sum(partial(visit, f), y, final, raw=True), final.sum()
             )
@@ -111,7 +110,7 @@ class Training:
             values[order],
             sample_y[order],
             classes,
-            _merged_weights(observation, weights[chosen])[shuffled],
+            trimmed(np.bincount(observation, weights[chosen]))[shuffled],
             None if groups is None else groups[chosen[order]],
             all_rows,
         )
@@ -120,13 +119,6 @@ class Training:
         """The first rows, their y, weights that sum to their effective number, and their groups."""
         groups = None if self.groups is None else self.groups[:count]
         return self.values[:count], self.y[:count], effective_weights(self.weights[:count]), groups
-
-
-def _merged_weights(observation: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The summed weights of copies, trimmed so that no one row outweighs the table."""
-    copies = np.bincount(observation)
-    most = max(_TRIMMED_COPIES, np.sqrt(len(copies)) / 3)
-    return np.bincount(observation, weights) * np.minimum(most / copies, 1)
 
 
 def _read_target(
