@@ -7,7 +7,7 @@ import pandas as pd
 
 from lowfold.tables.columns import ROW_NAMES
 from lowfold.tables.messages import TableError, counted, listing
-from lowfold.tables.reading import Table
+from lowfold.tables.table import Table
 
 Recipe = dict[str, Any]
 

@@ -11,8 +11,8 @@ from lowfold.tables.cells import looks_like_dates, respellings, tidy_cells, with
 from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import role_by_name
 from lowfold.tables.numbers import looks_numeric, parse_numbers
-from lowfold.tables.reading import Table
 from lowfold.tables.serials import LEAST_DATE, holds_dates, might_hold_dates
+from lowfold.tables.table import Table
 
 MAX_LABELS = 50
 LARGEST = 1e150

@@ -13,8 +13,8 @@ from lowfold.tables.cells import looks_like_dates
 from lowfold.tables.columns import DISTINCT_TEXT, MAX_LABELS, extremes, sort_columns
 from lowfold.tables.messages import TableError, counted, listing
 from lowfold.tables.names import find_column
-from lowfold.tables.reading import Table
 from lowfold.tables.selection import apply_selection, usable_rows
+from lowfold.tables.table import Table
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from lowfold.tables.messages import EmptyFile, TableError, listing
 from lowfold.tables.names import find_column
 from lowfold.tables.numbers import SAMPLE_CELLS, contradicts
 from lowfold.tables.parquet import PARQUET_SUFFIXES, parquet_frames
-from lowfold.tables.reading import Table, decimal_of_frame, opened_text, typed_frame
+from lowfold.tables.reading import opened_text
+from lowfold.tables.table import Table, decimal_of_frame, typed_frame
 
 # Cells in a part: 16 MB of float64.
 PART_CELLS = 2**21

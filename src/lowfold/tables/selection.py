@@ -11,7 +11,7 @@ from lowfold.tables.cells import tidy_cells
 from lowfold.tables.columns import as_numbers, row_name_role, sort_columns
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import find_column
-from lowfold.tables.reading import Table
+from lowfold.tables.table import Table
 
 NOT_ASKED_FOR = "not in the model"
 

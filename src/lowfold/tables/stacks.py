@@ -13,7 +13,7 @@ from lowfold.tables.arrays import as_columns, load_arrays, shapes_of
 from lowfold.tables.cells import tidy_cells
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import column_names, find_column
-from lowfold.tables.reading import Table
+from lowfold.tables.table import Table
 
 NAME_ARRAYS = ("predictors", "columns", "names", "feature_names", "variables")
 

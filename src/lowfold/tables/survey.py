@@ -17,7 +17,7 @@ from lowfold.tables.messages import TableError
 from lowfold.tables.names import find_column, role_by_name
 from lowfold.tables.numbers import looks_numeric
 from lowfold.tables.parts import Part
-from lowfold.tables.reading import Table
+from lowfold.tables.table import Table
 
 SAMPLE_ROWS = 20_000
 # A wide table's sample is shorter, so as to stay near 64 MB.

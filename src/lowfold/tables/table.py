@@ -1,0 +1,74 @@
+"""A file's cells as a frame indexed by line, made from its text or from a typed frame."""
+
+from dataclasses import dataclass, field
+from typing import Any, TextIO
+
+import pandas as pd
+
+from lowfold.tables.body import Body, without_empty_rows, worded_columns
+from lowfold.tables.delimited import read_rows
+from lowfold.tables.layout import SAMPLE_ROWS, Layout
+from lowfold.tables.messages import EmptyFile
+from lowfold.tables.names import column_names
+from lowfold.tables.numbers import SAMPLE_CELLS, find_decimal
+from lowfold.tables.workbooks import DELIMITER
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's cells, before any column is given a role.
+
+    Attributes
+    ----------
+    frame : DataFrame
+        One row per non-empty row of the file, indexed by line number. Columns of plain
+        numbers are numeric. The others hold the text as it was written.
+    decimal : {".", ","} or None
+        The decimal mark, if it was given or the first rows show it.
+    header_line : int
+        The line that names the columns. It is 0 for Parquet and NumPy files, whose rows are
+        counted from 1.
+    footer_lines : list of int
+        Lines of totals or notes below the table, which are not in `frame`.
+    roles : dict
+        If `frame` has only some of the rows: why, as all the rows show, columns are left out.
+    patchy : dict
+        Likewise, for each column that has many gaps: their number, and that of the rows, among all
+        the rows that have the target.
+    is_part : bool
+        Whether this is one of several parts, which need not have any usable row.
+    """
+
+    frame: pd.DataFrame
+    decimal: str | None
+    header_line: int
+    footer_lines: list[Any]
+    roles: dict[str, str] = field(default_factory=dict)
+    patchy: dict[str, tuple[int, int]] = field(default_factory=dict)
+    is_part: bool = False
+
+
+def typed_frame(frame: pd.DataFrame, first_line: int = 1) -> pd.DataFrame:
+    """Give a frame that has its own types the names, lines and text cells of a file's."""
+    frame = frame.set_axis(column_names(list(frame.columns)), axis=1)
+    frame = frame.set_axis(pd.RangeIndex(first_line, first_line + len(frame)))
+    return frame.astype(dict.fromkeys(worded_columns(frame), "string"))
+
+
+def decimal_of_frame(frame: pd.DataFrame) -> str | None:
+    """Find the decimal mark that the first rows of a `typed_frame` show in their text."""
+    cells = frame[worded_columns(frame)].head(SAMPLE_ROWS).fillna("").to_numpy()
+    return find_decimal(cells.ravel()[:SAMPLE_CELLS], DELIMITER)
+
+
+def from_text(file: TextIO, layout: Layout, decimal: str | None, n_cells: int = 0) -> Table:
+    body, capacity = Body(layout), int(1.1 * n_cells / len(layout.header))
+    (frame,) = body.trimmed([read_rows(file, layout, decimal or ".", body.identifiers, capacity)])
+    return Table(frame.drop(columns=body.margins), decimal, layout.header_line, body.footer_lines)
+
+
+def from_frame(frame: pd.DataFrame, decimal: str | None) -> Table:
+    frame = without_empty_rows(typed_frame(frame))
+    if frame.empty:
+        raise EmptyFile("The file holds no values.")
+    return Table(frame, decimal or decimal_of_frame(frame), 0, [])
