@@ -72,7 +72,7 @@ def summarise_account(table: Table, account: Account, used: list[str], text: lis
         "columns_used": used,
         "columns_left_out": account.columns_left_out,
         "text_columns": text,
-        "notes": account.notes,
+        "notes": [*table.notes, *account.notes],
     }
 
 

@@ -10,13 +10,14 @@ from lowfold.tables.cells import looks_like_dates
 def summarise_selection(table: Table, selection: Selection, predictors: list[str]) -> Summary:
     """As `summarise_input`. It warns of dates among the `predictors`, which are only labels."""
     text = [name for name in predictors if selection.recipe["columns"][name] is not None]
-    notes = selection.notes + [
+    summary = summarise_account(table, selection, list(selection.frame), text)
+    notes = summary["notes"] + [
         f"{name!r} holds dates or times, and each was read as a category of its own. For a trend, "
         "use a column of numbers, such as days since the start."
         for name in text
         if looks_like_dates(selection.frame[name].astype("string"))
     ]
-    return summarise_account(table, selection, list(selection.frame), text) | {"notes": notes}
+    return summary | {"notes": notes}
 
 
 def numbered_labels(frame: pd.DataFrame, names: list[str]) -> list[str]:

@@ -37,6 +37,8 @@ class Table:
         the rows that have the target.
     is_part : bool
         Whether this is one of several parts, which need not have any usable row.
+    notes : list of str
+        What was done in reading the file that the user should know.
     """
 
     frame: pd.DataFrame
@@ -46,6 +48,7 @@ class Table:
     roles: dict[str, str] = field(default_factory=dict)
     patchy: dict[str, tuple[int, int]] = field(default_factory=dict)
     is_part: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
 def typed_frame(frame: pd.DataFrame, first_line: int = 1) -> pd.DataFrame:
