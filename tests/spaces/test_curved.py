@@ -151,3 +151,30 @@ def test_memory_does_not_grow_with_rows_times_points(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * len(weights) * points.nbytes
+
+
+@pytest.mark.parametrize(
+    ("space", "shape"),
+    [(PlainSphere(), (2,)), (Sphere(), (3,)), (Grassmann(), (3, 1)), (KendallShape(), (3, 2))],
+)
+def test_scattered_points_have_their_lowest_mean_in_any_order(space, shape, rng):
+    lift = Sphere().lift if len(shape) == 1 else space.lift
+    points, grid = (lift(rng.normal(size=(n, *shape))) for n in (12, 2000))
+    weights, order = rng.dirichlet(np.full(12, 20), size=6), rng.permutation(12)
+    found, again = (space.find_means(points[rows], weights[:, rows]) for rows in (..., order))
+    costs = np.vecdot(weights, space.distance(found.points[:, None], points) ** 2)
+    assert np.all(costs <= (weights @ space.distance(points[:, None], grid) ** 2).min(axis=1))
+    assert space.distance(found.points, again.points).max() < 1e-9
+    assert found.unique.all()
+
+
+def test_a_lowest_mean_that_cannot_be_confirmed_is_not_called_unique(rng, monkeypatch):
+    monkeypatch.setattr("lowfold.spaces.multistart._MAX_ROUNDS", 2)
+    assert not Grassmann().find_means(rng.normal(size=(60, 12, 1))).unique[0]
+
+
+def test_concentrated_points_need_no_restart(case, monkeypatch):
+    space, points = case
+    monkeypatch.delattr(CurvedSpace, "restarts")
+    monkeypatch.delattr("lowfold.spaces.curved.CompactSpace.restarts")
+    assert space.find_means(points).unique[0]

@@ -63,3 +63,30 @@ def test_invalid_points_are_named():
         Sphere.from_lat_lon([10, 120], [0, 40])
     with pytest.raises(ValueError, match="3 coordinates"):
         Sphere.to_lat_lon([1, 0])
+
+
+def on_circle(degrees):
+    return np.c_[np.cos(np.radians(degrees)), np.sin(np.radians(degrees))]
+
+
+def test_spread_angles_have_one_mean_in_any_order(rng):
+    angles = [107, 8, 42, 82, 177, -87, -163, -78, 24, -69]
+    for order in [angles, *(rng.permutation(angles) for _ in range(5))]:
+        found = Sphere().find_means(on_circle(order))
+        assert_allclose(found.points, on_circle([328.3]), atol=1e-12)
+        assert found.unique[0]
+        assert found.converged[0]
+
+
+@pytest.mark.parametrize("n", [4, 30, 500])
+def test_the_circle_reaches_the_best_of_a_grid_with_weights_of_either_sign(n, rng):
+    angles, grid = rng.uniform(0, 360, n), np.linspace(0, 360, 7201)
+    weights = rng.normal(size=(10, n)) * np.linspace(0, 2, 10)[:, None]
+    weights = (1 + weights - weights.mean(axis=1, keepdims=True)) / n
+    gaps = np.radians((angles[:, None] - grid + 180) % 360 - 180)
+    best = (weights @ gaps**2).min(axis=1)
+    assert np.all(Sphere().variance(on_circle(angles), weights) <= best + 1e-12)
+
+
+def test_a_regular_polygon_has_no_unique_mean():
+    assert not Sphere().find_means(on_circle(np.arange(0, 360, 9))).unique[0]

@@ -20,7 +20,7 @@ MAX_CANDIDATES = 10_000
 
 
 class NonUniqueMeanWarning(UserWarning):
-    """Several distinct points are equally good means, and one of them was returned."""
+    """Several distinct points are equally good means, or may be, and one was returned."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Means:
         On the device of the points that were averaged. The other two are always NumPy's.
     converged : ndarray of bool, of shape (n_means,)
     unique : ndarray of bool, of shape (n_means,)
-        False where another point was found to be just as good.
+        False where another point was found to be just as good, or where there are so many local
+        means that the search could not confirm the lowest.
     """
 
     points: Array
@@ -63,7 +64,7 @@ class Means:
             (
                 self.unique,
                 NonUniqueMeanWarning,
-                "is not unique; one of the best points is returned",
+                "is not unique, or has rivals too close to rule out; the best found is returned",
             ),
         ]
         for sound, category, fault in faults:

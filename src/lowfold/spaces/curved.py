@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,18 +20,19 @@ from lowfold.numerics.parallel import (
     threads,
 )
 from lowfold.spaces.base import Averager, Means, Space
+from lowfold.spaces.multistart import Multistart
 from lowfold.spaces.newton import Expansion, Search, descend
 from lowfold.spaces.stacks import (
     flattened,
     lengths,
     norms,
+    quotient,
     scaled,
     together,
     weighted_only,
     weighted_sum,
 )
 
-_N_RESTARTS = 8
 # Weights that together stay below this share of a row cannot move its mean measurably.
 _NEGLIGIBLE = 1e-13
 _ROUGH_MEAN_POINTS = 64
@@ -45,7 +47,8 @@ class CurvedSpace(Space):
     `expand` can supply a Hessian for Newton steps, and `starts` a better first guess.
 
     In a space that `runs_on_devices`, the methods that take `Array` must take a device's arrays
-    as well as NumPy's. `feasible`, `restarts` and `resolution` are given only NumPy's.
+    as well as NumPy's. `feasible`, `restarts` and `resolution` are given only NumPy's, and
+    `shortlist` returns NumPy's.
 
     Attributes
     ----------
@@ -104,7 +107,14 @@ class CurvedSpace(Space):
 
     def restarts(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Lifted points from which to search again, given as many of the data's own."""
-        return points
+        # Geodesics through pairs of points are followed as far as they stay shortest.
+        tangents = self.log(points, rng.permutation(points))
+        spans = rng.uniform(-1, 1, len(points)) * self.cut_distance
+        return self.exp(points, scaled(quotient(spans, lengths(tangents)), tangents))
+
+    def shortlist(self, points: Array, weights: Array) -> np.ndarray | None:
+        """Where all the local means can be listed, a k × m stack of the best for m rows."""
+        return None
 
     def resolution(self, bases: np.ndarray) -> np.ndarray:
         """The rounding error of a distance from each lifted base."""
@@ -163,40 +173,24 @@ class _SearchedMean:
             starts = to_host(self.space.starts(points, weights))
             batches = row_chunks(m, size, like=points)
             parts = thread_map(
-                lambda rows: self._solve(starts[rows], weights[rows, :]), batches, like=points
+                lambda rows: self._descend(starts[rows], weights[rows, :]), batches, like=points
             )
-            return Means.joined(list(parts))
-
-    def _solve(self, starts: np.ndarray, weights: Array) -> Means:
-        space, (weights, points) = self.space, weighted_only(weights, self.points)
-        search = descend(space, starts, points, weights)
-        unique = np.ones(len(starts), bool)
-        if np.isfinite(space.cut_distance):
-            spread = np.maximum(search.reach / 0.4, search.farthest / 0.7)
-            doubtful = np.flatnonzero((spread > space.cut_distance) | ~search.converged)
-            if doubtful.size:
-                search[doubtful], unique[doubtful] = self._restart(
-                    search[doubtful], points, take(weights, doubtful)
-                )
-        means = space.lower(beside(search.bases, points), self.points[0, ...])
+            search, unique = Search.joined(list(parts)), np.ones(m, bool)
+            if (doubtful := self._doubtful(search)).size:
+                search[doubtful], unique[doubtful] = self._multistart(take(weights, doubtful))
+        means = self.space.lower(beside(search.bases, points), points[0, ...])
         return Means(means, search.converged, unique)
 
-    def _restart(self, first: Search, points: Array, weights: Array) -> tuple[Search, np.ndarray]:
-        """The best of several searches for each row, and whether it has no distinct equal."""
-        space, m = self.space, weights.shape[0]
-        picks = np.linspace(0, self.points.shape[0] - 1, _N_RESTARTS).round().astype(int)
-        searches = [first] + [
-            descend(space, np.repeat(start[None], m, axis=0), points, weights)
-            for start in space.restarts(to_host(take(self.points, picks)), np.random.default_rng(0))
-        ]
-        best = first[np.arange(m)]
-        for rival in searches[1:]:
-            # Among equals, one that converged is preferred.
-            margin = np.where(rival.converged & ~best.converged, best.slack, -best.slack)
-            better = rival.cost < best.cost + margin
-            best[better] = rival[better]
-        unique = np.ones(m, bool)
-        for rival in searches:
-            tied = rival.converged & (rival.cost <= best.cost + 100 * best.slack)
-            unique &= ~tied | (lengths(space.log(best.bases, rival.bases)) <= 1e-4 * best.reach)
-        return best, unique
+    def _descend(self, starts: np.ndarray, weights: Array) -> Search:
+        weights, points = weighted_only(weights, self.points)
+        return descend(self.space, starts, points, weights)
+
+    def _doubtful(self, search: Search) -> np.ndarray:
+        """The rows whose points are spread widely enough to have a lower mean elsewhere."""
+        limit = self.space.cut_distance
+        spread = np.maximum(search.reach / 0.4, search.farthest / 0.7)
+        return np.flatnonzero(((spread > limit) | ~search.converged) & np.isfinite(limit))
+
+    @cached_property
+    def _multistart(self) -> Multistart:
+        return Multistart.of(self.space, self.points)

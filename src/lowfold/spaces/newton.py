@@ -69,6 +69,11 @@ class Search:
     step: np.ndarray
     converged: np.ndarray
 
+    @classmethod
+    def joined(cls, parts: list["Search"]) -> "Search":
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*map(np.concatenate, fields))
+
     def __getitem__(self, rows: np.ndarray) -> "Search":
         return Search(*(field[rows] for field in vars(self).values()))
 

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from lowfold.arrays import beside, is_on_device, namespace, to_host
 from lowfold.numerics import Array
+from lowfold.numerics.parallel import row_chunks
 from lowfold.spaces.base import as_stack
 from lowfold.spaces.curved import CompactSpace
 from lowfold.spaces.newton import Expansion
@@ -21,8 +22,8 @@ class Sphere(CompactSpace):
     """Unit vectors, with the angle between them, in radians, as the distance.
 
     Points that are spread widely, or weights that extrapolate far, can give several local means
-    (Buss and Fillmore, 2001). The search then restarts from eight other places, and warns if the
-    best are tied.
+    (Buss and Fillmore, 2001). On the circle all of them are then compared, and in more dimensions
+    the search restarts until one is confirmed as the lowest. A tie gives a warning.
 
     Examples
     --------
@@ -114,6 +115,31 @@ class Sphere(CompactSpace):
         averages, heaviest = weights @ points, super().starts(points, weights)
         cancelled = lengths(averages)[:, None] < 1e-6
         return self.lift(namespace(points).where(cancelled, heaviest, averages))
+
+    def shortlist(self, points: Array, weights: Array) -> np.ndarray | None:
+        if points.shape[1] > 2:
+            return None
+        x, y = to_host(points).T
+        angles, weights = np.arctan2(y, x), to_host(weights)
+        order = np.argsort(angles)
+        batches = row_chunks(len(weights), len(angles))
+        means = np.hstack([_lowest_arcs(angles[order], weights[rows, order]) for rows in batches])
+        return np.stack([np.cos(means), np.sin(means)], axis=-1)
+
+
+def _lowest_arcs(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The three best means of sorted `angles` that lie on different arcs, in a column for each row.
+
+    Between the antipodes of angles j − 1 and j, the first j angles count a full turn more, and
+    the cost is a parabola.
+    """
+    turn = 2 * np.pi
+    centres = (weights @ angles)[:, None] + turn * (weights.cumsum(axis=1) - weights)
+    gains = weights * turn * (2 * angles + turn)
+    ends = angles + np.pi
+    means = np.clip(centres, np.r_[ends[-1] - turn, ends[:-1]], ends)
+    costs = gains.cumsum(axis=1) - gains + means * (means - 2 * centres)
+    return np.take_along_axis(means, np.argsort(costs, axis=1)[:, :3], axis=1).T
 
 
 def along_great_circle(bases: Array, tangents: Array) -> Array:
