@@ -9,7 +9,7 @@ from lowfold.arrays import beside, namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.spaces.curved import CurvedSpace
-from lowfold.spaces.matrices import map_eigenvalues, require_positive, symmetrised
+from lowfold.spaces.matrices import check_matrices, map_eigenvalues, symmetrised
 from lowfold.spaces.newton import Expansion, newton_steps, summed_hessian
 from lowfold.spaces.stacks import (
     EPS,
@@ -52,18 +52,7 @@ class AffineInvariant(CurvedSpace):
     roughness = 1.0  # the Hessian's eigenvalues x coth x have slopes below 1
 
     def validate(self, points: Any) -> Array:
-        points = super().validate(points)
-        try:
-            require_positive(points, definite=True)
-        except ValueError:
-            # Variables in very different units only look singular, and this metric ignores units.
-            xp = namespace(points)
-            variances = xp.linalg.diagonal(points)
-            if points.shape[1] != points.shape[2] or xp.min(variances) <= 0:
-                raise
-            units = xp.sqrt(variances)
-            require_positive(points / units[:, None, :] / units[:, :, None], definite=True)
-        return points
+        return check_matrices(points, self, definite=True)
 
     def lift(self, points: Array) -> Array:
         return namespace(points).linalg.cholesky(symmetrised(points))

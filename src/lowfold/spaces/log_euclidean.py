@@ -5,7 +5,12 @@ from typing import Any
 from lowfold.arrays import namespace
 from lowfold.numerics import Array
 from lowfold.spaces.embedded import EmbeddedSpace
-from lowfold.spaces.matrices import check_matrices, map_eigenvalues, symmetrised
+from lowfold.spaces.matrices import (
+    check_matrices,
+    map_eigenvalues,
+    map_positive_eigenvalues,
+    symmetrised,
+)
 
 
 class LogEuclidean(EmbeddedSpace):
@@ -30,7 +35,7 @@ class LogEuclidean(EmbeddedSpace):
         return check_matrices(points, self, definite=True)
 
     def embed(self, points: Array) -> Array:
-        return map_eigenvalues(symmetrised(points), namespace(points).log)
+        return map_positive_eigenvalues(symmetrised(points), namespace(points).log)
 
     def restore(self, coordinates: Array) -> Array:
         return map_eigenvalues(coordinates, namespace(coordinates).exp)

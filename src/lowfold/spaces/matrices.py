@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dgejsv
 
 from lowfold.arrays import beside, namespace, take, to_host
 from lowfold.numerics import Array
@@ -16,6 +17,9 @@ from lowfold.validation import check_positive, refuse_points
 # Violations below this fraction of a matrix's size are rounding, even in single precision.
 ROUNDING = 1e-6
 
+# `eigh` loses half the digits of an eigenvalue below this share of the largest.
+_WIDE = 1e-8
+
 
 def symmetrised(matrices: Array) -> Array:
     return (matrices + matrices.mT) / 2
@@ -27,16 +31,43 @@ def map_eigenvalues(matrices: Array, function: Callable[[Array], Array]) -> Arra
     return symmetrised((vectors * function(values)[..., None, :]) @ vectors.mT)
 
 
+def map_positive_eigenvalues(
+    matrices: Array,
+    function: Callable[[Array], Array],
+    denoise: Callable[[Array], Array] | None = None,
+) -> Array:
+    """As `map_eigenvalues`, but keep the digits of variables in much smaller units than the rest.
+
+    Matrices that need not be definite come with `denoise`, which rids eigenvalues of rounding.
+    """
+    xp = namespace(matrices)
+    values, vectors = xp.linalg.eigh(matrices)
+    wide = np.flatnonzero(to_host(values[:, 0] < _WIDE * values[:, -1]))
+    if denoise is not None:
+        values, variances = denoise(values), to_host(xp.linalg.diagonal(matrices))[wide]
+        wide = wide[variances.min(axis=1) < _WIDE**0.5 * variances.max(axis=1)]
+        if wide.size:
+            wide = wide[~_violations(take(matrices, wide), definite=True)]
+    if wide.size:
+        values, vectors = to_host(values), to_host(vectors)
+        for i, factor in zip(wide, np.linalg.cholesky(to_host(take(matrices, wide))), strict=True):
+            # Jacobi's method is accurate however the columns are scaled.
+            roots, _, vectors[i], scales, *_ = dgejsv(factor.T, joba=0)
+            values[i] = (roots * scales[0] / scales[1]) ** 2
+        values, vectors = beside(values, matrices), beside(vectors, matrices)
+    return symmetrised((vectors * function(values)[..., None, :]) @ vectors.mT)
+
+
 def embed_power(matrices: Array, power: float) -> Array:
     """Raise validated semi-definite matrices to a power, without magnifying their rounding."""
     if power == 1:
         return symmetrised(matrices)
-
-    def raised(values: Array) -> Array:
+    return map_positive_eigenvalues(
+        symmetrised(matrices),
+        lambda values: values ** float(power),
         # A negative eigenvalue can only be rounding, so it shows how large rounding is.
-        return _without_noise(values, floor=-2 * values[:, :1]) ** float(power)
-
-    return map_eigenvalues(symmetrised(matrices), raised)
+        lambda values: _without_noise(values, floor=-2 * values[:, :1]),
+    )
 
 
 def restore_power(coordinates: Array, power: float) -> Array:
@@ -44,7 +75,9 @@ def restore_power(coordinates: Array, power: float) -> Array:
     coordinates = symmetrised(coordinates)
     if power == 1 and all_definite(coordinates):
         return coordinates
-    return map_eigenvalues(coordinates, lambda values: _without_noise(values) ** float(1 / power))
+    return map_positive_eigenvalues(
+        coordinates, lambda values: values ** float(1 / power), _without_noise
+    )
 
 
 def _without_noise(values: Array, floor: Array = 0.0) -> Array:
@@ -74,18 +107,50 @@ def decimal_rounding(matrix: np.ndarray) -> float:
     It is half a unit in the last digit of the largest entry, and at most 0.5% of that entry,
     since a matrix with fewer digits is more likely typed than rounded.
     """
+    sizes, digits = _digits(matrix)
+    if not digits.size:
+        return 0.0
+    return min(10 ** (np.ceil(np.log10(sizes.max())) - digits.max()) / 2, sizes.max() / 200)
+
+
+def _digits(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The non-zero entries' sizes, and their numbers of digits if none has more than six."""
     sizes = np.abs(matrix[np.abs(matrix) >= np.finfo(float).tiny])
-    mantissas = sizes / 10 ** np.ceil(np.log10(sizes))
-    for digits in range(1, 7):
-        scaled = mantissas * 10**digits
-        # The tolerance lets decimals pass through single precision.
-        if sizes.size and np.allclose(scaled, np.round(scaled), rtol=1e-7, atol=0):
-            return min(10 ** (np.ceil(np.log10(sizes.max())) - digits) / 2, sizes.max() / 200)
-    return 0.0
+    scaled = sizes / 10 ** np.ceil(np.log10(sizes)) * 10 ** np.arange(1, 7)[:, None]
+    # The tolerance lets decimals pass through single precision.
+    is_whole = np.isclose(scaled, np.round(scaled), rtol=1e-7, atol=0)
+    return sizes, is_whole.argmax(axis=0) + 1 if is_whole[-1].all() else np.zeros(0)
 
 
-def require_symmetric(matrices: Array) -> None:
-    """Refuse a stack unless its matrices are square, and symmetric to within rounding."""
+def _rounding_by_variable(matrix: np.ndarray) -> np.ndarray:
+    """The `decimal_rounding`, but less for a small variance that was given finer decimals."""
+    variances, (sizes, digits) = matrix.diagonal(), _digits(matrix)
+    if not digits.size:
+        return np.zeros(len(matrix))
+    coarsest, finest = decimal_rounding(matrix), 10 ** np.min(np.ceil(np.log10(sizes)) - digits) / 2
+    return np.minimum(np.maximum(10 * coarsest * variances / sizes.max(), finest), coarsest)
+
+
+def _own_variances(matrices: Array) -> Array:
+    """The squared unit of each variable. One without variance borrows a unit from the others."""
+    xp = namespace(matrices)
+    variances = xp.linalg.diagonal(matrices)
+    if xp.all(variances > 0):
+        return variances
+    largest = xp.max(xp.abs(matrices), axis=(1, 2))[:, None]
+    return xp.where(variances > 0, variances, xp.where(largest > 0, _WIDE * largest, 1.0))
+
+
+def _standardised(matrices: Array) -> Array:
+    units = namespace(matrices).sqrt(_own_variances(matrices))
+    return matrices / units[:, :, None] / units[:, None, :]
+
+
+def require_symmetric(matrices: Array, *, standardise: bool = False) -> None:
+    """Refuse a stack unless its matrices are square, and symmetric to within rounding.
+
+    With `standardise` they are covariances, and each variable is judged in its own unit.
+    """
     if matrices.shape[1] != matrices.shape[2]:
         raise ValueError(
             f"The matrices must be square, but the stack has shape {tuple(matrices.shape)}. Put "
@@ -96,6 +161,7 @@ def require_symmetric(matrices: Array) -> None:
         xp = namespace(chunk)
         if xp.all(chunk == chunk.mT):  # the usual case, and much quicker to see
             return xp.zeros_like(chunk[:, 0, 0])
+        chunk = _standardised(chunk) if standardise else chunk
         gaps = xp.max(xp.abs(chunk - chunk.mT), axis=(1, 2))
         return quotient(gaps, xp.max(xp.abs(chunk), axis=(1, 2)))
 
@@ -103,44 +169,51 @@ def require_symmetric(matrices: Array) -> None:
     refuse_points(
         gaps > ROUNDING,
         lambda i: (
-            f"is not symmetric: mirrored entries differ by {gaps[i]:.2g} of its largest "
-            "entry. If that is error, replace M by (M + M.T) / 2."
+            f"is not symmetric: mirrored entries differ by {gaps[i]:.2g} of its scale. "
+            "If that is error, replace M by (M + M.T) / 2."
         ),
     )
 
 
 def require_positive(matrices: Array, *, definite: bool) -> None:
-    """Refuse a stack unless its matrices are symmetric and positive definite, or semi-definite."""
-    require_symmetric(matrices)
-    xp, k = namespace(matrices), matrices.shape[1]
-    # A fraction of the trace: rounding leaves a singular matrix with eigenvalues of this size.
-    margin = 4 * EPS if definite else -ROUNDING
+    """Refuse a stack unless its matrices are symmetric and positive definite, or semi-definite.
 
-    def violations(chunk: Array) -> np.ndarray:
-        floors = margin * xp.abs(xp.linalg.trace(chunk))
-        if all_definite(chunk - floors[:, None, None] * beside(np.eye(k), chunk)):
-            return np.zeros(chunk.shape[0], bool)
-        smallest, floors = to_host(xp.linalg.eigvalsh(chunk)[:, 0]), to_host(floors)
-        if definite:
-            return smallest <= floors
-        invalid = smallest < floors
-        # Rounding never makes a variance negative. Errors of ±δ have a norm near 1.2 √k δ.
-        suspects = np.flatnonzero(invalid & to_host(xp.all(xp.linalg.diagonal(chunk) >= 0, axis=1)))
-        for i, matrix in zip(suspects, to_host(take(chunk, suspects)), strict=True):
-            invalid[i] = -smallest[i] > min(k, 2 * k**0.5) * decimal_rounding(matrix)
-        return invalid
+    They are judged as correlations, so the variables' units have no effect.
+    """
+    require_symmetric(matrices, standardise=True)
 
     def complaint(i: int) -> str:
-        values = np.linalg.eigvalsh(to_host(matrices[i, ...]))
+        matrix = to_host(matrices[i : i + 1, ...])
+        values = np.linalg.eigvalsh(matrix[0])
+        found = f"its smallest eigenvalue is {values[0]:.3g}, and its largest {values[-1]:.3g}"
+        if abs(values[0]) < _WIDE * values[-1] and (matrix[0].diagonal() > 0).all():
+            least = np.linalg.eigvalsh(_standardised(matrix)[0])[0]
+            found = f"the smallest eigenvalue of its correlations is {least:.3g}"
         remedy = (
             "Add a small multiple of the identity, or use a metric that allows singular matrices, "
             "such as PowerEuclidean or BuresWasserstein."
             if definite
             else "Set its negative eigenvalues to zero, or add a multiple of the identity."
         )
-        return (
-            f"is not positive {'definite' if definite else 'semi-definite'}: its smallest "
-            f"eigenvalue is {values[0]:.3g}, and its largest {values[-1]:.3g}. {remedy}"
-        )
+        return f"is not positive {'definite' if definite else 'semi-definite'}: {found}. {remedy}"
 
-    refuse_points(map_rows(violations, matrices), complaint)
+    refuse_points(map_rows(lambda chunk: _violations(chunk, definite), matrices), complaint)
+
+
+def _violations(matrices: Array, definite: bool) -> np.ndarray:
+    """Which symmetric matrices are not positive definite, or semi-definite, beyond rounding."""
+    xp, k = namespace(matrices), matrices.shape[1]
+    # Rounding leaves a singular matrix of correlations with eigenvalues of this size.
+    floor = k * (4 * EPS if definite else -ROUNDING)
+    floors = floor * _own_variances(matrices)[:, None, :] * beside(np.eye(k), matrices)
+    if all_definite(matrices - floors):
+        return np.zeros(matrices.shape[0], bool)
+    invalid = to_host(xp.linalg.eigvalsh(_standardised(matrices))[:, 0]) <= floor
+    if definite:
+        return invalid
+    # Decimals never make a variance negative. Errors of ±δ have a norm near 1.2 √k δ.
+    suspects = np.flatnonzero(invalid & to_host(xp.all(xp.linalg.diagonal(matrices) >= 0, axis=1)))
+    for i, matrix in zip(suspects, to_host(take(matrices, suspects)), strict=True):
+        allowance = min(k, 2 * k**0.5) * _rounding_by_variable(matrix)
+        invalid[i] = not all_definite(matrix + np.diag(allowance))
+    return invalid

@@ -25,7 +25,8 @@ class PowerEuclidean(EmbeddedSpace):
     A matrix may have negative eigenvalues as large as its rounding explains, whether to single
     precision or to a few decimals. For a power other than 1, eigenvalues that cannot be told from
     zero count as zero: those below 2kε of the largest, for k × k matrices and machine precision ε,
-    and those below twice the size of a negative one.
+    and those below twice the size of a negative one. A definite matrix whose eigenvalues are that
+    small only because of its variables' units keeps them.
 
     Examples
     --------
