@@ -20,6 +20,22 @@ def is_lazy(table: Any) -> bool:
     return type(table).__module__.startswith("dask.")
 
 
+def whole_rows(array: Any) -> Any:
+    """A Dask array whose chunks are cut between rows only."""
+    return array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+
+
+def delayed_parts(table: Any, *, simplify: bool = True) -> list[Any]:
+    """A task for each partition of a Dask collection's rows.
+
+    Dask's full optimisation would merge the partitions of X but not of y, and would compute twice
+    what the two share. To `simplify` a frame is to read only its own columns and rows.
+    """
+    if hasattr(table, "chunks"):
+        return whole_rows(table).to_delayed(optimize_graph=False).ravel().tolist()
+    return (table.simplify() if simplify else table).to_delayed(optimize_graph=False)
+
+
 def is_on_device(array: Any) -> bool:
     """Whether this is an array of another library of the array API, such as PyTorch or CuPy."""
     if isinstance(array, np.ndarray | np.generic):

@@ -1,6 +1,7 @@
 """Tables that are read a part at a time: from Dask, from a memory map, or on a device."""
 
 from lowfold.partitions.outputs import by_rows
+from lowfold.partitions.scoring import ClassifierMixin, RegressorMixin
 from lowfold.partitions.table import Partitions, is_partitioned
 
-__all__ = ["Partitions", "by_rows", "is_partitioned"]
+__all__ = ["ClassifierMixin", "Partitions", "RegressorMixin", "by_rows", "is_partitioned"]

@@ -1,5 +1,6 @@
 """The parts of a Dask array or frame, which are tasks for whichever scheduler is current."""
 
+import zlib
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -8,19 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowfold.arrays import is_lazy, to_host
+from lowfold.arrays import delayed_parts, is_lazy, to_host
 from lowfold.numerics.parallel import threads
 from lowfold.partitions.eager import is_large_map, rows_between, sliceable
 from lowfold.partitions.mapped import is_in_file, reader
-from lowfold.validation import require_same_length
+from lowfold.validation import UnstableRowsError, require_same_length
 
 # The results that one task merges.
 _FAN_IN = 8
-
-
-def whole_rows(table: Any) -> Any:
-    """A Dask array whose chunks are cut between rows only."""
-    return table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
 
 
 def on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -36,6 +32,8 @@ class Source:
         self._parts, self.lengths = _parts(X)
         # Equally many partitions of unknown lengths are matched one to one, until a pass objects.
         self._is_trusting = True
+        # Tasks that fail if what was gathered earlier no longer lines up with a pass.
+        self._order_checks: list[Any] = []
 
     def counted(self) -> list[int]:
         if self.lengths is None:
@@ -57,7 +55,7 @@ class Source:
         return self.sum(visit, merge, others)
 
     def _sum(self, visit: Callable[..., Any], merge: Callable[..., Any], others: Any) -> Any:
-        from dask import delayed
+        from dask import compute, delayed
 
         columns = [self._parts, *map(self._aligned, others)]
         spans = [None] * len(self._parts) if self.lengths is None else _spans(self.lengths)
@@ -68,13 +66,14 @@ class Source:
         while len(tasks) > 1:
             groups = range(0, len(tasks), _FAN_IN)
             tasks = [delayed(merge)(*tasks[i : i + _FAN_IN]) for i in groups]
-        return tasks[0].compute()
+        return compute(tasks[0], *self._order_checks)[0]
 
     def gather(self, function: Callable[[Any], Any], table: Any) -> list[Any]:
         from dask import compute, delayed
 
         parts = _parts(table)[0]
-        pieces = list(compute(*map(delayed(function), parts)))
+        pieces, digests = compute(*([*map(delayed(f), parts)] for f in (function, _order_digest)))
+        self._order_checks += map(delayed(_require_order), parts, digests)
         if self.lengths is None and len(parts) == len(self._parts):
             self.lengths = [len(piece) for piece in pieces]
         return pieces
@@ -126,16 +125,25 @@ class _Held:
 
 
 def _parts(table: Any) -> tuple[list[Any], list[int] | None]:
-    """A task for each partition, and their lengths if those are known.
+    """A task for each partition, and their lengths if those are known."""
+    lengths = table.chunks[0] if hasattr(table, "chunks") else [np.nan]
+    return delayed_parts(table), None if np.isnan(lengths).any() else list(lengths)
 
-    Dask's full optimisation would merge the partitions of X but not of y, and would compute twice
-    what the two share.
-    """
-    if not hasattr(table, "chunks"):
-        return table.simplify().to_delayed(optimize_graph=False), None
-    lengths = table.chunks[0]
-    parts = whole_rows(table).to_delayed(optimize_graph=False).ravel().tolist()
-    return parts, None if np.isnan(lengths).any() else list(lengths)
+
+def _order_digest(part: Any) -> int:
+    """A checksum of where the values rise, which a new order changes and rounding does not."""
+    values = np.asarray(part).ravel()
+    if values.dtype.kind not in "biuf":
+        values = pd.util.hash_array(values.astype(object))
+    return zlib.crc32(np.packbits(values[1:] > values[:-1]).tobytes())
+
+
+def _require_order(part: Any, digest: int) -> None:
+    if _order_digest(part) != digest:
+        raise UnstableRowsError(
+            "A partition does not have its rows in the same order each time that it is computed. "
+            "Call persist() on the collection, or write it to files first."
+        )
 
 
 def _count(parts: list[Any]) -> list[int]:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from lowfold.arrays import is_lazy
+from lowfold.arrays import delayed_parts, is_lazy, whole_rows
 from lowfold.partitions.eager import is_large_map, part_rows, release, rows_between
-from lowfold.partitions.lazy import on_one_thread, whole_rows
+from lowfold.partitions.lazy import on_one_thread
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -101,7 +101,7 @@ def _lazy_array(output: _Output, X: Any, example: np.ndarray) -> Any:
         chunks = (X.chunks[0], *((size,) for size in example.shape[1:]))
         return X.map_blocks(task, chunks=chunks, meta=example, **axes)
     shape = (np.nan, *example.shape[1:])
-    parts = X.simplify().to_delayed(optimize_graph=False)
+    parts = delayed_parts(X)
     return da.concatenate(
         [da.from_delayed(delayed(task)(part), shape, meta=example) for part in parts]
     )

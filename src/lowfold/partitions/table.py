@@ -1,6 +1,7 @@
 """A table of numbers that is visited part by part, and never held whole."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial, reduce
 from typing import Any
 
@@ -82,10 +83,18 @@ class Partitions:
     def gather(self, function: Callable[[Any], Any], other: Any) -> list[Any]:
         """``function(part)``, of the same length, for each part of a Dask collection of these rows.
 
-        The table itself is not read, and a frame learns its lengths without a pass.
+        The table itself is not read, and a frame learns its lengths without a pass. Later passes
+        raise `UnstableRowsError` if the rows no longer come in this order.
         """
         source = self._source if isinstance(self._source, lazy.Source) else lazy.Source(other)
         return source.gather(function, other)
+
+    def collected(self, other: Any) -> Any:
+        """`in_memory` for whatever has an entry for each row, in the order of later passes."""
+        if not is_lazy(other):
+            return to_host(other)
+        pieces = self.gather(copy, other)
+        return joined([piece for piece in pieces if len(piece)] or pieces)
 
     def _sum(self, visit: Callable[..., Any], others: tuple[Any, ...], raw: bool = False) -> Any:
         lengths, total = self._source.sum(partial(_visited, visit, raw), _merged, others)

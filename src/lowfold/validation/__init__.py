@@ -1,11 +1,6 @@
 """The one boundary where users' input becomes checked arrays."""
 
-from lowfold.validation.collecting import (
-    MAX_COLLECTED_BYTES,
-    in_memory,
-    paired_in_memory,
-    require_same_order,
-)
+from lowfold.validation.collecting import MAX_COLLECTED_BYTES, in_memory, paired_in_memory
 from lowfold.validation.failures import all_or_nothing, warn_caller
 from lowfold.validation.features import (
     check_basis,
@@ -17,6 +12,7 @@ from lowfold.validation.features import (
     in_fitted_order,
     require_room_for_floats,
 )
+from lowfold.validation.pairing import UnstableRowsError, keeps_rows_paired, require_same_order
 from lowfold.validation.points import check_mean_weights, check_points, refuse_points
 from lowfold.validation.responses import (
     MAX_CLASS_CODES,
@@ -43,6 +39,7 @@ __all__ = [
     "MAX_CLASS_CODES",
     "MAX_COLLECTED_BYTES",
     "TargetType",
+    "UnstableRowsError",
     "all_or_nothing",
     "check_basis",
     "check_choice",
@@ -63,6 +60,7 @@ __all__ = [
     "in_fitted_order",
     "in_memory",
     "is_number_type",
+    "keeps_rows_paired",
     "paired_in_memory",
     "refuse_points",
     "require_finite",

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from lowfold.validation.pairing import keeps_rows_paired
+
 Fit = TypeVar("Fit", bound=Callable[..., Any])
 
 
 def all_or_nothing(fit: Fit) -> Fit:
     """Make a fit that fails, or is interrupted, leave the estimator as it was.
 
-    Otherwise it would pair the new table's column names with the old table's directions.
+    Otherwise it would pair the new table's column names with the old table's directions. Every fit
+    passes through here, so this is also where its Dask arguments are paired.
     """
 
     @wraps(fit)
@@ -24,7 +27,7 @@ def all_or_nothing(fit: Fit) -> Fit:
             self.__dict__ = before
             raise
 
-    return cast(Fit, wrapper)
+    return cast(Fit, keeps_rows_paired(wrapper))
 
 
 def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
