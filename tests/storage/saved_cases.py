@@ -5,6 +5,7 @@ Run this file to add the fixtures that are missing. It never changes one that ex
 
 import io
 import json
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -170,11 +171,12 @@ def queries_from(stored: Any) -> Any:
     return pd.read_json(io.StringIO(json.dumps(stored)), orient="table")
 
 
-def add_missing_fixtures() -> None:
+def add_missing_fixtures(changed: list[str]) -> None:
+    """Add the cases that no version has, and the `changed` ones that this version lacks."""
     folder = FIXTURES / f"v{VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
     for name in NAMES:
-        if any(folder.glob(f"{name}.*")):
+        if any(FIXTURES.glob(f"{folder.name if name in changed else 'v*'}/{name}.*")):
             continue
         model, queries = fit(name)
         if isinstance(queries, pl.DataFrame):
@@ -189,4 +191,4 @@ def add_missing_fixtures() -> None:
 
 
 if __name__ == "__main__":
-    add_missing_fixtures()
+    add_missing_fixtures(sys.argv[1:])

@@ -16,7 +16,6 @@ from lowfold.storage.classes import REGISTRY
 from .saved_cases import FIXTURES, NAMES, outputs, queries_from
 
 FILES = sorted(FIXTURES.glob("v*/*.lowfold"))
-NEWEST = FIXTURES / f"v{versions.VERSION}"
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -34,14 +33,26 @@ def test_a_released_file_gives_its_outputs(path):
             assert answers[method].tolist() == values
 
 
+@pytest.mark.parametrize("name", ["sir", "gradient", "pfc", "multi-task", "regressor"])
+def test_a_file_of_version_1_gains_the_new_fields(name, tmp_path):
+    model = lowfold.load(FIXTURES / "v1" / f"{name}.lowfold")
+    reducer = getattr(model, "reducer_", model)
+    assert model.winsorize is True and reducer.n_clipped_ is None
+    assert "direction" in model.summary()
+    lowfold.save(model, tmp_path / "again.lowfold")
+    assert repr(lowfold.load(tmp_path / "again.lowfold")) == repr(model)
+    if name == "regressor":  # its template is not fitted, and must not seem so
+        assert model.reducer.winsorize is True and not hasattr(model.reducer, "n_clipped_")
+
+
 def test_every_case_has_a_fixture():
-    missing = set(NAMES) - {path.stem for path in NEWEST.glob("*.lowfold")}
+    missing = set(NAMES) - {path.stem for path in FILES}
     assert not missing, "Run python tests/storage/saved_cases.py"
 
 
 def test_every_public_estimator_has_a_fixture():
     public = {name for name in lowfold.__all__ if isinstance(getattr(lowfold, name), type)}
-    assert public <= {json.loads(path.read_text())["class"] for path in NEWEST.glob("*.json")}
+    assert public <= {json.loads(path.read_text())["class"] for path in FIXTURES.glob("v*/*.json")}
 
 
 def test_every_space_is_registered():
@@ -57,7 +68,7 @@ def test_every_stored_class_is_where_its_path_says():
 
 def test_every_stored_class_is_in_a_fixture():
     seen = {"CustomMetric"}  # registered only so that the refusal names its function
-    for path in NEWEST.glob("*.lowfold"):
+    for path in FILES:
         with ZipFile(path) as archive:
             seen.update(re.findall(r'"record":\["(\w+)"', archive.read("model.json").decode()))
     assert seen == set(REGISTRY)

@@ -18,6 +18,7 @@ from lowfold import PrincipalFittedComponents as PFC
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
+from lowfold.supervised.winsorizing import Clipping
 from lowfold.supervised.inverse.joint import joint_moments
 
 NOISES = {"isotropic": "iso", "diagonal": "aniso", "unstructured": "unstr"}
@@ -266,7 +267,9 @@ def test_moments_of_partitions_merge(rng):
     Y = y[:, None]
     basis = Basis.of_numbers(Y, "ranks", None)
     merged = map(add, joint_moments(basis, X[:7], Y[:7]), joint_moments(basis, X[7:], Y[7:]))
-    model = PFC()._fit_regression(BasisRegression.of_moments(*merged, X.dtype))
+    model = PFC()._fit_regression(
+        BasisRegression.of_moments(*merged, X.dtype), Clipping.none(X.shape[1])
+    )
     assert_allclose(model.components_, PFC().fit(X, y).components_, atol=1e-10)
 
 

@@ -35,7 +35,7 @@ def test_ordinary_ink_in_a_faint_column_leaves_the_scores_ordinary(model):
 def test_the_same_columns_are_set_aside_in_any_units_and_order():
     X, y = faint_corners()
     moved = (X * -np.logspace(-8, 8, 40))[::-1]
-    muted = without_rare_columns(moved, lambda: y[::-1, None] - 0.5)
+    muted = without_rare_columns(moved, lambda: y[::-1, None] - 0.5)[0]
     assert np.flatnonzero(np.ptp(muted, axis=0) == 0).tolist() == [38, 39]
     assert np.ptp(moved, axis=0).all()
 
@@ -44,13 +44,13 @@ def test_flags_and_the_marker_of_a_small_class_stay():
     X, _ = faint_corners()
     X[4, -2] = X[3, -2]
     small = np.isin(np.arange(60), [0, 2])[:, None]
-    assert without_rare_columns(X, lambda: small - small.mean()) is X
+    assert without_rare_columns(X, lambda: small - small.mean())[0] is X
 
 
 def test_a_sparse_table_and_one_with_plenty_of_rows_stay():
     X, y = faint_corners()
     sparse = np.hstack([X, np.eye(60)])
-    assert without_rare_columns(sparse, lambda: y[:, None] - 0.5) is sparse
+    assert without_rare_columns(sparse, lambda: y[:, None] - 0.5)[0] is sparse
     tall = np.random.default_rng(0).normal(size=(400, 40))
     tall[1:, 0] = 0
-    assert without_rare_columns(tall, lambda: tall[:, 1:2]) is tall
+    assert without_rare_columns(tall, lambda: tall[:, 1:2])[0] is tall

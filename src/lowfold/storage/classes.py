@@ -29,6 +29,10 @@ _ADDITIVE = (
     "likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ n_outliers_ shapes_ "
     "structure_found_"
 )
+_INVERSE = (
+    "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ n_clipped_ "
+    "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_"
+)
 
 # Models have capitalised names, and their private parts do not.
 REGISTRY = {
@@ -103,53 +107,33 @@ REGISTRY = {
         "supervised.GradientLearning",
         "_column_labels _summary bandwidth_ classes_ components_ converged_ eigenvalues_ "
         "feature_importances_ kernel_bandwidth_ loadings_ mean_ n_components_ n_features_in_ "
-        "n_iter_ penalty_ ranking_ structure_found_ target_type_",
+        "n_clipped_ n_iter_ penalty_ ranking_ structure_found_ target_type_",
     ),
-    "LocalizedSIR": Stored(
-        "supervised.LocalizedSIR",
-        "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ "
-        "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_",
-    ),
+    "LocalizedSIR": Stored("supervised.LocalizedSIR", _INVERSE),
     "MultiTaskGradientLearning": Stored(
         "supervised.MultiTaskGradientLearning",
         "_column_labels _results _task_column bandwidth_ components_ converged_ eigenvalues_ "
         "feature_importances_ kernel_bandwidth_ loadings_ mean_ n_components_ n_features_in_ "
         "n_iter_ penalty_ ranking_ structure_found_ target_type_ task_classes_ task_components_ "
-        "task_importances_ task_penalty_ task_shares_ tasks_",
+        "n_clipped_ task_importances_ task_penalty_ task_shares_ tasks_",
     ),
-    "PHD": Stored(
-        "supervised.PHD",
-        "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ "
-        "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_",
-    ),
+    "PHD": Stored("supervised.PHD", _INVERSE),
     "PrincipalFittedComponents": Stored(
         "supervised.PrincipalFittedComponents",
         "_column_labels classes_ components_ converged_ dimension_table_ eigenvalues_ loadings_ "
         "log_likelihood_ mean_ mean_directions_ n_components_ n_features_in_ n_iter_ "
-        "noise_variance_ shrinkage_ structure_found_ target_type_",
+        "n_clipped_ noise_variance_ shrinkage_ structure_found_ target_type_",
     ),
-    "SAVE": Stored(
-        "supervised.SAVE",
-        "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ "
-        "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_",
-    ),
-    "SIR": Stored(
-        "supervised.SIR",
-        "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ "
-        "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_",
-    ),
-    "SectionedSIR": Stored(
-        "supervised.SectionedSIR",
-        "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ "
-        "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_",
-    ),
+    "SAVE": Stored("supervised.SAVE", _INVERSE),
+    "SIR": Stored("supervised.SIR", _INVERSE),
+    "SectionedSIR": Stored("supervised.SectionedSIR", _INVERSE),
     "SubspaceClassifier": Stored(
         "supervised.SubspaceClassifier",
-        "_calibration _column_labels _link classes_ n_features_in_ reducer_",
+        "_calibration _column_labels _link classes_ n_clipped_scores_ n_features_in_ reducer_",
     ),
     "SubspaceRegressor": Stored(
         "supervised.SubspaceRegressor",
-        "_column_labels _is_single _link n_features_in_ reducer_ shrinkage_",
+        "_column_labels _is_single _link n_clipped_scores_ n_features_in_ reducer_ shrinkage_",
     ),
     "BayesianLinearRegression": Stored(
         "variational.BayesianLinearRegression",

@@ -7,10 +7,44 @@ import numpy as np
 
 from lowfold.storage.container import NOT_A_MODEL, Refusal
 
-VERSION = 1
+VERSION = 2
+
+_WINSORIZING = {"winsorize": True, "n_clipped_": None}
+
+# The fields that version 2 adds to each stored class, as JSON, with the values that an older record
+# gets. Those with an underscore at either end are added only to an estimator that is fitted.
+_ADDED_IN_2: dict[str, dict[str, Any]] = {
+    "GradientLearning": _WINSORIZING,
+    "LocalizedSIR": _WINSORIZING,
+    "MultiTaskGradientLearning": _WINSORIZING,
+    "PHD": _WINSORIZING,
+    "PrincipalFittedComponents": _WINSORIZING,
+    "SAVE": _WINSORIZING,
+    "SIR": _WINSORIZING,
+    "SectionedSIR": _WINSORIZING,
+    "SubspaceClassifier": {"winsorize": True, "n_clipped_scores_": None},
+    "SubspaceRegressor": {"winsorize": True, "n_clipped_scores_": None},
+}
+
+
+def _add_fields(added: dict[str, dict[str, Any]], node: Any) -> None:
+    """Give every record within `node` the fields that are `added` to its class."""
+    match node:
+        case {"record": [str(name), dict(state)]}:
+            _add_fields(added, list(state.values()))
+            is_fitted = any(field.endswith("_") for field in state)
+            for field, value in added.get(name, {}).items():
+                if is_fitted or field == field.strip("_"):
+                    state.setdefault(field, value)
+        case dict() | list():
+            for part in node.values() if isinstance(node, dict) else node:
+                _add_fields(added, part)
+
 
 # MIGRATIONS[v] edits the document and arrays of version v, in place, into those of version v + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any], list[np.ndarray]], None]] = {}
+MIGRATIONS: dict[int, Callable[[dict[str, Any], list[np.ndarray]], None]] = {
+    1: lambda document, arrays: _add_fields(_ADDED_IN_2, document["model"]),
+}
 
 
 def check(document: Any) -> None:

@@ -1,6 +1,7 @@
 """Judge a reducer on rows that it never saw."""
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from sklearn.base import clone
 
 from lowfold.model_selection import prediction_score
 from lowfold.numerics.iteration import progress
-from lowfold.numerics.sampling import Shuffle, folds, generator
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.supervised.groups import groups_option, read_groups
 from lowfold.supervised.response import read_response
-from lowfold.supervised.training_rows import N_FOLDS, can_overfit
+from lowfold.supervised.training_rows import N_FOLDS, TrainingRows
 
 
 def column_shares(reducer: Any) -> np.ndarray:
@@ -21,30 +23,47 @@ def column_shares(reducer: Any) -> np.ndarray:
     return np.mean(reducer.loadings_**2, axis=0)
 
 
-def scores_flatter(reducer: Any, X: np.ndarray, y: np.ndarray) -> bool:
+def scores_flatter(reducer: Any, X: np.ndarray, y: np.ndarray, groups: Any = None) -> bool:
     """Whether there are columns enough to make noise look orderly in the training scores."""
-    values = read_response(y, len(X), reducer.target_type_).values
-    return can_overfit(X, Shuffle.of(X, values, generator(0)))
+    return _rows(reducer, X, y, groups, 0).can_overfit
 
 
 def refits(
-    reducer: Any, X: np.ndarray, y: np.ndarray, tasks: np.ndarray | None = None, seed: int = 0
+    reducer: Any,
+    X: np.ndarray,
+    y: np.ndarray,
+    tasks: np.ndarray | None = None,
+    seed: int = 0,
+    *,
+    groups: Any = None,
+    cv: Any = N_FOLDS,
 ) -> Iterator[tuple[Any, np.ndarray]]:
-    """Yield copies of a fitted reducer that each miss a fifth of the rows, and a mask of those.
+    """Yield copies of a fitted reducer that each miss one fold, and a mask of that fold.
 
-    Copies of a row stay in its fold. Each task, and each class within it, is dealt evenly.
+    `cv` is a number of folds, a splitter or a list of splits. For a number, groups stay whole, and
+    so do the copies of a row. Each task, and each class within it, is dealt evenly.
     """
+    rows = _rows(reducer, X, y, groups, seed)
+    strata = None if rows.response.classes is None else rows.response.values
+    if tasks is not None:
+        strata = np.zeros(len(X), int) if strata is None else strata
+        strata = strata + (strata.max() + 1) * np.unique(tasks, return_inverse=True)[1]
+    everyone = np.arange(len(X))
+    with progress("Refitting without each fold") as tick:
+        for training, held in rows.splits(cv, strata):
+            kept = np.flatnonzero(
+                ~held if isinstance(cv, Integral) else np.isin(everyone, training)
+            )
+            extra = groups_option(reducer, rows.groups, kept)
+            extra |= {} if tasks is None else {"tasks": tasks[kept]}
+            yield clone(reducer).fit(X[kept], y[kept], **extra), held
+            tick()
+
+
+def _rows(reducer: Any, X: np.ndarray, y: np.ndarray, groups: Any, seed: int) -> TrainingRows:
     response = read_response(y, len(X), reducer.target_type_)
     shuffle = Shuffle.of(X, response.values, generator(seed))
-    strata = np.zeros(len(X), int) if response.classes is None else response.values
-    if tasks is not None:
-        strata = strata + (strata.max() + 1) * np.unique(tasks, return_inverse=True)[1]
-    with progress("Refitting without each fold") as tick:
-        for _, rows in folds(shuffle.distinct, N_FOLDS, strata):
-            held = np.isin(shuffle.originals, rows)
-            extra = {} if tasks is None else {"tasks": tasks[~held]}
-            yield clone(reducer).fit(X[~held], y[~held], **extra), held
-            tick()
+    return TrainingRows(X, y, X, response, shuffle, read_groups(groups, len(X)))
 
 
 def held_out_scores(reducer: Any, X: Any, fits: list[tuple[Any, np.ndarray]]) -> np.ndarray:
@@ -54,7 +73,7 @@ def held_out_scores(reducer: Any, X: Any, fits: list[tuple[Any, np.ndarray]]) ->
     on its training rows alone.
     """
     reference = reducer.transform(X)
-    scores = np.empty_like(reference)
+    scores = np.full_like(reference, np.nan)
     for fit, held in fits:
         own = fit.transform(X)
         own -= own[~held].mean(axis=0)

@@ -87,7 +87,7 @@ def bridge_gaps(
     axes = coordinates.axes[columns]
     firsts = np.unique(X[:, columns], axis=0, return_index=True)[1]
     fitted = model(sample.X)
-    noise = np.mean((sample.Y - fitted) ** 2) * (model.dof + len(model.basis)) / len(problem.X)
+    noise = np.mean((sample.Y - fitted) ** 2) * (model.dof + len(model.basis)) / problem.size
     # One rising curve through every group is a single index, however far apart the groups lie.
     is_index = model.dimension == fitted.shape[1] == 1 and (
         _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise

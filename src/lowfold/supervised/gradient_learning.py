@@ -5,26 +5,27 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside, is_on_device
+from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import by_rows
-from lowfold.reducer import LinearReducer
 from lowfold.spaces import Space
 from lowfold.supervised.analysis import analyse
+from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gaps import bridge_gaps
+from lowfold.supervised.groups import read_groups
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.large_tables import Sample
-from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.objects.columns import response_columns
 from lowfold.supervised.outer_product import Field, GradientSummary
 from lowfold.supervised.response import Response, read_response, response_of_modes
 from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
+from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -38,7 +39,7 @@ from lowfold.validation import (
 MIN_ROWS = 5
 
 
-class GradientLearning(LinearReducer):
+class GradientLearning(SupervisedReducer):
     """Find the directions of X that predict y, from the gradient of the regression function.
 
     If E[y | x] = g(Bᵀx), its gradient always lies in the span of B, so the leading eigenvectors of
@@ -80,6 +81,9 @@ class GradientLearning(LinearReducer):
         The width of the weights, the kernel's ℓ, and the weight of the norm. Widths are in
         standard deviations if `scale`, and otherwise in the units of X. "auto" minimises the
         error on held-out rows.
+    winsorize : bool, default=True
+        Whether the fit clips the far-out cells of any column that has most of its spread in them.
+        With ``refine=False`` none is clipped.
     random_state : int, generator or None, default=0
         Chooses the landmarks, the held-out rows and the permutations.
     n_jobs : int, optional
@@ -93,6 +97,10 @@ class GradientLearning(LinearReducer):
         The same directions for standardised columns, at unit length.
     n_components_ : int
     mean_ : ndarray of shape (n_features,)
+        The mean of each column as given. Where clipped cells would move it by 10⁸ deviations, and
+        so cost `transform` its digits, it is that of the clipped column.
+    n_clipped_ : ndarray of shape (n_features,)
+        The number of cells that `winsorize` clipped in each column. `summary` names them.
     eigenvalues_ : ndarray of shape (rank of X,)
         The spectrum of Γ, for standardised X and y if `scale`. With `refine`, all after the first
         `n_components_` are zero.
@@ -137,6 +145,7 @@ class GradientLearning(LinearReducer):
         bandwidth: float | str = "auto",
         kernel_bandwidth: float | str = "auto",
         penalty: float | str = "auto",
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -150,11 +159,12 @@ class GradientLearning(LinearReducer):
         self.bandwidth = bandwidth
         self.kernel_bandwidth = kernel_bandwidth
         self.penalty = penalty
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the gradients and their directions.
 
         Parameters
@@ -163,16 +173,22 @@ class GradientLearning(LinearReducer):
             In memory, in a memory map, in Dask or on a device.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Numbers or class labels. With a `space`, a stack of its points.
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, such as patients or blocks of time. Tests and choices then
+            count a unit's rows for what they are worth, and hold out whole units.
         """
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         settings = Settings.checked(self.get_params())
         with threads(self.n_jobs):
-            sample = Sample.of(X, y, self.target if self.space is None else None, self.random_state)
+            target = self.target if self.space is None else None
+            sample = Sample.of(X, y, groups, target, self.random_state)
         X = check_features(self, sample.X, reset=True)
-        read = self._response_reader(X, sample.y)
+        groups = read_groups(sample.groups, len(X))
+        read = self._response_reader(X, sample.y, groups)
         response = read()
         require_rows(len(X), MIN_ROWS, "GradientLearning")
-        X = without_wild_cells(X) if self.refine else X
+        winsorize = self.refine and self.winsorize
+        X, clipping = winsorized(X, winsorize)
         rng = generator(self.random_state)
         shuffle = sample.search_order(Shuffle.of(X, response.values, rng), X, response)
         # On rough data the search magnifies rounding, so even the sums follow the shuffled order.
@@ -182,7 +198,9 @@ class GradientLearning(LinearReducer):
         rank = len(coordinates.variances)
 
         with threads(self.n_jobs), progress("Learning gradients"):
-            analysis = analyse(X, coordinates, response, shuffle, dimension, rng)
+            clipping = sample.clipping(clipping, X, winsorize)
+            clustering = Clustering.among(groups, X, response.outputs, shuffle.distinct)
+            analysis = analyse(X, coordinates, response, shuffle, dimension, rng, clustering)
             field: Field
             solved: IndexModel | GradientField = analysis.model
             used: tuple[Any, ...] = (None, None, None)
@@ -190,7 +208,7 @@ class GradientLearning(LinearReducer):
                 coordinates, problem = analysis.coordinates, analysis.problem
                 model = analysis.model
                 if self.space is None:
-                    solved = model = sample.refit(analysis, response, shuffle, y)
+                    solved = model = sample.refit(analysis, response, shuffle, y, winsorize)
                 if not solved.converged:
                     warn_unconverged("The polish", solved.n_iter, "Try fewer components.")
                 distinct = shuffle.order[: shuffle.n_distinct]
@@ -199,12 +217,19 @@ class GradientLearning(LinearReducer):
                 count = field.dimension
             else:
                 problem = Problem.of(X, coordinates, response, shuffle.order)
-                solved, used = learn_gradients(problem.X, problem.Y, settings, shuffle.n_distinct)
+                solved, used = learn_gradients(
+                    problem.X,
+                    problem.Y,
+                    settings,
+                    shuffle.n_distinct,
+                    None,
+                    analysis.problem.clustering,
+                )
                 field, count = solved, analysis.model.dimension
             self._summary = GradientSummary.of(field, problem.X, coordinates, response)
 
         spectrum, components = self._summary.eigenpairs(count, self.scale)
-        self._set_directions(components, sample.mean(coordinates), coordinates.deviations)
+        self._set_fit(components, coordinates, clipping)
         self.eigenvalues_ = np.pad(spectrum, (0, rank - len(spectrum)))
         self.feature_importances_, self.ranking_ = self._summary.ranked_importances()
         self.structure_found_ = analysis.structure_found
@@ -255,15 +280,13 @@ class GradientLearning(LinearReducer):
         columns = check_columns(self, features)
         return self._summary.outer_product(columns, kind)
 
-    def _response_reader(self, X: np.ndarray, y: Any) -> Callable[..., Response]:
+    def _response_reader(
+        self, X: np.ndarray, y: Any, groups: np.ndarray | None
+    ) -> Callable[..., Response]:
         """A function that encodes `y`, with its sums taken in any order of the rows."""
         if self.space is None:
             return partial(read_response, y, len(X), self.target)
         with threads(self.n_jobs):
-            return partial(response_of_modes, response_columns(self.space, X, y, self.target))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags
+            return partial(
+                response_of_modes, response_columns(self.space, X, y, self.target, groups)
+            )

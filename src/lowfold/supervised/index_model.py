@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from lowfold.arrays import beside
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import moments
@@ -21,7 +22,8 @@ from lowfold.supervised.response import Response
 class Problem:
     """Rows in random order: uncorrelated columns `X` with the given `variances`, and outputs.
 
-    If `column_axes` are given, ``X @ column_axes`` holds the columns of the user's table.
+    If `column_axes` are given, ``X @ column_axes`` holds the columns of the user's table. With a
+    `clustering`, the likelihood is tempered to count the rows for what they are worth.
     """
 
     X: np.ndarray
@@ -31,17 +33,35 @@ class Problem:
     weights: np.ndarray | None = None
     class_noise: float = 0.2
     column_axes: np.ndarray | None = None
+    clustering: Clustering | None = None
 
     @classmethod
     def of(
-        cls, X: np.ndarray, coordinates: PrincipalCoordinates, response: Response, order: np.ndarray
+        cls,
+        X: np.ndarray,
+        coordinates: PrincipalCoordinates,
+        response: Response,
+        order: np.ndarray,
+        clustering: Clustering | None = None,
     ) -> "Problem":
         is_continuous = response.kind == "continuous"
         rows, outputs = coordinates(X, order), response.outputs[order]
         is_used = coordinates.axes.any(axis=1)
         # Where columns outnumber rows, a column's axis lies mostly outside the coordinates.
         column_axes = coordinates.axes[is_used].T if 0 < is_used.sum() < len(X) else None
-        return cls(rows, outputs, coordinates.variances, is_continuous, column_axes=column_axes)
+        return cls(
+            rows,
+            outputs,
+            coordinates.variances,
+            is_continuous,
+            column_axes=column_axes,
+            clustering=of_rows(clustering, order),
+        )
+
+    @property
+    def size(self) -> float:
+        """The effective number of rows."""
+        return len(self.X) / design_effect(self.clustering)
 
     @property
     def noise_floor(self) -> float:
@@ -55,7 +75,17 @@ class Problem:
 
     def take(self, rows: slice | np.ndarray) -> "Problem":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, X=self.X[rows], Y=self.Y[rows], weights=weights)
+        return replace(
+            self,
+            X=self.X[rows],
+            Y=self.Y[rows],
+            weights=weights,
+            clustering=of_rows(self.clustering, rows),
+        )
+
+    def thinned(self) -> "Problem":
+        """Rows that are nearly independent, for a step that must leave them out one at a time."""
+        return self if self.clustering is None else self.take(self.clustering.thinned())
 
     def orthonormalising(self, directions: np.ndarray) -> np.ndarray:
         """The triangular T for which ``directions @ T`` gives uncorrelated unit scores."""
@@ -74,7 +104,7 @@ class Problem:
     @cached_property
     def null_cost(self) -> float:
         """Minus the log evidence of the model with no directions."""
-        n, c = self.Y.shape
+        n, c = self.size, self.Y.shape[1]
         total = moments(self.Y, self.weights)
         covariance = (total.scatter + self.noise_floor * total.weight * np.eye(c)) / (n - 1)
         return (n - 1) / 2 * (np.linalg.slogdet(covariance)[1] + c)

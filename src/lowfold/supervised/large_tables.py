@@ -1,6 +1,6 @@
 """A table that is read part by part: a sample of it to search on, and sums over the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,10 +16,12 @@ from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.supervised.all_rows import Pull, fit_all_rows
 from lowfold.supervised.analysis import Analysis
+from lowfold.supervised.groups import read_groups
 from lowfold.supervised.index_model import IndexModel
 from lowfold.supervised.rare_rows import OddRows, with_classes_forward, with_flags_forward
 from lowfold.supervised.response import Encoding, Response
 from lowfold.supervised.search import MAX_SEARCH_ROWS
+from lowfold.supervised.winsorizing import Clipping
 from lowfold.validation import (
     MAX_COLLECTED_BYTES,
     check_labels,
@@ -35,6 +37,8 @@ _SAMPLE_ENTRIES = 2**24
 # With more columns, such a sample would have too few rows for each.
 _MAX_COLUMNS = 1000
 _MAX_CLASSES = 1000
+# A column has wild cells if its deviation is this many times that of the winsorized sample.
+_WILD_SPREAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -43,15 +47,16 @@ class Sample:
 
     X: Any
     y: Any
+    groups: Any = None
     table: Partitions | None = None
     moments: Moments | None = None
 
     @classmethod
-    def of(cls, X: Any, y: Any, target: str | None, random_state: Any) -> "Sample":
+    def of(cls, X: Any, y: Any, groups: Any, target: str | None, random_state: Any) -> "Sample":
         """Draw rows by position, in one pass. The `target` is None for a space's points."""
         require_same_order(X, y)
         if not is_partitioned(X):
-            return cls(X, in_memory(y))
+            return cls(X, in_memory(y), groups)
         require_target(y)
         table = Partitions(X)
         n, p = table.shape
@@ -61,9 +66,10 @@ class Sample:
                 f"part for at most {_MAX_COLUMNS:,} columns. Reduce the columns first, for example "
                 "with PCA, or pass a sample of the rows."
             )
+        groups = read_groups(table.collected(groups), n)
         if p > _MAX_COLUMNS or (n <= MAX_SEARCH_ROWS and n * p <= 2 * _SAMPLE_ENTRIES):
             rows, responses = table.take(np.arange(n), y)
-            return cls(_named(rows, table), responses)
+            return cls(_named(rows, table), responses, groups)
         size = min(MAX_SEARCH_ROWS, _SAMPLE_ENTRIES // p)
         chosen = np.sort(generator(random_state).choice(n, size, replace=False))
         (rows, responses), (total, firsts) = table.take_and_sum(chosen, partial(_survey, target), y)
@@ -71,10 +77,13 @@ class Sample:
         if len(missed):  # flags so rare that the sample has none: two more passes fetch some
             odd = table.sum(partial(OddRows.of, missed, rows[0, missed]))
             added = np.concatenate([own[: size // len(missed)] for own in odd.positions])
-            rows, responses = table.take(np.union1d(chosen, added), y)
+            chosen = np.union1d(chosen, added)
+            rows, responses = table.take(chosen, y)
         if firsts is not None and (target == "classes" or target_type(responses) == "classes"):
             rows, responses = firsts.added_to(rows, responses, target)
-        return cls(_named(rows, table), responses, table, total)
+        if groups is not None:  # the row of a class that the draw missed stands alone
+            groups = np.append(groups[chosen], n + np.arange(len(rows) - len(chosen)))
+        return cls(_named(rows, table), responses, groups, table, total)
 
     def search_order(self, shuffle: Shuffle, X: np.ndarray, response: Response) -> Shuffle:
         """The shuffle, with rare rows brought forward to where the search starts."""
@@ -82,14 +91,24 @@ class Sample:
             shuffle = with_classes_forward(shuffle, response)
         return with_flags_forward(shuffle, X)
 
-    def mean(self, coordinates: PrincipalCoordinates) -> np.ndarray:
-        """The mean of all the rows, or of the tamed sample in a column that has wild cells."""
-        if self.moments is None:
-            return coordinates.mean
-        is_wild = np.sqrt(self.moments.covariance()) > 1.5 * coordinates.deviations
-        return np.where(is_wild, coordinates.mean, self.moments.mean)
+    def clipping(self, own: Clipping, tamed: np.ndarray, winsorize: bool) -> Clipping:
+        """The account for all the rows, given that for the sample, which became `tamed`.
 
-    def refit(self, analysis: Analysis, response: Response, shuffle: Shuffle, y: Any) -> IndexModel:
+        Wild cells that the sample missed are as far out as those that it clipped, and are counted.
+        """
+        if self.table is None or self.moments is None:
+            return own
+        sampled, counts = moments(tamed, diagonal=True), own.counts.copy()
+        is_wild = self.moments.covariance() > _WILD_SPREAD**2 * sampled.covariance()
+        if winsorize and len(columns := np.flatnonzero(is_wild | (own.counts > 0))):
+            low, high = tamed[:, columns].min(axis=0), tamed[:, columns].max(axis=0)
+            slack = (high - low) * (own.counts[columns] == 0)
+            counts[columns] = self.table.sum(partial(_n_beyond, columns, low - slack, high + slack))
+        return Clipping(counts, self.moments.mean - sampled.mean)
+
+    def refit(
+        self, analysis: Analysis, response: Response, shuffle: Shuffle, y: Any, winsorize: bool
+    ) -> IndexModel:
         """The analysis's model, refitted to the whole table and its response `y`."""
         table = self.table
         # A sample that is mostly copies has met nearly every observation already.
@@ -98,9 +117,12 @@ class Sample:
             return analysis.model
         of_part = partial(_pull_of_part, analysis.coordinates, Encoding.of(response))
         distinct = analysis.problem.take(slice(shuffle.n_distinct))
-        return fit_all_rows(
-            distinct, analysis.model, len(table), lambda pull: table.sum(partial(of_part, pull), y)
-        )
+
+        def total(pull: Pull) -> np.ndarray:
+            pull = pull if winsorize else replace(pull, squared_reach=np.inf)
+            return table.sum(partial(of_part, pull), y)
+
+        return fit_all_rows(distinct, analysis.model, len(table), total)
 
 
 @dataclass(frozen=True)
@@ -150,6 +172,11 @@ def _survey(target: str | None, X: Array, y: Any) -> tuple[Moments, _FirstRows |
     elif pd.isna(values).any():
         check_labels(values, len(values))
     return total, _FirstRows.of(X, values.ravel())
+
+
+def _n_beyond(columns: np.ndarray, low: np.ndarray, high: np.ndarray, X: Array) -> np.ndarray:
+    cells = to_host(take(X, columns, axis=1))
+    return np.count_nonzero((cells < low) | (cells > high), axis=0)
 
 
 def _pull_of_part(

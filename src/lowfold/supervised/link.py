@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import solve
 
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.logistic import fit_logistic
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.supervised.index_model import IndexModel, Problem, Start
-from lowfold.supervised.noise import outlier_weights, without_wild_cells
+from lowfold.supervised.noise import outlier_weights
 from lowfold.supervised.polish import polish, polish_round, with_more_landmarks
 from lowfold.supervised.response import Response
 from lowfold.supervised.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
+from lowfold.supervised.tempering import fit_tempered
 
 # Prior standard deviations of a log odds: its intercept, its slopes on unit scores, and the
 # departure from that plane in each of the rival links.
@@ -35,25 +37,36 @@ class MeanLink:
     mean: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, response: Response, order: np.ndarray) -> "MeanLink":
+    def fit(
+        cls,
+        scores: np.ndarray,
+        response: Response,
+        order: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> "MeanLink":
         """Fit the Gaussian-process smoother with a full metric, on the rows in a random `order`."""
-        scores = without_wild_cells(scores)
         coordinates = PrincipalCoordinates.of(scores, standardise=True)
         if len(coordinates.variances) == 0:  # constant scores, which give a constant link
             coordinates = replace(
                 coordinates, axes=np.zeros((scores.shape[1], 1)), variances=np.ones(1)
             )
-        problem = Problem.of(scores, coordinates, response, order)
-        weights = outlier_weights(problem.Y) if problem.is_continuous else None
-        start = Start.along(np.eye(len(coordinates.variances)), problem)
-        model = _fit_smoother(replace(problem, weights=weights), start)
-        if weights is not None:  # extreme rows that follow the trend get their weight back
-            weights = outlier_weights(problem.Y, model(problem.X))
-            model = _fit_smoother(replace(problem, weights=weights), model)
+        clustering = Clustering.among(groups, scores, response.outputs, order)
+        problem = Problem.of(scores, coordinates, response, order, clustering)
+        model = fit_tempered(problem, _fit_robustly)[1]
         return cls(coordinates, model, response.to_user, response.mean)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.model(self.coordinates(scores)) @ self.to_user + self.mean
+
+
+def _fit_robustly(problem: Problem) -> IndexModel:
+    weights = outlier_weights(problem.Y) if problem.is_continuous else None
+    start = Start.along(np.eye(len(problem.variances)), problem)
+    model = _fit_smoother(replace(problem, weights=weights), start)
+    if weights is not None:  # extreme rows that follow the trend get their weight back
+        weights = outlier_weights(problem.Y, model(problem.X))
+        model = _fit_smoother(replace(problem, weights=weights), model)
+    return model
 
 
 def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
@@ -86,20 +99,30 @@ class OddsLink:
     heights: np.ndarray
 
     @classmethod
-    def fit(cls, scores: np.ndarray, response: Response, order: np.ndarray) -> "OddsLink":
-        shape, rows = MeanLink.fit(scores, response, order), order[:_LOGISTIC_ROWS]
+    def fit(
+        cls,
+        scores: np.ndarray,
+        response: Response,
+        order: np.ndarray,
+        groups: np.ndarray | None = None,
+    ) -> "OddsLink":
+        shape, rows = MeanLink.fit(scores, response, order, groups), order[:_LOGISTIC_ROWS]
+        # A narrower prior has the same effect as a tempered likelihood.
+        effect = design_effect(
+            of_rows(Clustering.among(groups, scores, response.outputs, rows), rows)
+        )
         features = _features(shape, scores[rows])
         indicators = np.eye(response.values.max() + 1)[response.values[rows]]
         is_curved = np.arange(features.shape[1]) > shape.model.dimension
         are_many = shape.model.dimension > LANDMARK_DIMENSIONS
         rivals = [_discriminant(features, indicators, shape.model.dimension)] if are_many else []
         for curvature in _CURVATURES[len(rivals) :]:  # each starts from the stiffer one before it
-            scales = np.where(is_curved, curvature, 1.0)[:, None]
+            scales = np.where(is_curved, curvature, 1.0)[:, None] / np.sqrt(effect)
             start = rivals[-1] / scales if rivals else None
             rivals.append(scales * fit_logistic(features * scales.T, indicators, start))
         exact = slice(_EXACT_ROWS if are_many else 1)
         centres, known = _unit_rows(shape, scores[rows[exact]]), indicators[exact]
-        gram = cauchy_kernel(centres, centres) + _EXACT_RIDGE * np.eye(len(centres))
+        gram = cauchy_kernel(centres, centres) + effect * _EXACT_RIDGE * np.eye(len(centres))
         heights = _EXACT_SLOPE * solve(gram, known - known.mean(axis=0), assume_a="pos")
         return cls(shape, np.stack(rivals, axis=-1), centres, heights)
 

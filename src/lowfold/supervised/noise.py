@@ -12,43 +12,11 @@ from scipy.stats import rankdata
 
 from lowfold.arrays import beside, namespace
 from lowfold.numerics import Array
-from lowfold.numerics.moments import moments
 
 # A residual is gross beyond this multiple of the residuals' 90% quantile: 4.1 Gaussian SDs.
 _GROSS = 2.5
 # No row's fitted noise SD may differ from the typical one by more than this factor.
 _MAX_SPREAD_RATIO = 6
-_SAMPLE_ROWS = 20_000
-
-
-def without_wild_cells(X: np.ndarray) -> np.ndarray:
-    """`X`, or a copy with its wild cells pulled in, if any column has most of its spread in them.
-
-    Such a cell would squash the rest of its column once that is standardised.
-    """
-    total = moments(X, diagonal=True)
-    reach = np.maximum(X.max(axis=0) - total.mean, total.mean - X.min(axis=0))
-    tamed, deviations = X, np.sqrt(total.covariance())
-    for column in np.flatnonzero(reach > 6 * deviations):
-        # Most such columns merely have long tails, which a sample shows without a sort of them all.
-        _, _, spread, n_distinct = _tame_part(X[:: 1 + len(X) // _SAMPLE_ROWS, column])
-        if n_distinct > _SAMPLE_ROWS / 20 and spread > 0.75 * deviations[column]:
-            continue
-        low, high, spread, _ = _tame_part(X[:, column])
-        if spread < deviations[column] / 2:
-            tamed = X.copy() if tamed is X else tamed
-            np.clip(tamed[:, column], 2 * low - high, 2 * high - low, out=tamed[:, column])
-    return tamed
-
-
-def _tame_part(column: np.ndarray) -> tuple[float, float, float, int]:
-    """A column's usual range, its deviation within four ranges of that, and its count of values."""
-    values = column.astype(np.float64)
-    values.sort()
-    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-    low, high = (float(values[firsts[round(q * (len(firsts) - 1))]]) for q in (0.05, 0.95))
-    np.clip(values, low - 4 * (high - low), high + 4 * (high - low), out=values)
-    return low, high, float(values.std()), len(firsts)
 
 
 def outlier_weights(Y: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray | None:

@@ -71,7 +71,7 @@ def _slack(problem: Problem, model: IndexModel) -> float:
     What it leaves is the link's own error. Each hundredth off that is worth many nats, and changes
     nothing that could be seen.
     """
-    log_ratio = np.log(_NEARLY_EXACT) + 2 * model.evidence / problem.Y.size
+    log_ratio = np.log(_NEARLY_EXACT) + 2 * model.evidence / (problem.size * problem.Y.shape[1])
     return float(np.exp(np.clip(log_ratio, 0, np.log(_MAX_SLACK))))
 
 
@@ -172,7 +172,7 @@ class _Chart:
     def model(self) -> IndexModel:
         """The model at the chart's centre, with its evidence by Laplace's method."""
         problem, fit, (p, d) = self._problem, self._fit, self._basis.shape
-        n, c = problem.Y.shape
+        n, c = problem.size, problem.Y.shape[1]
         log_noise = np.linalg.slogdet(fit.scatter / self.residual_dof)[1]
         misfit = (n - 1) * log_noise + self.residual_dof * c + 2 * fit.complexity
         prior = np.vdot(self._basis, self._basis) / self._variance
@@ -216,7 +216,7 @@ def _prior_variance(
     problem: Problem, basis: np.ndarray, steepness: np.ndarray
 ) -> tuple[float, float]:
     """MacKay's fixed point for τ, and for the degrees of freedom that are left to the noise."""
-    (n, c), (p, d) = problem.Y.shape, basis.shape
+    n, c, (p, d) = problem.size, problem.Y.shape[1], basis.shape
     information, length = problem.variances[:, None] * steepness, float(np.vdot(basis, basis))
     variance, residual_dof = length / (p * d), n - 1.0
     for _ in range(12):

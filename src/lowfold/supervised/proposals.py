@@ -147,6 +147,6 @@ def ridge_directions(X: np.ndarray, Y: np.ndarray, least_correlation: float) -> 
     return right.T @ ((sizes / (sizes**2 + ridge))[:, None] * (left.T @ kept))
 
 
-def partial_whitening(variances: np.ndarray, n_rows: int) -> np.ndarray:
+def partial_whitening(variances: np.ndarray, n_rows: float) -> np.ndarray:
     """Column factors that equalise the variances, but less so the fewer rows each column has."""
     return (variances + variances.mean() * (0.1 + len(variances) / n_rows)) ** -0.5

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.model_selection.clustering import Clustering, folds_of, of_rows
 from lowfold.numerics.kernels import KERNEL_NAMES, Kernel, KernelFeatures
 from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import nearest_rows, squared_distances
@@ -23,6 +24,7 @@ _LANDMARKS = 400
 _NEIGHBOURHOOD_SIZE = 2**13
 _TUNING_CENTRES = 500
 _TUNING_LANDMARKS = 150
+_HELD_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -87,18 +89,21 @@ def learn_gradients(
     settings: Settings,
     n_distinct: int,
     tasks: np.ndarray | None = None,
+    clustering: Clustering | None = None,
 ) -> tuple[GradientField, tuple[float, ...]]:
     """Minimise Σᵢⱼ wᵢⱼ |yᵢ − yⱼ − f(xⱼ)·(xᵢ − xⱼ)|² + penalty · |f|² over the kernel's space.
 
     The weights are proportional to exp(−|xᵢ − xⱼ|² / 2 bandwidth²) and sum to 1 over i ≠ j. Also
     returns the bandwidth, kernel bandwidth and penalty that were used, which the first
-    `n_distinct` rows choose.
+    `n_distinct` rows choose, holding out whole groups of any `clustering`.
 
     With `tasks`, only rows of one task are paired, and its weights sum to its share of the centres.
     The field is then of a `TaskKernel`, and the task penalty follows the other three settings.
     """
     rows = _Rows(X, Y, tasks)
-    bandwidth, *chosen = _choose(rows[:n_distinct], settings)
+    bandwidth, *chosen = _choose(
+        *_split(rows[:n_distinct], of_rows(clustering, slice(n_distinct))), settings
+    )
     landmarks = rows[: len(X) if len(X) <= EXACT_ROWS else _LANDMARKS].kernel_inputs.copy()
     features = KernelFeatures.at(landmarks, _kernel(settings, *chosen))
     sums = _pair_sums(rows, EXACT_ROWS)(bandwidth)
@@ -113,7 +118,7 @@ class _Rows:
     Y: np.ndarray
     tasks: np.ndarray | None
 
-    def __getitem__(self, rows: slice) -> "_Rows":
+    def __getitem__(self, rows: slice | np.ndarray) -> "_Rows":
         return _Rows(self.X[rows], self.Y[rows], None if self.tasks is None else self.tasks[rows])
 
     @property
@@ -175,16 +180,25 @@ def _gaussian_weights(
     return weights
 
 
-def _choose(rows: _Rows, settings: Settings) -> tuple[float, ...]:
+def _split(rows: _Rows, clustering: Clustering | None) -> tuple[_Rows, _Rows]:
+    """Rows to fit, and about a quarter to hold out."""
+    if clustering is None:
+        n_held = min(max(2, len(rows.X) // 4), _HELD_ROWS)
+        return rows[:-n_held], rows[-n_held:]
+    # A row's neighbours would otherwise be the rest of its group, which say little of a gradient.
+    kept = clustering.thinned()
+    training, held = folds_of(len(kept), 4, None, of_rows(clustering, kept))[-1]
+    return rows[kept[training]], rows[kept[held[:_HELD_ROWS]]]
+
+
+def _choose(rows: _Rows, held: _Rows, settings: Settings) -> tuple[float, ...]:
     """Walk a lattice of the free settings downhill in held-out error.
 
     The error is that of the trapezoid rule for yᵢ − yⱼ between neighbouring held-out rows. Both
     ends are held out because the field learns part of each training row's own noise.
     """
-    n_held = min(max(2, len(rows.X) // 4), 1000)
-    held, rows = rows[-n_held:], rows[:-n_held]
     X, sums_for = rows.X, lru_cache(2)(_pair_sums(rows, _TUNING_CENTRES))
-    near = held.nearest(n_held, min(6, n_held))[0][:, 1:]
+    near = held.nearest(len(held.X), min(6, len(held.X)))[0][:, 1:]
     steps, rises = held.X[near] - held.X[:, None], held.Y[near] - held.Y[:, None]
 
     # Distances within a neighbourhood differ by about this much, in any number of dimensions.

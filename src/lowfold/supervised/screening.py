@@ -7,25 +7,28 @@ MIN_COLUMNS = 20
 _MAX_ENTRIES = 2**23
 
 
-def screen_columns(X: np.ndarray, Y: np.ndarray, at_least: int) -> np.ndarray | None:
+def screen_columns(
+    X: np.ndarray, Y: np.ndarray, at_least: int, design_effect: float = 1
+) -> np.ndarray | None:
     """Columns chosen one by one for the cubic that each adds to an additive fit of `Y`.
 
     Returns None if no column stands out, or if so many do that the signal is not sparse.
     """
     p = X.shape[1]
     X, Y = X[: max(200, _MAX_ENTRIES // p)], Y[: max(200, _MAX_ENTRIES // p)]
-    n, most = len(X), min(p // 3, len(X) // 8, 50)
+    n = len(X) / design_effect
+    most = min(p // 3, n // 8, 50)
     if most < at_least:
         return None
     curves = _cubic_bases(X)
-    fitted = np.ones((n, 1))
+    fitted = np.ones((len(X), 1))
     chosen: list[int] = []
     while len(chosen) <= most:
         frame = np.linalg.qr(fitted)[0]
         residuals = Y - frame @ (frame.T @ Y)
         # A column that acts only through an interaction shows in the size of the residuals.
         sizes = np.sqrt(np.linalg.norm(residuals, axis=1, keepdims=True))
-        free = n - frame.shape[1]
+        free = (len(X) - frame.shape[1]) / design_effect
         surprise = np.maximum(_surprise(curves, residuals, free), _surprise(curves, sizes, n))
         surprise[chosen] = -np.inf
         if surprise.max() < np.log(p) + 1 and len(chosen) >= at_least * bool(chosen):
@@ -52,7 +55,7 @@ def _cubic_bases(X: np.ndarray) -> np.ndarray:
     return curves
 
 
-def _surprise(curves: np.ndarray, targets: np.ndarray, dof: int) -> np.ndarray:
+def _surprise(curves: np.ndarray, targets: np.ndarray, dof: float) -> np.ndarray:
     """About minus the log p-value of each column's line or cubic, whichever fits better."""
     targets = targets - targets.mean(axis=0)
     targets = (targets / (np.linalg.norm(targets, axis=0) + 1e-100)).astype(np.float32)

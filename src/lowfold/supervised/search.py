@@ -143,7 +143,8 @@ class _Search:
         problem = self.problem
         if problem.is_continuous or not LANDMARK_DIMENSIONS < rough <= problem.Y.shape[1]:
             return 1
-        count = ridge_directions(problem.X, problem.Y, _CLEAR_CORRELATION).shape[1]
+        rows = problem.thinned()
+        count = ridge_directions(rows.X, rows.Y, _CLEAR_CORRELATION).shape[1]
         return int(np.clip(count, 1, self._most))
 
     def starts(
@@ -205,7 +206,7 @@ class _Search:
 
 def most_directions(problem: Problem) -> int:
     """Where the search for directions stops."""
-    (n, p), c = problem.X.shape, problem.Y.shape[1]
+    n, p, c = int(problem.size), problem.X.shape[1], problem.Y.shape[1]
     return min(p, max(10, c + 2), max(c, n // 10))
 
 

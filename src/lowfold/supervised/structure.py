@@ -7,8 +7,10 @@ raise it by chance. The checks here use ranks, and run from the cheapest to the 
 import numpy as np
 from scipy.stats import rankdata
 
-from lowfold.numerics.sampling import folds
+from lowfold.model_selection.cluster_tests import association_pvalue
+from lowfold.model_selection.clustering import folds_of
 from lowfold.supervised.index_model import IndexModel, Problem
+from lowfold.supervised.inverse.held_out import agreement
 from lowfold.supervised.proposals import partial_whitening
 from lowfold.supervised.search import SEARCH_ROWS, find_model
 
@@ -34,7 +36,7 @@ def fits_beyond_chance(problem: Problem, model: IndexModel, log_choices: float =
 
     `log_choices` is the log of the number of models from which this one was picked.
     """
-    n, c = problem.Y.shape
+    n, c = problem.size, problem.Y.shape[1]
     correlations = np.sum(_unit_ranks(problem.Y) * _unit_ranks(model(problem.X)), axis=0)
     gain = -np.log1p(-(np.clip(correlations, 0, 0.999) ** 2)).sum()
     parameters = model.basis.size + c * model.dof
@@ -42,9 +44,11 @@ def fits_beyond_chance(problem: Problem, model: IndexModel, log_choices: float =
 
 
 def _has_linear_trend(problem: Problem, rng: np.random.Generator) -> bool:
-    """An exact permutation test of the covariance between the columns and the ranks of y."""
-    X = problem.X * partial_whitening(problem.variances, len(problem.X))
+    """A permutation or cluster-robust test of the columns' covariance with the ranks of y."""
+    X = problem.X * partial_whitening(problem.variances, problem.size)
     ranks = _unit_ranks(problem.Y)
+    if problem.clustering is not None:
+        return association_pvalue(X, ranks, problem.clustering.groups) < _TREND_LEVEL
     observed = np.sum((ranks.T @ X) ** 2) * (1 - 1e-9)  # a tie counts against the trend
     allowed = round(_TREND_LEVEL * (_N_PERMUTATIONS + 1)) - 1
     for _ in range(_N_PERMUTATIONS):
@@ -60,11 +64,14 @@ def _predicts_held_out_rows(problem: Problem, model: IndexModel) -> bool:
         model = find_model(problem, None)  # spare directions may have cost it the evidence
     if model.evidence < 0 or len(problem.X) < 20:
         return False
-    z_scores = []
-    for training, held_out in folds(np.arange(len(problem.X)), 5):
+    pairs, splits = [], folds_of(len(problem.X), 5, None, problem.clustering)
+    for training, held_out in splits:
         fitted = find_model(problem.take(training), model.dimension)(problem.X[held_out])
-        agreement = np.sum(_unit_ranks(fitted) * _unit_ranks(problem.Y[held_out]))
-        z_scores.append(agreement * np.sqrt((len(held_out) - 1) / problem.Y.shape[1]))
+        pairs.append((_unit_ranks(fitted), _unit_ranks(problem.Y[held_out])))
+    if problem.clustering is not None:
+        groups = [problem.clustering.groups[held_out] for _, held_out in splits]
+        return agreement(pairs, groups) > _HELD_OUT_Z
+    z_scores = [np.sum(a * b) * np.sqrt((len(a) - 1) / a.shape[1]) for a, b in pairs]
     return sum(z_scores) / np.sqrt(len(z_scores)) > _HELD_OUT_Z
 
 

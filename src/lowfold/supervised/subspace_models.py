@@ -3,22 +3,24 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from lowfold.arrays import beside, is_on_device
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
-from lowfold.partitions import by_rows
+from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
 from lowfold.reducer import LinearReducer
 from lowfold.supervised.calibration import Calibration, held_out_slopes
 from lowfold.supervised.gradient_learning import MIN_ROWS, GradientLearning
+from lowfold.supervised.groups import groups_option, read_groups
 from lowfold.supervised.large_tables import Sample
 from lowfold.supervised.link import MeanLink, OddsLink
 from lowfold.supervised.response import read_response
-from lowfold.supervised.training_rows import N_FOLDS, HeldOut, TrainingRows, can_overfit
+from lowfold.supervised.training_rows import N_FOLDS, HeldOut, Split, TrainingRows
+from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     TargetType,
     all_or_nothing,
@@ -26,6 +28,7 @@ from lowfold.validation import (
     check_features,
     in_fitted_order,
     in_memory,
+    paired_in_memory,
     require_finite,
     require_rows,
     require_whole_labels,
@@ -38,41 +41,75 @@ class _SubspaceModel(BaseEstimator):
     _link_type: type[MeanLink] | type[OddsLink]
 
     def __init__(
-        self, reducer: Any = None, *, random_state: Any = 0, n_jobs: int | None = None
+        self,
+        reducer: Any = None,
+        *,
+        winsorize: bool = True,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
     ) -> None:
         self.reducer = reducer
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def held_out_predictions(self, X: Any, y: Any) -> np.ndarray:
-        """Predict each fifth of the rows from a fit, reducer included, to the other four."""
-        rows = clone(self)._read(X, y)
-        return self._corrected(self._fit_folds(rows, N_FOLDS), rows)
+    def held_out_predictions(
+        self, X: Any, y: Any, *, groups: Any = None, cv: Any = N_FOLDS
+    ) -> np.ndarray:
+        """Predict each fold from a fit, reducer included, to the others.
+
+        Parameters
+        ----------
+        X, y, groups
+            As for `fit`. Whole groups are held out.
+        cv : int, splitter or list of (train, test), default=5
+            The number of folds, or scikit-learn's splits, which may hold a row out at most once.
+            A row that is never held out gets NaN, or for classes None.
+        """
+        rows = clone(self)._read(X, y, groups)
+        return self._corrected(self._fit_folds(rows, rows.splits(cv)), rows)
 
     @all_or_nothing
-    def fit_and_hold_out(self, X: Any, y: Any) -> HeldOut:
-        """Do both `fit` and `held_out_predictions`, in six fits of the reducer.
+    def fit_and_hold_out(self, X: Any, y: Any, *, groups: Any = None, cv: Any = N_FOLDS) -> HeldOut:
+        """Do both `fit` and `held_out_predictions`, in one more fit than there are folds.
 
         Returns
         -------
         predictions : ndarray of the shape of y
         refits : list of (transformer, ndarray)
-            Each fold's reducer, and a mask of the rows that it never saw.
+            Each fold's reducer, and a mask of the rows that it held out.
         """
-        rows = self._read(X, y)
-        self.reducer_, self._link = self._fit_pair(rows.X, rows.y, rows.shuffle.distinct)
-        raw = self._fit_folds(rows, N_FOLDS)
+        rows = self._read(X, y, groups)
+        pairs = rows.splits(cv)
+        self._fit_all(rows)
+        raw = self._fit_folds(rows, pairs)
         self._set_correction(raw, rows)
         return HeldOut(self._corrected(raw, rows), raw.refits)
 
-    def _fit(self, X: Any, y: Any) -> Self:
+    def summary(self) -> str:
+        """The reducer's summary, and how many of its scores the link clipped."""
+        check_is_fitted(self)
+        lines = [getattr(self.reducer_, "summary", self.reducer_.__repr__)()]
+        if self.n_clipped_scores_ is not None and (count := self.n_clipped_scores_.sum()):
+            lines.append(f"{count:,} far-out score(s) were winsorized for the link.")
+        return "\n".join(lines)
+
+    def _fit(self, X: Any, y: Any, groups: Any) -> Self:
         """Fit on a sample of a large partitioned table, which a reducer of ours sees whole."""
         with threads(self.n_jobs):
-            sample = Sample.of(X, y, self._target, self.random_state)
-        rows, whole = self._read(sample.X, sample.y), None if sample.table is None else (X, y)
-        self.reducer_, self._link = self._fit_pair(rows.X, rows.y, rows.shuffle.distinct, whole)
-        self._set_correction(self._fit_folds(rows, rows.n_folds_needed), rows)
+            sample = Sample.of(X, y, groups, self._target, self.random_state)
+        rows = self._read(sample.X, sample.y, sample.groups)
+        self._fit_all(rows, None if sample.table is None else (X, y, groups))
+        count = rows.n_folds_needed
+        self._set_correction(
+            self._fit_folds(rows, rows.splits(N_FOLDS)[:count] if count else []), rows
+        )
         return self
+
+    def _fit_all(self, rows: TrainingRows, whole: Any = None) -> None:
+        self.reducer_, self._link, self.n_clipped_scores_ = self._fit_pair(
+            rows.X, rows.y, rows.groups, rows.shuffle.distinct, whole
+        )
 
     def _set_correction(self, raw: HeldOut, rows: TrainingRows) -> None:
         """Learn from the links' held-out values how to correct the fitted link."""
@@ -82,38 +119,45 @@ class _SubspaceModel(BaseEstimator):
         """Turn the links' held-out values into predictions of y."""
         raise NotImplementedError
 
-    def _read(self, X: Any, y: Any) -> TrainingRows:
-        X, y = in_memory(X), in_memory(y)
+    def _read(self, X: Any, y: Any, groups: Any) -> TrainingRows:
+        X, y, groups = paired_in_memory(X, y, groups)
         array = check_features(self, X, reset=True)
         response = read_response(y, len(array), self._target)
         require_rows(len(array), MIN_ROWS + 2, type(self).__name__)
         shuffle = Shuffle.of(array, response.values, generator(self.random_state))
         y = np.asarray(y, float) if response.classes is None else response.classes[response.values]
-        return TrainingRows(
-            X if hasattr(self, "feature_names_in_") else array, y, response, shuffle
-        )
+        X = X if hasattr(self, "feature_names_in_") else array
+        return TrainingRows(X, y, array, response, shuffle, read_groups(groups, len(array)))
 
     def _fit_pair(
-        self, X: Any, y: np.ndarray, order: np.ndarray, whole: Any = None
-    ) -> tuple[Any, Any]:
-        """Fit a copy of the reducer, and the link on the scores of the rows in `order`.
+        self, X: Any, y: np.ndarray, groups: np.ndarray | None, order: np.ndarray, whole: Any = None
+    ) -> tuple[Any, Any, np.ndarray]:
+        """A fitted copy of the reducer, the link on the rows in `order`, and its clipped scores.
 
-        `whole` is the table and the response of which these are a sample, if they are one.
+        `whole` is the table, response and groups of which these are a sample, if they are one.
         """
         if self.reducer is None:
             reducer = GradientLearning(random_state=self.random_state, n_jobs=self.n_jobs)
         else:
             reducer = clone(self.reducer)
+        if not self.winsorize and "winsorize" in reducer.get_params():
+            reducer.set_params(winsorize=False)
         undecided = [
             name
             for name, value in reducer.get_params().items()
             if name.split("__")[-1] == "target" and isinstance(value, str) and value == "auto"
         ]
         reducer.set_params(**dict.fromkeys(undecided, self._target))
-        reducer.fit(*(whole if whole and isinstance(reducer, LinearReducer) else (X, y)))
+        options = groups_option(reducer, groups)
+        if whole and isinstance(reducer, LinearReducer):
+            reducer.fit(*whole[:2], **dict.fromkeys(options, whole[2]))
+        else:
+            reducer.fit(X, y, **options)
         with threads(self.n_jobs), progress("Fitting the link"):
             response = read_response(y, len(y), self._target)
-            return reducer, self._link_type.fit(_project(reducer, X), response, order)
+            winsorize = getattr(reducer, "winsorize", True) and self.winsorize
+            scores, clipping = winsorized(_project(reducer, X), winsorize)
+            return reducer, self._link_type.fit(scores, response, order, groups), clipping.counts
 
     def _link_values(self, X: Any) -> np.ndarray:
         if is_on_device(X) and isinstance(getattr(self, "reducer_", None), LinearReducer):
@@ -122,13 +166,14 @@ class _SubspaceModel(BaseEstimator):
         X = in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
         return self._link(_project(self.reducer_, X))
 
-    def _fit_folds(self, rows: TrainingRows, count: int) -> HeldOut:
-        """The link at the rows of `count` folds, each from a fit to the other folds."""
+    def _fit_folds(self, rows: TrainingRows, pairs: list[Split]) -> HeldOut:
+        """The link at the held-out rows of each fold, from a fit to its training rows."""
         X, y, response = rows.X, rows.y, rows.response
 
         def fit_fold(training: np.ndarray, held: np.ndarray) -> tuple[Any, np.ndarray]:
             order = np.arange(len(training))
-            reducer, link = self._fit_pair(take_rows(X, training), y[training], order)
+            groups = None if rows.groups is None else rows.groups[training]
+            reducer, link, _ = self._fit_pair(take_rows(X, training), y[training], groups, order)
             found = link(_project(reducer, take_rows(X, held)))
             if response.classes is None:
                 return reducer, found
@@ -138,7 +183,7 @@ class _SubspaceModel(BaseEstimator):
             return reducer, odds
 
         with threads(self.n_jobs):
-            return rows.held_out(fit_fold, count)
+            return rows.held_out(fit_fold, pairs)
 
 
 def _project(reducer: Any, X: Any) -> np.ndarray:
@@ -162,6 +207,9 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     reducer : transformer, optional
         Any scikit-learn transformer; by default `GradientLearning`. A copy is fitted, and told that
         y is continuous if it has ``target="auto"``.
+    winsorize : bool, default=True
+        Whether the link clips far-out scores for its fit. False is passed on to the reducer, and a
+        reducer's own False holds for the link too.
     random_state : int, generator or None, default=0
         Chooses the landmarks and the folds.
     n_jobs : int, optional
@@ -170,7 +218,9 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     Attributes
     ----------
     reducer_ : transformer
-        The fitted reducer.
+        The fitted reducer. Its ``n_clipped_`` counts the cells of X that it winsorized.
+    n_clipped_scores_ : ndarray of shape (n_scores,)
+        The number of values of each score that the link clipped.
     shrinkage_ : ndarray of shape (n_targets,)
         The factor, at most 1, that multiplies departures from the mean.
 
@@ -185,9 +235,12 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     _target, _link_type = "continuous", MeanLink
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the reducer and the link. `y` has shape (n_samples,) or (n_samples, n_targets)."""
-        return self._fit(X, y)
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Fit the reducer and the link. `y` has shape (n_samples,) or (n_samples, n_targets).
+
+        `groups` label the independent units, and are passed on to a reducer that takes them.
+        """
+        return self._fit(X, y, groups)
 
     @by_rows
     def predict(self, X: Any) -> np.ndarray:
@@ -198,16 +251,17 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
 
     def _set_correction(self, raw: HeldOut, rows: TrainingRows) -> None:
         self._is_single, self.shrinkage_ = rows.response.is_single, np.ones(len(rows.response.mean))
-        if can_overfit(rows.X, rows.shuffle):
-            self.shrinkage_ = held_out_slopes(raw.predictions, rows.y.reshape(len(rows.y), -1))
+        if rows.can_overfit:
+            Y = rows.y.reshape(len(rows.y), -1)
+            self.shrinkage_ = held_out_slopes(raw.predictions[raw.is_held], Y[raw.is_held])
 
     def _corrected(self, raw: HeldOut, rows: TrainingRows) -> np.ndarray:
         values, Y = raw.predictions, rows.y.reshape(raw.predictions.shape)
         shrunk = values.copy()
-        if can_overfit(rows.X, rows.shuffle):
+        if rows.can_overfit:
             # A mean and slope fitted to the rows that they correct would never score below zero.
-            for _, held in raw.refits:
-                mean, slopes = Y[~held].mean(axis=0), held_out_slopes(values[~held], Y[~held])
+            for held, others in raw.against_others():
+                mean, slopes = Y[others].mean(axis=0), held_out_slopes(values[others], Y[others])
                 shrunk[held] = mean + slopes * (values[held] - mean)
         return shrunk.reshape(rows.y.shape)
 
@@ -232,6 +286,9 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     reducer : transformer, optional
         Any scikit-learn transformer; by default `GradientLearning`. A copy is fitted, and told that
         y holds classes if it has ``target="auto"``.
+    winsorize : bool, default=True
+        Whether the link clips far-out scores for its fit. False is passed on to the reducer, and a
+        reducer's own False holds for the link too.
     random_state : int, generator or None, default=0
         Chooses the landmarks and the folds.
     n_jobs : int, optional
@@ -240,7 +297,9 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     Attributes
     ----------
     reducer_ : transformer
-        The fitted reducer.
+        The fitted reducer. Its ``n_clipped_`` counts the cells of X that it winsorized.
+    n_clipped_scores_ : ndarray of shape (n_scores,)
+        The number of values of each score that the link clipped.
     classes_ : ndarray of shape (n_classes,)
 
     Examples
@@ -254,9 +313,12 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     _target, _link_type = "classes", OddsLink
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the reducer, the link and the calibration. `y` holds one label for each row."""
-        return self._fit(X, y)
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Fit the reducer, the link and the calibration. `y` holds one label for each row.
+
+        `groups` label the independent units, and are passed on to a reducer that takes them.
+        """
+        return self._fit(X, y, groups)
 
     @by_rows
     def predict_log_proba(self, X: Any) -> np.ndarray:
@@ -286,12 +348,19 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
         self._calibration = Calibration.fit(raw.predictions, rows.response.values, is_held)
 
     def _corrected(self, raw: HeldOut, rows: TrainingRows) -> np.ndarray:
-        odds = raw.predictions
-        logs = Calibration.fit(odds, rows.response.values).log_probabilities(odds)
-        return np.unique(rows.y)[logs.argmax(axis=1)]
+        odds, codes = raw.predictions, rows.response.values
+        # A few groups are too few to judge a calibration that was fitted to them.
+        pairs = raw.against_others() if rows.groups is not None else []
+        best = np.zeros(len(codes), int)
+        for held, others in pairs or [(raw.is_held, raw.is_held)]:
+            calibration = Calibration.fit(odds, codes, others)
+            best[held] = calibration.log_probabilities(odds[held]).argmax(axis=1)
+        labels = np.unique(rows.y)[best]
+        return labels if raw.is_held.all() else np.where(raw.is_held, labels, np.array(None))
 
-    def _read(self, X: Any, y: Any) -> TrainingRows:
-        if (y := in_memory(y)) is not None:
+    def _read(self, X: Any, y: Any, groups: Any) -> TrainingRows:
+        X, y, groups = paired_in_memory(X, y, groups)
+        if y is not None:
             y = column_or_1d(y, warn=True) if np.ndim(np.asarray(y)) > 1 else y
             require_whole_labels(y)
-        return super()._read(X, y)
+        return super()._read(X, y, groups)

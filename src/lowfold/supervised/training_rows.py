@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
+from lowfold.model_selection.folds import splits
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import thread_map
-from lowfold.numerics.sampling import Shuffle, folds
+from lowfold.numerics.sampling import Shuffle, folds, generator
 from lowfold.supervised.response import Response
 
 N_FOLDS = 5
@@ -17,9 +22,12 @@ FAIR_ROWS_PER_COLUMN = 8
 # Held-out rows outside the commonest class that fix a calibration's few weights.
 _CALIBRATION_ROWS = 2000
 
+# The positions of a fold's training rows, in a random order, and a mask of those that it holds out.
+Split = tuple[np.ndarray, np.ndarray]
+
 
 class HeldOut(NamedTuple):
-    """What fits that each miss a fifth of the rows make of the rows that they never saw.
+    """What fits that each miss one fold make of the rows that they never saw.
 
     `refits` pairs each fit's reducer with the mask of those rows.
     """
@@ -27,50 +35,87 @@ class HeldOut(NamedTuple):
     predictions: np.ndarray
     refits: list[tuple[Any, np.ndarray]]
 
+    @property
+    def is_held(self) -> np.ndarray:
+        """Which rows some fold holds out."""
+        return np.any([held for _, held in self.refits], axis=0)
 
-def can_overfit(X: Any, shuffle: Shuffle) -> bool:
-    """Whether a reducer has columns enough to make its training scores flatter it."""
-    return FAIR_ROWS_PER_COLUMN * np.shape(X)[1] > shuffle.n_distinct
+    def against_others(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Masks of each fold and of the other folds, if there are others."""
+        every = self.is_held
+        return [(held, every & ~held) for _, held in self.refits if len(self.refits) > 1]
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """X and y as a reducer should see them, the encoded response, and a random row order."""
+    """X and y as a reducer should see them, the encoded response, and a random row order.
+
+    `values` is X as an array.
+    """
 
     X: Any
     y: np.ndarray
+    values: np.ndarray
     response: Response
     shuffle: Shuffle
+    groups: np.ndarray | None
+
+    @cached_property
+    def can_overfit(self) -> bool:
+        """Whether a reducer has columns enough to make its training scores flatter it."""
+        rows = self.shuffle.distinct
+        clustering = Clustering.among(self.groups, self.values, self.response.outputs, rows)
+        size = len(rows) / design_effect(of_rows(clustering, rows))
+        return FAIR_ROWS_PER_COLUMN * self.values.shape[1] > size
 
     @property
     def n_folds_needed(self) -> int:
         """How many of the folds it takes to correct a link that is fitted to these rows."""
-        if can_overfit(self.X, self.shuffle):
+        if self.can_overfit:
             return N_FOLDS
         if self.response.classes is None:
             return 0
+        if self.groups is not None:  # the rows of a few groups fix nothing, however many they are
+            return N_FOLDS
         counts = np.bincount(self.response.values[self.shuffle.distinct])
         wanted = N_FOLDS * _CALIBRATION_ROWS / max(int(counts.sum() - counts.max()), 1)
         return min(N_FOLDS, int(np.ceil(wanted)))
 
-    def held_out(
-        self, fit_fold: Callable[[np.ndarray, np.ndarray], tuple[Any, np.ndarray]], count: int
-    ) -> HeldOut:
-        """Gather the reducers and values of ``fit_fold(training, held)`` on `count` of the folds.
+    def splits(self, cv: Any, strata: np.ndarray | None = None) -> list[Split]:
+        """The folds of `cv`. A number deals groups whole, or else a row with its copies.
 
-        A row's value is from a fit that saw neither it nor any copy of it, or is NaN if there was
-        no such fit.
+        Each of the `strata` is dealt evenly. By default they are the classes.
         """
-        if count == 0:
+        shuffle, groups = self.shuffle, self.groups
+        if strata is None and self.response.classes is not None:
+            strata = self.response.values
+        if groups is None and isinstance(cv, Integral) and int(cv) > 1:
+            pairs = folds(shuffle.distinct, min(int(cv), shuffle.n_distinct), strata)
+            return [(training, np.isin(shuffle.originals, held)) for training, held in pairs]
+        if groups is not None:  # numbered in the random order, they are dealt alike in any other
+            groups = pd.Index(pd.unique(groups[shuffle.order])).get_indexer(pd.Index(groups))
+        y = self.response.values if strata is None else strata
+        masks = splits(self.values, y, cv, generator(0), stratify=strata is not None, groups=groups)
+        return [(shuffle.order[training[shuffle.order]], held) for training, held in masks]
+
+    def held_out(
+        self,
+        fit_fold: Callable[[np.ndarray, np.ndarray], tuple[Any, np.ndarray]],
+        pairs: list[Split],
+    ) -> HeldOut:
+        """Gather the reducers and values of ``fit_fold(training, held)`` on these folds.
+
+        A row that none of them holds out gets NaN.
+        """
+        if not pairs:
             return HeldOut(np.full(len(self.y), np.nan), [])
-        strata = None if self.response.classes is None else self.response.values
-        splits, parts = folds(self.shuffle.distinct, N_FOLDS, strata)[:count], []
+        parts = []
         with progress("Predicting held-out rows") as tick:
-            for part in thread_map(lambda split: fit_fold(*split), splits):
+            for part in thread_map(lambda pair: fit_fold(pair[0], np.flatnonzero(pair[1])), pairs):
                 parts.append(part)
                 tick()
         values, refits = np.full((len(self.y), *parts[0][1].shape[1:]), np.nan), []
-        for (_, held), (reducer, found) in zip(splits, parts, strict=True):
+        for (_, held), (reducer, found) in zip(pairs, parts, strict=True):
             values[held] = found
-            refits.append((reducer, np.isin(self.shuffle.originals, held)))
-        return HeldOut(values[self.shuffle.originals], refits)
+            refits.append((reducer, held))
+        return HeldOut(values, refits)

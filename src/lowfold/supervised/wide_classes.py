@@ -20,10 +20,11 @@ _MIN_Z = 2.0
 
 def with_every_class(problem: Problem, model: IndexModel, dimension: int | None) -> IndexModel:
     """`model`, or a better one if it is of three or more classes and could overfit them."""
-    (n, c), p = problem.Y.shape, problem.X.shape[1]
+    n, c, p = problem.size, problem.Y.shape[1], problem.X.shape[1]
     if problem.is_continuous or c == 1 or model.dimension > c or 5 * model.basis.size < n:
         return model
-    X, Y = problem.X[:SEARCH_ROWS], problem.Y[:SEARCH_ROWS]
+    rows = problem.take(slice(SEARCH_ROWS)).thinned()
+    X, Y = rows.X, rows.Y
     directions = ridge_directions(X, Y, _MIN_Z / np.sqrt(len(X)))[:, : min(dimension or p, p)]
     count = directions.shape[1]
     if count < model.dimension:  # the classes are not merely shifted, and the model knows more

@@ -18,6 +18,7 @@ from lowfold.inference.bootstrap.result import SubspaceBootstrap
 from lowfold.inference.resampling import Units, resample
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.reducer import LinearReducer
+from lowfold.supervised.groups import groups_option, read_groups
 from lowfold.supervised.multi_task.tasks import check_tasks, split_tasks
 from lowfold.validation import (
     check_choice,
@@ -68,8 +69,8 @@ def bootstrap_subspace(
     y : optional
         Whatever the reducer takes. Every class is in every half.
     groups : array of shape (n_samples,), optional
-        Rows with one label, such as a subject's visits, stay together. Without it, a supervised
-        reducer's exact copies of a row do.
+        Rows with one label, such as a subject's visits, stay together, and a supervised reducer is
+        told of them. Without groups, such a reducer's exact copies of a row stay together.
     tasks : array of shape (n_samples,), or the name of a column of X, optional
         For `MultiTaskGradientLearning`. Every task is in every half.
     n_resamples : int, default=199
@@ -105,13 +106,14 @@ def bootstrap_subspace(
     X, tasks, _ = split_tasks(X, tasks)
     y = _indexable(y) if get_tags(reducer).target_tags.required else None
     extras = {} if tasks is None else {"tasks": np.asarray(tasks)}
-    fitted = clone(reducer).fit(X, y, **extras)
+    groups = None if groups is None else read_groups(groups, np.shape(X)[0])
+    fitted = clone(reducer).fit(X, y, **extras, **groups_option(reducer, groups))
     _check_size(fitted, n_resamples)
     X = check_features(fitted, X, reset=False, sparse=True, finite=False)
     geometry = Metric.of(_natural_metric(fitted) if metric == "auto" else metric, X)
     rng = generator(random_state)
     units = _units(X, y, groups)
-    refit, freedom = _refitter(fitted, X, y, extras, units, rng)
+    refit, freedom = _refitter(fitted, X, y, extras, groups, units, rng)
     estimate = geometry.normalised(fitted.components_.T)
 
     def draw(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -204,7 +206,13 @@ def _response_codes(y: Any) -> np.ndarray:
 
 
 def _refitter(
-    fitted: Any, X: Any, y: Any, extras: dict[str, Any], units: Units, rng: np.random.Generator
+    fitted: Any,
+    X: Any,
+    y: Any,
+    extras: dict[str, Any],
+    groups: np.ndarray | None,
+    units: Units,
+    rng: np.random.Generator,
 ) -> tuple[Refit, int]:
     """How to fit the halves of a random split, and the degrees of freedom that splits have."""
     settings = _held_settings(fitted)
@@ -228,6 +236,7 @@ def _refitter(
 
     def fit(rows: np.ndarray) -> LinearReducer:
         theirs = {name: values[rows] for name, values in extras.items()}
+        theirs |= groups_option(fitted, groups, rows)
         return fresh().fit(X[rows], None if y is None else take_rows(y, rows), **theirs)
 
     def from_rows(rng: np.random.Generator) -> list[LinearReducer]:

@@ -1,6 +1,7 @@
 """Which predictors a global Fréchet regression needs."""
 
 from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from lowfold.inference.resampling import resample
 from lowfold.inference.selection.data import DEFAULT_BUDGETS, Data
 from lowfold.inference.selection.results import Selection, StableSelection
+from lowfold.model_selection.folds import splits
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.parallel import thread_map, threads
@@ -26,7 +28,7 @@ def select_variables(
     y: Any,
     *,
     budgets: Any = None,
-    cv: int | None = 10,
+    cv: Any = 10,
     groups: Any = None,
     max_variables: int | None = None,
     random_state: Any = 0,
@@ -55,8 +57,9 @@ def select_variables(
     budgets : float or sequence of float, optional
         The values of τ; a larger one is a weaker penalty. By default they rise from 0 until
         `max_variables` are in use.
-    cv : int or None, default=10
-        The number of folds. With None, or with one budget, the largest budget is taken.
+    cv : int, splitter, list of (train, test) or None, default=10
+        The number of folds, or scikit-learn's splits, which may hold a row out at most once. With
+        None, or with one budget, the largest budget is taken.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Folds hold whole units. Without
         groups, exact copies of a row are one unit, unless the data are discrete.
@@ -79,14 +82,18 @@ def select_variables(
     >>> select_variables(GlobalFrechetRegression(Wasserstein()), X, y).selected
     ['x2', 'x5']
     """
-    if cv is not None and check_positive("cv", cv, whole=True) == 1:
+    if isinstance(cv, Real) and check_positive("cv", cv, whole=True) == 1:
         raise ValueError("cv must be at least 2 folds, or None for no cross-validation.")
     if max_variables is not None:
         check_positive("max_variables", max_variables, whole=True)
     grid = None if budgets is None else _check_budgets(budgets)
+    rng = generator(random_state)
     with threads(n_jobs):
         data = Data.of(model, X, y, groups)
-        return _select(data, grid, cv, max_variables, generator(random_state), n_jobs)
+        if not (cv is None or isinstance(cv, Integral)):
+            codes = None if groups is None else data.units.codes
+            cv = splits(data.design, data.table, cv, rng, stratify=False, groups=codes)
+        return _select(data, grid, cv, max_variables, rng, n_jobs)
 
 
 def stability_selection(
@@ -172,7 +179,7 @@ def _check_budgets(budgets: Any) -> np.ndarray:
 def _select(
     data: Data,
     budgets: np.ndarray | None,
-    cv: int | None,
+    cv: Any,
     max_variables: int | None,
     rng: np.random.Generator,
     n_jobs: int | None,
@@ -200,25 +207,32 @@ def _select(
 def _cross_validate(
     data: Data,
     budgets: np.ndarray,
-    cv: int,
+    cv: Any,
     most: float,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> tuple[pd.DataFrame, int]:
-    """Each budget's R² with the standard error of its gap from the best, and the one to take."""
-    units = data.units
-    folds = (rng.permutation(units.count) % cv)[units.codes]
-    trainings = [folds != fold for fold in range(min(cv, units.count))]
-    errors = np.empty((len(folds), len(budgets)))
+    """Each budget's R² with the standard error of its gap from the best, and the one to take.
+
+    `cv` is a number of folds, or masks of each fold's training and held-out rows.
+    """
+    units, pairs = data.units, cv
+    if isinstance(cv, Integral):
+        folds = (rng.permutation(units.count) % int(cv))[units.codes]
+        pairs = [(folds != fold, folds == fold) for fold in range(folds.max() + 1)]
+    errors, is_held = np.zeros((len(data.table), len(budgets))), np.zeros(len(data.table), bool)
     errors_of = partial(data.held_out_errors, budgets=budgets, most=most)
-    parts = job_map(errors_of, trainings, n_jobs, thread_map)
+    parts = job_map(errors_of, [training for training, _ in pairs], n_jobs, thread_map)
     with progress("Cross-validating") as tick:
-        for rows, part in zip(trainings, parts, strict=True):
-            errors[~rows] = part
+        for (training, held), part in zip(pairs, parts, strict=True):
+            errors[held], is_held[held] = part[held[~training]], True
             tick()
-    errors = units.totals(errors) / (np.vdot(data.table, data.table) or 1)
+    scored = data.table[is_held]
+    errors = units.totals(errors)[np.unique(units.codes[is_held])] / (np.vdot(scored, scored) or 1)
+    if len(errors) < 2:
+        raise ValueError("cv holds out only one group or row. Hold out at least two.")
     gaps = errors - errors[:, [errors.sum(axis=0).argmin()]]
-    margins = gaps.std(axis=0, ddof=1) * np.sqrt(units.count)
+    margins = gaps.std(axis=0, ddof=1) * np.sqrt(len(errors))
     # Rounding alone must not admit more variables where the fit is already exact.
     chosen = int(np.argmax(gaps.sum(axis=0) <= margins + 1e-14))
     scores = {"r2": 1 - errors.sum(axis=0), "standard_error": margins}

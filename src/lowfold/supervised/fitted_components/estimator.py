@@ -1,27 +1,29 @@
 """The estimator, which joins the three steps: basis, moments and fit."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.reducer import LinearReducer
+from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.spaces import Space
+from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
 from lowfold.supervised.fitted_components.models import NOISES, Models
 from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.rare_columns import without_rare_columns
+from lowfold.supervised.inverse.sample import VALIDATION_ROWS
 from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, Table, is_tall
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import check_shrinkage
-from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.winsorizing import Clipping, winsorized
 from lowfold.validation import all_or_nothing, check_choice, check_positive, require_rows
 
 
-class PrincipalFittedComponents(LinearReducer):
+class PrincipalFittedComponents(SupervisedReducer):
     """Principal fitted components (Cook 2007; Cook and Forzani 2008).
 
     Maximises the likelihood of X | y ~ N(μ + Γ β f(y), Δ), where f is a fixed basis of r functions
@@ -56,6 +58,9 @@ class PrincipalFittedComponents(LinearReducer):
     space : Space, optional
         Where y lives, if it is a stack of distributions, matrices or other points. They are read
         as the few principal modes of their variation that are large, or that move with X.
+    winsorize : bool, default=True
+        Whether the fit clips the far-out cells of any column that has most of its spread in them.
+        With scarce rows it also sets aside a column that varies in only one or two of them.
     tol : float, default=1e-9
         The relative change in diagonal noise at which its iteration stops.
     max_iter : int, default=1000
@@ -75,8 +80,8 @@ class PrincipalFittedComponents(LinearReducer):
         Those of the covariance of the fitted values: relative to the residual covariance
         (unstructured), or with divisor n − 1 and relative to Δ (diagonal) or to I (isotropic).
     log_likelihood_ : float
-        Summed over the rows, with all constants. Constant columns are left out, wild cells are
-        pulled in, and shrinkage acts as a penalty.
+        Summed over the rows, with all constants. Constant columns are left out, X is as winsorized,
+        and shrinkage acts as a penalty. With `groups` it is divided by their design effect.
     dimension_table_ : DataFrame
         The log-likelihood, AIC, BIC and tests of each dimension from 0.
     structure_found_ : bool
@@ -84,7 +89,9 @@ class PrincipalFittedComponents(LinearReducer):
     shrinkage_ : float
     target_type_ : {"continuous", "classes"}
     classes_ : ndarray or None
-    n_components_, mean_, n_iter_, converged_
+    mean_, n_clipped_ : ndarray of shape (n_features,)
+        As for `SIR`. The odd cells of a column that was set aside count as clipped.
+    n_components_, n_iter_, converged_
 
     Examples
     --------
@@ -109,6 +116,7 @@ class PrincipalFittedComponents(LinearReducer):
         shrinkage: float | str = "auto",
         target: str = "auto",
         space: Space | None = None,
+        winsorize: bool = True,
         tol: float = 1e-9,
         max_iter: int = 1000,
         n_jobs: int | None = None,
@@ -122,35 +130,47 @@ class PrincipalFittedComponents(LinearReducer):
         self.shrinkage = shrinkage
         self.target = target
         self.space = space
+        self.winsorize = winsorize
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit the model. `y` holds classes, columns of numbers, or points of `space`."""
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Fit the model. `y` holds classes, columns of numbers, or points of `space`.
+
+        `groups` label the independent units, as for `SIR`.
+        """
         self._check_settings()
         with threads(self.n_jobs), progress("Fitting components"):
-            table = Table.read(self, X, y, self.target, self.space)
+            table = Table.read(
+                self, X, y, groups, self.target, self.space, winsorize=self.winsorize
+            )
             require_rows(len(table.X), 3, type(self).__name__)
             self.target_type_, self.classes_ = table.targets.kind, table.targets.classes
-            return self._fit_regression(self._regression(table))
+            return self._fit_regression(*self._regression(table))
 
-    def _regression(self, table: Table) -> BasisRegression:
+    def _regression(self, table: Table) -> tuple[BasisRegression, Clipping]:
         X, Y, basis = table.X, table.targets.columns, self._basis(table.targets)
         if not isinstance(X, np.ndarray) or (len(X) > MAX_INSPECTED_ROWS and is_tall(*X.shape)):
             return BasisRegression.of_tall(table, basis)
-        X = without_wild_cells(X)
-        if self.noise == "unstructured" and self.shrinkage != 0:
-            X = without_rare_columns(X, table.targets.numbers)
-        return BasisRegression.of_rows(X, Y, basis).examined(X, Y, basis, table.targets.key())
+        X, clipping = winsorized(X, self.winsorize)
+        if self.winsorize and self.noise == "unstructured" and self.shrinkage != 0:
+            X, n_odd = without_rare_columns(X, table.targets.numbers)
+            clipping = replace(clipping, counts=np.maximum(clipping.counts, n_odd))
+        key = table.targets.key()
+        found = BasisRegression.of_rows(X, Y, basis).examined(X, Y, basis, key)
+        if clustering := table.targets.clustered(table.groups, X, slice(None)).clustering:
+            rows = Shuffle.of(X, key, generator(0)).distinct[:VALIDATION_ROWS]
+            found = found.clustered(clustering, X[rows], basis(Y[rows]), rows)
+        return found, clipping
 
     def _basis(self, targets: Targets) -> Basis:
         if targets.classes is not None:
             return Basis.of_classes(len(targets.classes))
         return Basis.of_numbers(targets.columns, *self._basis_settings())
 
-    def _fit_regression(self, regression: BasisRegression) -> Self:
+    def _fit_regression(self, regression: BasisRegression, clipping: Clipping) -> Self:
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         regression.require_dimension(dimension or 1)
         shrinkage = check_shrinkage(self.shrinkage)
@@ -163,7 +183,7 @@ class PrincipalFittedComponents(LinearReducer):
             warn_unconverged("The diagonal noise", fit.n_iter, "Raise max_iter or tol.")
 
         directions, mean_directions = models.directions(dimension)
-        self._set_directions(directions, regression.coordinates.mean, deviations)
+        self._set_fit(directions, regression.coordinates, clipping)
         signs = np.sign(np.vecdot(self.components_, directions))
         self.mean_directions_ = mean_directions * signs[:, None]
         self.noise_variance_ = np.zeros(len(deviations))
@@ -196,9 +216,3 @@ class PrincipalFittedComponents(LinearReducer):
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
         self._basis_settings()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags

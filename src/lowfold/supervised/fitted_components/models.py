@@ -55,7 +55,8 @@ class Models:
     def table(self) -> pd.DataFrame:
         """The log-likelihood, the information criteria and the tests of each dimension."""
         regression, coordinates = self.regression, self.regression.coordinates
-        n, p = regression.n_rows, int(np.count_nonzero(coordinates.deviations))
+        n = regression.n_rows / regression.design_effect
+        p = int(np.count_nonzero(coordinates.deviations))
         if self.noise == "unstructured" and not self.shrinkage:
             p = len(coordinates.variances)  # dependent columns confine the density to their span
         n_noise = {"isotropic": 1, "diagonal": p, "unstructured": p * (p + 1) // 2}[self.noise]

@@ -5,13 +5,16 @@ from functools import partial
 
 import numpy as np
 
+from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.inverse.joint import block, joint_moments
+from lowfold.supervised.inverse.sample import VALIDATION_ROWS
 from lowfold.supervised.inverse.survey import Survey
 from lowfold.supervised.inverse.table import MAX_HELD_ENTRIES, MAX_INSPECTED_ROWS, Table
+from lowfold.supervised.winsorizing import Clipping
 
 # Past this size, holding each row's functions would cost more than the fit.
 _MAX_EXAMINED_ENTRIES = 10_000_000
@@ -39,6 +42,7 @@ class BasisRegression:
 
     Moments are enough to fit. The tests are sharper for knowing `n_distinct`, the number of rows
     that are not copies, and `rows`, each row's principal coordinates and orthonormal functions.
+    Rows that cluster have a `design_effect`, and the `groups` of those `rows`.
     """
 
     n_rows: float
@@ -47,6 +51,12 @@ class BasisRegression:
     functions: PrincipalCoordinates | None
     cross: np.ndarray
     rows: tuple[np.ndarray, np.ndarray] | None = None
+    design_effect: float = 1
+    groups: np.ndarray | None = None
+
+    @property
+    def effective_size(self) -> float:
+        return min(self.n_distinct, self.n_rows / self.design_effect)
 
     @classmethod
     def of_rows(cls, X: np.ndarray, Y: np.ndarray, basis: Basis) -> "BasisRegression":
@@ -61,16 +71,22 @@ class BasisRegression:
         return cls._standardised(coordinates, covariance, total)
 
     @classmethod
-    def of_tall(cls, table: Table, basis: Basis) -> "BasisRegression":
+    def of_tall(cls, table: Table, basis: Basis) -> tuple["BasisRegression", Clipping]:
         """From a survey. Where `examined` would hold every row, this holds a sample of them."""
         (n, p), Y = table.X.shape, table.targets.columns
         _require_narrow(basis, n)
         count = min(n, MAX_HELD_ENTRIES // (2 * p)) if _are_few(n, basis.size) else 0
-        rows = generator(0).choice(n, count, replace=False)
+        if table.groups is not None:
+            count = count or min(n, VALIDATION_ROWS)
+        rows = table.random_rows(count, generator(0))
         survey = Survey.of(table, partial(joint_moments, basis), rows)
         found = cls.of_moments(survey.moments, survey.sums, table.X.dtype)
         held = found._rows(survey.held(rows), basis(Y[rows])) if count else None
-        return replace(found, n_distinct=survey.n_distinct, rows=held)
+        found = replace(found, n_distinct=survey.n_distinct, rows=held)
+        if table.groups is not None:
+            targets = table.targets.clustered(table.groups, survey.held(rows), rows)
+            found = found.clustered(targets.clustering, survey.held(rows), basis(Y[rows]), rows)
+        return found, survey.clipping
 
     @classmethod
     def of_moments(cls, columns: Moments, joint: Moments, dtype: np.dtype) -> "BasisRegression":
@@ -102,6 +118,15 @@ class BasisRegression:
         n_distinct = Shuffle.of(X, key, generator(0)).n_distinct
         rows = self._rows(X, basis(Y)) if _are_few(len(X), len(span.mean)) else None
         return replace(self, n_distinct=n_distinct, rows=rows)
+
+    def clustered(
+        self, clustering: Clustering | None, X: np.ndarray, functions: np.ndarray, rows: np.ndarray
+    ) -> "BasisRegression":
+        """Allow for the `clustering`, in tests on these `rows`, which `X` and `functions` hold."""
+        if clustering is None or (held := self._rows(X, functions)) is None:
+            return self
+        groups = clustering.groups[rows]
+        return replace(self, rows=held, design_effect=clustering.design_effect, groups=groups)
 
     def _rows(self, X: np.ndarray, functions: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         if (span := self.functions) is None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lowfold.model_selection.cluster_tests import rank_pvalues
 from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.held_out import SHRINKAGES
@@ -16,7 +17,7 @@ def choose_shrinkage(regression: BasisRegression) -> float:
     """
     if _has_plenty(regression):
         return 0.0
-    variances, n = regression.coordinates.variances, regression.n_distinct
+    variances, n = regression.coordinates.variances, regression.effective_size
 
     def log_evidence(shrinkage: float) -> float:
         factors = whitening_factors(variances, shrinkage)
@@ -35,15 +36,19 @@ def dimension_pvalues(regression: BasisRegression) -> np.ndarray:
     With few rows, heavy shrinkage has most of the power, but misses a signal in a contrast of
     nearly collinear columns. So both tests are made, with Bonferroni's correction.
     """
-    variances, n = regression.coordinates.variances, regression.n_distinct
+    variances, n = regression.coordinates.variances, regression.effective_size
     shrinkages = [0.0] * (len(variances) < n - 1) + [0.5] * (not _has_plenty(regression))
     pvalues = []
     for shrinkage in shrinkages:
         factors = whitening_factors(variances, shrinkage)
         rows = regression.rows and (regression.rows[0] * factors, regression.rows[1])
-        pvalues.append(score_pvalues(variances * factors**2, regression.whitened(factors), n, rows))
+        cross = regression.whitened(factors)
+        if rows and regression.groups is not None:
+            pvalues.append(rank_pvalues(*rows, regression.groups, min(cross.shape)))
+        else:
+            pvalues.append(score_pvalues(variances * factors**2, cross, n, rows))
     return np.minimum(len(pvalues) * np.min(pvalues, axis=0), 1)
 
 
 def _has_plenty(regression: BasisRegression) -> bool:
-    return regression.n_distinct >= PLENTY * len(regression.coordinates.variances)
+    return regression.effective_size >= PLENTY * len(regression.coordinates.variances)

@@ -14,7 +14,7 @@ from scipy.sparse import csc_array
 
 from lowfold.memory import require_room
 from lowfold.numerics.moments import Moments, moments
-from lowfold.numerics.neighbours import nearest_rows
+from lowfold.numerics.neighbours import nearest_rows, squared_distances
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.supervised.inverse.slices import slice_members
 
@@ -123,12 +123,17 @@ def hessian_candidate(z: np.ndarray, residuals: np.ndarray) -> np.ndarray:
 
 
 def localized_candidate(
-    z: np.ndarray, codes: np.ndarray, n_neighbors: int, positions: np.ndarray | None = None
+    z: np.ndarray,
+    codes: np.ndarray,
+    n_neighbors: int,
+    positions: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> np.ndarray:
     """The second moment of the mean of each row's nearest rows in its slice (Wu et al. 2010).
 
     Distances are taken between `positions`, by default the rows z themselves. A slice of more than
-    2,000 rows is dealt into blocks, and each is searched by itself.
+    2,000 rows is dealt into blocks, and each is searched by itself. A row's neighbours are not of
+    its own group, unless the slice has too few others.
     """
     total = np.zeros((z.shape[1], z.shape[1]))
     for members in slice_members(codes):
@@ -137,7 +142,18 @@ def localized_candidate(
             places = (z if positions is None else positions)[rows]
             count = min(n_neighbors, len(rows))
             require_room(32 * count * len(rows), "The lists of neighbours", "Lower n_neighbors.")
-            nearest = nearest_rows(places, places, count)[0]
+            if groups is None:
+                nearest = nearest_rows(places, places, count)[0]
+            else:
+                nearest = _nearest_strangers(places, groups[rows], count)
             means = sum(z[rows[column]] for column in nearest.T) / nearest.shape[1]
             total += means.T @ means
     return total / len(z)
+
+
+def _nearest_strangers(places: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Each row itself, and its nearest rows from other groups."""
+    distances = squared_distances(places, places)
+    distances += (groups[:, None] == groups) * (distances.max() + 1)
+    np.fill_diagonal(distances, -np.inf)
+    return np.argpartition(distances, count - 1, axis=1)[:, :count]

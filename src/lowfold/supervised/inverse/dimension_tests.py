@@ -18,7 +18,7 @@ from lowfold.supervised.inverse.sample import Adder, Sample
 from lowfold.supervised.inverse.slicing import Slicing
 
 LEVEL = 0.01
-_MAX_TESTS = 10
+MAX_TESTS = 10
 _PAIRED_ROWS = 1000
 
 # From the coordinates of some rows and their response to a matrix with a row for each.
@@ -36,7 +36,9 @@ def sir_tests(eigenvalues: np.ndarray, sample: Sample, slicing: Slicing) -> pd.D
     d = np.arange(min(len(eigenvalues), n_contrasts))
     statistics = len(slicing.edges) * sample.shape[0] * _tail_sums(eigenvalues)[d]
     df = (len(eigenvalues) - d) * (n_contrasts - d)
-    return _frame(statistic=statistics, df=df, pvalue=chdtrc(df / overlap, statistics / overlap))
+    return frame_of_tests(
+        statistic=statistics, df=df, pvalue=chdtrc(df / overlap, statistics / overlap)
+    )
 
 
 def save_tests(
@@ -49,7 +51,7 @@ def save_tests(
     turned = (each.along(directions) for each in slices)
     squares = np.sum([np.tensordot(s.shares, s.gaps() ** 2, axes=1) for s in turned], axis=0)
     (n, q), n_contrasts = sample.shape, slicing.n_contrasts
-    n_tests = min(q, _MAX_TESTS) if n_contrasts else 0
+    n_tests = min(q, MAX_TESTS) if n_contrasts else 0
     statistics = [n / 2 * squares[d:, d:].sum() for d in range(n_tests)]
     factor = np.sqrt(n / (n - 1))  # for a covariance with divisor n − 1
     means = np.zeros((1, q, q))
@@ -81,7 +83,7 @@ def hessian_tests(sample: Sample, directions: np.ndarray, residuals: Residuals) 
     )
     means -= (total.mean[kept] / spreads)[:, None, None] * np.eye(q)
     squares = np.sum(hessians**2, axis=0)
-    n_tests = min(q, _MAX_TESTS)
+    n_tests = min(q, MAX_TESTS)
     statistics = [n / 2 * squares[d:, d:].sum() for d in range(n_tests)]
     overlap = np.sum((covariance[np.ix_(kept, kept)] / np.outer(spreads, spreads)) ** 2) / len(kept)
     weights = _weight_sums(
@@ -126,7 +128,7 @@ def _second_moment_tests(
             scale = overlap * total_of_squares / total
             pvalues[d] = chdtrc(n_copies * total / scale, statistics[d] / scale)
     normal = chdtrc(df / overlap, np.array(statistics) / overlap)
-    return _frame(statistic=statistics, df=df, pvalue=pvalues, pvalue_normal=normal)
+    return frame_of_tests(statistic=statistics, df=df, pvalue=pvalues, pvalue_normal=normal)
 
 
 def _weight_sums(
@@ -196,5 +198,5 @@ def _tail_sums(values: np.ndarray) -> np.ndarray:
     return np.maximum(np.cumsum(values[::-1])[::-1], 0)
 
 
-def _frame(**columns: np.ndarray | Sequence[float]) -> pd.DataFrame:
+def frame_of_tests(**columns: np.ndarray | Sequence[float]) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("dimension")

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from lowfold.model_selection.cluster_tests import association_pvalue
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
+from lowfold.model_selection.comparison import paired_difference
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.supervised.inverse.targets import Targets
 
@@ -46,10 +50,12 @@ class Trial:
     dimension: int
     errors: np.ndarray
     z_score: float
+    groups: np.ndarray | None
 
     def trails(self, other: "Trial", n_standard_errors: float) -> bool:
-        gaps = self.errors - other.errors
-        return bool(gaps.mean() > n_standard_errors * gaps.std() / np.sqrt(len(gaps)))
+        weights = np.ones(len(self.errors))
+        gap, error = paired_difference(self.errors, other.errors, weights, self.groups)
+        return gap > n_standard_errors * error
 
 
 def cross_validate(
@@ -65,7 +71,9 @@ def cross_validate(
 
     @cache
     def trial(shrinkage: float, d: int) -> Trial:
-        return Trial(shrinkage, d, *_judge(folds, scores[shrinkage], outputs, d))
+        return Trial(
+            shrinkage, d, *_judge(folds, scores[shrinkage], outputs, d, targets.clustering)
+        )
 
     trials: list[Trial] = []
     for shrinkage in shrinkages:
@@ -109,20 +117,37 @@ def _judge(
     scores: Sequence[tuple[np.ndarray, np.ndarray]],
     outputs: np.ndarray,
     d: int,
-) -> tuple[np.ndarray, float]:
-    """The squared errors, and the predictions' covariance with the truth in units of chance."""
+    clustering: Clustering | None,
+) -> tuple[np.ndarray, float, np.ndarray | None]:
+    """The squared errors, the predictions' `agreement` with the truth, and the errors' groups."""
     pairs = []
     for fold, (known, queries) in zip(folds, scores, strict=True):
         known, queries = known[:_NEIGHBOUR_ROWS, :d], queries[:_QUERY_ROWS, :d]
-        nearest = nearest_rows(queries, known, round(len(known) ** 0.4))[0]
+        effect = design_effect(of_rows(clustering, fold.training[:_NEIGHBOUR_ROWS]))
+        nearest = nearest_rows(queries, known, round(effect * (len(known) / effect) ** 0.4))[0]
         predicted = outputs[fold.training[nearest]].mean(axis=1)
         pairs.append((predicted, outputs[fold.held_out[:_QUERY_ROWS]]))
     errors = [np.sum((predicted - actual) ** 2, axis=1) for predicted, actual in pairs]
-    return np.concatenate(errors), agreement(pairs)
+    if clustering is None:
+        return np.concatenate(errors), agreement(pairs), None
+    groups = [clustering.groups[fold.held_out[:_QUERY_ROWS]] for fold in folds]
+    return np.concatenate(errors), agreement(pairs, groups), np.concatenate(groups)
 
 
-def agreement(pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> float:
-    """The covariance of each fold's predictions with the truth, over its deviation by chance."""
+def agreement(
+    pairs: Sequence[tuple[np.ndarray, np.ndarray]], groups: Sequence[np.ndarray] | None = None
+) -> float:
+    """The covariance of each fold's predictions with the truth, over its deviation by chance.
+
+    Given each fold's `groups`, it is the normal score of a cluster-robust test.
+    """
+    if groups:
+        sides = ([side - side.mean(axis=0) for side in each] for each in zip(*pairs, strict=True))
+        predicted, actual = map(np.concatenate, sides)
+        pvalue = association_pvalue(
+            predicted, actual, np.concatenate(groups), np.vdot, positive=True
+        )
+        return float(-ndtri(pvalue / 2))
     total, variance = 0.0, 0.0
     for pair in pairs:
         predicted, actual = (side - side.mean(axis=0) for side in pair)

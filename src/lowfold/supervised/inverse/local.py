@@ -20,11 +20,12 @@ class LocalizedSIR(InverseRegression):
     itself included. It can therefore give more directions than there are classes, and keeps the
     clusters within a class apart. Distances are between whitened rows, or, with shrinkage, between
     columns divided by their ranges. A slice of over 2,000 rows is searched in random blocks of at
-    most that size, so the cost is linear in n.
+    most that size, so the cost is linear in n. Where rows cluster in `groups`, a row's other
+    neighbours come from other groups.
 
     Parameters
     ----------
-    n_components, shrinkage, target, space, random_state, n_jobs
+    n_components, shrinkage, target, space, winsorize, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_slices : int or "auto", default="auto"
         "auto" gives each slice 40 rows, with between 2 and 10 slices.
@@ -50,6 +51,7 @@ class LocalizedSIR(InverseRegression):
         shrinkage: float | str = "auto",
         target: str = "auto",
         space: Space | None = None,
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -59,6 +61,7 @@ class LocalizedSIR(InverseRegression):
         self.shrinkage = shrinkage
         self.target = target
         self.space = space
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -69,8 +72,9 @@ class LocalizedSIR(InverseRegression):
         positions = rows
         if not sample.is_shrunk:
             positions = rows * whitening_factors(sample.coordinates.variances, 0)
+        groups = targets.clustering.groups if targets.clustering else None
         local = average(
-            localized_candidate(rows, codes, n_neighbors, positions) for codes in columns
+            localized_candidate(rows, codes, n_neighbors, positions, groups) for codes in columns
         )
         return lambda factors: local * np.outer(factors, factors)
 
@@ -87,7 +91,7 @@ class SectionedSIR(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, space, random_state, n_jobs
+    n_components, shrinkage, target, space, winsorize, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_sections : int or "auto", default="auto"
         "auto" gives each section five rows for each column, and at least 25, with at most 32
@@ -114,6 +118,7 @@ class SectionedSIR(InverseRegression):
         shrinkage: float | str = "auto",
         target: str = "auto",
         space: Space | None = None,
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -123,6 +128,7 @@ class SectionedSIR(InverseRegression):
         self.shrinkage = shrinkage
         self.target = target
         self.space = space
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -130,7 +136,11 @@ class SectionedSIR(InverseRegression):
         """The number of sections, and of slices in each."""
         n, q = sample.shape
         wanted = check_positive("n_sections", self.n_sections, whole=True, auto=True)
-        n_sections = min(wanted, n) if wanted else max(1, min(n // max(5 * q, 25), 32))
+        n_sections = (
+            min(wanted, n)
+            if wanted
+            else max(1, min(int(sample.effective_size) // max(5 * q, 25), 32))
+        )
         return n_sections, count_slices(self.n_slices, n // (10 * n_sections), 10)
 
     def _candidate(self, sample: Sample) -> Candidate:

@@ -18,21 +18,25 @@ _MIN_COLUMNS = 20
 _LEVEL = 0.01
 
 
-def without_rare_columns(X: np.ndarray, outputs: Callable[[], np.ndarray]) -> np.ndarray:
+def without_rare_columns(
+    X: np.ndarray, outputs: Callable[[], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """`X`, or, if its rows are scarce, a copy in which the rare columns are constant.
+
+    Also gives the number of odd cells that each column has lost.
 
     A column stays if it is a flag whose value repeats, or if it clearly bears on a column of the
     centred `outputs`. All stay if most are rare, since a sparse table has little else.
     """
-    n, p = X.shape
+    (n, p), lost = X.shape, np.zeros(X.shape[1], int)
     if p < _MIN_COLUMNS or not 1 / _MAX_SHARE <= n < PLENTY * p:
-        return X
+        return X, lost
     usual = np.sort(X[: 2 * _MAX_ROWS + 1], axis=0)[_MAX_ROWS]
     counts = np.count_nonzero(usual != X, axis=0)
     is_common = counts > min(_MAX_ROWS, _MAX_SHARE * n)
     rare, n_common = np.flatnonzero((counts > 0) & ~is_common), is_common.sum()
     if not 0 < len(rare) < n_common or n >= PLENTY * n_common:
-        return X
+        return X, lost
     gaps = X[:, rare].astype(np.float64) - usual[rare]
     gaps /= np.abs(gaps).max(axis=0)
     is_flag = (counts[rare] > 1) & (np.abs(gaps.sum(axis=0)) == counts[rare])
@@ -42,7 +46,8 @@ def without_rare_columns(X: np.ndarray, outputs: Callable[[], np.ndarray]) -> np
     bound = 2 * np.log(p * max(Y.shape[1], 1) / _LEVEL)
     idle = rare[~is_flag & ~np.any(squares > bound * chance, axis=1)]
     if not len(idle):
-        return X
+        return X, lost
     muted = X.copy()
     muted[:, idle] = X[:, idle].mean(axis=0, dtype=np.float64)
-    return muted
+    lost[idle] = counts[idle]
+    return muted, lost

@@ -13,6 +13,9 @@ from lowfold.supervised.inverse.candidates import SliceMeans, SliceMoments
 from lowfold.supervised.inverse.slicing import Slicing
 from lowfold.supervised.inverse.targets import Centring, Targets
 
+# Held-out errors, and the tests for clustered rows, use at most this many rows.
+VALIDATION_ROWS = 20_000
+
 # From the coordinates of some rows, and the columns of their response, to a tuple of sums.
 RowSums = Callable[[np.ndarray, np.ndarray], tuple[Any, ...]]
 # From the same to a number for each row.
@@ -46,6 +49,11 @@ class Sample:
         """The number of distinct observations, and of directions in which they vary."""
         n = len(self.X) if self.shuffle is None else self.shuffle.n_distinct
         return n, len(self.coordinates.variances)
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent rows these are worth."""
+        return self.targets.effective_size(self.shape[0])
 
     @property
     def has_copies(self) -> bool:

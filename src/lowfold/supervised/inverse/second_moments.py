@@ -9,8 +9,9 @@ import pandas as pd
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
 from lowfold.supervised.inverse.candidates import SliceMoments, average, save_candidate
-from lowfold.supervised.inverse.curvature import Residuals, hessians
+from lowfold.supervised.inverse.curvature import Residuals, curvatures, hessians
 from lowfold.supervised.inverse.dimension_tests import hessian_tests, save_tests
+from lowfold.supervised.inverse.grouped_tests import slice_functions, spread_tests
 from lowfold.supervised.inverse.joint import joint_moments
 from lowfold.supervised.inverse.sample import Sample
 from lowfold.supervised.inverse.slicing import Slicing
@@ -33,7 +34,7 @@ class SAVE(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, space, random_state, n_jobs
+    n_components, shrinkage, target, space, winsorize, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     n_slices : int or "auto", default="auto"
         "auto" gives each slice five rows for each column, with between 2 and 5 slices.
@@ -54,6 +55,7 @@ class SAVE(InverseRegression):
         shrinkage: float | str = "auto",
         target: str = "auto",
         space: Space | None = None,
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -62,6 +64,7 @@ class SAVE(InverseRegression):
         self.shrinkage = shrinkage
         self.target = target
         self.space = space
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -87,6 +90,12 @@ class SAVE(InverseRegression):
     ) -> pd.DataFrame | None:
         return save_tests(sample, directions, *self._slices(sample))
 
+    def _grouped_tests(
+        self, sample: Sample, factors: np.ndarray, vectors: np.ndarray
+    ) -> pd.DataFrame | None:
+        functions = partial(slice_functions, self._slices(sample)[0])
+        return spread_tests(sample, factors[:, None] * vectors, functions, with_means=True)
+
 
 def _require_room(slicing: Slicing, size: int) -> None:
     if (count := slicing.n_contrasts + len(slicing.edges)) * size**2 > _MAX_ENTRIES:
@@ -106,7 +115,7 @@ class PHD(InverseRegression):
 
     Parameters
     ----------
-    n_components, shrinkage, target, space, random_state, n_jobs
+    n_components, shrinkage, target, space, winsorize, random_state, n_jobs
         As for `SIR`, whose attributes this has too.
     residuals : bool, default=True
         Whether r is what a linear fit leaves, under the same shrinkage, or y less its mean.
@@ -127,6 +136,7 @@ class PHD(InverseRegression):
         shrinkage: float | str = "auto",
         target: str = "auto",
         space: Space | None = None,
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -135,6 +145,7 @@ class PHD(InverseRegression):
         self.shrinkage = shrinkage
         self.target = target
         self.space = space
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -168,3 +179,13 @@ class PHD(InverseRegression):
         if sample.targets.kind == "classes" and residuals.n_columns > 1:
             return None
         return hessian_tests(sample, directions, residuals)
+
+    def _grouped_tests(
+        self, sample: Sample, factors: np.ndarray, vectors: np.ndarray
+    ) -> pd.DataFrame | None:
+        residuals, directions = self._residuals(sample, factors), factors[:, None] * vectors
+        # What an exactly linear y leaves is rounding, which `curvatures` has already judged.
+        is_real = curvatures(sample, residuals).residuals.scatter.diagonal() > 0
+        return spread_tests(
+            sample, directions, lambda z, y: residuals(z, y.columns) * is_real, with_means=False
+        )

@@ -10,6 +10,7 @@ from lowfold.spaces import Space
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
 from lowfold.supervised.inverse.candidates import average, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
+from lowfold.supervised.inverse.grouped_tests import mean_tests
 from lowfold.supervised.inverse.sample import Sample
 from lowfold.supervised.inverse.slicing import Slicing
 from lowfold.supervised.inverse.survey import Summary, beside_moments
@@ -40,6 +41,8 @@ class SIR(InverseRegression):
     space : Space, optional
         Where y lives, if it is a stack of distributions, matrices or other points. They are read
         as the few principal modes of their variation that are large, or that move with X.
+    winsorize : bool, default=True
+        Whether the fit clips the far-out cells of any column that has most of its spread in them.
     random_state : int, generator or None, default=0
         Deals the rows into folds and samples.
     n_jobs : int, optional
@@ -54,7 +57,8 @@ class SIR(InverseRegression):
     eigenvalues_ : ndarray of shape (rank of X,)
     dimension_tests_ : DataFrame or None
         Row d tests that d directions are enough. None with shrinkage, or with several response
-        columns and no `space`.
+        columns and no `space`. Rows that cluster in `groups` get a cluster-robust ``pvalue``
+        alone, in those cases too.
     structure_found_ : bool
         Whether the method sees a relationship. If not, "auto" keeps one meaningless direction.
     shrinkage_ : float
@@ -62,6 +66,10 @@ class SIR(InverseRegression):
     classes_ : ndarray or None
     n_components_ : int
     mean_ : ndarray of shape (n_features,)
+        The mean of each column as given. Where clipped cells would move it by 10⁸ deviations, and
+        so cost `transform` its digits, it is that of the clipped column.
+    n_clipped_ : ndarray of shape (n_features,)
+        The number of cells that `winsorize` clipped in each column. `summary` names them.
 
     Examples
     --------
@@ -79,6 +87,7 @@ class SIR(InverseRegression):
         shrinkage: float | str = "auto",
         target: str = "auto",
         space: Space | None = None,
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -87,6 +96,7 @@ class SIR(InverseRegression):
         self.shrinkage = shrinkage
         self.target = target
         self.space = space
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -108,6 +118,11 @@ class SIR(InverseRegression):
         self, sample: Sample, eigenvalues: np.ndarray, directions: np.ndarray
     ) -> pd.DataFrame | None:
         return sir_tests(eigenvalues, sample, self._slicing(sample))
+
+    def _grouped_tests(
+        self, sample: Sample, factors: np.ndarray, vectors: np.ndarray
+    ) -> pd.DataFrame | None:
+        return mean_tests(sample, factors, self._slicing(sample))
 
     def _max_directions(self, sample: Sample) -> int:
         return min(sample.shape[1], self._slicing(sample).n_contrasts)

@@ -13,7 +13,7 @@ from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import Shuffle, are_copies, generator
 from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, SPREAD_RATIO, Table
 from lowfold.supervised.inverse.targets import Targets
-from lowfold.supervised.noise import without_wild_cells
+from lowfold.supervised.winsorizing import Clipping, without_wild_cells
 
 # From rows and their response to the moments of X, and any other sums.
 Summary = Callable[[np.ndarray, np.ndarray], tuple[Moments, Any]]
@@ -35,6 +35,7 @@ class Survey:
     moments: Moments
     sums: Any
     held: Callable[[np.ndarray], np.ndarray]
+    clipping: Clipping
     is_distinct: np.ndarray | None = None
 
     @classmethod
@@ -46,11 +47,13 @@ class Survey:
         held, (total, sums) = table.hold_and_sum(wanted, summary)
         sample, targets = held(spots), table.targets.take(spots)
         deviations = column_scales(total, table.X.dtype, standardise=True)[0]
+        clipping, mean = Clipping.none(len(deviations)), total.mean
         if n > MAX_INSPECTED_ROWS and passes_spot_check(sample, targets, deviations):
-            return cls(table, total, sums, held)
-        if (tamed := table.tamed(sample, deviations)) is not table:
+            return cls(table, total, sums, held, clipping)
+        if (tamed := table.tamed(sample, deviations)).n_clipped is not None:
             held, (total, sums) = tamed.hold_and_sum(wanted, summary)
-        return cls(tamed, total, sums, held, _distinct_mask(tamed))
+            clipping = Clipping(tamed.n_clipped, mean - total.mean)
+        return cls(tamed, total, sums, held, clipping, _distinct_mask(tamed))
 
     @property
     def n_distinct(self) -> int:

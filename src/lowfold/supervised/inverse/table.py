@@ -16,11 +16,12 @@ from lowfold.partitions import Partitions, is_partitioned
 from lowfold.partitions.eager import is_large_map
 from lowfold.partitions.table import joined
 from lowfold.spaces import Space
+from lowfold.supervised.groups import read_groups
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import PLENTY
-from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.objects.columns import read_targets
-from lowfold.validation import check_features, in_memory, require_same_order
+from lowfold.supervised.winsorizing import winsorized
+from lowfold.validation import check_choice, check_features, in_memory, require_same_order
 
 # The most entries of a partitioned table that are brought together: 256 MB of float64.
 MAX_HELD_ENTRIES = 2**25
@@ -28,6 +29,7 @@ MAX_HELD_ENTRIES = 2**25
 MAX_INSPECTED_ROWS = 100_000
 # A column is suspected of wild cells if its deviation is this many times that of a sample.
 SPREAD_RATIO = 1.5
+_ROWS_PER_GROUP = 4
 
 
 def is_tall(n_rows: int, n_columns: int) -> bool:
@@ -47,6 +49,9 @@ class Table:
     targets: Targets
     lazy_y: Any = None
     limits: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    winsorize: bool = True
+    n_clipped: np.ndarray | None = None
 
     @classmethod
     def read(
@@ -54,19 +59,26 @@ class Table:
         estimator: BaseEstimator,
         X: Any,
         y: Any,
+        groups: Any,
         target: str,
         space: Space | None,
         *,
+        winsorize: bool,
         may_stream: bool = True,
     ) -> "Table":
         """Check the arguments of `fit`, and have the estimator record the columns."""
+        check_choice("winsorize", winsorize, [True, False])
         require_same_order(X, y)
         if may_stream and space is None and is_partitioned(X) and not is_on_device(X):
             parts = Partitions.recorded(estimator, X)
             if is_lazy(X) or is_tall(*parts.shape):
-                return cls._of_parts(parts, y, target)
+                table = cls._of_parts(parts, y, target)
+                groups = read_groups(parts.collected(groups), len(parts))
+                return replace(table, groups=groups, winsorize=winsorize)
         X = check_features(estimator, X, reset=True)
-        return cls(X, read_targets(X, in_memory(y), target, space))
+        groups = read_groups(groups, len(X))
+        targets = read_targets(X, in_memory(y), target, space, groups)
+        return cls(X, targets, groups=groups, winsorize=winsorize)
 
     @classmethod
     def _of_parts(cls, parts: Partitions, y: Any, target: str) -> "Table":
@@ -83,6 +95,15 @@ class Table:
                 "its compute() if it fits in memory."
             )
         return cls(parts.take(np.arange(n))[0], Targets.read(y, n, target))
+
+    def random_rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Up to `count` positions, of so few groups that they show how alike a group's rows are."""
+        if self.groups is None or len(self.groups) <= count:
+            return rng.choice(len(self.X), min(len(self.X), count), replace=False)
+        sizes = np.bincount(self.groups)
+        order = rng.permutation(len(sizes))
+        enough = np.searchsorted(np.minimum(sizes[order], _ROWS_PER_GROUP).cumsum(), count) + 1
+        return rng.choice(np.flatnonzero(np.isin(self.groups, order[:enough])), count, False)
 
     def sum(self, function: Callable[..., Any], *others: np.ndarray) -> Any:
         """Add up ``function(X, columns of the targets, *others)`` over the parts, in one pass."""
@@ -113,16 +134,23 @@ class Table:
 
     def tamed(self, sample: np.ndarray, deviations: np.ndarray) -> "Table":
         """This table, or another `without_wild_cells`, given a random `sample` of its rows."""
+        if not self.winsorize:
+            return self
         if isinstance(self.X, np.ndarray):
-            X = without_wild_cells(self.X)
-            return self if X is self.X else replace(self, X=X)
+            X, clipping = winsorized(self.X, winsorize=True)
+            return self if X is self.X else replace(self, X=X, n_clipped=clipping.counts)
         n, p = self.X.shape
         limits = np.repeat([[-np.inf], [np.inf]], p, axis=1).astype(self.X.dtype)
         suspects, step = _may_be_wild(sample, deviations), max(1, MAX_HELD_ENTRIES // (2 * n))
+        counts = np.zeros(p, int)
         for start in range(0, len(suspects), step):
             columns = suspects[start : start + step]
-            limits[:, columns] = _limits(np.concatenate(self.X.sum(partial(_columns, columns))))
-        return replace(self, limits=limits) if np.isfinite(limits).any() else self
+            values = np.concatenate(self.X.sum(partial(_columns, columns)))
+            tamed, clipping = winsorized(values, winsorize=True)
+            if tamed is not values:
+                limits[:, columns] = tamed.min(axis=0), tamed.max(axis=0)
+                counts[columns] = clipping.counts
+        return replace(self, limits=limits, n_clipped=counts) if counts.any() else self
 
     def hashes(self) -> np.ndarray:
         """A 64-bit hash of each row of X, which takes a pass."""
@@ -136,14 +164,6 @@ def _may_be_wild(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     )
     bulk = np.clip(sample, 2 * low - high, 2 * high - low)
     return np.flatnonzero(deviations > SPREAD_RATIO * bulk.std(axis=0, dtype=np.float64))
-
-
-def _limits(values: np.ndarray) -> np.ndarray:
-    """The bounds to which `without_wild_cells` clips each of these whole columns."""
-    tamed = without_wild_cells(values)
-    if tamed is values:
-        return np.array([[-np.inf], [np.inf]])
-    return np.array([tamed.min(axis=0), tamed.max(axis=0)])
 
 
 def _gathered(parts: Partitions, y: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.supervised.inverse.slices import edges_of, slice_codes
 from lowfold.validation import TargetType, check_choice, check_labels, check_numbers, target_type
 
@@ -54,6 +55,7 @@ class Targets:
     columns: np.ndarray
     classes: np.ndarray | None = None
     scaling: Scaling | None = None
+    clustering: Clustering | None = None
 
     @classmethod
     def read(cls, y: Any, n_rows: int, target: str) -> "Targets":
@@ -76,8 +78,20 @@ class Targets:
         columns = check_numbers(y, len(y)).reshape(len(y), -1)
         return columns if self.scaling is None else self.scaling(columns)
 
-    def take(self, rows: np.ndarray) -> "Targets":
-        return replace(self, columns=self.columns[rows])
+    def take(self, rows: np.ndarray | slice) -> "Targets":
+        return replace(self, columns=self.columns[rows], clustering=of_rows(self.clustering, rows))
+
+    def clustered(
+        self, groups: np.ndarray | None, X: np.ndarray, rows: np.ndarray | slice
+    ) -> "Targets":
+        """The response with the clustering of its `groups`, given these `rows` of X."""
+        if groups is None:
+            return self
+        return replace(self, clustering=Clustering.of(groups, X, self.take(rows).numbers(), rows))
+
+    def effective_size(self, n_distinct: float) -> float:
+        """How many independent rows these are worth."""
+        return min(n_distinct, len(self.columns) / design_effect(self.clustering))
 
     def slices(self, n_slices: int) -> list[np.ndarray]:
         """The slice codes of each column."""

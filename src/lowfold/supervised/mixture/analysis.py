@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.memory import require_room
+from lowfold.model_selection.clustering import of_rows
 from lowfold.numerics.sampling import Shuffle
+from lowfold.supervised.mixture.grouped import Grouped
 from lowfold.supervised.mixture.markers import marked_split
 from lowfold.supervised.mixture.model import Rows
 from lowfold.supervised.mixture.pilots import Starts, good_pilots
@@ -43,22 +45,32 @@ class Analysis:
 
 
 def analyse(
-    X: np.ndarray, target: Target, shuffle: Shuffle, settings: Settings, rng: np.random.Generator
+    X: np.ndarray,
+    target: Target,
+    shuffle: Shuffle,
+    settings: Settings,
+    rng: np.random.Generator,
+    grouped: Grouped | None,
 ) -> Analysis:
     """Whiten the distinct rows, choose the dimension and the starts, and run the chains."""
-    distinct, at_least = shuffle.distinct, max(settings.dimension or 1, settings.width or 1)
+    distinct = shuffle.distinct if grouped is None else grouped.rows
+    at_least = max(settings.dimension or 1, settings.width or 1)
     kept, space = without_outliers(X[distinct], target.take(distinct), at_least)
     used = distinct[kept]
     rows, q = Rows(space(X), target).take(used), space.whitening.shape[1]
     _require_room_for_draws(settings, target, q)
-    judging, piloting, sampling, clustering = rng.spawn(4)
+    judging, piloting, sampling, splitting = rng.spawn(4)
 
-    validation = CrossValidation(X, target, used, judging, settings.n_jobs)
+    clustering = of_rows(grouped.clustering, kept) if grouped else None
+    validation = CrossValidation(X, target, used, judging, settings.n_jobs, clustering)
     d = settings.dimension or validation.dimension(q)
     starts = Starts(rows, space.correlations)
     pilots = good_pilots(starts, d, piloting, settings.n_jobs)
     # Directions that were chosen with y fit its own rows whether or not it is related to them.
-    is_plain = not space.is_narrowed and fits_beyond_chance(pilots[0], starts.rows)
+    if grouped is None:
+        is_plain = not space.is_narrowed and fits_beyond_chance(pilots[0], starts.rows)
+    else:
+        is_plain = grouped.structure_found
     found = is_plain or validation.finds_structure(d)
     if not found:
         pilots = [replace(pilot, guarded=np.eye(q)) for pilot in pilots]
@@ -74,17 +86,17 @@ def analyse(
         hidden = max(total - float(np.mean(posterior.distances**2)), 0)
 
     extra = max((settings.width or min(d + 1, q)) - d, 0)
-    further = clustered_directions(starts, posterior.mean.T, extra, clustering)
+    further = clustered_directions(starts, posterior.mean.T, extra, splitting)
     wide = space.whitening @ np.hstack([posterior.mean, further.T])
     is_wide = X.shape[1] > len(used)
-    split = marked_split(X[used], rows.target.groups, clustering) if extra and is_wide else None
+    split = marked_split(X[used], rows.target.groups, splitting) if extra and is_wide else None
     if split:
         wide = np.insert(wide, d, split.direction, axis=1)[:, :-1]
     wide_space = space.within(wide)
-    clusters = find_clusters(Rows(wide_space(X), target), used, q - d if extra else 0, clustering)
+    clusters = find_clusters(Rows(wide_space(X), target), used, q - d if extra else 0, splitting)
     if split:
         clusters = split.refine(clusters, X, target.groups)
-    outliers = np.flatnonzero(~np.isin(shuffle.originals, used))
+    outliers = np.flatnonzero(np.isin(shuffle.originals, np.delete(distinct, kept)))
     return Analysis(
         space,
         posterior,

@@ -12,8 +12,10 @@ from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import by_rows
+from lowfold.supervised.groups import read_groups
 from lowfold.supervised.mixture import prediction
 from lowfold.supervised.mixture.analysis import Settings, analyse
+from lowfold.supervised.mixture.grouped import judge_groups
 from lowfold.supervised.mixture.summaries import PosteriorSummaries
 from lowfold.supervised.mixture.target import Target
 from lowfold.supervised.response import read_response
@@ -22,6 +24,7 @@ from lowfold.validation import (
     check_features,
     check_positive,
     in_memory,
+    paired_in_memory,
     require_finite,
     require_rows,
     require_same_length,
@@ -148,7 +151,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Draw from the posterior.
 
         Parameters
@@ -156,6 +159,10 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         X : array or frame of shape (n_samples, n_features)
         y : array of shape (n_samples,)
             Numbers or class labels.
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, such as patients or blocks of time. Tests and choices then
+            count a unit's rows for what they are worth, and hold out whole units.
+            The chains see only as many of a unit's rows as it is worth.
         """
         settings = self._checked_settings()
         require_same_order(X, y)
@@ -171,7 +178,8 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         target, self._scale = Target.of(response)
         shuffle = Shuffle.of(X, response.values, rng)
         with threads(self.n_jobs), progress("Sampling subspaces"):
-            analysis = analyse(X, target, shuffle, settings, rng)
+            grouped = judge_groups(read_groups(groups, len(X)), X, response, shuffle)
+            analysis = analyse(X, target, shuffle, settings, rng, grouped)
 
         self._space, self._posterior = space, posterior = analysis.space, analysis.posterior
         components = (space.whitening @ posterior.mean).T
@@ -209,7 +217,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
 
     def score(self, X: Any, y: Any) -> float:
         """The accuracy of `predict` for classes, or its R² for numbers."""
-        y, predictions = in_memory(y), self.predict(in_memory(X))
+        predictions, y = paired_in_memory(self.predict(X), y)
         return float((accuracy_score if self._scale is None else r2_score)(y, predictions))
 
     @_may_be("classes")
@@ -227,7 +235,8 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         `y` has shape (n_samples,) for a value at each row, (n_samples, m) for several, or (1, m)
         for one grid that serves every row.
         """
-        z, values = self._whiten(X), np.atleast_1d(np.asarray(in_memory(y), dtype=np.float64))
+        X, y = paired_in_memory(X, y)
+        z, values = self._whiten(X), np.atleast_1d(np.asarray(y, dtype=np.float64))
         require_finite(values, "y")
         if values.shape[:-1] != (1,):
             require_same_length(len(z), len(values))

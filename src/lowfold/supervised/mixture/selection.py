@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowfold.model_selection.clustering import Clustering, design_effect, folds_of, of_rows
+from lowfold.model_selection.comparison import paired_difference
 from lowfold.numerics.iteration import progress
-from lowfold.numerics.sampling import folds
 from lowfold.spaces.grassmann import Grassmann
 from lowfold.supervised.inverse.held_out import STRUCTURE_Z, agreement
 from lowfold.supervised.mixture.model import Rows, log_gains
@@ -45,14 +46,18 @@ class CrossValidation:
         order: np.ndarray,
         rng: np.random.Generator,
         n_jobs: int | None = None,
+        clustering: Clustering | None = None,
     ) -> None:
         self.X, self.target, self.rng, self.n_jobs = X, target, rng, n_jobs
-        splits = folds(order[:PILOT_ROWS], _N_FOLDS, target.groups)
-        self.folds = [
+        rows, clustering = order[:PILOT_ROWS], of_rows(clustering, slice(PILOT_ROWS))
+        splits = [
             (training, held_out)
-            for training, held_out in splits
-            if len(order) >= _MIN_ROWS and np.ptp(X[training], axis=0).any()
+            for training, held_out in folds_of(len(rows), _N_FOLDS, target.groups[rows], clustering)
+            if len(order) >= _MIN_ROWS and np.ptp(X[rows[training]], axis=0).any()
         ]
+        self.folds = [(rows[training], rows[held_out]) for training, held_out in splits]
+        self._effect = design_effect(clustering)
+        self._groups = [clustering.groups[held] for _, held in splits] if clustering else None
         self._prepared: dict[int, _Fold] = {}
         self._trials: dict[tuple[int, int], _Trial] = {}
 
@@ -61,7 +66,7 @@ class CrossValidation:
         total = 0.0
         for fold in range(len(self.folds)):
             # Half the weight stays on p(y), so that too much confidence cannot hide a relation.
-            total += np.sum(np.logaddexp(self._trial(d, fold).gains, 0) - np.log(2))
+            total += np.sum(np.logaddexp(self._trial(d, fold).gains, 0) - np.log(2)) / self._effect
             if total > _PLAIN_GAIN:
                 break
         return bool(total > _MIN_GAIN or self._agreement(d) > STRUCTURE_Z)
@@ -107,11 +112,12 @@ class CrossValidation:
                 seen = np.eye(rows.target.n_groups)[rows.target.groups]
                 guess = sum(m.probabilities(rows.z) for m in draws)
             pairs.append((np.reshape(guess, seen.shape), seen))
-        return agreement(pairs)
+        return agreement(pairs, self._groups)
 
     def _is_as_good(self, d: int, best: int) -> bool:
-        gaps = self._all_gains(best) - self._all_gains(d)
-        return bool(gaps.sum() <= np.sqrt(len(gaps)) * gaps.std())
+        gains, groups = self._all_gains(d), np.concatenate(self._groups) if self._groups else None
+        gap, error = paired_difference(self._all_gains(best), gains, np.ones(len(gains)), groups)
+        return gap <= error
 
     def _all_gains(self, d: int) -> np.ndarray:
         return np.concatenate([self._trial(d, fold).gains for fold in range(len(self.folds))])

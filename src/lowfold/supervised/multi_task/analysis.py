@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import Shuffle
-from lowfold.supervised.analysis import analyse
+from lowfold.supervised.analysis import Analysis, analyse
 from lowfold.supervised.gaps import bridge_gaps
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.multi_task.functions import (
@@ -57,21 +58,35 @@ def analyse_tasks(
     response: Response,
     order: np.ndarray,
     tasks: np.ndarray,
+    clustering: Clustering | None,
     dimension: int | None,
     rng: np.random.Generator,
-) -> TaskAnalysis:
-    """Fit the rows in `order`, whose `tasks` are numbered from 0, on a sample and then in full."""
+) -> tuple[TaskAnalysis, Clustering | None]:
+    """Fit the rows in `order`, whose `tasks` are numbered from 0, on a sample and then in full.
+
+    Also gives what a link for all tasks leaves of the `clustering`.
+    """
     sizes = np.sort(np.bincount(tasks))
     n_rows = np.minimum(sizes, max(2 * sizes[-2:][0], _LARGEST_TASK_ROWS)).sum()
     n_rows = min(n_rows, SEARCH_ROWS if len(sizes) > 1 else len(order))
     weights = (
         outlier_weights(response.outputs[order[:n_rows]]) if response.classes is None else None
     )
-    coordinates, directions, is_found = _pooled_start(
-        X, coordinates, response, order[:n_rows], tasks[:n_rows], weights, dimension, rng
+    coordinates, directions, pooled = _pooled_start(
+        X,
+        coordinates,
+        response,
+        order[:n_rows],
+        tasks[:n_rows],
+        weights,
+        clustering,
+        dimension,
+        rng,
     )
+    if clustering and pooled.problem.clustering:
+        clustering = replace(pooled.problem.clustering, groups=clustering.groups)
 
-    everything = Problem.of(X, coordinates, response, order)
+    everything = Problem.of(X, coordinates, response, order, clustering)
     few, few_tasks = everything.take(slice(n_rows)), tasks[:n_rows]
     found = find_shared(task_problem(few, few_tasks, weights), directions, dimension)
     functions = link_functions(*refit(found.problem, found))
@@ -88,7 +103,7 @@ def analyse_tasks(
         problem = task_problem(everything, tasks, weights)
     problem, model, fit = refit(problem, found)
     with_all_links = replace(model, smoother=fit.smoother, dof=fit.dof + fit.task_dofs.sum())
-    is_found = is_found or bool(
+    is_found = pooled.structure_found or bool(
         model.evidence > 0 and problem.Y.any() and fits_beyond_chance(problem, with_all_links)
     )
     shared: IndexModel | SumFunction
@@ -101,9 +116,8 @@ def analyse_tasks(
     if isinstance(shared, IndexModel):
         field = bridge_gaps(shared, problem, coordinates, X, order, is_found and not dimension)
         count = field.dimension
-    return TaskAnalysis(
-        coordinates, shared, own, field, count, model.n_iter, model.converged, is_found
-    )
+    progress = (model.n_iter, model.converged)
+    return TaskAnalysis(coordinates, shared, own, field, count, *progress, is_found), clustering
 
 
 def _pooled_start(
@@ -113,30 +127,32 @@ def _pooled_start(
     order: np.ndarray,
     tasks: np.ndarray,
     weights: np.ndarray | None,
+    clustering: Clustering | None,
     dimension: int | None,
     rng: np.random.Generator,
-) -> tuple[PrincipalCoordinates, np.ndarray, bool]:
-    """From one link for all tasks: coordinates, directions in them, and whether it found any."""
+) -> tuple[PrincipalCoordinates, np.ndarray, Analysis]:
+    """From one link for all tasks: coordinates, directions in them, and its analysis."""
     if weights is not None:  # a wild row would hide every column from the screen
         tamed = response.outputs - np.median(response.outputs[order], axis=0)
         tamed[order] *= np.sqrt(weights)[:, None]
         response = replace(response, outputs=tamed / (tamed[order].std() or 1))
     sample = Shuffle(order, len(order), np.arange(len(X)))
-    pooled = analyse(X, coordinates, response, sample, dimension, rng)
+    pooled = analyse(X, coordinates, response, sample, dimension, rng, clustering)
     if pooled.coordinates is not coordinates:  # a few columns won, to which each task may add
         columns = np.flatnonzero(pooled.coordinates.axes.any(axis=1))
         residuals = pooled.problem.Y - pooled.model(pooled.problem.X)
         for t in np.flatnonzero(np.bincount(tasks) >= 8):
-            if (more := screen_columns(X[order[tasks == t]], residuals[tasks == t], 1)) is not None:
+            own, effect = order[tasks == t], design_effect(of_rows(clustering, order[tasks == t]))
+            if (more := screen_columns(X[own], residuals[tasks == t], 1, effect)) is not None:
                 columns = np.union1d(columns, more)
         coordinates = coordinates.on_columns(X, columns)
     directions = coordinates.axes.T @ (pooled.coordinates.axes @ pooled.model.basis)
-    return coordinates, directions, pooled.structure_found
+    return coordinates, directions, pooled
 
 
 def _better_linear_fit(problem: TaskProblem, shared: IndexModel) -> LinearFit | None:
     """Linear functions, if columns are many and they fit better or show what the links hid."""
-    (n, c), p = problem.Y.shape, problem.X.shape[1]
+    n, c, p = problem.size, problem.Y.shape[1], problem.X.shape[1]
     if 10 * p * c < n or len(problem.parts) == 1:
         return None
     linear = fit_linear(problem)

@@ -70,7 +70,7 @@ def _tuned(problem: TaskProblem, model: IndexModel) -> tuple[TaskProblem, Start]
 
     @cache
     def cost(point: tuple[int, ...]) -> float:
-        return fit_at(*at(point)).loss(n - 1)
+        return fit_at(*at(point)).loss(problem.size - 1)
 
     now = np.log([problem.link_variance, problem.slope_variance / unit]) / np.log(4)
     here = tuple(round(value) for value in now)

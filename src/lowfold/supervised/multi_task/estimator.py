@@ -3,16 +3,17 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
-from lowfold.reducer import LinearReducer
+from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient_learning import MIN_ROWS
+from lowfold.supervised.groups import read_groups
 from lowfold.supervised.index_model import Problem
 from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
 from lowfold.supervised.multi_task.plain import learn_task_gradients
@@ -25,8 +26,8 @@ from lowfold.supervised.multi_task.tasks import (
     without_column,
     without_task_traits,
 )
-from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.rkhs_gradients import GradientField, Settings
+from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -39,7 +40,7 @@ from lowfold.validation import (
 )
 
 
-class MultiTaskGradientLearning(LinearReducer):
+class MultiTaskGradientLearning(SupervisedReducer):
     """Find the directions of X that predict y in several related tasks, and each task's own.
 
     Task t's regression function is f₀ + fₜ, a shared function plus its own. Their gradients give
@@ -62,7 +63,7 @@ class MultiTaskGradientLearning(LinearReducer):
     n_components : int or "auto", default="auto"
         The number of shared directions. "auto" adds them while that raises the evidence by more
         than it would to leave them to the tasks.
-    target, refine, scale, kernel, degree, bandwidth, kernel_bandwidth, penalty
+    target, refine, scale, kernel, degree, bandwidth, kernel_bandwidth, penalty, winsorize
         As for `GradientLearning`.
     task_penalty : float or "auto", default="auto"
         The weight of the norm of each task's own field, if ``refine=False``.
@@ -75,7 +76,8 @@ class MultiTaskGradientLearning(LinearReducer):
     components_, loadings_ : ndarray of shape (n_components_, n_features)
         The shared directions, in the units of X and for standardised columns.
     n_components_ : int
-    mean_ : ndarray of shape (n_features,)
+    mean_, n_clipped_ : ndarray of shape (n_features,)
+        The mean of the fitted rows, and each column's clipped cells, as for `GradientLearning`.
     eigenvalues_, feature_importances_, ranking_ : ndarray
         The spectrum of Γ₀, each standardised column's share of its trace, and their ranks.
     tasks_ : list
@@ -120,6 +122,7 @@ class MultiTaskGradientLearning(LinearReducer):
         kernel_bandwidth: float | str = "auto",
         penalty: float | str = "auto",
         task_penalty: float | str = "auto",
+        winsorize: bool = True,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -133,11 +136,12 @@ class MultiTaskGradientLearning(LinearReducer):
         self.kernel_bandwidth = kernel_bandwidth
         self.penalty = penalty
         self.task_penalty = task_penalty
+        self.winsorize = winsorize
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any, tasks: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, tasks: Any = None, *, groups: Any = None) -> Self:
         """Learn the shared and the task-specific functions, gradients and directions.
 
         Parameters
@@ -147,6 +151,9 @@ class MultiTaskGradientLearning(LinearReducer):
             Numbers or class labels.
         tasks : array of shape (n_samples,), or the name of a column of X, optional
             Each row's task. A named column is not a feature. By default there is one task, 0.
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, such as patients or blocks of time. Tests and choices then
+            count a unit's rows for what they are worth, and hold out whole units.
         """
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         settings = Settings.checked(self.get_params())
@@ -157,7 +164,7 @@ class MultiTaskGradientLearning(LinearReducer):
         response = read_task_response(X, y, codes, self.target)
         require_rows(len(X), MIN_ROWS, "MultiTaskGradientLearning")
         X = without_task_traits(X, codes)
-        X = without_wild_cells(X) if self.refine else X
+        X, clipping = winsorized(X, self.refine and self.winsorize)
         rng = generator(self.random_state)
         order = dealt_rows(X, response, codes, rng)
         require_rows(len(order), MIN_ROWS, "Counting only tasks in which y varies, the fit")
@@ -169,16 +176,18 @@ class MultiTaskGradientLearning(LinearReducer):
 
         with threads(self.n_jobs), progress("Learning gradients"):
             common = response.common
-            analysis = analyse_tasks(X, coordinates, common, order, numbers, dimension, rng)
+            clustering = Clustering.among(read_groups(groups, len(X)), X, common.outputs, order)
+            rows = (order, numbers, clustering)
+            analysis, left = analyse_tasks(X, coordinates, common, *rows, dimension, rng)
             residuals = analysis.residuals(X, common.outputs, order, numbers)
             if self.refine and (rescaled := response.on_one_scale(residuals, order, codes)):
                 response, common = rescaled, rescaled.common
-                analysis = analyse_tasks(X, coordinates, common, order, numbers, dimension, rng)
+                analysis, left = analyse_tasks(X, coordinates, common, *rows, dimension, rng)
             fields: tuple[Any, Any] = (analysis.shared_field, analysis.own)
             solved: TaskAnalysis | GradientField = analysis
             used: tuple[Any, ...] = (None,) * 4
             if not self.refine:
-                problem = Problem.of(X, coordinates, common, order)
+                problem = Problem.of(X, coordinates, common, order, left)
                 solved, own, used = learn_task_gradients(problem, numbers, settings)
                 fields = (solved, own)
             elif not analysis.converged:
@@ -187,7 +196,7 @@ class MultiTaskGradientLearning(LinearReducer):
             results = TaskResults.of(analysis, fields, frame, response, X, order, codes, fitted)
 
         spectrum, components = results.shared.eigenpairs(analysis.dimension, standard=True)
-        self._set_directions(components, coordinates.mean, coordinates.deviations)
+        self._set_fit(components, coordinates, clipping)
         self.eigenvalues_ = np.pad(spectrum, (0, len(coordinates.variances) - len(spectrum)))
         self.feature_importances_, self.ranking_ = results.shared.ranked_importances()
         self._results, self.tasks_ = results, labels
@@ -268,9 +277,3 @@ class MultiTaskGradientLearning(LinearReducer):
                 "shared function, which is all that is known of a new task."
             )
         return self.tasks_.index(task)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        tags.target_tags.multi_output = True
-        return tags

@@ -48,7 +48,8 @@ def fit_linear(problem: TaskProblem) -> LinearFit:
         def cost(ridge: float, floor: float = 1e-8) -> float:
             left = scatter[p:, p:] - (pulls.T / (sizes + ridge)) @ pulls + floor * n * np.eye(c)
             volume = own_volume + np.log1p(sizes / ridge).sum()
-            misfit = (n - 1) * (np.linalg.slogdet(left / (n - 1))[1] + c)
+            freedom = problem.size - 1
+            misfit = freedom * (np.linalg.slogdet(left / freedom)[1] + c)
             return (misfit + problem.volume_weight * volume) / 2
 
         # A plane cannot sharpen into a step, so classes need their noise floor only to be compared.

@@ -23,7 +23,14 @@ _PRIVATE_RATIO = 10
 def own_problems(problem: TaskProblem, fitted: np.ndarray) -> list[Problem]:
     """Each task's rows, with what `fitted` leaves of its outputs."""
     residuals = problem.Y - fitted
-    whole = Problem(problem.X, residuals, problem.variances, problem.is_continuous, problem.weights)
+    whole = Problem(
+        problem.X,
+        residuals,
+        problem.variances,
+        problem.is_continuous,
+        problem.weights,
+        clustering=problem.clustering,
+    )
     return [whole.take(part.rows) for part in problem.parts]
 
 
@@ -38,12 +45,12 @@ def find_own_models(
     models, gain = {}, 0.0
     most = 1 if leeway else min(_MAX_DIRECTIONS, problem.X.shape[1])
     for t, own in enumerate(own_problems(problem, fitted) if len(problem.parts) > 1 else []):
-        part, (n, c) = problem.parts[t], own.Y.shape
+        part, n, c = problem.parts[t], own.size, own.Y.shape[1]
         if n < _MIN_ROWS:
             continue
         variance = problem.slope_variance * problem.precisions[t]
         left = part.whiten(part.roots * own.Y, variance)
-        noise = (left.T @ left + own.noise_floor * n * np.eye(c)) / (n - 1)
+        noise = (left.T @ left + own.noise_floor * len(left) * np.eye(c)) / (n - 1)
         cost = (n - 1) * (np.linalg.slogdet(noise)[1] + c) + c * part.log_volume(variance)
         linear = max(own.null_cost - cost / 2, 0)
         if (found := _grow(own, linear - leeway, known.get(t), most)) is not None:
@@ -75,7 +82,8 @@ def search_price(problem: TaskProblem, fitted: np.ndarray, models: dict[int, Ind
     """The log evidence that the `models` of these residuals owe to their chosen directions."""
     price, problems = 0.0, own_problems(problem, fitted)
     for t, model in models.items():
-        own, (n, c), U = problems[t], problems[t].Y.shape, model.inputs(problems[t].X)
+        own, U = problems[t], model.inputs(problems[t].X)
+        n, c = own.size, own.Y.shape[1]
         fit = own.smooth(U, spread_rows(U, len(model.smoother.landmarks)), model.ridge)
         misfit = (n - 1) / 2 * (np.linalg.slogdet(fit.scatter / (n - 1))[1] + c)
         price += own.null_cost - misfit - fit.complexity - model.evidence

@@ -17,7 +17,9 @@ def learn_task_gradients(
 
     The sum f₀ + fₜ is one field under a kernel on rows and tasks, so one solve gives all of them.
     """
-    joint, used = learn_gradients(problem.X, problem.Y, settings, len(problem.X), tasks)
+    joint, used = learn_gradients(
+        problem.X, problem.Y, settings, len(problem.X), tasks, problem.clustering
+    )
     _, kernel_bandwidth, penalty, task_penalty = used
     kernel = Kernel(settings.kernel, kernel_bandwidth, settings.degree)
     landmarks, owners = joint.features.landmarks[:, :-1], joint.features.landmarks[:, -1]

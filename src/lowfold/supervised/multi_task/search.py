@@ -33,6 +33,7 @@ def task_problem(pooled: Problem, tasks: np.ndarray, weights: np.ndarray | None)
         pooled.variances,
         pooled.is_continuous,
         weights,
+        clustering=pooled.clustering,
         parts=[TaskRows.of(pooled.X, np.flatnonzero(tasks == t), weights) for t in range(count)],
         precisions=np.ones(count),
         link_variance=0.25 * (count > 1),

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.targets import Targets
-from lowfold.supervised.noise import without_wild_cells
 from lowfold.supervised.objects.modes import principal_modes
 from lowfold.supervised.objects.relevance import related_blends, related_modes, trends
+from lowfold.supervised.winsorizing import without_wild_cells
 from lowfold.validation import (
     check_choice,
     in_memory,
@@ -27,14 +28,18 @@ _MAJOR_SHARE = 0.1
 _FALLBACK_MODES = 3
 
 
-def read_targets(X: np.ndarray, y: Any, target: str, space: Space | None) -> Targets:
+def read_targets(
+    X: np.ndarray, y: Any, target: str, space: Space | None, groups: np.ndarray | None
+) -> Targets:
     """The response of an inverse regression, with or without a space."""
     if space is None:
         return Targets.read(y, len(X), target)
-    return Targets.read(response_columns(space, X, y, target), len(X), "continuous")
+    return Targets.read(response_columns(space, X, y, target, groups), len(X), "continuous")
 
 
-def response_columns(space: Any, X: np.ndarray, y: Any, target: str) -> np.ndarray:
+def response_columns(
+    space: Any, X: np.ndarray, y: Any, target: str, groups: np.ndarray | None = None
+) -> np.ndarray:
     """A few columns, in units of distance, that hold what the points `y` say about `X`.
 
     They are the major principal modes of the points, any fainter ones that move with X, and any
@@ -62,7 +67,10 @@ def response_columns(space: Any, X: np.ndarray, y: Any, target: str) -> np.ndarr
     functions = trends(X[sample])
     variances = modes.var(axis=0)
     major = np.flatnonzero(variances > _MAJOR_SHARE * variances.sum())
-    kept = np.union1d(major, related_modes(modes[sample], functions)[:_MAX_MODES])
+    clustering = of_rows(Clustering.among(groups, X, modes, sample), sample)
+    kept = np.union1d(major, related_modes(modes[sample], functions, clustering)[:_MAX_MODES])
+    if clustering is not None:  # a blend would be fitted to the rest of a row's group
+        return modes[:, kept] if kept.size else modes[:, :_FALLBACK_MODES]
     blends = related_blends(np.delete(modes, kept, axis=1), sample, functions[0])[:, :_MAX_BLENDS]
     blends = blends[shuffle.originals] * leading_signs(blends[sample].T)
     columns = np.hstack([modes[:, kept], blends])

@@ -9,6 +9,8 @@ from scipy.linalg import orthogonal_procrustes
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
+from lowfold.model_selection.cluster_tests import association_pvalue
+from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import folds, generator
 from lowfold.supervised.fitted_components.dimension import score_pvalues
@@ -30,7 +32,9 @@ def trends(X: np.ndarray) -> list[np.ndarray]:
     return [linear, _decorrelated(squares), _decorrelated(few[:, left] * few[:, right])]
 
 
-def related_modes(modes: np.ndarray, functions: list[np.ndarray]) -> np.ndarray:
+def related_modes(
+    modes: np.ndarray, functions: list[np.ndarray], clustering: Clustering | None
+) -> np.ndarray:
     """The modes whose ranks follow some set of `functions`, from the most certain down."""
     n, count = modes.shape
     scores = _normal_scores(modes)
@@ -38,7 +42,10 @@ def related_modes(modes: np.ndarray, functions: list[np.ndarray]) -> np.ndarray:
     scores /= scores.std(axis=0) + (np.ptp(scores, axis=0) == 0)
     pvalues = np.ones(count)
     for table in functions:
-        if table.size:
+        if table.size and clustering is not None:
+            tested = [association_pvalue(table, s[:, None], clustering.groups) for s in scores.T]
+            pvalues = np.minimum(pvalues, tested)
+        elif table.size:
             variances, crosses = table.var(axis=0), scores.T @ table / n
             tested = [score_pvalues(variances, cross[:, None], n)[0] for cross in crosses]
             pvalues = np.minimum(pvalues, tested)

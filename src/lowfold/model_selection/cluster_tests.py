@@ -1,0 +1,78 @@
+"""Cluster-robust tests that functions of X are uncorrelated with functions of y.
+
+Each group adds up its rows' products, and the test asks whether those independent totals have a
+mean of zero. So it assumes nothing of how a group's rows depend on each other.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+# More groups are pooled into this many, which are as independent and cost almost no power.
+_MAX_TOTALS = 100
+_ROUNDING = 1e-16
+
+# From the two tables' rows in one group to a sum over those rows, which is linear in the second.
+Product = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def association_pvalue(
+    A: np.ndarray,
+    B: np.ndarray,
+    groups: np.ndarray,
+    product: Product = lambda a, b: a.T @ b,
+    *,
+    positive: bool = False,
+) -> float:
+    """A test that the `product` of two tables has mean zero, or with `positive`, at most zero.
+
+    It is made twice, with Bonferroni's correction: on `B` less its mean, and less each group's
+    mean. The second sees a relationship within groups, however much they differ from each other.
+    """
+    codes = pd.factorize(groups)[0]
+    count = min(codes.max() + 1, _MAX_TOTALS)
+    pools = [np.flatnonzero(codes % count == pool) for pool in range(count)]
+    A, means = A - A.mean(axis=0), pd.DataFrame(B).groupby(codes).transform("mean").to_numpy()
+    overall, within = (
+        np.array([np.ravel(product(A[rows], centred[rows])) for rows in pools])
+        for centred in (B - B.mean(axis=0), B - means)
+    )
+    floor = _ROUNDING * np.vdot(overall, overall)
+    # A few groups can line up perfectly by chance, and their totals then show no scatter at all.
+    first = max(_zero_mean_pvalue(overall, floor, positive), 2.0 ** (2 - count))
+    return min(1.0, 2 * first, 2 * _zero_mean_pvalue(within, floor, positive))
+
+
+def rank_pvalues(A: np.ndarray, B: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """For each d below `count`, a test that the tables' covariance has rank d.
+
+    It is `association_pvalue` for what its first d pairs of singular vectors leave.
+    """
+    A, B = A - A.mean(axis=0), B - B.mean(axis=0)
+    left, _, right = np.linalg.svd(A.T @ B, full_matrices=False)
+    pvalues = np.ones(count)
+    for d in range(min(count, len(right))):
+        pvalues[d] = association_pvalue(A, B, groups)
+        A = A - np.outer(A @ left[:, d], left[:, d])
+        B = B - np.outer(B @ right[d], right[d])
+    return pvalues
+
+
+def _zero_mean_pvalue(totals: np.ndarray, floor: float, positive: bool) -> float:
+    """Dempster's test: the rows' squared sum over its sandwich variance, referred to an F.
+
+    The degrees of freedom are Huynh and Feldt's, for columns of any covariance.
+    """
+    (n, size), total = totals.shape, totals.sum(axis=0)
+    if n < 2 or total @ total <= floor or (positive and total.sum() < 0):
+        return 1.0
+    centred = totals - total / n
+    gram = centred @ centred.T / (total @ total)
+    if (spread := gram.trace()) < _ROUNDING:
+        return 0.0
+    freedom = spread**2 / np.vdot(gram, gram)
+    if n > 3:
+        freedom = np.clip((n * freedom - 2) / max(n - 1 - freedom, _ROUNDING), 1, size)
+    return float(fdtrc(freedom, freedom * (n - 1), (n - 1) / n / spread))

@@ -1,0 +1,95 @@
+"""Rows that resemble the others of their group, and how many independent rows they are worth."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from lowfold.model_selection.effective_size import intraclass_correlations
+from lowfold.model_selection.folds import held_out_masks
+from lowfold.numerics.sampling import folds, generator
+
+# Groups that inflate no variance by more than this factor are ignored.
+_NEGLIGIBLE_EFFECT = 1.1
+_LEAST_THINNED_ROWS, _MEASURED_ROWS = 20, 100_000
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """Each row's group, and the intraclass correlations of X and of y.
+
+    That of X is its most clustered column's, since one such column is enough to tell the groups
+    apart and so to memorise their responses.
+    """
+
+    groups: np.ndarray
+    of_columns: float
+    of_outputs: float
+
+    @classmethod
+    def of(
+        cls, groups: np.ndarray | None, X: np.ndarray, Y: np.ndarray, rows: np.ndarray | slice
+    ) -> "Clustering | None":
+        """The clustering, or None if it is negligible. `X` and `Y` hold only these `rows`."""
+        if groups is None:
+            return None
+        of_columns = _correlations(X, groups[rows]).max()
+        found = cls(groups, of_columns, _correlations(Y, groups[rows]).mean(axis=1).max())
+        return found if found.design_effect > _NEGLIGIBLE_EFFECT else None
+
+    @classmethod
+    def among(
+        cls, groups: np.ndarray | None, X: np.ndarray, Y: np.ndarray, order: np.ndarray
+    ) -> "Clustering | None":
+        """The same for whole tables, measured on the first rows in a random `order`."""
+        rows = order[: 0 if groups is None else _MEASURED_ROWS]
+        return cls.of(groups, X[rows], Y[rows], rows)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """1 + (m − 1) ρₓ ρᵧ, by which groups of m rows inflate a variance (Moulton, 1986)."""
+        sizes = np.bincount(self.groups)
+        return float(1 + (sizes @ sizes / sizes.sum() - 1) * self.of_columns * self.of_outputs)
+
+    def given(self, residuals: np.ndarray) -> "Clustering":
+        """The clustering that a model leaves, from the `residuals` of the first rows."""
+        found = _correlations(residuals, self.groups[: len(residuals)])
+        return replace(self, of_outputs=found[0].mean())
+
+    def thinned(self) -> np.ndarray:
+        """The first rows of each group: one at least, and about as many as the group is worth."""
+        step = max(1, min(self.design_effect, len(self.groups) / _LEAST_THINNED_ROWS))
+        quotas = np.maximum(np.round(np.bincount(self.groups) / step), 1)
+        places = pd.Series(self.groups).groupby(self.groups).cumcount().to_numpy()
+        return np.flatnonzero(places < quotas[self.groups])
+
+
+def of_rows(clustering: Clustering | None, rows: np.ndarray | slice) -> Clustering | None:
+    """The clustering of some of the rows."""
+    return clustering and replace(clustering, groups=clustering.groups[rows])
+
+
+def design_effect(clustering: Clustering | None) -> float:
+    """The number of rows that count as one."""
+    return 1 if clustering is None else clustering.design_effect
+
+
+def folds_of(
+    n_rows: int, n_folds: int, strata: np.ndarray | None, clustering: Clustering | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The (training, held-out) positions of rows that are in a random order. Groups stay whole."""
+    if clustering is None:
+        return folds(np.arange(n_rows), n_folds, strata)
+    # Numbered as they come, the groups are dealt alike whatever their names.
+    groups = pd.factorize(clustering.groups)[0]
+    classes, stratify = groups if strata is None else strata, strata is not None
+    masks = held_out_masks(groups, classes, n_folds, generator(0), stratify=stratify, groups=groups)
+    return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in masks if not held.all()]
+
+
+def _correlations(table: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Two for each column: of its ranks, and of their distances from the middle."""
+    ranks = rankdata(table, axis=0) - (len(table) + 1) / 2
+    return np.array([intraclass_correlations(each, groups) for each in (ranks, np.abs(ranks))])

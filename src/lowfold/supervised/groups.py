@@ -1,0 +1,25 @@
+"""The `groups` argument: read once, and handed on to the fits that take it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import has_fit_parameter
+
+from lowfold.validation import check_groups, in_memory
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
+    """Each row's group, numbered from 0, if there are groups."""
+    return None if groups is None else check_groups(in_memory(groups), n_rows)
+
+
+def groups_option(
+    estimator: Any, groups: np.ndarray | None, rows: np.ndarray | slice = slice(None)
+) -> dict[str, np.ndarray]:
+    """The keyword for a fit to these `rows`, if it takes one and they are of several groups."""
+    is_wanted = groups is not None and has_fit_parameter(estimator, "groups")
+    return (
+        {"groups": groups[rows]}
+        if groups is not None and is_wanted and np.ptp(groups[rows])
+        else {}
+    )

@@ -1,0 +1,33 @@
+"""Which of a table's clustered rows the chains may treat as independent."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lowfold.model_selection.clustering import Clustering, of_rows
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.supervised.analysis import analyse
+from lowfold.supervised.response import Response
+
+
+class Grouped(NamedTuple):
+    """The thinned `rows` in a random order, their clustering, and the verdict on all the rows."""
+
+    rows: np.ndarray
+    clustering: Clustering | None
+    structure_found: bool
+
+
+def judge_groups(
+    groups: np.ndarray | None, X: np.ndarray, response: Response, shuffle: Shuffle
+) -> Grouped | None:
+    """None if the rows do not cluster. Gradient learning says how much of that is mere noise."""
+    if (clustering := Clustering.among(groups, X, response.outputs, shuffle.distinct)) is None:
+        return None
+    coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=True)
+    analysis = analyse(X, coordinates, response, shuffle, None, generator(0), clustering)
+    left = of_rows(analysis.problem.clustering, slice(shuffle.n_distinct))
+    assert left is not None
+    kept = left.thinned()
+    return Grouped(shuffle.distinct[kept], of_rows(left, kept), analysis.structure_found)

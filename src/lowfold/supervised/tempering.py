@@ -1,0 +1,46 @@
+"""How far to discount clustered rows: by the clustering of y, less what a model explains of it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from lowfold.model_selection.clustering import folds_of
+from lowfold.numerics.neighbours import spread_rows
+from lowfold.supervised.index_model import IndexModel, Problem
+from lowfold.supervised.search import SEARCH_ROWS
+
+_MAX_REFITS, _N_FOLDS = 3, 5
+# The effective number of rows must grow by this factor to be worth a new fit.
+_LEAST_GROWTH = 1.5
+
+
+def fit_tempered(
+    problem: Problem, fit: Callable[[Problem], IndexModel]
+) -> tuple[Problem, IndexModel]:
+    """The `fit`, repeated while its residuals show the rows to be worth more, and its problem.
+
+    Only the noise's clustering lowers the rows' worth. But the first fit must take all of y for
+    noise, or it could explain the clustering by memorising the groups.
+    """
+    model = fit(problem)
+    for _ in range(_MAX_REFITS):
+        if problem.clustering is None:
+            break
+        residuals = _held_out_residuals(problem.take(slice(SEARCH_ROWS)), model)
+        lighter = replace(problem, clustering=problem.clustering.given(residuals))
+        if lighter.size < _LEAST_GROWTH * problem.size:
+            break
+        problem, model = lighter, fit(lighter)
+    return problem, model
+
+
+def _held_out_residuals(problem: Problem, model: IndexModel) -> np.ndarray:
+    """What the link leaves of each group, when it is refitted to other groups."""
+    residuals, inputs = problem.Y.copy(), model.inputs(problem.X)
+    for training, held in folds_of(len(inputs), _N_FOLDS, None, problem.clustering):
+        count = min(len(model.smoother.landmarks), len(training))
+        known = inputs[training]
+        link = problem.take(training).smooth(known, spread_rows(known, count), model.ridge)
+        residuals[held] -= link.smoother(inputs[held])
+    return residuals
