@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 from joblib import cpu_count, effective_n_jobs
-from threadpoolctl import ThreadpoolController
 
 from lowfold.arrays import is_on_device, namespace
+from lowfold.numerics.blas import limit_own_thread, serial_blas
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -81,12 +80,13 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
     the result does not depend on their number. None takes as many as BLAS had, which respects
     ``OMP_NUM_THREADS`` and the limit that joblib sets in its workers.
     """
-    with _serial_blas as available:
+    with serial_blas() as available:
         count = available if n_jobs is None else effective_n_jobs(n_jobs)
         if n_jobs is not None and count > 1:  # under Dask, joblib counts the whole cluster's cores
             count = min(count, n_jobs if n_jobs > 0 else cpu_count())
         is_worker = threading.current_thread().name.startswith(_WORKER_NAME)
-        pool = ThreadPoolExecutor(count, _WORKER_NAME) if count > 1 and not is_worker else None
+        has_pool = count > 1 and not is_worker
+        pool = ThreadPoolExecutor(count, _WORKER_NAME, limit_own_thread) if has_pool else None
         token = _pool.set(pool)
         try:
             yield
@@ -98,37 +98,5 @@ def threads(n_jobs: int | None = None) -> Iterator[None]:
 
 def available_threads() -> int:
     """As many as `threads` takes by default."""
-    with _serial_blas as available:
+    with serial_blas() as available:
         return available
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (SciPy brings its own BLAS, which must be loaded to be seen)
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _SerialBlas:
-    """BLAS's thread count is global, so only the last of several overlapping fits restores it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-
-    def __enter__(self) -> int:
-        with self._lock:
-            if self._users == 0:
-                self._available = min((lib["num_threads"] for lib in _blas().info()), default=1)
-                self._limit = _blas().limit(limits=1)
-            self._users += 1
-            return self._available
-
-    def __exit__(self, *error: Any) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.restore_original_limits()
-
-
-_serial_blas = _SerialBlas()
