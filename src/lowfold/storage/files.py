@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
+from lowfold.paths import writing_to
 from lowfold.storage import container, versions
 from lowfold.storage.decoding import Decoder
 from lowfold.storage.encoding import Encoder
@@ -54,16 +55,17 @@ def save(model: Any, path: str | os.PathLike) -> None:
     if target.exists() and not target.is_file():
         raise OSError(f"{str(path)!r} is not a plain file. Name one, such as model.lowfold.")
     draft = target.with_name(f".lowfold-{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with writing_to(Path(path)):
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def load(path: str | os.PathLike) -> Any:

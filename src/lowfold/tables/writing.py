@@ -4,20 +4,27 @@ import os
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lowfold.paths import writing_to
+
 BLOCK_ROWS = 2**15
+
+# A spreadsheet that splits on semicolons or tabs misses our quotes, which then lie inside its
+# cells. So it also starts a cell after any of those, or after a line break, within one of ours.
+_INNER_FORMULA = r'([;\t\r\n][\s\pZ"]*)([-+=@])'
 
 
 def csv_bytes(frame: pd.DataFrame, *, header: bool = True) -> bytes:
     """Format a frame, without its index, as UTF-8 CSV.
 
     Numbers keep all their digits. Text that a spreadsheet would run as a formula, such as
-    ``=1+1``, gets a leading apostrophe.
+    ``=1+1``, gets a leading apostrophe. So does such text after a semicolon, tab or line break.
     """
     names = _text(pa.array(map(str, frame.columns), pa.string())).to_pylist()
     columns = [_to_arrow(column) for _, column in frame.items()]
@@ -31,19 +38,37 @@ def csv_bytes(frame: pd.DataFrame, *, header: bool = True) -> bytes:
 
 
 def write_files(folder: Path, contents: Mapping[str, bytes | list[Path]]) -> None:
-    """Write files into a folder, replacing earlier ones only when all the new ones are whole.
+    """Write files into a folder, replacing all the earlier ones or none.
 
     A file too long to hold in memory is given as a list of the files that hold its pieces.
     """
-    drafts = {name: folder / f".{name}.{os.getpid()}.tmp" for name in contents}
+    drafts = {folder / name: folder / f".{name}.{os.getpid()}.tmp" for name in contents}
     try:
-        for name, draft in drafts.items():
-            _write(draft, contents[name])
-        for name, draft in drafts.items():
-            draft.replace(folder / name)
+        for (path, draft), content in zip(drafts.items(), contents.values(), strict=True):
+            with writing_to(path):
+                _write(draft, content)
+                if path.is_file():
+                    path.replace(path)  # fails on Windows if a spreadsheet has the file open
+        _put_in_place(drafts)
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def _put_in_place(drafts: dict[Path, Path]) -> None:
+    """Rename each draft to its path. If one fails, or the user interrupts, undo the others."""
+    earlier = {path: draft.with_suffix(".old") for path, draft in drafts.items() if path.is_file()}
+    with ExitStack() as undo:
+        for path, draft in drafts.items():
+            with writing_to(path):
+                if path in earlier:
+                    path.replace(earlier[path])
+                    undo.callback(earlier[path].replace, path)
+                draft.replace(path)
+                undo.callback(path.unlink)
+        undo.pop_all()
+    for aside in earlier.values():
+        aside.unlink()
 
 
 def _write(path: Path, content: bytes | list[Path]) -> None:
@@ -87,5 +112,6 @@ def _text(cells: pa.Array) -> pa.Array:
         pc.match_substring_regex(cells, r"^[-+]?[\d.]*([\d.][eE][-+]?\d+)?$"),
     )
     cells = pc.if_else(formula, pc.binary_join_element_wise("'", cells, ""), cells)
+    cells = pc.replace_substring_regex(cells, _INNER_FORMULA, r"\1'\2")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(cells, '[",\r\n]'), quoted, cells)
+    return pc.if_else(pc.match_substring_regex(cells, '[",;\t\r\n]'), quoted, cells)

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.arrays import delayed_parts, is_lazy
+from lowfold.paths import writing_to
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -135,10 +136,15 @@ def _stored(tables: list[Any], folder: Path) -> list[Any]:
         parts = persist(*parts)
     else:
         paths = [[folder / f"{i}-{j}" for j in range(len(own))] for i, own in enumerate(parts)]
-        write = delayed(pd.to_pickle)
+        write = delayed(_write)
         compute([list(map(write, *pair)) for pair in zip(parts, paths, strict=True)])
         parts = [list(map(delayed(pd.read_pickle), own)) for own in paths]
     return list(map(_like, tables, parts))
+
+
+def _write(part: Any, path: Path) -> None:
+    with writing_to(path):
+        pd.to_pickle(part, path)
 
 
 def _like(table: Any, parts: list[Any]) -> Any:
