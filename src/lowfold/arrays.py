@@ -14,6 +14,9 @@ from array_api_compat import (
     is_torch_array,
 )
 
+# Whether arrays of a type, on a device, can be worked on there.
+_can_compute: dict[tuple[type, str], bool] = {}
+
 
 def is_lazy(table: Any) -> bool:
     """Whether this is a Dask array, frame or series."""
@@ -37,22 +40,38 @@ def delayed_parts(table: Any, *, simplify: bool = True) -> list[Any]:
 
 
 def is_on_device(array: Any) -> bool:
-    """Whether this is an array of another library of the array API, such as PyTorch or CuPy."""
+    """Whether this is an array of another library, such as PyTorch, that can be worked on there.
+
+    That takes float64, which Apple's GPUs lack, and the array API's ``mT``, which CuPy lacks before
+    version 14. Such arrays are copied `to_host` like any other input.
+    """
+    if not _is_foreign(array):
+        return False
+    if (place := (type(array), str(device(array)))) not in _can_compute:
+        types = array_namespace(array).__array_namespace_info__().dtypes(device=device(array))
+        _can_compute[place] = "float64" in types and hasattr(type(array), "mT")
+    return _can_compute[place]
+
+
+def _is_foreign(array: Any) -> bool:
     if isinstance(array, np.ndarray | np.generic):
         return False
     return is_array_api_obj(array) and not is_lazy(array)
 
 
 def to_host(array: Any) -> Any:
-    """A device's array as NumPy's. Anything else is returned as it is."""
-    if not is_on_device(array):
+    """Another library's array as NumPy's. Anything else is returned as it is."""
+    if not _is_foreign(array):
         return array
+    xp = array_namespace(array)
+    if xp.isdtype(array.dtype, "real floating") and xp.finfo(array.dtype).bits < 32:
+        array = xp.astype(array, xp.float32)  # NumPy has no bfloat16 or float8
     if is_torch_array(array):
         return array.numpy(force=True)
     if is_cupy_array(array):
         return array.get()
     # NumPy 2.0 takes only writable memory this way, and gives only read-only memory back.
-    return np.from_dlpack(array_namespace(array).asarray(array, copy=True)).copy()
+    return np.from_dlpack(xp.asarray(array, copy=True)).copy()
 
 
 def beside(array: Any, other: Any) -> Any:

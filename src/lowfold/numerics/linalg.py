@@ -2,13 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 from scipy.linalg import LinAlgError, lapack
 
-from lowfold.arrays import namespace
+from lowfold.arrays import is_on_device, namespace
 from lowfold.numerics import Array
 from lowfold.numerics.iteration import Run, iterate
+
+# CUDA's batched eigensolver is reported to fail past about 32,000 matrices.
+_DEVICE_BATCH = 2**14
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """Ascending eigenvalues, and eigenvectors in columns, of any stack of symmetric matrices."""
+    xp, count = namespace(matrices), prod(matrices.shape[:-2])
+    if count <= _DEVICE_BATCH or not is_on_device(matrices):
+        return xp.linalg.eigh(matrices)
+    stack = xp.reshape(matrices, (count, *matrices.shape[-2:]))
+    starts = range(0, count, _DEVICE_BATCH)
+    batches = (xp.linalg.eigh(stack[i : min(count, i + _DEVICE_BATCH), ...]) for i in starts)
+    values, vectors = map(xp.concat, zip(*batches, strict=True))
+    return xp.reshape(values, matrices.shape[:-1]), xp.reshape(vectors, matrices.shape)
 
 
 def leading_eigenpairs(matrix: Array, rtol: float | None = None) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.arrays import is_lazy, is_on_device
+from lowfold.arrays import is_lazy, is_on_device, to_host
 from lowfold.numerics.parallel import DEVICE_ENTRIES, thread_map
 from lowfold.validation import in_memory, require_same_length
 
@@ -30,7 +30,7 @@ def sliceable(table: Any) -> Any:
     """An array or a pandas object, from a list or any other container of rows."""
     if table is None or hasattr(table, "iloc") or isinstance(table, np.ndarray):
         return table
-    return table if is_on_device(table) else np.asarray(table)
+    return table if is_on_device(table) else np.asarray(to_host(table))
 
 
 def rows_between(table: Any, rows: slice) -> Any:

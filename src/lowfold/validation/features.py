@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from lowfold.arrays import as_floats, is_on_device
+from lowfold.arrays import as_floats, is_on_device, to_host
 from lowfold.memory import require_room
 from lowfold.validation.collecting import in_memory
 from lowfold.validation.rows import column_names, is_number_type, require_finite
@@ -97,7 +97,7 @@ def check_scores(estimator: Any, scores: Any) -> np.ndarray:
     expected, names = list(estimator.get_feature_names_out()), column_names(scores)
     if names is not None and set(names) == set(expected):
         scores = scores[expected]
-    array = np.asarray(scores, dtype=np.float64)
+    array = np.asarray(to_host(scores), dtype=np.float64)
     if array.ndim < 2 and len(expected) == 1:
         array = array.reshape(-1, 1)
     if array.ndim != 2 or array.shape[1] != len(expected):
@@ -133,7 +133,7 @@ def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
 
 def check_basis(basis: Any, shape: tuple[int, ...]) -> np.ndarray:
     """Return directions in columns, of this shape. A vector is one direction."""
-    basis = np.asarray(basis, dtype=np.float64)
+    basis = np.asarray(to_host(basis), dtype=np.float64)
     basis = basis[:, None] if basis.ndim == 1 else basis
     if basis.shape != shape:
         raise ValueError(

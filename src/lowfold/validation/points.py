@@ -67,7 +67,7 @@ def check_mean_weights(weights: Any, n_points: int, like: Any = None) -> Any:
     if is_on_device(weights):
         array = _device_doubles(weights)
     else:
-        array = np.ones(n_points) if weights is None else np.asarray(weights, dtype=np.float64)
+        array = np.ones(n_points) if weights is None else np.asarray(to_host(weights), np.float64)
     if array.ndim not in (1, 2) or array.shape[-1] != n_points or 0 in array.shape:
         raise ValueError(
             f"weights has shape {tuple(array.shape)}. For {n_points} points give ({n_points},), or "

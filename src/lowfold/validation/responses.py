@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_array
 
+from lowfold.arrays import to_host
 from lowfold.validation.rows import column_names, require_finite, require_same_length
 
 # Whole numbers with at most this many distinct values are read as class codes.
@@ -20,7 +21,7 @@ def target_type(y: Any) -> TargetType:
     Strings, booleans and categoricals are classes. So are whole numbers with at most 20 distinct
     values that occur, on average, at least three times each. Several columns are continuous.
     """
-    values = np.asarray(y)
+    values = np.asarray(to_host(y))
     if values.ndim > 1 and values.shape[1] > 1:
         return "continuous"
     declared = y.dtypes if hasattr(y, "columns") else [getattr(y, "dtype", None)]
@@ -39,6 +40,7 @@ def target_type(y: Any) -> TargetType:
 def check_numbers(y: Any, n_rows: int) -> np.ndarray:
     """Return a continuous response as finite float64, of shape (n,) or (n, n_outputs)."""
     require_target(y)
+    y = to_host(y)
     if np.asarray(y).dtype.kind in "mM":
         raise ValueError("y holds times. Convert them to numbers, such as days.")
     try:
@@ -57,7 +59,7 @@ def check_numbers(y: Any, n_rows: int) -> np.ndarray:
 def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels of `y`, and each row's position among them."""
     require_target(y)
-    values = np.asarray(y)
+    values = np.asarray(to_host(y))
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
@@ -84,7 +86,7 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 def require_whole_labels(y: Any) -> None:
     """Raise an error if a classifier is given fractions, which are surely measurements."""
-    values = np.asarray(y)
+    values = np.asarray(to_host(y))
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         return
     if values.dtype.kind == "f" and (fractional := values > np.floor(values)).any():
@@ -102,7 +104,7 @@ def require_target(y: Any) -> None:
 
 def check_sample_weight(weights: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
     """Return a non-negative weight for each row, not all zero. None gives ones."""
-    array = np.ones(n_rows) if weights is None else np.asarray(weights, dtype=np.float64)
+    array = np.ones(n_rows) if weights is None else np.asarray(to_host(weights), np.float64)
     if array.shape != (n_rows,):
         raise ValueError(
             f"{name} has shape {array.shape}. Give one weight to each of {n_rows} rows."
@@ -119,7 +121,7 @@ def check_sample_weight(weights: Any, n_rows: int, name: str = "sample_weight") 
 
 def check_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> np.ndarray:
     """Number the groups of the `kept` rows from 0. None puts each row in a group of its own."""
-    labels = np.arange(n_rows) if groups is None else np.asarray(groups)
+    labels = np.arange(n_rows) if groups is None else np.asarray(to_host(groups))
     if labels.shape != (n_rows,):
         raise ValueError(
             f"groups has shape {labels.shape}. Give one label to each of {n_rows} rows."
