@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import get_tags
 
 from lowfold.arrays import beside, is_on_device
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import row_chunks, thread_map, threads
-from lowfold.partitions import by_rows
+from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.validation import check_device_features, check_features
 
 
