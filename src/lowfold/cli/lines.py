@@ -52,6 +52,17 @@ def outside(predictors: pd.DataFrame, ranges: Ranges) -> Lines:
     return Lines.of(predictors.index[is_outside])
 
 
+def wholly_outside(predictors: pd.DataFrame, ranges: Ranges) -> list[str]:
+    """Name the columns that miss their fitted range altogether, as a change of unit makes them."""
+    return [
+        f"Every value of {name!r} ({column.min():.6g} to {column.max():.6g}) lies outside its "
+        f"fitted range ({low:.6g} to {high:.6g}). Check its unit before you trust these results."
+        for name, (low, high) in ranges.items()
+        if name in predictors
+        if (column := predictors[name]).count() and not column.between(low, high).any()
+    ]
+
+
 def extrapolation(lines: Lines, where: str = "in some predictor") -> list[str]:
     """Warn of predictions beyond the fitted rows, if there are any."""
     if not lines.total:

@@ -1,6 +1,16 @@
 """Folds, cross-fitting and scores: how models are judged on rows that they never saw."""
 
 from lowfold.model_selection.cross_fitting import CrossFit, cross_fit
+from lowfold.model_selection.dependence import Dependence, find_dependence
 from lowfold.model_selection.scores import prediction_score, probability_score
+from lowfold.model_selection.serial import time_blocks
 
-__all__ = ["CrossFit", "cross_fit", "prediction_score", "probability_score"]
+__all__ = [
+    "CrossFit",
+    "Dependence",
+    "cross_fit",
+    "find_dependence",
+    "prediction_score",
+    "probability_score",
+    "time_blocks",
+]

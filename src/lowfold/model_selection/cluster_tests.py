@@ -40,8 +40,9 @@ def association_pvalue(
         for centred in (B - B.mean(axis=0), B - means)
     )
     floor = _ROUNDING * np.vdot(overall, overall)
-    # A few groups can line up perfectly by chance, and their totals then show no scatter at all.
-    first = max(_zero_mean_pvalue(overall, floor, positive), 2.0 ** (2 - count))
+    # A few groups can line up by chance, the more so if they are blocks of one drifting series. So
+    # they prove no more than a sign test of half as many would.
+    first = max(_zero_mean_pvalue(overall, floor, positive), 2.0 ** (-count / 2))
     return min(1.0, 2 * first, 2 * _zero_mean_pvalue(within, floor, positive))
 
 

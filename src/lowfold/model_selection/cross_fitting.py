@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from lowfold.model_selection.folds import held_out_masks
+from lowfold.model_selection.folds import splits
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.parallel import thread_map, threads
@@ -17,7 +17,6 @@ from lowfold.validation import (
     check_groups,
     check_labels,
     check_numbers,
-    check_positive,
     check_sample_weight,
     paired_in_memory,
     take_rows,
@@ -31,6 +30,7 @@ class CrossFit:
     Attributes
     ----------
     predictions : ndarray of shape (n_samples,)
+        NaN, or for classes None, in any row that ``cv`` never held out.
     probabilities : ndarray of shape (n_samples, n_classes) or None
         For a classifier, with a column for each of the sorted `classes`.
     classes : ndarray or None
@@ -54,7 +54,7 @@ def cross_fit(
     *,
     sample_weight: Any = None,
     groups: Any = None,
-    cv: int = 5,
+    cv: Any = 5,
     refit: bool = False,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -71,9 +71,10 @@ def cross_fit(
     sample_weight : array-like of shape (n_samples,), optional
         Passed on to each fit.
     groups : array-like of shape (n_samples,), optional
-        Whole groups are held out. They are passed on to a `fit` that takes them.
-    cv : int, default=5
-        The number of folds.
+        Labels of independent units, such as patients or `time_blocks`. Whole groups are held out,
+        and they are passed on to a `fit` that takes them.
+    cv : int, splitter or list of (train, test), default=5
+        The number of folds, or scikit-learn's splits, which may hold a row out at most once.
     refit : bool, default=False
         Also fit to all the rows, alongside the folds.
     random_state : int, generator or None, default=0
@@ -92,8 +93,6 @@ def cross_fit(
     >>> np.allclose(cross_fit(LinearRegression(), x[:, None], 2 * x).predictions, 2 * x)
     True
     """
-    if check_positive("cv", cv, whole=True) < 2:
-        raise ValueError("cv must be at least 2, so that some rows are left to fit.")
     X, y, sample_weight, groups = paired_in_memory(X, y, sample_weight, groups)
     X, classes, options = as_table(X), None, {}
     if is_classifier(estimator):
@@ -112,11 +111,14 @@ def cross_fit(
     if encoder.names is not None:
         # A fold that lacks the one word among digits must still read them as labels.
         X = X.astype({encoder.names[position]: "category" for position in encoder.labels})
-    masks = held_out_masks(values, codes, cv, rng, stratify=classes is not None, groups=groups)
+    pairs = splits(values, codes, cv, rng, stratify=classes is not None, groups=groups)
 
-    def fit_without(held: np.ndarray) -> tuple[Any, Any]:
-        own = {name: option[~held] for name, option in options.items()}
-        fit = clone(estimator).fit(take_rows(X, ~held), y[~held], **own)
+    def fit_without(pair: tuple[np.ndarray, np.ndarray]) -> tuple[Any, Any]:
+        train, held = pair
+        own = {name: option[train] for name, option in options.items()}
+        if "groups" in own and np.ptp(own["groups"]) == 0:
+            del own["groups"]
+        fit = clone(estimator).fit(take_rows(X, train), y[train], **own)
         if not held.any():
             return fit, None
         if classes is None:
@@ -126,16 +128,20 @@ def cross_fit(
         odds[:, np.isin(classes, fit.classes_)] = fit.predict_proba(take_rows(X, held))
         return fit, odds / odds.sum(axis=1, keepdims=True)
 
-    tasks, results = [np.zeros(len(y), bool)] * refit + masks, []
+    every, masks = np.ones(len(y), bool), [held for _, held in pairs]
+    tasks, results = [(every, ~every)] * refit + pairs, []
     with threads(n_jobs), progress("Predicting held-out rows") as tick:
         for result in job_map(fit_without, tasks, n_jobs, thread_map):
             results.append(result)
             tick()
     model = results.pop(0)[0] if refit else None
-    found = np.empty(len(y) if classes is None else (len(y), len(classes)))
+    found = np.full(len(y) if classes is None else (len(y), len(classes)), np.nan)
     for held, (_, own) in zip(masks, results, strict=True):
         found[held] = own
     refits = [(fit, held) for held, (fit, _) in zip(masks, results, strict=True)]
     if classes is None:
         return CrossFit(found, None, None, refits, model)
-    return CrossFit(classes[found.argmax(axis=1)], found, classes, refits, model)
+    labels = classes[found.argmax(axis=1)]
+    if (is_unscored := np.isnan(found[:, 0])).any():
+        labels = np.where(is_unscored, np.array(None), labels)
+    return CrossFit(labels, found, classes, refits, model)

@@ -4,45 +4,46 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
-_Z = 1.959964  # for 95% intervals
+from lowfold.validation import check_groups
+
 # No one row's log loss exceeds minus the log of this.
 _LEAST_PROBABILITY = 1e-15
 
 
-def prediction_score(y: np.ndarray, predicted: np.ndarray, *, classes: bool) -> dict[str, Any]:
+def prediction_score(
+    y: np.ndarray, predicted: np.ndarray, *, classes: bool, groups: Any = None
+) -> dict[str, Any]:
     """Score predictions by R² or accuracy, beside a guess that ignores X.
 
     The 95% ``interval`` is Wilson's for accuracy. For R² it is the delta method's for log(1 − R²),
     with Student's quantile. It allows for the choice of rows to predict, and not for the variation
-    of the fit.
+    of the fit. With `groups`, the labels of independent units, it counts those and not the rows.
 
     Examples
     --------
     >>> prediction_score(np.array([1, 2, 3]), np.array([1, 2, 4]), classes=False)["score"]
     0.5
     """
-    n = len(y)
+    units = None if groups is None else check_groups(groups, len(y))
     if classes:
         hits = pd.Series(y == predicted)
-        by_class, accuracy = hits.groupby(y), float(hits.mean())
-        centre = accuracy * n + _Z**2 / 2
-        half = _Z * np.sqrt(n * accuracy * (1 - accuracy) + _Z**2 / 4)
+        by_class = hits.groupby(np.asarray(y))
         return {
             "metric": "accuracy",
-            "score": accuracy,
-            "baseline": float(by_class.size().max() / n),
+            "score": float(hits.mean()),
+            "baseline": float(by_class.size().max() / len(y)),
             "balanced": float(by_class.mean().mean()),
-            "interval": [(centre - half) / (n + _Z**2), (centre + half) / (n + _Z**2)],
+            "interval": _wilson(hits.to_numpy(), units),
         }
-    score, interval = _skill((y - predicted) ** 2, (y - y.mean()) ** 2)
+    score, interval = _skill((y - predicted) ** 2, (y - y.mean()) ** 2, units)
     return {"metric": "r2", "score": score, "baseline": 0.0, "interval": interval}
 
 
 def probability_score(
-    y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray
+    y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, groups: Any = None
 ) -> dict[str, Any]:
     """Score the probabilities of the `classes` by log loss and by the area under the ROC curve.
 
@@ -62,7 +63,8 @@ def probability_score(
     counts, n = is_class.sum(axis=0), len(y)
     skill = interval = auc = None
     if (is_mixed := (counts > 0) & (counts < n)).any():
-        skill, interval = _skill(losses, guesses)
+        units = None if groups is None else check_groups(groups, n)
+        skill, interval = _skill(losses, guesses, units)
         wins = (
             np.sum(rankdata(probabilities, axis=0) * is_class, axis=0) - counts * (counts + 1) / 2
         )
@@ -76,8 +78,24 @@ def probability_score(
     }
 
 
-def _skill(losses: np.ndarray, guesses: np.ndarray) -> tuple[float, list[float]]:
+def _wilson(hits: np.ndarray, units: np.ndarray | None) -> list[float]:
+    """The interval for a share, at the effective size of Korn and Graubard (1998)."""
+    n, share, z = float(len(hits)), hits.mean(), ndtri(0.975)
+    if units is not None:
+        sums = np.bincount(units, hits - share)
+        variance = sums.var(ddof=1) * len(sums) / n**2
+        n = min(n, share * (1 - share) / variance) if 0 < share < 1 and variance else len(sums)
+        z = stdtrit(len(sums) - 1, 0.975)
+    centre, half = share * n + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
+    return [float((centre - half) / (n + z**2)), float((centre + half) / (n + z**2))]
+
+
+def _skill(
+    losses: np.ndarray, guesses: np.ndarray, units: np.ndarray | None
+) -> tuple[float, list[float]]:
     """One minus the ratio of the sums, and the delta method's interval for the ratio's log."""
+    if units is not None:
+        losses, guesses = np.bincount(units, losses), np.bincount(units, guesses)
     n, ratio = len(losses), float(losses.sum() / guesses.sum())
     error = np.std(losses - ratio * guesses, ddof=1) * np.sqrt(n) / (losses.sum() or 1)
     factor = float(np.exp(stdtrit(max(n - 2, 1), 0.975) * error))

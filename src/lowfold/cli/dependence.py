@@ -1,0 +1,179 @@
+"""Settle which of a file's rows are held out together, and say so.
+
+A command calls `with_units_marked` before it chooses its columns, and `settle` after.
+"""
+
+import re
+import warnings
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from lowfold.cli.inputs import Summary
+from lowfold.model_selection import Dependence, find_dependence
+from lowfold.model_selection.clusters import MIN_CLUSTERS
+from lowfold.tables import Account, Table, TableError
+from lowfold.tables.cells import looks_like_dates, tidy_cells
+from lowfold.tables.columns import as_numbers
+from lowfold.tables.messages import counted
+from lowfold.tables.names import find_column, role_by_name
+
+# Columns of these names say whose row it is, if they hold many labels or whole numbers.
+UNIT_NAME = re.compile(
+    r"(?i)(patient|subject|subj|participant|person|individual|respondent|donor|animal|mouse|rat"
+    r"|child|student|customer|user|[ps]id|usubjid|mrn)[ _.-]?(id|no|nr|num|number|code|name|#)?\.?"
+)
+
+
+def with_units_marked(table: Table, options: Namespace, wanted: Iterable[str] = ()) -> Table:
+    """Mark the columns that name units or times, so that they are carried and not fitted.
+
+    The `wanted` columns, such as the target, are never taken for either. Leave out of them those
+    of ``--keep`` and ``--categories``, which overrule any mark.
+    """
+    header = list(table.frame)
+    wanted = {find_column(name, header) for name in wanted}
+    if options.independent and (options.groups or options.time):
+        raise ValueError("--independent contradicts --groups and --time. Give one or the other.")
+    given = {"--groups": (options.groups, "identifier"), "--time": (options.time, "date")}
+    roles = {}
+    for option, (name, role) in given.items():
+        if name is not None:
+            if (name := find_column(name, header)) in wanted:
+                raise ValueError(f"{name!r} cannot be both fitted and named after {option}.")
+            roles[name] = role
+    if not (options.independent or options.groups):
+        roles = dict.fromkeys(_unit_columns(table, wanted), "identifier") | roles
+    return replace(table, roles=table.roles | roles)
+
+
+def settle(
+    options: Namespace, table: Table, account: Account, X: Any, y: Any = None, classes: bool = False
+) -> Dependence | None:
+    """Follow the options, or else look for dependence among the rows that `account` uses."""
+    if options.independent:
+        return None
+    header, lines = list(table.frame), account.lines
+    if options.groups or options.time:
+        drift = None
+        if options.time:
+            name = find_column(options.time, header)
+            drift = Dependence.of_time(_varying(read_times(table, name)[lines]), name)
+        if drift and not options.groups:
+            return drift
+        name = find_column(options.groups, header)
+        return Dependence.of_units(_varying(read_units(table, name)[lines]), name).along(drift)
+
+    identifiers, times = {}, {}
+    for name, role in _roles(table, account).items():
+        try:
+            if role == "identifier" and not table.frame[name].is_unique:
+                identifiers[name] = read_units(table, name)[lines]
+            elif role == "date":
+                times[name] = read_times(table, name)[lines]
+        except TableError:  # the order of the rows is still looked at
+            continue
+    return find_dependence(X, y, classes=classes, identifiers=identifiers, times=times)
+
+
+def read_units(table: Table, name: str) -> pd.Series:
+    """A column's labels. An empty cell goes with the row above, as when a label is typed once."""
+    return _filled(tidy_cells(table.frame[name]).str.casefold().rename(name))
+
+
+def read_times(table: Table, name: str) -> pd.Series:
+    """A column's numbers or dates, which only have to sort in order of time."""
+    column = table.frame[name]
+    if column.dtype.kind in "iuf" or not looks_like_dates(cells := tidy_cells(column)):
+        return _filled(as_numbers(table, [name])[name])
+    with warnings.catch_warnings(action="ignore"):  # of a format that the first cell leaves open
+        readings = [
+            pd.to_datetime(cells, dayfirst=dayfirst, utc=True, errors="coerce")
+            for dayfirst in (False, True)
+        ]
+    # If day and month can be read both ways, the right way puts more of the rows in order.
+    times = max(readings, key=lambda each: (each.count(), (each.diff().dt.days >= 0).sum()))
+    if (unread := times.isna() & cells.notna()).any():
+        line = unread.idxmax()
+        raise TableError(
+            f"Line {line}, column {name!r}: {cells[line]!r} is not a date in the form of those "
+            "above it. Write them all alike, best as 2024-12-31."
+        )
+    return _filled(times.dt.tz_localize(None).rename(name))
+
+
+def summarise(dependence: Dependence | None, options: Namespace) -> Summary | None:
+    """The ``dependence`` entry of a summary."""
+    if dependence is None:
+        return None
+    return {
+        "kind": dependence.kind,
+        "unit_column": dependence.unit_column,
+        "time_column": dependence.time_column,
+        "count": dependence.n_groups,
+        "given": bool(options.groups or options.time),
+    }
+
+
+def describe(entry: Summary | None) -> list[str]:
+    """Say in a sentence what was held out, unless that was single rows."""
+    if entry is None:
+        return []
+    count, unit, time = entry["count"], entry["unit_column"], entry["time_column"]
+    what, why = {
+        "units": (f"whole {_plural(unit or 'unit')} ({count:,}, by {unit})", "rows repeat them"),
+        "clusters": (f"whole clusters of alike rows ({count:,})", "they look like repeats"),
+        "time": (f"{counted(count, 'block')} of time (by {time})", "the data drift along it"),
+        "order": (
+            f"{counted(count, 'block')} of consecutive rows",
+            "each follows on from the last",
+        ),
+    }[entry["kind"]]
+    if entry["kind"] == "units" and time:
+        what += f", and allowed for their drift along {time}"
+    reason = "" if entry["given"] else f", since {why}; --groups, --time or --independent overrides"
+    return [f"Held out {what}{reason}."]
+
+
+def _unit_columns(table: Table, wanted: set[str]) -> Iterable[str]:
+    for name in filter(UNIT_NAME.fullmatch, table.frame.columns.difference(list(wanted))):
+        distinct = tidy_cells(pd.Series(table.frame[name].unique())).dropna()
+        if len(distinct) >= MIN_CLUSTERS and not distinct.str.fullmatch(r"-?\d*[.,]\d+").any():
+            yield name
+
+
+def _roles(table: Table, account: Account) -> dict[str, str | None]:
+    """A column names units or times whether it was left out, ignored or kept."""
+    roles = {}
+    for name, dtype in table.frame.dtypes.items():
+        role = table.roles.get(name) or role_by_name(name) or account.columns_left_out.get(name)
+        if role not in ("identifier", "date") and dtype.kind not in "iuf":
+            role = "date" if looks_like_dates(tidy_cells(table.frame[name].head(400))) else None
+        roles[name] = role
+    return roles
+
+
+def _filled(column: pd.Series) -> pd.Series:
+    if not column.count():
+        raise TableError(f"{column.name!r} is empty, so it cannot group or order the rows.")
+    return column.ffill().bfill()
+
+
+def _varying(column: pd.Series) -> pd.Series:
+    if column.nunique() < 2:
+        raise ValueError(
+            f"{column.name!r} has one value in the rows used, so none can be held out."
+        )
+    return column
+
+
+def _plural(name: str) -> str:
+    """Turn patient_id into patients."""
+    match = UNIT_NAME.fullmatch(name) or re.fullmatch(r"([A-Za-z][a-z]+?)[ _.-]?(?:id|I[Dd])", name)
+    noun = match[1].lower() if match else ""
+    return (
+        f"{noun}s" if len(noun) > 3 and not re.search("([hsxyj]|id|ouse|ild)$", noun) else "units"
+    )

@@ -1,0 +1,169 @@
+"""Find how a table's rows depend on each other, and so what must be held out together."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.model_selection import clusters
+from lowfold.model_selection.drift import differ, drifts_in_order, drifts_in_time
+from lowfold.model_selection.effective_size import intraclass_correlations
+from lowfold.model_selection.leakage import PLAIN_CORRELATION, accompanied, flatters
+from lowfold.model_selection.serial import time_blocks, time_steps
+from lowfold.model_selection.sketch import Sketch
+from lowfold.preprocessing.table_encoder import as_table
+from lowfold.validation import check_groups
+
+# With fewer units than there are folds, holding them out is costly, so y must call for it.
+_FEW_UNITS = 5
+# The share of y's variance that rows must be able to give away, if no column says that they belong
+# together. Clusters that run into each other could be mere neighbourhoods, so need more.
+_LEAST_LEAK, _LEAST_LEAK_IF_BLURRED = 0.1, 0.5
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """What `find_dependence` found.
+
+    Attributes
+    ----------
+    kind : {"units", "clusters", "time", "order"}
+        What is held out: the units of an identifier, clusters of alike rows, blocks of time, or
+        blocks of consecutive rows.
+    groups : ndarray of shape (n_samples,)
+        Those, numbered from 0, to be passed as ``groups``.
+    time : ndarray of shape (n_samples,) or None
+        Each row's place in time, from 0, if the data drift. Units may drift together.
+    unit_column, time_column : str or None
+        The names under which the identifier and the time were given.
+    """
+
+    kind: str
+    groups: np.ndarray
+    time: np.ndarray | None = None
+    unit_column: str | None = None
+    time_column: str | None = None
+
+    @classmethod
+    def of_units(cls, labels: Any, name: str | None = None) -> "Dependence":
+        """Hold out the rows of each label together."""
+        return cls("units", check_groups(labels, len(labels)), unit_column=name)
+
+    @classmethod
+    def of_time(cls, time: Any, name: str | None = None) -> "Dependence":
+        """Hold out blocks of time."""
+        return cls("time", time_blocks(time), time_steps(time), time_column=name)
+
+    def along(self, drift: "Dependence | None") -> "Dependence":
+        """The same groups, with the time of `drift`."""
+        return replace(self, time=drift.time, time_column=drift.time_column) if drift else self
+
+    @property
+    def n_groups(self) -> int:
+        """The number of independent units."""
+        return int(self.groups.max()) + 1
+
+
+def find_dependence(
+    X: Any,
+    y: Any = None,
+    *,
+    classes: bool = False,
+    identifiers: Mapping[str, Any] | None = None,
+    times: Mapping[str, Any] | None = None,
+) -> Dependence | None:
+    """Say which rows must be held out together, lest a model be scored on what it has seen.
+
+    The first of these to apply is taken: an identifier whose units differ in y; a time along which
+    y and some predictor drift; rows that plainly come in clusters, or follow on from their
+    neighbours; and any other identifier that repeats.
+
+    Parameters
+    ----------
+    X : DataFrame or array-like of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+        Without it only `identifiers` and `times` count, since clusters may be what is sought.
+    classes : bool, default=False
+        Whether y holds labels.
+    identifiers, times : dict, optional
+        Columns that are not among the predictors, by name: labels, and numbers or dates.
+
+    Returns
+    -------
+    Dependence or None
+        None if the rows may be taken as independent.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> patients = np.repeat(rng.normal(size=(30, 4)), 8, axis=0)
+    >>> visits = patients + 0.05 * rng.normal(size=patients.shape)
+    >>> found = find_dependence(visits[:, :3], visits[:, 3])
+    >>> found.kind, found.n_groups
+    ('clusters', 30)
+    """
+    sketch = Sketch(as_table(X), y, classes)
+    named = {**(identifiers or {}), **(times or {}), **({} if y is None else {"y": y})}
+    for name, column in named.items():
+        if len(column) != len(sketch.table):
+            raise ValueError(f"X has {len(sketch.table)} rows, but {name} has {len(column)}.")
+    repeating = [
+        Dependence.of_units(labels, name)
+        for name, labels in (identifiers or {}).items()
+        if 1 < _n_distinct(labels) < len(labels)
+    ]
+    dated = (
+        Dependence.of_time(time, name)
+        for name, time in (times or {}).items()
+        if _n_distinct(time) > 1 and drifts_in_time(sketch, time_steps(time))
+    )
+    drift = next(dated, None)
+    if telling := [each for each in repeating if differ(sketch.outputs, each.groups)]:
+        return max(telling, key=lambda each: _design_effect(sketch, each.groups)).along(drift)
+    undeclared = None if drift or y is None else _clustered(sketch) or _ordered(sketch)
+    many = [each for each in repeating if each.n_groups >= _FEW_UNITS]
+    return drift or undeclared or max(many, key=lambda each: each.n_groups, default=None)
+
+
+def _clustered(sketch: Sketch) -> Dependence | None:
+    points = clusters.measurements(sketch.numbers)
+    distinct = [*clusters.nested_partitions(sketch.values), *clusters.separate_clusters(points)]
+    least, groups = _LEAST_LEAK, _likeliest(sketch, distinct, _LEAST_LEAK)
+    if groups is None:
+        least = _LEAST_LEAK_IF_BLURRED
+        groups = _likeliest(sketch, clusters.blurred_clusters(points), least)
+    if groups is None or not flatters(sketch, groups, least):
+        return None
+    return Dependence("clusters", groups)
+
+
+def _ordered(sketch: Sketch) -> Dependence | None:
+    if not drifts_in_order(sketch, PLAIN_CORRELATION):
+        return None
+    steps = np.arange(len(sketch.table))
+    found = Dependence("order", time_blocks(steps), steps)
+    return found if flatters(sketch, found.groups, _LEAST_LEAK, is_series=True) else None
+
+
+def _likeliest(sketch: Sketch, partitions: Iterable[np.ndarray], least: float) -> np.ndarray | None:
+    """Of those that could leak so much, the partition that best suits a random intercept for y."""
+    best, most = None, 0.0
+    for groups in partitions:
+        shares, others = intraclass_correlations(sketch.outputs, groups), np.bincount(groups) - 1
+        share = min(shares.mean(), 0.999)
+        gain = -(others * np.log1p(-share) + np.log1p(others * share)).sum()
+        may_leak = shares.max() * accompanied(groups) > least
+        if may_leak and gain > most and differ(sketch.outputs, groups):
+            best, most = groups, gain
+    return best
+
+
+def _design_effect(sketch: Sketch, groups: np.ndarray) -> float:
+    size = np.bincount(groups)[groups].mean()
+    return 1 + (size - 1) * intraclass_correlations(sketch.outputs, groups).mean()
+
+
+def _n_distinct(column: Any) -> int:
+    return len(pd.unique(np.asarray(column)))
