@@ -78,9 +78,8 @@ def test_parquet(tmp_path):
     pd.DataFrame(COLUMNS, index=[7, 3, 9, 20]).to_parquet(path)
     assert build_design(read_table(path), "y").columns_left_out["row name"] == "identifier"
 
-    pq.write_table(pa.table({"a": [[1], [2]]}), path)
-    with pytest.raises(TableError, match="Column 'a' holds list"):
-        read_table(path)
+    pq.write_table(pa.table(COLUMNS | {"tags": [[1], [2], [], [3]]}), path)
+    assert "lists" in build_design(read_table(path), "y").columns_left_out["tags"]
 
 
 def test_named_vectors_are_columns(tmp_path):

@@ -1,9 +1,10 @@
 import gzip
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from lowfold.tables import TableError, read_table
+from lowfold.tables import TableError, read_table, select_columns
 from lowfold.tables.folders import members
 from lowfold.tables.parts import read_folder, read_parts
 from lowfold.tables.sizes import size_in_memory
@@ -39,8 +40,19 @@ def folder(root, files):
         f"a,b,c\nmean,1,x\n{ROWS}mean,2,x\n",
         "a,b,c,\n" + ROWS.replace("\n", ",\n") + ROWS,
         "a,b,c\n" + "1,2,\n" * 40 + ROWS,
+        (Path(__file__).parents[1] / "cases" / "sum_row.csv").read_text(),
+        ROWS,
     ],
-    ids=["late text", "quotes", "footer", "not a footer", "margin", "empty at first"],
+    ids=[
+        "late text",
+        "quotes",
+        "footer",
+        "not a footer",
+        "margin",
+        "empty at first",
+        "sums",
+        "no header",
+    ],
 )
 def test_parts_add_up_to_the_table(tmp_path, text):
     (path := tmp_path / "t.csv").write_text(text)
@@ -48,7 +60,8 @@ def test_parts_add_up_to_the_table(tmp_path, text):
     assert len(parts) > 2
     joined = pd.concat([part.frame() for part in parts])
     pd.testing.assert_frame_equal(joined.astype("string"), whole.frame.astype("string"))
-    assert table.footer_lines == whole.footer_lines
+    assert (table.header_line, table.footer_lines) == (whole.header_line, whole.footer_lines)
+    assert table.notes == whole.notes
 
 
 @pytest.mark.parametrize("row", ["1,2", "1,2,3,4", '1,2,"open'])
@@ -87,6 +100,15 @@ def test_a_folder_is_read_in_natural_order_by_name(tmp_path):
 def test_a_fault_in_a_folder_names_the_file(tmp_path, second, message):
     with pytest.raises(TableError, match=message):
         folder(tmp_path, {"1.csv": "a,b\n1,2\n", "2.csv": second})
+
+
+def test_labels_keep_their_text_in_a_folder_and_in_parts(tmp_path):
+    files = {"1.csv": "plot,y\n1.1,1\n1.10,2\n", "2.csv": "y,Plot\n3,007\n4,7\n"}
+    table, labels = folder(tmp_path, files), ["1.1", "1.10", "007", "7"]
+    assert select_columns(table, ["plot"], categories=["plot"]).frame["plot"].tolist() == labels
+    found = members(tmp_path, bool)[0]
+    parts, _ = read_parts(found, "utf-8-sig", None, Spill(tmp_path).put, labels=["PLOT"])
+    assert [label for part in parts for label in part.frame()["plot"]] == labels
 
 
 def test_the_size_counts_cells_however_they_are_packed(tmp_path):

@@ -8,8 +8,9 @@ from pathlib import Path
 from lowfold.memory import available_memory
 from lowfold.tables.arrays import ARRAY_SUFFIXES
 from lowfold.tables.folders import Member, members
+from lowfold.tables.formats import PARQUET_SUFFIXES, TYPED_FORMATS, WORKBOOK_SUFFIXES
 from lowfold.tables.sizes import size_in_memory
-from lowfold.tables.workbooks import WORKBOOK_SUFFIXES
+from lowfold.tables.sources import STANDARD_INPUT, format_of
 
 # A command holds a few copies of its table. These are shares of the memory.
 STREAM_PAST = 1 / 5
@@ -36,10 +37,19 @@ def must_stream(options: Namespace, files: list[Member], obstacle: str | None) -
 
     An `obstacle` names what needs the whole table at once, such as "--method mixture".
     """
-    path, suffix = options.file, files[0].path.suffix.lower()
-    if suffix in (*WORKBOOK_SUFFIXES, *ARRAY_SUFFIXES) or options.sheet or options.array:
+    path, suffix = options.file, format_of(files[0].path)
+    # Such a file cannot be read in parts, though a folder of them can be read a file at a time.
+    is_whole = suffix in TYPED_FORMATS and suffix not in PARQUET_SUFFIXES and not path.is_dir()
+    if (
+        is_whole
+        or suffix in (*WORKBOOK_SUFFIXES, *ARRAY_SUFFIXES)
+        or options.sheet
+        or options.array
+    ):
         obstacle = obstacle or "a file that is not CSV or Parquet"
-    elif path.exists() and not (path.is_file() or path.is_dir()):
+    elif options.transpose or options.samples:
+        obstacle = obstacle or ("--transpose" if options.transpose else "--samples")
+    elif path == STANDARD_INPUT or (path.exists() and not (path.is_file() or path.is_dir())):
         obstacle = obstacle or "a pipe"
     if (options.stream or options.scheduler) and not has_dask():
         raise ValueError(f"--stream and --scheduler need Dask: {INSTALL}")

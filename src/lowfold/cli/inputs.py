@@ -10,10 +10,15 @@ from typing import Any
 import pandas as pd
 
 from lowfold.cli.capacity import input_files, require_room, surely_read_whole
-from lowfold.tables import Design, Table, read_table
+from lowfold.cli.unformatted import Respelling, respelling
+from lowfold.tables import Design, Table, TableError, read_table
 from lowfold.tables.account import Account
+from lowfold.tables.formats import WORKBOOK_SUFFIXES
 from lowfold.tables.messages import listing
 from lowfold.tables.parts import read_folder
+from lowfold.tables.samples import join_samples
+from lowfold.tables.sources import format_of
+from lowfold.tables.transposing import transposed_table
 
 Summary = dict[str, Any]
 
@@ -38,12 +43,28 @@ def read_input(options: Namespace, path: Path | None = None) -> Table:
 
     Of a FILE that is streamed, this gives the sample.
     """
-    return options.table() if path is None and options.table else _read(options, path)
+    if path is not None:
+        return _read(options, path)
+    table = options.table() if options.table else _read(options, None)
+    if options.samples:
+        try:
+            sheet = _read(options, options.samples)
+        except TableError as error:
+            raise TableError(f"--samples {options.samples}: {error}") from None
+        table = join_samples(table, sheet, options.samples)
+    return as_fitted(options, table)(table)
+
+
+def as_fitted(options: Namespace, table: Table) -> Respelling:
+    """Find what must change in FILE's table for the saved model, if there is one, to read it."""
+    if "model" not in options:
+        return Respelling()
+    return respelling(table, options.model, format_of(options.file) in WORKBOOK_SUFFIXES)
 
 
 def _read(options: Namespace, path: Path | None) -> Table:
-    parts = {"sheet": options.sheet, "array": options.array} if path is None else {}
-    chosen = {option: name for option, name in parts.items() if name is not None}
+    of_file = {"sheet": options.sheet, "array": options.array, "transpose": options.transpose}
+    chosen = of_file if path is None else {}
     decimal = DECIMAL_MARKS.get(options.decimal)
     path = path or options.file
     files, others = input_files(options, path)
@@ -51,7 +72,8 @@ def _read(options: Namespace, path: Path | None) -> Table:
     if not path.is_dir():
         return read_table(path, options.encoding, decimal, **chosen)
     options.passed_over = [*options.passed_over, *others]
-    return read_folder(files, options.encoding, decimal)
+    table = read_folder(files, options.encoding, decimal)
+    return transposed_table(table) if chosen.get("transpose") else table
 
 
 def summarise_input(table: Table, design: Design) -> Summary:

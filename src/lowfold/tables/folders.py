@@ -4,14 +4,32 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
+from lowfold.tables.formats import PARQUET_SUFFIXES, TEXT_SUFFIXES, TYPED_FORMATS
 from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import tidy
-from lowfold.tables.parquet import PARQUET_SUFFIXES
+from lowfold.tables.sources import DECOMPRESSORS
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", *PARQUET_SUFFIXES)
+# A folder's table is its files of the first of these kinds that it has. Beside those, a file of a
+# later kind is more likely to describe them, or to be a copy, than to hold more rows.
+KINDS = (
+    (*TEXT_SUFFIXES, *PARQUET_SUFFIXES),
+    tuple(suffix for suffix in TYPED_FORMATS if suffix != ".json"),
+    (".txt",),
+    (".zip",),
+    (".json",),
+)
+# Formats that keep superseded and deleted rows in their folders: the file that marks each, and what
+# reads the current rows.
+VERSIONED = {
+    "a Delta Lake": ("_delta_log", "deltalake.DeltaTable(path).to_pandas()"),
+    "an Iceberg": ("metadata/*.metadata.json*", "PyIceberg's table.scan().to_pandas()"),
+    "a Hudi": (".hoodie", "Spark"),
+    "a Paimon": ("snapshot/snapshot-*", "Spark"),
+}
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -40,9 +58,12 @@ def members(path: Path, skip: Callable[[Path], bool]) -> tuple[list[Member], lis
     """
     if not path.is_dir():
         return [Member(path)], []
+    _refuse_versioned(*_enclosing(path))
     names = []
     for parent, folders, files in os.walk(path, onerror=_raise, followlinks=True):
         here = Path(parent)
+        if folders:
+            _refuse_versioned(here)
         folders[:] = [
             name
             for name in folders
@@ -50,14 +71,30 @@ def members(path: Path, skip: Callable[[Path], bool]) -> tuple[list[Member], lis
         ]
         names += [(here / name).relative_to(path) for name in files if _is_visible(name)]
     names.sort(key=lambda name: [_natural(part) for part in name.parts])
-    # Beside other tables a .txt file is more likely to describe them than to be one.
-    tables = [name for name in names if _suffix(name) in TABLE_SUFFIXES]
-    tables = tables or [name for name in names if _suffix(name) == ".txt"]
+    kinds = ([name for name in names if _suffix(name) in kind] for kind in KINDS)
+    tables: list[Path] = next(filter(None, kinds), [])
     others = [name.as_posix() for name in sorted(set(names).difference(tables))]
     if not tables:
         found = f", only {listing(others)}" if others else ""
         raise TableError(f"The folder {path} holds no .csv, .tsv or .parquet file{found}.")
     return [Member(path / name, name.as_posix(), _keys(name)) for name in tables], others
+
+
+def _enclosing(folder: Path) -> list[Path]:
+    """The folders of which this one may be a partition, or the data."""
+    folder, found = folder.resolve(), []
+    while "=" in folder.name or folder.name == "data":
+        found.append(folder := folder.parent)
+    return found
+
+
+def _refuse_versioned(*folders: Path) -> None:
+    for folder, (name, (mark, reader)) in product(folders, VERSIONED.items()):
+        if any(folder.glob(mark)):
+            raise TableError(
+                f"{folder} is {name} table, whose files also hold rows that were replaced or "
+                f"deleted. Read its current rows with {reader}, and save them as Parquet."
+            )
 
 
 def _raise(error: OSError) -> None:
@@ -79,7 +116,8 @@ def _natural(name: str) -> tuple[list[int | str], str]:
 
 
 def _suffix(name: Path) -> str:
-    return Path(name.name.lower().removesuffix(".gz")).suffix
+    name = Path(name.name.lower())
+    return (name.with_suffix("") if name.suffix in DECOMPRESSORS else name).suffix
 
 
 def _keys(name: Path) -> dict[str, str | None]:

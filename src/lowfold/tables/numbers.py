@@ -13,6 +13,8 @@ UNIT = "[%$€£¥]"
 SPACES = " \u00a0\u202f'’"
 # Loose on purpose: "<0.1" and "(12)" cannot be read, but they mark a column of numbers.
 NUMBER_LIKE = rf"[-+−<>≤≥~(' ]*{UNIT}?[-+− ]*[.,]?\d[\d.,{SPACES}]*(?:[eE][-+−]?\d+)?-? ?{UNIT}?\)?"
+# Hours, minutes and seconds as a spreadsheet writes them, after days as pandas and Python do.
+DURATION = r"(?:(-?\d+) days?,? \+?)?(-?)(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)"
 EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -69,7 +71,7 @@ def is_number_like(cell: str) -> bool:
 def looks_numeric(cells: pd.Series) -> bool:
     """Say whether most cells, or most distinct cells, are written like numbers."""
     counts = cells.value_counts()
-    numeric = np.asarray(counts.index.str.fullmatch(NUMBER_LIKE), dtype=bool)
+    numeric = np.asarray(counts.index.str.fullmatch(f"(?:{NUMBER_LIKE}|{DURATION})"), dtype=bool)
     return bool(2 * numeric.sum() > len(counts) or 2 * counts[numeric].sum() > counts.sum())
 
 
@@ -77,10 +79,17 @@ def parse_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
     """Convert a column of text to floats, or raise an error that names the first stray cell."""
     written = cells.dropna()
     digits = written.str.replace("−", "-")
+    if len(digits) and re.fullmatch(DURATION, digits.iloc[0]):
+        return _seconds(digits).reindex(cells.index)
     # A sign is dropped only if all cells share it, since 5% and 5 are not on one scale.
-    unit = re.search(UNIT, digits.iloc[0]) if len(digits) else None
-    if unit and digits.str.contains(unit[0], regex=False).all():
-        digits = digits.str.replace(f" ?[{unit[0]}] ?", "", regex=True)
+    if unit := re.search(UNIT, digits.iloc[0]) if len(digits) else None:
+        if not (shared := digits.str.contains(unit[0], regex=False)).all() and shared.mean() > 0.5:
+            raise TableError(
+                f"Line {shared.idxmin()}, column {cells.name!r}: {written[~shared].iloc[0]!r} "
+                f"lacks the {unit[0]} of the other cells. Correct or empty the cell."
+            )
+        if shared.all():
+            digits = digits.str.replace(f" ?[{unit[0]}] ?", "", regex=True)
 
     mark = decimal or "."
     whole = _whole(decimal) if decimal else r"\d+"
@@ -90,6 +99,19 @@ def parse_numbers(cells: pd.Series, decimal: str | None) -> pd.Series:
         raise _stray(written[~valid], mark, first=cells.index[0] == valid.idxmin())
     plain = digits.str.replace(f"[^-+0-9eE{mark}]", "", regex=True).str.replace(mark, ".")
     return plain.astype(float).reindex(cells.index)
+
+
+def _seconds(cells: pd.Series) -> pd.Series:
+    """Read durations in the unit that they have in workbooks and Parquet."""
+    parts = cells.str.extract(f"^{DURATION}$")
+    if (is_stray := parts[4].isna()).any():
+        raise _stray(cells[is_stray], ".", first=False)
+    days, hours, minutes, seconds = (
+        pd.to_numeric(parts[place].str.replace(",", ".")).fillna(0).astype(float)
+        for place in (0, 2, 3, 4)
+    )
+    clock = (3600 * hours + 60 * minutes + seconds) * np.where(parts[1] == "-", -1, 1)
+    return (86_400 * days + clock).rename(cells.name)
 
 
 def _whole(decimal: str) -> str:

@@ -1,20 +1,30 @@
 """Read a long file, or a folder of files, as parts that have the same columns and types."""
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, groupby, islice
+from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
 from lowfold.tables.body import Body, without_empty_rows, worded_columns
 from lowfold.tables.delimited import read_pieces
 from lowfold.tables.folders import Member
+from lowfold.tables.formats import TYPED_FORMATS
 from lowfold.tables.messages import EmptyFile, TableError, listing
 from lowfold.tables.names import find_column
 from lowfold.tables.numbers import SAMPLE_CELLS, contradicts
-from lowfold.tables.parquet import PARQUET_SUFFIXES, parquet_frames
 from lowfold.tables.reading import opened_text
+from lowfold.tables.sources import format_of
+from lowfold.tables.spellings import Spellings
+from lowfold.tables.summaries import summary_lines
 from lowfold.tables.table import Table, decimal_of_frame, typed_frame
+from lowfold.tables.typed import typed_pieces
 
 # Cells in a part: 16 MB of float64.
 PART_CELLS = 2**21
@@ -42,15 +52,19 @@ class Part:
         for name in self.text.difference(worded_columns(frame)):
             # One empty cell makes floats of whole numbers.
             frame[name] = frame[name].astype("string").str.removesuffix(".0")
-        if self.member.name:
-            frame.index = f"{self.member.name}:" + frame.index.astype("string")
-        return frame
+        return frame.set_axis(_lines(self.member, frame.index))
 
 
 def read_parts(
-    files: list[Member], encoding: str, decimal: str | None, store: Store
+    files: list[Member],
+    encoding: str,
+    decimal: str | None,
+    store: Store,
+    labels: Iterable[str] = (),
 ) -> tuple[list[Part], Table]:
     """Read the files by the rules of `read_table`, holding only a few parts at a time.
+
+    The columns that `labels` name keep their text, even if they hold only numbers.
 
     Returns
     -------
@@ -59,10 +73,10 @@ def read_parts(
         What the parts share. Its frame has the columns, and no rows.
     """
     found: list[_File] = []
-    is_given = decimal is not None
+    is_given, labels = decimal is not None, list(labels)
     for member in files:
         try:
-            file = _File(member, encoding, decimal, is_inherited=not is_given)
+            file = _File(member, encoding, decimal, labels, is_inherited=not is_given)
             found.append(file.read(store))
         except EmptyFile:
             if not member.name:
@@ -80,18 +94,49 @@ def read_parts(
         own = {name for name, ours in file.names.items() if ours in text}
         if own & file.numeric:
             # Some rows took for numbers what others show to be text, and lost its spelling.
-            file = replace(_File(file.member, encoding, decimal).read(store, own), names=file.names)
+            file = replace(
+                _File(file.member, encoding, decimal, labels).read(store, own), names=file.names
+            )
         parts += [Part(*piece, file.member, file.names, text) for piece in file.pieces]
         name = file.member.name
         footer += [f"{name}:{line}" if name else line for line in file.footer_lines]
     columns = pd.DataFrame(columns=list(found[0].names))
-    return parts, Table(columns, decimal, found[0].header_line, footer)
+    roles = {file.names[own]: role for file in found for own, role in file.roles.items()}
+    notes = list(dict.fromkeys(note for file in found for note in file.notes))
+    table = Table(columns, decimal, found[0].header_line, footer, roles, notes=notes)
+    spelt = [(file.member, file.names, file.spellings) for file in found if file.spellings]
+    return parts, replace(table, spellings=partial(_spellings, spelt))
 
 
 def read_folder(files: list[Member], encoding: str, decimal: str | None) -> Table:
     """Read the files of a folder as one table in memory."""
     parts, table = read_parts(files, encoding, decimal, lambda frame: lambda: frame)
     return replace(table, frame=pd.concat([part.frame() for part in parts]))
+
+
+def _without(fetch: Callable[[], pd.DataFrame], lines: list[int]) -> pd.DataFrame:
+    return fetch().drop(index=lines)
+
+
+def _lines(member: Member, lines: pd.Index) -> pd.Index:
+    return f"{member.name}:" + lines.astype("string") if member.name else lines
+
+
+def _spellings(
+    files: list[tuple[Member, dict[str, str], Spellings]], names: list[str]
+) -> dict[str, pd.Series]:
+    """Join the text that some columns have in each file."""
+    pieces = defaultdict(list)
+    for member, ours, spellings in files:
+        for own, cells in spellings([own for own in ours if ours[own] in names]).items():
+            pieces[ours[own]].append(cells.set_axis(_lines(member, cells.index)))
+    return {name: pd.concat(cells) for name, cells in pieces.items()}
+
+
+@contextmanager
+def _reopened(path: Path, encoding: str) -> Iterator[TextIO]:
+    with opened_text(path, encoding, ".") as (file, _, _):
+        yield file
 
 
 @dataclass
@@ -104,24 +149,31 @@ class _File:
     member: Member
     encoding: str
     decimal: str | None
+    labels: list[str]
     is_inherited: bool = False
+    spellings: Spellings | None = None
     header_line: int = 0
     footer_lines: list[int] = field(default_factory=list)
     names: dict[str, str] = field(default_factory=dict)
+    roles: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     worded: set[str] = field(default_factory=set)
     numeric: set[str] = field(default_factory=set)
     pieces: list[tuple[Callable[[], pd.DataFrame], int]] = field(default_factory=list)
 
     def read(self, store: Store, text: set[str] | None = None) -> "_File":
-        is_parquet = self.member.path.suffix.lower() in PARQUET_SUFFIXES
+        is_typed = format_of(self.member.path) in TYPED_FORMATS
+        last_lines = []
         try:
-            for frame in self._parquet() if is_parquet else self._text(text or set()):
+            for frame in self._typed() if is_typed else self._text(text or set()):
                 self.worded.update(worded_columns(frame))
                 self.pieces.append((store(frame), len(frame)))
+                last_lines.append(frame.index[-1])
         except TableError as error:
             if not self.member.name or str(self.member.path) in str(error):
                 raise
             raise type(error)(f"{self.member.path}: {error}") from None
+        self._pass_over_summaries(last_lines)
         self.worded.update(key for key in self.member.keys if key not in self.names)
         self.names |= {key: key for key in self.member.keys}
         return self
@@ -144,6 +196,14 @@ class _File:
             )
         self.names = names
 
+    def _pass_over_summaries(self, last_lines: list[int]) -> None:
+        lines = summary_lines([fetch for fetch, _ in self.pieces], self.decimal)
+        self.footer_lines = sorted([*lines, *self.footer_lines])
+        for place, found in groupby(lines, partial(bisect_left, last_lines)):
+            (fetch, n_rows), own = self.pieces[place], list(found)
+            self.pieces[place] = partial(_without, fetch, own), n_rows - len(own)
+        self.pieces = [piece for piece in self.pieces if piece[1]]
+
     def _text(self, text: set[str]) -> Iterator[pd.DataFrame]:
         with opened_text(self.member.path, self.encoding, self.decimal) as (file, layout, decimal):
             cells = list(islice(chain.from_iterable(layout.sample), SAMPLE_CELLS))
@@ -153,25 +213,32 @@ class _File:
                     "the other. Save them all alike or, if they are, pass --decimal."
                 )
             body = Body(layout)
+            for label in self.labels:
+                with suppress(TableError):  # the command itself reports a misspelt name
+                    text = text | {find_column(label, body.names)}
             places = body.identifiers | {i for i, name in enumerate(body.names) if name in text}
             pieces = read_pieces(file, layout, decimal or ".", places, PART_CELLS)
             for frame in body.trimmed(pieces):
                 is_filled = frame.drop(columns=worded_columns(frame)).notna().any()
                 self.numeric.update(is_filled.index[is_filled])
                 yield frame
-        self.decimal, self.header_line = decimal, layout.header_line
+        self.decimal, self.header_line, self.notes = decimal, layout.names_line, layout.notes
         self.footer_lines = body.footer_lines
+        reopen = partial(_reopened, self.member.path, self.encoding)
+        self.spellings = Spellings(reopen, layout, decimal or ".", body.names)
         self.names = {name: name for name in body.names if name not in body.margins}
 
-    def _parquet(self) -> Iterator[pd.DataFrame]:
+    def _typed(self) -> Iterator[pd.DataFrame]:
         line = 1
-        for stored in parquet_frames(self.member.path, PART_CELLS):
+        for piece in typed_pieces(self.member.path, self.encoding, PART_CELLS):
+            stored = piece.frame
             frame, line = without_empty_rows(typed_frame(stored, line)), line + len(stored)
             if frame.empty:
                 continue
             if not self.names:
                 self.decimal = self.decimal or decimal_of_frame(frame)
                 self.names = {name: name for name in frame}
+                self.roles, self.notes = piece.roles_by(frame.columns), piece.notes
             yield frame
         if not self.names:
             raise EmptyFile("The file holds no values.")

@@ -1,22 +1,31 @@
 """Open a user's file with the reader that its format needs."""
 
-import gzip
+import codecs
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from lowfold.tables.arrays import ARRAY_SUFFIXES, array_frame
+from lowfold.tables.formats import TYPED_FORMATS, WORKBOOK_SUFFIXES, require_text
 from lowfold.tables.layout import Layout, find_layout
 from lowfold.tables.messages import TableError
 from lowfold.tables.numbers import SAMPLE_CELLS, find_decimal
-from lowfold.tables.parquet import PARQUET_SUFFIXES, parquet_frame
 from lowfold.tables.sizes import cells_in
+from lowfold.tables.sources import format_of, opened
 from lowfold.tables.table import Table, from_frame, from_text
-from lowfold.tables.workbooks import DELIMITER, WORKBOOK_SUFFIXES, sheet_text
+from lowfold.tables.transposing import transposed_table, transposed_text
+from lowfold.tables.typed import read_typed
+from lowfold.tables.workbooks import DELIMITER, sheet_text
+
+# The first of UTF-32's marks starts with one of UTF-16's.
+BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 
 
 def read_table(
@@ -26,25 +35,31 @@ def read_table(
     *,
     sheet: str | None = None,
     array: str | None = None,
+    transpose: bool = False,
 ) -> Table:
-    """Read a CSV, TSV, workbook, Parquet or NumPy file as a person or a program saved it.
+    """Read a table from text, a workbook or a data file, as a person or a program saved it.
 
     The delimiter and the header's line are found from the first rows.
 
     Parameters
     ----------
     path : str or Path
-        The file, whose suffix gives its format. Any other suffix means delimited text, which is
-        decompressed if the suffix is ``.gz``.
+        The file, whose suffix gives its format, such as ``.xlsx``, ``.parquet``, ``.feather``,
+        ``.jsonl``, ``.dta``, ``.sav``, ``.sas7bdat`` or ``.npz``. Any other suffix means delimited
+        text, and so does ``"-"``, which is standard input. A further ``.gz``, ``.bz2``, ``.xz`` or
+        ``.zip`` means that it is compressed.
     encoding : str, default="utf-8-sig"
-        The text encoding, which is never guessed. The default is UTF-8, with or without a
-        byte-order mark.
+        The text encoding, which is never guessed. The default is UTF-8. Text that starts with the
+        byte-order mark of UTF-16 or UTF-32 is read as that.
     decimal : {".", ","}, optional
         The decimal mark. By default the first rows decide.
     sheet : str, optional
         The sheet of a workbook, needed if several hold tables.
     array : str, optional
         The matrix of a ``.npz`` file, needed if it holds several.
+    transpose : bool, default=False
+        The file has a variable in each row and a sample in each column. The samples' names become
+        the column ``sample_id``.
 
     Returns
     -------
@@ -56,21 +71,25 @@ def read_table(
         If the file is malformed or could be read in two ways.
     """
     path = Path(path)
-    suffix = path.suffix.lower()
+    suffix, is_array = format_of(path), path.suffix.lower() in ARRAY_SUFFIXES
     if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
         raise TableError(f"--sheet is for workbooks such as .xlsx, and {path} is not one.")
-    if array is not None and suffix not in ARRAY_SUFFIXES:
+    if array is not None and not is_array:
         raise TableError(f"--array is for .npz files, and {path} is not one.")
-    if suffix in ARRAY_SUFFIXES:
-        return from_frame(array_frame(path, array), decimal)
-    if suffix in PARQUET_SUFFIXES:
-        return from_frame(parquet_frame(path), decimal)
+    if is_array or suffix in TYPED_FORMATS:
+        if is_array:
+            table = from_frame(array_frame(path, array), decimal)
+        else:
+            typed = read_typed(path, encoding)
+            table = from_frame(typed.frame, decimal)
+            table = _noting(replace(table, roles=typed.roles_by(table.frame.columns)), typed.notes)
+        return transposed_table(table) if transpose else table
     if suffix in WORKBOOK_SUFFIXES:
-        text, decimal = sheet_text(path, sheet, decimal)
-        file = io.StringIO(text)
-        return from_text(file, find_layout(file, DELIMITER), decimal)
-    with opened_text(path, encoding, decimal) as opened:
-        return from_text(*opened, n_cells=cells_in(path))
+        text, decimal, notes = sheet_text(path, sheet, decimal, transpose=transpose)
+        file, read = io.StringIO(text), transposed_text if transpose else from_text
+        return _noting(read(file, find_layout(file, DELIMITER), decimal), notes)
+    with opened_text(path, encoding, decimal) as found:
+        return transposed_text(*found) if transpose else from_text(*found, n_cells=cells_in(path))
 
 
 @contextmanager
@@ -82,19 +101,23 @@ def opened_text(
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError:
         raise TableError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
-    # The text is read more than once, and a pipe cannot be rewound.
-    source = path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())
-    content: Any = gzip.open(source) if path.suffix.lower() == ".gz" else source  # noqa: SIM115
-    try:
-        with source, io.TextIOWrapper(content, encoding) as file:
-            layout = find_layout(file)
-            sample = islice(chain.from_iterable(layout.sample), SAMPLE_CELLS)
-            yield file, layout, decimal or find_decimal(sample, layout.delimiter)
-    except UnicodeError:
-        raise TableError(
-            f"{path} is not {encoding.removesuffix('-sig')} text. If it is a workbook, end its "
-            "name in .xlsx. If it is text, name its encoding, such as --encoding cp1252 "
-            "(Windows) or --encoding utf-16."
-        ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise TableError(f"{path} is not a whole gzip file: {error}.") from None
+    with opened(path) as content:
+        require_text(content, format_of(path), path)
+        start = content.read(4)
+        content.seek(0)
+        marked = (name for name, marks in BYTE_ORDER_MARKS.items() if start.startswith(marks))
+        encoding = next(marked, encoding)
+        try:
+            with io.TextIOWrapper(content, encoding) as file:
+                layout = find_layout(file)
+                sample = islice(chain.from_iterable(layout.sample), SAMPLE_CELLS)
+                yield file, layout, decimal or find_decimal(sample, layout.delimiter)
+        except UnicodeError:
+            raise TableError(
+                f"{path} is not {encoding.removesuffix('-sig')} text. If it is text, name its "
+                "encoding, such as --encoding cp1252 (Windows) or --encoding mac-roman."
+            ) from None
+
+
+def _noting(table: Table, notes: list[str]) -> Table:
+    return replace(table, notes=[*notes, *table.notes])

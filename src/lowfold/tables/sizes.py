@@ -1,11 +1,12 @@
 """How large a file's table is, judged from its start."""
 
-import gzip
-import zlib
 from pathlib import Path
 
+from lowfold.tables.formats import PARQUET_SUFFIXES
 from lowfold.tables.layout import DELIMITERS
-from lowfold.tables.parquet import PARQUET_SUFFIXES, parquet_cells
+from lowfold.tables.messages import TableError
+from lowfold.tables.sources import decompressed, format_of
+from lowfold.tables.typed import parquet_cells
 
 PROBE_BYTES = 2**20
 
@@ -15,7 +16,7 @@ def size_in_memory(path: Path) -> int:
     if not path.is_file():  # a pipe has no size, and the reader reports a missing file
         return 0
     size = path.stat().st_size
-    if path.suffix.lower() in PARQUET_SUFFIXES:
+    if format_of(path) in PARQUET_SUFFIXES:
         return max(size, 8 * parquet_cells(path))
     start, share = _probe(path)
     return int(max(len(start), 8 * _cells(start)) / share) or size
@@ -35,9 +36,9 @@ def _probe(path: Path) -> tuple[bytes, float]:
     """The start of a text, and the share of the file that it takes."""
     with path.open("rb", buffering=0) as file:
         try:
-            is_packed = path.suffix.lower() == ".gz"
-            start = (gzip.GzipFile(fileobj=file) if is_packed else file).read(PROBE_BYTES)
-        except (gzip.BadGzipFile, EOFError, zlib.error):  # the reader will say what is wrong
+            with decompressed(file, path) as content:
+                start = content.read(PROBE_BYTES)
+        except TableError:  # the reader will say what is wrong
             return b"", 1
         share = file.tell() / path.stat().st_size if start else 1
         file.seek(0)  # on some systems every opening of /dev/stdin shares one position

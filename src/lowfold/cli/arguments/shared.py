@@ -33,14 +33,13 @@ def add_command(
         "file",
         type=Path,
         metavar="FILE",
-        help="CSV or TSV (also in .gz), Parquet, a folder of those, xlsx or npz",
+        help="CSV, TSV, xlsx, Parquet, Feather, JSON, Stata, SPSS, SAS or npz; a folder of "
+        "files; or - for standard input",
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="folder for results")
     parser.add_argument("--json", action="store_true", help="print the summary as one JSON object")
     group = parser.add_argument_group("reading the file")
-    group.add_argument(
-        "--encoding", default="utf-8-sig", help="such as cp1252 or utf-16 (default: UTF-8)"
-    )
+    group.add_argument("--encoding", default="utf-8-sig", help="such as cp1252 (default: UTF-8)")
     group.add_argument(
         "--decimal",
         choices=["point", "comma"],
@@ -48,6 +47,17 @@ def add_command(
     )
     group.add_argument("--sheet", metavar="NAME", help="the sheet to read from an xlsx file")
     group.add_argument("--array", metavar="NAME", help="the array to read from an npz file")
+    group.add_argument(
+        "--transpose",
+        action="store_true",
+        help="FILE has a variable, such as a gene, in each row and a sample in each column",
+    )
+    group.add_argument(
+        "--samples",
+        type=Path,
+        metavar="TABLE",
+        help="a second table with a row for each sample, such as one that holds the target",
+    )
     # What is learnt about FILE. `table` gives the rows that were read ahead, or a stream's sample.
     parser.set_defaults(table=None, passed_over=[])
     if streams:

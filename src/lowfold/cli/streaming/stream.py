@@ -9,15 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from lowfold.cli.capacity import input_files, must_stream
-from lowfold.cli.inputs import DECIMAL_MARKS, Summary
+from lowfold.cli.inputs import DECIMAL_MARKS, Summary, as_fitted
 from lowfold.cli.lines import Lines
 from lowfold.cli.outcome import prepare_folder
 from lowfold.cli.streaming.cluster import connected, require_shared
 from lowfold.cli.streaming.scratch import scratch_folder
 from lowfold.cli.streaming.tasks import collection, each
+from lowfold.cli.unformatted import Respelling, saved_recipe
+from lowfold.storage import read_archive
 from lowfold.tables import Account, Table
 from lowfold.tables.account import unseen_notes
 from lowfold.tables.parts import Part, read_parts
+from lowfold.tables.recipes import spelt_columns
 from lowfold.tables.spill import Spill, Spilled
 from lowfold.tables.survey import draw_sample
 
@@ -48,12 +51,26 @@ def open_stream(
     if client is not None:
         require_shared(client, spill.folder)
     decimal = DECIMAL_MARKS.get(options.decimal)
-    parts, table = read_parts(files, options.encoding, decimal, spill.put)
+    labels = list(labels)
+    parts, table = read_parts(
+        files, options.encoding, decimal, spill.put, [*labels, *_spelt_columns(options)]
+    )
+    # Labels have their text already, and a whole column of any other might not fit in memory.
+    table = replace(table, spellings=None)
     ignore = getattr(options, "ignore", ())
     sample = draw_sample(parts, table, each, labels, target, ignore)
+    sample = replace(sample, roles=sample.roles | table.roles)
     options.table, options.passed_over = lambda: sample, others
-    stream = Stream(parts, table, spill, len(sample.frame))
+    stream = Stream(parts, table, spill, len(sample.frame), as_fitted(options, sample))
     return stream if stream.n_sampled < stream.n_rows else None
+
+
+def _spelt_columns(options: Namespace) -> list[str]:
+    """Name the columns that a saved model, or ``--groups``, tells apart by their text."""
+    if "model" in options:
+        return spelt_columns(saved_recipe(read_archive(options.model)[1]))
+    groups = vars(options).get("groups")
+    return [groups] if groups else []
 
 
 class Stream:
@@ -62,8 +79,10 @@ class Stream:
     In each pass, `carried` names the columns that are copied to the results.
     """
 
-    def __init__(self, parts: list[Part], table: Table, spill: Spill, n_sampled: int) -> None:
-        self._parts, self._table, self._spill = parts, table, spill
+    def __init__(
+        self, parts: list[Part], table: Table, spill: Spill, n_sampled: int, respell: Respelling
+    ) -> None:
+        self._parts, self._table, self._spill, self._respell = parts, table, spill, respell
         self.n_rows, self.n_sampled = sum(part.n_rows for part in parts), n_sampled
         self.n_used = 0
         self._tallies: list[Summary] = []
@@ -112,7 +131,7 @@ class Stream:
     ) -> tuple[dict[str, list[Spilled]], list[Any]]:
         """Make one pass. Give what `make` makes in temporary files, and each part's facts."""
         table = replace(self._table, roles=dict.fromkeys(carried, "text"), is_part=True)
-        results = each(partial(_visit, table, read, make, self._spill), self._parts)
+        results = each(partial(_visit, table, self._respell, read, make, self._spill), self._parts)
         self._tallies = [tally for tally, _, _ in results]
         self.n_used = sum(tally["used"] for tally in self._tallies)
         pieces = defaultdict(list)
@@ -123,9 +142,9 @@ class Stream:
 
 
 def _visit(
-    table: Table, read: Read, make: Make, spill: Spill, part: Part
+    table: Table, respell: Respelling, read: Read, make: Make, spill: Spill, part: Part
 ) -> tuple[Summary, dict[str, Spilled], Any]:
-    table = replace(table, frame=part.frame())
+    table = respell(replace(table, frame=part.frame()))
     account = read(table)
     tally = {
         "used": len(account.lines),
