@@ -1,11 +1,28 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
+from joblib import cpu_count
+from threadpoolctl import threadpool_limits
 
 SHARED = Path(os.environ.get("LOWFOLD_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Files that are named run in this process. Each worker takes a gigabyte, so there are few."""
+    return 0 if all(".py" in argument for argument in config.args) else min(cpu_count(), 4)
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # the other workers have the other cores
+        # The thread that sets a lasting limit owns it for as long as it lives.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(threadpool_limits, 1, "blas").result()
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lowfold import SIR
-from lowfold.supervised.inverse import base, survey, table
 from lowfold.validation import keeps_rows_paired, paired_in_memory
 
 RNG = np.random.default_rng(0)
@@ -55,11 +54,6 @@ def test_a_shuffle_is_run_once_for_all_the_columns(shuffle, frame, tmp_path):
     assert not list(tmp_path.glob("lowfold*"))
 
 
-def test_a_cluster_keeps_the_shuffled_partitions(client, frame):
-    merged = SHUFFLES["merge"](frame)
-    assert_paired(*computed_apart(merged[NAMES], merged.y))
-
-
 def test_columns_of_one_shuffled_array_stay_paired(frame):
     array = frame.shuffle("key")[[*NAMES, "y"]].to_dask_array()
     assert_paired(*computed_apart(array[:, :3], array[:, 3]))
@@ -97,11 +91,10 @@ def test_collected_partitions_unite_their_categories(frame):
     assert_array_equal(collected.astype(int), ROWS.a.round())
 
 
-def test_passes_over_a_tall_table_that_reorders_itself(frame, monkeypatch):
-    for module in table, survey:
-        monkeypatch.setattr(module, "MAX_INSPECTED_ROWS", 2000)
-    monkeypatch.setattr(base, "_VALIDATION_ROWS", 300)
-    restless = frame.map_partitions(lambda part: part.sample(frac=1), meta=ROWS)
-    fitted, expected = SIR().fit(restless[NAMES], restless.y), SIR().fit(ROWS[NAMES], ROWS.y)
+def test_passes_over_a_tall_table_that_reorders_itself(rng):
+    """y is gathered in one pass, and its rows of X are drawn in another."""
+    rows = pd.DataFrame(rng.normal(size=(110_000, 3)), columns=NAMES).eval("y = a + b + c**2 / 10")
+    restless = dd.from_pandas(rows, 3).map_partitions(lambda part: part.sample(frac=1), meta=rows)
+    fitted, expected = SIR().fit(restless[NAMES], restless.y), SIR().fit(rows[NAMES], rows.y)
     assert fitted.structure_found_
     assert_allclose(fitted.components_[0], expected.components_[0], atol=1e-9)

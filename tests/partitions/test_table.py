@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from lowfold import PCA, BayesianLinearRegression, LocalizedSIR
 from lowfold.numerics.moments import moments
 from lowfold.partitions import Partitions, eager, is_partitioned
+from lowfold.validation import keeps_rows_paired
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(size=(5000, 4)) + 1e6, RNG.normal(size=5000)
@@ -65,6 +66,12 @@ def test_a_cluster_gives_the_same_bits(request, uneven):
     here = Partitions(uneven(FRAME)).sum(moments)
     request.getfixturevalue("client")
     assert_array_equal(Partitions(uneven(FRAME)).sum(moments).scatter, here.scatter)
+
+
+def test_a_cluster_shuffles_once_for_columns_that_are_computed_apart(client):
+    shuffled = dd.from_pandas(FRAME.assign(y=2 * FRAME.a, key=Y.round()), 4).shuffle("key")
+    a, y = keeps_rows_paired(lambda a, y: (a.compute(), y.compute()))(shuffled.a, shuffled.y)
+    assert_array_equal(y, 2 * a)
 
 
 def test_columns_of_parquet_files_stay_with_their_response(tmp_path):
