@@ -37,12 +37,14 @@ def test_a_released_file_gives_its_outputs(path):
 def test_a_file_of_version_1_gains_the_new_fields(name, tmp_path):
     model = lowfold.load(FIXTURES / "v1" / f"{name}.lowfold")
     reducer = getattr(model, "reducer_", model)
-    assert model.winsorize is True and reducer.n_clipped_ is None
+    assert model.winsorize is True
+    assert reducer.n_clipped_ is None
     assert "direction" in model.summary()
     lowfold.save(model, tmp_path / "again.lowfold")
     assert repr(lowfold.load(tmp_path / "again.lowfold")) == repr(model)
     if name == "regressor":  # its template is not fitted, and must not seem so
-        assert model.reducer.winsorize is True and not hasattr(model.reducer, "n_clipped_")
+        assert model.reducer.winsorize is True
+        assert not hasattr(model.reducer, "n_clipped_")
 
 
 def test_every_case_has_a_fixture():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import polar
 
 from lowfold.numerics.moments import Moments
 from lowfold.supervised.inverse.candidates import (
@@ -12,7 +13,7 @@ from lowfold.supervised.inverse.candidates import (
     save_candidate,
     sir_candidate,
 )
-from lowfold.supervised.inverse.sections import bisect, outer_product
+from lowfold.supervised.inverse.sections import Sections, bisect
 from lowfold.supervised.inverse.slices import slice_codes
 from lowfold.supervised.inverse.survey import passes_spot_check, spot_rows
 from lowfold.supervised.inverse.targets import Targets
@@ -76,14 +77,24 @@ def test_blocks_of_a_large_slice_hold_every_row_once(rng):
 def test_sectioned_sum_is_its_definition(rng):
     z = whitened(rng.normal(size=(400, 3)))
     y = np.sin(z[:, 0]) + z[:, 1] ** 2
-    sections, expected = bisect(z * [1, 2, 0], 4), 0
-    assert sorted(np.concatenate(sections)) == list(range(400))
-    for rows in sections:
-        part, codes, n = z[rows], slice_codes(y[rows], "continuous", 5), len(rows)
-        between = np.cov([part[codes == code].mean(axis=0) for code in codes], rowvar=False, ddof=0)
-        inverse = np.linalg.inv((n * np.cov(part.T, ddof=0) + np.eye(3) / 4) / (n + 1 / 4))
-        expected += n / 400 * y[rows].var() * inverse @ between @ inverse
-    assert_allclose(outer_product(z, Targets("continuous", y[:, None]), sections, 5), expected)
+    cut, targets = bisect(z * [1, 2, 0], 2), Targets("continuous", y[:, None])
+    assert sorted(np.concatenate([part.rows for part in cut.parts])) == list(range(400))
+
+    def inverse(rows):
+        n = len(rows)
+        return np.linalg.inv((n * np.cov(z[rows].T, ddof=0) + np.eye(3) / 4) / (n + 1 / 4))
+
+    expected = 0
+    for rows, _ in cut.parts:
+        codes = slice_codes(y[rows], "continuous", 5)
+        means = [z[rows][codes == code].mean(axis=0) for code in codes]
+        between = np.cov(means, rowvar=False, ddof=0)
+        expected += len(rows) / 400 * y[rows].var() * inverse(rows) @ between @ inverse(rows)
+    slopes = np.linalg.lstsq(z, y)[0]
+    gap = np.outer(slopes, slopes) - expected
+    expected += (gap + polar(gap)[1]) / 2
+    sections = Sections(z, np.eye(3), targets, targets.numbers(), 5)
+    assert_allclose(sections.outer_product(cut)[0], expected)
 
 
 @pytest.mark.parametrize("kind", ["Gaussian", "skewed", "discrete"])

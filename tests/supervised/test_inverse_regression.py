@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import eigh
+from scipy.linalg import eigh, subspace_angles
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import cross_val_score
@@ -311,3 +311,15 @@ def test_impossible_requests(rng):
         SIR(shrinkage=0).fit(X, y)
     with pytest.raises(ValueError, match=r"over its limit.*Reduce X"):
         SAVE(n_slices=250).fit(X, y)
+
+
+@pytest.mark.parametrize("method", [SectionedSIR, LocalizedSIR])
+@pytest.mark.parametrize("case", ["two classes", "three classes", "a step in y"])
+def test_clusters_that_lie_far_apart_are_told_apart(method, case, rng):
+    d = 2 if case == "three classes" else 1
+    codes, X = rng.integers(d + 1, size=400), rng.normal(size=(400, 5))
+    X[:, :d] += 6 * np.eye(d + 1)[codes, :d]
+    y = codes + 0.1 * rng.normal(size=400) if case == "a step in y" else codes
+    scores = method(d).fit_transform(X, y)
+    angles = subspace_angles(scores, X[:, :d] - X[:, :d].mean(axis=0))
+    assert np.degrees(angles.max()) < 10

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
-from lowfold import GradientLearning, SubspaceClassifier, SubspaceRegressor
+from lowfold import SIR, GradientLearning, SubspaceClassifier, SubspaceRegressor
 from lowfold.supervised import training_rows
 from lowfold.supervised.link import OddsLink
 from lowfold.supervised.response import read_response
@@ -167,3 +167,13 @@ def test_many_scores_get_fishers_discriminant_as_a_rival(rng):
     odds = OddsLink.fit(X, read_response(y, 150, "classes"), np.arange(150))(X)[:, :, 0]
     expected = LinearDiscriminantAnalysis().fit(X, y).predict_proba(X)
     assert_allclose(softmax(odds, axis=1), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("model", [SubspaceRegressor, SubspaceClassifier])
+def test_the_score_takes_a_devices_arrays(model, rng):
+    xp = pytest.importorskip("array_api_strict")
+    X = rng.normal(size=(80, 3))
+    y, weights = (X[:, 0] > 0).astype(int), rng.uniform(size=80)
+    fitted = model(SIR(1)).fit(X, y)
+    on_device = (xp.asarray(each, device=xp.Device("device1")) for each in (X, y, weights))
+    assert fitted.score(*on_device) == pytest.approx(fitted.score(X, y, weights))

@@ -92,7 +92,8 @@ class TrainingRows:
         if groups is None and isinstance(cv, Integral) and int(cv) > 1:
             pairs = folds(shuffle.distinct, min(int(cv), shuffle.n_distinct), strata)
             return [(training, np.isin(shuffle.originals, held)) for training, held in pairs]
-        if groups is not None:  # numbered in the random order, they are dealt alike in any other
+        if groups is not None and isinstance(cv, Integral):
+            # Numbered in the random order, they are dealt alike whatever the order of the rows.
             groups = pd.Index(pd.unique(groups[shuffle.order])).get_indexer(pd.Index(groups))
         y = self.response.values if strata is None else strata
         masks = splits(self.values, y, cv, generator(0), stratify=strata is not None, groups=groups)

@@ -160,9 +160,9 @@ class PrincipalFittedComponents(SupervisedReducer):
             clipping = replace(clipping, counts=np.maximum(clipping.counts, n_odd))
         key = table.targets.key()
         found = BasisRegression.of_rows(X, Y, basis).examined(X, Y, basis, key)
-        if clustering := table.targets.clustered(table.groups, X, slice(None)).clustering:
+        if (targets := table.targets.clustered(table.groups, X, slice(None))).clustering:
             rows = Shuffle.of(X, key, generator(0)).distinct[:VALIDATION_ROWS]
-            found = found.clustered(clustering, X[rows], basis(Y[rows]), rows)
+            found = found.clustered(targets, basis, X[rows], rows)
         return found, clipping
 
     def _basis(self, targets: Targets) -> Basis:

@@ -5,19 +5,22 @@ from functools import partial
 
 import numpy as np
 
-from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.supervised.fitted_components.basis import Basis
+from lowfold.supervised.inverse.grouped_tests import slice_functions
 from lowfold.supervised.inverse.joint import block, joint_moments
 from lowfold.supervised.inverse.sample import VALIDATION_ROWS
+from lowfold.supervised.inverse.slicing import Slicing
 from lowfold.supervised.inverse.survey import Survey
 from lowfold.supervised.inverse.table import MAX_HELD_ENTRIES, MAX_INSPECTED_ROWS, Table
+from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.winsorizing import Clipping
 
 # Past this size, holding each row's functions would cost more than the fit.
 _MAX_EXAMINED_ENTRIES = 10_000_000
+_N_SLICES = 10
 
 
 def _are_few(n_rows: int, n_functions: int) -> bool:
@@ -85,7 +88,7 @@ class BasisRegression:
         found = replace(found, n_distinct=survey.n_distinct, rows=held)
         if table.groups is not None:
             targets = table.targets.clustered(table.groups, survey.held(rows), rows)
-            found = found.clustered(targets.clustering, survey.held(rows), basis(Y[rows]), rows)
+            found = found.clustered(targets, basis, survey.held(rows), rows)
         return found, survey.clipping
 
     @classmethod
@@ -120,11 +123,15 @@ class BasisRegression:
         return replace(self, n_distinct=n_distinct, rows=rows)
 
     def clustered(
-        self, clustering: Clustering | None, X: np.ndarray, functions: np.ndarray, rows: np.ndarray
+        self, targets: Targets, basis: Basis, X: np.ndarray, rows: np.ndarray
     ) -> "BasisRegression":
-        """Allow for the `clustering`, in tests on these `rows`, which `X` and `functions` hold."""
-        if clustering is None or (held := self._rows(X, functions)) is None:
+        """Allow for any clustering of the `targets`, in tests on these `rows`, which `X` holds."""
+        clustering, some = targets.clustering, targets.take(rows)
+        if clustering is None or (held := self._rows(X, basis(some.columns))) is None:
             return self
+        # The same functions, weighted as the cluster-robust tests need them.
+        weighted = slice_functions(Slicing.of(some, _N_SLICES), X, some)
+        held = held[0], held[1] @ np.linalg.lstsq(held[1], weighted - weighted.mean(axis=0))[0]
         groups = clustering.groups[rows]
         return replace(self, rows=held, design_effect=clustering.design_effect, groups=groups)
 

@@ -7,6 +7,7 @@ from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.held_out import SHRINKAGES
 from lowfold.supervised.inverse.whitening import PLENTY, whitening_factors
+from lowfold.supervised.proposals import partial_whitening
 
 
 def choose_shrinkage(regression: BasisRegression) -> float:
@@ -35,18 +36,20 @@ def dimension_pvalues(regression: BasisRegression) -> np.ndarray:
 
     With few rows, heavy shrinkage has most of the power, but misses a signal in a contrast of
     nearly collinear columns. So both tests are made, with Bonferroni's correction.
+    Clustered rows get one cluster-robust test, at a shrinkage between those.
     """
     variances, n = regression.coordinates.variances, regression.effective_size
+    if regression.rows and regression.groups is not None:
+        (X, functions), count = regression.rows, min(len(variances), regression.cross.shape[1])
+        return rank_pvalues(
+            X * partial_whitening(variances, n), functions, regression.groups, count
+        )
     shrinkages = [0.0] * (len(variances) < n - 1) + [0.5] * (not _has_plenty(regression))
     pvalues = []
     for shrinkage in shrinkages:
         factors = whitening_factors(variances, shrinkage)
         rows = regression.rows and (regression.rows[0] * factors, regression.rows[1])
-        cross = regression.whitened(factors)
-        if rows and regression.groups is not None:
-            pvalues.append(rank_pvalues(*rows, regression.groups, min(cross.shape)))
-        else:
-            pvalues.append(score_pvalues(variances * factors**2, cross, n, rows))
+        pvalues.append(score_pvalues(variances * factors**2, regression.whitened(factors), n, rows))
     return np.minimum(len(pvalues) * np.min(pvalues, axis=0), 1)
 
 

@@ -88,6 +88,8 @@ class SectionedSIR(InverseRegression):
     the leading eigenvectors of that sum for whitened rows, so `eigenvalues_` are in the squared
     units of y. Sections are cut across the directions of an earlier round, three times over, and
     each Σ_i is pooled with a quarter of a row of the overall covariance, to keep it invertible.
+    Where y jumps between two parts of a cut, as between classes that lie far apart, no section
+    shows the gradient. So their sum is raised to that of a plane through both, where it is less.
 
     Parameters
     ----------

@@ -37,7 +37,7 @@ def promising_directions(
     can_keep_all = rank <= max(min(n // 2, _MAX_DIRECTIONS), at_least + 1)
     if can_keep_all and (rank < max(MIN_COLUMNS, n / 10) or rank <= at_least + 1):
         return None
-    if (muted := without_rare_columns(X, target.contrasts)) is not X:
+    if (muted := without_rare_columns(X, target.contrasts)[0]) is not X:
         X, coordinates = muted, PrincipalCoordinates.of(muted, standardise=True)
     sample, varies = slice(_SCREENING_ROWS), np.flatnonzero(coordinates.deviations)
     table = (X[sample][:, varies] - coordinates.mean[varies]) / coordinates.scale[varies]

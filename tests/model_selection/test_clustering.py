@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from scipy.stats import ttest_1samp
+
+from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalues
+from lowfold.model_selection.clustering import Clustering, folds_of
+
+GROUPS = np.repeat(np.arange(40), 6)
+
+
+def clustered(rng, share, n_columns, groups=GROUPS):
+    shared = rng.normal(size=(groups.max() + 1, n_columns))[groups]
+    return share**0.5 * shared + (1 - share) ** 0.5 * rng.normal(size=shared.shape)
+
+
+def test_the_design_effect_is_the_inflation_of_a_covariance(rng):
+    pairs = [(clustered(rng, 0.8, 1), clustered(rng, 0.5, 1)) for _ in range(1000)]
+    inflation = np.var([np.vdot(x - x.mean(), y) for x, y in pairs]) / len(GROUPS)
+    found = [Clustering.of(GROUPS, x, y, slice(None)).design_effect for x, y in pairs[:20]]
+    assert np.mean(found) == pytest.approx(inflation, rel=0.2)
+
+
+def test_groups_of_independent_rows_are_ignored(rng):
+    assert Clustering.of(GROUPS, clustered(rng, 0, 4), clustered(rng, 0, 1), slice(None)) is None
+
+
+def test_one_product_gets_the_t_test_of_the_groups_totals(rng):
+    x = clustered(rng, 1, 1)
+    y = 0.4 * x + clustered(rng, 1, 1)
+    totals = np.bincount(GROUPS, ((x - x.mean()) * (y - y.mean()))[:, 0])
+    assert association_pvalue(x, y, GROUPS) == pytest.approx(2 * ttest_1samp(totals, 0).pvalue)
+    assert association_pvalue(x, -y, GROUPS, np.vdot, positive=True) == 1
+
+
+def test_the_level_holds_for_unequal_groups(rng):
+    groups = np.repeat(np.arange(30), rng.geometric(1 / 8, 30))
+    pairs = ((clustered(rng, 0.7, 5, groups), clustered(rng, 0.7, 2, groups)) for _ in range(200))
+    assert np.mean([association_pvalue(x, y, groups) < 0.05 for x, y in pairs]) <= 0.06
+
+
+def test_the_rank_is_found(rng):
+    X = clustered(rng, 0.5, 5)
+    Y = clustered(rng, 0.5, 4) + 2 * np.pad(X[:, :2], ((0, 0), (0, 2)))
+    assert (rank_pvalues(X, Y, GROUPS, 4) < 0.01).tolist() == [True, True, False, False]
+
+
+def test_folds_and_thinning_keep_to_the_groups():
+    clustering = Clustering(GROUPS, 1.0, 0.4)
+    assert np.bincount(GROUPS[clustering.thinned()]).tolist() == [2] * 40
+    for training, held in folds_of(len(GROUPS), 5, None, clustering):
+        assert len(held) == 48
+        assert not np.isin(GROUPS[held], GROUPS[training]).any()
