@@ -11,8 +11,9 @@ from lowfold.model_selection import clusters
 from lowfold.model_selection.drift import differ, drifts_in_order, drifts_in_time
 from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.model_selection.leakage import PLAIN_CORRELATION, accompanied, flatters
-from lowfold.model_selection.serial import time_blocks, time_steps
+from lowfold.model_selection.serial import N_PERIODS, serial_pvalue, time_blocks, time_steps
 from lowfold.model_selection.sketch import Sketch
+from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.table_encoder import as_table
 from lowfold.validation import check_groups
 
@@ -65,6 +66,43 @@ class Dependence:
         """The number of independent units."""
         return int(self.groups.max()) + 1
 
+    def cv(self, random_state: Any = 0) -> Any:
+        """What to pass as ``cv``, beside the `groups`.
+
+        A series is held out a fifth of its time at once. Units that drift together are predicted
+        by fits that saw neither them nor their period, which takes 25 fits in place of 5.
+        """
+        if self.time is None:
+            return N_PERIODS
+        sides = [time_blocks(self.time, N_PERIODS)]
+        if self.kind == "units":
+            sides.append(
+                generator(random_state).permutation(self.n_groups)[self.groups] % N_PERIODS
+            )
+        folds = np.column_stack(sides)
+        pairs = [
+            (
+                np.flatnonzero((folds != fold).all(axis=1)),
+                np.flatnonzero((folds == fold).all(axis=1)),
+            )
+            for fold in np.unique(folds, axis=0)
+        ]
+        return pairs if all(len(train) for train, _ in pairs) else N_PERIODS
+
+    def pvalue(self, y: Any, predicted: Any) -> float:
+        """Test whether a series' predictions, held out by `cv`, follow y beyond any shared drift.
+
+        Unrelated series often drift alike, so their held-out score proves nothing. For classes,
+        give a column of indicators and one of probabilities for each.
+        """
+        if self.time is None:
+            raise ValueError("These rows have no time. Judge them by their score's interval.")
+        y, predicted = (
+            np.asarray(side, float).reshape(len(self.time), -1) for side in (y, predicted)
+        )
+        units = self.groups if self.kind == "units" else None
+        return serial_pvalue(y, predicted, self.time, units)
+
 
 def find_dependence(
     X: Any,
@@ -114,14 +152,19 @@ def find_dependence(
         for name, labels in (identifiers or {}).items()
         if 1 < _n_distinct(labels) < len(labels)
     ]
-    dated = (
+    dated = [
         Dependence.of_time(time, name)
         for name, time in (times or {}).items()
-        if _n_distinct(time) > 1 and drifts_in_time(sketch, time_steps(time))
-    )
-    drift = next(dated, None)
+        if _n_distinct(time) > 1
+    ]
+
+    def first_drift(units: np.ndarray | None = None) -> Dependence | None:
+        return next((each for each in dated if drifts_in_time(sketch, each.time, units)), None)
+
     if telling := [each for each in repeating if differ(sketch.outputs, each.groups)]:
-        return max(telling, key=lambda each: _design_effect(sketch, each.groups)).along(drift)
+        found = max(telling, key=lambda each: _design_effect(sketch, each.groups))
+        return found.along(first_drift(found.groups))
+    drift = first_drift()
     undeclared = None if drift or y is None else _clustered(sketch) or _ordered(sketch)
     many = [each for each in repeating if each.n_groups >= _FEW_UNITS]
     return drift or undeclared or max(many, key=lambda each: each.n_groups, default=None)

@@ -1,5 +1,7 @@
 """Test whether a table's columns differ between groups, or drift along an order of its rows."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr
@@ -23,15 +25,18 @@ def differ(values: np.ndarray, groups: np.ndarray) -> bool:
     return bool((fdtrc(count - 1, n - count, ratio) * values.shape[1] < _LEVEL).any())
 
 
-def drifts_in_time(sketch: Sketch, steps: np.ndarray) -> bool:
-    """Whether y drifts along these times, and so does a predictor that could pass for its cause."""
-    if not _drift(sketch.outputs, steps):
+def drifts_in_time(sketch: Sketch, steps: Any, units: np.ndarray | None = None) -> bool:
+    """Whether y drifts along these times, and so does a predictor that could pass for its cause.
+
+    Of `units` only the drift that they share counts, since each one's own is held out with it.
+    """
+    if not _drift(sketch.outputs, steps, units):
         return False
     if sketch.y is None:
         return True
     rows = np.argsort(steps, kind="stable")[runs(len(steps), _MAX_ROWS, _RUN_ROWS)]
     movements = _own_movements(sketch.features(rows), sketch.outputs[rows])
-    return _drift(movements, np.unique(steps[rows], return_inverse=True)[1])
+    return _drift(movements, steps[rows], None if units is None else units[rows])
 
 
 def drifts_in_order(sketch: Sketch, least: float) -> bool:
@@ -73,9 +78,15 @@ def _follow_on(values: np.ndarray, steps: np.ndarray, least: float) -> bool:
     return bool(((correlations > least) & (pvalues * values.shape[1] < _LEVEL)).any())
 
 
-def _drift(values: np.ndarray, steps: np.ndarray) -> bool:
+def _drift(values: np.ndarray, steps: np.ndarray, units: np.ndarray | None) -> bool:
     """Whether some column follows on from the last time, or differs between times or periods."""
+    steps = np.unique(steps, return_inverse=True)[1]
     if not (values.size and steps.any()):
         return False
     periods = time_blocks(steps)
-    return _follow_on(values, steps, 0) or differ(values, steps) or differ(values, periods)
+    if units is None:
+        return _follow_on(values, steps, 0) or differ(values, steps) or differ(values, periods)
+    frame = pd.DataFrame(values)
+    within = frame - frame.groupby(units).transform("mean")
+    cells = (within.groupby([times, units]).mean() for times in (steps, periods))
+    return any(differ(each.to_numpy(), each.index.codes[0].astype(int)) for each in cells)

@@ -10,6 +10,8 @@ from scipy.stats import rankdata
 
 # Schmeiser (1982) advises 10 to 30 batches: the fewer, the more nearly independent.
 N_BLOCKS, _N_BATCHES = 10, 30
+# A series is held out in this many periods, each made of whole blocks.
+N_PERIODS = 5
 _MAX_LAGS = 12
 
 
@@ -82,21 +84,32 @@ def prewhitened(values: np.ndarray, residuals: np.ndarray, steps: np.ndarray) ->
     return centred - forecasts
 
 
-def serial_pvalue(y: np.ndarray, predicted: np.ndarray, steps: np.ndarray) -> float:
+def serial_pvalue(
+    y: np.ndarray, predicted: np.ndarray, steps: np.ndarray, units: np.ndarray | None = None
+) -> float:
     """Test whether the surprises in y go with those in its held-out predictions.
 
     Both have a column for each output. They are prewhitened and rid of a linear trend, and the sum
     of their products is judged by batch means, so the test holds its level for random walks too.
+    With `units` the error is clustered by those as well.
     """
-    trend = np.linalg.qr(np.column_stack([np.ones(len(y)), steps]))[0]
-    y, predicted = (side - trend @ (trend.T @ side) for side in (y, predicted))
-    surprises, hints = (prewhitened(side, y, steps) for side in (y, predicted))
-    products = np.vecdot(surprises - surprises.mean(axis=0), hints - hints.mean(axis=0))
-    # Roots keep one wild batch from hiding what all the others agree on.
-    sums = np.bincount(time_blocks(steps, _N_BATCHES), products)
-    sums = np.sign(sums) * np.sqrt(np.abs(sums))
-    t = sums.mean() * np.sqrt(len(sums)) / (sums.std(ddof=1) + 1e-300)
-    return float(stdtr(len(sums) - 1, -t))
+    if steps.max() < N_BLOCKS:  # too few times to model, so only rows of one time are compared
+        periods, batches = steps, np.arange(len(y))
+    else:
+        periods, batches = time_blocks(steps, N_PERIODS), time_blocks(steps, _N_BATCHES)
+        trend = np.linalg.qr(np.column_stack([np.ones(len(y)), steps]))[0]
+        y, predicted = (side - trend @ (trend.T @ side) for side in (y, predicted))
+        y, predicted = (prewhitened(side, y, steps) for side in (y, predicted))
+    # The rows on both sides of a held-out period give away its net change.
+    y, predicted = (side - _step_means(side, periods)[periods] for side in (y, predicted))
+    products = np.vecdot(y, predicted)
+    sums = [
+        np.bincount(each, products - products.mean())
+        for each in (batches, units)
+        if each is not None
+    ]
+    error = np.sqrt(sum(len(each) * each.var(ddof=1) for each in sums))
+    return float(stdtr(min(map(len, sums)) - 1, -products.sum() / (error + 1e-300)))
 
 
 def _step_means(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
