@@ -51,20 +51,32 @@ def test_the_local_fit_is_local_linear_regression(rng, kernel, bandwidths):
     assert_allclose(model.fit(X, y, weights).predict(queries), expected, rtol=0, atol=1e-10)
 
 
+def widening(X, y, query, bandwidth, variance):
+    """The automatic fit in one column, whose noisy windows hand shares of it to wider ones."""
+    near = KERNELS["gaussian"]((X[:, 0] - query) / bandwidth)
+    design = np.column_stack([np.ones(len(X)), X - query])
+    leverage = np.linalg.inv(design.T * near @ design)[0, 0]
+    trust = np.clip(2 - leverage / variance / np.geomspace(1 / 16, 1 / 2, 7), 0, 1).mean()
+    rest = (1 - trust) * widening(X, y, query, 2 * bandwidth, variance) if trust < 1 else 0
+    return trust * local_linear(X, y, query, bandwidth) + rest
+
+
 @pytest.mark.parametrize("by_group", [False, True])
 def test_the_bandwidth_minimises_the_error_of_refits(rng, by_group):
     units = np.repeat(np.arange(30), 4)
     X = rng.random((30, 1))[units] + 0.01 * rng.normal(size=(120, 1))
     y = np.sin(6 * X[:, 0]) + 0.3 * rng.normal(size=30)[units] + 0.1 * rng.normal(size=120)
-    groups = units if by_group else np.arange(120)
+    # Without groups a unit's rows vouch for each other, and so noisy windows seem to predict well.
+    groups, variance = (units, 1) if by_group else (np.arange(120), 100)
 
     def error(bandwidth):
         others = groups != groups[:, None]
-        fits = [local_linear(X[k], y[k], x, bandwidth) for x, k in zip(X, others, strict=True)]
+        fits = [
+            widening(X[k], y[k], x, bandwidth, variance) for x, k in zip(X, others, strict=True)
+        ]
         return np.sum((np.ravel(fits) - y) ** 2)
 
     chosen = LocalFrechetRegression().fit(X, y, groups=units if by_group else None).bandwidth_
-    # The estimator's own error differs a little, by widening its windows at the two ends.
     assert error(chosen) <= 1.01 * min(
         error(chosen * 2**step) for step in (-0.5, -0.25, 0.25, 0.5, 1, 2)
     )
@@ -215,6 +227,27 @@ def test_predictions_in_a_gap_are_tame_and_continuous(rng):
     predicted = model.predict(np.linspace(1, 8, 7000)[:, None])
     assert np.abs(predicted).max() < 3  # the tangents at the gap's edges reach 5 in its middle
     assert np.abs(np.diff(predicted)).max() < 0.1
+
+
+def steepness(model, queries):
+    """The share of its range that the curve would cross in a bandwidth, at its steepest."""
+    curve, steps = model.predict(queries), np.diff(np.asarray(queries)[:, 0])
+    return np.abs(np.diff(curve) / steps).max() * model.bandwidth_[0] / np.ptp(curve)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_curve_has_no_step_or_spike_where_the_rows_thin_out(rng, copies):
+    X = np.r_[rng.normal(size=200), -4, 3.5, 8][:, None].repeat(copies, axis=0)
+    y = np.sin(2 * X[:, 0]) + rng.normal(size=203).repeat(copies)
+    assert steepness(LocalFrechetRegression().fit(X, y), np.linspace(-4, 8, 2401)[:, None]) < 0.6
+
+
+@pytest.mark.parametrize("others", [[], ["temperature"]])
+def test_bicycle_days_on_humidity_are_a_smooth_curve(shared, others):
+    days = pd.read_csv(shared("data/bike_hourly.csv.gz")).groupby("date")
+    X, y = days[["humidity", *others]].mean(), days["count"].quantile(0.75)
+    queries = pd.DataFrame({**X.median(), "humidity": np.linspace(0, 1, 1001)})
+    assert steepness(LocalFrechetRegression().fit(X, y), queries) < 0.6
 
 
 def test_the_one_curved_column_is_found_among_ten(rng):

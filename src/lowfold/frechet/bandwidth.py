@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from lowfold.frechet.local_weights import LocalLinear
+from lowfold.frechet.repeats import groups_of_copies
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.lattice import Point, descend
 from lowfold.numerics.moments import moments
-from lowfold.numerics.sampling import Shuffle
 from lowfold.spaces import Space
 
 # The error costs the square of the rows, so it is measured on a sample of this many.
@@ -21,6 +21,9 @@ _MAX_COORDINATES = 256
 # More smooth columns than this share one bandwidth, in standard deviations.
 _MAX_SEPARATE = 20
 _LENIENT_VARIANCE = 100.0
+# A window hands its fit to a wider one in steps, from a sixteenth of the variance allowed to all of
+# it. A quicker handover shows as a step in the curve, and a later one as a spike at a lone row.
+_HANDOVER = np.geomspace(1 / 16, 1 / 2, 7)
 # Bandwidths are tried on a lattice with this many steps to each doubling, up to 8 SDs.
 _OCTAVE, _WIDEST = 4, 12
 # Extrapolation is rehearsed on this share of the rows at each end of a column.
@@ -42,15 +45,14 @@ def with_best_bandwidths(
     d, floors = len(fit.bandwidths), _floors(fit)
     if np.diff(fit.X, axis=0).any(axis=1).sum() <= fit.X.shape[1]:
         return replace(fit, bandwidths=np.full(d, np.inf))  # a plane passes through every row
+    if groups.max() == len(groups) - 1 and (copies := groups_of_copies(fit.X, points)) is not None:
+        groups = copies
     rows = _sample(groups, rng)
     narrowing = (len(np.unique(groups[rows])) / (groups.max() + 1)) ** (1 / (4 + d))
     points = points if len(rows) == len(points) else points[rows]
     table, groups = _few_coordinates(space.coordinates(points), rng), groups[rows]
     weights = fit.sample_weight[rows]
     sample = replace(fit, X=fit.X[rows], sample_weight=weights / weights.mean())
-    if len(np.unique(groups)) == len(groups):  # a copy of a row must be left out with it
-        signatures = np.vecdot(table, rng.normal(size=table.shape[1]))
-        groups = Shuffle.of(sample.X, signatures, rng).originals
     with progress("Choosing the bandwidth") as tick:
         best = _Lattice(sample, table, groups, floors, tick).best()
     bandwidths = np.maximum(best.bandwidths * narrowing, floors)
@@ -100,6 +102,9 @@ class _Lattice:
         self._fit, self._table, self._groups = fit, table, groups
         self._floors, self._tick = floors, tick
         self._errors: dict[tuple, float] = {}
+        # Rows of one unit that share their predictors steady the fit no more than one of them.
+        n_distinct = len(np.unique(np.column_stack([groups, fit.X]), axis=0))
+        self._handover = _HANDOVER * n_distinct / len(groups)
         X = fit.X[:, : len(floors)]
         self._spreads = np.sqrt(moments(X, fit.sample_weight, diagonal=True).covariance())
         # A far outlier inflates a standard deviation, and the narrowest step must not follow it.
@@ -137,7 +142,7 @@ class _Lattice:
 
     def _at(self, point: Point, max_variance: float) -> LocalLinear:
         bandwidths = np.maximum(self._spreads * 2.0 ** (np.array(point) / _OCTAVE), self._floors)
-        return replace(self._fit, bandwidths=bandwidths, max_variance=max_variance)
+        return replace(self._fit, bandwidths=bandwidths, max_variance=max_variance * self._handover)
 
     def _error(self, point: Point, max_variance: float, n_held: int = _SCOUTING_ROWS) -> float:
         """The weighted squared error at `n_held` evenly spaced rows."""

@@ -26,7 +26,7 @@ class LocalFrechetRegression(FrechetRegressor):
     columns. The fit is linear in the other columns, with slopes that vary with the smooth ones.
 
     Where a query's window holds too few rows to determine that fit, its bandwidth is doubled until
-    they do. An automatic bandwidth also widens wherever the fit would be too noisy:
+    they do. An automatic bandwidth also widens gradually wherever the fit would be too noisy:
     in gaps, for rare levels and beyond the data. An empty Epanechnikov window is an error, unless
     its bandwidth is automatic and it lies amid the data. With an automatic Gaussian bandwidth, a
     column whose effect levels off in its tails is held constant from one bandwidth beyond the data.

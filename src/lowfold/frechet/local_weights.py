@@ -45,7 +45,8 @@ class LocalLinear:
     them. The rows are sorted by the first column. A period of infinity means none.
 
     A window widens where it cannot determine the fit. It also widens where the fit's variance
-    would exceed `max_variance` times one row's, as in gaps, at outliers and beyond the data.
+    would exceed `max_variance` times one row's, as in gaps, at outliers and beyond the data. Given
+    several such limits, the window hands an equal share of the fit to a wider one at each.
     A query outside the `limits`, a row of lows and a row of highs, is answered at the limit.
     """
 
@@ -54,7 +55,7 @@ class LocalLinear:
     kernel: str
     bandwidths: np.ndarray
     periods: np.ndarray
-    max_variance: float = np.inf
+    max_variance: float | np.ndarray = np.inf
     limits: np.ndarray | None = None
 
     def average(
@@ -139,7 +140,7 @@ class LocalLinear:
 
     def _refuse_empty(self, queries: np.ndarray, numbers: np.ndarray) -> None:
         """An empty compact window is an error, unless windows adapt and it lies amid the data."""
-        if np.isfinite(self.max_variance):
+        if np.isfinite(self.max_variance).all():
             smooth, X = queries[numbers, : len(self.bandwidths)], self.X[:, : len(self.bandwidths)]
             beyond = np.maximum(X.min(axis=0) - smooth, smooth - X.max(axis=0))
             numbers = numbers[np.any((beyond >= self.bandwidths) & np.isinf(self.periods), axis=1)]
@@ -183,7 +184,7 @@ class _Window:
         slopes, in_range = _solve_centred(first / mass[:, None], second / mass[:, None, None])
         self._intercept = (1 + np.vecdot(slopes, first) / mass) / mass
         self._slopes = slopes / mass[:, None]
-        steadiness = np.clip(2 - self._intercept / fit.max_variance, 0, 1)
+        steadiness = np.clip(2 - self._intercept[:, None] / fit.max_variance, 0, 1).mean(axis=1)
         self.trust = steadiness * (in_range & ~self.is_empty)
         # With nearly all of the weight inside the window, a wider one would tell no more.
         others = n if groups is None else n - np.bincount(groups[1], fit.sample_weight)[groups[0]]

@@ -21,16 +21,33 @@ class Repeats(NamedTuple):
     @classmethod
     def of(cls, ranks: np.ndarray, points: np.ndarray) -> "Repeats":
         """From the `column_ranks` of the predictors, and the responses."""
-        flat = points.reshape(len(points), -1)
-        signatures = np.vecdot(flat, np.random.default_rng(0).uniform(1, 2, flat.shape[1]))
-        responses = np.unique(signatures, return_inverse=True)[1]
+        responses = _response_kinds(points)
         firsts, kinds = distinct(np.column_stack([responses, ranks.sum(axis=1) % 2**31, ranks]))
         n, count = len(kinds), len(firsts)
         if count == n:
             return cls(firsts, kinds, False)
         # In a small table, too, whole weights must be the same as repeated rows.
-        least, n_points = np.clip(n / 5, 2, 20), len(distinct(ranks)[0])
-        return cls(firsts, kinds, are_copies(count, n_points, int(responses.max()) + 1, least))
+        least = np.clip(n / 5, 2, 20)
+        # Either side can show that rows do not repeat by chance, as the responses do beside labels.
+        coarser, finer = sorted([len(distinct(ranks)[0]), int(responses.max()) + 1])
+        return cls(firsts, kinds, are_copies(count, finer, coarser, least))
+
+
+def groups_of_copies(X: np.ndarray, points: np.ndarray) -> np.ndarray | None:
+    """A group for each row that its copies share, or None if no row is a copy of another."""
+    if _response_kinds(points).max() == len(points) - 1:
+        return None
+    repeats = Repeats.of(column_ranks(X)[0], points)
+    return repeats.kinds if repeats.are_copies else None
+
+
+def _response_kinds(points: np.ndarray) -> np.ndarray:
+    flat = points.reshape(len(points), -1)
+    if flat.dtype.kind in "fiub":
+        signatures = np.vecdot(flat, np.random.default_rng(0).uniform(1, 2, flat.shape[1]))
+    else:  # a space of the user's own may hold any objects
+        signatures = np.array([repr(row.tolist()) for row in flat])
+    return np.unique(signatures, return_inverse=True)[1]
 
 
 def column_ranks(X: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
