@@ -191,7 +191,11 @@ def test_held_out_errors_are_those_of_cross_validation():
     rng = np.random.default_rng(0)
     X, y, model = rng.normal(size=(12, 2)), rng.normal(size=(12, 3)), GlobalFrechetRegression()
     squares = np.sum((y - cross_val_predict(model, X, y, cv=LeaveOneOut())) ** 2, axis=1)
-    held = held_out_errors(model, X, y, n_folds=12)
+    assert_allclose(held_out_errors(model, X, y, cv=LeaveOneOut()).distances ** 2, squares)
+    forward = held_out_errors(model, X, y, cv=[(np.arange(8), np.arange(8, 12))]).distances
+    assert np.isnan(forward[:8]).all()
+    assert_allclose(forward[8:], model.fit(X[:8], y[:8]).residual_distances(X[8:], y[8:]))
+    held = held_out_errors(model, X, y, cv=12)
     assert_allclose(held.distances**2, squares)
     assert held.r2 == pytest.approx(1 - squares.sum() / np.sum((y - y.mean(axis=0)) ** 2))
 
@@ -217,7 +221,8 @@ def test_odd_names_stay_text(run, long, tmp_path):
         ("--response level --unit subject --period age=3", "--method local"),
         ("--response level --unit subject --weight noise", "negative"),
         ("--response level --unit subject --ignore age arm", "No column can be a predictor"),
-        ("--response level --unit subject --groups arm", "at least 4 groups"),
+        ("--response level --unit subject --groups noise", "changes within a unit"),
+        ("--response level --unit subject --groups arm --independent", "contradicts"),
         ("--response level --unit noise --predictors arm", "changes within a unit"),
         ("--response noise --unit subject --bounds 0 none", "outside --bounds"),
         ("--response level --unit subject --groups level", "no other part"),
@@ -271,3 +276,28 @@ def test_a_test_that_cannot_be_made_is_explained_in_words(run, long, no_pictures
         "What is tested ('age') is constant, or determined by the other columns. "
         "Leave out the columns that repeat it."
     )
+
+
+def test_a_factor_of_many_levels_does_not_lead_by_fitting_noise(run, rng, no_pictures):
+    rows = pd.DataFrame({"x": rng.normal(size=120), "batch": [f"b{k % 40}" for k in range(120)]})
+    rows.assign(y=0.5 * rows["x"] + rng.normal(size=120)).to_csv("rows.csv", index=False)
+    words = "--response y --space euclidean --predictors batch x"
+    first, second = run("regress", "rows.csv", *words.split())["effects"]
+    assert first["predictor"] == "x"
+    assert first["share_explained"] < second["share_explained"]
+    assert second["adjusted_share"] == pytest.approx(
+        1 - (1 - second["share_explained"]) * 118 / 79, abs=0.02
+    )
+
+
+def test_apply_averages_a_new_label_and_names_a_column_out_of_range(run, rng, no_pictures):
+    rows = pd.DataFrame({"x": rng.random(40), "site": ["north"] * 10 + ["south"] * 30})
+    rows.assign(y=rows["x"] + 4 * (rows["site"] == "north")).to_csv("rows.csv", index=False)
+    run("regress", "rows.csv", "--response", "y", "--space", "euclidean")
+    new = pd.DataFrame({"x": [50, 60], "site": ["west", "north"], "y": [51, 64]})
+    new.to_csv("new.csv", index=False)
+    summary = run("apply", "out", "new.csv", out="new")
+    assert_allclose(predicted("new")[:, 0], [51, 64])
+    assert summary["r2"] == pytest.approx(1)
+    assert "'west'" in summary["notes"][0]
+    assert "'x'" in summary["notes"][1]

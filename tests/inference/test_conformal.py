@@ -62,13 +62,12 @@ def test_pipelines_and_frames(rng):
     assert_array_equal(ball.to_frame()["at_radius"], X["radius"][:3])
 
 
-def test_a_label_of_one_row_counts_as_a_miss(rng):
+def test_a_label_of_one_row_is_predicted_as_an_average_label(rng):
     y = rng.normal(size=100)
     X = pd.DataFrame({"site": ["main"] * 99 + ["other"], "age": rng.normal(size=100)})
     assert 1.5 < prediction_ball(LINE, X, y, X[:1]).radius[0] < 2.6
     X["site"] = ["main"] * 90 + list("abcdefghij")
-    with pytest.raises(ValueError, match="10 of 100 held-out rows"):
-        prediction_ball(LINE, X, y, X[:1])
+    assert prediction_ball(LINE, X, y + 9 * (X["site"] != "main"), X[:1]).radius[0] > 6
 
 
 def test_a_forest(rng):

@@ -224,3 +224,24 @@ def test_bad_input(rng, model):
             effect_test(model, *arguments)
     with pytest.raises(TypeError, match="Fréchet regression"):
         effect_test(LinearRegression(), X, y)
+
+
+@pytest.mark.parametrize("name", ["LogCholesky", "Cholesky"])
+def test_entries_do_not_depend_on_the_variables_units(rng, name):
+    X, signals = rng.normal(size=(60, 1)), rng.normal(size=(60, 3, 20))
+    signals[:, 2] += 0.3 * X * signals[:, 1]
+    y, units = signals @ signals.mT, np.array([1e-5, 1e-13, 1e-14])
+    pair = [y, y * np.outer(units, units)]
+    model = GlobalFrechetRegression(getattr(spaces, name)())
+    plain, tiny = (effect_test(model, X, each, groups=np.arange(60) // 2).entries for each in pair)
+    assert_allclose(tiny["statistic"], plain["statistic"], rtol=1e-6)
+    assert_array_equal(tiny["adjusted_pvalue"], plain["adjusted_pvalue"])
+    assert tiny.set_index(["row", "column"]).loc[(2, 1), "adjusted_pvalue"] <= 0.01
+
+
+def test_entries_of_real_covariances_in_any_units(shared):
+    data = np.load(shared("data/erp_covariances.npz"))
+    X, model = pd.DataFrame({"label": data["label"]}), GlobalFrechetRegression(spaces.LogCholesky())
+    raw, scaled = (effect_test(model, X, data["covariances"] * k).entries for k in (1, 1e26))
+    assert_array_equal(raw["adjusted_pvalue"], scaled["adjusted_pvalue"])
+    assert (raw["adjusted_pvalue"] <= 0.05).sum() > 40

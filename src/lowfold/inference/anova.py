@@ -11,8 +11,10 @@ from scipy.stats import chi2
 
 from lowfold.frechet.base import new_space
 from lowfold.inference.anova_distances import Squares, squares_to_means
+from lowfold.inference.dependence import Timeline, independent_units
 from lowfold.inference.resampling import Units, monte_carlo_pvalue, resample
 from lowfold.inference.result import Result
+from lowfold.model_selection.serial import time_steps
 from lowfold.numerics.parallel import threads
 from lowfold.plot.canvas import panel_grid
 from lowfold.plot.significance import group_spreads, null_histogram
@@ -84,6 +86,7 @@ def compare_groups(
     space: Space | None = None,
     groups: Any = None,
     *,
+    time: Any = None,
     n_resamples: int = 999,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -107,7 +110,11 @@ def compare_groups(
         Where the responses live; by default `Euclidean`. Distances are enough.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Units with one label swap labels
-        with each other, and a unit with several shuffles them among its own rows.
+        with each other, and a unit with several shuffles them among its own rows. Without groups,
+        a row and its exact copies are one unit.
+    time : array of shape (n_samples,), optional
+        Numbers or dates, for rows that depend on their neighbours. The labels then move in blocks
+        of time. The series must not wander as a random walk does; `effect_test` allows for that.
     n_resamples : int, default=999
     random_state : int, generator or None, default=0
     n_jobs : int, optional
@@ -125,12 +132,15 @@ def compare_groups(
     0.001
     """
     space = new_space(space)
-    y, labels, groups = paired_in_memory(y, labels, groups)
+    y, labels, groups, time = paired_in_memory(y, labels, groups, time)
     points = space.validate(y)
     names, codes = _read_labels(labels, len(points))
     n, k = len(codes), len(names)
-    units = Units.of(groups, points, codes)
-    order = np.lexsort([Units.of(None, points, codes).codes, units.codes])
+    units = independent_units(codes[:, None], points, groups, time)
+    if time is None:
+        order = np.lexsort([Units.of(None, points, codes).codes, units.codes])
+    else:
+        order = np.lexsort([codes, time_steps(time)])
     points, codes, units = points[order], codes[order], Units(units.codes[order], units.count)
 
     with threads(n_jobs):
@@ -138,7 +148,13 @@ def compare_groups(
         pooled = float(squares(np.zeros((1, n), int), 1).mean())
         own = squares(codes[None], k)
     terms = partial(_terms, k=k, pooled=pooled)
-    draw = partial(_permuted_statistics, codes=codes, units=units, squares=squares, terms=terms)
+    relabel = partial(_by_unit, codes, units)
+    if time is not None:
+        table = pd.DataFrame(space.coordinates(points))
+        residuals = (table - table.groupby(codes).transform("mean")).to_numpy()
+        n_blocks = Timeline.of(time_steps(time)[order], n).n_long_blocks(residuals)
+        relabel = partial(_by_block, codes, n_blocks)
+    draw = partial(_permuted_statistics, relabel=relabel, squares=squares, terms=terms)
     batch_size = int(np.clip(_WORKSPACE // (n * k), 1, 128))
     resampled = resample(draw, n_resamples, random_state, n_jobs, batch_size)
 
@@ -195,12 +211,33 @@ def _terms(squares: np.ndarray, codes: np.ndarray, k: int, pooled: float) -> np.
 def _permuted_statistics(
     rng: np.random.Generator,
     size: int,
-    codes: np.ndarray,
-    units: Units,
+    relabel: Callable[[np.random.Generator, int], np.ndarray],
     squares: Squares,
     terms: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """The statistic for `size` relabellings of rows that are sorted by unit."""
+    permuted = relabel(rng, size)
+    return terms(squares(permuted, permuted.max() + 1), permuted).sum(axis=0)
+
+
+def _by_block(codes: np.ndarray, n_blocks: int, rng: np.random.Generator, size: int) -> np.ndarray:
+    """`size` relabellings of rows in time order, by shuffling the arcs of their circle.
+
+    The cuts fall where the label changes, so that its runs stay as long as they were. They are
+    random, since even ones could keep in step with labels that come round in turn.
+    """
+    n = len(codes)
+    cuts = np.sort(rng.choice(np.flatnonzero(codes != np.roll(codes, 1)), (size, n_blocks)))
+    arcs = np.array([own.searchsorted(np.arange(n), "right") for own in cuts]) % n_blocks
+    places = np.take_along_axis(rng.random((size, n_blocks)), arcs, axis=1)
+    turns = (np.arange(n) - cuts[:, :1]) % n
+    shuffled = codes[np.lexsort([turns, places])]
+    return np.take_along_axis(
+        shuffled, (np.arange(n) + rng.integers(n, size=(size, 1))) % n, axis=1
+    )
+
+
+def _by_unit(codes: np.ndarray, units: Units, rng: np.random.Generator, size: int) -> np.ndarray:
+    """`size` relabellings of rows that are sorted by unit."""
     firsts = codes[np.cumsum(units.sizes) - units.sizes]
     is_pure = units.totals(np.abs(codes - firsts[units.codes])) == 0
     swapped = np.tile(firsts, (size, 1))
@@ -208,7 +245,7 @@ def _permuted_statistics(
     permuted, mixed = swapped[:, units.codes], ~is_pure[units.codes]
     keys = units.codes[mixed] + rng.random((size, mixed.sum()))
     permuted[:, mixed] = codes[mixed][np.argsort(keys, axis=1)]
-    return terms(squares(permuted, codes.max() + 1), permuted).sum(axis=0)
+    return permuted
 
 
 def _samples(squares: np.ndarray, codes: np.ndarray, names: pd.Index, units: Units) -> pd.DataFrame:

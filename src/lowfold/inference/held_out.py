@@ -4,14 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from lowfold.frechet.base import encoding_of
+from lowfold.frechet.new_labels import label_counts, means_for_any_labels
 from lowfold.inference.linearised import Study
-from lowfold.numerics.sampling import folds, generator
+from lowfold.inference.resampling import Units
+from lowfold.model_selection.folds import splits
+from lowfold.numerics.sampling import generator
 from lowfold.validation import paired_in_memory, take_rows
 
 
@@ -22,15 +23,15 @@ class HeldOut:
     Attributes
     ----------
     distances : ndarray of shape (n,)
-        From each response to its prediction by the fit that left out its fold. NaN where that fit
-        never saw one of the row's labels; such rows are not scored.
+        From each response to its prediction by the fit that left out its fold. NaN in a row that
+        ``cv`` never held out.
     spreads : ndarray of shape (n,)
         From each response to the Fréchet mean of all.
     r2 : float
         One minus the ratio of their sums of squares.
     standard_error : float
         That of the ratio, over independent units. It leaves out the fits' own variation.
-    n_folds : int
+    n_folds, n_units : int
     """
 
     distances: np.ndarray
@@ -38,6 +39,7 @@ class HeldOut:
     r2: float
     standard_error: float
     n_folds: int
+    n_units: int
 
 
 def fit_with_groups(model: Any, X: Any, y: Any, groups: Any) -> Any:
@@ -45,24 +47,34 @@ def fit_with_groups(model: Any, X: Any, y: Any, groups: Any) -> Any:
     final, key = model, "groups"
     if isinstance(model, Pipeline):
         final, key = model[-1], f"{model.steps[-1][0]}__groups"
-    wanted = groups is not None and has_fit_parameter(final, "groups")
+    wanted = groups is not None and np.ptp(groups) > 0 and has_fit_parameter(final, "groups")
     return clone(model).fit(X, y, **({key: groups} if wanted else {}))
 
 
-def has_known_labels(fit: Any, X: Any) -> np.ndarray:
-    """Which rows hold no label that is new to `fit`. Missing ones are left for it to refuse."""
-    known = np.ones(len(X), bool)
-    seen = {} if isinstance(fit, Pipeline) else encoding_of(fit).levels
-    for name, levels in seen.items():
-        labels = pd.Series(np.asarray(X[name], object))
-        known &= (labels.isin(levels) | labels.isna()).to_numpy()
-    return known
+def unit_splits(X: Any, units: Units, cv: Any, random_state: Any) -> list[list[np.ndarray]]:
+    """Each fold's training rows and held-out rows, which have no unit in common."""
+    # A splitter that takes no groups warns when it is given some.
+    is_plain = hasattr(cv, "split") and units.count == len(X)
+    groups, rng = None if is_plain else units.codes, generator(random_state)
+    pairs = splits(X, np.zeros(len(X)), cv, rng, stratify=False, groups=groups)
+    return [[np.flatnonzero(side) for side in pair] for pair in pairs]
+
+
+def held_out_points(fit: Any, X: Any, training: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The predictions of the `held` rows, where a label that `training` lacks is an average one."""
+    if isinstance(fit, Pipeline):
+        return fit.predict(take_rows(X, held))
+    counts = label_counts(fit, take_rows(X, training))
+    # A mean whose search fell short is still the prediction, and is charged as such.
+    return means_for_any_labels(fit, take_rows(X, held), counts).points
 
 
 def held_out_errors(
-    model: Any, X: Any, y: Any, groups: Any = None, *, n_folds: int = 5, random_state: Any = 0
+    model: Any, X: Any, y: Any, groups: Any = None, *, cv: Any = 5, random_state: Any = 0
 ) -> HeldOut:
     """Refit `model`, with all its automatic choices, leaving out each fold of groups in turn.
+
+    `cv` is a number of folds, a scikit-learn splitter or a list of splits.
 
     Examples
     --------
@@ -74,28 +86,19 @@ def held_out_errors(
     X, y, groups = paired_in_memory(X, y, groups)
     study = Study.of(model, X, y, groups)
     space, points, units = study.space, study.points, study.units
-    if units.count < 4:
-        noun = "rows" if groups is None else "groups"
-        raise ValueError(f"A held-out score needs at least 4 {noun}, but there are {units.count}.")
+    if len(points) < 4:
+        raise ValueError(f"A held-out score needs at least 4 rows, but there are {len(points)}.")
     if np.all(points == points[0]):
         raise ValueError("All the responses are the same, so there is nothing to predict.")
-    splits = folds(generator(random_state).permutation(units.count), min(n_folds, units.count))
+    folds = unit_splits(study.design, units, cv, random_state)
     distances = np.full(len(points), np.nan)
-    for split in splits:
-        training, held = (np.flatnonzero(np.isin(units.codes, side)) for side in split)
+    for training, held in folds:
         codes = None if groups is None else units.codes[training]
         fit = fit_with_groups(model, take_rows(X, training), points[training], codes)
-        if (held := held[has_known_labels(fit, take_rows(X, held))]).size:
-            # A mean whose search fell short is still the prediction, and is charged as such.
-            predicted = fit.find_means(take_rows(X, held)).points
-            distances[held] = space.metric(points[held], predicted)
-    if not (scored := np.isfinite(distances)).any():
-        raise ValueError(
-            "Every held-out row has a label that the other rows lack, so none can be predicted. "
-            "Leave out the predictor that names the groups."
-        )
-    spreads = space.metric(space.find_means(points).points, points)
-    errors, totals = (units.totals(np.where(scored, d, 0) ** 2) for d in (distances, spreads))
+        distances[held] = space.metric(points[held], held_out_points(fit, X, training, held))
+    spreads, scored = space.metric(space.find_means(points).points, points), ~np.isnan(distances)
+    owners = np.unique(units.codes[scored], return_inverse=True)[1]
+    errors, totals = (np.bincount(owners, each[scored] ** 2) for each in (distances, spreads))
     ratio = errors.sum() / totals.sum()
-    deviation = np.std(errors - ratio * totals, ddof=1) * np.sqrt(units.count) / totals.sum()
-    return HeldOut(distances, spreads, float(1 - ratio), float(deviation), len(splits))
+    deviation = np.std(errors - ratio * totals, ddof=1) * np.sqrt(len(totals)) / totals.sum()
+    return HeldOut(distances, spreads, float(1 - ratio), float(deviation), len(folds), units.count)

@@ -1,12 +1,13 @@
 """A Fréchet regression's data as two tables of numbers, on which inference is linear algebra."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lowfold.frechet.base import FrechetRegressor, encoding_of, read_rows
 from lowfold.frechet.predictors import Encoding
+from lowfold.inference.dependence import independent_units
 from lowfold.inference.resampling import Units
 from lowfold.numerics.parallel import map_rows
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Space
@@ -28,6 +29,7 @@ class Study:
         The names of the columns of X.
     points : ndarray of shape (n, ...)
     units : Units
+        The groups, or else blocks of time. Without either, a row and its copies are one unit.
     """
 
     model: FrechetRegressor
@@ -38,19 +40,24 @@ class Study:
     units: Units
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: Any, groups: Any = None) -> "Study":
+    def of(cls, model: Any, X: Any, y: Any, groups: Any = None, time: Any = None) -> "Study":
         """Read the data with the settings of `model`, which may be fitted or not."""
         if not isinstance(model, FrechetRegressor):
             raise TypeError(
                 "model must be a Fréchet regression, such as GlobalFrechetRegression(space), "
                 f"not {model!r:.80}."
             )
-        X, y, groups = paired_in_memory(X, y, groups)
+        X, y, groups, time = paired_in_memory(X, y, groups, time)
         model, (design, points, _, _) = read_rows(model, X, y)
         encoding = encoding_of(model)
         numbered = (f"x{j}" for j in range(len(encoding.is_categorical)))
         names = [str(name) for name in column_names(X) or numbered]
-        return cls(model, encoding, design, names, points, Units.of(groups, points, design))
+        units = independent_units(design, points, groups, time)
+        return cls(model, encoding, design, names, points, units)
+
+    def grouped_by(self, groups: np.ndarray) -> "Study":
+        """The same rows, in other units."""
+        return replace(self, units=Units.of(groups, self.points, self.design))
 
     @property
     def sources(self) -> np.ndarray:

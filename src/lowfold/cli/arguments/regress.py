@@ -4,6 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
+from lowfold.cli.arguments.dependence import add_dependence_options
 from lowfold.cli.arguments.shared import Commands, add_column_options, add_command
 
 SPACES = (
@@ -53,6 +54,7 @@ def add_to(commands: Commands) -> None:
     )
     _add_response_options(parser)
     _add_model_options(parser)
+    add_dependence_options(parser)
     add_column_options(parser)
 
 
@@ -106,7 +108,6 @@ def _add_model_options(parser: argparse.ArgumentParser) -> None:
         default="global",
         help="straight lines (default), smooth curves in a few predictors, or a forest for many",
     )
-    add("--groups", metavar="COLUMN", help="repeated measures: what several responses share")
     add("--bandwidth", type=_positive, help="for --method local (default: chosen from the data)")
     add(
         "--period",

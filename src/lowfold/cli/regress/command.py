@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from lowfold.cli.arguments.regress import SPACES
+from lowfold.cli.dependence import summarise
 from lowfold.cli.lines import Ranges, ranges_of
 from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
 from lowfold.cli.regress.data import (
@@ -18,23 +19,22 @@ from lowfold.cli.regress.data import (
     read_training,
     select_part,
 )
+from lowfold.cli.regress.evidence import effect_table, is_relationship
 from lowfold.cli.regress.figures import profile_figure
 from lowfold.cli.regress.points import make_space
 from lowfold.cli.regress.predictions import predict, predict_all_rows
 from lowfold.cli.regress.words import certainty, findings, headline, subject
 from lowfold.cli.streaming import Stream, open_stream
-from lowfold.cli.wording import in_command_terms
 from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
-from lowfold.inference import effect_test
 from lowfold.inference.held_out import fit_with_groups, held_out_errors
 from lowfold.plot.held_out import held_out_distances
 from lowfold.report import Excerpt
 from lowfold.spaces import EmbeddedSpace, Space
 from lowfold.tables import Selection, Table
 from lowfold.tables.arrays import ARRAY_SUFFIXES
+from lowfold.tables.cells import tidy_cells
 from lowfold.tables.names import find_column
 
-MAX_TESTS = 30
 N_PROFILES = 2
 SAMPLED = "the held-out score and distances, the tests and the figures"
 
@@ -45,21 +45,24 @@ def run(options: Namespace) -> Outcome:
     space = make_space(name, options)
     stream = open_stream(options, _obstacle(options, space), labels=options.categories)
     data = read_training(options, space)
-    X, y, groups, layout = data.X, data.y, data.groups, data.plan["layout"]
+    X, y, dependence, layout = data.X, data.y, data.dependence, data.plan["layout"]
+    groups = None if dependence is None else dependence.groups
     assert y is not None
     prepare_folder(options, ["predictions.csv", "effects.csv", MODEL, REPORT])
     model = _model(options, space, list(X))
     held_out = held_out_errors(model, X, y, groups)
     model = fit_with_groups(model, X, y, groups)
-    overall, effects, untested = _tests(model, data, options)
+    overall, effects, untested = effect_table(model, data, options)
+    n_independent = held_out.n_units
     if stream is None:
-        ranges, n_independent = _ranges(model, X), len(X if groups is None else set(groups))
+        ranges = _ranges(model, X)
         predicted = predict(model, data, held_out_distance=held_out.distances)
         account, n_responses = data.account, len(X)
     else:
-        model, ranges, n_independent = _fit_all_rows(stream, model, data)
+        model, ranges, n_units = _fit_all_rows(stream, model, data)
         predicted = predict_all_rows(stream, model, data, pd.Series(held_out.distances, X.index))
         account, n_responses = stream.account(data.account, SAMPLED), stream.n_used
+        n_independent = n_units or (n_responses if n_independent == len(X) else n_independent)
 
     summary = {
         "response": layout["names"],
@@ -67,7 +70,8 @@ def run(options: Namespace) -> Outcome:
         "method": options.method,
         "predictors": list(X),
         "units": data.plan["units"],
-        "groups": next(iter(data.plan["groups"]), None),
+        "groups": dependence and dependence.unit_column,
+        "dependence": summarise(dependence, options),
         "n_responses": n_responses,
         "n_independent": n_independent,
         "held_out": {
@@ -75,9 +79,9 @@ def run(options: Namespace) -> Outcome:
             "score": held_out.r2,
             "standard_error": held_out.standard_error,
             "folds": held_out.n_folds,
-            "not_scored": int(np.isnan(held_out.distances).sum()),
         },
         "pvalue": overall,
+        "relationship_found": is_relationship(overall, held_out, dependence),
         "effects": effects.to_dict("records"),
         "untested": untested,
         "doubtful_predictions": predicted.n_doubtful,
@@ -94,7 +98,7 @@ def run(options: Namespace) -> Outcome:
         summary=summary,
         account=account,
         findings=findings(summary),
-        certainty=certainty(summary, is_sampled=stream is not None),
+        certainty=certainty(summary),
         tables={"predictions.csv": predicted.table, "effects.csv": effects},
         excerpts=[Excerpt(effects, "What each predictor adds to the others.")] * (len(effects) > 1),
         charts=charts,
@@ -144,56 +148,32 @@ def _model(options: Namespace, space: Any, predictors: list[str]) -> Any:
     return FrechetForest(space) if options.method == "forest" else GlobalFrechetRegression(space)
 
 
-def _tests(
-    model: Any, data: Observations, options: Namespace
-) -> tuple[float, pd.DataFrame, list[str]]:
-    """Return the p-value of all predictors, a row for each, and why any test was not made."""
-    names, untested = list(data.X), []
-
-    def test(name: str | None) -> tuple[float, float]:
-        try:
-            result = effect_test(model, data.X, data.y, name, data.groups)
-        except ValueError as error:
-            # The fit stands even where a test cannot, as when two predictors are copies.
-            untested.append(in_command_terms(str(error), options))
-            return np.nan, np.nan
-        return result.statistic, result.pvalue
-
-    overall = test(None)
-    if len(names) > MAX_TESTS:
-        untested.append(f"Predictors are tested singly only where there are at most {MAX_TESTS}.")
-        rows = [(np.nan, np.nan)] * len(names)
-    else:
-        rows = [test(name) for name in names] if len(names) > 1 else [overall]
-    effects = pd.DataFrame(rows, pd.Index(names, name="predictor"), ["share_explained", "pvalue"])
-    if isinstance(model, FrechetForest):
-        effects["importance"] = model.importances_
-    order = "importance" if "importance" in effects else "share_explained"
-    effects = effects.sort_values(order, ascending=False, kind="stable").reset_index()
-    return overall[1], effects, list(dict.fromkeys(untested))
-
-
 def _ranges(model: Any, X: pd.DataFrame) -> Ranges:
     """A predictor that has a period has no end to go beyond."""
     return ranges_of(X.drop(columns=list(getattr(model, "period", None) or ())))
 
 
 def _fit_all_rows(stream: Stream, model: Any, sample: Observations) -> tuple[Any, Ranges, int]:
-    """Return the model, the predictors' ranges and the number of independent units."""
+    """Return the model, the predictors' ranges, and the number of labels in the column of units."""
     read = partial(select_part, sample.plan, needs_response=True)
-    make = partial(_part_arrays, model.space_, sample.plan, sample.X.dtypes.to_dict())
+    unit = sample.dependence and sample.dependence.unit_column
+    make = partial(_part_arrays, model.space_, sample.plan, sample.X.dtypes.to_dict(), unit)
     arrays, facts = stream.arrays(read, make)
-    ranges, groups = zip(*facts, strict=True)
-    count = stream.n_used if sample.groups is None else len(np.unique(np.concatenate(groups)))
-    ends = pd.concat(map(pd.DataFrame, ranges))
+    ranges, units = zip(*facts, strict=True)
+    ends, count = pd.concat(map(pd.DataFrame, ranges)), len(np.unique(np.concatenate(units)))
     return clone(model).fit(arrays["X"], arrays["y"]), ranges_of(ends), count
 
 
 def _part_arrays(
-    space: Space, plan: Plan, types: dict[str, Any], table: Table, selection: Selection
-) -> tuple[dict[str, Any], tuple[Ranges, np.ndarray | None]]:
+    space: Space,
+    plan: Plan,
+    types: dict[str, Any],
+    unit: str | None,
+    table: Table,
+    selection: Selection,
+) -> tuple[dict[str, Any], tuple[Ranges, np.ndarray]]:
     data = observe_part(space, plan, table, selection)
     X = data.X.astype(types).reset_index(drop=True)
-    # There may be millions of groups, so only their digests are kept.
-    groups = None if data.groups is None else pd.util.hash_array(pd.unique(data.groups))
-    return {"X": X, "y": data.y}, (ranges_of(X), groups)
+    labels = tidy_cells(table.frame[unit][selection.lines]).dropna().unique() if unit else []
+    # There may be millions of units, so only their digests are kept.
+    return {"X": X, "y": data.y}, (ranges_of(X), pd.util.hash_array(np.array(labels, object)))

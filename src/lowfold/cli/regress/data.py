@@ -2,21 +2,25 @@
 
 from argparse import Namespace
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lowfold.cli.dependence import settle, with_units_marked
 from lowfold.cli.inputs import Summary, read_input
 from lowfold.cli.regress.points import Layout, as_points
 from lowfold.cli.regress.units import all_observed, by_unit, filled, samples
 from lowfold.cli.selected import numbered_labels, summarise_selection
+from lowfold.model_selection import Dependence
 from lowfold.spaces import Space
 from lowfold.tables import Selection, Table, apply_selection, build_design, select_columns
 from lowfold.tables.arrays import ARRAY_SUFFIXES
+from lowfold.tables.cells import looks_like_dates, tidy_cells
 from lowfold.tables.columns import sort_columns
 from lowfold.tables.messages import counted, listing
-from lowfold.tables.names import find_column
+from lowfold.tables.names import find_column, role_by_name
 from lowfold.tables.stacks import ArrayFile, join_units, varying_columns
 
 # Plain data that says which columns play which part, kept with the model.
@@ -31,39 +35,44 @@ class Observations:
 
     X: pd.DataFrame
     y: np.ndarray | None
-    groups: np.ndarray | None
     shown: pd.DataFrame
     account: Summary
     plan: Plan
+    dependence: Dependence | None = None
 
 
 def read_training(options: Namespace, space: Space) -> Observations:
     """Read the file as the options describe it."""
     table, stack, layout = _open(options)
     header = list(table.frame)
-    units, weights, groups, named, categories = (
+    units, weights, ties, named, categories = (
         list(dict.fromkeys(find_column(name, header) for name in names if name is not None))
         for names in (
             options.unit,
             [options.weight],
-            [options.groups],
+            [options.groups, options.time],
             options.predictors and options.predictors + options.keep,
             options.categories,
         )
     )
     values = [find_column(name, header) for name in options.response] if stack is None else []
-    if twice := {*values, *weights}.intersection(named + units + groups):
+    if twice := {*values, *weights}.intersection(named + units + ties):
         raise ValueError(f"{min(twice)!r} is the response, so it can have no other part.")
     table, copied = filled(table, units, values + weights)
-    reserved = [*values, *weights, *units, *groups]
+    reserved = [*values, *weights, *units]
+    table = with_units_marked(table, options, [n for n in reserved + named if n not in ties])
     ignored = [find_column(name, header) for name in options.ignore]
     reasons = dict.fromkeys(ignored, "named after --ignore")
     if not (predictors := [name for name in named if name not in ignored]):
         predictors, reasons = _usable(table, options, reserved, units, ignored)
-    identifiers = [name for name in units + groups if name not in predictors + values]
+    identifiers = [name for name in units if name not in predictors + values]
     identifiers = numbered_labels(table.frame, identifiers)
     selection = select_columns(
-        table, predictors + reserved, categories=categories + identifiers, numeric=values + weights
+        table,
+        predictors + reserved,
+        categories=categories + identifiers,
+        numeric=values + weights,
+        keep=options.keep,
     )
     if units and not selection.frame.duplicated(units).any():
         raise ValueError(
@@ -77,11 +86,33 @@ def read_training(options: Namespace, space: Space) -> Observations:
         "values": values,
         "weights": weights,
         "units": units,
-        "groups": groups,
         "matrix": options.array,
         "layout": layout | ({"names": values} if values else {}),
     }
-    return _observations(table, selection, stack, space, plan, copied)
+    data = _observations(table, selection, stack, space, plan, copied)
+    return replace(data, dependence=_dependence(options, table, selection, space, data))
+
+
+def _dependence(
+    options: Namespace, table: Table, selection: Selection, space: Space, data: Observations
+) -> Dependence | None:
+    """Settle how the responses depend on each other. A unit of a long table is one response."""
+    units = data.plan["units"]
+    if units and options.groups:
+        name = find_column(options.groups, list(table.frame))
+        if varying_columns(table, units, [name]):
+            raise ValueError(
+                f"{name!r} changes within a unit, so it cannot group them. Add it to --unit."
+            )
+    # The parts of a unit's name, such as a subject and a date, say which units are related.
+    roles = {
+        name: "date" if looks_like_dates(tidy_cells(table.frame[name])) else "identifier"
+        for name in units
+        if name not in data.X and role_by_name(name) is None
+    }
+    table = replace(table, roles=roles | table.roles)
+    account = replace(selection, carried=selection.carried.loc[data.X.index])
+    return settle(options, table, account, data.X, space.coordinates(data.y))
 
 
 def read_new(options: Namespace, space: Space, plan: Plan) -> Observations:
@@ -97,21 +128,22 @@ def read_new(options: Namespace, space: Space, plan: Plan) -> Observations:
     table, copied = filled(table, plan["units"], plan["values"] + plan["weights"])
     recipe, predictors = plan["recipe"], plan["predictors"]
     optional = set(recipe["columns"]).difference(predictors)
-    labels = optional.intersection(plan["units"] + plan["groups"])
-    selection = apply_selection(table, recipe, optional=optional, new_labels=labels)
+    labels = optional.intersection(plan["units"])
+    select = partial(apply_selection, table, recipe, new_labels=labels, averaged=True)
+    selection = select(optional=optional)
     present = set(selection.frame.dropna(axis=1, how="all"))
     # A file without the units has a row for each prediction, and so holds no distributions.
     units = plan["units"] if present.issuperset(plan["units"]) else []
     responses = plan["values"] + plan["weights"]
     if units:
         optional.difference_update(units)
-        selection = apply_selection(table, recipe, optional=optional, new_labels=labels)
+        selection = select(optional=optional)
         # As in the fit, a gap in a distribution costs one row, so long as no unit is lost.
         if present.issuperset(responses) and all_observed(selection.frame, units, responses):
             optional.difference_update(responses)
-            selection = apply_selection(table, recipe, optional=optional, new_labels=labels)
+            selection = select(optional=optional)
     is_known = units == plan["units"] and set(selection.frame.dropna(axis=1)).issuperset(responses)
-    plan = plan | {"units": units, "groups": []} | ({} if is_known else {"values": []})
+    plan = plan | {"units": units} | ({} if is_known else {"values": []})
     return _observations(table, selection, stack, space, plan, copied)
 
 
@@ -119,7 +151,9 @@ def select_part(plan: Plan, table: Table, *, needs_response: bool) -> Selection:
     """Read the columns of a streamed table's part, given the plan of its sample."""
     others = set(plan["recipe"]["columns"]).difference(plan["predictors"])
     optional = () if needs_response else others
-    return apply_selection(table, plan["recipe"], optional=optional, new_labels=others)
+    return apply_selection(
+        table, plan["recipe"], optional=optional, new_labels=others, averaged=True
+    )
 
 
 def observe_part(space: Space, plan: Plan, table: Table, selection: Selection) -> Observations:
@@ -218,10 +252,13 @@ def _observations(
 ) -> Observations:
     frame, predictors, values = selection.frame, plan["predictors"], plan["values"]
     account = summarise_selection(table, selection, predictors)
-    own = list(dict.fromkeys(plan["units"] + plan["groups"] + predictors))
+    own = list(dict.fromkeys(plan["units"] + predictors))
     if plan["units"]:
         owners = frame.groupby(plan["units"], sort=False).ngroup().to_numpy()
         shown, averaged = by_unit(frame[own], owners)
+        # An identifier that a unit's rows share says which group the unit is in.
+        carried = selection.carried
+        shown = carried.loc[shown.index, carried.groupby(owners).nunique().max() <= 1].join(shown)
         if averaged:
             account["notes"].append(f"Took each unit's mean of {listing(averaged)}.")
         if copied := [name for name in copied if name not in selection.columns_left_out]:
@@ -238,5 +275,4 @@ def _observations(
         plan = plan | {"layout": layout}
     labels = [name for name in predictors if selection.recipe["columns"][name] is not None]
     X = shown[predictors].astype(dict.fromkeys(labels, "category"))
-    groups = shown[plan["groups"][0]].to_numpy() if plan["groups"] else None
-    return Observations(X, stack, groups, shown.convert_dtypes(), account, plan)
+    return Observations(X, stack, shown.convert_dtypes(), account, plan)

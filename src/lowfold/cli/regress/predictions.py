@@ -4,18 +4,22 @@ from argparse import Namespace
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from lowfold.cli.inputs import Summary, beside_input
-from lowfold.cli.lines import Lines, extrapolation, outside
+from lowfold.cli.lines import Lines, extrapolation, outside, wholly_outside
 from lowfold.cli.outcome import Outcome
 from lowfold.cli.regress.data import Observations, Plan, observe_part, read_new, select_part
 from lowfold.cli.regress.points import columns_of_points
 from lowfold.cli.regress.words import subject
 from lowfold.cli.streaming import Stream, open_stream
+from lowfold.frechet.new_labels import means_for_any_labels
+from lowfold.frechet.scoring import r_squared
 from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table
 from lowfold.tables.messages import counted
+from lowfold.tables.recipes import label_shares
 
 
 class Predicted(NamedTuple):
@@ -24,6 +28,7 @@ class Predicted(NamedTuple):
     table: Any
     n_doubtful: int
     extrapolated: Lines
+    distances: np.ndarray | None = None
 
 
 def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
@@ -31,20 +36,22 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     stream = open_stream(options, "a model of units" if metadata["plan"]["units"] else None)
     data = read_new(options, model.space_, metadata["plan"])
     predicted = predict(model, data)
-    shown, account, n_responses = predicted.table, data.account, len(data.X)
+    shown, account, n_responses, r2 = predicted.table, data.account, len(data.X), None
+    if predicted.distances is not None and len(shown) > 1:
+        r2 = r_squared(np.mean(predicted.distances**2), model.space_.variance(data.y))
     if stream is not None:
         predicted = predict_all_rows(stream, model, data, None)
         account, n_responses = stream.account(account, "any score"), stream.n_used
     names = data.plan["layout"]["names"]
     what = subject({"response": names, "units": metadata["plan"]["units"]})
     result = f"Predicted {counted(n_responses, 'response')}"
-    r2 = model.score(data.X, data.y) if data.y is not None and len(shown) > 1 else None
     if r2 is None:
         sure = ["Without two or more complete responses in the file, there is no score."]
     else:
         sure = [f"R² on this file: {r2:.3f}. It flatters if these rows were also in the fit."]
     if n_doubtful := predicted.n_doubtful:
         sure.append(f"The search for {counted(n_doubtful, 'prediction')} failed; see in_doubt.")
+    notes = account["notes"] + wholly_outside(data.X, data.plan.get("ranges", {}))
     return Outcome(
         title=f"Predictions of {what}",
         headline=result,
@@ -54,7 +61,7 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
             "doubtful_predictions": n_doubtful,
             "lines_extrapolated": predicted.extrapolated.first,
         },
-        account=account,
+        account=account | {"notes": notes},
         findings=[f"{result}."],
         certainty=sure + extrapolation(predicted.extrapolated),
         tables={"predictions.csv": predicted.table},
@@ -64,7 +71,9 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
 
 def predict(model: Any, data: Observations, **extra: Any) -> Predicted:
     """Predict each observation. The `extra` columns go before the predictions."""
-    means, space = model.find_means(data.X), model.space_
+    recipe, space = data.plan["recipe"], model.space_
+    shares = {name: label_shares(recipe, name) for name in data.X if recipe["columns"][name]}
+    means = means_for_any_labels(model, data.X, shares)
     columns = columns_of_points(space, means.points, data.plan["layout"])
     if data.y is not None:
         extra["distance"] = space.distance(data.y, means.points)
@@ -72,7 +81,9 @@ def predict(model: Any, data: Observations, **extra: Any) -> Predicted:
         extra["in_doubt"] = doubtful
     results = extra | {name: column.to_numpy() for name, column in columns.items()}
     beyond = outside(data.X, data.plan.get("ranges", {}))
-    return Predicted(beside_input(data.shown, results), int(doubtful.sum()), beyond)
+    return Predicted(
+        beside_input(data.shown, results), int(doubtful.sum()), beyond, extra.get("distance")
+    )
 
 
 def predict_all_rows(
@@ -91,5 +102,5 @@ def _predict_part(
 ) -> tuple[dict[str, Any], tuple[int, Lines]]:
     data = observe_part(model.space_, plan, table, selection)
     extra = {} if held_out is None else {"held_out_distance": held_out.reindex(data.X.index)}
-    rows, n_doubtful, beyond = predict(model, data, **extra)
+    rows, n_doubtful, beyond, _ = predict(model, data, **extra)
     return {"predictions": rows}, (n_doubtful, beyond.cut())

@@ -1,6 +1,7 @@
 """Confidence bands and balls for a Fréchet regression."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,8 +18,11 @@ from lowfold.inference.bands.errors import (
 )
 from lowfold.inference.bands.estimates import LinearEstimates, global_estimates, local_estimate
 from lowfold.inference.bands.results import Ball, Band, describe_units, query_frame
+from lowfold.inference.dependence import Timeline
+from lowfold.inference.effects.terms import orthonormal, without
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import require_resamples, resample
+from lowfold.model_selection.serial import time_blocks
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Wasserstein
 from lowfold.validation import (
@@ -43,6 +47,7 @@ def confidence_band(
     level: float = 0.95,
     jointly: bool = True,
     groups: Any = None,
+    time: Any = None,
     n_resamples: int = 999,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -76,6 +81,10 @@ def confidence_band(
         each one is. A band always covers all of its quantile levels at once.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Only units need be independent.
+        Without groups, a row and its exact copies are one unit.
+    time : array of shape (n_samples,), optional
+        Numbers or dates, for rows that depend on their neighbours. Blocks of time are the units.
+        An `effect` is estimated from rows that are filtered as in `effect_test`.
     n_resamples : int, default=999
     random_state : int, generator or None, default=0
     n_jobs : int, optional
@@ -107,9 +116,9 @@ def confidence_band(
         raise ValueError(
             f"level={level} needs at least {1 / (1 - level):.0f} resamples. Raise n_resamples."
         )
-    X, y, groups = paired_in_memory(X, y, groups)
+    X, y, groups, time = paired_in_memory(X, y, groups, time)
     at = in_memory(at)
-    study = Study.of(model, X, y, groups)
+    study = Study.of(model, X, y, groups, time)
     space = study.space
     if not has_coordinates(space):
         raise ValueError(
@@ -124,22 +133,28 @@ def confidence_band(
         n_jobs=n_jobs,
         batch_size=int(np.clip(_BATCH_ENTRIES // len(study.points), 8, 256)),
     )
-    method = f"{n_resamples:,} multiplier resamples of {describe_units(study.units.codes)}"
-
     fits: Iterable[LinearEstimates]
+    whiten: Callable[[np.ndarray], np.ndarray] = np.asarray
+    note = ""
     if effect is not None:
         steps, labels = _effects(study, effect)
         queries = query_frame(labels, ["effect"])
+        if time is not None:
+            study, steps, whiten = _filtered(study, steps, Timeline.of(time, len(study.points)))
+            note = ", filtered for their order in time"
         fits = [global_estimates(study.design, steps, study.units, slopes=True)]
     else:
+        if time is not None:
+            study = _in_long_blocks(study, Timeline.of(time, len(study.points)))
         encoded = study.encode(at)
         queries = query_frame(at, study.names)
         if isinstance(model, LocalFrechetRegression):
-            fitted = clone(model).fit(X, y, groups=groups)
+            fitted = clone(model).fit(X, y, groups=groups if time is None else study.units.codes)
             fits = (local_estimate(fitted, study.design, row, study.units) for row in encoded)
-            method += ", corrected for smoothing bias"
+            note = ", corrected for smoothing bias"
         else:
             fits = [global_estimates(study.design, encoded, study.units)]
+    method = f"{n_resamples:,} multiplier resamples of {describe_units(study.units.codes)}{note}"
     require_resamples(n_resamples, len(queries))
     fits = _determined(fits, None if effect is None else labels)
 
@@ -147,7 +162,9 @@ def confidence_band(
         centres, errors = _curved(space, study.points, fits, resampler)
     else:
         assert isinstance(space, EmbeddedSpace)
-        averages, errors = _flat(space, study.points, fits, resampler, slopes=effect is not None)
+        averages, errors = _flat(
+            space, study.points, fits, resampler, whiten, slopes=effect is not None
+        )
         if isinstance(space, Wasserstein):
             return Band.of(
                 space,
@@ -188,6 +205,28 @@ def _effects(study: Study, effect: Any) -> tuple[np.ndarray, list[str]]:
     return 1.0 * (np.c_[positions] == np.arange(len(study.sources))), labels
 
 
+def _filtered(
+    study: Study, steps: np.ndarray, time: Timeline
+) -> tuple[Study, np.ndarray, Callable]:
+    """The study and the effects' `steps` with a trend added, after a filter, and that filter."""
+    trend = time.trend(study.design)
+    design = np.hstack([study.design, trend])
+    steps = np.pad(steps, [(0, 0), (0, trend.shape[1])])
+    whiten = time.whitener(_residuals(study, design[:, ~steps.any(axis=0)]))
+    return replace(study.grouped_by(time.short_blocks), design=whiten(design)), steps, whiten
+
+
+def _in_long_blocks(study: Study, time: Timeline) -> Study:
+    count = time.n_long_blocks(_residuals(study, study.design))
+    return study.grouped_by(time_blocks(time.steps, count))
+
+
+def _residuals(study: Study, columns: np.ndarray) -> np.ndarray:
+    """What a linear fit to `columns` leaves of the responses' coordinates."""
+    table = study.space.coordinates(study.points)
+    return without(orthonormal(columns - columns.mean(axis=0)), table - table.mean(axis=0))
+
+
 def _determined(
     fits: Iterable[LinearEstimates], effects: list[str] | None
 ) -> Iterator[LinearEstimates]:
@@ -211,13 +250,14 @@ def _flat(
     points: np.ndarray,
     fits: Iterable[LinearEstimates],
     resampler: Resampler,
+    whiten: Callable[[np.ndarray], np.ndarray],
     *,
     slopes: bool,
 ) -> tuple[np.ndarray, Errors]:
     """The estimates in the embedding, and their errors, which for quantiles are by level."""
     embedded = linearise(space, points, "A confidence band")
     # Measured from one of the points, a large common offset costs no digits.
-    table = (embedded - embedded[0]).reshape(len(points), -1)
+    table = whiten((embedded - embedded[0]).reshape(len(points), -1))
     errors_of = errors_by_level if isinstance(space, Wasserstein) else errors_in_length
     parts, errors = [], []
     for fit in fits:

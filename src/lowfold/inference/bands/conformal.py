@@ -3,15 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 from sklearn.pipeline import Pipeline
 
 from lowfold.frechet.base import FrechetRegressor, new_space
 from lowfold.inference.bands.results import Ball, describe_units, query_frame
-from lowfold.inference.held_out import fit_with_groups, has_known_labels
-from lowfold.inference.resampling import Units
+from lowfold.inference.dependence import independent_units
+from lowfold.inference.held_out import fit_with_groups, held_out_points, unit_splits
 from lowfold.numerics.jobs import job_map
-from lowfold.numerics.sampling import folds, generator
 from lowfold.validation import (
     check_choice,
     check_level,
@@ -35,7 +35,9 @@ def prediction_ball(
     *,
     level: float = 0.95,
     groups: Any = None,
+    time: Any = None,
     method: str = "auto",
+    cv: Any = None,
     random_state: Any = 0,
     n_jobs: int | None = None,
 ) -> Ball:
@@ -57,11 +59,15 @@ def prediction_ball(
     level : float, default=0.95
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Whole units are held out and count
-        equally, so the ball is for a row of a new unit.
+        equally, so the ball is for a row of a new unit. Without groups, copies of a row are a unit.
+    time : array of shape (n_samples,), optional
+        Numbers or dates, for rows that depend on their neighbours. Blocks of time are the units.
     method : {"auto", "split", "cross"}, default="auto"
         "split" fits on half of the units and measures on the rest, which guarantees the coverage.
         "cross" measures on ten folds and centres on the fit to all rows, which suits small studies
         but is approximate. "auto" splits from 10 / (1 − level) units: 200 at 95%.
+    cv : int, splitter or list of (train, test), optional
+        The folds of the "cross" method, which this selects. By default there are ten.
     random_state : int, generator or None, default=0
         Chooses the halves or the folds.
     n_jobs : int, optional
@@ -89,54 +95,47 @@ def prediction_ball(
         )
     check_level(level)
     check_choice("method", method, ["auto", "split", "cross"])
+    if method == "split" and cv is not None:
+        raise ValueError("cv gives the folds of method='cross'. Leave out cv, or the method.")
     require_target(y)
-    X, y, groups = paired_in_memory(X, y, groups)
+    X, y, groups, time = paired_in_memory(X, y, groups, time)
     at = in_memory(at)
     space = new_space(final.space)
     X, points = X if hasattr(X, "columns") else np.asarray(X), space.validate(y)
     require_same_length(len(X), len(points))
-    units = Units.of(groups, points, query_frame(X).to_numpy())
-    codes, order = units.codes, generator(random_state).permutation(units.count)
+    columns = query_frame(X).apply(lambda column: pd.factorize(column, sort=True)[0])
+    units = independent_units(columns.to_numpy(), points, groups, time)
+    codes = units.codes
     if method == "auto":
-        method = "split" if units.count // 2 * (1 - level) >= _ENOUGH_MISSES - 1e-9 else "cross"
+        is_large = units.count // 2 * (1 - level) >= _ENOUGH_MISSES - 1e-9
+        method = "split" if is_large and cv is None else "cross"
 
     def fitted_on(rows: np.ndarray) -> Any:
-        theirs = None if groups is None else codes[rows]
+        theirs = None if groups is None and time is None else codes[rows]
         return fit_with_groups(model, take_rows(X, rows), points[rows], theirs)
 
-    def distances(fit: Any, rows: np.ndarray) -> np.ndarray:
-        # A row with a label that the fit never saw cannot be predicted, and counts as a miss.
-        found = np.full(len(rows), np.inf)
-        if (known := has_known_labels(fit, take_rows(X, rows))).any():
-            found[known] = space.metric(points[rows[known]], fit.predict(take_rows(X, rows[known])))
-        return found
+    def distances(fit: Any, training: np.ndarray, held: np.ndarray) -> np.ndarray:
+        return space.metric(points[held], held_out_points(fit, X, training, held))
 
-    splits = [
-        [np.flatnonzero(np.isin(codes, side)) for side in fold]
-        for fold in folds(order, 2 if method == "split" else min(_N_FOLDS, units.count))
-    ]
+    n_folds = 2 if method == "split" else _N_FOLDS
+    splits = unit_splits(X, units, n_folds if cv is None else cv, random_state)
     if method == "split":
         training, held = splits[0]
         _require_enough(len(np.unique(codes[held])), level, "Use method='cross', lower the level")
         fit = fitted_on(training)
-        scores, n_independent = distances(fit, held), float(len(np.unique(codes[held])))
+        scores, n_independent = distances(fit, training, held), float(len(np.unique(codes[held])))
         how = f"split conformal prediction, calibrated on {describe_units(codes[held])}"
     else:
         fit, held = fitted_on(np.arange(len(X))), np.concatenate([rows for _, rows in splits])
-        parts = job_map(lambda split: distances(fitted_on(split[0]), split[1]), splits, n_jobs)
+        parts = job_map(lambda split: distances(fitted_on(split[0]), *split), splits, n_jobs)
         scores = np.concatenate(list(parts))
-        n_independent = _effective_rows(scores, codes[held])
+        n_independent = _effective_rows(scores, np.unique(codes[held], return_inverse=True)[1])
         _require_enough(n_independent, level, "Lower the level")
         how = f"cross-conformal prediction on {len(splits)} folds of {describe_units(codes)}"
 
     # The new response takes one place in the ranking, and may take the last.
     share = min(level * (1 + 1 / n_independent), 1) - 1e-12
     radius = np.quantile(scores, share, weights=1 / units.sizes[codes[held]], method="inverted_cdf")
-    if np.isinf(radius):
-        raise ValueError(
-            f"{np.isinf(scores).sum()} of {len(scores)} held-out rows have a label that the fit "
-            f"never saw, too many for level {level}. Merge the rare labels, or drop their column."
-        )
     centres = fit.predict(at)
     radii = np.full(len(centres), radius)
     return Ball(query_frame(at), level, False, how, space, centres, radii, "a new response")

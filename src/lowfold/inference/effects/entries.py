@@ -7,6 +7,7 @@ import pandas as pd
 
 from lowfold import spaces
 from lowfold.inference.effects.flips import Flips
+from lowfold.inference.effects.terms import without
 from lowfold.inference.resampling import monte_carlo_pvalue
 
 _MATRIX_SPACES = (
@@ -31,33 +32,53 @@ def entry_space(space: spaces.Space) -> spaces.Space | None:
     return space if isinstance(space, _MATRIX_SPACES) else None
 
 
+def standard_entries(
+    space: spaces.Space, points: np.ndarray, embedded: np.ndarray, given: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The entries on or below the diagonal, over their spread about the `given` basis, and that.
+
+    No entry's units then bear on the test of another.
+    """
+    size = points.shape[1]
+    rows, columns = np.tril_indices(size)
+    table = embedded[:, rows * size + columns]
+    table = table - table[0]
+    scales = np.linalg.norm(without(given, table), axis=0)
+    # Studentising would magnify the rounding error in an entry that never varies.
+    scales[scales <= 1e-13 * _rounding_scales(space, points, embedded)[rows, columns]] = 0
+    if isinstance(space, spaces.GraphLaplacian):
+        table *= np.where(rows == columns, 1, -1)  # a Laplacian holds its edges' weights negated
+    return table / np.where(scales > 0, scales, np.inf), scales
+
+
+def _rounding_scales(space: spaces.Space, points: np.ndarray, embedded: np.ndarray) -> np.ndarray:
+    """For each entry, the size of the numbers that it was computed from, in its own units."""
+    size = points.shape[1]
+    lengths = np.sqrt(np.einsum("ij,ij->j", embedded, embedded)).reshape(size, size)
+    diagonal = lengths.diagonal()
+    if isinstance(space, spaces.LogCholesky | spaces.LogEuclidean):
+        diagonal = diagonal + len(points) ** 0.5  # a logarithm near 0 is no more exact
+    if not isinstance(space, spaces.Cholesky | spaces.LogCholesky):
+        return np.maximum(lengths, np.outer(diagonal**0.5, diagonal**0.5))
+    # A row of a factor has the units of its own variable.
+    deviations = np.sqrt(np.einsum("ijj->j", points))[:, None]
+    return np.where(np.eye(size, dtype=bool), diagonal, deviations)
+
+
 def entry_effects(
-    space: spaces.Space,
-    embedded: np.ndarray,
-    residuals: np.ndarray,
-    predictors: pd.DataFrame,
-    flips: Flips,
+    residuals: np.ndarray, scales: np.ndarray, predictors: pd.DataFrame, flips: Flips
 ) -> pd.DataFrame:
-    """The slopes and statistic of each entry on or below the diagonal, with an adjusted p-value.
+    """The slopes and statistic of each of the `standard_entries`, with an adjusted p-value.
 
     Each statistic is compared with the largest over all entries in each resample (Westfall and
     Young, 1993). `residuals` and `predictors` have had the given terms taken out.
     """
-    size = isqrt(embedded.shape[1])
-    rows, columns = np.tril_indices(size)
-    places = rows * size + columns
-    table = residuals[:, places]
-    # Studentising would magnify the rounding error in an entry that never varies.
-    lengths = np.sqrt(np.einsum("ij,ij->j", embedded, embedded)).reshape(size, size)
-    reach = np.maximum(lengths, np.sqrt(np.outer(lengths.diagonal(), lengths.diagonal())))
-    table *= np.sqrt(np.einsum("ij,ij->j", table, table)) > 1e-13 * reach[rows, columns]
-    if isinstance(space, spaces.GraphLaplacian):
-        table *= np.where(rows == columns, 1, -1)  # a Laplacian holds its edges' weights negated
-
-    statistics, largest = flips.column_squares(table)
-    scales = np.linalg.norm(predictors, axis=0)
-    scales[scales == 0] = 1
-    slopes = np.linalg.pinv(predictors.to_numpy() / scales, 1e-6) @ table / scales[:, None]
+    rows, columns = np.tril_indices(isqrt(2 * len(scales)))
+    statistics, largest = flips.column_squares(residuals)
+    lengths = np.linalg.norm(predictors, axis=0)
+    lengths[lengths == 0] = 1
+    slopes = np.linalg.pinv(predictors.to_numpy() / lengths, 1e-6) @ residuals
+    slopes *= scales / lengths[:, None]
     return pd.DataFrame(
         {
             "row": rows,

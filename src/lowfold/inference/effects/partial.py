@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
-from lowfold.inference.effects.entries import entry_effects, entry_space
+from lowfold.inference.dependence import Timeline
+from lowfold.inference.effects.entries import entry_effects, entry_space, standard_entries
 from lowfold.inference.effects.flips import Flips
 from lowfold.inference.effects.result import EffectTest
 from lowfold.inference.effects.terms import Terms, orthonormal, without
 from lowfold.inference.effects.variances import decorrelator
 from lowfold.inference.linearised import Study, has_coordinates, linearise
-from lowfold.inference.resampling import monte_carlo_pvalue
+from lowfold.inference.resampling import Units, monte_carlo_pvalue
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.spaces import CurvedSpace
-from lowfold.validation import check_columns
+from lowfold.validation import check_columns, paired_in_memory
 
 # The bases take the square of the columns in memory, and their cube in time.
 MAX_COLUMNS = 5000
@@ -30,6 +32,7 @@ def effect_test(
     features: Any = None,
     groups: Any = None,
     *,
+    time: Any = None,
     n_resamples: int = 999,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -56,6 +59,12 @@ def effect_test(
         tested, which needs only distances. Testing some needs an embedding or a `log` map.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Only units need be independent.
+        Without groups, a row and its exact copies are one unit.
+    time : array of shape (n_samples,), optional
+        Numbers or dates, for rows that depend on their neighbours in time. Both sides are filtered
+        by the errors' autoregression (Cochrane and Orcutt, 1949), and a linear trend is allowed for
+        unless time is a predictor. Blocks of time are then the units. With groups too, the test is
+        made with each kind of unit, and the one with the larger p-value is returned.
     n_resamples : int, default=999
         The smallest possible p-value is 1 / (n_resamples + 1).
     random_state : int, generator or None, default=0
@@ -75,44 +84,58 @@ def effect_test(
     >>> round(effect_test(LocalFrechetRegression(), X, y, features=0).pvalue, 3)
     0.001
     """
+    X, y, groups, time = paired_in_memory(X, y, groups, time)
+    draw = partial(Flips.draw, n_resamples=n_resamples, random_state=random_state, n_jobs=n_jobs)
     with threads(n_jobs):
         study = Study.of(model, X, y, groups)
-        chosen = np.unique(check_columns(study.model, features))
-        names = [study.names[j] for j in chosen]
-        others = [name for j, name in enumerate(study.names) if j not in chosen]
-        is_tested = np.isin(study.sources, chosen)
-        terms = _terms(study, is_tested)
-        responses = _responses(study, terms.given, is_partial=bool(others))
+        if time is None:
+            return _test(study, features, None, draw)
+        timeline = Timeline.of(time, len(study.points))
+        studies = [study.grouped_by(timeline.short_blocks)] + [study] * (groups is not None)
+        tests = [_test(each, features, timeline, draw) for each in studies]
+    return max(tests, key=lambda test: test.pvalue)
 
-        decorrelate: Callable[[np.ndarray], np.ndarray] = np.asarray
-        if study.units.count < len(responses):
-            basis = orthonormal(terms.given)
-            decorrelate = decorrelator(study.units, basis, _residuals(basis, responses))
-            blocks = [decorrelate(block) for block in terms.tested]
-            terms = replace(terms, given=decorrelate(terms.given), tested=blocks)
-        given, tested = _bases(terms, names)
-        residuals = _residuals(given, responses, decorrelate)
-        flips = Flips.draw(study.units, given, tested, residuals, n_resamples, random_state, n_jobs)
-        statistics = flips.squares(residuals) / (np.vdot(residuals, residuals) or 1)
 
-        entries = None
-        if (flat := entry_space(study.space)) is not None:
-            if flat is not study.space:
-                responses = flat.coordinates(study.points)
-                residuals = _residuals(given, responses, decorrelate)
-            predictors = without(given, terms.tested[0]) * terms.scales
-            frame = pd.DataFrame(predictors, columns=_encoded_names(study)[is_tested])
-            entries = entry_effects(flat, responses, residuals, frame, flips)
+def _test(
+    study: Study, features: Any, time: Timeline | None, draw: Callable[..., Flips]
+) -> EffectTest:
+    chosen = np.unique(check_columns(study.model, features))
+    names = [study.names[j] for j in chosen]
+    others = [name for j, name in enumerate(study.names) if j not in chosen]
+    is_tested = np.isin(study.sources, chosen)
+    terms = _terms(study, is_tested)
+    responses = _responses(study, terms.given, is_partial=bool(others))
+    if time is not None:
+        terms = replace(terms, given=np.hstack([terms.given, time.trend(study.design)]))
+
+    def flipped(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, Flips]:
+        """What the given terms leave of the tested predictors and of `table`, and its flips."""
+        mapped, decorrelate = _decorrelated(terms, table, study.units, time)
+        given, tested = _bases(mapped, names)
+        residuals = _residuals(given, table, decorrelate)
+        predictors = without(given, mapped.tested[0]) * terms.scales
+        return predictors, residuals, draw(study.units, given, tested, residuals)
+
+    _, residuals, flips = flipped(responses)
+    statistics = flips.squares(residuals) / (np.vdot(residuals, residuals) or 1)
+    entries = None
+    if (flat := entry_space(study.space)) is not None:
+        embedded = responses if flat is study.space else flat.coordinates(study.points)
+        table, scales = standard_entries(flat, study.points, embedded, orthonormal(terms.given))
+        predictors, residuals, flips = flipped(table)
+        frame = pd.DataFrame(predictors, columns=_encoded_names(study)[is_tested])
+        entries = entry_effects(residuals, scales, frame, flips)
     return EffectTest(
         statistic=float(statistics[0]),
         pvalue=float(monte_carlo_pvalue(statistics[0], statistics[1:])),
         resampled=statistics[1:],
         features=names,
         given=others,
-        is_linear=isinstance(model, GlobalFrechetRegression),
+        is_linear=isinstance(study.model, GlobalFrechetRegression),
         space=type(study.space).__name__,
         n_rows=len(residuals),
         n_units=study.units.count,
+        is_filtered=time is not None,
         entries=entries,
     )
 
@@ -135,6 +158,22 @@ def _terms(study: Study, is_tested: np.ndarray) -> Terms:
         design, wraps = design.copy(), np.isfinite(periods)
         design[:, smooth[wraps]] %= periods[wraps]
     return Terms.curved(design, is_tested, is_smooth, study.units.codes)
+
+
+def _decorrelated(
+    terms: Terms, responses: np.ndarray, units: Units, time: Timeline | None
+) -> tuple[Terms, Callable]:
+    """The terms after a map that makes the errors of dependent rows less alike, and that map."""
+    whiten: Callable[[np.ndarray], np.ndarray] = np.asarray
+    if time is not None:
+        whiten = time.whitener(_residuals(orthonormal(terms.given), responses))
+        terms = terms.mapped(whiten)
+        terms.given[:, 0] = 1  # the filter centres the constant away
+    if units.count == len(responses):
+        return terms, whiten
+    basis = orthonormal(terms.given)
+    decorrelate = decorrelator(units, basis, _residuals(basis, responses, whiten))
+    return terms.mapped(decorrelate), lambda table: decorrelate(whiten(table))
 
 
 def _bases(terms: Terms, names: list[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -25,6 +25,8 @@ class EffectTest(Result):
     ----------
     statistic : float
         The share of the remaining variation that the tested terms explain.
+    adjusted_statistic : float
+        That share beyond what as many useless terms would explain, as in the adjusted R².
     pvalue : float
     resampled : ndarray of shape (n_resamples,)
         The statistic's values where there is no effect.
@@ -42,13 +44,21 @@ class EffectTest(Result):
     space: str
     n_rows: int
     n_units: int
+    is_filtered: bool
     entries: pd.DataFrame | None
+
+    @property
+    def adjusted_statistic(self) -> float:
+        """Use this to compare predictors that differ in their number of terms or levels."""
+        chance = float(self.resampled.mean())
+        return (self.statistic - chance) / (1 - chance) if chance < 1 else 0.0
 
     def summary(self) -> str:
         grouping = f" in {self.n_units:,} groups" if self.n_units < self.n_rows else ""
         lines = [
             self._title(),
-            f"  {self.space} responses, {self.n_rows:,} rows{grouping}",
+            f"  {self.space} responses, {self.n_rows:,} rows{grouping}"
+            + ", filtered for their order in time" * self.is_filtered,
             f"  {self._statistic_name()} = {self.statistic:.3g}, p = {self.pvalue:.3g} "
             f"({len(self.resampled):,} sign flips)",
         ]

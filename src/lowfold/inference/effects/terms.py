@@ -1,6 +1,7 @@
 """The functions of the predictors that a test allows for, and those in which it seeks an effect."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from math import comb
 
 import numpy as np
@@ -59,6 +60,10 @@ class Terms:
             tested.append(factors[:, first] * factors[:, second])
             weights.append(min(0.7, 2 * x.shape[1] / len(first)))
         return cls(np.hstack(given), tested, weights, linear.scales)
+
+    def mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Terms":
+        """The terms after a linear map of their rows."""
+        return replace(self, given=function(self.given), tested=list(map(function, self.tested)))
 
     def bases(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orthonormal bases of the given columns, and of what each tested block adds in turn."""

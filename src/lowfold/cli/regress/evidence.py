@@ -1,0 +1,63 @@
+"""The tests of ``lowfold regress``, and its verdict."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold.cli.regress.data import Observations
+from lowfold.cli.wording import in_command_terms
+from lowfold.frechet import FrechetForest
+from lowfold.inference import effect_test
+from lowfold.inference.held_out import HeldOut
+from lowfold.model_selection import Dependence
+
+MAX_TESTS = 30
+LEVEL, STRICT_LEVEL = 0.05, 0.01
+
+
+def is_relationship(pvalue: float, held_out: HeldOut, dependence: Dependence | None) -> bool:
+    """A middling p-value must be borne out by a held-out score of more than one standard error.
+
+    A test at 5% alone errs more often than that, since faint dependence between rows goes unseen.
+    Series that drift often score well by chance, so their score bears nothing out.
+    """
+    drifts = dependence is not None and dependence.time is not None
+    is_borne_out = held_out.r2 > held_out.standard_error and not drifts
+    return pvalue <= (LEVEL if is_borne_out else STRICT_LEVEL)
+
+
+def effect_table(
+    model: Any, data: Observations, options: Namespace
+) -> tuple[float, pd.DataFrame, list[str]]:
+    """Return the p-value of all predictors, a row for each, and why any test was not made."""
+    names, untested = list(data.X), []
+    groups = time = None
+    if (dependence := data.dependence) is not None:
+        groups = dependence.groups if dependence.kind in ("units", "clusters") else None
+        time = dependence.time
+
+    def test(name: str | None) -> list[float]:
+        try:
+            result = effect_test(model, data.X, data.y, name, groups, time=time)
+        except ValueError as error:
+            # The fit stands even where a test cannot, as when two predictors are copies.
+            untested.append(in_command_terms(str(error), options))
+            return [np.nan] * 3
+        return [result.statistic, result.adjusted_statistic, result.pvalue]
+
+    overall = test(None)
+    if len(names) > MAX_TESTS:
+        untested.append(f"Predictors are tested singly only where there are at most {MAX_TESTS}.")
+        rows = [[np.nan] * 3] * len(names)
+    else:
+        rows = [test(name) for name in names] if len(names) > 1 else [overall]
+    columns = ["share_explained", "adjusted_share", "pvalue"]
+    effects = pd.DataFrame(rows, pd.Index(names, name="predictor"), columns)
+    # A raw share favours a factor of many levels, which fits noise.
+    effects = effects.sort_values(["pvalue", "adjusted_share"], ascending=[True, False])
+    if isinstance(model, FrechetForest):
+        effects["importance"] = model.importances_
+        effects = effects.sort_values("importance", ascending=False, kind="stable")
+    return overall[-1], effects.reset_index(), list(dict.fromkeys(untested))
