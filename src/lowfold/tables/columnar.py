@@ -47,7 +47,8 @@ def from_arrow(table: pa.Table, first_row: int = 0, n_rows: int | None = None) -
     indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
     table, index = _with_index(table, indexes, first_row, n_rows or len(table))
     pairs = list(zip(table.schema, table.columns, strict=True))
-    names, columns, roles, durations = [], [], {}, []
+    names: list[str] = []
+    columns, roles, durations = [], {}, []
     while pairs:
         stored, column = pairs.pop(0)
         if pa.types.is_struct(stored.type) and not _extension(stored)[0]:

@@ -34,6 +34,8 @@ class Format:
         """Write a number with the zeros that the sheet shows, and with all its other digits too."""
         if self.is_percent:
             return f"{Decimal(repr(value)).scaleb(2):f}%"
+        if self.digits == 1:  # the common case
+            return text if float(text := f"{value:.{self.decimals}f}") == value else repr(value)
         if "e" in (text := repr(abs(value))):
             return repr(value)
         whole, _, fraction = text.removesuffix(".0").partition(".")
@@ -107,16 +109,18 @@ def visit_xls(content: bytes, name: str, visit: Visit) -> None:
     """As `visit_xlsx`, for a sheet of an .xls file."""
     import xlrd
 
-    book = xlrd.open_workbook(
-        file_contents=content,
-        formatting_info=True,
-        on_demand=True,
-        ragged_rows=True,
-        logfile=io.StringIO(),
-        ignore_workbook_corruption=True,
-    )
+    settings = {"formatting_info": True, "on_demand": True, "ragged_rows": True}
+    try:
+        book = xlrd.open_workbook(
+            file_contents=content,
+            logfile=io.StringIO(),
+            ignore_workbook_corruption=True,
+            **settings,
+        )
+        sheet = book.sheet_by_name(name)
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
+        raise ValueError(error) from None
     formats = [parse_format(book.format_map[xf.format_key].format_str or "") for xf in book.xf_list]
-    sheet = book.sheet_by_name(name)
     for row in range(sheet.nrows):
         for column, cell in enumerate(sheet.row(row)):
             if cell.xf_index is not None and (found := formats[cell.xf_index]):

@@ -7,6 +7,7 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -69,15 +70,18 @@ class Workbook:
 
     def visit_formats(self, name: str, visit: Visit) -> bool:
         """Visit a sheet's formatted cells, and say whether its formats can be read at all."""
-        if self._archive is None:
-            visit_xls(self._content, name, visit)
-        elif "xl/workbook.xml" in self._parts:
-            visit_xlsx(self._archive, xlsx_sheet(self._archive, name), visit)
-        elif "content.xml" in self._parts:
-            with self._archive.open("content.xml") as content:
-                visit_ods(content, name, visit)
-        else:
-            return False
+        try:
+            if self._archive is None:
+                visit_xls(self._content, name, visit)
+            elif "xl/workbook.xml" in self._parts:
+                visit_xlsx(self._archive, xlsx_sheet(self._archive, name), visit)
+            elif "content.xml" in self._parts:
+                with self._archive.open("content.xml") as content:
+                    visit_ods(content, name, visit)
+            else:
+                return False
+        except (BadZipFile, ExpatError, KeyError, ParseError, ValueError) as error:
+            raise self._damaged(error) from None
         return True
 
     def _rows(self, name: str) -> Rows:

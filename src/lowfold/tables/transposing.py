@@ -103,7 +103,8 @@ def _turned(header: list[str], rows: Iterator[list[str]], decimal: str | None) -
     places = [place for place in range(corner + 1, len(header)) if place not in worded]
     if not first or not places:
         raise TableError("There is nothing to transpose: no column of values follows the names.")
-    names, pieces = [], {place: [_joined([header[place]])] for place in places}
+    names: list[str] = []
+    pieces = {place: [_joined([header[place]])] for place in places}
     rows = chain(first, rows)
     while chunk := list(islice(rows, max(1, CHUNK_CELLS // len(header)))):
         columns = list(zip(*chunk, strict=True))

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -98,6 +98,7 @@ def _json(file: IO[bytes]) -> pa.Table:
     if not text.strip():
         raise EmptyFile("The file is empty.")
     first, _, rest = text.strip().partition(b"\n")
+    records: Any
     if rest and first.rstrip().endswith(b"}"):
         records = [_record(line, n) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
     else:

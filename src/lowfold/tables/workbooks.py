@@ -24,7 +24,7 @@ FAR_ROWS = 1_000
 DAY_ZERO = datetime(1899, 12, 31)
 ISO_DURATION = re.compile(r"-?PT\d+H\d+M[\d.]+S")
 NO_FORMATS = (
-    "An .xlsb file's number formats are not read, so 5% is 0.05 and 007 is 7. If it has such "
+    "This workbook's number formats cannot be read, so 5% is 0.05 and 007 is 7. If it has such "
     "cells, save it as .xlsx."
 )
 
@@ -78,7 +78,8 @@ def _cut_strays(rows: Rows) -> list[str]:
     """Remove lone cells far below the table, and the empty rows that lead to them."""
     if len(rows) <= FAR_ROWS:
         return []
-    lone, end = [], len(rows)
+    lone: list[int] = []
+    end = len(rows)
     for place in reversed(range(len(rows))):
         if not (count := sum(map(is_filled, rows[place]))):
             continue

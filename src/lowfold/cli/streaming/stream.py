@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lowfold.cli.capacity import input_files, must_stream
 from lowfold.cli.inputs import DECIMAL_MARKS, Summary, as_fitted
 from lowfold.cli.lines import Lines
@@ -16,9 +18,11 @@ from lowfold.cli.streaming.cluster import connected, require_shared
 from lowfold.cli.streaming.scratch import scratch_folder
 from lowfold.cli.streaming.tasks import collection, each
 from lowfold.cli.unformatted import Respelling, saved_recipe
+from lowfold.preprocessing.labels import known_labels
 from lowfold.storage import read_archive
 from lowfold.tables import Account, Table
 from lowfold.tables.account import unseen_notes
+from lowfold.tables.cells import tidy_cells
 from lowfold.tables.parts import Part, read_parts
 from lowfold.tables.recipes import spelt_columns
 from lowfold.tables.spill import Spill, Spilled
@@ -126,6 +130,12 @@ class Stream:
             },
         }
 
+    def label_shares(self) -> dict[str, list[float]]:
+        """Give the ``shares`` of the last pass's recipe, as all its rows show them."""
+        counts = [tally["labels"] for tally in self._tallies]
+        totals = {name: np.sum([part[name] for part in counts], axis=0) for name in counts[0]}
+        return {name: (total / total.sum()).tolist() for name, total in totals.items()}
+
     def pieces(
         self, read: Read, make: Make, carried: Iterable[str] = ()
     ) -> tuple[dict[str, list[Spilled]], list[Any]]:
@@ -151,9 +161,22 @@ def _visit(
         "lines": Lines.of(account.lines_left_out).cut(),
         "missing": account.missing,
         "unseen": account.unseen,
+        "labels": _label_counts(table, account),
     }
     made, facts = make(table, account) if len(account.lines) else ({}, None)
     return tally, {name: spill.put(value) for name, value in made.items()}, facts
+
+
+def _label_counts(table: Table, account: Account) -> dict[str, np.ndarray]:
+    counts = {}
+    for name in set(spelt_columns(account.recipe)).intersection(table.frame):
+        labels = account.recipe["columns"][name]
+        cells = table.frame[name].loc[account.lines].value_counts()
+        known = known_labels(tidy_cells(cells.index.to_series(), labels), labels)
+        counts[name] = (
+            cells.groupby(known.to_numpy()).sum().reindex(labels, fill_value=0).to_numpy(int)
+        )
+    return counts
 
 
 def _all_columns(headers: list[list[str]]) -> list[str]:
