@@ -91,10 +91,6 @@ def test_none_is_a_label_among_labels(design):
     assert design({"drug": ["none", "aspirin"] * 4}).features["label"].tolist() == ["", "none"]
 
 
-def test_a_likely_code_for_missing_is_pointed_out(design):
-    assert "'dose' holds -999" in design({"dose": [-999, *DOSE[1:]]}).notes[0]
-
-
 @pytest.mark.parametrize("column", ["dose", "y"])
 @pytest.mark.parametrize("stray", ["oops", "<0.1", "5%", "inf", "1.2.3"])
 def test_a_stray_cell_is_reported_by_line_and_column(design, column, stray):

@@ -63,7 +63,7 @@ def test_gzip(read):
         read(gzip.compress(CLEAN.encode())[:-12], "table.csv.gz")
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_must_be_named(read, encoding):
     with pytest.raises(TableError, match="--encoding"):
         read(CLEAN.encode(encoding))
@@ -115,8 +115,7 @@ def test_rows_longer_than_the_csv_modules_cell_limit(read):
         ("", "is empty"),
         ("a,b\n", "no rows below the header"),
         ("a,b\n,\n\n", "no rows below the header"),
-        ("a b\n1 2\n", "no columns separated"),
-        ("1,2\n3,4\n", "Add a header"),
+        ("a b\n1 2\n3 4 5\n", "no columns separated"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "Line 3 has 3 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "Line 2 has 3 cells"),
         ('a,b\n1,2\n3,"x\n5,6\n', "Line 3 has a quotation mark"),

@@ -37,8 +37,8 @@ def test_a_recipe_rebuilds_its_own_design(read):
 def test_a_new_file_is_matched_by_name_and_label(read):
     recipe = build_design(read(TRAINING), "y", keep=["site"]).recipe
     design = apply_recipe(read("Site,AGE,extra,dose\nC,1,7.5,2\nz,1,8.5,2\nb,,9.5,2\n"), recipe)
-    np.testing.assert_array_equal(design.X, [[2, 1, 0, 0, 1]])
-    assert (design.y, design.lines_left_out) == (None, [3, 4])
+    np.testing.assert_array_equal(design.X, [[2, 1, 0, 0, 1], [2, 1, 1 / 3, 1 / 3, 1 / 3]])
+    assert (design.y, design.lines_left_out) == (None, [4])
     assert "never saw: 'z'" in design.notes[0]
     assert design.columns_left_out == {"extra": "not in the model"}
 
@@ -48,7 +48,7 @@ def test_a_new_file_is_matched_by_name_and_label(read):
     [
         ("dsoe,age,site\n1,2,a\n", "Did you mean 'dsoe'"),
         ("dose,age,site\nlow,2,a\n", "Line 2, column 'dose': 'low'"),
-        ("dose,age,site\n1,2,z\n", "No row has all.*never saw"),
+        ("dose,age,site\n1,,z\n", "No row has all.*most often from 'age'"),
     ],
 )
 def test_a_new_file_that_does_not_fit_names_the_cause(read, text, message):

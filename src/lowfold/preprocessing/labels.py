@@ -6,22 +6,33 @@ from collections.abc import Collection
 
 import pandas as pd
 
+_NUMBER = re.compile(r"(-?)([0-9]+)(?:[.,]([0-9]+))?")
+# Plot 1.10 is not plot 1.1.
+_PADDED_FRACTION = re.compile(r".*[.,][0-9]+0")
+
 
 def known_labels(cells: pd.Series, labels: Collection[str]) -> pd.Series:
     """Respell cells as the known labels, or NaN.
 
-    Case is ignored, and so are the zeros of 007 and 7.0, which saving a file drops and adds,
-    unless that is all that tells two of the labels apart.
+    Case is ignored, and so are the zeros of 007 and 7.0, which saving a file drops and adds, and
+    a zero that 0.50 has lost. Where only zeros tell two labels apart, all zeros count.
     """
     counts, exact = Counter(map(_loosely, labels)), set(labels)
+    zeros_count = any(n > 1 and _NUMBER.fullmatch(key) for key, n in counts.items())
     loose = {key: label for label in labels if counts[key := _loosely(label)] == 1}
-    spellings = {
-        cell: cell if cell in exact else loose.get(_loosely(cell))
-        for cell in cells.dropna().unique()
-    }
-    return cells.map(spellings).astype(object)
+
+    def known(cell: str) -> str | None:
+        if cell in exact:
+            return cell
+        if _NUMBER.fullmatch(cell) and (zeros_count or _PADDED_FRACTION.fullmatch(cell)):
+            return None
+        return loose.get(_loosely(cell))
+
+    return cells.map({cell: known(cell) for cell in cells.dropna().unique()}).astype(object)
 
 
 def _loosely(label: str) -> str:
-    whole = re.fullmatch(r"(-?)([0-9]+)(?:[.,]0)?", label.strip())
-    return whole[1] + whole[2].lstrip("0") if whole else label.strip().casefold()
+    if number := _NUMBER.fullmatch(label.strip()):
+        sign, whole, fraction = number.groups("")
+        return f"{sign}{whole.lstrip('0') or 0}.{fraction.rstrip('0') or 0}"
+    return label.strip().casefold()

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from lowfold.tables.body import worded_columns
+from lowfold.tables.cells import AMBIGUOUS
 from lowfold.tables.columns import ROW_NAMES
 from lowfold.tables.messages import TableError, counted, listing
 from lowfold.tables.table import Table
@@ -31,7 +33,7 @@ class Account:
     recipe : dict
         Plain JSON data with which another file can be read in the same way.
     unseen : dict
-        For each column, how many rows were left out for each label that the recipe lacks.
+        For each column, how many rows hold each label that the recipe lacks.
     """
 
     carried: pd.DataFrame
@@ -63,6 +65,8 @@ def tally(
     """Return the fields of an `Account` that follow from the rows used and the columns not."""
     left_out = {name: reasons[name] for name in table.frame if name in reasons}
     carried = table.frame[[name for name, reason in left_out.items() if reason in ROW_NAMES]]
+    if dates := [name for name in worded_columns(carried) if left_out[name] == "date"]:
+        carried = carried.assign(**{n: carried[n].mask(carried[n].isin(AMBIGUOUS)) for n in dates})
     carried = carried[used] if table.is_part else carried[used].dropna(axis=1, how="all")
     return {
         "carried": carried.convert_dtypes(),
@@ -72,10 +76,11 @@ def tally(
     }
 
 
-def unseen_notes(unseen: dict[str, dict[str, int]]) -> list[str]:
+def unseen_notes(unseen: dict[str, dict[str, int]], averaged: bool = True) -> list[str]:
     """Put an account's `unseen` labels in words."""
+    fate = "Predicted as an average label:" if averaged else "Left out"
     return [
-        f"Left out {counted(sum(counts.values()), 'row')} in which {name!r} is a label that the "
+        f"{fate} {counted(sum(counts.values()), 'row')} in which {name!r} is a label that the "
         f"model never saw: {listing(map(repr, counts))}."
         for name, counts in unseen.items()
     ]

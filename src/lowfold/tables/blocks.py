@@ -5,11 +5,13 @@ import io
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from lowfold.tables.layout import Layout, records, refuse_nul
+from lowfold.tables.layout import Layout, refuse_nul
+from lowfold.tables.records import quote_dittos, records
 
 BLOCK_CHARACTERS = 2**22
 # Each column of each block has a fixed cost, so a wide table needs longer blocks.
@@ -34,7 +36,11 @@ def text_blocks(file: TextIO, layout: Layout) -> Iterator[TextBlock]:
     size = max(BLOCK_CHARACTERS, CHARACTERS_PER_COLUMN * len(layout.header))
     line = layout.body_line
     read = _reader(file, skipped=line - 1)
+    if layout.has_dittos:
+        read = partial(_with_dittos_quoted, read, layout.delimiter)
     while data := read(size):
+        # Without a header, the first row follows the byte-order mark.
+        data = data.removeprefix(codecs.BOM_UTF8) if line == 1 else data
         if b"\0" in data:
             refuse_nul(data.decode(), line)
         is_regular = b'"' not in data or b'"' not in quoted_cell.sub(b"", data)
@@ -54,6 +60,10 @@ def _reader(file: TextIO, skipped: int) -> Read:
     raw = file.buffer
     _skip(raw, skipped)
     return lambda size: _plain(raw.read(size) + raw.readline())
+
+
+def _with_dittos_quoted(read: Read, delimiter: str, size: int) -> bytes:
+    return quote_dittos(read(size).decode(), delimiter).encode()
 
 
 def _skip(file: Any, n_lines: int) -> None:

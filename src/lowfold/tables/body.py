@@ -6,12 +6,14 @@ from collections.abc import Collection, Iterable, Iterator
 
 import pandas as pd
 
-from lowfold.tables.layout import Layout
+from lowfold.tables.layout import SAMPLE_ROWS, Layout
 from lowfold.tables.messages import EmptyFile, TableError, counted
 from lowfold.tables.names import column_names, role_by_name
 from lowfold.tables.numbers import is_number_like
 
 SUMMARY_LABEL = "(?i)[ :]*(?:(?:grand )?totals?|sum|mean|average)[ :]*"
+# The rows in which to look for numbers such as 007.
+PADDED_ROWS = 20
 
 
 class Body:
@@ -28,14 +30,15 @@ class Body:
     """
 
     def __init__(self, layout: Layout) -> None:
-        if all(is_number_like(cell) for cell in layout.header if cell):
-            raise TableError(
-                f"Line {layout.header_line} holds only numbers. Add a header that names the "
-                "columns."
-            )
         self._layout = layout
         self.names = column_names(layout.header)
         self.identifiers = {place for place, name in enumerate(self.names) if role_by_name(name)}
+        for row in layout.sample[:PADDED_ROWS]:
+            self.identifiers |= {
+                place
+                for place, cell in enumerate(row[: len(self.names)])
+                if cell[:1] == "0" and len(cell) > 1 and cell.isdigit()
+            }
         self.footer_lines: list[int] = []
         cells = zip(self.names, layout.header, strict=True)
         self.margins = [name for name, cell in cells if not cell.strip()]
@@ -110,8 +113,16 @@ def _summary_labels(frame: pd.DataFrame) -> set[tuple[str, str]]:
     }
 
 
+def _is_unlike_data(frame: pd.DataFrame, line: int) -> bool:
+    """Say whether a row has gaps or only outsize numbers, as a total that is out of date may."""
+    row, others = frame.loc[line], frame.loc[: line - 1].tail(SAMPLE_ROWS)
+    numbers = others.drop(columns=worded_columns(frame))
+    has_gaps = (row.isna() & others.notna().all()).any()
+    return bool(has_gaps or (row[numbers.columns] > 2 * numbers.abs().max()).all())
+
+
 def _footer_lines(frame: pd.DataFrame, earlier: Collection[tuple[str, str]]) -> list[int]:
-    """Find the last rows that hold a lone remark, or start with a word such as "Total"."""
+    """Find the last rows that hold a lone remark, or start with "Total" and are unlike data."""
     footer: list[int] = []
     for line in frame.index[::-1]:
         cells = frame.loc[line].dropna()
@@ -119,7 +130,8 @@ def _footer_lines(frame: pd.DataFrame, earlier: Collection[tuple[str, str]]) -> 
         if not isinstance(first, str) or is_number_like(first):
             break
         remark = len(cells) == 1 and frame.shape[1] > 2
-        if not (remark or re.fullmatch(SUMMARY_LABEL, first)):
+        is_total = re.fullmatch(SUMMARY_LABEL, first) and _is_unlike_data(frame, line)
+        if not (remark or is_total):
             break
         # A label that other rows share, such as "average", belongs to the data.
         if (name, first) in earlier or (frame[name] == first).sum() > 1:

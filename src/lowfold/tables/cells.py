@@ -1,13 +1,20 @@
 """Columns of text: missing values, labels and dates."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
 from lowfold.tables.names import tidy
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "null", "<na>", "missing", "?", ".", "--", "–", "—"),
-    *("\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!"),
+    *("\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
 )
+# A spreadsheet's other errors, in any language, and a number that was too wide for its cell.
+SHEET_ERROR = r"#[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я/0_.]+[!?]|#N(?:V|/[BD])|#GETTING_DATA|Err:\d{3}|#{4,}"
+# These spellings of a missing value can also be labels.
+AMBIGUOUS = ("NA", "Na", "null", "Null", "missing", "Missing")
+REGIONS = frozenset({"EU", "AS", "AF", "SA", "OC", "EMEA", "APAC", "LATAM", "APJ", "MEA", "ROW"})
 # Among labels these are answers in their own right.
 MISSING_NUMBER = ("-", "none", "nil")
 # ASCII words between single spaces, which need no tidying.
@@ -24,8 +31,8 @@ DATES = (
 DATE = rf"(?:[a-z]{{3,9}}, )?(?:{'|'.join(DATES)})(?:[-t ].*)?"
 
 
-def tidy_cells(column: pd.Series) -> pd.Series:
-    """Return a column as tidy text, with every spelling of a missing value as NaN."""
+def tidy_cells(column: pd.Series, labels: Collection[str] = ()) -> pd.Series:
+    """Return a column as tidy text, with every spelling of a missing value but `labels` as NaN."""
     if column.dtype.kind in "iuf":
         # One empty cell makes the parser read whole numbers as floats.
         return column.astype("string").str.removesuffix(".0")
@@ -34,7 +41,41 @@ def tidy_cells(column: pd.Series) -> pd.Series:
     if untidy.any():
         spellings = {cell: tidy(cell) for cell in cells[untidy].unique()}
         cells = cells.mask(untidy, cells[untidy].map(spellings))
-    return cells.mask(cells.str.lower().isin(MISSING))
+    distinct = pd.Series(cells.dropna().unique())
+    is_missing = distinct.str.lower().isin(MISSING) | distinct.str.fullmatch(SHEET_ERROR)
+    words = set(distinct[is_missing]).difference(labels)
+    return cells.mask(cells.isin(words)) if words else cells
+
+
+def ambiguous_labels(frame: pd.DataFrame, name: str) -> list[str]:
+    """Return the words such as NA that, to judge by a column's other cells, are labels in it."""
+    column = frame[name]
+    if column.dtype.kind in "iuf" or not (is_ambiguous := column.isin(AMBIGUOUS)).any():
+        return []
+    others = pd.Series(tidy_cells(column.drop_duplicates()).dropna().unique(), dtype="string")
+    if others.empty:
+        return []
+    return [word for word in column[is_ambiguous].unique() if _is_label(word, others, frame, name)]
+
+
+def _is_label(word: str, others: pd.Series, frame: pd.DataFrame, name: str) -> bool:
+    if word == "Na":  # sodium
+        return bool(others.str.fullmatch("[A-Z][a-z]?").all() and (others.str.len() > 1).any())
+    if word != "NA":  # the second of two answers, as in "present" and "null"
+        return len(others) == 1 and others[0].isalpha()
+    is_region = others.isin(REGIONS)
+    if is_region.sum() >= min(2, len(others)):
+        return True
+    are_codes = others.str.fullmatch("[A-Z]{2}").all() and len(others) > 2
+    if not are_codes or others.str.fullmatch("[ACGT]+|[AB]+").all():  # genotypes
+        return False
+    # Among other codes, such as countries', unless this may be how the file writes its gaps.
+    if frame[name].isna().any():
+        return True
+    return not any(
+        (cells.isna() if cells.dtype.kind in "iuf" else cells == "NA").any()
+        for _, cells in frame.drop(columns=name).items()
+    )
 
 
 def without_missing_numbers(cells: pd.Series) -> pd.Series:

@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lowfold.tables.cells import looks_like_dates, respellings, tidy_cells, without_missing_numbers
+from lowfold.tables.cells import (
+    AMBIGUOUS,
+    ambiguous_labels,
+    looks_like_dates,
+    respellings,
+    tidy_cells,
+    without_missing_numbers,
+)
+from lowfold.tables.codes import Limits, code_limits, without_codes
+from lowfold.tables.counters import row_counters
 from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import role_by_name
 from lowfold.tables.numbers import looks_numeric, parse_numbers
@@ -16,7 +25,6 @@ from lowfold.tables.table import Table
 
 MAX_LABELS = 50
 LARGEST = 1e150
-MISSING_CODES = (-99, -999, -9999)
 DISTINCT_TEXT = "text that differs in most rows"
 ROW_NAMES = ("identifier", "row number", "date", "text", DISTINCT_TEXT)
 
@@ -33,12 +41,15 @@ class Columns:
         The reason for leaving out each other column.
     notes : list of str
         Readings that the user should check.
+    codes : dict
+        For each numeric column, the limits from which codes such as -999 mean a missing value.
     """
 
     numbers: pd.DataFrame
     labels: pd.DataFrame
     left_out: dict[str, str]
     notes: list[str]
+    codes: Limits
 
 
 def sort_columns(
@@ -47,9 +58,13 @@ def sort_columns(
     keep: Collection[str],
     categories: Collection[str],
     max_labels: float = MAX_LABELS,
+    literal: Collection[str] = (),
 ) -> Columns:
-    """Convert each column to numbers or labels, or give a reason to leave it out."""
-    frame = table.frame
+    """Convert each column to numbers or labels, or give a reason to leave it out.
+
+    In the `literal` columns, -999 and its kind are numbers like any other.
+    """
+    frame = table.as_written(name for name in categories if name not in ignore).frame
     left_out = dict.fromkeys(ignore, "named after --ignore")
     plain, notes = [], []
     parsed, labels = {}, {}
@@ -59,7 +74,7 @@ def sort_columns(
         if name not in keep and (role := table.roles.get(name) or role_by_name(name)):
             left_out[name] = role
         elif name in categories:
-            labels[name] = tidy_cells(frame[name])
+            labels[name] = tidy_cells(frame[name], ambiguous_labels(frame, name))
         elif dtype.kind in "iuf":
             plain.append(name)
         else:
@@ -73,33 +88,41 @@ def sort_columns(
             elif name not in keep and (reason := _too_many_labels(cells, max_labels)):
                 left_out[name] = reason
             else:
+                if words := ambiguous_labels(frame, name):
+                    cells = tidy_cells(frame[name], words)
                 merged = respellings(cells)
                 labels[name] = cells.map(merged).astype("string").fillna(cells)
                 if merged:
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
                     notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
+    for name, cells in labels.items():
+        if words := listing(map(repr, cells[cells.isin(AMBIGUOUS)].unique())):
+            notes.append(f"In {name!r}, read {words} as a label. If it means missing, empty it.")
 
     numbers = _join(frame[plain], parsed, frame.columns)
     lowest, highest = extremes(numbers)
     _refuse_huge(numbers, lowest, highest)
-    roles = {}
-    # Taking a column is slow, and of thousands few have the extremes of a count or of dates.
-    for place in np.flatnonzero((highest - lowest == len(numbers) - 1) | (lowest >= LEAST_DATE)):
+    roles = dict.fromkeys(row_counters(numbers).difference(keep), "row number")
+    # Taking a column is slow, and of thousands few have the extremes of dates.
+    for place in np.flatnonzero(lowest >= LEAST_DATE):
         name, column = numbers.columns[place], numbers.iloc[:, place]
         low, high = lowest[place], highest[place]
-        if name not in keep and (role := _numeric_role(column, low, high)):
-            roles[name] = role
-        elif name not in keep and might_hold_dates(column, low, high):
+        if name not in keep and holds_dates(column, low, high):
+            roles[name] = "date"
+        elif name not in keep and name not in roles and might_hold_dates(column, low, high):
             notes.append(
                 f"{name!r} was read as numbers, but a spreadsheet stores recent dates as such "
                 "numbers. If they are dates, name it after --ignore."
             )
-    notes += _missing_codes(numbers, lowest)
+    codes = code_limits(numbers, lowest, highest)
+    codes = {name: codes[name] for name in codes if name not in literal and name not in roles}
+    numbers, remarks = without_codes(numbers, codes, lowest, highest)
     return Columns(
         numbers.drop(columns=list(roles)),
         pd.DataFrame(labels, index=frame.index),
         left_out | roles,
-        notes,
+        notes + remarks,
+        codes,
     )
 
 
@@ -122,11 +145,16 @@ def row_name_role(column: pd.Series) -> str | None:
         return role
     if column.dtype.kind in "iuf":
         numbers = column.astype(float)
-        return _numeric_role(numbers, numbers.min(), numbers.max())
+        if holds_dates(numbers, numbers.min(), numbers.max()):
+            return "date"
+        return "row number" if row_counters(numbers.to_frame()) else None
     cells = tidy_cells(column)
     if looks_like_dates(cells):
         return "date"
-    return None if looks_numeric(without_missing_numbers(cells)) else "text"
+    if not looks_numeric(without_missing_numbers(cells)):
+        return "text"
+    is_padded = cells.str.fullmatch(r"\d+").all()
+    return row_name_role(cells.astype(float)) if is_padded else None
 
 
 def extremes(numbers: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -168,20 +196,3 @@ def _too_many_labels(cells: pd.Series, most: float) -> str | None:
     if distinct > max(2, cells.count() / 2, len(cells) / 4):
         return DISTINCT_TEXT
     return f"more than {most} labels" if distinct > most else None
-
-
-def _numeric_role(column: pd.Series, lowest: float, highest: float) -> str | None:
-    """Recognise dates, and a count of the rows even if the rows were sorted afterwards."""
-    spans_rows = lowest in (0, 1) and highest == lowest + len(column) - 1
-    if spans_rows and (np.diff(np.sort(column)) == 1).all():
-        return "row number"
-    return "date" if holds_dates(column, lowest, highest) else None
-
-
-def _missing_codes(numbers: pd.DataFrame, lowest: NDArray[np.float64]) -> list[str]:
-    """Point out -999 and its kind where they are a column's only negative value."""
-    return [
-        f"{name!r} holds {code:g}, which was read as a number. If it means missing, empty it."
-        for name, code in zip(numbers.columns, lowest, strict=True)
-        if code in MISSING_CODES and not numbers[name].between(code, 0, inclusive="neither").any()
-    ]

@@ -15,12 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from lowfold.tables.blocks import text_blocks
-from lowfold.tables.cells import MISSING
+from lowfold.tables.cells import AMBIGUOUS, MISSING
 from lowfold.tables.gathering import Block, Gathered, columns_of_type
-from lowfold.tables.layout import Layout, filled, records
+from lowfold.tables.layout import Layout, filled
 from lowfold.tables.messages import TableError
+from lowfold.tables.records import records, refuse_swallowed_rows
 
 NULLS = [*MISSING, *map(str.upper, MISSING), "NaN"]
+TEXT_NULLS = [word for word in NULLS if word not in AMBIGUOUS]
 
 
 def read_rows(
@@ -62,7 +64,7 @@ def read_pieces(
     file: TextIO, layout: Layout, decimal: str, text: set[int], n_cells: int
 ) -> Iterator[tuple[pd.DataFrame, dict[int, int]]]:
     """As `read_rows`, about `n_cells` at a time. A column may be text in only some pieces."""
-    parser = _Parser(layout, decimal, text)
+    parser = _Parser(layout, decimal, text, is_final=True)
     for _, blocks in groupby(parser.blocks(file), lambda b: columns_of_type(b.cells, pa.string())):
         for first in blocks:
             rows = Gathered(parser.width, n_cells // parser.width + 2 * len(first.lines))
@@ -72,11 +74,23 @@ def read_pieces(
             yield rows.finish()
 
 
-class _Parser:
-    """Arrow parses every block. The csv module first mends those with irregular rows."""
+def read_as_text(file: TextIO, layout: Layout, decimal: str, places: list[int]) -> pd.DataFrame:
+    """Read only the columns at `places`, as they were written and indexed by line."""
+    blocks = _Parser(layout, decimal, set(places)).blocks(file)
+    cells, lines = zip(*((b.cells.select(places), b.lines) for b in blocks), strict=True)
+    return pa.concat_tables(cells).to_pandas().set_axis(pd.Index(np.concatenate(lines)))
 
-    def __init__(self, layout: Layout, decimal: str, text: set[int]) -> None:
-        self.layout, self.decimal, self.text = layout, decimal, text
+
+class _Parser:
+    """Arrow parses every block. The csv module first mends those with irregular rows.
+
+    `is_final` says that a block will not be parsed again if others show a column to be text.
+    """
+
+    def __init__(
+        self, layout: Layout, decimal: str, text: set[int], is_final: bool = False
+    ) -> None:
+        self.layout, self.decimal, self.text, self.is_final = layout, decimal, text, is_final
         # Naming the type that earlier blocks showed saves Arrow a fifth of its time.
         self.floats: set[int] = set()
         self.width = len(layout.header)
@@ -104,8 +118,10 @@ class _Parser:
         mended = io.StringIO()
         writer = csv.writer(mended, delimiter=self.layout.delimiter)
         lines, short = [], {}
-        text = io.StringIO(data.decode())
+        text, may_span = io.StringIO(data.decode()), b'"' in data
         for line, row in records(text, self.layout.delimiter, first_line=first_line):
+            if may_span and any("\n" in cell for cell in row):
+                refuse_swallowed_rows(row, line, self.layout.delimiter, self.width)
             if filled(row[self.width :]):
                 raise TableError(
                     f"Line {line} has {len(row)} cells, but the header on line "
@@ -129,9 +145,15 @@ class _Parser:
             self.text = text = self.text | others
             cells = self._arrow(data, floats, text)
         self.floats = columns_of_type(cells, pa.float64())
+        if self.is_final and (empty := columns_of_type(cells, pa.null())):
+            # In a table sorted by region, a whole block's may be NA.
+            written = self._arrow(data, set(), empty)
+            for position in empty:
+                if pc.any(pc.is_in(written[position], pa.array(AMBIGUOUS))).as_py():
+                    cells = cells.set_column(position, str(position), written[position])
         for position in columns_of_type(cells, pa.string()):
             trimmed = pc.utf8_ltrim(cells[position], " ")
-            present = pc.if_else(pc.is_in(trimmed, pa.array(NULLS)), None, trimmed)
+            present = pc.if_else(pc.is_in(trimmed, pa.array(TEXT_NULLS)), None, trimmed)
             cells = cells.set_column(position, str(position), present)
         return cells
 

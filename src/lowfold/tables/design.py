@@ -9,10 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lowfold.tables.account import Account, Recipe, tally
-from lowfold.tables.cells import looks_like_dates
+from lowfold.tables.cells import looks_like_dates, tidy_cells
 from lowfold.tables.columns import DISTINCT_TEXT, MAX_LABELS, extremes, sort_columns
 from lowfold.tables.messages import TableError, counted, listing
 from lowfold.tables.names import find_column
+from lowfold.tables.numbers import looks_numeric
+from lowfold.tables.recipes import label_shares, recipe_of
 from lowfold.tables.selection import apply_selection, usable_rows
 from lowfold.tables.table import Table
 
@@ -48,6 +50,7 @@ def build_design(
     keep_missing: bool = False,
     numeric_only: bool = False,
     raw: bool = False,
+    classes: bool = False,
 ) -> Design:
     """Choose the usable columns and rows of a table.
 
@@ -59,7 +62,8 @@ def build_design(
     ignore : iterable of str
         Columns to leave out.
     keep : iterable of str
-        Columns to use even if they look like identifiers or dates, or are mostly empty.
+        Columns to use even if they look like identifiers or dates, or are mostly empty. In them
+        -999 and its kind are numbers, and not codes for a missing value.
     categories : iterable of str
         Columns to read as labels, even if they are numbers or differ only in case.
     keep_missing : bool, default=False
@@ -70,6 +74,8 @@ def build_design(
     raw : bool, default=False
         Leave the encoding to the estimator: keep every row that has the target, and any number of
         labels. `X` is a frame in which labels are categories, and dates are text.
+    classes : bool, default=False
+        The target holds classes, which keep their text unless they are plain whole numbers.
 
     Returns
     -------
@@ -85,10 +91,13 @@ def build_design(
     ignore, keep, categories = (
         [find_column(name, names) for name in group] for group in (ignore, keep, categories)
     )
-    keep = {*targets, *keep, *categories}
+    if classes and targets and _has_spelt_numbers(table, targets[0]):
+        categories += targets
+    literal, keep = keep, {*targets, *keep, *categories}
     if both := keep.intersection(ignore):
         raise TableError(f"{min(both)!r} cannot be both used and ignored.")
-    columns = sort_columns(table, ignore, keep, categories, np.inf if raw else MAX_LABELS)
+    max_labels = np.inf if raw else MAX_LABELS
+    columns = sort_columns(table, ignore, keep, categories, max_labels, literal)
     reasons = dict(columns.left_out)
     if numeric_only:
         reasons |= dict.fromkeys(columns.labels.columns.difference(targets), "text")
@@ -117,19 +126,18 @@ def build_design(
     if raw:
         worded = (name for name in kinds if kinds[name] is not None and name not in categories)
         recipe |= {"raw": True, "dates": [name for name in worded if looks_like_dates(cells[name])]}
+    response = {} if y is None else {y.name: sorted(set(y)) if y.dtype == object else None}
+    recipe |= recipe_of(cells, kinds | response, columns.codes)
     X, features = _predictors(cells, kinds, recipe)
-    if y is not None:
-        kinds[y.name] = sorted(set(y)) if y.dtype == object else None
-    recipe["columns"] = kinds
     return Design(X=X, y=y, features=features, notes=columns.notes, recipe=recipe, **account)
 
 
 def apply_recipe(table: Table, recipe: Recipe, *, needs_target: bool = False) -> Design:
     """Build from a new table the columns of `X` that an earlier design had.
 
-    Columns are matched by name, whatever their order, case and spacing. Rows that lack a value,
-    or hold a label that the recipe does not know, are left out and accounted for, unless the
-    design was `raw`.
+    Columns are matched by name, whatever their order, case and spacing. Rows that lack a value
+    are left out and accounted for, unless the design was `raw`. A label that the recipe does not
+    know is an average one: each indicator is its label's share of the earlier design's rows.
 
     Parameters
     ----------
@@ -160,6 +168,7 @@ def apply_recipe(table: Table, recipe: Recipe, *, needs_target: bool = False) ->
         new_labels=[*targets, *lenient],
         may_be_empty=lenient,
         keep_missing=recipe["keep_missing"],
+        averaged=True,
     )
     account = vars(selection).copy()
     frame = account.pop("frame")
@@ -169,6 +178,15 @@ def apply_recipe(table: Table, recipe: Recipe, *, needs_target: bool = False) ->
 
 def _without(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     return frame.drop(columns=list(names), errors="ignore")
+
+
+def _has_spelt_numbers(table: Table, name: str) -> bool:
+    """Say whether a column holds numbers such as 007 or 1.10, which integers would not preserve."""
+    cells = tidy_cells(table.as_written([name]).frame[name].drop_duplicates()).dropna()
+    is_plain = cells.str.fullmatch(r"0|-?[1-9]\d{0,14}").all()
+    # A column that once had a gap is often saved with a decimal in every cell.
+    is_plain |= cells.str.fullmatch(r"(?:0|-?[1-9]\d{0,14})[.,]0").all()
+    return looks_numeric(cells) and not is_plain
 
 
 def _mostly_empty(
@@ -224,7 +242,7 @@ def _predictors(
     cells: pd.DataFrame, kinds: dict[str, list[str] | None], recipe: Recipe
 ) -> tuple[Any, pd.DataFrame]:
     if not recipe.get("raw"):
-        return _encode(cells, kinds)
+        return _encode(cells, kinds, recipe)
     worded = [name for name, labels in kinds.items() if labels is not None]
     X = cells[list(kinds)].copy(deep=False)
     for name in worded:
@@ -235,7 +253,7 @@ def _predictors(
 
 
 def _encode(
-    cells: pd.DataFrame, kinds: dict[str, list[str] | None]
+    cells: pd.DataFrame, kinds: dict[str, list[str] | None], recipe: Recipe
 ) -> tuple[NDArray[np.float64], pd.DataFrame]:
     """Join the numbers and the labels' indicators."""
     numeric = [name for name, labels in kinds.items() if labels is None]
@@ -249,7 +267,12 @@ def _encode(
     ]
     X = cells[numeric].to_numpy(dtype=float)
     if indicators:
-        marks = [(cells[name] == label).to_numpy(dtype=bool) for name, label in indicators]
-        X = np.column_stack([X, *marks])
+        marks = {key: (cells[key[0]] == key[1]).to_numpy(dtype=bool) for key in indicators}
+        for name, labels in kinds.items():
+            if labels is not None and (is_new := ~cells[name].isin(labels).to_numpy()).any():
+                for label, share in label_shares(recipe, name).items():
+                    if (name, label) in marks:
+                        marks[name, label] = np.where(is_new, share, marks[name, label])
+        X = np.column_stack([X, *marks.values()])
     features = [*((name, "") for name in numeric), *indicators]
     return X, pd.DataFrame(features, columns=["variable", "label"])

@@ -1,20 +1,24 @@
 """Where the table lies in a file's text: its delimiter and its header."""
 
-import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import islice, zip_longest
 from statistics import median_high
 from typing import TextIO
 
-from lowfold.tables.messages import EmptyFile, TableError
+from lowfold.tables.header import is_data, lacks_corner
+from lowfold.tables.messages import EmptyFile, TableError, listing
 from lowfold.tables.numbers import is_number_like
+from lowfold.tables.records import has_dittos, quote_dittos, records
 
 # Commas come last and so lose ties: decimal commas can split every row evenly too.
 DELIMITERS = "\t;|,"
+SPACE = " "
 SAMPLE_ROWS = 200
+ROW_NAME = "row name"
+DITTOS = (
+    'Cells that hold only " were read as that text. If it means "as above", write the values out.'
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,14 @@ class Layout:
     header_line : int
         The line, counted from 1, on which the header starts.
     body_line : int
-        The first line below the header, whose quoted cells can span several.
+        The first line below the header, whose quoted cells can span several. In a file that
+        has no header, both are the line of the first row.
     sample : list of list of str
         The cells of the first rows.
+    has_dittos : bool
+        Whether a lone quotation mark is a cell.
+    notes : list of str
+        What the user should know of this reading.
     """
 
     delimiter: str
@@ -39,39 +48,52 @@ class Layout:
     header_line: int
     body_line: int
     sample: list[list[str]]
+    has_dittos: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def names_line(self) -> int:
+        """The line that names the columns, or 0 if none does."""
+        return self.header_line if self.body_line > self.header_line else 0
 
 
-def find_layout(file: TextIO, delimiters: str = DELIMITERS) -> Layout:
+def find_layout(file: TextIO, delimiters: str = DELIMITERS + SPACE) -> Layout:
     """Find the delimiter and the header from the first rows."""
     lines = _first_lines(file)
-    samples = {delimiter: _sample(lines, delimiter) for delimiter in delimiters}
-    delimiter = max(delimiters, key=lambda delimiter: _agreement(samples[delimiter]))
-    sample = samples[delimiter]
+    delimiter, sample = _delimiter(lines, delimiters)
+    if dittos := has_dittos(lines, delimiter):
+        lines = [quote_dittos(line, delimiter) for line in lines]
+        sample = _sample(lines, delimiter)
     header = _header(sample) if _agreement(sample) else _lone_header(sample)
-    rows = records(lines, delimiter)
-    header_line = next(line for line, row in rows if row == header)
-    body = sample[sample.index(header) + 1 :]
+    place, notes = sample.index(header), [DITTOS] * dittos
+    # R's header is a cell short, so the first full row is one of the data.
+    above = sample[place - 1] if place and is_data(header, sample[place + 1 :]) else []
+    if lacks_corner(above, sample[place:], delimiter == ",") and above:
+        header, place = above, place - 1
+    header_line = next(
+        line for line, row in records(lines, delimiter, strict=False) if row == header
+    )
+    body = sample[place + 1 :]
     if not body:
         raise EmptyFile(f"There are no rows below the header on line {header_line}.")
     body_line = header_line + 1 + sum(cell.count("\n") for cell in header)
-    return Layout(delimiter, header, header_line, body_line, body)
-
-
-def records(
-    lines: Iterable[str], delimiter: str, strict: bool = True, first_line: int = 1
-) -> Iterator[tuple[int, list[str]]]:
-    """Yield each row's first line and its cells."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    line = first_line
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + first_line
-    except csv.Error as error:
-        raise TableError(
-            f"Line {line} has a quotation mark that does not close at the end of its cell "
-            f"({error}). Close or remove it."
-        ) from None
+    is_quoted = body_line <= len(lines) and lines[body_line - 1].startswith('"')
+    if lacks_corner(header, body, delimiter == "," and not is_quoted):
+        notes.append(
+            "The header is one cell short, so each row's first cell was taken as its name."
+        )
+        header = [ROW_NAME, *header]
+    elif is_data(header, body):
+        names = [f"column_{place}" for place in range(1, len(header) + 1)]
+        notes.append(
+            f"Line {header_line} holds data, so the columns were named {listing(names, 2)}. If it "
+            "is a header, start one of its names with a letter."
+        )
+        # A column without a value is a margin.
+        is_used = [any(map(str.strip, cells)) for cells in zip_longest(header, *body, fillvalue="")]
+        names = [name * used for name, used in zip(names, is_used, strict=False)]
+        return Layout(delimiter, names, header_line, header_line, [header, *body], dittos, notes)
+    return Layout(delimiter, header, header_line, body_line, body, dittos, notes)
 
 
 def refuse_nul(text: str, first_line: int) -> None:
@@ -100,13 +122,37 @@ def _first_lines(file: TextIO) -> list[str]:
 
 
 def _sample(lines: list[str], delimiter: str) -> list[list[str]]:
-    rows: list[list[str]] = []
     written = (row for _, row in records(lines, delimiter, strict=False) if filled(row))
-    # Under the wrong delimiter a wide row is one cell, longer than the csv module allows.
-    with suppress(TableError):
-        for row in islice(written, SAMPLE_ROWS):
-            rows.append(row)
-    return rows
+    return list(islice(written, SAMPLE_ROWS))
+
+
+def _delimiter(lines: list[str], delimiters: str) -> tuple[str, list[list[str]]]:
+    """Choose the delimiter, and give the first rows as it splits them."""
+    samples = {mark: _sample(lines, mark) for mark in delimiters if mark != SPACE}
+    best = max(samples, key=lambda mark: _agreement(samples[mark]))
+    if SPACE in delimiters and _agreement(samples[best]) < len(samples[best]):
+        rows = _sample(lines, SPACE)
+        if _is_spaced(rows, is_quoted=lines[0].startswith('"')):
+            return SPACE, rows
+    return best, samples[best]
+
+
+def _is_spaced(rows: list[list[str]], is_quoted: bool) -> bool:
+    """Say whether spaces separate cells, and not just words: all rows split alike, into numbers."""
+    widths = {filled(row) for row in rows[1:]}
+    if len(widths) != 1 or (width := widths.pop()) < 2:
+        return False
+    if filled(rows[0]) not in (width, width - 1):
+        return False
+    if is_quoted:
+        return True
+    words = (cell for row in rows[:3] for cell in row if not is_number_like(cell))
+    columns = islice(zip(*rows[1:], strict=False), SAMPLE_ROWS)
+    return (
+        filled(rows[0]) > 1
+        and not any(mark in word for word in words for mark in DELIMITERS)
+        and any(2 * sum(map(is_number_like, cells)) > len(cells) for cells in columns)
+    )
 
 
 def _agreement(rows: list[list[str]]) -> int:
@@ -129,7 +175,8 @@ def _lone_header(rows: list[list[str]]) -> list[str]:
     words = [len(row[0].split()) for row in rows]
     if not rows or min(words) > 1:
         raise TableError(
-            "Found no columns separated by commas, semicolons or tabs. Save the table as CSV."
+            "Found no columns separated by commas, semicolons or tabs, and spaces do not split "
+            "the rows alike. Save the table as CSV."
         )
     return rows[0]
 

@@ -19,6 +19,21 @@ MOMENT_NAME = re.compile(
     r".*date|.* (at|on)|(.* )?(dt|day|week|month|time|when|visit|start|end|born|birth|death"
     r"|admission|discharge|created|updated|collected|sampled|recorded|measured|enrolled)( \d+)?"
 )
+COUNTER_NAME = re.compile(
+    r"(.* )?(no|nr|nro|n°|nº|№|#|idx|row|line|obs|observation|record|rec|serial|seq|sequence"
+    r"|counter|entry|case|subject|participant|respondent|patient|sample|key)( ?(number|num|#))?"
+    r"|index|number|num|s/n"
+)
+CLOCK_NAME = re.compile(r"t|time|period|(second|minute|hour|day|week|month|quarter)s?")
+# What an experiment or a survey sets at even steps, and the units that it is given in.
+QUANTITY_NAME = re.compile(
+    r"x ?\d*|.*[(\[].+[)\]]|(.* )?((year|yr|jahr|année|annee|año|ano|age|dose|dosage|dosis|conc"
+    r"|concentration|temp|temperature|depth|height|altitude|elevation|length|width|distance|dist"
+    r"|position|size|weight|mass|volume|speed|velocity|pressure|voltage|current|load|force|angle"
+    r"|wavelength|wavenumber|frequency|freq|energy|price|income|amount|level|rate|percent|score"
+    r"|duration|time|second|minute|hour|day|week|month|degree)s?\d*"
+    r"|mg|kg|ml|nm|mm|cm|km|hz|ms)( .*)?"
+)
 
 
 def tidy(text: str) -> str:
@@ -47,6 +62,23 @@ def role_by_name(name: str) -> str | None:
 def may_name_a_moment(name: str) -> bool:
     """Say whether a name, such as ``visit`` or ``created_at``, could be that of a date."""
     return MOMENT_NAME.fullmatch(_split_words(name)) is not None
+
+
+def may_name_a_counter(name: str) -> bool:
+    """Say whether a name, such as ``No.`` or ``case number``, could be that of a row counter."""
+    # R gives the name X to a column of row names that it reads back.
+    return name == "X" or COUNTER_NAME.fullmatch(_split_words(name)) is not None
+
+
+def names_a_clock(name: str) -> bool:
+    """Say whether a name, such as ``t`` or ``day``, is that of a series' steps."""
+    return CLOCK_NAME.fullmatch(_split_words(name)) is not None
+
+
+def names_a_quantity(name: str) -> bool:
+    """Say whether a name, such as ``dose`` or ``depth (m)``, is that of something measured."""
+    words = _split_words(name)
+    return "(column " not in words and QUANTITY_NAME.fullmatch(words) is not None
 
 
 def find_column(wanted: str, names: Sequence[str], *, header: Sequence[str] = ()) -> str:

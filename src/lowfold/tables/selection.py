@@ -8,9 +8,11 @@ import pandas as pd
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.account import Account, Recipe, complete_rows, tally, unseen_notes
 from lowfold.tables.cells import tidy_cells
-from lowfold.tables.columns import as_numbers, row_name_role, sort_columns
+from lowfold.tables.codes import without_codes
+from lowfold.tables.columns import as_numbers, extremes, row_name_role, sort_columns
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import find_column
+from lowfold.tables.recipes import recipe_of, spelt_columns
 from lowfold.tables.table import Table
 
 NOT_ASKED_FOR = "not in the model"
@@ -35,6 +37,7 @@ def select_columns(
     *,
     categories: Iterable[str] = (),
     numeric: Iterable[str] = (),
+    keep: Iterable[str] = (),
 ) -> Selection:
     """Read the named columns, whatever they look like, in the rows that have them all.
 
@@ -44,21 +47,24 @@ def select_columns(
     names : iterable of str
         The columns. Case and spacing do not matter, and the frame has the file's spelling.
     categories : iterable of str
-        Those to read as labels, even if they are numbers or differ only in case.
+        Those to read as labels, as written, even if they are numbers or differ only in case.
     numeric : iterable of str
         Those that must hold numbers.
+    keep : iterable of str
+        Those in which -999 and its kind are numbers, and not codes for a missing value.
 
     Returns
     -------
     Selection
-        Its recipe is ``{"columns": {name: None for numbers, or the list of labels}}``.
+        Its recipe has ``"columns": {name: None for numbers, or the list of labels}``.
     """
     header = list(table.frame.columns)
-    names, categories, numeric = (
-        [find_column(name, header) for name in group] for group in (names, categories, numeric)
+    names, categories, numeric, keep = (
+        [find_column(name, header) for name in group]
+        for group in (names, categories, numeric, keep)
     )
     others = set(header).difference(names)
-    columns = sort_columns(table, others, names, categories)
+    columns = sort_columns(table, others, names, categories, literal=keep)
     for name in columns.labels.columns.intersection(numeric):
         columns.numbers[name] = as_numbers(table, [name])[name]
         del columns.labels[name]
@@ -71,7 +77,7 @@ def select_columns(
     return Selection(
         frame=frame,
         notes=columns.notes,
-        recipe={"columns": kinds},
+        recipe=recipe_of(frame, kinds, columns.codes),
         **tally(table, used, gaps, _reasons(table, others)),
     )
 
@@ -84,6 +90,7 @@ def apply_selection(
     new_labels: Collection[str] = (),
     may_be_empty: Collection[str] = (),
     keep_missing: bool = False,
+    averaged: bool = False,
 ) -> Selection:
     """Read a new table's columns as those of an earlier one were read.
 
@@ -96,11 +103,13 @@ def apply_selection(
         Columns, such as the response, that may be absent or have gaps.
     new_labels : collection of str
         Columns, such as groups, that may hold labels that the recipe lacks. In any other
-        column such a label is noted and counts as a missing value.
+        column such a label is noted, and counts as a missing value unless it is `averaged`.
     may_be_empty : collection of str
         Columns whose gaps cost no row.
     keep_missing : bool, default=False
         Keep the rows that lack some of their numbers.
+    averaged : bool, default=False
+        Keep the rows that hold an unseen label, which the caller takes for an average one.
 
     Returns
     -------
@@ -111,29 +120,38 @@ def apply_selection(
     found = _match(kinds, list(table.frame.columns), optional)
     numeric = [name for name in found if kinds[name] is None]
     numbers = as_numbers(table, [found[name] for name in numeric]).set_axis(numeric, axis=1)
+    numbers, notes = without_codes(numbers, recipe.get("codes", {}), *extremes(numbers))
+    spelt = set(spelt_columns(recipe)).intersection(found)
+    written = table.as_written(found[name] for name in spelt).frame
     labels, unseen = {}, {}
     for name in (name for name in found if kinds[name] is not None):
-        cells = tidy_cells(table.frame[found[name]])
+        cells = tidy_cells(written[found[name]], kinds[name])
         known = known_labels(cells, kinds[name])
         unknown = cells[known.isna()].dropna()
         if name in new_labels:
             known = known.fillna(cells.astype(object))
         elif len(unknown) and name not in optional:
             unseen[name] = unknown.value_counts(sort=False).to_dict()
+            known = known.fillna(cells.astype(object)) if averaged else known
         labels[name] = known
     frame = pd.concat([numbers, pd.DataFrame(labels, index=numbers.index)], axis=1)[list(found)]
     gaps = frame.isna().drop(columns=[*optional, *may_be_empty], errors="ignore")
-    notes, tolerated = unseen_notes(unseen), gaps.columns.intersection(numeric)
+    tolerated = gaps.columns.intersection(numeric)
     try:
         used = usable_rows(gaps, tolerated if keep_missing else (), required=not table.is_part)
     except TableError:
         worst = gaps.sum().idxmax()
+        notes += [] if averaged else unseen_notes(unseen, averaged)
         cause = " ".join(notes) or f"Values are missing, most often from {worst!r}."
         raise TableError(f"No row has all that the model needs. {cause}") from None
+    if averaged:
+        # A row that also lacks a value is not predicted at all.
+        new = {name: frame[name][used & ~frame[name].isin(kinds[name])].dropna() for name in unseen}
+        unseen = {name: c.value_counts(sort=False).to_dict() for name, c in new.items() if len(c)}
     others = set(table.frame.columns).difference(found.values())
     return Selection(
         frame=frame[used],
-        notes=notes,
+        notes=notes + unseen_notes(unseen, averaged),
         recipe=recipe,
         unseen=unseen,
         **tally(table, used, gaps, _reasons(table, others)),

@@ -11,12 +11,21 @@ import numpy as np
 import pandas as pd
 
 from lowfold.tables.body import worded_columns
-from lowfold.tables.cells import MISSING, MISSING_NUMBER, tidy_cells, without_missing_numbers
-from lowfold.tables.columns import MAX_LABELS, MISSING_CODES
+from lowfold.tables.cells import (
+    MISSING,
+    MISSING_NUMBER,
+    ambiguous_labels,
+    tidy_cells,
+    without_missing_numbers,
+)
+from lowfold.tables.codes import CODES, code_limits
+from lowfold.tables.columns import MAX_LABELS, extremes
+from lowfold.tables.counters import Spacing, is_measured
 from lowfold.tables.messages import TableError
-from lowfold.tables.names import find_column, role_by_name
+from lowfold.tables.names import find_column, names_a_clock, role_by_name
 from lowfold.tables.numbers import looks_numeric
 from lowfold.tables.parts import Part
+from lowfold.tables.serials import holds_dates
 from lowfold.tables.table import Table
 
 SAMPLE_ROWS = 20_000
@@ -32,6 +41,8 @@ PATCHY = 0.4
 GAPS = sorted(
     {form(word) for word in (*MISSING, *MISSING_NUMBER) for form in (str, str.upper, str.title)}
 )
+
+SPELT_CODES = ["-99", "-999", "-9999", "999", "9999"]
 
 # Like `map` over one or more lists, on whichever workers there are.
 Map = Callable[..., list[Any]]
@@ -74,14 +85,15 @@ def draw_sample(
 
     labels, targets = _known(labels, header), _known([target] if target else [], header)
     search = _Search.of(drawn, n_rows, labels, targets, _known(ignore, header))
-    found, digests, gaps = zip(*each(partial(_inspect, search), parts, bounds[:-1]), strict=True)
+    found, spacings, gaps = zip(*each(partial(_inspect, search), parts, bounds[:-1]), strict=True)
     rare = pd.concat(found)
     rare = rare[_witnesses(rare, search)]
     frame = pd.concat([drawn, rare[~rare.index.isin(drawn.index)]]).sort_index()
 
-    *sums, from_zero, from_one = np.array(digests, np.uint64).sum(axis=0).tolist()
-    pairs = zip(search.counts, sums, strict=True)
-    roles = {name: "row number" for name, digest in pairs if digest in (from_zero, from_one)}
+    pairs = zip(search.counts, np.sum(spacings, axis=0), strict=True)
+    roles = table.roles | {
+        name: "row number" for name, total in pairs if Spacing(*total).lacks_ties
+    }
     *n_gaps, n_known = np.sum(gaps, axis=0).tolist()
     patchy = {name: (count, n_known) for name, count in zip(search.patchy, n_gaps, strict=True)}
     return replace(table, frame=frame.droplevel(0), roles=roles, patchy=patchy)
@@ -104,6 +116,8 @@ class _Search:
         Those whose gaps will cost no row.
     spelt : set of str
         Those that hold numbers as text.
+    words : dict
+        For each column of text, the words such as NA that are labels in it.
     """
 
     usual: dict[str, tuple[Any, bool, int]]
@@ -113,6 +127,7 @@ class _Search:
     targets: list[str]
     spared: set[str]
     spelt: set[str]
+    words: dict[str, list[str]]
 
     @classmethod
     def of(
@@ -124,7 +139,8 @@ class _Search:
             for name in set(worded) - labels
             if looks_numeric(without_missing_numbers(tidy_cells(drawn[name])))
         }
-        empty = _gaps_beside(drawn, list(drawn), list(targets), spelt).mean()
+        words = {name: ambiguous_labels(drawn, name) for name in worded}
+        empty = _gaps_beside(drawn, list(drawn), list(targets), spelt, words).mean()
         unused = ignore.union(filter(role_by_name, drawn)) - labels - targets
         numbers = drawn.drop(columns=list(unused.union(worded, labels))).astype(float)
         reach = {}
@@ -140,17 +156,22 @@ class _Search:
             targets=list(targets),
             spared=unused.union(empty.index[empty > 1 / 2]),
             spelt=spelt,
+            words=words,
         )
 
 
 def _gaps_beside(
-    frame: pd.DataFrame, names: list[str], targets: list[str], spelt: set[str]
+    frame: pd.DataFrame,
+    names: list[str],
+    targets: list[str],
+    spelt: set[str],
+    words: dict[str, list[str]],
 ) -> pd.DataFrame:
     """Mark the gaps of some columns, however they are written, in the rows that have a target."""
     cells = frame[list(dict.fromkeys([*names, *targets]))]
     gaps = cells.isna()
     for name in worded_columns(cells):
-        text = tidy_cells(cells[name])
+        text = tidy_cells(cells[name], words.get(name, ()))
         gaps[name] = (without_missing_numbers(text) if name in spelt else text).isna()
     return gaps.loc[~gaps[targets].any(axis=1), names]
 
@@ -191,9 +212,18 @@ def _usual_values(
         elif column.count() - max(counts[counts.index.notna()], default=0) < WITNESSES:
             usual[name] = (common, False, 2)
         else:
-            odd = pd.Series([np.nan, *(GAPS if name in worded else MISSING_CODES)])
+            odd = pd.Series(
+                [np.nan, *([*GAPS, *SPELT_CODES] if name in worded else _codes_beside(column))]
+            )
             usual[name] = (odd[~odd.isin(counts.index)], True, len(odd))
     return usual
+
+
+def _codes_beside(column: pd.Series) -> np.ndarray:
+    """The codes that would mean a missing value among these numbers."""
+    numbers = column.to_frame().astype(float)
+    ((below, above),) = code_limits(numbers, *extremes(numbers)).values()
+    return CODES[(below >= CODES) | (above <= CODES)]
 
 
 def _witnesses(frame: pd.DataFrame, search: _Search) -> np.ndarray:
@@ -217,8 +247,14 @@ def _witnesses(frame: pd.DataFrame, search: _Search) -> np.ndarray:
 
 
 def _may_count_rows(column: pd.Series, n_rows: int) -> bool:
-    values = pd.Series(_floats(column))
-    return bool(values.between(0, n_rows).all() and values.is_unique and not (values % 1).any())
+    """A sample of a long table is too sparse to show that, but can show that it is not so."""
+    values = pd.Series(_floats(column), name=column.name).dropna()
+    if len(values) < len(column) / 2 or not values.is_unique or (values % 1).any():
+        return False
+    lowest, highest = values.min(), values.max()
+    is_step = names_a_clock(column.name) and lowest >= 0 and highest <= n_rows
+    is_quantity = is_measured(column.name, lowest, highest) and not is_step
+    return not is_quantity and not holds_dates(values, lowest, highest)
 
 
 def _floats(column: pd.Series) -> np.ndarray:
@@ -228,12 +264,11 @@ def _floats(column: pd.Series) -> np.ndarray:
 
 def _inspect(
     search: _Search, part: Part, start: int
-) -> tuple[pd.DataFrame, list[np.uint64], list[int]]:
-    """A part's witnesses, sums that show whether columns count the rows, and counts of gaps."""
+) -> tuple[pd.DataFrame, list[Spacing], list[int]]:
+    """A part's witnesses, the spacing of columns that may count the rows, and counts of gaps."""
     frame = part.frame()
     positions = np.arange(start, start + len(frame))
-    columns = [*(_floats(frame[name]) for name in search.counts), positions + 0.0, positions + 1.0]
-    digests = [pd.util.hash_array(column).sum() for column in columns]
+    spacings = [Spacing.of(_floats(frame[name])) for name in search.counts]
     chosen = _witnesses(frame, search)
-    gaps = _gaps_beside(frame, search.patchy, search.targets, search.spelt)
-    return _placed(frame[chosen], positions[chosen]), digests, [*gaps.sum(), len(gaps)]
+    gaps = _gaps_beside(frame, search.patchy, search.targets, search.spelt, search.words)
+    return _placed(frame[chosen], positions[chosen]), spacings, [*gaps.sum(), len(gaps)]

@@ -1,0 +1,54 @@
+"""The text of cells that were read as numbers, for columns that turn out to be labels.
+
+As numbers 1.1 and 1.10 are one plot, and 007 and 7 one patient. Which columns are labels is known
+only after the file is read, and keeping every cell's text would slow all other uses.
+"""
+
+import gzip
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from lowfold.tables.delimited import read_as_text
+from lowfold.tables.layout import Layout
+
+# A longer file is opened again instead of being held in memory.
+HELD_BYTES = 2**22
+
+
+@dataclass
+class Spellings:
+    """A call reads some columns of a text once more, and gives them indexed by line."""
+
+    reopen: Callable[[], Any]
+    layout: Layout
+    decimal: str
+    names: list[str]
+    _read: dict[str, pd.Series] = field(default_factory=dict)
+
+    def __call__(self, names: list[str]) -> dict[str, pd.Series]:
+        if new := [name for name in names if name in self.names and name not in self._read]:
+            with self.reopen() as file:
+                places = [self.names.index(name) for name in new]
+                cells = read_as_text(file, self.layout, self.decimal, places)
+            self._read |= cells.set_axis(new, axis=1).items()
+        return {name: self._read[name] for name in names if name in self._read}
+
+
+def reopener(file: TextIO) -> Callable[[], Any]:
+    """Return a function that gives a file's text again after it has been closed."""
+    content = getattr(file, "buffer", None)
+    if isinstance(content, io.BufferedReader | gzip.GzipFile):
+        path = Path(str(content.name)).absolute()
+        if path.is_file() and path.stat().st_size > HELD_BYTES:
+            opener = gzip.open if isinstance(content, gzip.GzipFile) else open
+            return partial(opener, path, "rt", encoding=file.encoding)
+    file.seek(0)
+    # As bytes, since a StringIO takes four for each character.
+    held = file.read().encode()
+    return lambda: io.TextIOWrapper(io.BytesIO(held), "utf-8")
