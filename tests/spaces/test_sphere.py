@@ -90,3 +90,10 @@ def test_the_circle_reaches_the_best_of_a_grid_with_weights_of_either_sign(n, rn
 
 def test_a_regular_polygon_has_no_unique_mean():
     assert not Sphere().find_means(on_circle(np.arange(0, 360, 9))).unique[0]
+
+
+def test_the_median_of_spread_angles_is_the_best_of_them(rng):
+    for _ in range(5):
+        points = on_circle(rng.uniform(0, 360, 15))
+        least = Sphere().distance(points[:, None], points).sum(axis=1).min()
+        assert_allclose(Sphere().distance(Sphere().median(points), points).sum(), least)

@@ -174,7 +174,10 @@ class Space(BaseEstimator, ABC):
         averager = self.averager(points)
         if isinstance(averager, _BestCandidate):
             return points[np.argmin(np.sqrt(averager.squared_distances) @ shares)]
-        return _weiszfeld(self, points, shares / shares.sum(), averager)
+        return _point(self._search_median(points, shares / shares.sum(), averager), 0)
+
+    def _search_median(self, points: Array, shares: np.ndarray, averager: Averager) -> Array:
+        return weiszfeld(self, points, shares, averager, averager(shares[None]).points)
 
     def pairwise(self, points: Array) -> np.ndarray:
         """The matrix of distances among validated points, on the host."""
@@ -214,8 +217,10 @@ def _point(stack: Array, row: int) -> Any:
     return stack[row, ...] if is_on_device(stack) else stack[row]
 
 
-def _weiszfeld(space: Space, points: Array, shares: np.ndarray, averager: Averager) -> Any:
-    """Reweigh the mean by inverse distances until it settles.
+def weiszfeld(
+    space: Space, points: Array, shares: np.ndarray, averager: Averager, start: Array
+) -> Array:
+    """Reweigh the mean by inverse distances until it settles. Start and result are stacks of one.
 
     The steps slow down as they near a median that is one of the points, so that is tried too.
     """
@@ -232,6 +237,6 @@ def _weiszfeld(space: Space, points: Array, shares: np.ndarray, averager: Averag
         moved = averager(pulls[None] / pulls.sum()).points
         return moved, float(space.metric(moved, current)[0]) / typical
 
-    median = iterate(step, averager(shares[None]).points, tol=1e-9, max_iter=2000).state
+    median = iterate(step, start, tol=1e-9, max_iter=2000).state
     nearest = take(points, [np.argmin(distances_from(median))])
-    return _point(min(nearest, median, key=lambda point: shares @ distances_from(point)), 0)
+    return min(nearest, median, key=lambda point: shares @ distances_from(point))

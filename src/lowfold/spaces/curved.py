@@ -19,7 +19,7 @@ from lowfold.numerics.parallel import (
     thread_map,
     threads,
 )
-from lowfold.spaces.base import Averager, Means, Space
+from lowfold.spaces.base import Averager, Means, Space, weiszfeld
 from lowfold.spaces.multistart import Multistart
 from lowfold.spaces.newton import Expansion, Search, descend
 from lowfold.spaces.stacks import (
@@ -36,6 +36,7 @@ from lowfold.spaces.stacks import (
 # Weights that together stay below this share of a row cannot move its mean measurably.
 _NEGLIGIBLE = 1e-13
 _ROUGH_MEAN_POINTS = 64
+_RIVAL_MEDIANS = 128
 
 
 class CurvedSpace(Space):
@@ -134,6 +135,21 @@ class CurvedSpace(Space):
 
     def averager(self, points: Array) -> Averager:
         return _SearchedMean(self, map_rows(self.lift, points))
+
+    def _search_median(self, points: Array, shares: np.ndarray, averager: Averager) -> Array:
+        """Spread-out points have several local medians, so search from the best point too."""
+        median = super()._search_median(points, shares, averager)
+        distances = to_host(self.metric(median, points))
+        if distances[shares > 0].max() <= self.cut_distance / 2:
+            return median
+        count = min(len(shares), _RIVAL_MEDIANS)
+        picks = np.argsort(distances)[np.linspace(0, len(shares) - 1, count).astype(int)]
+
+        def cost(point: Array) -> float:
+            return float(shares @ to_host(self.metric(point, points)))
+
+        start = min((take(points, [i]) for i in picks), key=cost)
+        return min(median, weiszfeld(self, points, shares, averager, start), key=cost)
 
     def coordinates(self, points: Array) -> Array:
         """The tangents to the validated points from the mean of a few of them."""
