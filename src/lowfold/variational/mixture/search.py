@@ -2,6 +2,8 @@
 
 Ascent alone empties a spare component very slowly and never divides one. So the components of
 k-means are merged one pair at a time, and the best of that path is split while the bound rises.
+Where clusters are long and lie side by side, k-means cuts across them all. So it is run again with
+distances measured by the covariance within the clusters found so far.
 """
 
 from dataclasses import dataclass, replace
@@ -81,6 +83,7 @@ class Search:
             residuals = sample - centres[self.labels] / deviations
             jitter = jitter + _LEAST_THICKNESS * residuals.T @ residuals / self.n
         self.jitter, self.features = jitter, monomials(sample, jitter)
+        self.sample, self.rng = sample, rng
 
     def factor(self) -> MixtureLikelihood:
         """The likelihood of all the rows, over variables that start at the best clustering."""
@@ -98,13 +101,29 @@ class Search:
 
     def _best(self) -> Clustering:
         """The best clustering found. Without `prune`, that which k-means leads to."""
-        vague = NormalWishart(np.zeros(self.d), _MAX_STRENGTH, Wishart(self.d + 2, np.eye(self.d)))
-        best = current = self._settle(np.eye(self.most)[self.labels].T, vague)
+        start = self._from_labels(self.labels)
         if not self.prune:
-            return best
-        while len(current.shares) > 1:
+            return start
+        best = self._after_splits(self._after_merges(start))
+        sphered = self.sample @ best.prior.precision.root
+        start = self._from_labels(_k_means(sphered, self.most, self.rng)[0])
+        rival = self._after_merges(start, fewest=len(best.shares))
+        return self._after_splits(rival) if rival.bound > best.bound + 1 else best
+
+    def _from_labels(self, labels: np.ndarray) -> Clustering:
+        vague = NormalWishart(np.zeros(self.d), _MAX_STRENGTH, Wishart(self.d + 2, np.eye(self.d)))
+        return self._settle(np.eye(self.most)[labels].T, vague)
+
+    def _after_merges(self, current: Clustering, fewest: int = 1) -> Clustering:
+        """The best clustering on the way down to `fewest` clusters, and beyond while that pays."""
+        best = current
+        while len(current.shares) > (1 if current is best else fewest):
             current = self._settle(self._merged(current), current.prior)
             best = max(current, best, key=lambda clustering: clustering.bound)
+        return best
+
+    def _after_splits(self, best: Clustering) -> Clustering:
+        """Split one cluster after another, for as long as that raises the bound."""
         k = 0
         for _ in range(3 * self.most):
             if not k < len(best.shares) < self.most:
