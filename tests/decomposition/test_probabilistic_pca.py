@@ -340,7 +340,7 @@ def test_faults_are_named(rng):
         ({}, frame.assign(d=np.inf), "infinity at row 0, column 'd'"),
         ({}, frame * 0, "Every column of X is constant"),
         ({"n_components": 4}, frame, "fewer components than there are columns"),
-        ({"n_components": 3}, rng.normal(size=(3, 9)), "varies in only 2"),
+        ({"n_components": 3}, rng.normal(size=(3, 9)), "Ask for at most 1"),
         ({"noise": "full"}, frame, "noise must be one of"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -381,3 +381,24 @@ def test_columns_in_mixed_units_reach_the_largest_count_in_two_fits(monkeypatch)
     )
     assert fitting._penalised_count(FactorProblem(X, is_isotropic=True)) == 20
     assert sorted(tried) == [19, 20]
+
+
+@both_noises
+@pytest.mark.parametrize("kind", ["few-rows", "copied-rows", "dependent-columns", "gaps"])
+def test_a_count_that_leaves_no_noise_is_refused_with_the_largest_that_does(rng, noise, kind):
+    X, most = {
+        "few-rows": (rng.normal(size=(6, 50)), 4),
+        "copied-rows": (np.tile(rng.normal(size=(6, 50)), (10, 1)), 4),
+        "dependent-columns": (draw(rng, 100, 9, 4, spread=0), 3),
+        "gaps": (np.where(np.tile(np.eye(6), 8), np.nan, rng.normal(size=(6, 48))), 3),
+    }[kind]
+    for count in (most + 1, 60):
+        with pytest.raises(ValueError, match=f"Ask for at most {most}"):
+            ProbabilisticPCA(count, noise=noise).fit(X)
+    assert ProbabilisticPCA(noise=noise).fit(X).n_components_ <= most
+    assert ProbabilisticPCA(most).fit(X).noise_variance_ > 1e-3
+
+
+def test_rows_on_a_line_have_no_sound_count(rng):
+    with pytest.raises(ValueError, match="No count is sound: use PCA"):
+        ProbabilisticPCA().fit(draw(rng, 30, 4, 1, spread=0))

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.linalg import eigvalsh, lapack
 from sklearn.base import BaseEstimator
 
+from lowfold.arrays import to_host
 from lowfold.validation import check_features, column_names, in_fitted_order, require_finite
 
 
@@ -16,7 +17,7 @@ def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
     `S` must be symmetric and positive semi-definite to within rounding. Both are judged on the
     correlations, so that no column's units hide a fault in another.
     """
-    shape = np.shape(S)
+    shape = np.shape(S := to_host(S))
     if len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(
             f"A covariance matrix is square, but S has shape {shape}. Pass rows of data to fit."
@@ -78,7 +79,7 @@ def check_mean(estimator: BaseEstimator, mean: Any) -> np.ndarray:
     is_labelled = names not in (None, list(range(n_columns)))
     if is_labelled and (lacking := set(labels or ()) - set(names or ())):
         raise ValueError(f"mean has no entry for {min(lacking)!r}. Give it the labels of S.")
-    mean = in_fitted_order(estimator, mean)
+    mean = in_fitted_order(estimator, to_host(mean))
     values = np.array(mean, dtype=np.float64)
     if values.shape not in [(n_columns,), (1, n_columns)]:
         raise ValueError(

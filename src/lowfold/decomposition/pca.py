@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 import lowfold.plot as plot
 from lowfold.decomposition.centred import SMALL_SIDE, require_finite_squares, table_moments
 from lowfold.decomposition.covariance import check_covariance, check_mean
+from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.partitioned import Summed, summed_or_whole
 from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.decomposition.scrambling import compare_with_scrambled
@@ -24,6 +25,7 @@ from lowfold.validation import (
     check_features,
     in_fitted_order,
     in_memory,
+    paired_in_memory,
     require_finite,
     require_rows,
 )
@@ -83,9 +85,22 @@ class PCA(LinearReducer):
         self.random_state = random_state
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> "PCA":
-        """Find the components of an array, a frame or a sparse matrix. `y` is ignored."""
-        if is_partitioned(X):
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> "PCA":
+        """Find the components of an array, a frame or a sparse matrix.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, or blocks of time. "auto" then scrambles whole groups, in
+            memory. They have no effect on the axes, nor on a count that is given.
+        """
+        if groups is not None and self.n_components == "auto":
+            X, groups = paired_in_memory(X, groups)
+        else:
+            groups = None
+        if groups is None and is_partitioned(X):
             parts = Partitions.recorded(self, X)
             self._check_settings(parts.n_columns)
             X = summed_or_whole(X, parts, wants_rows=self.n_components == "auto")
@@ -98,7 +113,7 @@ class PCA(LinearReducer):
         self._check_settings(p, n)
         is_narrow = p <= min(n, SMALL_SIDE)
         total = self._checked_moments(X, diagonal=not is_narrow)
-        self._solve(self._spectrum(X, total, dtype))
+        self._solve(self._spectrum(X, total, dtype), ordered_groups(groups, n))
         self._moments, self.n_samples_seen_ = total if is_narrow else None, n
         return self
 
@@ -225,13 +240,13 @@ class PCA(LinearReducer):
         columns = Scaling.of(total, dtype, standardise=bool(self.scale), ddof=1)
         return Spectrum(X, total, columns, dtype, self.random_state)
 
-    def _solve(self, spectrum: Spectrum) -> None:
+    def _solve(self, spectrum: Spectrum, groups: np.ndarray | None = None) -> None:
         if spectrum.max_rank == 0:
             raise ValueError("Every column of X is constant. Supply columns that vary.")
         wanted: Any = self.n_components
         self.spectrum_ = self.scrambled_spectrum_ = self.structure_found_ = None
         if wanted == "auto":
-            comparison = compare_with_scrambled(spectrum)
+            comparison = compare_with_scrambled(spectrum, groups)
             self.spectrum_, self.scrambled_spectrum_ = comparison.variances, comparison.reference
             self.structure_found_, count = comparison.count > 0, max(comparison.count, 1)
         elif _is_count(wanted):

@@ -11,14 +11,18 @@ from scipy.sparse import csc_array, issparse
 
 from lowfold.arrays import beside, is_on_device
 from lowfold.decomposition.centred import Centred
+from lowfold.decomposition.grouped import Grouped
 from lowfold.decomposition.long_scrambles import scrambled_correlations, wild_cells, wild_limit
 from lowfold.decomposition.partitioned import FEW_ROWS, Summed
 from lowfold.decomposition.spectrum import Spectrum, leading_values, table_variances
+from lowfold.memory import require_room
 from lowfold.numerics.iteration import iterate, progress
 
 # Independent columns beat all of 19 scrambles one time in 20.
 _MAX_SCRAMBLES = 19
 _MIN_SCRAMBLES = 3
+# Scrambles of a few groups are only nearly exact, and 19 would be beaten up to one time in eight.
+_MAX_GROUP_SCRAMBLES = 49
 # No later scramble will undo a lead of this many times the scrambles' range, plus what this many
 # meetings of the largest cells add. A few scrambles of rare flags may hold none, and so agree.
 _SAFE_RANGES, _SAFE_MEETINGS = 10, 4
@@ -38,20 +42,23 @@ class Comparison:
         return int(np.append(exceeds, False).argmin())
 
 
-def compare_with_scrambled(spectrum: Spectrum) -> Comparison:
-    """Parallel analysis by permutation (Buja and Eyuboglu, 1992)."""
+def compare_with_scrambled(spectrum: Spectrum, groups: np.ndarray | None = None) -> Comparison:
+    """Parallel analysis by permutation (Buja and Eyuboglu, 1992), of rows or of whole `groups`."""
     for count in spectrum.counts_to_try():
-        comparison = _compare(spectrum, spectrum.variances(count))
+        comparison = _compare(spectrum, spectrum.variances(count), groups)
         if comparison.count < count:
             break
     return comparison
 
 
-def _compare(spectrum: Spectrum, variances: np.ndarray) -> Comparison:
+def _compare(spectrum: Spectrum, variances: np.ndarray, groups: np.ndarray | None) -> Comparison:
     X = spectrum.X
     is_long = isinstance(X, np.ndarray) and len(X) > FEW_ROWS and spectrum.total.scatter.ndim == 2
     prepare = _simulator if is_long or isinstance(X, Summed) else _scrambler
-    draw, largest_cell = prepare(spectrum, len(variances))
+    if groups is None:
+        draw, largest_cell = prepare(spectrum, len(variances))
+    else:
+        draw, largest_cell = _group_scrambler(spectrum, len(variances), groups)
     margin = _SAFE_MEETINGS * largest_cell**2 / (spectrum.total.weight - 1)
 
     def step(draws: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
@@ -66,7 +73,8 @@ def _compare(spectrum: Spectrum, variances: np.ndarray) -> Comparison:
 
     start: list[np.ndarray] = []
     with progress("Scrambling"):
-        run = iterate(step, start, tol=0, max_iter=_MAX_SCRAMBLES)
+        most = _MAX_SCRAMBLES if groups is None else _MAX_GROUP_SCRAMBLES
+        run = iterate(step, start, tol=0, max_iter=most)
     return Comparison(variances, np.max(run.state, axis=0))
 
 
@@ -84,6 +92,21 @@ def _scrambler(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray]
         return table_variances(Centred(body, table.offset), count, rng)
 
     return draw, table.largest_cell()
+
+
+def _group_scrambler(
+    spectrum: Spectrum, count: int, groups: np.ndarray
+) -> tuple[Callable[[], np.ndarray], float]:
+    """The same for rows in groups, where a group's column stands for a cell."""
+    X, (n, p) = spectrum.X, spectrum.X.shape
+    require_room(32 * n * p, f"Scrambling groups in {n:,} × {p:,} cells", "Give n_components.")
+    table = Grouped.of(spectrum.columns.rows(X.toarray() if issparse(X) else X), groups)
+
+    def draw() -> np.ndarray:
+        rows = Centred(table.scrambled(spectrum.rng), np.zeros(p))
+        return table_variances(rows, count, spectrum.rng)
+
+    return draw, spectrum.table.largest_cell() * np.sqrt(table.sizes.max())
 
 
 def _simulator(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray], float]:

@@ -10,8 +10,10 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone
 
+from lowfold.decomposition.grouped import group_masks
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.standardised import standardise, unwrapped
+from lowfold.model_selection.serial import autocorrelations
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.sampling import folds
 
@@ -26,20 +28,31 @@ def sample_rows(n_rows: int, limit: int) -> np.ndarray:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False)
 
 
-def scrambling_test(X: np.ndarray, *, scale: bool) -> PCA:
+def scrambling_test(X: np.ndarray, groups: np.ndarray | None = None, *, scale: bool) -> PCA:
     """``PCA("auto")`` of at most `COMPONENT_ROWS` rows, with each gap at its column's mean."""
-    rows = X if len(X) <= COMPONENT_ROWS else X[sample_rows(len(X), COMPONENT_ROWS)]
+    chosen = slice(None) if len(X) <= COMPONENT_ROWS else sample_rows(len(X), COMPONENT_ROWS)
+    if groups is not None:  # a drift is seen in the order of the rows
+        chosen = np.sort(np.arange(len(X))[chosen])
+    rows = X[chosen]
     gaps = np.isnan(rows)
     if gaps.any():
         # A mean is unrelated to the rest of its row, so it adds no structure of its own.
         means = np.nansum(rows, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
         rows = np.where(gaps, means, rows)
-    return PCA("auto", scale=scale).fit(rows)
+    return PCA("auto", scale=scale).fit(rows, groups=None if groups is None else groups[chosen])
+
+
+def _splits(rows: np.ndarray, groups: np.ndarray | None, n_folds: int) -> list[Any]:
+    """Each fold's seen and unseen places among the sampled `rows`, with whole groups in either."""
+    if groups is None:
+        return folds(np.arange(len(rows)), n_folds)
+    masks = group_masks(groups[rows], n_folds)
+    return [(np.flatnonzero(~is_held), np.flatnonzero(is_held)) for is_held in masks]
 
 
 @dataclass(frozen=True)
 class ComponentCheck:
-    """What five refits, each without a fifth of the rows, say about some components.
+    """What five refits, each without a fifth of the rows or groups, say about some components.
 
     Attributes
     ----------
@@ -59,14 +72,15 @@ class ComponentCheck:
     degrees: np.ndarray
 
 
-def check_components(model: Any, X: np.ndarray, *, scale: bool) -> ComponentCheck | None:
+def check_components(
+    model: Any, X: np.ndarray, groups: np.ndarray | None = None, *, scale: bool
+) -> ComponentCheck | None:
     """Cross-validate a fitted linear reducer, or give None if the rows are too few to refit."""
     rows = sample_rows(len(X), COMPONENT_ROWS)
-    sample, order = X[rows], np.arange(len(rows))
-    if len(rows) < MIN_ROWS or not _every_fold_sees_every_column(sample):
+    sample, splits = X[rows], _splits(rows, groups, _FOLDS)
+    if len(rows) < MIN_ROWS or not _every_fold_sees_every_column(sample, splits):
         return None
     whole, units = model.transform(sample), standardise(sample)[1] if scale else 1.0
-    splits = folds(order, _FOLDS)
     if (parts := _refits(clone(model), sample, splits)) is None:
         return None
     scores, lost, total, axes = np.empty_like(whole), 0.0, 0.0, []
@@ -81,17 +95,22 @@ def check_components(model: Any, X: np.ndarray, *, scale: bool) -> ComponentChec
     return ComponentCheck(rows, scores, float(1 - lost / total), degrees)
 
 
-def _refits(model: Any, X: np.ndarray, splits: list[Any]) -> list[Any] | None:
+def _refits(
+    model: Any, X: np.ndarray, splits: list[Any], groups: np.ndarray | None = None
+) -> list[Any] | None:
     """A fit to each split's first rows, or None if some are too few or vary in too few ways."""
+
+    def refit(seen: np.ndarray) -> Any:
+        return clone(model).fit(X[seen], groups=None if groups is None else groups[seen])
+
     try:
-        return list(job_map(lambda split: clone(model).fit(X[split[0]]), splits, locally=map))
+        return list(job_map(refit, [seen for seen, _ in splits], locally=map))
     except ValueError:
         return None
 
 
-def _every_fold_sees_every_column(sample: np.ndarray) -> bool:
+def _every_fold_sees_every_column(sample: np.ndarray, splits: list[Any]) -> bool:
     observed = ~np.isnan(sample)
-    splits = folds(np.arange(len(sample)), _FOLDS)
     return all(observed[seen].any(axis=0).all() for seen, _ in splits)
 
 
@@ -126,15 +145,25 @@ class CurveCheck:
     explained_by_line: float
 
 
-def check_curve(model: Any, X: np.ndarray, *, scale: bool) -> CurveCheck | None:
-    """Refit a curve to each half of the rows, or give None if they are too few."""
+def check_curve(
+    model: Any,
+    X: np.ndarray,
+    groups: np.ndarray | None = None,
+    *,
+    scale: bool,
+    is_series: bool = False,
+) -> CurveCheck | None:
+    """Refit a curve to each half of the rows or `groups`, or give None if they are too few.
+
+    The blocks of a series are held out whole, but take no part in the fits.
+    """
     rows = sample_rows(len(X), CURVE_ROWS)
     if len(rows) < MIN_ROWS:
         return None
     sample = X[rows] / (standardise(X)[1] if scale else 1.0)
     curve, whole = unwrapped(model), _shares(model.transform(X[rows]))
-    splits = folds(np.arange(len(rows)), 2)
-    if (parts := _refits(clone(curve).set_params(root=None), sample, splits)) is None:
+    splits, groups = _splits(rows, groups, 2), None if groups is None or is_series else groups[rows]
+    if (parts := _refits(clone(curve).set_params(root=None), sample, splits, groups)) is None:
         return None
     positions, agreements, lost = np.empty(len(rows)), [], np.zeros(3)
     for part, (seen, unseen) in zip(parts, splits, strict=True):
@@ -146,6 +175,12 @@ def check_curve(model: Any, X: np.ndarray, *, scale: bool) -> CurveCheck | None:
         agreements.append(agreement)
     explained, by_line = (1 - lost[:2] / lost[2]).tolist()
     return CurveCheck(rows, positions, float(np.mean(agreements)), explained, by_line)
+
+
+def error_autocorrelation(model: Any, X: np.ndarray, steps: np.ndarray) -> float:
+    """How alike the rows of successive time `steps` are in their errors off a fitted curve."""
+    errors = (X - model.inverse_transform(model.transform(X))) / getattr(model, "scale_", 1.0)
+    return float(np.average(autocorrelations(errors, steps), weights=errors.var(axis=0) + 1e-300))
 
 
 def _shares(arc_lengths: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from lowfold.arrays import to_host
 from lowfold.validation import all_or_nothing, check_features
 
 
@@ -46,11 +47,11 @@ class Standardised(TransformerMixin, BaseEstimator):
         self.estimator = estimator
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit a copy of the estimator to the standardised columns. `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Fit a copy of the estimator to the standardised columns and `groups`. `y` is ignored."""
         X = self._checked(X, reset=True)
         self.mean_, self.scale_ = standardise(X)
-        self.estimator_ = clone(self.estimator).fit((X - self.mean_) / self.scale_)
+        self.estimator_ = clone(self.estimator).fit((X - self.mean_) / self.scale_, groups=groups)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -60,7 +61,7 @@ class Standardised(TransformerMixin, BaseEstimator):
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows, in their own units, that the scores `X` stand for."""
-        return np.asarray(self.estimator_.inverse_transform(X) * self.scale_ + self.mean_)
+        return np.asarray(self.estimator_.inverse_transform(to_host(X)) * self.scale_ + self.mean_)
 
     @available_if(lambda self: hasattr(self.estimator, "impute"))
     def impute(self, X: Any, *, return_std: bool = False) -> Any:

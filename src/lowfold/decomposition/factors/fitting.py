@@ -6,6 +6,8 @@ import numpy as np
 
 from lowfold.decomposition.factors.model import FactorModel
 from lowfold.decomposition.factors.problem import FactorFit, FactorProblem, with_means
+from lowfold.decomposition.grouped import Grouped, group_masks
+from lowfold.decomposition.pca import PCA
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.sampling import Shuffle, folds, generator
 
@@ -34,15 +36,38 @@ _HOPELESS_ERROR_RATIO = 1.5
 _LARGEST_ERROR = 4
 
 
+class TooManyFactorsError(ValueError):
+    """So many factors would fit the cells exactly. `most` is the largest sound count."""
+
+    def __init__(self, wanted: int, most: int) -> None:
+        super().__init__(wanted, most)
+        self.wanted, self.most = wanted, most
+
+    def __str__(self) -> str:
+        remedy = f"Ask for at most {self.most}" if self.most else "No count is sound: use PCA"
+        return (
+            f"With n_components={self.wanted} the model fits every observed cell of X exactly, "
+            "which leaves nothing to estimate the noise from: it needs fewer components than there "
+            f"are columns, and than the directions in which the rows vary. {remedy}."
+        )
+
+
 def fit_factors(
-    X: np.ndarray, n_components: int | None, *, is_isotropic: bool, tol: float, max_iter: int
+    X: np.ndarray,
+    n_components: int | None,
+    groups: np.ndarray | None,
+    *,
+    is_isotropic: bool,
+    tol: float,
+    max_iter: int,
 ) -> FactorFit:
     """Fit rows whose gaps are NaN. No row or column is empty, and None chooses the count."""
     problem = FactorProblem(X, is_isotropic)
-    problem.spectrum.require_rank(n_components or 1)
+    if (most := problem.sound_count(n_components or 1)) < (n_components or 1):
+        raise TooManyFactorsError(n_components or 1, most)
     if n_components is None:
         with progress("Counting components"):
-            n_components = _best_count(X, problem)
+            n_components = problem.sound_count(_best_count(X, problem, groups))
     with progress("Fitting factors"):
         run = problem.solve(n_components, tol * problem.counts[problem.kept].sum(), max_iter)
     if not run.converged:
@@ -51,14 +76,20 @@ def fit_factors(
     return problem.in_users_units(run)
 
 
-def _best_count(X: np.ndarray, problem: FactorProblem) -> int:
+def _best_count(X: np.ndarray, problem: FactorProblem, groups: np.ndarray | None) -> int:
     varies = problem.deviations > 0
     if not varies.all():
         # Constant columns would pass for directions without noise, and so raise the count.
         X = X[:, varies]
         problem = FactorProblem(X, problem.is_isotropic)
     proposed = _penalised_count(problem)
-    return _confirmed_count(X, problem, proposed) if proposed > 1 else 1
+    if proposed > 1 and groups is not None:
+        # The criterion finds weak factors, and scrambling those that a few groups bear out.
+        rows = with_means(X)
+        effect = Grouped.of(rows, groups).design_effect
+        above_chance = PCA("auto", scale=True).fit(rows, groups=groups).n_components_
+        proposed = min(proposed, max(_penalised_count(problem, effect), above_chance))
+    return _confirmed_count(X, problem, proposed, groups) if proposed > 1 else 1
 
 
 def _price(problem: FactorProblem) -> float:
@@ -70,8 +101,11 @@ def _rough_fit(problem: FactorProblem, d: int) -> Run[FactorModel]:
     return problem.solve(d, _SEARCH_TOL * _price(problem) * len(problem.axes), _SEARCH_STEPS)
 
 
-def _penalised_count(problem: FactorProblem) -> int:
-    """Add factors while the Hannan–Quinn criterion, corrected for few cells, improves."""
+def _penalised_count(problem: FactorProblem, design_effect: float = 1) -> int:
+    """Add factors while the Hannan–Quinn criterion, corrected for few cells, improves.
+
+    Each `design_effect` rows count as one.
+    """
     p = len(problem.axes)
     # Near the rank of the rows the likelihood grows without bound.
     limit = len(problem.variances) - 1
@@ -79,7 +113,7 @@ def _penalised_count(problem: FactorProblem) -> int:
         limit = min(limit, int((2 * p + 1 - np.sqrt(8 * p + 1)) / 2))
     if not problem.has_closed_form:
         limit = min(limit, _MAX_SEARCHED_BY_EM)
-    prices = _prices(problem, limit)
+    prices = _prices(problem, limit, design_effect)
 
     @cache
     def merit(d: int) -> float:
@@ -100,25 +134,28 @@ def _penalised_count(problem: FactorProblem) -> int:
     return best
 
 
-def _prices(problem: FactorProblem, limit: int) -> list[float]:
+def _prices(problem: FactorProblem, limit: int, design_effect: float) -> list[float]:
     """The charge for 1, 2, … factors, up to `limit` or as many as the cells can support."""
     p, prices = len(problem.axes), []
     for d in range(1, limit + 1):
         # Of the cells that the rows' own factors cannot fit, the subspace can fit a share.
         spare, absorbed = np.maximum(problem.row_counts - d, 0).sum(), (d + 1) * (p - d)
-        if 2 * absorbed > spare:
+        if 2 * absorbed * design_effect > spare:
             break
-        prices.append(_price(problem) * (p * d - d * (d - 1) / 2) / (1 - absorbed / spare))
+        n_parameters = (p * d - d * (d - 1) / 2) / (1 - absorbed * design_effect / spare)
+        prices.append(_price(problem) * design_effect * n_parameters)
     return prices
 
 
-def _confirmed_count(X: np.ndarray, problem: FactorProblem, proposed: int) -> int:
+def _confirmed_count(
+    X: np.ndarray, problem: FactorProblem, proposed: int, groups: np.ndarray | None
+) -> int:
     """The most factors, up to `proposed`, before the error in held-out cells starts to rise.
 
     Likelihood, even of held-out rows, rewards a count that leaves only nearly constant columns
     to the noise. That noise is close to zero, and a new row in which they vary is imputed wildly.
     """
-    trials = _trials(X, problem)
+    trials = _trials(X, problem, groups)
     d = min(proposed, min((len(part.variances) - 1 for part, _ in trials), default=1))
     hopeless = _HOPELESS_ERROR_RATIO if problem.has_closed_form else _ERROR_RATIO
     errors: dict[int, float] = {}
@@ -136,7 +173,9 @@ def _confirmed_count(X: np.ndarray, problem: FactorProblem, proposed: int) -> in
     return best
 
 
-def _trials(X: np.ndarray, problem: FactorProblem) -> list[tuple[FactorProblem, np.ndarray]]:
+def _trials(
+    X: np.ndarray, problem: FactorProblem, groups: np.ndarray | None
+) -> list[tuple[FactorProblem, np.ndarray]]:
     """For each fold, the problem of the other rows, and its own rows in that problem's units."""
     filled = with_means(X) if problem.has_gaps else X
     shuffle = Shuffle.of(filled, np.zeros(len(X)), generator(0))
@@ -144,11 +183,14 @@ def _trials(X: np.ndarray, problem: FactorProblem) -> list[tuple[FactorProblem, 
     chosen = shuffle.distinct[:n_trial_rows]
     is_used = np.isin(shuffle.originals, chosen)  # a copy goes with its original
     X, originals = X[is_used], shuffle.originals[is_used]
+    if groups is None:
+        masks = [np.isin(originals, held_out) for _, held_out in folds(chosen, _FOLDS)]
+    else:
+        masks = group_masks(groups[is_used], _FOLDS)
     trials = []
-    for _, held_out in folds(chosen, _FOLDS):
-        is_held = np.isin(originals, held_out)
+    for is_held in masks:
         training, rows = X[~is_held], X[is_held]
-        ranges = np.fmax.reduce(training) - np.fmin.reduce(training)
+        ranges = np.fmax.reduce(training, initial=np.nan) - np.fmin.reduce(training, initial=np.nan)
         if len(rows) and np.any(ranges > 0):
             if (is_empty := np.isnan(ranges)).any():
                 training, rows = training[:, ~is_empty], rows[:, ~is_empty]

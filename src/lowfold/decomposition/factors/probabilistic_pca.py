@@ -9,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.decomposition.factors.fitting import fit_factors
 from lowfold.decomposition.factors.model import FactorModel, Posterior
+from lowfold.decomposition.grouped import ordered_groups
+from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.memory import require_room
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
@@ -18,9 +20,9 @@ from lowfold.validation import (
     check_choice,
     check_features,
     check_positive,
-    check_scores,
     column_names,
     in_fitted_order,
+    paired_in_memory,
     require_rows,
 )
 
@@ -42,7 +44,8 @@ class ProbabilisticPCA(LinearReducer):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The number d of factors, less than the number of columns. "auto" adds factors while the
+        The number d of factors, less than the number of directions in which the rows vary. One
+        that leaves no cell to estimate the noise from is refused. "auto" adds factors while the
         Hannan–Quinn criterion improves, up to 20 where there is no closed form, then lowers the
         count if fewer factors predict the cells of held-out rows better.
     noise : {"isotropic", "diagonal"}, default="isotropic"
@@ -106,21 +109,31 @@ class ProbabilisticPCA(LinearReducer):
         self.max_iter = max_iter
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the observed cells of `X`. Empty rows say nothing, and `y` is ignored."""
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Fit the observed cells of `X`. Empty rows say nothing.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        y : ignored
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, or blocks of time. "auto" then holds out whole groups, and
+            counts the rows for what they are worth.
+        """
         count = check_positive("n_components", self.n_components, whole=True, auto=True)
         check_choice("noise", self.noise, ["isotropic", "diagonal"])
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
-        rows = _informative_rows(check_features(self, X, reset=True, allow_nan=True), X)
-        if (count or 1) >= self.n_features_in_:
+        X, groups = paired_in_memory(X, groups)
+        array = check_features(self, X, reset=True, allow_nan=True)
+        rows, groups = _informative_rows(array, ordered_groups(groups, len(array)), X)
+        if self.n_features_in_ == 1:
             raise ValueError(
-                f"{count or 1} components leave nothing of X (n_features={self.n_features_in_}) "
-                "to estimate the noise from. Ask for fewer components than there are columns."
+                "One column (n_features=1) leaves nothing to estimate the noise from. Give more."
             )
         is_isotropic = self.noise == "isotropic"
         fit = fit_factors(
-            rows, count, is_isotropic=is_isotropic, tol=self.tol, max_iter=self.max_iter
+            rows, count, groups, is_isotropic=is_isotropic, tol=self.tol, max_iter=self.max_iter
         )
         self._set_factors(fit.model, fit.deviations, is_isotropic)
         self.noise_at_floor_ = fit.is_at_floor
@@ -174,6 +187,7 @@ class ProbabilisticPCA(LinearReducer):
             scores[rows] = (part - self.mean_) @ self.components_.T
         return scores
 
+    @by_rows
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows, without noise, that the scores `X` stand for.
 
@@ -183,9 +197,8 @@ class ProbabilisticPCA(LinearReducer):
             Points on the principal subspace, or with diagonal noise μ + A z.
         """
         check_is_fitted(self)
-        scores = check_scores(self, X)
         is_isotropic = np.ndim(self.noise_variance_) == 0
-        return scores @ (self.components_ if is_isotropic else self.factor_loadings_) + self.mean_
+        return rebuilt_rows(self, X, self.components_ if is_isotropic else self.factor_loadings_)
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
         """A copy of `X` with each gap filled by its mean given the rest of its row.
@@ -269,8 +282,10 @@ class ProbabilisticPCA(LinearReducer):
         return tags
 
 
-def _informative_rows(array: np.ndarray, table: Any) -> np.ndarray:
-    """The rows that are not empty. An empty column is refused, by its name in `table`."""
+def _informative_rows(
+    array: np.ndarray, groups: np.ndarray | None, table: Any
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The rows that are not empty, and their groups. An empty column is named as in `table`."""
     gaps = np.isnan(array)
     if (empty := np.flatnonzero(gaps.all(axis=0))).size:
         name = (column_names(table) or range(array.shape[1]))[empty[0]]
@@ -281,4 +296,4 @@ def _informative_rows(array: np.ndarray, table: Any) -> np.ndarray:
     is_empty = gaps.all(axis=1)
     rows = array[~is_empty] if is_empty.any() else array
     require_rows(len(rows), 3, "ProbabilisticPCA")
-    return rows
+    return rows, None if groups is None else groups[~is_empty]

@@ -67,6 +67,20 @@ class FactorProblem:
         if not self.has_closed_form:
             self.em = FactorEM(self._working_rows(X), is_isotropic, self.floor)
 
+    def sound_count(self, wanted: int) -> int:
+        """The most factors, up to `wanted`, that leave something to estimate the noise from.
+
+        With more, some subspace passes through every cell, and the likelihood has no maximum.
+        """
+        counts = self.counts[self.deviations > 0]
+        for d in range(1, min(wanted, len(self.variances) - 1) + 1 if self.has_gaps else 0):
+            # A column's loadings and mean can fit d + 1 cells, and a row's factors d, less what
+            # an affine map of the factors would have fitted already.
+            spare = np.maximum(counts - d - 1, 0).sum() - np.minimum(self.row_counts, d).sum()
+            if spare + d * (d + 1) <= 0:
+                return d - 1
+        return min(wanted, len(self.variances) - 1)
+
     def _working_rows(self, X: np.ndarray) -> np.ndarray:
         rank = len(self.variances)
         if not self.has_gaps and 2 * rank < len(X):

@@ -1,20 +1,24 @@
 """What principal curves and surfaces share: fitting, projecting rows and mapping back."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted
 
 import lowfold.plot as plot
+from lowfold.arrays import to_host
+from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import Rows
 from lowfold.decomposition.manifolds.search import fit_manifold
+from lowfold.decomposition.manifolds.worth import rows_worth
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import map_rows, threads
-from lowfold.partitions import by_rows
+from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.validation import (
     check_features,
     check_positive,
@@ -54,6 +58,7 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         with threads():
             return map_rows(lambda rows: self._mesh.locate(self._coordinates(rows)), X)
 
+    @by_rows
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The points at the coordinates `X`, going straight on past an end, or round a ring.
 
@@ -62,7 +67,7 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ndarray of shape (n_samples, n_features)
         """
         check_is_fitted(self)
-        X = check_scores(self, X)
+        X = check_scores(self, to_host(X))
         points = self._coordinates.in_columns(map_rows(self._mesh.at, X))
         points += self._coordinates.mean
         return points
@@ -80,7 +85,9 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         draw = plot.curve_through if len(extent) == 1 else plot.surface_through
         return draw(X, points, values, **options)
 
-    def _fit_mesh(self, X: np.ndarray, sample_weight: Any, n_axes: int, closed: bool) -> Mesh:
+    def _fit_mesh(
+        self, X: np.ndarray, sample_weight: Any, groups: Any, n_axes: int, closed: bool
+    ) -> Mesh:
         """Fit the mesh to checked rows, and store everything but the mesh."""
         name, rank = type(self).__name__, 2 if closed else n_axes
         bandwidth = check_positive("smoothness", self.smoothness, auto=True)
@@ -88,7 +95,9 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         max_iter = check_positive("max_iter", self.max_iter, whole=True)
         require_rows(len(X), rank + 1, name)
         weights = check_sample_weight(sample_weight, len(X))
+        groups = ordered_groups(groups, len(X))
         if not weights.all():
+            groups = None if groups is None else groups[weights > 0]
             X, weights = X[weights > 0], weights[weights > 0]
         with threads():
             coordinates = PrincipalCoordinates.of(X, standardise=False, weights=weights)
@@ -101,16 +110,22 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             axes, spread = coordinates.axes[:, :MAX_AXES], coordinates.variances[:MAX_AXES]
             axes = axes * leading_signs(axes.T)
             self._coordinates = replace(coordinates, axes=axes, variances=spread)
-            fit = fit_manifold(
-                Rows.of(self._coordinates(X), weights),
-                spread,
-                n_axes,
+            solve = partial(
+                fit_manifold,
+                spread=spread,
+                n_axes=n_axes,
                 closed=closed,
                 bandwidth=bandwidth,
                 tol=tol,
                 max_iter=max_iter,
                 name=name,
             )
+            points = self._coordinates(X)
+            rows = Rows.of(points, weights)
+            if groups is not None and bandwidth is None:
+                rows = rows.counted_as(rows_worth(points, weights, groups, solve))
+            del points
+            fit = solve(rows)
         self.smoothness_, self.n_iter_, self.converged_ = fit.bandwidths, fit.n_iter, fit.converged
         return fit.mesh
 

@@ -25,10 +25,14 @@ _REMOTE = 4
 
 @dataclass(frozen=True)
 class Rows:
-    """Distinct points in principal coordinates, with weights that sum to their effective number."""
+    """Distinct points in principal coordinates, with weights that sum to their effective number.
+
+    That is at most `worth`, which rows that depend on each other bring down.
+    """
 
     points: np.ndarray
     weights: np.ndarray
+    worth: float = np.inf
 
     @classmethod
     def of(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
@@ -36,7 +40,7 @@ class Rows:
         keys = points @ np.pi ** -np.linspace(0, 1, points.shape[1])
         order = np.argsort(keys)
         firsts = np.flatnonzero(np.append(True, np.diff(keys[order]) > 1e-13 * np.ptp(keys)))
-        return cls._counted(points[order[firsts]], np.add.reduceat(weights[order], firsts))
+        return cls._counted(points[order[firsts]], np.add.reduceat(weights[order], firsts), np.inf)
 
     def sample(self, count: int) -> "Rows":
         """At most `count` rows, at even steps of cumulative weight."""
@@ -45,19 +49,23 @@ class Rows:
         # An irrational offset keeps the steps off the boundaries between equal weights.
         steps = (np.arange(count) + 1 / np.pi) * self.weights.sum() / count
         chosen, times = np.unique(np.searchsorted(self.weights.cumsum(), steps), return_counts=True)
-        return self._counted(self.points[chosen], times)
+        return self._counted(self.points[chosen], times, self.worth)
 
     def core(self) -> "Rows":
         """The rows without those that lie far outside the bulk."""
         radii = np.linalg.norm(self.points - np.median(self.points, axis=0), axis=1)
         is_inside = radii <= _REMOTE * np.quantile(radii, 0.9)
-        return self._counted(self.points[is_inside], self.weights[is_inside])
+        return self._counted(self.points[is_inside], self.weights[is_inside], self.worth)
+
+    def counted_as(self, worth: float) -> "Rows":
+        """The same rows, as the evidence of no more than `worth` independent ones."""
+        return self._counted(self.points, self.weights, worth)
 
     @classmethod
-    def _counted(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
+    def _counted(cls, points: np.ndarray, weights: np.ndarray, worth: float) -> "Rows":
         # The perplexity, unlike Kish's effective number, survives one row that is very common.
         shares = weights / weights.sum()
-        return cls(points, shares * np.exp(entr(shares).sum()))
+        return cls(points, shares * min(np.exp(entr(shares).sum()), worth), worth)
 
 
 @dataclass(frozen=True)

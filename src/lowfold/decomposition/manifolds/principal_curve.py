@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from lowfold.arrays import to_host
 from lowfold.decomposition.manifolds.base import PrincipalManifold
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.validation import (
@@ -85,7 +86,7 @@ class PrincipalCurve(PrincipalManifold):
         self.max_iter = max_iter
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the curve.
 
         Parameters
@@ -94,11 +95,14 @@ class PrincipalCurve(PrincipalManifold):
         y : ignored
         sample_weight : array of shape (n_samples,), optional
             A weight of 2 is the same as having the row twice. Only the ratios matter.
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, or blocks of time. "auto" then counts the rows of a group
+            as less evidence, as far as they err alike.
         """
         X = check_features(self, X, reset=True)
         check_choice("closed", self.closed, [False, True])
         root = None if self.root is None else self._checked_root()
-        mesh = self._fit_mesh(X, sample_weight, 1, bool(self.closed))
+        mesh = self._fit_mesh(X, sample_weight, groups, 1, bool(self.closed))
         mesh = _anticlockwise(mesh) if self.closed else self._oriented(mesh)
         self.length_ = float(mesh.extent[0])
         if root is not None:
@@ -112,11 +116,12 @@ class PrincipalCurve(PrincipalManifold):
 
     def _checked_root(self) -> np.ndarray:
         """The root as one row. A frame's or a Series' entries are matched by name."""
-        root = self.root.to_frame().T if isinstance(self.root, pd.Series) else self.root
+        given = to_host(self.root)
+        root = given.to_frame().T if isinstance(given, pd.Series) else given
         point = np.atleast_2d(np.asarray(in_fitted_order(self, root)))
         if point.shape != (1, self.n_features_in_):
             raise ValueError(
-                f"root has shape {np.shape(self.root)}. Give one point, with a value for each of "
+                f"root has shape {np.shape(given)}. Give one point, with a value for each of "
                 f"the {self.n_features_in_} columns, such as a row of X."
             )
         point = point.astype(float)

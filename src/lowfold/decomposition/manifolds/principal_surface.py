@@ -59,7 +59,7 @@ class PrincipalSurface(PrincipalManifold):
         self.max_iter = max_iter
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit the surface.
 
         Parameters
@@ -68,8 +68,11 @@ class PrincipalSurface(PrincipalManifold):
         y : ignored
         sample_weight : array of shape (n_samples,), optional
             A weight of 2 is the same as having the row twice. Only the ratios matter.
+        groups : array of shape (n_samples,), optional
+            Labels of independent units, or blocks of time. "auto" then counts the rows of a group
+            as less evidence, as far as they err alike.
         """
         X = check_features(self, X, reset=True)
-        self._mesh = self._oriented(self._fit_mesh(X, sample_weight, 2, closed=False))
+        self._mesh = self._oriented(self._fit_mesh(X, sample_weight, groups, 2, closed=False))
         self.extent_ = self._mesh.extent
         return self

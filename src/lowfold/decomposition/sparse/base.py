@@ -43,9 +43,12 @@ class SparseReducer(LinearReducer):
     max_iter: int
 
     @all_or_nothing
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to the rows of `X`, through their covariance with divisor n − 1. `y` is ignored."""
-        return self._fit(*self._read_rows(X))
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+        """Fit to the rows of `X`, through their covariance with divisor n − 1.
+
+        `y` is ignored. `groups` are those of `PCA.fit`, for ``n_components="auto"``.
+        """
+        return self._fit(*self._read_rows(X, groups))
 
     @all_or_nothing
     def fit_covariance(self, S: Any, mean: Any = None) -> Self:
@@ -91,7 +94,7 @@ class SparseReducer(LinearReducer):
         components[live] = self.components_
         return components
 
-    def _read_rows(self, X: Any) -> tuple[Problem, Scaling]:
+    def _read_rows(self, X: Any, groups: Any = None) -> tuple[Problem, Scaling]:
         given = X
         if is_partitioned(X):
             parts = Partitions.recorded(self, X)
@@ -103,9 +106,10 @@ class SparseReducer(LinearReducer):
         require_rows(n, 2, type(self).__name__)
         count = self._check_settings(min(n - 1, p), f"n_samples={n} and n_features={p}")
         if isinstance(X, Summed):
-            return self._read_moments(X.total, X.dtype, count or self._count_components(given))
+            count = count or self._count_components(given, groups)
+            return self._read_moments(X.total, X.dtype, count)
         require_short_side(n, p)
-        count = count or self._count_components(X)
+        count = count or self._count_components(X, groups)
         total = moments(X, diagonal=p > n)
         if p <= n:
             return self._read_moments(total, X.dtype, count)
@@ -124,8 +128,8 @@ class SparseReducer(LinearReducer):
         # At a weight of 2, the scatter is the covariance.
         return self._read_moments(Moments(2, check_mean(self, mean), S), S.dtype, count)
 
-    def _count_components(self, X: Any) -> int:
-        return PCA("auto", scale=self.scale).fit(X).n_components_
+    def _count_components(self, X: Any, groups: Any) -> int:
+        return PCA("auto", scale=self.scale).fit(X, groups=groups).n_components_
 
     def _read_moments(self, total: Moments, dtype: np.dtype, count: int) -> tuple[Problem, Scaling]:
         columns = Scaling.of(total, dtype, standardise=self.scale, ddof=1)
