@@ -5,21 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import map_rows
 from lowfold.numerics.sampling import generator
-from lowfold.partitions import by_rows
+from lowfold.partitions import RegressorMixin, by_rows
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
     check_features,
     check_numbers,
+    paired_in_memory,
     require_rows,
-    require_same_order,
 )
 from lowfold.variational.engine import Posterior
 from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
@@ -90,7 +89,7 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     def fit(self, X: Any, y: Any) -> Self:
         """Find the posterior, in a few passes over the rows."""
         check_choice("relevance", self.relevance, ["auto", False, True])
-        require_same_order(X, y)
+        X, y = paired_in_memory(X, y)
         X = check_features(self, X, reset=True)
         require_rows(n := len(X), 2, type(self).__name__)
         y = column_or_1d(check_numbers(y, n), warn=True)

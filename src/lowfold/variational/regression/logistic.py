@@ -5,19 +5,18 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import map_rows, row_chunks, threads
-from lowfold.partitions import by_rows
+from lowfold.partitions import ClassifierMixin, by_rows
 from lowfold.validation import (
     all_or_nothing,
     check_features,
     check_labels,
     check_positive,
+    paired_in_memory,
     require_rows,
-    require_same_order,
     require_target,
     require_whole_labels,
 )
@@ -82,7 +81,7 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
     def fit(self, X: Any, y: Any) -> Self:
         """Find the posterior. The shorter side of X may be at most 2,000."""
         scale = check_positive("prior_scale", self.prior_scale, auto=True)
-        require_same_order(X, y)
+        X, y = paired_in_memory(X, y)
         X = check_features(self, X, reset=True)
         require_rows(n := len(X), 2, type(self).__name__)
         require_target(y)
