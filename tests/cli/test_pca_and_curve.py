@@ -1,5 +1,7 @@
 """``lowfold pca`` and ``lowfold curve``, and ``lowfold apply`` with their models."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from numpy.testing import assert_allclose
 
 import lowfold
 from lowfold.decomposition import stability
+
+CASES = Path(__file__).parents[1] / "cases"
 
 
 @pytest.fixture
@@ -209,3 +213,47 @@ def test_real_files_agree_with_the_library(run, shared):
     Z = standardised(pd.read_csv(path)[["flow", "speed"]])
     positions = lowfold.PrincipalCurve().fit_transform(Z)[:, 0]
     assert_allclose(pd.read_csv("out/positions.csv")["position"], positions, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("repeated_patients.csv", "units"), ("random_walks.csv", "time")]
+)
+def test_dependent_rows_of_noise_show_no_component(run, name, kind):
+    summary = run("pca", CASES / name)
+    assert (summary["dependence"]["kind"], summary["structure_found"]) == (kind, False)
+    summary = run("pca", CASES / name, "--independent")
+    assert (summary["dependence"], summary["structure_found"]) == (None, True)
+
+
+def test_a_few_batches_are_structure_and_named_units_are_not_fitted(run):
+    frame = factors().sort_values("a")
+    summary = run("pca", frame.assign(batch_id=np.arange(200) // 70))
+    assert (summary["dependence"], summary["components"]) == (None, 2)
+    summary = run("pca", factors().assign(cage=np.arange(200) % 20), "--groups cage")
+    assert (summary["dependence"]["count"], summary["components"]) == (20, 2)
+    assert "cage" not in pd.read_csv("out/loadings.csv")["variable"].tolist()
+
+
+def test_a_curve_holds_out_patients_and_wandering_but_follows_a_path_in_time(run):
+    summary = run("curve", CASES / "repeated_patients.csv")
+    assert (summary["dependence"]["kind"], summary["straight"]) == ("units", True)
+    assert run("curve", CASES / "random_walks.csv")["dependence"]["kind"] == "time"
+    path = arc(0.7).sort_values("angle")[["x", "y"]]
+    summary = run("curve", path.assign(date=pd.date_range("2020-01-01", periods=len(path))))
+    assert summary["dependence"] is None
+    assert summary["held_out_explained"] > 0.95
+
+
+def test_too_many_components_for_a_table_with_gaps(run):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(6, 50))).add_prefix("x")
+    assert "Lower --components to 4" in run("pca", frame, "--missing keep --components 5")
+    assert run("pca", frame, "--missing keep --components 4")["components"] == 4
+
+
+@pytest.mark.parametrize("command", ["pca", "curve"])
+def test_apply_names_a_column_in_another_unit(run, command):
+    run(command, factors())
+    same = run("apply out", factors(20, seed=1), out="new")
+    other = run("apply out", factors(20, seed=1).eval("c = c / 100"), out="new")
+    assert "fitted range" not in str(same)
+    assert "Every value of 'c'" in str(other)

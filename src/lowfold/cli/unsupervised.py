@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.cli.dependence import settle, with_units_marked
 from lowfold.cli.inputs import Summary, beside_input, read_input, summarise_input
+from lowfold.cli.lines import Ranges, ranges_of, wholly_outside
+from lowfold.model_selection import Dependence
+from lowfold.model_selection.clusters import MIN_CLUSTERS
 from lowfold.plot.canvas import MAX_POINTS, rows_to_draw
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection, build_design
 from lowfold.tables.columns import sort_columns
@@ -31,6 +35,11 @@ class Rows:
     def names(self) -> list[str]:
         """The name of each column of the design."""
         return self.design.features["variable"].tolist()
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The design's columns, by name."""
+        return pd.DataFrame(self.design.X, columns=self.names, copy=False)
 
     @property
     def label_name(self) -> str | None:
@@ -87,7 +96,7 @@ class Rows:
 
 def read_rows(options: Namespace, *, keep_missing: bool = False) -> Rows:
     """Read the numeric columns of FILE, apart from ``--label``."""
-    table = read_input(options)
+    table = with_units_marked(read_input(options), options)
     header = list(table.frame.columns)
     labels = [] if options.label is None else [find_column(options.label, header)]
     keep = [name for asked in options.keep if (name := find_column(asked, header)) not in labels]
@@ -114,6 +123,25 @@ def read_rows(options: Namespace, *, keep_missing: bool = False) -> Rows:
             f"one. Left out: {why}. To use such a column after all, name it after --keep."
         )
     return rows
+
+
+def read_dependence(options: Namespace, rows: Rows) -> Dependence | None:
+    """The units or the time that the options name, or else those that the table shows."""
+    found = settle(options, rows.table, rows.design, rows.frame)
+    if found is None or options.groups or options.time:
+        return found
+    # A few units or times are kinds of row, such as batches, whose differences are what is sought.
+    if found.kind == "units" and found.n_groups >= MIN_CLUSTERS:
+        return found
+    if found.time is not None and found.time.max() + 1 >= MIN_CLUSTERS:
+        return Dependence.of_time(found.time, found.time_column)
+    return None
+
+
+def with_strays_named(account: Summary, rows: Rows, metadata: Summary) -> Summary:
+    """Add a note on each column of new rows that lies wholly outside its fitted range."""
+    notes = wholly_outside(rows.frame, metadata.get("ranges", {}))
+    return account | {"notes": account["notes"] + notes}
 
 
 def read_new_rows(options: Namespace, metadata: Summary) -> Rows:
@@ -144,11 +172,12 @@ def read_column(table: Table, design: Design, name: str) -> pd.Series:
     return column.loc[design.lines]
 
 
-def to_save(model: Any, rows: Rows) -> Summary:
-    """The metadata with which `read_new_rows` repeats a fit's steps."""
+def to_save(model: Any, rows: Rows, ranges: Ranges | None = None) -> Summary:
+    """The metadata with which `read_new_rows` repeats a fit's steps. A stream gives `ranges`."""
     return {
         "recipe": {**rows.design.recipe, "keep_missing": hasattr(model, "impute")},
         "label": rows.label_name,
+        "ranges": ranges or ranges_of(rows.frame),
     }
 
 

@@ -2,11 +2,12 @@
 
 import argparse
 
+from lowfold.cli.arguments.dependence import add_dependence_options
 from lowfold.cli.arguments.shared import add_column_options
 
 
 def add_unsupervised_options(parser: argparse.ArgumentParser) -> None:
-    """Add ``--scale``, ``--label`` and the choice of columns."""
+    """Add ``--scale``, ``--label``, the choice of columns and the dependence of rows."""
     parser.add_argument(
         "--scale",
         action=argparse.BooleanOptionalAction,
@@ -18,3 +19,4 @@ def add_unsupervised_options(parser: argparse.ArgumentParser) -> None:
         "--label", metavar="COLUMN", help="colour the plot by this column, which the fit leaves out"
     )
     add_column_options(parser, categories=False)
+    add_dependence_options(parser)

@@ -7,19 +7,31 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.curve import report
+from lowfold.cli.dependence import describe, summarise
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
-from lowfold.cli.unsupervised import Rows, read_column, read_new_rows, read_rows, to_save
+from lowfold.cli.unsupervised import (
+    Rows,
+    read_column,
+    read_dependence,
+    read_new_rows,
+    read_rows,
+    to_save,
+    with_strays_named,
+)
 from lowfold.decomposition import PrincipalCurve
 from lowfold.decomposition.manifolds.tracing import Trace, lowest_rows_centre, trace
-from lowfold.decomposition.stability import check_curve
+from lowfold.decomposition.stability import check_curve, error_autocorrelation
 from lowfold.decomposition.standardised import Standardised, standardise, unwrapped
+from lowfold.model_selection import Dependence
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.tables.messages import counted
 
 OUTPUTS = ("positions.csv", "curve.csv", MODEL, REPORT)
 # A new row is far from the curve beyond this quantile of the original rows' distances.
 FAR = 0.99
+# With a lower autocorrelation, a row's neighbour in time gives away under a tenth of its error.
+DRIFTING_ERRORS = 0.3
 
 
 def run(options: Namespace) -> Outcome:
@@ -37,14 +49,17 @@ def run(options: Namespace) -> Outcome:
         mean, scale = standardise(X)
         root = (root - mean) / scale
     curve = PrincipalCurve(options.smoothness, closed=options.closed, root=root)
-    model = (Standardised(curve) if options.scale else curve).fit(X)
+    model = Standardised(curve) if options.scale else curve
+    dependence = _fit(model, X, read_dependence(options, rows), is_asked=bool(options.time))
     curve, path = unwrapped(model), trace(model, X)
-    check = check_curve(model, X, scale=options.scale)
+    groups, kind = (dependence.groups, dependence.kind) if dependence else (None, None)
+    check = check_curve(model, X, groups, scale=options.scale, is_series=kind == "time")
     leading = np.argsort(-path.movements, kind="stable")[: report.LEADING_COLUMNS]
     summary = {
         "closed": options.closed,
         "scaled": options.scale,
         "label": rows.label_name,
+        "dependence": summarise(dependence, options),
         "start": start,
         "straight": bool(np.isinf(curve.smoothness_).all()),
         "length": curve.length_,
@@ -64,7 +79,7 @@ def run(options: Namespace) -> Outcome:
         summary=summary,
         account=rows.account(),
         findings=report.findings(summary),
-        certainty=report.certainty(summary),
+        certainty=[*describe(summary["dependence"]), *report.certainty(summary)],
         tables={
             "positions.csv": _positions_table(rows, path),
             "curve.csv": points,
@@ -85,7 +100,7 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
         title="New rows along a curve",
         headline=headline,
         summary={"length": path.grid[-1], "rows_far_from_curve": n_far},
-        account=rows.account(),
+        account=with_strays_named(rows.account(), rows, metadata),
         findings=[f"{headline}, whose positions run from 0 to {path.grid[-1]:.4g}."],
         certainty=[
             f"Rows further from the curve than {FAR:.0%} of the original rows: {n_far:,} of "
@@ -94,6 +109,19 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
         tables={"positions.csv": _positions_table(rows, path)},
         charts=[report.curve_chart(rows, model, path)],
     )
+
+
+def _fit(model: Any, X: np.ndarray, found: Dependence | None, is_asked: bool) -> Dependence | None:
+    """Fit the model, and return the dependence that its check must respect.
+
+    A drift in time may be the very path that is sought, so it has no say in the fit. Unless blocks
+    were asked for, they are held out only if the rows also drift about the curve.
+    """
+    model.fit(X, groups=found.groups if found and found.kind != "time" else None)
+    if found is None or found.kind != "time" or is_asked:
+        return found
+    assert found.time is not None
+    return found if error_autocorrelation(model, X, found.time) >= DRIFTING_ERRORS else None
 
 
 def _start(rows: Rows, options: Namespace) -> tuple[np.ndarray | None, str | None]:

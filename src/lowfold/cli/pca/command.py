@@ -7,17 +7,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.cli.dependence import describe, summarise
 from lowfold.cli.inputs import Summary, numbered
+from lowfold.cli.lines import Ranges, ranges_of
 from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
 from lowfold.cli.pca import report
 from lowfold.cli.pca.rows import row_results
 from lowfold.cli.streaming import Stream, open_stream
 from lowfold.cli.streaming.tasks import collection
-from lowfold.cli.unsupervised import Rows, read_new_rows, read_rows, to_save
+from lowfold.cli.unsupervised import (
+    Rows,
+    read_dependence,
+    read_new_rows,
+    read_rows,
+    to_save,
+    with_strays_named,
+)
 from lowfold.decomposition import PCA, ProbabilisticPCA, SparsePCA
+from lowfold.decomposition.factors.fitting import TooManyFactorsError
 from lowfold.decomposition.factors.partitioned import MAX_COLUMNS, refit_to_all_rows
 from lowfold.decomposition.stability import check_components, scrambling_test
 from lowfold.decomposition.standardised import Standardised, unwrapped
+from lowfold.model_selection import Dependence, time_blocks
+from lowfold.model_selection.clusters import MIN_CLUSTERS
 from lowfold.report import Excerpt
 from lowfold.tables import Design, Table, apply_recipe
 from lowfold.tables.messages import counted
@@ -46,9 +58,18 @@ def run(options: Namespace) -> Outcome:
     method = "sparse" if is_sparse else "probabilistic" if models_gaps else "plain"
 
     fits_sample = method == "probabilistic" and X.shape[1] > MAX_COLUMNS
-    model, test = _fit(method, rows, None if fits_sample else stream, options)
+    dependence = read_dependence(options, rows)
+    whole, ranges = (
+        (None, None) if stream is None or fits_sample else _all_rows(stream, rows, method)
+    )
+    test = _chance_test(
+        X, whole, dependence, has_gaps=method == "probabilistic", scale=options.scale
+    )
+    model = _fit(method, test.n_components_, X, whole, options)
     reducer, scores = unwrapped(model), model.transform(X)
-    check = check_components(model, X, scale=options.scale)
+    check = check_components(
+        model, X, dependence.groups if dependence else None, scale=options.scale
+    )
     axes = _axes(reducer)
     sampled = SAMPLED_FIT if fits_sample else SAMPLED
     tables, n_imputed, account = row_results(model, rows, scores, stream, sampled)
@@ -56,6 +77,7 @@ def run(options: Namespace) -> Outcome:
         "method": method,
         "scaled": options.scale,
         "label": rows.label_name,
+        "dependence": summarise(dependence, options),
         "components": reducer.n_components_,
         "components_given": options.components != "auto" or len(options.nonzero or ()) > 1,
         "components_above_chance": test.n_components_ if test.structure_found_ else 0,
@@ -75,7 +97,10 @@ def run(options: Namespace) -> Outcome:
         summary=summary,
         account=account,
         findings=report.findings(summary),
-        certainty=report.certainty(summary, account["rows_used"]),
+        certainty=[
+            *describe(summary["dependence"]),
+            *report.certainty(summary, account["rows_used"]),
+        ],
         tables={
             "scores.csv": tables.pop("scores.csv"),
             "loadings.csv": _loadings_table(model, axes, rows),
@@ -85,7 +110,7 @@ def run(options: Namespace) -> Outcome:
         excerpts=[Excerpt(components, "The components, as in components.csv.")],
         charts=report.charts(rows, scores, axes, test, check, summary),
         model=model,
-        metadata=to_save(model, rows),
+        metadata=to_save(model, rows, ranges),
     )
 
 
@@ -105,7 +130,7 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
         title="Principal components of new rows",
         headline=headline,
         summary=summary,
-        account=account,
+        account=with_strays_named(account, rows, metadata),
         findings=findings,
         certainty=["The scores use the means, scales and components of the original file."],
         tables=tables,
@@ -113,18 +138,47 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     )
 
 
-def _fit(method: str, rows: Rows, stream: Stream | None, options: Namespace) -> tuple[Any, PCA]:
-    """Return the model, and the comparison with shuffled columns that gives its count."""
-    X, has_gaps = rows.design.X, method == "probabilistic"
-    if stream is None:
-        test = scrambling_test(X, scale=options.scale)
-        return _estimator(method, test.n_components_, X, options).fit(X), test
-    read = partial(apply_recipe, recipe={**rows.design.recipe, "keep_missing": has_gaps})
-    whole = collection(stream.pieces(read, _part_numbers)[0]["X"])
-    filled = np.where(np.isnan(whole), np.nanmean(X, axis=0), whole) if has_gaps else whole
-    test = PCA("auto", scale=options.scale).fit(filled)
-    model = _estimator(method, test.n_components_, X, options)
-    return refit_to_all_rows(model.fit(X), whole) if has_gaps else model.fit(whole), test
+def _all_rows(stream: Stream, rows: Rows, method: str) -> tuple[Any, Ranges]:
+    """A streamed table as a Dask array, and the ranges of its columns."""
+    recipe = {**rows.design.recipe, "keep_missing": method == "probabilistic"}
+    pieces, ends = stream.pieces(partial(apply_recipe, recipe=recipe), _part_numbers)
+    return collection(pieces["X"]), ranges_of(pd.DataFrame(np.vstack(ends), columns=rows.names))
+
+
+def _chance_test(
+    X: np.ndarray, whole: Any, dependence: Dependence | None, *, has_gaps: bool, scale: bool
+) -> PCA:
+    """Compare with scrambled columns. Groups are known only for the sample `X` of a stream."""
+    if dependence is None:
+        if whole is None:
+            return scrambling_test(X, scale=scale)
+        filled = np.where(np.isnan(whole), np.nanmean(X, axis=0), whole) if has_gaps else whole
+        return PCA("auto", scale=scale).fit(filled)
+    if (time := dependence.time) is None:
+        return scrambling_test(X, dependence.groups, scale=scale)
+    groupings, order = [dependence.groups], np.argsort(time, kind="stable")
+    if dependence.kind == "units" and time.max() + 1 >= MIN_CLUSTERS:
+        groupings.append(time_blocks(time))  # units that drift together must pass both tests
+    tests = (scrambling_test(X[order], groups[order], scale=scale) for groups in groupings)
+    return min(tests, key=lambda test: (test.structure_found_, test.n_components_))
+
+
+def _fit(method: str, above_chance: int, X: np.ndarray, whole: Any, options: Namespace) -> Any:
+    """Fit the rows `X`, or the `whole` of the stream that they were drawn from."""
+    count = _count(options, above_chance, X, method)
+    if method != "probabilistic":
+        return _estimator(method, count, options).fit(X if whole is None else whole)
+    try:
+        model = _estimator(method, count, options).fit(X)
+    except TooManyFactorsError as error:
+        if options.components != "auto" or not error.most:
+            remedy = f"Lower --components to {error.most}, or use" if error.most else "Use"
+            raise ValueError(
+                f"With missing values these rows allow at most {counted(error.most, 'component')}: "
+                f"{count} would fit every cell exactly. {remedy} --missing drop."
+            ) from None
+        model = _estimator(method, error.most, options).fit(X)
+    return model if whole is None else refit_to_all_rows(model, whole)
 
 
 def _count(options: Namespace, above_chance: int, X: np.ndarray, method: str) -> int:
@@ -140,22 +194,19 @@ def _count(options: Namespace, above_chance: int, X: np.ndarray, method: str) ->
                 "number, or one for each component."
             )
         wanted = len(counts)
-    # The probabilistic model needs a direction left over for its noise.
-    most = min(n_rows - 1, n_columns) - (method == "probabilistic")
     if wanted == "auto":
-        return min(above_chance, most)
-    if wanted > most:
-        kind = " with missing values" if method == "probabilistic" else ""
+        return above_chance
+    # The probabilistic model has a lower limit, which it finds itself.
+    if wanted > (most := min(n_rows - 1, n_columns)) and method != "probabilistic":
         remedy = "Give --nonzero fewer numbers" if len(counts) > 1 else "Lower --components"
         raise ValueError(
-            f"{wanted} components were asked for, but {n_rows:,} rows and {n_columns:,} columns"
-            f"{kind} allow at most {most}. {remedy}."
+            f"{wanted} components were asked for, but {n_rows:,} rows and {n_columns:,} columns "
+            f"allow at most {most}. {remedy}."
         )
     return int(wanted)
 
 
-def _estimator(method: str, above_chance: int, X: np.ndarray, options: Namespace) -> Any:
-    count = _count(options, above_chance, X, method)
+def _estimator(method: str, count: int, options: Namespace) -> Any:
     if method == "plain":
         return PCA(count, scale=options.scale)
     if method == "sparse":
@@ -192,5 +243,5 @@ def _loadings_table(model: Any, axes: np.ndarray, rows: Rows) -> pd.DataFrame:
     return pd.DataFrame({"variable": rows.names, **loadings, "mean": mean, "scale": scale})
 
 
-def _part_numbers(_: Table, design: Design) -> tuple[dict[str, Any], None]:
-    return {"X": design.X}, None
+def _part_numbers(_: Table, design: Design) -> tuple[dict[str, Any], np.ndarray]:
+    return {"X": design.X}, np.array([np.fmin.reduce(design.X), np.fmax.reduce(design.X)])

@@ -37,6 +37,8 @@ def findings(summary: Summary) -> list[str]:
     lines = [f"{_share(summary)}. Each one's share, and its largest loadings:"]
     if not summary["structure_found"]:
         advice = "" if summary["scaled"] else ", or one has much larger numbers: try --scale"
+        if summary["dependence"]:
+            advice = f", beyond what chance gives rows that depend on each other{advice}"
         lines.insert(0, f"No component stands above chance. The columns appear unrelated{advice}.")
     pairs = list(zip(summary["explained"], summary["leading_columns"], strict=True))
     for number, (share, columns) in enumerate(pairs[:LEADING_COMPONENTS], start=1):
@@ -68,15 +70,18 @@ def certainty(summary: Summary, n_rows: int) -> list[str]:
     """Say how the count was chosen, and how the components hold for other rows."""
     above, compared = summary["components_above_chance"], summary["rows_compared_with_chance"]
     sample = f", in a random {compared:,} rows" if compared < n_rows else ""
+    how = "scrambled in those groups" if summary["dependence"] else "shuffled"
     lines = [
-        f"Components stronger than those of the same table with each column shuffled: {above}"
+        f"Components stronger than those of the same table with each column {how}: {above}"
         f"{sample}. " + ("" if summary["components_given"] else "--components sets another number.")
     ]
     if not summary["rows_checked"]:
         return [*lines, "There are too few rows to check the fit on rows that it has not seen."]
+    count = summary["dependence"]["count"] if summary["dependence"] else 5
+    folds = "five" if count >= 5 else count
     lines.append(
         f"On rows left out of the fit, the components rebuild {summary['held_out_explained']:.1%} "
-        f"of the variance (five folds of {summary['rows_checked']:,} rows)."
+        f"of the variance ({folds} folds of {summary['rows_checked']:,} rows)."
     )
     degrees = summary["uncertainty_degrees"]
     if len(unsteady := np.flatnonzero(degrees > UNSTEADY_DEGREES) + 1):
