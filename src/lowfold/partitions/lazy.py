@@ -126,8 +126,8 @@ class _Held:
 
 def _parts(table: Any) -> tuple[list[Any], list[int] | None]:
     """A task for each partition, and their lengths if those are known."""
-    lengths = table.chunks[0] if hasattr(table, "chunks") else [np.nan]
-    return delayed_parts(table), None if np.isnan(lengths).any() else list(lengths)
+    is_known = hasattr(table, "chunks") and not np.isnan(table.shape[0])
+    return delayed_parts(table), list(table.chunks[0]) if is_known else None
 
 
 def _order_digest(part: Any) -> int:
