@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lowfold import SIR
-from lowfold.validation import keeps_rows_paired, paired_in_memory
+from lowfold.partitions import Partitions
+from lowfold.validation import UnstableRowsError, keeps_rows_paired, paired_in_memory
 
 RNG = np.random.default_rng(0)
 ROWS = pd.DataFrame(RNG.normal(size=(3000, 3)), columns=list("abc"))
@@ -91,10 +92,13 @@ def test_collected_partitions_unite_their_categories(frame):
     assert_array_equal(collected.astype(int), ROWS.a.round())
 
 
-def test_passes_over_a_tall_table_that_reorders_itself(rng):
-    """y is gathered in one pass, and its rows of X are drawn in another."""
-    rows = pd.DataFrame(rng.normal(size=(110_000, 3)), columns=NAMES).eval("y = a + b + c**2 / 10")
-    restless = dd.from_pandas(rows, 3).map_partitions(lambda part: part.sample(frac=1), meta=rows)
-    fitted, expected = SIR().fit(restless[NAMES], restless.y), SIR().fit(rows[NAMES], rows.y)
-    assert fitted.structure_found_
-    assert_allclose(fitted.components_[0], expected.components_[0], atol=1e-9)
+def test_rows_that_change_their_order_between_passes_are_stored(frame):
+    def two_passes(X, y):
+        table = Partitions(X)
+        responses = table.collected(y)
+        return table.take(np.arange(len(table)))[0], responses
+
+    restless = frame.map_partitions(lambda part: part.sample(frac=1), meta=ROWS)
+    with pytest.raises(UnstableRowsError, match="same order"):
+        two_passes(restless[NAMES], restless.y)
+    assert_paired(*keeps_rows_paired(two_passes)(restless[NAMES], restless.y))
