@@ -28,7 +28,7 @@ def test_one_product_gets_the_t_test_of_the_groups_totals(rng):
     x = clustered(rng, 1, 1)
     y = 0.4 * x + clustered(rng, 1, 1)
     totals = np.bincount(GROUPS, ((x - x.mean()) * (y - y.mean()))[:, 0])
-    assert association_pvalue(x, y, GROUPS) == pytest.approx(2 * ttest_1samp(totals, 0).pvalue)
+    assert association_pvalue(x, y, GROUPS) == pytest.approx(ttest_1samp(totals, 0).pvalue)
     assert association_pvalue(x, -y, GROUPS, np.vdot, positive=True) == 1
 
 

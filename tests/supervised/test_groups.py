@@ -57,6 +57,14 @@ def test_a_relationship_between_or_within_patients_is_found(method, rng):
         assert np.abs(fit.loadings_[0]).argmax() == 0
 
 
+@pytest.mark.parametrize("method", [lf.SIR, lf.PrincipalFittedComponents, lf.GradientLearning])
+def test_a_dozen_units_can_show_a_plain_difference(method, rng):
+    groups = GROUPS[:96]
+    X = clustered(rng, 0.9, 3, groups=groups)
+    X[:, 0] += 8 * (groups % 2)
+    assert method().fit(X, groups % 2, groups=groups).structure_found_
+
+
 @pytest.mark.parametrize("method", [lf.SAVE, lf.PHD, lf.LocalizedSIR])
 def test_so_is_a_symmetric_one(method, rng):
     X = clustered(rng, 0.3, 3)

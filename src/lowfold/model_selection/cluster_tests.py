@@ -28,8 +28,9 @@ def association_pvalue(
 ) -> float:
     """A test that the `product` of two tables has mean zero, or with `positive`, at most zero.
 
-    It is made twice, with Bonferroni's correction: on `B` less its mean, and less each group's
-    mean. The second sees a relationship within groups, however much they differ from each other.
+    Where rows vary within groups it is made twice, with Bonferroni's correction: on `B` less its
+    mean, and less each group's. The second sees a relationship within groups, however much they
+    differ from each other.
     """
     codes = pd.factorize(groups)[0]
     count = min(codes.max() + 1, _MAX_TOTALS)
@@ -40,10 +41,13 @@ def association_pvalue(
         for centred in (B - B.mean(axis=0), B - means)
     )
     floor = _ROUNDING * np.vdot(overall, overall)
-    # A few groups can line up by chance, the more so if they are blocks of one drifting series. So
-    # they prove no more than a sign test of half as many would.
-    first = max(_zero_mean_pvalue(overall, floor, positive), 2.0 ** (-count / 2))
-    return min(1.0, 2 * first, 2 * _zero_mean_pvalue(within, floor, positive))
+    pvalue = _zero_mean_pvalue(overall, floor, positive)
+    # A few groups can line up by chance, so they prove no more than their signs could.
+    if np.vdot(within, within) <= floor:
+        return min(1.0, max(pvalue, 2.0 ** (2 - count)))
+    # These may be blocks of one drifting series, in which neighbours share their signs.
+    pvalue = max(pvalue, 2.0 ** (-count / 2))
+    return min(1.0, 2 * pvalue, 2 * _zero_mean_pvalue(within, floor, positive))
 
 
 def rank_pvalues(A: np.ndarray, B: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:

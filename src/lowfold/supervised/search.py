@@ -50,7 +50,9 @@ def find_model(problem: Problem, dimension: int | None) -> IndexModel:
     for size in _LARGER_SAMPLES:
         # Past some hundreds of nats the margin for a new direction grows with the rows.
         is_settled = model.uncertainty < 0.02 and (dimension or model.evidence > 500)
-        if is_settled or len(search.problem.X) == len(problem.X):
+        # More rows of the same few groups would tell the search little.
+        is_spent = problem.clustering is not None and problem.size < 2 * search.problem.size
+        if is_settled or is_spent or len(search.problem.X) == len(problem.X):
             break
         search = _Search(problem.take(slice(size)))
         model = search.reweigh(search.best_of([model, *search.starts(model.dimension, None, None)]))

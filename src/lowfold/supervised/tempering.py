@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowfold.model_selection.clustering import folds_of
+from lowfold.model_selection.clustering import folds_of, of_rows
 from lowfold.numerics.neighbours import spread_rows
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.search import SEARCH_ROWS
@@ -23,16 +23,19 @@ def fit_tempered(
     Only the noise's clustering lowers the rows' worth. But the first fit must take all of y for
     noise, or it could explain the clustering by memorising the groups.
     """
-    model = fit(problem)
+    if (clustering := problem.clustering) is None:
+        return problem, fit(problem)
+    first = slice(SEARCH_ROWS)
+    sample = problem.take(first)
+    model = fit(sample)
     for _ in range(_MAX_REFITS):
-        if problem.clustering is None:
+        left = clustering.given(_held_out_residuals(sample, model))
+        if clustering.design_effect < _LEAST_GROWTH * left.design_effect:
             break
-        residuals = _held_out_residuals(problem.take(slice(SEARCH_ROWS)), model)
-        lighter = replace(problem, clustering=problem.clustering.given(residuals))
-        if lighter.size < _LEAST_GROWTH * problem.size:
-            break
-        problem, model = lighter, fit(lighter)
-    return problem, model
+        clustering, sample = left, replace(sample, clustering=of_rows(left, first))
+        model = fit(sample)
+    problem = replace(problem, clustering=clustering)
+    return problem, model if len(problem.X) <= SEARCH_ROWS else fit(problem)
 
 
 def _held_out_residuals(problem: Problem, model: IndexModel) -> np.ndarray:

@@ -9,10 +9,9 @@ from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.supervised.fitted_components.basis import Basis
-from lowfold.supervised.inverse.grouped_tests import slice_functions
+from lowfold.supervised.inverse.grouped_tests import rank_functions
 from lowfold.supervised.inverse.joint import block, joint_moments
 from lowfold.supervised.inverse.sample import VALIDATION_ROWS
-from lowfold.supervised.inverse.slicing import Slicing
 from lowfold.supervised.inverse.survey import Survey
 from lowfold.supervised.inverse.table import MAX_HELD_ENTRIES, MAX_INSPECTED_ROWS, Table
 from lowfold.supervised.inverse.targets import Targets
@@ -20,7 +19,6 @@ from lowfold.supervised.winsorizing import Clipping
 
 # Past this size, holding each row's functions would cost more than the fit.
 _MAX_EXAMINED_ENTRIES = 10_000_000
-_N_SLICES = 10
 
 
 def _are_few(n_rows: int, n_functions: int) -> bool:
@@ -130,7 +128,7 @@ class BasisRegression:
         if clustering is None or (held := self._rows(X, basis(some.columns))) is None:
             return self
         # The same functions, weighted as the cluster-robust tests need them.
-        weighted = slice_functions(Slicing.of(some, _N_SLICES), X, some)
+        weighted = rank_functions(basis.size, X, some)
         held = held[0], held[1] @ np.linalg.lstsq(held[1], weighted - weighted.mean(axis=0))[0]
         groups = clustering.groups[rows]
         return replace(self, rows=held, design_effect=clustering.design_effect, groups=groups)

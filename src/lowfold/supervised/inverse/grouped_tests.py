@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalues
 from lowfold.supervised.inverse.dimension_tests import MAX_TESTS, frame_of_tests
@@ -22,23 +23,24 @@ _MAX_ENTRIES = 100_000
 Functions = Callable[[np.ndarray, Targets], np.ndarray]
 
 
-def slice_functions(slicing: Slicing, rows: np.ndarray, targets: Targets) -> np.ndarray:
-    """Class indicators, or whether each row lies below each edge of the slices.
+def rank_functions(count: int, rows: np.ndarray, targets: Targets) -> np.ndarray:
+    """Class indicators, or cos(kπu) / k for k up to `count`, at each column's ranks u in (0, 1).
 
-    These span the slices' indicators, but give the broad contrasts most weight, which few groups
-    need. A single slice gives a column of zeros.
+    These are the components of Cramér and von Mises's statistic. Unlike slices, they give the broad
+    contrasts most weight, which few groups need, and they see y move within a group.
     """
     if targets.kind == "classes":
         return targets.numbers()
-    below = [y[:, None] <= edges for y, edges in zip(targets.columns.T, slicing.edges, strict=True)]
-    return np.hstack(below) * 1.0 if slicing.n_contrasts else np.zeros((len(rows), 1))
+    ranks, k = (rankdata(targets.columns, axis=0) - 0.5) / len(rows), np.arange(1, count + 1)
+    functions = (np.cos(np.pi * ranks[:, :, None] * k) / k).reshape(len(rows), -1)
+    return functions - functions[0]  # so that a constant y gives exact zeros
 
 
 def mean_tests(sample: Sample, factors: np.ndarray, slicing: Slicing) -> pd.DataFrame:
-    """For the rank of the whitened rows' means in the slices."""
+    """For the rank of the whitened rows' mean given y, as far as the slices could show it."""
     rows, targets, groups = _drawn(sample)
     count = min(rows.shape[1], slicing.n_contrasts)
-    functions = slice_functions(slicing, rows, targets)
+    functions = rank_functions(slicing.n_slices - 1, rows, targets)
     return frame_of_tests(pvalue=rank_pvalues(rows * factors, functions, groups, count))
 
 

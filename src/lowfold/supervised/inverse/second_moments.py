@@ -11,7 +11,7 @@ from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_
 from lowfold.supervised.inverse.candidates import SliceMoments, average, save_candidate
 from lowfold.supervised.inverse.curvature import Residuals, curvatures, hessians
 from lowfold.supervised.inverse.dimension_tests import hessian_tests, save_tests
-from lowfold.supervised.inverse.grouped_tests import slice_functions, spread_tests
+from lowfold.supervised.inverse.grouped_tests import rank_functions, spread_tests
 from lowfold.supervised.inverse.joint import joint_moments
 from lowfold.supervised.inverse.sample import Sample
 from lowfold.supervised.inverse.slicing import Slicing
@@ -93,7 +93,7 @@ class SAVE(InverseRegression):
     def _grouped_tests(
         self, sample: Sample, factors: np.ndarray, vectors: np.ndarray
     ) -> pd.DataFrame | None:
-        functions = partial(slice_functions, self._slices(sample)[0])
+        functions = partial(rank_functions, self._n_slices(*sample.shape) - 1)
         return spread_tests(sample, factors[:, None] * vectors, functions, with_means=True)
 
 

@@ -80,8 +80,9 @@ def analyse(
     )
 
     # The chains take the narrowing as given. Folds that each narrow anew show what that hides.
+    # Folds of whole groups likewise show what dependence the thinning has left.
     hidden = 0.0
-    if space.is_narrowed:
+    if space.is_narrowed or grouped:
         total = validation.jackknife_variance(space.whitening @ posterior.mean, space.root)
         hidden = max(total - float(np.mean(posterior.distances**2)), 0)
 

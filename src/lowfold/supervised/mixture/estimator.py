@@ -108,7 +108,8 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
     is_narrowed_ : bool
         Whether directions were chosen before sampling.
     narrowing_variance_ : float
-        What that choice adds to `variance_`, by the jackknife. `credible_radius` includes it.
+        What that choice, or the clustering of rows in `groups`, adds to `variance_`, by the
+        jackknife. `credible_radius` includes it.
     outliers_ : ndarray
         The positions of the rows that were left out for dominating some direction.
     target_type_ : {"continuous", "classes"}
