@@ -118,7 +118,7 @@ def summarise(dependence: Dependence | None, options: Namespace) -> Summary | No
     }
 
 
-def describe(entry: Summary | None) -> list[str]:
+def describe(entry: Summary | None, verb: str = "Held out") -> list[str]:
     """Say in a sentence what was held out, unless that was single rows."""
     if entry is None:
         return []
@@ -135,7 +135,7 @@ def describe(entry: Summary | None) -> list[str]:
     if entry["kind"] == "units" and time:
         what += f", and allowed for their drift along {time}"
     reason = "" if entry["given"] else f", since {why}; --groups, --time or --independent overrides"
-    return [f"Held out {what}{reason}."]
+    return [f"{verb} {what}{reason}."]
 
 
 def _unit_columns(table: Table, wanted: set[str]) -> Iterable[str]:
@@ -146,13 +146,15 @@ def _unit_columns(table: Table, wanted: set[str]) -> Iterable[str]:
 
 
 def _roles(table: Table, account: Account) -> dict[str, str | None]:
-    """A column names units or times whether it was left out, ignored or kept."""
-    roles = {}
-    for name, dtype in table.frame.dtypes.items():
+    """A column names units or times even if it was ignored, and times even if it is fitted."""
+    roles, fitted = {}, account.recipe["columns"]
+    for name, dtype in table.frame.dtypes.drop(account.recipe.get("target") or []).items():
         role = table.roles.get(name) or role_by_name(name) or account.columns_left_out.get(name)
         if role not in ("identifier", "date") and dtype.kind not in "iuf":
             role = "date" if looks_like_dates(tidy_cells(table.frame[name].head(400))) else None
-        roles[name] = role
+        # Dask's saved index starts afresh in each partition.
+        is_void = role == "identifier" and (name in fitted or name.startswith("__"))
+        roles[name] = None if is_void else role
     return roles
 
 

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
+from lowfold.tables.columns import extremes
 from lowfold.tables.messages import counted, listing
 
 # A streamed table's list of lines stops at this length.
 LISTED_LINES = 1_000
+_NAMED_COLUMNS = 5
 
 # The least and the greatest fitted value of each numeric predictor.
 Ranges = dict[str, list[float]]
@@ -41,7 +43,8 @@ class Lines(NamedTuple):
 def ranges_of(predictors: pd.DataFrame) -> Ranges:
     """Record where a model was fitted."""
     numbers = predictors.select_dtypes("number")
-    return {name: [column.min(), column.max()] for name, column in numbers.items()}
+    ends = zip(*(side.tolist() for side in extremes(numbers)), strict=True)
+    return dict(zip(numbers.columns, map(list, ends), strict=True))
 
 
 def outside(predictors: pd.DataFrame, ranges: Ranges) -> Lines:
@@ -54,13 +57,16 @@ def outside(predictors: pd.DataFrame, ranges: Ranges) -> Lines:
 
 def wholly_outside(predictors: pd.DataFrame, ranges: Ranges) -> list[str]:
     """Name the columns that miss their fitted range altogether, as a change of unit makes them."""
-    return [
-        f"Every value of {name!r} ({column.min():.6g} to {column.max():.6g}) lies outside its "
+    spans = ranges_of(predictors)
+    lines = [
+        f"Every value of {name!r} ({spans[name][0]:.6g} to {spans[name][1]:.6g}) lies outside its "
         f"fitted range ({low:.6g} to {high:.6g}). Check its unit before you trust these results."
         for name, (low, high) in ranges.items()
-        if name in predictors
-        if (column := predictors[name]).count() and not column.between(low, high).any()
+        if name in spans and (spans[name][1] < low or spans[name][0] > high)
     ]
+    if (others := len(lines) - _NAMED_COLUMNS) > 0:
+        lines[_NAMED_COLUMNS:] = [f"So does every value of {counted(others, 'other column')}."]
+    return lines
 
 
 def extrapolation(lines: Lines, where: str = "in some predictor") -> list[str]:

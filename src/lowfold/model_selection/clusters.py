@@ -19,8 +19,8 @@ _LIFT = 2
 # Ward's method is quadratic, so a longer table is cut into cells of this many rows.
 _CELL_ROWS = 1500
 # Between separate clusters and their parts, the log of the merges' height falls this many times as
-# steeply as is usual, and by so much more, within a window of cluster counts.
-_STEEPER, _LEAST_FALL, _WINDOW = 2.5, 0.15, 1.15
+# steeply as is usual within a window of cluster counts, and by more than chance at that count.
+_STEEPER, _FALL_ERROR, _WINDOW = 2.5, 1.3, 1.15
 # Rows clump if their nearest neighbours are at this share of the distance that chance would give.
 _CLUMPED = 0.9
 
@@ -47,10 +47,12 @@ def _nested(columns: list[np.ndarray], seed: int) -> Iterator[tuple[int, ...]]:
         crossed = [_crossed(groups, column) for column in columns]
         spared = np.array([_tied_share(each) for each in crossed]) / tied
         is_nested = spared > _LIFT * chances
-        if (is_nested & (spared == 1)).sum() > 1 and groups.max() >= MIN_CLUSTERS - 1:
-            yield tuple(np.flatnonzero(spared == 1))
-            least = 0.5  # a column that splits most of these units varies within them
-        spared[~is_nested | (spared == 1)] = 0
+        is_shared, spared = spared == 1, np.where(is_nested & (spared < 1), spared, 0)
+        has_units = (is_nested & is_shared).sum() > 1 and groups.max() >= MIN_CLUSTERS - 1
+        # A column that splits only a few groups tells apart units that were alike by chance.
+        if has_units and spared.max() < 0.9:
+            yield tuple(np.flatnonzero(is_shared))
+            least = 0.5  # and one that splits most of these units varies within them
         if spared.max() <= least:
             return
         groups = crossed[spared.argmax()]
@@ -128,9 +130,13 @@ def _jump(heights: np.ndarray) -> float | None:
     above = heights[(counts / _WINDOW).astype(int) - 1]
     below = heights[np.ceil(counts * _WINDOW).astype(int) - 1]
     # Equal rows are left to `nested_partitions`: a few discrete columns give them by chance.
-    counts, falls = counts[below > 0], np.log(above[below > 0] / below[below > 0])
+    counts, above, below = (each[below > 0] for each in (counts, above, below))
+    falls = np.log(above / below)
     usual = np.median(falls) if len(falls) else 0
-    is_abrupt = falls > max(_STEEPER * usual, usual + _LEAST_FALL)
+    # Kinds within kinds fall ever more steeply towards the top, and units only in one place.
+    earlier = np.log(heights[counts // 3 - 1] / above) * np.log(_WINDOW**2) / np.log(3 / _WINDOW)
+    margin = _FALL_ERROR / np.sqrt(counts)
+    is_abrupt = falls > np.maximum(_STEEPER * usual, np.maximum(usual, earlier) + margin)
     if not is_abrupt.any():
         return None
     counts = counts[is_abrupt]

@@ -161,7 +161,7 @@ def find_dependence(
     def first_drift(units: np.ndarray | None = None) -> Dependence | None:
         return next((each for each in dated if drifts_in_time(sketch, each.time, units)), None)
 
-    if telling := [each for each in repeating if differ(sketch.outputs, each.groups)]:
+    if telling := [each for each in repeating if differ(sketch.outputs, each.groups).any()]:
         found = max(telling, key=lambda each: _design_effect(sketch, each.groups))
         return found.along(first_drift(found.groups))
     drift = first_drift()
@@ -193,12 +193,14 @@ def _ordered(sketch: Sketch) -> Dependence | None:
 def _likeliest(sketch: Sketch, partitions: Iterable[np.ndarray], least: float) -> np.ndarray | None:
     """Of those that could leak so much, the partition that best suits a random intercept for y."""
     best, most = None, 0.0
-    for groups in partitions:
+    # Clusters that are about as few as the classes are those classes, or their subtypes.
+    fewest = _FEW_UNITS * _n_distinct(sketch.y) if sketch.classes else 0
+    for groups in (each for each in partitions if each.max() + 1 >= fewest):
         shares, others = intraclass_correlations(sketch.outputs, groups), np.bincount(groups) - 1
         share = min(shares.mean(), 0.999)
         gain = -(others * np.log1p(-share) + np.log1p(others * share)).sum()
         may_leak = shares.max() * accompanied(groups) > least
-        if may_leak and gain > most and differ(sketch.outputs, groups):
+        if may_leak and gain > most and differ(sketch.outputs, groups).any():
             best, most = groups, gain
     return best
 

@@ -1,5 +1,7 @@
 """Test whether a table's columns differ between groups, or drift along an order of its rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +15,18 @@ from lowfold.model_selection.sketch import Sketch, normal_scores
 # Each test's level, which its columns share by Bonferroni's rule.
 _LEVEL = 0.005
 _MAX_ROWS, _RUN_ROWS = 5000, 100
+# A column with one value in more of the rows than this is too far from Gaussian for these tests.
+_MOST_TIED = 0.9
 
 
-def differ(values: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether some column's group means differ, by the F test."""
+def differ(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Mark the columns whose group means differ, by the F test."""
     n, count = len(groups), groups.max() + 1
     if not 1 < count < n:
-        return False
+        return np.zeros(values.shape[1], bool)
     share, sizes = intraclass_correlations(values, groups), np.bincount(groups)
     ratio = 1 + (n - sizes @ sizes / n) / (count - 1) * share / (1 - share + 1e-12)
-    return bool((fdtrc(count - 1, n - count, ratio) * values.shape[1] < _LEVEL).any())
+    return fdtrc(count - 1, n - count, ratio) * values.shape[1] < _LEVEL
 
 
 def drifts_in_time(sketch: Sketch, steps: Any, units: np.ndarray | None = None) -> bool:
@@ -30,41 +34,54 @@ def drifts_in_time(sketch: Sketch, steps: Any, units: np.ndarray | None = None) 
 
     Of `units` only the drift that they share counts, since each one's own is held out with it.
     """
-    if not _drift(sketch.outputs, steps, units):
+    if not _drift(sketch.outputs, steps, units).any():
         return False
     if sketch.y is None:
         return True
     rows = np.argsort(steps, kind="stable")[runs(len(steps), _MAX_ROWS, _RUN_ROWS)]
-    movements = _own_movements(sketch.features(rows), sketch.outputs[rows])
-    return _drift(movements, steps[rows], None if units is None else units[rows])
+    test = partial(_drift, steps=steps[rows], units=None if units is None else units[rows])
+    return _moves_by_itself(test, sketch.features(rows), sketch.outputs[rows])
 
 
 def drifts_in_order(sketch: Sketch, least: float) -> bool:
     """Whether y and some predictor have autocorrelations above `least`, row after row."""
     rows = runs(len(sketch.outputs), _MAX_ROWS, _RUN_ROWS)
-    steps = np.arange(len(rows))
-    if len(rows) < 2 * N_BLOCKS or not _follow_on(sketch.outputs[rows], steps, least):
+    test = partial(_follow_on, steps=np.arange(len(rows)), least=least)
+    if len(rows) < 2 * N_BLOCKS or not test(sketch.outputs[rows]).any():
+        return False
+    # A table that was sorted by y is no series, and its blocks would hold out whole classes.
+    changes = np.count_nonzero(np.diff(sketch.outputs, axis=0), axis=0)
+    if (changes <= 2).all() or _is_sorted(sketch.outputs).all():
         return False
     numbers = sketch.numbers[rows]
     # The columns of a designed grid step evenly, and are no series.
-    changes = np.diff(numbers, axis=0).round(9).T
-    is_free = [np.bincount(pd.factorize(each)[0]).max() < len(rows) / 2 for each in changes]
-    known = np.hstack([sketch.outputs[rows], numbers[:, _is_sorted(numbers)]])
-    return _follow_on(_own_movements(numbers[:, np.array(is_free, bool)], known), steps, least)
+    is_free = _tied_shares(np.diff(numbers, axis=0).round(9)) < 0.5
+    return _moves_by_itself(test, numbers, sketch.outputs[rows], is_free)
 
 
-def _own_movements(features: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """What is left of the features beside y and any column that sorts the rows.
+def _moves_by_itself(
+    test: Callable[[np.ndarray], np.ndarray],
+    features: np.ndarray,
+    outputs: np.ndarray,
+    is_free: Any = True,
+) -> bool:
+    """Whether a feature that `is_free` passes the test beside any sorted one, with y and without.
 
     Sorting a table by one column makes all that correlate with it drift, yet harms nothing.
     """
-    if not features.size:
-        return features
-    features, is_sorted = normal_scores(features), _is_sorted(features)
-    known = np.hstack([normal_scores(outputs), features[:, is_sorted]])
-    known, free = np.hstack([known**power for power in range(4)]), features[:, ~is_sorted]
-    left = free - known @ np.linalg.lstsq(known, free)[0]
-    return left[:, left.var(axis=0) > 1e-6]
+    is_sorted = _is_sorted(features)
+    free = features[:, is_free & ~is_sorted & (_tied_shares(features) <= _MOST_TIED)]
+    if not free.size:
+        return False
+    free, keys = normal_scores(free), features[:, is_sorted]
+
+    def passes_beside(known: np.ndarray) -> np.ndarray:
+        powers = (normal_scores(known) ** power for power in range(1, 4))
+        basis = np.column_stack([np.ones(len(free)), *powers])
+        left = free - basis @ np.linalg.lstsq(basis, free)[0]
+        return test(left) & (left.var(axis=0) > 1e-6)
+
+    return bool((passes_beside(keys) & passes_beside(np.hstack([keys, outputs]))).any())
 
 
 def _is_sorted(values: np.ndarray) -> np.ndarray:
@@ -72,21 +89,26 @@ def _is_sorted(values: np.ndarray) -> np.ndarray:
     return (changes >= 0).all(axis=0) | (changes <= 0).all(axis=0)
 
 
-def _follow_on(values: np.ndarray, steps: np.ndarray, least: float) -> bool:
+def _tied_shares(values: np.ndarray) -> np.ndarray:
+    """The share of the rows that have each column's commonest value."""
+    return np.array([np.bincount(pd.factorize(each)[0]).max() / len(each) for each in values.T])
+
+
+def _follow_on(values: np.ndarray, steps: np.ndarray, least: float) -> np.ndarray:
     correlations, count = autocorrelations(values, steps), steps.max() + 1
     pvalues = ndtr(-(correlations + 1 / count) * np.sqrt(count))
-    return bool(((correlations > least) & (pvalues * values.shape[1] < _LEVEL)).any())
+    return (correlations > least) & (pvalues * values.shape[1] < _LEVEL)
 
 
-def _drift(values: np.ndarray, steps: np.ndarray, units: np.ndarray | None) -> bool:
-    """Whether some column follows on from the last time, or differs between times or periods."""
+def _drift(values: np.ndarray, steps: np.ndarray, units: np.ndarray | None) -> np.ndarray:
+    """Mark the columns that follow on from the last time, or differ between times or periods."""
     steps = np.unique(steps, return_inverse=True)[1]
-    if not (values.size and steps.any()):
-        return False
+    if not steps.any():
+        return np.zeros(values.shape[1], bool)
     periods = time_blocks(steps)
     if units is None:
-        return _follow_on(values, steps, 0) or differ(values, steps) or differ(values, periods)
+        return _follow_on(values, steps, 0) | differ(values, steps) | differ(values, periods)
     frame = pd.DataFrame(values)
     within = frame - frame.groupby(units).transform("mean")
     cells = (within.groupby([times, units]).mean() for times in (steps, periods))
-    return any(differ(each.to_numpy(), each.index.codes[0].astype(int)) for each in cells)
+    return np.any([differ(each.to_numpy(), each.index.codes[0].astype(int)) for each in cells], 0)

@@ -1,5 +1,6 @@
 """The options and help of ``lowfold apply``."""
 
+from lowfold.cli.arguments.dependence import add_dependence_options
 from lowfold.cli.arguments.shared import Commands, add_command
 
 DESCRIPTION = """\
@@ -15,7 +16,7 @@ examples:
 
 def add_to(commands: Commands) -> None:
     """Add the command."""
-    add_command(
+    parser = add_command(
         commands,
         "apply",
         purpose="use a saved model on a new file",
@@ -24,3 +25,4 @@ def add_to(commands: Commands) -> None:
         streams=True,
         takes_model=True,
     )
+    add_dependence_options(parser)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from lowfold.cli.arguments.dependence import add_dependence_options
 from lowfold.cli.arguments.shared import (
     Commands,
     add_column_options,
@@ -102,4 +103,5 @@ def add_to(commands: Commands) -> None:
         help="deals the folds, and whatever else is drawn at random (default: 0)",
     )
     add_column_options(parser)
+    add_dependence_options(parser)
     parser.set_defaults(usage_error=parser.error)

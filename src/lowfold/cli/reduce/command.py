@@ -3,9 +3,10 @@
 from argparse import Namespace
 from typing import Any
 
+from lowfold.cli.dependence import settle, summarise, with_units_marked
 from lowfold.cli.inputs import read_input, summarise_input
 from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
-from lowfold.cli.reduce.fit import fit_design, without_variable
+from lowfold.cli.reduce.fit import fit_design, read_task, without_variable
 from lowfold.cli.reduce.results import fit_outcome
 from lowfold.cli.reduce.stream import SAMPLED, fit_all_rows
 from lowfold.cli.streaming import open_stream
@@ -22,7 +23,7 @@ def run(options: Namespace) -> Outcome:
     obstacle = None if method in STREAMED_METHODS else f"--method {method}"
     labels = options.categories + [options.target] * (options.task == "classes")
     stream = open_stream(options, obstacle, labels=labels, target=options.target)
-    table = read_input(options)
+    table = with_units_marked(read_input(options), options, [options.target])
     column = options.task_column and find_column(options.task_column, list(table.frame.columns))
     design = build_design(
         table,
@@ -40,13 +41,15 @@ def run(options: Namespace) -> Outcome:
 
     design = without_variable(design, column) if column else design
     names = None if tasks is None else tasks.to_numpy()
-    fit = fit_design(
-        design, y.to_numpy(), names, method, options.task, options.dimension, options.seed
-    )
+    task = read_task(design, options.task)
+    dependence = settle(options, table, design, design.X, y.to_numpy(), task == "classes")
+    fit = fit_design(design, names, dependence, method, task, options.dimension, options.seed)
+    held = summarise(dependence, options)
     if stream is None:
-        return fit_outcome(fit, method, design, y, tasks, account)
+        return fit_outcome(fit, method, design, y, tasks, account, held)
     fit, all_rows = fit_all_rows(stream, fit, design, y)
-    return fit_outcome(fit, method, design, y, tasks, stream.account(account, SAMPLED), all_rows)
+    account = stream.account(account, SAMPLED)
+    return fit_outcome(fit, method, design, y, tasks, account, held, all_rows)
 
 
 def _method(options: Namespace) -> str:

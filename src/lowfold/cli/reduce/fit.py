@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lowfold import supervised
 from lowfold.cli.arguments.reduce import METHODS
-from lowfold.model_selection import CrossFit, cross_fit
+from lowfold.model_selection import CrossFit, Dependence, cross_fit
 from lowfold.numerics.jobs import forked
 from lowfold.supervised.assessment import held_out_scores, refits, scores_flatter
 from lowfold.supervised.multi_task.prediction import predict_by_task
@@ -20,14 +20,20 @@ from lowfold.validation import target_type
 
 # The folds of a larger table run well enough on threads, and show their progress there.
 _FORKED_CELLS = 250_000
+# About the rate at which the models' own verdicts err on independent rows.
+_SERIES_LEVEL = 0.01
+
+# The `groups` and `cv` that say which rows are held out together.
+Held = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Fit:
     """A model of all the rows, and what fits that never saw a row make of it.
 
-    `held_out_scores` is None where the reducer's own scores are a fair picture. An additive index
-    model is its own reducer, and also has its `folds`.
+    `masks` marks the rows of each fold. `held_out_scores` is None where the reducer's own scores
+    are a fair picture. An additive index model is its own reducer, and also has its `folds`. A
+    series has a `pvalue`, which is its verdict.
     """
 
     model: Any
@@ -35,20 +41,20 @@ class Fit:
     held_out: NDArray[Any]
     held_out_scores: NDArray[np.float64] | None
     task: str
+    masks: list[NDArray[np.bool_]]
     folds: CrossFit | None = None
+    dependence: Dependence | None = None
+    pvalue: float | None = None
+
+    @property
+    def groups(self) -> NDArray[Any] | None:
+        return None if self.dependence is None else self.dependence.groups
 
 
-def fit_design(
-    design: Design,
-    y: NDArray[Any],
-    tasks: Any,
-    method: str,
-    task: str,
-    dimension: int | str,
-    seed: int,
-) -> Fit:
-    """Fit the named method, and add to any refusal what in the file may have caused it."""
-    X = design.X
+def read_task(design: Design, task: str) -> str:
+    """Settle ``--task`` as "classes" or "continuous"."""
+    assert design.y is not None
+    y = design.y.to_numpy()
     if task == "auto":
         task = target_type(y)
     if task == "continuous" and y.dtype == object:
@@ -61,21 +67,37 @@ def fit_design(
             f"--task classes needs labels or whole numbers, but {design.recipe['target']!r} holds "
             f"{fractions[0]:g}. If its values are labels, name it after --categories."
         )
+    return task
+
+
+def fit_design(
+    design: Design,
+    tasks: Any,
+    dependence: Dependence | None,
+    method: str,
+    task: str,
+    dimension: int | str,
+    seed: int,
+) -> Fit:
+    """Fit the named method, and add to any refusal what in the file may have caused it."""
+    assert design.y is not None
+    X, y = design.X, design.y.to_numpy()
+    held: Held = {"groups": None, "cv": N_FOLDS}
+    if dependence is not None:
+        held = {"groups": dependence.groups, "cv": dependence.cv(seed)}
     if isinstance(dimension, int) and dimension > X.shape[1]:
         raise ValueError(f"--dimension is {dimension}, but at most {X.shape[1]} is possible.")
     try:
         if method == "additive":
-            return _fit_additive(X, y, task, dimension, seed)
+            return _judged(_fit_additive(X, y, task, dimension, seed, held), y, dependence)
         reducer = getattr(supervised, METHODS[method].estimator)(
             n_components=dimension, target=task
         )
         if "random_state" in reducer.get_params():
             reducer.set_params(random_state=seed)
-        return (
-            _fit_pooled(reducer, X, y, seed)
-            if tasks is None
-            else _fit_tasks(reducer, X, y, tasks, seed)
-        )
+        if tasks is None:
+            return _judged(_fit_pooled(reducer, X, y, seed, held), y, dependence)
+        return _judged(_fit_tasks(reducer, X, y, tasks, seed, held), y, dependence)
     except ValueError as error:
         message = str(error)
         labels, counts = np.unique(y, return_counts=True)
@@ -83,6 +105,11 @@ def fit_design(
             message += (
                 f" The class {str(labels[counts.argmin()])!r} has one row, so the fit that holds "
                 "it out sees one class fewer."
+            )
+        if dependence is not None:
+            message += (
+                f" Rows were held out in {dependence.n_groups:,} groups, which leaves a fit fewer "
+                "of them; --independent takes them singly."
             )
         if design.missing:
             # The user counts the file's rows, and the estimator only the complete ones.
@@ -102,6 +129,15 @@ def without_variable(design: Design, name: str) -> Design:
     return replace(design, X=design.X[:, others], features=features)
 
 
+def numeric_columns(design: Design) -> pd.DataFrame:
+    """The predictors that are numbers, under their names."""
+    if isinstance(design.X, pd.DataFrame):
+        return design.X.select_dtypes("number")
+    # A design has its numbers before its indicators.
+    names = design.features["variable"][design.features["label"] == ""]
+    return pd.DataFrame(design.X[:, : len(names)], columns=list(names), copy=False)
+
+
 def held_out_columns(fit: Fit) -> dict[str, NDArray[Any]]:
     """The predictions of the fits that never saw each row, as columns of scores.csv."""
     columns, folds = {"held_out_prediction": fit.held_out}, fit.folds
@@ -117,37 +153,58 @@ def reducer_of(model: Any) -> Any:
 
 
 def _fit_additive(
-    X: pd.DataFrame, y: NDArray[Any], task: str, dimension: int | str, seed: int
+    X: pd.DataFrame, y: NDArray[Any], task: str, dimension: int | str, seed: int, held: Held
 ) -> Fit:
     classes = task == "classes"
     kind = supervised.AdditiveIndexClassifier if classes else supervised.AdditiveIndexRegressor
     model = kind(dimension, random_state=seed)
     with forked(N_FOLDS + 1) if X.size <= _FORKED_CELLS else nullcontext():
-        folds = cross_fit(model, X, y, cv=N_FOLDS, random_state=seed, refit=True)
+        folds = cross_fit(model, X, y, **held, random_state=seed, refit=True)
     model, scores = folds.model, None
     n_features = X.shape[1] + sum(X[name].nunique() for name in X.select_dtypes("category"))
     if len(X) < FAIR_ROWS_PER_COLUMN * n_features:
         scores = held_out_scores(model, X, folds.refits)
-    return Fit(model, model, folds.predictions, scores, task, folds)
+    return Fit(model, model, folds.predictions, scores, task, _masks(folds.refits), folds)
 
 
-def _fit_pooled(reducer: Any, X: NDArray[np.float64], y: NDArray[Any], seed: int) -> Fit:
+def _fit_pooled(
+    reducer: Any, X: NDArray[np.float64], y: NDArray[Any], seed: int, held: Held
+) -> Fit:
     classes = reducer.target == "classes"
     model = (supervised.SubspaceClassifier if classes else supervised.SubspaceRegressor)(
         reducer, random_state=seed
     )
-    held_out, fits = model.fit_and_hold_out(X, y)
+    held_out, fits = model.fit_and_hold_out(X, y, **held)
     reducer = model.reducer_
     scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
-    return Fit(model, reducer, held_out, scores, reducer.target_type_)
+    return Fit(model, reducer, held_out, scores, reducer.target_type_, _masks(fits))
 
 
 def _fit_tasks(
-    reducer: Any, X: NDArray[np.float64], y: NDArray[Any], tasks: NDArray[Any], seed: int
+    reducer: Any, X: NDArray[Any], y: NDArray[Any], tasks: NDArray[Any], seed: int, held: Held
 ) -> Fit:
-    fits = list(refits(reducer.fit(X, y, tasks), X, y, tasks, seed))
+    reducer.fit(X, y, tasks, groups=held["groups"])
+    fits = list(refits(reducer, X, y, tasks, seed, **held))
     held_out = np.empty(len(y), y.dtype if reducer.target == "classes" else float)
-    for fit, held in fits:
-        held_out[held] = predict_by_task(fit, X[held], tasks[held])
+    for fit, rows in fits:
+        held_out[rows] = predict_by_task(fit, X[rows], tasks[rows])
     scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
-    return Fit(reducer, reducer, held_out, scores, reducer.target_type_)
+    return Fit(reducer, reducer, held_out, scores, reducer.target_type_, _masks(fits))
+
+
+def _masks(fits: list[tuple[Any, NDArray[np.bool_]]]) -> list[NDArray[np.bool_]]:
+    return [held for _, held in fits]
+
+
+def _judged(fit: Fit, y: NDArray[Any], dependence: Dependence | None) -> Fit:
+    """Give a series the verdict of its own test, since blocks of a drift are not independent."""
+    if dependence is None or dependence.time is None:
+        return replace(fit, dependence=dependence)
+    predicted = fit.held_out
+    if fit.task == "classes":
+        labels = np.unique(y)
+        y, predicted = y[:, None] == labels, predicted[:, None] == labels
+        predicted = fit.folds.probabilities if fit.folds else predicted
+    pvalue = dependence.pvalue(y, predicted)
+    fit.reducer.structure_found_ = pvalue < _SERIES_LEVEL
+    return replace(fit, dependence=dependence, pvalue=pvalue)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.cli import dependence
 from lowfold.cli.arguments.reduce import METHODS
 from lowfold.cli.inputs import Summary, beside_input, numbered, read_input, summarise_input
-from lowfold.cli.lines import Lines, extrapolation
+from lowfold.cli.lines import Lines, extrapolation, wholly_outside
 from lowfold.cli.outcome import Chart, Outcome
-from lowfold.cli.reduce.fit import reducer_of, without_variable
+from lowfold.cli.reduce import suspects
+from lowfold.cli.reduce.fit import numeric_columns, reducer_of, without_variable
 from lowfold.cli.reduce.words import interval_text, score_text
 from lowfold.cli.streaming import Stream, open_stream
 from lowfold.model_selection import prediction_score, probability_score
@@ -54,21 +56,27 @@ class _Facts:
 def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     """Predict a new file's rows, and score the predictions where it has the target."""
     stream = open_stream(options)
-    table = read_input(options)
+    table = dependence.with_units_marked(read_input(options), options)
     recipe = metadata["recipe"]
     try:
-        return _outcome(model, metadata, table, stream, unreadable=False)
+        return _outcome(model, metadata, table, stream, options, unreadable=False)
     except TableError:
         # A target of "TBD" is no reason to refuse predictions. Any other fault is raised again.
         columns = {
             name: kind for name, kind in recipe["columns"].items() if name != recipe["target"]
         }
         metadata = metadata | {"recipe": {**recipe, "target": None, "columns": columns}}
-        return _outcome(model, metadata, table, stream, unreadable=True)
+        return _outcome(model, metadata, table, stream, options, unreadable=True)
 
 
 def _outcome(
-    model: Any, metadata: Summary, table: Table, stream: Stream | None, *, unreadable: bool
+    model: Any,
+    metadata: Summary,
+    table: Table,
+    stream: Stream | None,
+    options: Namespace,
+    *,
+    unreadable: bool,
 ) -> Outcome:
     fitted = metadata["summary"]
     design = _read(metadata, table)
@@ -82,21 +90,19 @@ def _outcome(
         facts, caption = _Facts.merged(parts), "Some rows of predictions.csv."
         account = stream.account(account, "the figure and any score")
 
+    beyond = wholly_outside(numeric_columns(design), metadata.get("ranges", {}))
+    account = account | {"notes": [*account["notes"], *beyond]}
+
     observed = _comparable(design.y, predicted, fitted["classes"])[0]
     summary = {
         **{key: fitted[key] for key in ("target", "method", "task", "dimension", "held_out")},
-        "score": _score(observed, predicted, fitted["task"] == "classes"),
+        **_assess(model, table, design, observed, predicted, bool(fitted["classes"]), options),
         "new_classes": dict(facts.new_classes.most_common()),
         "target_unreadable": unreadable,
         "lines_extrapolated": facts.extrapolated.first,
         "new_tasks": sorted(facts.new_tasks),
         "new_labels": {},
     }
-    if summary["score"] and hasattr(model, "classes_") and observed is not None:
-        known, values = _observed(observed, predicted)
-        summary["score"] |= probability_score(
-            values, model.predict_proba(design.X[known]), model.classes_
-        )
     for (name, label), count in facts.new_labels.most_common():
         summary["new_labels"].setdefault(name, {})[label] = count
     headline = f"Predicted {counted(account['rows_used'], 'row')}"
@@ -208,13 +214,34 @@ def _observed(y: pd.Series, predicted: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return known, values
 
 
-def _score(y: pd.Series | None, predicted: np.ndarray, classes: bool) -> Summary | None:
-    if y is None or not y.count():
-        return None
-    if not classes and (y.count() < MIN_ROWS_FOR_R2 or y.nunique() == 1):
-        return None
+def _assess(
+    model: Any,
+    table: Table,
+    design: Design,
+    y: pd.Series | None,
+    predicted: np.ndarray,
+    classes: bool,
+    options: Namespace,
+) -> Summary:
+    """Score the rows that have the target, with an interval that counts their units."""
+    if (
+        y is None
+        or not y.count()
+        or (not classes and (y.count() < MIN_ROWS_FOR_R2 or y.nunique() == 1))
+    ):
+        return dict.fromkeys(["score", "dependence", "slips"])
     known, values = _observed(y, predicted)
-    return {**prediction_score(values, predicted[known], classes=classes), "rows": len(values)}
+    X, scored = design.X[known], replace(design, carried=design.carried[known])
+    found = dependence.settle(options, table, scored, X, values, classes)
+    groups = None if found is None else found.groups
+    score = prediction_score(values, predicted[known], classes=classes, groups=groups)
+    if hasattr(model, "classes_"):
+        score |= probability_score(values, model.predict_proba(X), model.classes_, groups)
+    return {
+        "score": score | {"rows": len(values)},
+        "dependence": dependence.summarise(found, options),
+        "slips": None if classes else suspects.slips(y[known], predicted[known], groups),
+    }
 
 
 def _findings(summary: Summary, predicted: Counter[Any], row: str) -> list[str]:
@@ -231,6 +258,7 @@ def _findings(summary: Summary, predicted: Counter[Any], row: str) -> list[str]:
     if score := summary["score"]:
         kind = "known class" if summary["new_classes"] else "target"
         lines.append(f"On the {counted(score['rows'], row)} with a {kind}, {score_text(score)}")
+        lines += suspects.describe(summary)
     if new := summary["new_classes"]:
         labels = listing(f"{label} ({count:,})" for label, count in new.items())
         lines.append(
@@ -252,6 +280,7 @@ def _certainty(summary: Summary, structure_found: bool, beyond: Lines) -> list[s
     if summary["score"]:
         lines += [
             f"On this file: {interval_text(summary['score'])}",
+            *dependence.describe(summary["dependence"], "The interval counts"),
             "This file's score flatters the model if the model was fitted to any of its rows.",
         ]
     lines += extrapolation(beyond, "along some direction")

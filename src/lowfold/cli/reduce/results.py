@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.inputs import Summary, beside_input, numbered
+from lowfold.cli.lines import ranges_of
 from lowfold.cli.outcome import Chart, Outcome
-from lowfold.cli.reduce import additive, words
-from lowfold.cli.reduce.fit import Fit, held_out_columns
+from lowfold.cli.reduce import additive, suspects, words
+from lowfold.cli.reduce.fit import Fit, held_out_columns, numeric_columns
 from lowfold.cli.reduce.stream import AllRows
 from lowfold.model_selection import prediction_score, probability_score
 from lowfold.plot import chain_distances, reduction_figure
@@ -27,6 +28,7 @@ def fit_outcome(
     y: pd.Series,
     tasks: pd.Series | None,
     account: Summary,
+    dependence: Summary | None,
     all_rows: AllRows | None = None,
 ) -> Outcome:
     """Gather all that a fit has to show. With `all_rows`, `design` is only a sample of them."""
@@ -37,7 +39,10 @@ def fit_outcome(
         directions = _directions_table(design, reducer)
     else:
         directions = additive.directions_table(reducer, design.X, curves)
-    summary = _summarise(fit, method, y, directions)
+    summary = _summarise(fit, method, y, directions) | {"dependence": dependence}
+    summary["giveaways"] = suspects.giveaways(design, summary, fit.masks)
+    summary["slips"] = None if summary["classes"] else suspects.slips(y, fit.held_out, fit.groups)
+    summary["clipped"] = _clipped(design, reducer)
     results = {**numbered("direction", scores.T), **held_out_columns(fit)}
     if fit.held_out_scores is not None:
         results |= numbered("held_out_direction", fit.held_out_scores.T)
@@ -83,6 +88,7 @@ def fit_outcome(
             "recipe": design.recipe,
             "summary": {key: value for key, value in summary.items() if key not in _BY_VARIABLE},
             "score_range": score_range,
+            "ranges": ranges_of(numeric_columns(design)),
         },
     )
 
@@ -90,9 +96,15 @@ def fit_outcome(
 def _summarise(fit: Fit, method: str, y: pd.Series, directions: pd.DataFrame) -> Summary:
     reducer = fit.reducer
     classes = fit.task == "classes"
-    score = prediction_score(y.to_numpy(), fit.held_out, classes=classes)
+    score = prediction_score(y.to_numpy(), fit.held_out, classes=classes, groups=fit.groups)
     if (folds := fit.folds) and folds.probabilities is not None and folds.classes is not None:
-        score |= probability_score(y.to_numpy(), folds.probabilities, folds.classes)
+        score |= probability_score(y.to_numpy(), folds.probabilities, folds.classes, fit.groups)
+    if fit.pvalue is not None:
+        score["pvalue"] = fit.pvalue
+        if not reducer.structure_found_:  # whatever the blocks agree on may be one shared drift
+            score["interval"][0] = min(score["interval"][0], score["baseline"])
+            if interval := score.get("log_loss_skill_interval"):
+                interval[0] = min(interval[0], 0.0)
     return {
         "target": y.name,
         "method": method,
@@ -106,6 +118,14 @@ def _summarise(fit: Fit, method: str, y: pd.Series, directions: pd.DataFrame) ->
         "plotted_scores": "fitted" if fit.held_out_scores is None else "held_out",
         "importances": directions.groupby("variable", sort=False)["importance"].first().to_dict(),
     }
+
+
+def _clipped(design: Design, reducer: Any) -> dict[str, int]:
+    """How many of each variable's cells the reducer winsorized."""
+    if (counts := getattr(reducer, "n_clipped_", None)) is None:
+        return {}
+    totals = pd.Series(counts).groupby(design.features["variable"], sort=False).sum()
+    return totals[totals > 0].to_dict()
 
 
 def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:

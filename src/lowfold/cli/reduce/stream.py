@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from lowfold.cli.dependence import read_units
 from lowfold.cli.inputs import beside_input, numbered
 from lowfold.cli.reduce.fit import Fit, held_out_columns, reducer_of
 from lowfold.cli.streaming import Stream
@@ -34,8 +35,18 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
     # Numbers that are whole in the sample need not be so in every row, unless they are classes.
     kind = y.dtype if has_classes else np.dtype(float)
     read = partial(apply_recipe, recipe=design.recipe, needs_target=True)
-    arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes))
-    model = clone(fit.model).fit(arrays["X"], arrays["y"])
+    unit = fit.dependence and fit.dependence.unit_column
+    arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes, unit))
+    design.recipe["shares"] = stream.label_shares()
+    model = clone(fit.model)
+    # Clusters and drift are known only in the sample, so its dimension and verdict stand.
+    is_settled = fit.dependence is not None and (not unit or fit.pvalue is not None)
+    if is_settled:
+        getattr(model, "reducer", model).set_params(n_components=fit.reducer.n_components_)
+    model.fit(arrays["X"], arrays["y"], groups=arrays.get("groups"))
+    if is_settled:
+        reducer_of(model).structure_found_ = fit.reducer.structure_found_
+        reducer_of(model).set_params(n_components=fit.reducer.n_components)
 
     held_out = pd.DataFrame(held_out_columns(fit), design.lines)
     # Whole labels stay whole beside the gaps of the rows outside the sample.
@@ -52,11 +63,16 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
     return replace(fit, model=model, reducer=reducer_of(model), held_out_scores=scores), rows
 
 
-def _arrays(kind: Any, has_classes: bool, _: Table, design: Design) -> tuple[dict[str, Any], Any]:
+def _arrays(
+    kind: Any, has_classes: bool, unit: str | None, table: Table, design: Design
+) -> tuple[dict[str, Any], Any]:
     assert design.y is not None
     y = design.y.astype(kind)
     counts = Counter(y.value_counts().to_dict()) if has_classes else None
-    return {"X": design.X, "y": y.to_numpy()}, counts
+    arrays = {"X": design.X, "y": y.to_numpy()}
+    if unit:
+        arrays["groups"] = pd.util.hash_array(read_units(table, unit)[design.lines].to_numpy())
+    return arrays, counts
 
 
 def _scores(

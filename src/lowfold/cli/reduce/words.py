@@ -2,8 +2,11 @@
 
 import math
 
+from lowfold.cli import dependence
 from lowfold.cli.arguments.reduce import METHODS
 from lowfold.cli.inputs import Summary
+from lowfold.cli.reduce import suspects
+from lowfold.cli.selected import p_value
 from lowfold.tables.messages import counted, listing
 
 LEADING_VARIABLES = 10
@@ -31,7 +34,10 @@ def headline(summary: Summary) -> str:
     found = summary["structure_found"]
     doubt = "Relationship unconfirmed" if _beats_guessing(summary) else "No relationship found"
     finding = counted(summary["dimension"], "direction") if found else doubt
-    return f"{finding}; held-out {score_text(summary['held_out'])}"
+    line = f"{finding}; held-out {score_text(summary['held_out'])}"
+    if slips := summary["slips"]:
+        line += f", or {slips['score_without']:.3f} without {counted(len(slips['lines']), 'row')}"
+    return line
 
 
 def findings(summary: Summary) -> list[str]:
@@ -46,7 +52,11 @@ def findings(summary: Summary) -> list[str]:
             f"The directions are those shared by the {len(shares)} tasks in "
             f"{summary['task_column']}. tasks.csv says what each has of its own."
         )
-    score = f"Held-out {score_text(summary['held_out'])}"
+    score = [
+        f"Held-out {score_text(summary['held_out'])}",
+        *dependence.describe(summary["dependence"]),
+        *suspects.describe(summary),
+    ]
     if not summary["structure_found"]:
         verdict = f"No relationship found: {target} appears unrelated to these columns."
         if _beats_guessing(summary):
@@ -57,7 +67,7 @@ def findings(summary: Summary) -> list[str]:
         lines += [verdict, "The directions and importances in the files may be mere noise."]
         if summary["method"] not in ("additive", "gradient", "multi-task"):
             lines.append("This method can miss a relationship that the default one finds.")
-        return [*lines, score]
+        return [*lines, *score]
     leading = list(summary["importances"].items())[:LEADING_VARIABLES]
     shapes = summary.get("shapes", {})
     combinations = counted(summary["dimension"], "weighted sum")
@@ -73,7 +83,7 @@ def findings(summary: Summary) -> list[str]:
         f"Dimension: {summary['dimension']}",
         meaning,
         *(_directions(summary) if shapes else []),
-        score,
+        *score,
         "Leading variables, by importance:",
         *(
             f"  {share:6.{digits}%}  {name}{_SHAPES.get(shapes.get(name), '')}"
@@ -100,10 +110,20 @@ def certainty(summary: Summary, *, is_sampled: bool = False) -> list[str]:
     """Say how far the findings can be trusted."""
     score = summary["held_out"]
     row, rows = ("row of the sample", "the sample") if is_sampled else ("row", "the rows")
-    lines = [
-        f"Each {row} was predicted by a fit to four fifths of {rows}, which never saw it.",
-        interval_text(score),
-    ]
+    lines = [f"Each {row} was predicted by a fit to four fifths of {rows}, which never saw it."]
+    if held := summary["dependence"]:
+        unseen = "unit and period" if held["kind"] == "units" and "pvalue" in score else "group"
+        lines = [
+            f"Each {row} was predicted by a fit that never saw its {unseen}, and the interval "
+            f"counts those {held['count']:,} groups, not the rows."
+        ]
+    lines.append(interval_text(score))
+    if "pvalue" in score:
+        follow = "follow" if summary["structure_found"] else "do not clearly follow"
+        lines.append(
+            "Unrelated series often drift alike, which can give a high score. Beyond any such "
+            f"drift, the predictions {follow} {summary['target']} ({p_value(score['pvalue'])})."
+        )
     found = summary.get("fold_dimensions", [summary["dimension"]])
     if summary["structure_found"] and set(found) != {summary["dimension"]}:
         lines.append(
@@ -119,11 +139,14 @@ def certainty(summary: Summary, *, is_sampled: bool = False) -> list[str]:
             f"Credible radius: {radius:.3f} radians. Under the model, with 95% probability the "
             f"true directions lie within {math.degrees(radius):.1f}° of those reported."
         )
-    if outliers := summary.get("outliers"):
+    if (outliers := summary.get("outliers")) and not summary["slips"]:
         lines.append(
             f"The fit all but ignored {counted(outliers, 'far-out value')} of {summary['target']}, "
             "but the score did not. Look in scores.csv for mistakes."
         )
+    if clipped := summary["clipped"]:
+        counts = listing(f"{name} ({count:,})" for name, count in clipped.items())
+        lines.append(f"Far-out cells were pulled in (winsorized) for the fit, in {counts}.")
     if not summary["converged"]:
         lines.append("The fit stopped before it had converged, so treat it as provisional.")
     if summary["plotted_scores"] == "held_out":
@@ -182,7 +205,8 @@ def _beats_guessing(summary: Summary) -> bool:
     score = summary["held_out"]
     if score.get("auc") is not None:
         return score["log_loss_skill_interval"][0] > 0
-    return score["interval"][0] > score.get("tasks_alone", score["baseline"])
+    interval = summary["slips"]["interval_without"] if summary["slips"] else score["interval"]
+    return interval[0] > score.get("tasks_alone", score["baseline"])
 
 
 def _figure(score: Summary, value: float) -> str:
