@@ -11,7 +11,7 @@ from benchmarks.harness import benchmark, row, simulate
 from lowfold import GlobalFrechetRegression
 from lowfold.cli.arguments import build_parser
 from lowfold.cli.regress.data import read_training
-from lowfold.cli.regress.evidence import effect_table, is_relationship
+from lowfold.cli.regress.evidence import effect_table, held_out_score, is_relationship
 from lowfold.inference.held_out import held_out_errors
 from lowfold.model_selection import time_blocks
 from lowfold.spaces import Euclidean
@@ -38,7 +38,7 @@ def scans(rng):
 def series(rng, memory, n=200):
     values = lfilter([1], [1, -memory], rng.normal(size=(n + 50, 6)), axis=0)[50:]
     dates = pd.date_range("2020-01-01", periods=n)
-    return values, {"date": dates}, time_blocks(dates) if memory else None
+    return values, {"date": dates}, time_blocks(dates, 5) if memory else None
 
 
 def labelled(rng):
@@ -71,7 +71,7 @@ def outcome(design, slope, seed):
         options = build_parser().parse_args(["regress", str(path), *words])
         data = read_training(options, Euclidean())
     model = GlobalFrechetRegression()
-    held_out = held_out_errors(model, data.X, data.y, data.dependence and data.dependence.groups)
+    held_out = held_out_score(model, data)
     pvalue = effect_table(model, data, options)[0]
     fair = held_out_errors(model, data.X, data.y, units).r2 if slope else np.nan
     return is_relationship(pvalue, held_out, data.dependence), pvalue <= 0.05, held_out.r2, fair

@@ -19,14 +19,14 @@ from lowfold.cli.regress.data import (
     read_training,
     select_part,
 )
-from lowfold.cli.regress.evidence import effect_table, is_relationship
+from lowfold.cli.regress.evidence import effect_table, held_out_score, is_relationship
 from lowfold.cli.regress.figures import profile_figure
 from lowfold.cli.regress.points import make_space
 from lowfold.cli.regress.predictions import predict, predict_all_rows
 from lowfold.cli.regress.words import certainty, findings, headline, subject
 from lowfold.cli.streaming import Stream, open_stream
 from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
-from lowfold.inference.held_out import fit_with_groups, held_out_errors
+from lowfold.inference.held_out import fit_with_groups
 from lowfold.plot.held_out import held_out_distances
 from lowfold.report import Excerpt
 from lowfold.spaces import EmbeddedSpace, Space
@@ -50,7 +50,7 @@ def run(options: Namespace) -> Outcome:
     assert y is not None
     prepare_folder(options, ["predictions.csv", "effects.csv", MODEL, REPORT])
     model = _model(options, space, list(X))
-    held_out = held_out_errors(model, X, y, groups)
+    held_out = held_out_score(model, data)
     model = fit_with_groups(model, X, y, groups)
     overall, effects, untested = effect_table(model, data, options)
     n_independent = held_out.n_units

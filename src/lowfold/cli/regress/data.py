@@ -111,7 +111,8 @@ def _dependence(
         if name not in data.X and role_by_name(name) is None
     }
     table = replace(table, roles=roles | table.roles)
-    account = replace(selection, carried=selection.carried.loc[data.X.index])
+    fitted = {"columns": {name: selection.recipe["columns"][name] for name in data.X}}
+    account = replace(selection, carried=selection.carried.loc[data.X.index], recipe=fitted)
     return settle(options, table, account, data.X, space.coordinates(data.y))
 
 

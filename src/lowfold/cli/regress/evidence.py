@@ -1,4 +1,4 @@
-"""The tests of ``lowfold regress``, and its verdict."""
+"""The held-out score and tests of ``lowfold regress``, and its verdict."""
 
 from argparse import Namespace
 from typing import Any
@@ -10,11 +10,18 @@ from lowfold.cli.regress.data import Observations
 from lowfold.cli.wording import in_command_terms
 from lowfold.frechet import FrechetForest
 from lowfold.inference import effect_test
-from lowfold.inference.held_out import HeldOut
+from lowfold.inference.held_out import HeldOut, held_out_errors
 from lowfold.model_selection import Dependence
 
 MAX_TESTS = 30
 LEVEL, STRICT_LEVEL = 0.05, 0.01
+
+
+def held_out_score(model: Any, data: Observations) -> HeldOut:
+    """Cross-validate, holding out together the responses that depend on each other."""
+    if (dependence := data.dependence) is None:
+        return held_out_errors(model, data.X, data.y)
+    return held_out_errors(model, data.X, data.y, dependence.groups, cv=dependence.cv())
 
 
 def is_relationship(pvalue: float, held_out: HeldOut, dependence: Dependence | None) -> bool:
