@@ -41,7 +41,7 @@ def tall(monkeypatch):
     """Makes a few thousand rows count as a tall table."""
     for module in (table, survey, estimator, regression):
         monkeypatch.setattr(module, "MAX_INSPECTED_ROWS", 2000)
-    monkeypatch.setattr(base, "_VALIDATION_ROWS", 300)
+    monkeypatch.setattr(base, "VALIDATION_ROWS", 300)
     monkeypatch.setattr(dimension_tests, "_PAIRED_ROWS", 200)
 
 
@@ -87,7 +87,7 @@ def test_sums_give_the_tests_that_the_rows_give(method, uneven, request, monkeyp
     expected = method().fit(X[rows], Y[rows])
     shrunk = method(2, shrinkage=0.3).fit(X[rows], Y[rows])
     request.getfixturevalue("tall")
-    monkeypatch.setattr(base, "_VALIDATION_ROWS", len(rows))  # so that both pair the same rows
+    monkeypatch.setattr(base, "VALIDATION_ROWS", len(rows))  # so that both pair the same rows
     assert_same(method().fit(uneven(X[rows]), Y[rows]), expected)
     found = clone(shrunk).fit(uneven(X[rows]), Y[rows])
     assert_allclose(found.components_, shrunk.components_, atol=1e-9)
@@ -139,7 +139,7 @@ def test_bad_input_is_refused(uneven, tall):
 
 @pytest.mark.parametrize("tails", [np.asarray, np.exp])
 def test_the_largest_rows_and_a_sample_stand_for_all_in_the_tests(tails, rng, tall, monkeypatch):
-    monkeypatch.setattr(base, "_VALIDATION_ROWS", 2000)
+    monkeypatch.setattr(base, "VALIDATION_ROWS", 2000)
     rows = tails(rng.normal(size=(20_000, 25)))
     y = np.sin(rows[:, 0]) ** 2 + rng.standard_t(5, len(rows))
     found = PHD().fit(rows, y).dimension_tests_["pvalue"]

@@ -144,10 +144,10 @@ def test_directions_that_wind_round_the_circle(rng):
 
 def test_modes_keep_distances_whether_from_coordinates_or_from_distances(rng):
     points, order = rng.normal(size=(140, 3)) * [5, 1, 0.01], rng.permutation(140)
-    flat = principal_modes(Euclidean(), points, order)
+    flat = principal_modes(Euclidean(), points, order)[0]
     assert_allclose(pdist(flat), pdist(points))
     by_distance = CustomMetric(lambda a, b: np.linalg.norm(a - b))
-    assert_allclose(principal_modes(by_distance, points, order), flat, atol=1e-8)
+    assert_allclose(principal_modes(by_distance, points, order)[0], flat, atol=1e-8)
 
 
 @pytest.mark.parametrize("method", [GradientLearning, SIR, PrincipalFittedComponents])
@@ -171,9 +171,9 @@ def test_a_faint_pure_interaction_beneath_loud_noise(rng):
 
 def test_copied_rows_are_not_evidence(rng):
     X, y = rng.normal(size=(100, 5)), rng.normal(size=(100, 30))
-    columns = response_columns(Euclidean(), np.tile(X, (4, 1)), np.tile(y, (4, 1)), "auto")
+    columns = response_columns(Euclidean(), np.tile(X, (4, 1)), np.tile(y, (4, 1)), "auto")[0]
     assert_array_equal(columns[:100], columns[300:])
-    assert_allclose(columns[:100], principal_modes(Euclidean(), y, np.arange(100))[:, :3])
+    assert_allclose(columns[:100], principal_modes(Euclidean(), y, np.arange(100))[0][:, :3])
 
 
 def test_a_repeated_column_adds_nothing_to_the_dimension_tests(rng):

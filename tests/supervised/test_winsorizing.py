@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import lowfold as lf
+from lowfold.spaces import Euclidean
 
 METHODS = [lf.SIR, lf.PHD, lf.PrincipalFittedComponents, lf.GradientLearning]
 
@@ -66,6 +67,17 @@ def test_a_column_that_is_set_aside_is_reported(rng):
     y = X[:, 0] - X[0, 0]
     assert np.flatnonzero(lf.PrincipalFittedComponents().fit(X, y).n_clipped_).tolist() == [3]
     assert lf.PrincipalFittedComponents(winsorize=False).fit(X, y).components_[0, 3] != 0
+
+
+@pytest.mark.parametrize("method", [lf.SIR, lf.PrincipalFittedComponents, lf.GradientLearning])
+def test_a_point_that_is_pulled_in_is_reported(method, rng):
+    X = rng.normal(size=(60, 2))
+    y = X[:, [0]] + 0.1 * rng.normal(size=(60, 2))
+    y[4] += 1000
+    fit = method(1, space=Euclidean()).fit(X, y)
+    assert fit.n_outliers_ == 1
+    assert "1 far-out point" in fit.summary()
+    assert fit.set_params(winsorize=False).fit(X, y).n_outliers_ == 0
 
 
 def test_a_predictor_reports_its_reducer_and_its_link(coded):

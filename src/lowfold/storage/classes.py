@@ -31,7 +31,7 @@ _ADDITIVE = (
 )
 _INVERSE = (
     "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ n_clipped_ "
-    "n_components_ n_features_in_ shrinkage_ structure_found_ target_type_"
+    "n_components_ n_features_in_ n_outliers_ shrinkage_ structure_found_ target_type_"
 )
 
 # Models have capitalised names, and their private parts do not.
@@ -107,7 +107,7 @@ REGISTRY = {
         "supervised.GradientLearning",
         "_column_labels _summary bandwidth_ classes_ components_ converged_ eigenvalues_ "
         "feature_importances_ kernel_bandwidth_ loadings_ mean_ n_components_ n_features_in_ "
-        "n_clipped_ n_iter_ penalty_ ranking_ structure_found_ target_type_",
+        "n_clipped_ n_iter_ n_outliers_ penalty_ ranking_ structure_found_ target_type_",
     ),
     "LocalizedSIR": Stored("supervised.LocalizedSIR", _INVERSE),
     "MultiTaskGradientLearning": Stored(
@@ -122,7 +122,7 @@ REGISTRY = {
         "supervised.PrincipalFittedComponents",
         "_column_labels classes_ components_ converged_ dimension_table_ eigenvalues_ loadings_ "
         "log_likelihood_ mean_ mean_directions_ n_components_ n_features_in_ n_iter_ "
-        "n_clipped_ noise_variance_ shrinkage_ structure_found_ target_type_",
+        "n_clipped_ n_outliers_ noise_variance_ shrinkage_ structure_found_ target_type_",
     ),
     "SAVE": Stored("supervised.SAVE", _INVERSE),
     "SIR": Stored("supervised.SIR", _INVERSE),

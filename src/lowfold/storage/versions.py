@@ -9,14 +9,14 @@ from lowfold.storage.container import NOT_A_MODEL, Refusal
 
 VERSION = 2
 
-_WINSORIZING = {"winsorize": True, "n_clipped_": None}
+_WINSORIZING = {"winsorize": True, "n_clipped_": None, "n_outliers_": None}
 
 # The fields that version 2 adds to each stored class, as JSON, with the values that an older record
 # gets. Those with an underscore at either end are added only to an estimator that is fitted.
 _ADDED_IN_2: dict[str, dict[str, Any]] = {
     "GradientLearning": _WINSORIZING,
     "LocalizedSIR": _WINSORIZING,
-    "MultiTaskGradientLearning": _WINSORIZING,
+    "MultiTaskGradientLearning": {"winsorize": True, "n_clipped_": None},
     "PHD": _WINSORIZING,
     "PrincipalFittedComponents": _WINSORIZING,
     "SAVE": _WINSORIZING,

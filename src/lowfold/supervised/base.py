@@ -30,6 +30,8 @@ class SupervisedReducer(LinearReducer):
                 f"{counts.sum():,} far-out cell(s) were winsorized for the fit: {listed}"
                 f"{', …' * (len(columns) > _NAMED_COLUMNS)}. Set winsorize=False to keep them."
             )
+        if count := getattr(self, "n_outliers_", None):
+            lines.append(f"{count:,} far-out point(s) of y were pulled in.")
         return "\n".join(lines)
 
     def _set_fit(

@@ -83,7 +83,7 @@ class GradientLearning(SupervisedReducer):
         error on held-out rows.
     winsorize : bool, default=True
         Whether the fit clips the far-out cells of any column that has most of its spread in them.
-        With ``refine=False`` none is clipped.
+        With ``refine=False`` no cell is clipped.
     random_state : int, generator or None, default=0
         Chooses the landmarks, the held-out rows and the permutations.
     n_jobs : int, optional
@@ -97,10 +97,12 @@ class GradientLearning(SupervisedReducer):
         The same directions for standardised columns, at unit length.
     n_components_ : int
     mean_ : ndarray of shape (n_features,)
-        The mean of each column as given. Where clipped cells would move it by 10⁸ deviations, and
-        so cost `transform` its digits, it is that of the clipped column.
+        The mean of each column as given. Where clipped cells would move it by 1,000 deviations,
+        and so swamp the scores, it is that of the clipped column.
     n_clipped_ : ndarray of shape (n_features,)
         The number of cells that `winsorize` clipped in each column. `summary` names them.
+    n_outliers_ : int
+        The number of a `space`'s far-out points that `winsorize` pulled in.
     eigenvalues_ : ndarray of shape (rank of X,)
         The spectrum of Γ, for standardised X and y if `scale`. With `refine`, all after the first
         `n_components_` are zero.
@@ -184,7 +186,7 @@ class GradientLearning(SupervisedReducer):
             sample = Sample.of(X, y, groups, target, self.random_state)
         X = check_features(self, sample.X, reset=True)
         groups = read_groups(sample.groups, len(X))
-        read = self._response_reader(X, sample.y, groups)
+        read, self.n_outliers_ = self._response_reader(X, sample.y, groups)
         response = read()
         require_rows(len(X), MIN_ROWS, "GradientLearning")
         winsorize = self.refine and self.winsorize
@@ -282,11 +284,10 @@ class GradientLearning(SupervisedReducer):
 
     def _response_reader(
         self, X: np.ndarray, y: Any, groups: np.ndarray | None
-    ) -> Callable[..., Response]:
-        """A function that encodes `y`, with its sums taken in any order of the rows."""
+    ) -> tuple[Callable[..., Response], int]:
+        """A function that encodes `y`, with its sums taken in any order, and `n_outliers_`."""
         if self.space is None:
-            return partial(read_response, y, len(X), self.target)
+            return partial(read_response, y, len(X), self.target), 0
         with threads(self.n_jobs):
-            return partial(
-                response_of_modes, response_columns(self.space, X, y, self.target, groups)
-            )
+            modes, count = response_columns(self.space, X, y, self.target, groups, self.winsorize)
+        return partial(response_of_modes, modes), count

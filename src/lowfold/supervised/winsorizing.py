@@ -8,8 +8,8 @@ from lowfold.numerics.moments import moments
 from lowfold.validation import check_choice
 
 _SAMPLE_ROWS = 20_000
-# Centred on a mean this many deviations away, a column would keep only half its digits.
-_FARTHEST_MEAN = 1e8
+# Centred on a mean this many deviations away, scores would lose half a float32's digits.
+_FARTHEST_MEAN = 1000
 
 
 @dataclass(frozen=True)

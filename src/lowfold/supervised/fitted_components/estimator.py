@@ -91,7 +91,7 @@ class PrincipalFittedComponents(SupervisedReducer):
     classes_ : ndarray or None
     mean_, n_clipped_ : ndarray of shape (n_features,)
         As for `SIR`. The odd cells of a column that was set aside count as clipped.
-    n_components_, n_iter_, converged_
+    n_components_, n_outliers_, n_iter_, converged_
 
     Examples
     --------
@@ -148,6 +148,7 @@ class PrincipalFittedComponents(SupervisedReducer):
             )
             require_rows(len(table.X), 3, type(self).__name__)
             self.target_type_, self.classes_ = table.targets.kind, table.targets.classes
+            self.n_outliers_ = table.targets.n_outliers
             return self._fit_regression(*self._regression(table))
 
     def _regression(self, table: Table) -> tuple[BasisRegression, Clipping]:

@@ -105,6 +105,7 @@ class InverseRegression(SupervisedReducer):
 
         components = coordinates.in_columns(directions[:, : dimension or max(count, 1)].T)
         self._set_fit(components, coordinates, clipping)
+        self.n_outliers_ = targets.n_outliers
         self.eigenvalues_, self.dimension_tests_ = eigenvalues, tests
         self.shrinkage_, self.structure_found_ = shrinkage, count > 0
         self.target_type_, self.classes_ = targets.kind, targets.classes

@@ -66,10 +66,12 @@ class SIR(InverseRegression):
     classes_ : ndarray or None
     n_components_ : int
     mean_ : ndarray of shape (n_features,)
-        The mean of each column as given. Where clipped cells would move it by 10⁸ deviations, and
-        so cost `transform` its digits, it is that of the clipped column.
+        The mean of each column as given. Where clipped cells would move it by 1,000 deviations,
+        and so swamp the scores, it is that of the clipped column.
     n_clipped_ : ndarray of shape (n_features,)
         The number of cells that `winsorize` clipped in each column. `summary` names them.
+    n_outliers_ : int
+        The number of a `space`'s far-out points that `winsorize` pulled in.
 
     Examples
     --------

@@ -77,7 +77,7 @@ class Table:
                 return replace(table, groups=groups, winsorize=winsorize)
         X = check_features(estimator, X, reset=True)
         groups = read_groups(groups, len(X))
-        targets = read_targets(X, in_memory(y), target, space, groups)
+        targets = read_targets(X, in_memory(y), target, space, groups, winsorize)
         return cls(X, targets, groups=groups, winsorize=winsorize)
 
     @classmethod

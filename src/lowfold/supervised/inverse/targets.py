@@ -48,7 +48,8 @@ class Centring:
 class Targets:
     """One column of class codes, or any number of columns of numbers.
 
-    Several columns are standardised, so that each has the same say.
+    Several columns are standardised, so that each has the same say. `n_outliers` counts the points
+    of a space that were pulled in.
     """
 
     kind: TargetType
@@ -56,6 +57,7 @@ class Targets:
     classes: np.ndarray | None = None
     scaling: Scaling | None = None
     clustering: Clustering | None = None
+    n_outliers: int = 0
 
     @classmethod
     def read(cls, y: Any, n_rows: int, target: str) -> "Targets":

@@ -1,5 +1,6 @@
 """The one step from a space's points to response columns, which every reducer shares."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from lowfold.spaces import Space
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.objects.modes import principal_modes
 from lowfold.supervised.objects.relevance import related_blends, related_modes, trends
-from lowfold.supervised.winsorizing import without_wild_cells
+from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     check_choice,
     in_memory,
@@ -29,22 +30,34 @@ _FALLBACK_MODES = 3
 
 
 def read_targets(
-    X: np.ndarray, y: Any, target: str, space: Space | None, groups: np.ndarray | None
+    X: np.ndarray,
+    y: Any,
+    target: str,
+    space: Space | None,
+    groups: np.ndarray | None,
+    winsorize: bool,
 ) -> Targets:
     """The response of an inverse regression, with or without a space."""
     if space is None:
         return Targets.read(y, len(X), target)
-    return Targets.read(response_columns(space, X, y, target, groups), len(X), "continuous")
+    columns, n_pulled = response_columns(space, X, y, target, groups, winsorize)
+    return replace(Targets.read(columns, len(X), "continuous"), n_outliers=n_pulled)
 
 
 def response_columns(
-    space: Any, X: np.ndarray, y: Any, target: str, groups: np.ndarray | None = None
-) -> np.ndarray:
+    space: Any,
+    X: np.ndarray,
+    y: Any,
+    target: str,
+    groups: np.ndarray | None = None,
+    winsorize: bool = True,
+) -> tuple[np.ndarray, int]:
     """A few columns, in units of distance, that hold what the points `y` say about `X`.
 
     They are the major principal modes of the points, any fainter ones that move with X, and any
     blends of the remaining modes that do. The result depends on the points only through the
-    space's geometry. Points that do not vary give one column of zeros.
+    space's geometry. Points that do not vary give one column of zeros. Also gives the number of
+    wild points that were pulled in.
     """
     if not isinstance(space, Space):
         raise TypeError(
@@ -55,8 +68,13 @@ def response_columns(
     points = space.validate(in_memory(y))
     require_same_length(len(X), len(points))
     require_rows(len(X), 3, "A reduction for a space's points")
-    X = without_wild_cells(X)
-    modes = principal_modes(space, points, Shuffle.of(X, np.zeros(len(X)), generator(0)).order)
+    X = winsorized(X, winsorize)[0]
+    order = Shuffle.of(X, np.zeros(len(X)), generator(0)).order
+    modes, n_pulled = principal_modes(space, points, order, winsorize)
+    return _telling_modes(modes, X, groups), n_pulled
+
+
+def _telling_modes(modes: np.ndarray, X: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     if modes.shape[1] < 2:
         return modes if modes.size else np.zeros((len(X), 1))
 

@@ -24,34 +24,39 @@ _WILD = 10
 Chart = Callable[[np.ndarray], np.ndarray]
 
 
-def principal_modes(space: Space, points: np.ndarray, order: np.ndarray) -> np.ndarray:
+def principal_modes(
+    space: Space, points: np.ndarray, order: np.ndarray, winsorize: bool = True
+) -> tuple[np.ndarray, int]:
     """Uncorrelated scores in units of distance, from the widest down. Equal points score equally.
 
     Samples are taken from the front of the random `order`. Points that do not vary have no modes.
+    Also gives the number of wild points that were pulled in.
     """
     chart = _chart(space, points, order)
     width = max(chart(points[:1]).shape[1], points[:1].size)
     sample = order[: np.clip(_SAMPLE_ENTRIES // width, *_SAMPLE_POINTS)]
     table = _charted(chart, points, sample, width)
     if not np.ptp(table, axis=0).any():
-        return np.empty((len(points), 0))
-    tamed = _taming(table)
+        return np.empty((len(points), 0)), 0
+    tamed = _taming(table) if winsorize else np.asarray
     leading = PrincipalCoordinates.of(tamed(table), standardise=False)
     leading = replace(leading, axes=leading.axes[:, :_MAX_MODES].copy())
     mixing = np.random.default_rng(0).normal(size=table.shape[1])
 
     def scored(chunk: np.ndarray) -> np.ndarray:
-        rows = tamed(chart(chunk))
-        return np.column_stack([np.vecdot(rows - leading.mean, mixing), leading(rows)])
+        rows = tamed(given := chart(chunk))
+        is_pulled = np.any(rows != given, axis=1)
+        return np.column_stack([is_pulled, np.vecdot(rows - leading.mean, mixing), leading(rows)])
 
     signed = _charted(scored, points, np.arange(len(points)), width)
+    n_pulled, signed = int(signed[:, 0].sum()), signed[:, 1:]
     if signed.shape[1] == 1:
-        return signed[:, 1:]
+        return signed[:, 1:], n_pulled
     final = PrincipalCoordinates.of(signed[order, 1:], standardise=False)
     scores = final(signed[:, 1:])[:, final.variances > _FAINTEST * final.variances[0]]
     # Matrix products round equal rows differently, which would hide ties and copied rows.
     _, firsts, copies = np.unique(signed[:, 0], return_index=True, return_inverse=True)
-    return (scores * leading_signs(scores[order].T))[firsts[copies]]
+    return (scores * leading_signs(scores[order].T))[firsts[copies]], n_pulled
 
 
 def _taming(table: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
