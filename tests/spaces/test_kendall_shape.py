@@ -58,3 +58,11 @@ def test_invalid_landmarks_are_named():
         KendallShape().mean([np.eye(3, 2), np.full((3, 2), 0.1)])
     with pytest.raises(ValueError, match="Reorder the axes"):
         KendallShape().mean(np.ones((4, 2, 8)))
+
+
+def test_long_shapes_in_space_have_their_lowest_mean_in_any_order(rng):
+    space = KendallShape()
+    for _ in range(10):
+        points = 3 * np.outer(np.arange(4), [1, 0, 0]) + rng.normal(size=(5, 4, 3))
+        variances = [space.variance(np.roll(points, shift, axis=0)) for shift in range(5)]
+        assert np.ptp(variances) < 1e-12

@@ -48,8 +48,8 @@ class CurvedSpace(Space):
     `expand` can supply a Hessian for Newton steps, and `starts` a better first guess.
 
     In a space that `runs_on_devices`, the methods that take `Array` must take a device's arrays
-    as well as NumPy's. `feasible`, `restarts` and `resolution` are given only NumPy's, and
-    `shortlist` returns NumPy's.
+    as well as NumPy's. `feasible`, `restarts`, `cut_distances` and `resolution` are given only
+    NumPy's, and `shortlist` returns NumPy's.
 
     Attributes
     ----------
@@ -112,6 +112,10 @@ class CurvedSpace(Space):
         tangents = self.log(points, rng.permutation(points))
         spans = rng.uniform(-1, 1, len(points)) * self.cut_distance
         return self.exp(points, scaled(quotient(spans, lengths(tangents)), tangents))
+
+    def cut_distances(self, bases: np.ndarray) -> np.ndarray:
+        """The `cut_distance` at each lifted base, in a space where some places have less."""
+        return np.full(len(bases), self.cut_distance)
 
     def shortlist(self, points: Array, weights: Array) -> np.ndarray | None:
         """Where all the local means can be listed, a k × m stack of the best for m rows."""
@@ -203,7 +207,7 @@ class _SearchedMean:
 
     def _doubtful(self, search: Search) -> np.ndarray:
         """The rows whose points are spread widely enough to have a lower mean elsewhere."""
-        limit = self.space.cut_distance
+        limit = self.space.cut_distances(search.bases)
         spread = np.maximum(search.reach / 0.4, search.farthest / 0.7)
         return np.flatnonzero(((spread > limit) | ~search.converged) & np.isfinite(limit))
 

@@ -59,6 +59,13 @@ class KendallShape(CompactSpace):
     def log(self, bases: np.ndarray, points: np.ndarray) -> np.ndarray:
         return scaled(*_arcs(bases, align(points, bases, reflect=False).aligned))
 
+    def cut_distances(self, bases: np.ndarray) -> np.ndarray:
+        if bases.shape[2] == 2:
+            return super().cut_distances(bases)
+        # In space, the best rotation is no longer unique once the landmarks fall on a line.
+        sizes = np.linalg.svd(bases, compute_uv=False)
+        return np.arctan2(lengths(sizes[:, 1:]), sizes[:, 0])
+
     def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion:
         fit, without_spin = align(points, bases[:, None], reflect=False), spin_remover(bases)
         angles, directions = _arcs(bases[:, None], fit.aligned)

@@ -73,7 +73,7 @@ class Multistart:
         starts = np.concatenate([own, self.candidates[ranked.T[:_STARTS_PER_ROUND]]])
         ends = self._descend(starts, points, weights)
         best = _lowest(ends)
-        tied, votes = self._is_tied(best, ends), sum(_are_level(best, end) for end in ends)
+        tied, votes = self._is_tied(best, ends), _votes(best, ends)
         rows = np.flatnonzero(votes < len(ends))
         for turn in range(1, _n_rounds(self.points)):
             if not rows.size:
@@ -89,8 +89,7 @@ class Multistart:
             stands = _are_level(new, old)
             tied[rows] = tied[rows] & stands | self._is_tied(new, [old, *ends])
             # A short hop comes back whether or not the minimum is the lowest, so it has no vote.
-            voters = ends[: len(goals)]
-            votes[rows] = votes[rows] * stands + sum(_are_level(new, end) for end in voters)
+            votes[rows] = votes[rows] * stands + _votes(new, ends[: len(goals)])
             # Searches stall at different places along a crease, so more of them confirm nothing.
             rows = rows[new.converged & (~stands | (votes[rows] < _CONFIRMATIONS))]
         return best, ~tied & ((votes >= _CONFIRMATIONS) | ~best.converged)
@@ -140,6 +139,10 @@ def _are_level(best: Search, other: Search) -> np.ndarray:
     # A search that ends on a crease has an error in its cost as large as that in its place.
     crease = np.where(other.converged, 0, 10 * TOLERANCE * best.reach * best.farthest)
     return other.cost <= best.cost + 100 * best.slack + crease
+
+
+def _votes(best: Search, ends: list[Search]) -> np.ndarray:
+    return np.sum([_are_level(best, end) for end in ends], axis=0)
 
 
 def _lowest(searches: list[Search]) -> Search:
