@@ -33,6 +33,9 @@ _MAX_SWEEPS = 25
 _LLOYD_STEPS = 5
 _MAX_DF_PER_DIMENSION = 5
 
+# Clusters less than this many times as long as wide are round to k-means, which need not run again.
+_ROUND = 2
+
 # No cluster has less than this fraction of the rows' mean square, or it would lose all digits.
 _LEAST_VARIANCE = 1e-12
 
@@ -83,7 +86,7 @@ class Search:
             residuals = sample - centres[self.labels] / deviations
             jitter = jitter + _LEAST_THICKNESS * residuals.T @ residuals / self.n
         self.jitter, self.features = jitter, monomials(sample, jitter)
-        self.sample, self.rng = sample, rng
+        self.sample, self.deviations, self.rng = sample, deviations, rng
 
     def factor(self) -> MixtureLikelihood:
         """The likelihood of all the rows, over variables that start at the best clustering."""
@@ -105,7 +108,10 @@ class Search:
         if not self.prune:
             return start
         best = self._after_splits(self._after_merges(start))
-        sphered = self.sample @ best.prior.precision.root
+        root = best.prior.precision.root
+        if np.linalg.cond(root / self.deviations[:, None]) < _ROUND:
+            return best
+        sphered = self.sample @ root
         start = self._from_labels(_k_means(sphered, self.most, self.rng)[0])
         rival = self._after_merges(start, fewest=len(best.shares))
         return self._after_splits(rival) if rival.bound > best.bound + 1 else best
