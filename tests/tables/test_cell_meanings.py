@@ -148,6 +148,9 @@ def test_a_missing_code_is_missing_and_named():
         ([-9], np.arange(N) % 5),
         ([-999.9, 999.9], X),
         ([-99], np.exp(10 + X)),
+        ([999] * 4, 300 + 100 * X),
+        ([-999] * 4, 350 * X),
+        ([-9] * 4, np.arange(N) % 70),
     ],
 )
 def test_codes_of_its_kind(read, column, codes, values):

@@ -80,6 +80,10 @@ def test_the_forms_of_write_table(read, text):
     assert design.lines_left_out == [3]
 
 
+def test_row_names_beside_text_alone(read):
+    assert list(read("g\th\ns1\ta\tx\ns2\tb\ty\ns3\ta\tx\n").frame) == ["row name", "g", "h"]
+
+
 def test_spaces_within_cells_separate_nothing(read):
     assert list(read("full name\nAda Byron\nKim Lee\n\nPlato\n").frame) == ["full name"]
     assert list(read("My data\nsent at,n\n1 May,2\n2 May,5\n").frame) == ["sent at", "n"]

@@ -66,6 +66,14 @@ def test_pieces_give_the_same_rows(form):
     assert summary_lines(pieces, None) == expected
 
 
+@pytest.mark.parametrize("statistic", ["median", "std"])
+def test_other_statistics_of_groups_where_they_interrupt_the_labels(statistic):
+    parts = with_subtotals(statistic)
+    parts[::2] = [rows.assign(name=site) for rows, site in zip(parts[::2], "uvw", strict=True)]
+    frame = pd.concat(parts, ignore_index=True).drop(columns="is_summary")
+    assert summary_lines([frame.copy], None) == [9, 30, 49]
+
+
 def test_an_unlabelled_sum_below_an_empty_row():
     table = read_table(CASES / "sum_row.csv")
     assert (len(table.frame), table.footer_lines) == (60, [63])
@@ -91,6 +99,16 @@ def test_a_word_alone_does_not_make_a_summary(tmp_path):
     firms = data().drop(columns="is_summary")[["name", *"abcd"]].replace({"P47": "Total"})
     firms.to_csv(tmp_path / "t.csv", index=False)
     assert not read_table(tmp_path / "t.csv").footer_lines
+
+
+def test_columns_that_go_together_are_not_separate_evidence():
+    rng = np.random.default_rng(3)
+    for n_rows in [12, 30, 100] * 4:
+        values = rng.normal(50, 8, (n_rows, 1)) + rng.normal(0, 0.3, (n_rows, 8))
+        rows = pd.DataFrame(values.round()).add_prefix("x")
+        assert not summary_lines([rows.copy], None)
+    frame = pd.concat([rows, rows.agg(["sum"])], ignore_index=True)
+    assert summary_lines([frame.copy], None) == [100]
 
 
 def test_ordinary_rows_that_equal_a_statistic_stay():

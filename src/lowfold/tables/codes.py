@@ -17,17 +17,21 @@ _KIN = [code for n in range(3, 11) for code in (10**n - 2, 10**n - 3, int("8" * 
 # -999.25 is the code of well logs.
 CODES = np.unique([*_NINES, *_KIN, *(-np.array([*_NINES, *_KIN, 999.25, 98, 97, 88, 77, 9]))])
 # How many times the other values' range a code must lie beyond them. Prices and scores end in
-# nines too, but hardly a measurement is -999.
-ABOVE, BELOW, FAR_BELOW = 2.0, 1.0, 0.25
+# nines too, but hardly a measurement is -999. A code that is commoner than its neighbours needs
+# only a share of that distance.
+ABOVE, BELOW, FAR_BELOW, SHARE_IF_COMMON = 2.0, 1.0, 0.25, 0.125
+# The highest codes that count as far below, and as out of place among values that are not negative.
+FAR_CODE, NEGATIVE_CODE = -777, -77
+COMMON, NEIGHBOURS = 3, 5
+# Beyond every code, and finite so that JSON can hold it.
 NO_CODE = 1e11
 
 
 def code_limits(numbers: pd.DataFrame, lowest: NDArray, highest: NDArray) -> Limits:
     """Find which codes would lie apart from each column's values, whether or not it holds any."""
-    low, high = lowest.copy(), highest.copy()
+    limits = np.column_stack(_limits(lowest, highest))
     for place in np.flatnonzero(np.isin(lowest, CODES) | np.isin(highest, CODES)):
-        low[place], high[place] = _range_without_codes(numbers.iloc[:, place].to_numpy())
-    limits = np.column_stack(_limits(low, high))
+        limits[place] = _limits_among_codes(numbers.iloc[:, place].to_numpy())
     return dict(zip(numbers.columns, limits.tolist(), strict=True))
 
 
@@ -55,33 +59,45 @@ def without_codes(
     ]
 
 
-def _range_without_codes(column: NDArray) -> tuple[float, float]:
-    """Peel off the extreme values that are codes and lie apart from all the others."""
-    values = np.unique(column[~np.isnan(column)])
+def _limits_among_codes(column: NDArray) -> tuple[NDArray, NDArray]:
+    """Take the limits from a column's values, less the codes that lie apart from the others."""
+    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     plain = np.flatnonzero(~np.isin(values, CODES))
     if len(plain) < 2:
-        return values[0], values[-1]
+        return _limits(values[0], values[-1])
     first, last = plain[0], plain[-1]
-    # A code that is near the others is one of them, and widens their range.
     while True:
-        below, above = _limits(values[first], values[last])
+        inner = counts[first : last + 1]
+        shares = [
+            SHARE_IF_COMMON if outer.max(initial=0) >= max(COMMON, near.max() + 1) else 1
+            for outer, near in (
+                (counts[:first], inner[:NEIGHBOURS]),
+                (counts[last + 1 :], inner[-NEIGHBOURS:]),
+            )
+        ]
+        below, above = _limits(values[first], values[last], *shares)
+        # A code that is near the others is one of them, and widens their range.
         if first > 0 and values[first - 1] > below:
             first -= 1
         elif last < len(values) - 1 and values[last + 1] < above:
             last += 1
         else:
-            return values[first], values[last]
+            return below, above
 
 
-def _limits(low: NDArray, high: NDArray) -> tuple[NDArray, NDArray]:
+def _limits(
+    low: NDArray, high: NDArray, share_below: float = 1, share_above: float = 1
+) -> tuple[NDArray, NDArray]:
+    """The nearest codes that are far enough below and above a range of values."""
     span = high - low
-    below = np.maximum(low - BELOW * span, np.minimum(low - FAR_BELOW * span, -776))
-    # Among values that are never negative, a negative code needs no distance.
-    below = np.where(low >= 0, np.maximum(below, -76), below)
-    negative, positive = np.append(-NO_CODE, CODES[CODES < 0]), np.append(CODES[CODES > 0], NO_CODE)
+    far_below = np.minimum(low - share_below * FAR_BELOW * span, FAR_CODE + 1)
+    below = np.fmax(np.maximum(low - BELOW * span, far_below), -NO_CODE)
+    below = np.where(
+        low >= 0, np.maximum(below, NEGATIVE_CODE + 1 if share_below == 1 else 0), below
+    )
+    negative, positive = np.append(-NO_CODE, CODES[CODES < 0]), CODES[CODES > 0]
+    above = np.searchsorted(positive, high + share_above * ABOVE * span, "right")
     return (
-        negative[np.maximum(np.searchsorted(negative, np.nan_to_num(below, nan=-NO_CODE)) - 1, 0)],
-        positive[
-            np.minimum(np.searchsorted(positive, high + ABOVE * span, "right"), len(positive) - 1)
-        ],
+        negative[np.maximum(np.searchsorted(negative, below) - 1, 0)],
+        np.append(positive, NO_CODE)[above],
     )

@@ -96,8 +96,8 @@ def sort_columns(
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
                     notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
     for name, cells in labels.items():
-        if words := listing(map(repr, cells[cells.isin(AMBIGUOUS)].unique())):
-            notes.append(f"In {name!r}, read {words} as a label. If it means missing, empty it.")
+        if doubtful := listing(map(repr, cells[cells.isin(AMBIGUOUS)].unique())):
+            notes.append(f"In {name!r}, read {doubtful} as a label. If it means missing, empty it.")
 
     numbers = _join(frame[plain], parsed, frame.columns)
     lowest, highest = extremes(numbers)

@@ -1,7 +1,9 @@
 """Whether a table's first row names its columns, and whether it lacks a name for the first."""
 
 from collections import Counter
-from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lowfold.tables.cells import MISSING
 from lowfold.tables.numbers import is_number_like
@@ -15,48 +17,52 @@ ROWS_PER_LABEL = 4
 
 
 def is_data(first: list[str], body: list[list[str]]) -> bool:
-    """Say whether the first row is like the others, and so is not a header.
-
-    Years and wavelengths are names too, but are in order, or unlike the numbers below them.
-    """
-    body = [row[:COLUMNS_TRIED] for row in body if len(row) >= min(len(first), COLUMNS_TRIED)]
-    numbers, is_outlying, is_unlike, recurs, places = [], [], False, [], []
-    for place, cell in enumerate(map(str.strip, first[:COLUMNS_TRIED])):
+    """Say whether the first row is like the others, and so is not a header."""
+    cells = [cell.strip() for cell in first[:COLUMNS_TRIED]]
+    body = [row for row in body if len(row) >= len(cells)]
+    places, recurs, has_odd_word = [], [], False
+    for place, cell in enumerate(cells):
         below = [text for row in body if (text := row[place].strip()).lower() not in MISSING]
         if not below:
             continue
         if cell.lower() in MISSING:
-            is_unlike |= len(below) == len(body)
+            has_odd_word |= len(below) == len(body)
         elif 2 * sum(map(is_number_like, below)) <= len(below):
             recurs.append(cell in below)
-            is_unlike |= _is_unlike(cell, below)
-        elif not is_number_like(cell):
-            return False
-        elif (value := _value(cell)) is not None:
-            values = [number for text in below if (number := _value(text)) is not None] or [value]
-            low, high = min(values), max(values)
-            is_outlying.append(not low - (high - low) <= value <= high + (high - low))
-            numbers.append(value)
+            has_odd_word |= _is_unlike(cell, below)
+        elif is_number_like(cell):
             places.append(place)
-    if not numbers:
+        else:
+            return False
+    if not places:
         return bool(recurs) and all(recurs)
-    if any(recurs) or len(set(numbers)) < len(numbers):
+    if any(recurs):
         return True
-    mostly_outlying = 2 * sum(is_outlying) > len(numbers) and len(body) > 2
-    if not _is_ordered(numbers):
-        return not mostly_outlying
-    rows = [[_value(row[place]) or 0 for place in places] for row in body]
-    is_even = len({round(b - a, 9) for a, b in pairwise(numbers)}) == 1 and len(numbers) > 2
-    is_series = (is_even or len(numbers) >= LONG_RUN) and 2 * sum(map(_is_ordered, rows)) <= len(
-        rows
-    )
+    numbers = np.array([[_value(row[place]) for place in places] for row in [cells, *body]])
+    is_read = np.isfinite(numbers[0])
+    return not _are_names(numbers[0, is_read], numbers[1:, is_read], has_odd_word)
+
+
+def _are_names(first: NDArray[np.float64], rows: NDArray[np.float64], has_odd_word: bool) -> bool:
+    """Years and wavelengths are names too, but are in order, or unlike the numbers below them."""
+    if not len(first) or len(set(first)) < len(first):
+        return False
+    low, high = np.fmin.reduce(rows), np.fmax.reduce(rows)
+    excess = np.maximum(low - first, first - high)
+    is_outlying = (excess > high - low) & (len(rows) > 2)
+    if is_outlying.mean() > 1 / 2:
+        return True
+    if not _is_ordered(first):
+        return False
     # pandas names the columns of an array 0, 1, 2.
-    is_counted = [first[place].strip() for place in places] == list(map(str, range(len(places))))
-    is_counted &= len(places) > 1 and (len(places) > 3 or any(v % 1 for row in rows for v in row))
-    is_whole = not any(number % 1 for number in numbers)
-    return not (
-        mostly_outlying or is_series or is_counted or (is_unlike and (is_whole or len(numbers) > 2))
-    )
+    if len(first) > 1 and np.array_equal(first, np.arange(len(first))):
+        return len(first) > 3 or bool((excess > 0).any() or np.nansum(rows % 1))
+    is_even = len(first) > 2 and np.allclose(np.diff(first), first[1] - first[0])
+    if (is_even or len(first) >= LONG_RUN) and _is_ordered(rows).mean() <= 1 / 2:
+        return True
+    if (first % 1).any():
+        return has_odd_word and len(first) > 2
+    return has_odd_word or bool(is_outlying.any())
 
 
 def lacks_corner(header: list[str], body: list[list[str]], is_comma: bool) -> bool:
@@ -87,12 +93,14 @@ def _has_digit(text: str) -> bool:
     return any(map(str.isdigit, text))
 
 
-def _is_ordered(numbers: list[float]) -> bool:
-    return len({(a < b) - (a > b) for a, b in pairwise(numbers)} - {0}) < 2
+def _is_ordered(rows: NDArray[np.float64]) -> NDArray[np.bool_]:
+    steps = np.diff(rows)
+    return np.asarray(~(steps > 0).any(axis=-1) | ~(steps < 0).any(axis=-1))
 
 
-def _value(cell: str) -> float | None:
+def _value(cell: str) -> float:
     try:
-        return float(cell.strip(" %$€£¥").replace("−", "-").replace(",", "."))
+        value = float(cell.strip(" %$€£¥").replace("−", "-").replace(",", "."))
     except ValueError:
-        return None
+        return np.nan
+    return value if abs(value) < np.inf else np.nan

@@ -64,12 +64,8 @@ def find_layout(file: TextIO, delimiters: str = DELIMITERS + SPACE) -> Layout:
     if dittos := has_dittos(lines, delimiter):
         lines = [quote_dittos(line, delimiter) for line in lines]
         sample = _sample(lines, delimiter)
-    header = _header(sample) if _agreement(sample) else _lone_header(sample)
-    place, notes = sample.index(header), [DITTOS] * dittos
-    # R's header is a cell short, so the first full row is one of the data.
-    above = sample[place - 1] if place and is_data(header, sample[place + 1 :]) else []
-    if lacks_corner(above, sample[place:], delimiter == ",") and above:
-        header, place = above, place - 1
+    place, notes = _header_place(sample, delimiter), [DITTOS] * dittos
+    header = sample[place]
     header_line = next(
         line for line, row in records(lines, delimiter, strict=False) if row == header
     )
@@ -158,6 +154,15 @@ def _is_spaced(rows: list[list[str]], is_quoted: bool) -> bool:
 def _agreement(rows: list[list[str]]) -> int:
     """Count the most rows that split into the same number of cells, two or more."""
     return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+
+
+def _header_place(rows: list[list[str]], delimiter: str) -> int:
+    place = rows.index(_header(rows) if _agreement(rows) else _lone_header(rows))
+    # R's header is a cell short, so the first full row may be one of the data.
+    if place and lacks_corner(rows[place - 1], rows[place:], delimiter == ","):
+        first, *body = (row[1:] for row in rows[place:])
+        return place - is_data(first, body)
+    return place
 
 
 def _header(rows: list[list[str]]) -> list[str]:

@@ -17,32 +17,46 @@ CONVINCING, SUPPORTING = 6.0, 3.0
 DISAGREEMENT = 1.0
 # Sums are often taken in single precision.
 PRECISION = 1e-6
+# Few ordinary cells lie this many half interquartile ranges from the median, and most sums do.
+FAR = 6
 STEPS = 10.0 ** np.arange(9, -10, -1)
 
 
 @dataclass(frozen=True)
 class Ordinary:
-    """What the cells of ordinary rows are like, by column. `ordered` has its gaps last."""
+    """What the cells of ordinary rows are like, by column.
+
+    Attributes
+    ----------
+    ordered, count : ndarray
+        The sorted cells, with the gaps last, and the number of the others.
+    centre, scale : ndarray
+        The median, and half the interquartile range.
+    step : ndarray
+        That to which the cells were rounded.
+    residual : ndarray
+        As `scale`, of what the earlier columns leave unexplained.
+    """
 
     ordered: Floats
     count: NDArray[np.int64]
     centre: Floats
     scale: Floats
     step: Floats
+    residual: Floats
 
     @classmethod
-    def of(cls, values: Floats, step: Floats | None = None) -> "Ordinary":
+    def of(cls, values: Floats, whole: "Ordinary | None" = None) -> "Ordinary":
+        """If the rows are part of a `whole`, that gives their `step` and `residual`."""
         ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
         low, centre, high = (
             _ranked(ordered, count, np.round(q * (count - 1))) for q in (0.25, 0.5, 0.75)
         )
-        if step is None:
-            some = np.sort(np.minimum(last_digit(values[:: len(values) // 64 + 1]), 1), axis=0)
-            filled = (~np.isnan(some)).sum(axis=0)
-            step = np.nan_to_num(_ranked(some, filled, filled // 3), nan=1)
+        step = whole.step if whole else _usual_step(values)
         spread = np.nansum(np.abs(values - centre), axis=0) / np.maximum(count, 1)
-        scale = np.where(high > low, (high - low) / 2, spread)
-        return cls(ordered, count, centre, np.fmax(scale, step / 2), step)
+        scale = np.fmax(np.where(high > low, (high - low) / 2, spread), step / 2)
+        residual = whole.residual if whole else scale * _unexplained((values - centre) / scale)
+        return cls(ordered, count, centre, scale, step, residual)
 
     def quantile(self, share: float, slack: float = 0) -> tuple[Floats, Floats]:
         """The two cells between which programs interpolate, moved `slack` further apart."""
@@ -119,6 +133,10 @@ def agreement(
     if near is not None:
         scale = np.maximum(np.sqrt(near.squares / near.n) * 2 / 3, reach)
         density = np.maximum(density, _cauchy(statistic - near.mean, scale))
+    # Where columns go together, a row that is central in one is nearly so in the next.
+    leverage = np.maximum(1, np.abs(statistic - ordinary.centre) / (FAR * ordinary.scale))
+    given_earlier = _cauchy(0 * reach, np.maximum(ordinary.residual * leverage, reach))
+    density = np.maximum(density, given_earlier * (ordinary.residual < ordinary.scale / 2))
     is_among = near is not None
     share = ordinary.share_between(statistic - reach * (1 + 1e-6), statistic + reach * (1 + 1e-6))
     # Twice the chance, because the reach was chosen after seeing the cell.
@@ -157,9 +175,10 @@ def as_summaries(cells: Floats, moments: Moments, ordinary: Ordinary) -> tuple[F
     sd, noise = np.sqrt(moments.squares / (n - 1)), step * np.sqrt(0.75 / n)
     slack = 0 if (ordinary.count >= n).all() else 2 / np.sqrt(len(ordinary.ordered))
 
-    def weighed(statistics: list[tuple[Floats, Floats]]) -> Floats:
+    def weighed(statistics: list[tuple[Floats, Floats]], least: Floats | float = 0) -> Floats:
         values, noises = (np.array(part)[:, None] for part in zip(*statistics, strict=True))
-        return row_evidence(cells, agreement(cells, values, noises, ordinary)).max(axis=0)
+        by_cell = agreement(cells, values, noises, ordinary) * (np.abs(values) >= least)
+        return row_evidence(cells, by_cell).max(axis=0)
 
     def between(low: Floats, high: Floats, is_exact: bool = False) -> tuple[Floats, Floats]:
         return (low + high) / 2, step / 2 + (0 if is_exact else (high - low) / 2)
@@ -168,11 +187,39 @@ def as_summaries(cells: Floats, moments: Moments, ordinary: Ordinary) -> tuple[F
     spreads = [(sd, noise), (sd * np.sqrt(1 - 1 / n), noise), (sd / np.sqrt(n), noise / np.sqrt(n))]
     spreads += [(sd**2, 2 * sd * noise), (moments.squares / n, 2 * sd * noise)]
     (low, _), (_, high) = ordinary.quantile(0), ordinary.quantile(1)
-    picked = [(low, 0 * step), (high, 0 * step), (high - low, step), (n, 0 * step)]
+    picked = [(low, 0 * step), (high, 0 * step), (high - low, step), (n.astype(float), 0 * step)]
     picked += [between(*ordinary.quantile(share, slack)) for share in (0.25, 0.75)]
-    picked += [(factor * sd / moments.mean, 0 * step) for factor in (1, 100)]
-    computed = np.maximum(sum_or_mean(cells, moments, ordinary, False), weighed([median, *spreads]))
-    return computed, weighed(picked)
+    relative = [(factor * sd / moments.mean, 0 * step) for factor in (1, 100)]
+    # Nobody reports a spread with so few digits that it is 0, 1 or 2.
+    least = 3 * np.minimum(last_digit(cells), step)
+    computed = [
+        sum_or_mean(cells, moments, ordinary, False),
+        weighed([median]),
+        weighed(spreads, least),
+    ]
+    return np.max(computed, axis=0), np.maximum(weighed(picked), weighed(relative, least))
+
+
+def _usual_step(values: Floats) -> Floats:
+    steps = np.sort(np.minimum(last_digit(values[:: len(values) // 64 + 1]), 1), axis=0)
+    count = (~np.isnan(steps)).sum(axis=0)
+    return np.nan_to_num(_ranked(steps, count, count // 3), nan=1)
+
+
+def _unexplained(scores: Floats) -> Floats:
+    """The share of each column's spread that is left by a regression on the earlier columns."""
+    # A total would make all the columns seem to agree, and a gap would make them seem not to.
+    is_typical = (np.abs(scores) <= FAR).all(axis=1)
+    rows = scores[is_typical if 3 * is_typical.sum() > len(scores) else slice(None)]
+    rows = np.nan_to_num(rows).clip(-FAR, FAR)
+    rows -= rows.mean(axis=0) if len(rows) else 0
+    shares = np.ones(rows.shape[1])
+    for place, column in enumerate(rows.T):
+        if (n_used := min(place, len(rows) // 3)) and column.any():
+            left = column - rows[:, :n_used] @ np.linalg.lstsq(rows[:, :n_used], column)[0]
+            freedom = (len(rows) - 1) / (len(rows) - 1 - n_used)
+            shares[place] = min(1, np.abs(left).sum() / np.abs(column).sum() * freedom**0.5)
+    return shares
 
 
 def _cauchy(distance: Floats, scale: Floats) -> Floats:

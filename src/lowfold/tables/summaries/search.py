@@ -9,8 +9,8 @@ import pandas as pd
 from lowfold.tables.body import worded_columns
 from lowfold.tables.names import role_by_name
 from lowfold.tables.numbers import NUMBER_LIKE
-from lowfold.tables.summaries.evidence import Floats, Moments, Ordinary
-from lowfold.tables.summaries.subtotals import Run, subtotal_lines
+from lowfold.tables.summaries.evidence import FAR, Floats, Moments, Ordinary
+from lowfold.tables.summaries.subtotals import Run, odd_subtotal_places, subtotal_lines
 from lowfold.tables.summaries.totals import FEWEST_ROWS, LONGEST_BLOCK, oddity, total_places
 
 # This many columns give all the evidence that is needed, however wide the table.
@@ -18,9 +18,6 @@ MOST_COLUMNS, MOST_TEXT, COLUMNS_TRIED = 8, 3, 64
 # Medians are exact up to this many rows. Of more, they come from a sample of each piece.
 SAMPLE_ROWS, LEAST_DRAWN = 2**12, 2**7
 FIRST_ROWS = 200
-COLLINEAR = 1e-9
-# A sum lies at least this many half interquartile ranges from the median of some column.
-FAR = 6
 # Subtotals, the totals of those, and the grand total.
 LEVELS = 4
 
@@ -86,18 +83,11 @@ class _Numbers:
         return values
 
 
-def _most_telling(values: Floats, is_numeric: np.ndarray) -> list[int]:
+def _most_telling(values: Floats, is_numeric: np.ndarray) -> np.ndarray:
     """Choose the columns with the most values, in which a row agrees least often by chance."""
     ordered = np.sort(values, axis=0)
     variety = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_numeric
-    steps = np.nan_to_num(np.diff(values, axis=0))
-    steps /= np.linalg.norm(steps, axis=0)
-    chosen: list[int] = []
-    for place in np.argsort(-variety, kind="stable")[: np.count_nonzero(variety)]:
-        # One quantity in two units is one piece of evidence.
-        if not (np.abs(steps[:, place] @ steps[:, chosen]) > 1 - COLLINEAR).any():
-            chosen.append(place)
-    return chosen[:MOST_COLUMNS]
+    return np.argsort(-variety, kind="stable")[: min(MOST_COLUMNS, np.count_nonzero(variety))]
 
 
 def _one_level(table: _Numbers) -> list[int]:
@@ -114,7 +104,10 @@ def _one_level(table: _Numbers) -> list[int]:
             if len(chain := subtotal_lines(table.runs(step), usual, skipped)) > 1:
                 return chain
             lone = lone or chain
-    return lines[total_places(values, looks, moments, usual, n_rows)].tolist() or lone
+    places = total_places(values, looks, moments, usual, n_rows)
+    if not places and len(values) + len(table.found) == n_rows:
+        places = odd_subtotal_places(values, looks, usual)
+    return lines[places].tolist() or lone
 
 
 def _survey(table: _Numbers) -> tuple[Floats, np.ndarray, Floats, Moments, int]:

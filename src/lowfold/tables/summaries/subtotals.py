@@ -53,6 +53,24 @@ def subtotal_lines(runs: Iterable[Run], ordinary: Ordinary, skipped: int) -> lis
     return found if evidence and np.mean(evidence) >= CONVINCING else []
 
 
+def odd_subtotal_places(values: Floats, looks: Floats, ordinary: Ordinary) -> list[int]:
+    """Find rows that look odd and are statistics of any kind, such as medians, of those above."""
+    edges = np.flatnonzero(np.diff(looks > 0)) + 1
+    runs = np.split(np.arange(len(values)), edges)[int(looks[0] > 0) :]
+    found, evidence = [], []
+    for members, places in zip(runs[::2], runs[1::2], strict=False):
+        if len(members) < 3:
+            continue
+        group = values[members]
+        moments, near = Moments.of(group, ordinary.centre), Ordinary.of(group, ordinary)
+        computed, picked = as_summaries(values[places], moments, near)
+        if computed.max() < PLAUSIBLE:
+            return []
+        found += places[np.maximum(computed, picked) >= PLAUSIBLE].tolist()
+        evidence.append(computed.max() - PLAUSIBLE)
+    return found if len(evidence) > 1 and sum(evidence) >= CONVINCING else []
+
+
 class _Remaining:
     """The rows that have not been taken, of which only the nearest are held."""
 
@@ -120,6 +138,6 @@ def _n_following(cells: Floats, group: Floats, ordinary: Ordinary) -> int:
     if len(group) < 3 or not len(cells):
         return 0
     moments = Moments.of(group, ordinary.centre)
-    computed, picked = as_summaries(cells, moments, Ordinary.of(group, ordinary.step))
+    computed, picked = as_summaries(cells, moments, Ordinary.of(group, ordinary))
     # A row of the next group that was taken for one would hide all the later subtotals.
     return int(np.argmin([*((computed >= SUPPORTING + 1) | (picked >= CONVINCING)), False]))

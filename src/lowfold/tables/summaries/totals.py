@@ -1,6 +1,7 @@
 """Rows that sum up all the others: at the ends of a table, or wherever sorting has put them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,13 @@ from lowfold.tables.summaries.evidence import (
     Moments,
     Ordinary,
     as_summaries,
+    last_digit,
 )
 
 # As many as `describe` and a few more.
 LONGEST_BLOCK = 12
 FEWEST_ROWS = 3
+TWIN_STEPS = 2
 
 
 def total_places(
@@ -42,10 +45,11 @@ def total_places(
     for places, is_at_end in _suspects(values, looks, moments, usual):
         cells = values[places]
         rest = moments.plus(Moments.of(cells, moments.centre), -1)
-        if len(values) - len(places) < FEWEST_ROWS or not _any_near(cells, rest, usual):
+        n_others = len(values) - len(places)
+        if n_others < FEWEST_ROWS + len(places) - 1 or not _any_near(cells, rest, usual):
             continue
-        ordinary = Ordinary.of(np.delete(values, places, axis=0), usual.step)
-        is_summary, evidence = _weigh_together(cells, looks[places], rest, ordinary)
+        others = np.delete(values, places, axis=0)
+        is_summary, evidence = _weigh_together(cells, looks[places], others, rest, usual)
         evidence -= 0 if is_at_end else np.log10(n_rows)
         # Of two accounts that are about as good, take the one that explains more rows.
         if evidence >= CONVINCING and evidence + is_summary.sum() > best:
@@ -54,10 +58,15 @@ def total_places(
 
 
 def _weigh_together(
-    cells: Floats, looks: Floats, rest: Moments, ordinary: Ordinary
+    cells: Floats, looks: Floats, others: Floats, rest: Moments, usual: Ordinary
 ) -> tuple[NDArray[np.bool_], float]:
-    """Mark the rows that are statistics of the `rest`, and give the evidence for them all."""
-    computed, picked = as_summaries(cells, rest, ordinary)
+    """Mark the rows that are statistics of the `others`, and give the evidence for them all."""
+    computed, picked = as_summaries(cells, rest, Ordinary.of(others, usual))
+    # A row is no more remarkable than the share of the others that are just like it.
+    reach = TWIN_STEPS * np.minimum(last_digit(cells), usual.step)
+    twins = ~(np.abs(cells[:, None] - others) > reach[:, None]).any(axis=2)
+    limit = -np.log10(twins[:, ~np.isnan(others).any(axis=1)].sum(axis=1) / len(others))
+    computed, picked = np.minimum(computed, limit), np.minimum(picked, limit)
     evidence = np.maximum(computed, picked)
     is_summary = (evidence >= SUPPORTING) | ((looks > 0) & (evidence >= 0))
     lead = np.argmax(np.where(computed >= 1, computed + looks, -np.inf))
@@ -65,8 +74,8 @@ def _weigh_together(
         return is_summary, -np.inf
     # Rows look odd together, and may be copies, so the others add only their own arithmetic.
     distinct = np.unique(np.nan_to_num(cells), axis=0, return_index=True)[1]
-    others = np.maximum(evidence[np.setdiff1d(distinct, lead)] - 1, 0).sum()
-    return is_summary, computed[lead] + looks[lead] + others - DISAGREEMENT * (~is_summary).sum()
+    added = np.maximum(evidence[np.setdiff1d(distinct, lead)] - 1, 0).sum()
+    return is_summary, computed[lead] + looks[lead] + added - DISAGREEMENT * (~is_summary).sum()
 
 
 def oddity(cells: pd.DataFrame, values: Floats, offsets: NDArray[np.int64]) -> Floats:
@@ -74,14 +83,16 @@ def oddity(cells: pd.DataFrame, values: Floats, offsets: NDArray[np.int64]) -> F
 
     `cells` has some columns of text, and `offsets` the number of lines passed over before each row.
     """
-    traits = [(offsets, LONGEST_BLOCK), *((gaps, LONGEST_BLOCK) for gaps in np.isnan(values).T)]
+    traits: list[tuple[Any, int]] = [
+        (offsets, LONGEST_BLOCK),
+        *((gaps, LONGEST_BLOCK) for gaps in np.isnan(values).T),
+    ]
     for _, column in cells.items():
         text = column.astype("string").fillna("")
-        traits += [
-            (text, 1),
-            (text == "", LONGEST_BLOCK),
-            (text.str.contains(r"\d"), LONGEST_BLOCK),
-        ]
+        labels = pd.factorize(text)[0]
+        runs = np.cumsum(np.diff(labels, prepend=-1) != 0)
+        traits += [(labels, 1), (runs, 1), (text == "", LONGEST_BLOCK)]
+        traits += [(text.str.contains(r"\d"), LONGEST_BLOCK)]
     evidence = np.zeros(len(values))
     for trait, most in traits:
         codes = pd.factorize(trait)[0]
