@@ -139,3 +139,13 @@ def test_toenail(run, shared):
     model = MixedModel(formula, "bernoulli").fit(pd.read_csv(path))
     assert_allclose([row["estimate"] for row in summary["coefficients"]], model.coef_, rtol=1e-6)
     assert summary["log_likelihood"] == pytest.approx(model.log_likelihood_)
+
+
+def test_units_that_the_formula_leaves_out_are_named(run, rng):
+    patients = np.arange(40).repeat(5)
+    frame = pd.DataFrame({"patient_id": patients, "ward": patients // 8, "x": rng.normal(size=200)})
+    frame.assign(y=rng.normal(size=40)[patients] + rng.normal(size=200)).to_csv(
+        "t.csv", index=False
+    )
+    for groupings, expected in ("(1|ward)", ["patient_id"]), ("(1|ward) + (1|patient_id)", []):
+        assert run("mixed", "t.csv", "--formula", f"y ~ x + {groupings}")["unmodelled"] == expected

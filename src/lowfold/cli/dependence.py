@@ -27,6 +27,9 @@ UNIT_NAME = re.compile(
     r"|child|student|customer|user|[ps]id|usubjid|mrn)[ _.-]?(id|no|nr|num|number|code|name|#)?\.?"
 )
 
+# And a count of the rows that has one of these names counts time.
+TIME_NAME = re.compile(r"(?i)t|time|step|second|minute|hour|day|week|month|quarter|year|period")
+
 
 def with_units_marked(table: Table, options: Namespace, wanted: Iterable[str] = ()) -> Table:
     """Mark the columns that name units or times, so that they are carried and not fitted.
@@ -67,7 +70,13 @@ def settle(
         name = find_column(options.groups, header)
         return Dependence.of_units(_varying(read_units(table, name)[lines]), name).along(drift)
 
-    identifiers, times = {}, {}
+    identifiers, times = candidates(table, account)
+    return find_dependence(X, y, classes=classes, identifiers=identifiers, times=times)
+
+
+def candidates(table: Table, account: Account) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The identifiers that repeat, and the times, in the rows that `account` uses."""
+    identifiers, times, lines = {}, {}, account.lines
     for name, role in _roles(table, account).items():
         try:
             if role == "identifier" and not table.frame[name].is_unique:
@@ -76,7 +85,7 @@ def settle(
                 times[name] = read_times(table, name)[lines]
         except TableError:  # the order of the rows is still looked at
             continue
-    return find_dependence(X, y, classes=classes, identifiers=identifiers, times=times)
+    return identifiers, times
 
 
 def read_units(table: Table, name: str) -> pd.Series:
@@ -150,7 +159,9 @@ def _roles(table: Table, account: Account) -> dict[str, str | None]:
     roles, fitted = {}, account.recipe["columns"]
     for name, dtype in table.frame.dtypes.drop(account.recipe.get("target") or []).items():
         role = table.roles.get(name) or role_by_name(name) or account.columns_left_out.get(name)
-        if role not in ("identifier", "date") and dtype.kind not in "iuf":
+        if role == "row number" and TIME_NAME.fullmatch(name):
+            role = "date"
+        elif role not in ("identifier", "date") and dtype.kind not in "iuf":
             role = "date" if looks_like_dates(tidy_cells(table.frame[name].head(400))) else None
         # Dask's saved index starts afresh in each partition.
         is_void = role == "identifier" and (name in fitted or name.startswith("__"))

@@ -337,3 +337,19 @@ def test_rows_beyond_the_sample_count(is_lazy, monkeypatch, rng):
 def test_refusals(model, y, message, rng):
     with pytest.raises(ValueError, match=message):
         model.fit(rng.normal(size=(20, 2)), y)
+
+
+def test_the_band_of_a_units_trait_counts_units(rng):
+    units, covered = np.arange(40).repeat(8), np.zeros(2)
+    for _ in range(12):
+        trait, effect = rng.normal(size=(2, 40))[:, units]
+        X = np.column_stack([trait, rng.normal(size=320)])
+        y = 2 * X.sum(axis=1) + effect + 0.3 * rng.normal(size=320)
+        for kind, groups in enumerate([None, units]):
+            curves = AdditiveIndexRegressor(1).fit(X, y, groups=groups).curves()
+            own, other = (curves[curves["variable"] == name] for name in ("x0", "x1"))
+            # Both slopes are equal, and the second is well known.
+            slope = np.polyfit(other["value"].astype(float), other["effect"], 1)[0]
+            truth = slope * (own["value"].astype(float) - trait.mean())
+            covered[kind] += truth.between(own["low"], own["high"]).mean() / 12
+    assert covered[0] < 0.8 < covered[1]

@@ -8,14 +8,17 @@ from typing import Any
 
 import pandas as pd
 
+from lowfold.cli.dependence import candidates
 from lowfold.cli.inputs import Summary, beside_input, read_input
 from lowfold.cli.lines import extrapolation, outside, ranges_of
 from lowfold.cli.mixed.words import certainty, findings, headline
 from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
 from lowfold.cli.selected import numbered_labels, summarise_selection
+from lowfold.model_selection.drift import differ
+from lowfold.model_selection.sketch import normal_scores
 from lowfold.plot import estimate_intervals
 from lowfold.report import Excerpt
-from lowfold.tables import Selection, apply_selection, select_columns
+from lowfold.tables import Selection, Table, apply_selection, select_columns
 from lowfold.tables.messages import counted
 from lowfold.tables.names import find_column
 from lowfold.variational import MixedModel
@@ -70,6 +73,7 @@ def run(options: Namespace) -> Outcome:
         "boundary": model.boundary_,
     }
     tables = [fixed, random, _group_effects(model), _predictions(model, selection, True)]
+    summary["unmodelled"] = _unmodelled(model, table, selection, frame)
     return Outcome(
         title=f"A mixed model of {roles.response[0]}",
         headline=headline(summary),
@@ -142,6 +146,23 @@ def _respelt(formula: str, header: list[str]) -> str:
             raise
         name = max(odd, key=len)
         raise ValueError(f"Put the column {name!r} in backquotes: `{name}`.\n{error}") from None
+
+
+def _unmodelled(
+    model: MixedModel, table: Table, selection: Selection, frame: pd.DataFrame
+) -> list[str]:
+    """The identifiers and dates, other than the formula's groupings, that its residuals follow."""
+    roles, (identifiers, times) = column_roles(model.formula), candidates(table, selection)
+    y = frame[roles.response[0]]
+    is_plain = model.formula.split("~")[0].strip(" `") == y.name and y.dtype.kind in "iuf"
+    if not (is_plain and (identifiers or times)):
+        return []
+    residuals = normal_scores((y.to_numpy() - model.predict(frame))[:, None])
+    return [
+        name
+        for name, column in (identifiers | times).items()
+        if name not in roles.labels and differ(residuals, pd.factorize(column)[0]).any()
+    ]
 
 
 def _typed(selection: Selection, formula: str) -> pd.DataFrame:

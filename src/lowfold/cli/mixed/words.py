@@ -77,6 +77,11 @@ def certainty(summary: Summary) -> list[str]:
         "A simpler model fits as well."
         for name in summary["boundary"]
     ]
+    lines[:0] = [
+        f"Rows that share a {name} are more alike than the formula allows, so its intervals may be "
+        f"too narrow. Add + (1 | `{name}`) to it."
+        for name in summary["unmodelled"]
+    ]
     if not summary["converged"]:
         lines.insert(0, "The fit did not converge, so do not rely on it. Simplify the formula.")
     return lines

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.model_selection.comparison import paired_difference
+from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.iteration import progress
 from lowfold.supervised.additive.all_rows import fit_all_rows
 from lowfold.supervised.additive.basis import Basis
@@ -33,6 +34,7 @@ class Analysis:
     reading: Reading
     table: pd.DataFrame
     structure_found: bool
+    design_effects: np.ndarray
     n_outliers: int
     n_iter: int
     converged: bool
@@ -65,7 +67,18 @@ def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | 
     reading = Reading.of(model, dimension, values, weights, covariance)
     n_outliers = int(fit.likelihood.are_gross(fit.problem.y, fit.eta).sum())
     converged |= fit.converged
-    return Analysis(model, reading, table, found, n_outliers, len(fit.history), converged)
+    effects = _column_design_effects(fit, training)
+    return Analysis(model, reading, table, found, effects, n_outliers, len(fit.history), converged)
+
+
+def _column_design_effects(fit: Fit, training: Training) -> np.ndarray:
+    """By how much the groups' shared residuals inflate the variance of each column's curve."""
+    problem, effects = fit.problem, np.ones(training.values.shape[1])
+    if training.groups is not None:
+        used = fit.coefficients.any(axis=0)
+        own = design_effects(problem.features[used].T, fit.residuals.T, training.groups)
+        np.maximum.at(effects, problem.basis.column[used], own)
+    return effects
 
 
 def _choose(

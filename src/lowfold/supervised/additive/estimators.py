@@ -70,7 +70,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """
         check_is_fitted(self)
         chosen = self._ranking() if columns is None else self._positions(columns)
-        return curves_table(self._model, self._turn, self._encoder, chosen, check_level(level))
+        return self._curves(chosen, level)
 
     def summary(self) -> str:
         """The dimension, the link, and the leading columns with their importances and shapes."""
@@ -92,9 +92,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         """Plot the `curves` of these columns, by default the six most important, as a figure."""
         check_is_fitted(self)
         chosen = self._ranking()[:6] if columns is None else self._positions(columns)
-        return plot.column_curves(
-            curves_table(self._model, self._turn, self._encoder, chosen, check_level(level))
-        )
+        return plot.column_curves(self._curves(chosen, level))
 
     def plot_directions(self, X: Any, y: Any) -> Any:
         """Plot `y` along the leading directions, beside the importances, as a figure."""
@@ -117,6 +115,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         analysis, encoder = analyse(training, likelihoods, dimension), training.encoder
         model, reading = analysis.model, analysis.reading
         self._encoder, self._model, self._turn = encoder, model, reading.turn
+        self._design_effects = analysis.design_effects
         self.n_features_in_ = encoder.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if encoder.names is not None and all(isinstance(name, str) for name in encoder.names):
@@ -131,6 +130,10 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
         self.n_outliers_ = analysis.n_outliers
         self.n_iter_, self.converged_ = analysis.n_iter, analysis.converged
+
+    def _curves(self, columns: np.ndarray, level: float) -> pd.DataFrame:
+        fitted = self._model, self._turn, self._encoder, self._design_effects
+        return curves_table(*fitted, columns, check_level(level))
 
     def _means(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

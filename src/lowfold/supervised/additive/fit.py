@@ -152,9 +152,13 @@ class Fit:
     @cached_property
     def squared_errors(self) -> np.ndarray:
         """Those of the left-out predictions. For classes they add up to Brier's score."""
+        return np.sum(self.residuals**2, axis=0)
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """Those of the left-out predictions, of shape (n_outputs, n_rows)."""
         predicted, y = self.likelihood.mean(*self.left_out), self.problem.y
-        observed = y if len(predicted) == 1 else y == np.arange(len(predicted))[:, None]
-        return np.sum((predicted - observed) ** 2, axis=0)
+        return (y if len(predicted) == 1 else y == np.arange(len(predicted))[:, None]) - predicted
 
 
 def without_row(variance: np.ndarray, information: np.ndarray) -> np.ndarray:

@@ -108,6 +108,7 @@ def curves_table(
     model: AdditiveIndexModel,
     turn: np.ndarray,
     encoder: TableEncoder,
+    design_effects: np.ndarray,
     columns: np.ndarray,
     level: float,
 ) -> pd.DataFrame:
@@ -127,7 +128,8 @@ def curves_table(
             block = covariance.block(np.flatnonzero(np.isin(active, own)))
             variances.append(np.maximum(np.sum(block @ used * used, axis=0), 0))
         effects = (turn @ model.coefficients[:, own] @ features).ravel()
-        margins = ndtri((1 + level) / 2) * np.sqrt(turn**2 @ np.array(variances)).ravel()
+        spreads = np.sqrt(design_effects[column] * turn**2 @ np.array(variances)).ravel()
+        margins = ndtri((1 + level) / 2) * spreads
         table = {
             "variable": [encoder.name(column)] * len(effects),
             "value": pd.Series(encoder.decode(column, grid) * len(turn), dtype=object),
