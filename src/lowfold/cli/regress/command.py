@@ -156,7 +156,7 @@ def _ranges(model: Any, X: pd.DataFrame) -> Ranges:
 def _fit_all_rows(stream: Stream, model: Any, sample: Observations) -> tuple[Any, Ranges, int]:
     """Return the model, the predictors' ranges, and the number of labels in the column of units."""
     read = partial(select_part, sample.plan, needs_response=True)
-    unit = sample.dependence and sample.dependence.unit_column
+    unit = None if sample.dependence is None else sample.dependence.unit_column
     make = partial(_part_arrays, model.space_, sample.plan, sample.X.dtypes.to_dict(), unit)
     arrays, facts = stream.arrays(read, make)
     ranges, units = zip(*facts, strict=True)
