@@ -1,5 +1,6 @@
 """Columns of text: missing values, labels and dates."""
 
+import re
 from collections.abc import Collection
 
 import pandas as pd
@@ -10,8 +11,10 @@ MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "null", "<na>", "missing", "?", ".", "--", "–", "—"),
     *("\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#null!", "#name?"),
 )
+_PATTERNS = [re.sub(r"[.?\\]", r"\\\g<0>", word) for word in MISSING]
 # A spreadsheet's other errors, in any language, and a number that was too wide for its cell.
 SHEET_ERROR = r"#[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я/0_.]+[!?]|#N(?:V|/[BD])|#GETTING_DATA|Err:\d{3}|#{4,}"
+ANY_MISSING = f"(?:(?i:{'|'.join(_PATTERNS)})|{SHEET_ERROR})"
 # These spellings of a missing value can also be labels.
 AMBIGUOUS = ("NA", "Na", "null", "Null", "missing", "Missing")
 REGIONS = frozenset({"EU", "AS", "AF", "SA", "OC", "EMEA", "APAC", "LATAM", "APJ", "MEA", "ROW"})
@@ -41,28 +44,30 @@ def tidy_cells(column: pd.Series, labels: Collection[str] = ()) -> pd.Series:
     if untidy.any():
         spellings = {cell: tidy(cell) for cell in cells[untidy].unique()}
         cells = cells.mask(untidy, cells[untidy].map(spellings))
-    distinct = pd.Series(cells.dropna().unique())
-    is_missing = distinct.str.lower().isin(MISSING) | distinct.str.fullmatch(SHEET_ERROR)
-    words = set(distinct[is_missing]).difference(labels)
-    return cells.mask(cells.isin(words)) if words else cells
+    if not (is_missing := cells.str.fullmatch(ANY_MISSING, na=False)).any():
+        return cells
+    return cells.mask(is_missing & ~cells.isin(list(labels)) if labels else is_missing)
 
 
 def ambiguous_labels(frame: pd.DataFrame, name: str) -> list[str]:
     """Return the words such as NA that, to judge by a column's other cells, are labels in it."""
     column = frame[name]
-    if column.dtype.kind in "iuf" or not (is_ambiguous := column.isin(AMBIGUOUS)).any():
+    if column.dtype.kind in "iuf":
         return []
-    others = pd.Series(tidy_cells(column.drop_duplicates()).dropna().unique(), dtype="string")
+    distinct = column.unique().tolist()
+    if not (words := sorted(set(AMBIGUOUS).intersection(distinct))):
+        return []
+    others = tidy_cells(pd.Series(distinct, dtype="string")).dropna().drop_duplicates()
     if others.empty:
         return []
-    return [word for word in column[is_ambiguous].unique() if _is_label(word, others, frame, name)]
+    return [word for word in words if _is_label(word, others, frame, name)]
 
 
 def _is_label(word: str, others: pd.Series, frame: pd.DataFrame, name: str) -> bool:
     if word == "Na":  # sodium
         return bool(others.str.fullmatch("[A-Z][a-z]?").all() and (others.str.len() > 1).any())
     if word != "NA":  # the second of two answers, as in "present" and "null"
-        return len(others) == 1 and others[0].isalpha()
+        return len(others) == 1 and others.iloc[0].isalpha()
     is_region = others.isin(REGIONS)
     if is_region.sum() >= min(2, len(others)):
         return True

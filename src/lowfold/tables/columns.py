@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lowfold.tables.cells import (
-    AMBIGUOUS,
     ambiguous_labels,
     looks_like_dates,
     respellings,
@@ -67,14 +66,15 @@ def sort_columns(
     frame = table.as_written(name for name in categories if name not in ignore).frame
     left_out = dict.fromkeys(ignore, "named after --ignore")
     plain, notes = [], []
-    parsed, labels = {}, {}
+    parsed, labels, words = {}, {}, {}
     for name, dtype in frame.dtypes.items():
         if name in left_out:
             continue
         if name not in keep and (role := table.roles.get(name) or role_by_name(name)):
             left_out[name] = role
         elif name in categories:
-            labels[name] = tidy_cells(frame[name], ambiguous_labels(frame, name))
+            words[name] = ambiguous_labels(frame, name)
+            labels[name] = tidy_cells(frame[name], words[name])
         elif dtype.kind in "iuf":
             plain.append(name)
         else:
@@ -88,16 +88,18 @@ def sort_columns(
             elif name not in keep and (reason := _too_many_labels(cells, max_labels)):
                 left_out[name] = reason
             else:
-                if words := ambiguous_labels(frame, name):
-                    cells = tidy_cells(frame[name], words)
+                words[name] = ambiguous_labels(frame, name)
+                cells = tidy_cells(frame[name], words[name]) if words[name] else cells
                 merged = respellings(cells)
                 labels[name] = cells.map(merged).astype("string").fillna(cells)
                 if merged:
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
                     notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
-    for name, cells in labels.items():
-        if doubtful := listing(map(repr, cells[cells.isin(AMBIGUOUS)].unique())):
-            notes.append(f"In {name!r}, read {doubtful} as a label. If it means missing, empty it.")
+    notes += [
+        f"In {name!r}, read {listing(map(repr, found))} as a label. If it means missing, empty it."
+        for name, found in words.items()
+        if found
+    ]
 
     numbers = _join(frame[plain], parsed, frame.columns)
     lowest, highest = extremes(numbers)

@@ -135,7 +135,8 @@ def _delimiter(lines: list[str], delimiters: str) -> tuple[str, list[list[str]]]
 
 def _is_spaced(rows: list[list[str]], is_quoted: bool) -> bool:
     """Say whether spaces separate cells, and not just words: all rows split alike, into numbers."""
-    widths = {filled(row) for row in rows[1:]}
+    # R writes an empty text as "", whereas other programs pad with spaces.
+    widths = set(map(len if is_quoted else filled, rows[1:]))
     if len(widths) != 1 or (width := widths.pop()) < 2:
         return False
     if filled(rows[0]) not in (width, width - 1):

@@ -12,11 +12,12 @@ from lowfold.tables.codes import Limits
 
 def recipe_of(cells: pd.DataFrame, kinds: dict[str, list[str] | None], codes: Limits) -> Recipe:
     """Record the `kinds` of columns, the share of the rows that each label has, and the `codes`."""
-    shares = {
-        name: cells[name].value_counts(normalize=True).reindex(labels).astype(float).tolist()
-        for name, labels in kinds.items()
-        if labels is not None
-    }
+    shares = {}
+    for name, labels in kinds.items():
+        if labels is not None:
+            counts = cells[name].value_counts().to_dict()
+            total = sum(counts.values())
+            shares[name] = [counts[label] / total for label in labels]
     codes = {name: codes[name] for name in kinds if name in codes}
     return {"columns": kinds, "shares": shares, "codes": codes}
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-# Enough to pass over a row on its own, and enough for one that lies beside such a row.
-CONVINCING, SUPPORTING = 6.0, 3.0
+# Enough to pass over a row on its own, beside such a row, and as one of many.
+CONVINCING, SUPPORTING, PLAUSIBLE = 6.0, 3.0, 1.0
 # A row of totals may hold a ratio or a year as well, but each such cell counts against it.
 DISAGREEMENT = 1.0
 # Sums are often taken in single precision.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from lowfold.tables.body import worded_columns
 from lowfold.tables.names import role_by_name
-from lowfold.tables.numbers import NUMBER_LIKE
+from lowfold.tables.numbers import NUMBER_LIKE, is_number_like
 from lowfold.tables.summaries.evidence import FAR, Floats, Moments, Ordinary
 from lowfold.tables.summaries.subtotals import Run, odd_subtotal_places, subtotal_lines
 from lowfold.tables.summaries.totals import FEWEST_ROWS, LONGEST_BLOCK, oddity, total_places
@@ -17,7 +17,7 @@ from lowfold.tables.summaries.totals import FEWEST_ROWS, LONGEST_BLOCK, oddity, 
 MOST_COLUMNS, MOST_TEXT, COLUMNS_TRIED = 8, 3, 64
 # Medians are exact up to this many rows. Of more, they come from a sample of each piece.
 SAMPLE_ROWS, LEAST_DRAWN = 2**12, 2**7
-FIRST_ROWS = 200
+FIRST_ROWS, FIRST_CELLS = 200, 30
 # Subtotals, the totals of those, and the grand total.
 LEVELS = 4
 
@@ -46,12 +46,12 @@ class _Numbers:
     def __init__(self, pieces: Sequence[Callable[[], pd.DataFrame]], decimal: str | None) -> None:
         self.pieces, self.decimal, self.found = pieces, decimal or ".", np.empty(0, int)
         first = pieces[0]().iloc[:FIRST_ROWS]
-        self.text = worded_columns(first)[:MOST_TEXT]
+        worded = worded_columns(first)
+        self.text = worded[:MOST_TEXT]
         stride = first.shape[1] // COLUMNS_TRIED + 1
         tried = [name for name in first.columns[::stride] if not role_by_name(name)]
-        values = self._floats(first, tried)
-        is_numeric = 2 * (~np.isnan(values)).sum(axis=0) > first[tried].count().to_numpy()
-        self.names = [tried[place] for place in _most_telling(values, is_numeric)]
+        tried = [name for name in tried if name not in worded or _has_numbers(first[name])]
+        self.names = [tried[place] for place in _most_telling(self._floats(first, tried))]
         self.piece = lru_cache(maxsize=2)(self._piece)
 
     def runs(self, step: int = 1) -> Iterator[Run]:
@@ -83,10 +83,15 @@ class _Numbers:
         return values
 
 
-def _most_telling(values: Floats, is_numeric: np.ndarray) -> np.ndarray:
+def _has_numbers(column: pd.Series) -> bool:
+    cells = [cell for cell in column.tolist() if isinstance(cell, str)][:FIRST_CELLS]
+    return 2 * sum(is_number_like(cell.strip()) for cell in cells) > len(cells)
+
+
+def _most_telling(values: Floats) -> np.ndarray:
     """Choose the columns with the most values, in which a row agrees least often by chance."""
     ordered = np.sort(values, axis=0)
-    variety = (ordered[1:] > ordered[:-1]).sum(axis=0) * is_numeric
+    variety = (ordered[1:] > ordered[:-1]).sum(axis=0)
     return np.argsort(-variety, kind="stable")[: min(MOST_COLUMNS, np.count_nonzero(variety))]
 
 

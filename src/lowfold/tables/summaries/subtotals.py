@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from lowfold.tables.summaries.evidence import (
     CONVINCING,
+    PLAUSIBLE,
     SUPPORTING,
     Floats,
     Moments,
@@ -21,8 +22,6 @@ WINDOWS = (64, 1024, 2**14)
 MOST_FOLLOWING = 8
 # Cells farther from a mean than this, in half interquartile ranges, are not worth weighing.
 NEAR = 0.3
-# The least evidence for one subtotal of many.
-PLAUSIBLE = 1.0
 
 # The lines of consecutive rows, and their numbers.
 Run = tuple[NDArray[np.int64], Floats]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from lowfold.tables.summaries.evidence import (
     CONVINCING,
     DISAGREEMENT,
+    PLAUSIBLE,
     SUPPORTING,
     Floats,
     Moments,
@@ -64,17 +65,17 @@ def _weigh_together(
     computed, picked = as_summaries(cells, rest, Ordinary.of(others, usual))
     # A row is no more remarkable than the share of the others that are just like it.
     reach = TWIN_STEPS * np.minimum(last_digit(cells), usual.step)
-    twins = ~(np.abs(cells[:, None] - others) > reach[:, None]).any(axis=2)
-    limit = -np.log10(twins[:, ~np.isnan(others).any(axis=1)].sum(axis=1) / len(others))
+    differs = np.abs(cells[:, None] - others[~np.isnan(others).any(axis=1)]) > reach[:, None]
+    limit = -np.log10(np.sum(~differs.any(axis=2), axis=1) / len(others))
     computed, picked = np.minimum(computed, limit), np.minimum(picked, limit)
     evidence = np.maximum(computed, picked)
-    is_summary = (evidence >= SUPPORTING) | ((looks > 0) & (evidence >= 0))
-    lead = np.argmax(np.where(computed >= 1, computed + looks, -np.inf))
-    if computed[lead] < 1 or is_summary.mean() < 2 / 3:
+    is_summary = (evidence >= SUPPORTING) | ((looks > 0) & (evidence >= PLAUSIBLE))
+    lead = np.argmax(np.where(computed >= PLAUSIBLE, computed + looks, -np.inf))
+    if computed[lead] < PLAUSIBLE or is_summary.mean() < 2 / 3:
         return is_summary, -np.inf
     # Rows look odd together, and may be copies, so the others add only their own arithmetic.
     distinct = np.unique(np.nan_to_num(cells), axis=0, return_index=True)[1]
-    added = np.maximum(evidence[np.setdiff1d(distinct, lead)] - 1, 0).sum()
+    added = np.maximum(evidence[np.setdiff1d(distinct, lead)] - PLAUSIBLE, 0).sum()
     return is_summary, computed[lead] + looks[lead] + added - DISAGREEMENT * (~is_summary).sum()
 
 
