@@ -16,9 +16,8 @@ from lowfold.cli.inputs import Summary
 from lowfold.model_selection import Dependence, find_dependence
 from lowfold.model_selection.clusters import MIN_CLUSTERS
 from lowfold.tables import Account, Table, TableError
-from lowfold.tables.cells import looks_like_dates, tidy_cells
+from lowfold.tables.cells import ambiguous_labels, looks_like_dates, tidy_cells
 from lowfold.tables.columns import as_numbers
-from lowfold.tables.messages import counted
 from lowfold.tables.names import find_column, role_by_name
 
 # Columns of these names say whose row it is, if they hold many labels or whole numbers.
@@ -90,7 +89,8 @@ def candidates(table: Table, account: Account) -> tuple[dict[str, Any], dict[str
 
 def read_units(table: Table, name: str) -> pd.Series:
     """A column's labels. An empty cell goes with the row above, as when a label is typed once."""
-    return _filled(tidy_cells(table.frame[name]).str.casefold().rename(name))
+    frame = table.as_written([name]).frame
+    return _filled(tidy_cells(frame[name], ambiguous_labels(frame, name)).str.casefold())
 
 
 def read_times(table: Table, name: str) -> pd.Series:
@@ -135,11 +135,8 @@ def describe(entry: Summary | None, verb: str = "Held out") -> list[str]:
     what, why = {
         "units": (f"whole {_plural(unit or 'unit')} ({count:,}, by {unit})", "rows repeat them"),
         "clusters": (f"whole clusters of alike rows ({count:,})", "they look like repeats"),
-        "time": (f"{counted(count, 'block')} of time (by {time})", "the data drift along it"),
-        "order": (
-            f"{counted(count, 'block')} of consecutive rows",
-            "each follows on from the last",
-        ),
+        "time": (f"whole blocks of time (by {time})", "the data drift along it"),
+        "order": ("whole blocks of consecutive rows", "each follows on from the last"),
     }[entry["kind"]]
     if entry["kind"] == "units" and time:
         what += f", and allowed for their drift along {time}"

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from lowfold.arrays import beside, is_on_device, to_host
+from lowfold.arrays import beside, is_lazy, is_on_device, to_host
 from lowfold.frechet.parts import require_weight, sum_of_parts, weights_of_part
 from lowfold.frechet.predictors import Encoding
 from lowfold.frechet.scoring import ScoreSums, constant_r_squared, only_point, r_squared
@@ -25,9 +25,10 @@ from lowfold.validation import (
     check_groups,
     check_sample_weight,
     in_memory,
+    keeps_rows_paired,
+    paired_in_memory,
     require_rows,
     require_same_length,
-    require_same_order,
     require_target,
 )
 
@@ -72,6 +73,7 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
             return replace(means, points=beside(means.points, X))
         return means
 
+    @keeps_rows_paired
     def residual_distances(self, X: Any, y: Any) -> np.ndarray:
         """The distance from each response in `y` to its prediction, in memory or on X's device."""
         check_is_fitted(self)
@@ -80,6 +82,7 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
         with threads(self.n_jobs):
             return beside(np.concatenate(sum_of_parts(self._distances_of_part, X, y)), X)
 
+    @keeps_rows_paired
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The Fréchet R²: one minus the mean squared residual distance over the variance of `y`.
 
@@ -94,6 +97,8 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
             if sums.only_point is not None:
                 return constant_r_squared(sums.error(), sums.only_point, sums.n_rows)
             return r_squared(sums.error(), sums.variance(space))
+        if is_lazy(X):
+            X, y, sample_weight = paired_in_memory(X, y, sample_weight)
         squares = to_host(self.residual_distances(X, y)) ** 2
         weights = check_sample_weight(in_memory(sample_weight), len(squares))
         error = np.average(squares, weights=weights)
@@ -147,7 +152,8 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
 
     def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Rows:
         space = new_space(self.space)
-        require_same_order(X, y)
+        if is_lazy(X):
+            X, y, sample_weight, groups = paired_in_memory(X, y, sample_weight, groups)
         self._encoding, X, weights = Encoding.learn_weighted(self, X, sample_weight)
         self.space_ = space
         require_target(y)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from lowfold.arrays import beside, take
+from lowfold.arrays import beside, is_lazy, take
 from lowfold.frechet.least_squares import NormalEquations, whitened_design
 from lowfold.frechet.parts import require_weight, sum_of_parts, weights_of_part
 from lowfold.frechet.predictors import MAX_SURVEYED, Encoding, may_hold_labels, require_unique
@@ -19,8 +19,8 @@ from lowfold.numerics.moments import Moments, moments
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.spaces import EmbeddedSpace
 from lowfold.validation import (
+    paired_in_memory,
     require_rows,
-    require_same_order,
     require_target,
 )
 
@@ -33,12 +33,13 @@ def partitioned_fit(
 ) -> tuple[Encoding, PrincipalCoordinates, NormalEquations]:
     """Whiten the predictors in one pass over X, and sum the equations in one over X and y."""
     require_target(y)
-    require_same_order(X, y)
     encode: Callable[..., Array] = _as_it_is
     if is_partitioned(X) and (summary := _summary(estimator, X, weights)):
         encoding, coordinates = summary
         encode = partial(encoding.of_part, names=Partitions(X).names)
     else:
+        if is_lazy(X):
+            X, y, weights = paired_in_memory(X, y, weights)
         encoding, X, weights = Encoding.learn_weighted(estimator, X, weights)
         require_rows(int(np.count_nonzero(weights)), 2, type(estimator).__name__)
         rows = slice(None) if weights.all() else weights > 0

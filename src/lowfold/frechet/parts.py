@@ -13,7 +13,6 @@ from lowfold.validation import (
     check_sample_weight,
     column_names,
     require_same_length,
-    require_same_order,
     require_target,
 )
 
@@ -24,7 +23,6 @@ def sum_of_parts(function: Callable[..., Any], X: Any, y: Any, weights: Any = No
     The parts are those of whichever of X and y is cut more finely, so that neither is gathered.
     """
     require_target(y)
-    require_same_order(X, y)
     if _fineness(X) >= _fineness(y):
         return Partitions(X).sum(function, y, weights, raw=True)
     if (names := column_names(X)) and not hasattr(X, "iloc"):  # polars, whose slices need names

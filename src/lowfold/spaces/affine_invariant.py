@@ -7,6 +7,7 @@ import numpy as np
 
 from lowfold.arrays import beside, namespace, to_host
 from lowfold.numerics import Array
+from lowfold.numerics.linalg import eigh
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.matrices import check_matrices, map_eigenvalues, symmetrised
@@ -134,7 +135,7 @@ def _relative_spectra(bases: Array, points: Array) -> tuple[Array, Array]:
     left, sizes, right = xp.linalg.svd(balanced)
     sizes = xp.maximum(sizes, EPS * sizes[..., :1])
     whitened = (right.mT / sizes[..., None, :]) @ (left / units).mT @ points
-    values, vectors = xp.linalg.eigh(whitened @ transposed(whitened))
+    values, vectors = eigh(whitened @ transposed(whitened))
     # Squaring a factor drowns its small singular values, so wide spectra are done again.
     if xp.any(wide := values[..., 0] < 1e-5 * values[..., -1]):
         vectors[wide], roots, _ = xp.linalg.svd(whitened[wide])

@@ -206,7 +206,7 @@ class _BestCandidate:
 
 def as_stack(space: Space, points: Any) -> tuple[Array, tuple[int, ...]]:
     """Points with any leading axes as one validated stack, and the shape of those axes."""
-    array = points if is_on_device(points) else np.asarray(points)
+    array = points if is_on_device(points) else np.asarray(to_host(points))
     split = max(array.ndim - space.point_ndim, 0)
     stack = namespace(array).reshape(array, (-1, *array.shape[split:]))
     return space.validate(stack), tuple(array.shape[:split])

@@ -6,6 +6,7 @@ import numpy as np
 
 from lowfold.arrays import namespace
 from lowfold.numerics import Array
+from lowfold.numerics.linalg import eigh
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.matrices import map_eigenvalues, require_positive, symmetrised
 from lowfold.spaces.newton import Expansion
@@ -60,7 +61,7 @@ class BuresWasserstein(CurvedSpace):
     def exp(self, bases: Array, tangents: Array) -> Array:
         # A standard deviation that would pass through zero stops there, at the space's boundary.
         xp, ends = namespace(bases), bases + tangents
-        overlaps, axes = xp.linalg.eigh(symmetrised(bases.mT @ ends))
+        overlaps, axes = eigh(symmetrised(bases.mT @ ends))
         negative = overlaps < -(_NULL**2) * lengths(bases)[:, None] ** 2
         crossed = xp.where(negative[:, None, :], axes, 0.0)
         return ends - ends @ crossed @ crossed.mT

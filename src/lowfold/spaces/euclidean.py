@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.arrays import is_on_device
+from lowfold.arrays import is_on_device, to_host
 from lowfold.numerics import Array
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.validation import check_points
@@ -29,6 +29,7 @@ class Euclidean(EmbeddedSpace):
         if is_on_device(points):
             holds_numbers = points.ndim == 1
         else:
+            points = to_host(points)
             array = np.asarray(points) if hasattr(points, "__array__") else np.array(points, object)
             holds_numbers = array.ndim == 1 and array.size > 0 and np.ndim(array[0]) == 0
         return check_points(points, 0 if holds_numbers else 1, "Euclidean", keep_device=True)

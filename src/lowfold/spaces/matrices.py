@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dgejsv
 
 from lowfold.arrays import beside, namespace, take, to_host
 from lowfold.numerics import Array
-from lowfold.numerics.linalg import all_definite
+from lowfold.numerics.linalg import all_definite, eigh
 from lowfold.numerics.parallel import map_rows
 from lowfold.spaces.base import Space
 from lowfold.spaces.stacks import EPS, quotient
@@ -27,7 +27,7 @@ def symmetrised(matrices: Array) -> Array:
 
 def map_eigenvalues(matrices: Array, function: Callable[[Array], Array]) -> Array:
     """Apply `function` to each symmetric matrix's eigenvalues, for an exactly symmetric result."""
-    values, vectors = namespace(matrices).linalg.eigh(matrices)
+    values, vectors = eigh(matrices)
     return symmetrised((vectors * function(values)[..., None, :]) @ vectors.mT)
 
 
@@ -41,7 +41,7 @@ def map_positive_eigenvalues(
     Matrices that need not be definite come with `denoise`, which rids eigenvalues of rounding.
     """
     xp = namespace(matrices)
-    values, vectors = xp.linalg.eigh(matrices)
+    values, vectors = eigh(matrices)
     wide = np.flatnonzero(to_host(values[:, 0] < _WIDE * values[:, -1]))
     if denoise is not None:
         values, variances = denoise(values), to_host(xp.linalg.diagonal(matrices))[wide]
@@ -208,7 +208,7 @@ def _violations(matrices: Array, definite: bool) -> np.ndarray:
     floors = floor * _own_variances(matrices)[:, None, :] * beside(np.eye(k), matrices)
     if all_definite(matrices - floors):
         return np.zeros(matrices.shape[0], bool)
-    invalid = to_host(xp.linalg.eigvalsh(_standardised(matrices))[:, 0]) <= floor
+    invalid = to_host(eigh(_standardised(matrices))[0][:, 0]) <= floor
     if definite:
         return invalid
     # Decimals never make a variance negative. Errors of ±δ have a norm near 1.2 √k δ.

@@ -25,9 +25,9 @@ class Stored(NamedTuple):
 
 
 _ADDITIVE = (
-    "_encoder _model _turn converged_ dimension_table_ direction_shares_ feature_importances_ "
-    "likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ n_outliers_ shapes_ "
-    "structure_found_"
+    "_design_effects _encoder _model _turn converged_ dimension_table_ direction_shares_ "
+    "feature_importances_ likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ "
+    "n_outliers_ shapes_ structure_found_"
 )
 _INVERSE = (
     "_column_labels classes_ components_ dimension_tests_ eigenvalues_ loadings_ mean_ n_clipped_ "

@@ -27,7 +27,6 @@ from lowfold.validation import (
     check_labels,
     check_numbers,
     in_memory,
-    require_same_order,
     require_target,
     target_type,
 )
@@ -54,7 +53,6 @@ class Sample:
     @classmethod
     def of(cls, X: Any, y: Any, groups: Any, target: str | None, random_state: Any) -> "Sample":
         """Draw rows by position, in one pass. The `target` is None for a space's points."""
-        require_same_order(X, y)
         if not is_partitioned(X):
             return cls(X, in_memory(y), groups)
         require_target(y)

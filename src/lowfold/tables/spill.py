@@ -8,6 +8,7 @@ from uuid import uuid4
 import numpy as np
 import pyarrow as pa
 
+from lowfold.paths import writing_to
 from lowfold.tables.writing import csv_bytes
 
 
@@ -28,7 +29,9 @@ class Spilled:
     def as_csv(self, is_first: bool, header: list[str]) -> Path:
         """Write a frame as a piece of a CSV file that has these columns."""
         path = self.path.with_suffix(".csv")
-        path.write_bytes(csv_bytes(self().reindex(columns=header), header=is_first))
+        content = csv_bytes(self().reindex(columns=header), header=is_first)
+        with writing_to(path):
+            path.write_bytes(content)
         return path
 
 
@@ -42,7 +45,7 @@ class Spill:
         """Write a frame with its index, or an array of numbers or text."""
         # A task that is repeated after a worker's death must not write where the first one did.
         path = self.folder / uuid4().hex
-        with path.open("wb") as file:
+        with writing_to(path), path.open("wb") as file:
             if isinstance(value, np.ndarray):
                 np.save(file, value.astype(str) if value.dtype == object else value)
                 return Spilled(path, len(value), value[:0].copy())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.arrays import as_columns, load_arrays, shapes_of
-from lowfold.tables.cells import tidy_cells
+from lowfold.tables.cells import ambiguous_labels, tidy_cells
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import column_names, find_column
 from lowfold.tables.table import Table
@@ -103,7 +103,7 @@ def varying_columns(table: Table, units: list[str], names: list[str]) -> list[st
         {n: frame[n] if frame[n].dtype.kind in "iuf" else _folded(frame[n]) for n in names},
         frame.index,
     )
-    most = cells.groupby([_folded(frame[name]) for name in units]).nunique().max()
+    most = cells.groupby([_unit_names(table, name) for name in units]).nunique().max()
     return [name for name in names if most[name] > 1]
 
 
@@ -119,7 +119,8 @@ def fill_units(table: Table, units: list[str], names: list[str]) -> tuple[Table,
     }
     if not (patchy := [name for name in names if gaps[name].any()]):
         return table, []
-    owners, varying = [_folded(frame[n]) for n in units], varying_columns(table, units, patchy)
+    owners = [_unit_names(table, name) for name in units]
+    varying = varying_columns(table, units, patchy)
     for name in (name for name in patchy if name not in varying):
         firsts = frame[name].mask(gaps[name]).groupby(owners).transform("first")
         if (gains := gaps[name] & firsts.notna()).any():
@@ -137,7 +138,7 @@ def join_units(table: Table, units: list[str], second: Table, path: Path) -> Tab
     except TableError as error:
         raise TableError(f"{path} must name the units too. {error}") from None
     frame = second.frame.dropna(subset=keys)
-    theirs = pd.MultiIndex.from_arrays([_folded(frame[name]) for name in keys])
+    theirs = pd.MultiIndex.from_arrays([_unit_names(second, name)[frame.index] for name in keys])
     if theirs.has_duplicates:
         line = frame.index[theirs.duplicated()][0]
         raise TableError(f"Line {line} of {path} repeats a unit. Keep one row for each.")
@@ -145,7 +146,7 @@ def join_units(table: Table, units: list[str], second: Table, path: Path) -> Tab
     if len(both := frame.columns.intersection(table.frame.columns)):
         raise TableError(f"Both files have a column {both[0]!r}. Rename or remove one.")
     ours = [
-        known_labels(cells := _folded(table.frame[name]), list(labels)).fillna(cells.astype(object))
+        known_labels(cells := _unit_names(table, name), list(labels)).fillna(cells.astype(object))
         for name, labels in zip(units, theirs.levels, strict=True)
     ]
     positions = theirs.get_indexer(pd.MultiIndex.from_arrays(ours))
@@ -154,6 +155,11 @@ def join_units(table: Table, units: list[str], second: Table, path: Path) -> Tab
     matched = frame.reset_index(drop=True).reindex(positions).set_axis(table.frame.index)
     joined = pd.concat([table.frame, matched], axis=1)
     return replace(table, frame=joined, decimal=table.decimal or second.decimal)
+
+
+def _unit_names(table: Table, name: str) -> pd.Series:
+    frame = table.as_written([name]).frame
+    return tidy_cells(frame[name], ambiguous_labels(frame, name)).str.casefold()
 
 
 def _folded(column: pd.Series) -> pd.Series:

@@ -43,3 +43,11 @@ def add_to(commands: Commands) -> None:
         metavar="COLUMN",
         help="read these as labels, even if they are numbers or differ only in case",
     )
+    parser.add_argument(
+        "--keep",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="in these, read -999 and its kind as numbers, and not as missing values",
+    )

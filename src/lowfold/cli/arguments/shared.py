@@ -80,7 +80,7 @@ def add_column_options(parser: argparse.ArgumentParser, *, categories: bool = Tr
     group = parser.add_argument_group("choosing columns")
     purposes = {
         "--ignore": "leave these columns out",
-        "--keep": "use these even if they look like identifiers or dates, or are mostly empty",
+        "--keep": "use these as they are: identifiers, dates, mostly empty, or holding -999",
     }
     if categories:
         purposes["--categories"] = (

@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,7 @@ import pandas as pd
 from lowfold.cli.dependence import candidates
 from lowfold.cli.inputs import Summary, beside_input, read_input
 from lowfold.cli.lines import extrapolation, outside, ranges_of
+from lowfold.cli.mixed.new_labels import with_known_labels
 from lowfold.cli.mixed.words import certainty, findings, headline
 from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
 from lowfold.cli.selected import numbered_labels, summarise_selection
@@ -43,6 +45,7 @@ def run(options: Namespace) -> Outcome:
         table,
         [*roles.response, *roles.predictors, *roles.labels],
         categories=[*options.categories, *numbered_labels(table.frame, roles.labels)],
+        keep=options.keep,
     )
     frame = _typed(selection, formula)
     if options.family == "gaussian" and frame[roles.response[0]].nunique() == 2:
@@ -97,10 +100,10 @@ def apply(model: MixedModel, metadata: Summary, options: Namespace) -> Outcome:
     table, roles = read_input(options), column_roles(model.formula)
     recipe, spare = metadata["recipe"], set(roles.response).difference(roles.predictors)
     loose = spare.union(roles.labels)
-    selection = apply_selection(table, recipe, optional=loose, new_labels=loose)
+    selection = apply_selection(table, recipe, optional=loose, new_labels=loose, averaged=True)
     has_groups = set(selection.frame.dropna(axis=1, how="all")).issuperset(roles.labels)
     if has_groups:
-        selection = apply_selection(table, recipe, optional=spare, new_labels=loose)
+        selection = apply_selection(table, recipe, optional=spare, new_labels=loose, averaged=True)
     predictions = _predictions(model, selection, has_groups)
     beyond = outside(selection.frame, metadata.get("ranges", {}))
     result = f"Predicted {counted(len(predictions), 'row')}"
@@ -172,7 +175,8 @@ def _typed(selection: Selection, formula: str) -> pd.DataFrame:
     frame = selection.frame.astype(dict.fromkeys(numbers.columns[whole], int))
     for name in column_roles(formula).predictors:
         if {label.lower() for label in selection.recipe["columns"][name] or ()} == TRUTHS:
-            frame[name] = frame[name].str.lower() == "true"
+            is_known = frame[name].str.lower().isin(TRUTHS).all()
+            frame[name] = frame[name].str.lower() == "true" if is_known else frame[name]
     return frame
 
 
@@ -191,11 +195,15 @@ def _rows_as_lines(lines: pd.Index) -> Iterator[None]:
 
 def _predictions(model: MixedModel, selection: Selection, has_groups: bool) -> pd.DataFrame:
     frame = _typed(selection, model.formula)
-    with _rows_as_lines(frame.index):
-        results = {
-            "prediction": model.predict(frame, groups=has_groups),
-            "prediction_for_new_group": model.predict(frame, groups=False),
-        }
+    rows, shares = with_known_labels(selection.frame, selection.recipe, selection.unseen)
+    known = _typed(replace(selection, frame=rows), model.formula)
+
+    def averaged(groups: bool) -> pd.Series:
+        weighted = shares * model.predict(known, groups=groups)
+        return weighted.groupby(level=0).sum(min_count=1).reindex(frame.index)
+
+    with _rows_as_lines(known.index):
+        results = {"prediction": averaged(has_groups), "prediction_for_new_group": averaged(False)}
     return beside_input(pd.concat([selection.carried, frame.convert_dtypes()], axis=1), results)
 
 

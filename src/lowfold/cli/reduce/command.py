@@ -32,6 +32,7 @@ def run(options: Namespace) -> Outcome:
         keep=options.keep,
         categories=[*options.categories, column] if column else options.categories,
         raw=method == "additive",
+        classes=options.task == "classes",
     )
     y = design.y
     assert y is not None

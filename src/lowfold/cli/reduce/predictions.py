@@ -134,7 +134,7 @@ def _read(metadata: Summary, table: Table) -> Design:
 def _tasks(metadata: Summary, table: Table) -> pd.Series | None:
     if (column := metadata["summary"].get("task_column")) is None:
         return None
-    known = {"columns": {column: metadata["recipe"]["columns"][column]}}
+    known = metadata["recipe"] | {"columns": {column: metadata["recipe"]["columns"][column]}}
     return apply_selection(table, known, new_labels=[column]).frame[column]
 
 

@@ -25,6 +25,7 @@ from lowfold.validation import (
     check_sample_weight,
     check_scores,
     in_fitted_order,
+    paired_in_memory,
     require_rows,
 )
 
@@ -78,6 +79,7 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         Returns a figure. The options are those of `lowfold.plot.curve_through`.
         """
         check_is_fitted(self)
+        X, values = paired_in_memory(X, values)
         X, extent = in_fitted_order(self, X), self._mesh.extent
         steps = np.linspace(0, extent, 400 if len(extent) == 1 else 20)
         grid = np.stack(np.meshgrid(*steps.T), axis=-1)

@@ -13,6 +13,7 @@ from lowfold.validation import (
     check_choice,
     check_features,
     in_fitted_order,
+    paired_in_memory,
     require_finite,
 )
 
@@ -99,6 +100,7 @@ class PrincipalCurve(PrincipalManifold):
             Labels of independent units, or blocks of time. "auto" then counts the rows of a group
             as less evidence, as far as they err alike.
         """
+        X, sample_weight = paired_in_memory(X, sample_weight)
         X = check_features(self, X, reset=True)
         check_choice("closed", self.closed, [False, True])
         root = None if self.root is None else self._checked_root()

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 from lowfold.decomposition.manifolds.base import PrincipalManifold
-from lowfold.validation import all_or_nothing, check_features
+from lowfold.validation import all_or_nothing, check_features, paired_in_memory
 
 
 class PrincipalSurface(PrincipalManifold):
@@ -72,6 +72,7 @@ class PrincipalSurface(PrincipalManifold):
             Labels of independent units, or blocks of time. "auto" then counts the rows of a group
             as less evidence, as far as they err alike.
         """
+        X, sample_weight = paired_in_memory(X, sample_weight)
         X = check_features(self, X, reset=True)
         self._mesh = self._oriented(self._fit_mesh(X, sample_weight, groups, 2, closed=False))
         self.extent_ = self._mesh.extent

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from lowfold.frechet import GlobalFrechetRegression
-from lowfold.frechet.repeats import Repeats, column_ranks
 from lowfold.inference.linearised import Study, linearise
 from lowfold.inference.resampling import Units
 from lowfold.inference.selection.path import Problem, fewer_columns, follow_path
@@ -50,10 +49,6 @@ class Data:
             )
         study = Study.of(model, X, y, groups)
         table, units = linearise(study.space, study.points, "Variable selection"), study.units
-        if units.count == len(table):
-            repeats = Repeats.of(column_ranks(study.design)[0], study.points)
-            if repeats.are_copies:
-                units = Units.of(repeats.kinds, study.points, study.design)
         if units.count < MIN_UNITS:
             raise ValueError(
                 f"Variable selection needs at least {MIN_UNITS} "

@@ -4,20 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    RegressorMixin,
-    TransformerMixin,
-)
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold import plot
 from lowfold.arrays import beside
 from lowfold.numerics.parallel import threads
-from lowfold.partitions import by_rows
+from lowfold.partitions import ClassifierMixin, RegressorMixin, TransformerMixin, by_rows
 from lowfold.supervised.additive.analysis import analyse
 from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.reading import curved_columns, curves_table
@@ -29,6 +23,7 @@ from lowfold.validation import (
     check_columns,
     check_level,
     check_positive,
+    paired_in_memory,
 )
 
 _LEADING_COLUMNS = 10
@@ -96,6 +91,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def plot_directions(self, X: Any, y: Any) -> Any:
         """Plot `y` along the leading directions, beside the importances, as a figure."""
+        X, y = paired_in_memory(X, y)
         scores = np.asarray(self.transform(X))
         names = map(str, map(self._encoder.name, range(self.n_features_in_)))
         return plot.reduction_figure(

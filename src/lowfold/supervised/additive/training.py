@@ -23,7 +23,6 @@ from lowfold.validation import (
     check_sample_weight,
     in_memory,
     require_rows,
-    require_same_order,
     require_target,
     require_whole_labels,
 )
@@ -66,19 +65,19 @@ class Training:
     def of(
         cls, X: Any, y: Any, weights: Any, groups: Any, *, has_classes: bool, random_state: Any
     ) -> "Training":
-        for partner in y, weights, groups:
-            require_same_order(X, partner)
         is_streamed = is_lazy(X) or is_large_map(X)
         table = Partitions(X) if is_streamed else as_table(X)
+        collected = table.collected if is_streamed else in_memory
+        all_y, weights, groups = map(collected, (y, weights, groups))
         n, p = table.shape
         require_target(y)
-        weights = check_sample_weight(in_memory(weights), n)
+        weights = check_sample_weight(weights, n)
         kept = np.flatnonzero(weights)
         require_rows(
             len(kept), MIN_ROWS, "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
         )
-        classes, target = _read_target(in_memory(y), n, kept, has_classes)
-        groups = None if groups is None else check_groups(in_memory(groups), n)
+        classes, target = _read_target(all_y, n, kept, has_classes)
+        groups = None if groups is None else check_groups(groups, n)
 
         # Where every row is searched, nothing is left to chance.
         rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)

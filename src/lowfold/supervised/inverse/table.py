@@ -21,7 +21,11 @@ from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import PLENTY
 from lowfold.supervised.objects.columns import read_targets
 from lowfold.supervised.winsorizing import winsorized
-from lowfold.validation import check_choice, check_features, in_memory, require_same_order
+from lowfold.validation import (
+    check_choice,
+    check_features,
+    paired_in_memory,
+)
 
 # The most entries of a partitioned table that are brought together: 256 MB of float64.
 MAX_HELD_ENTRIES = 2**25
@@ -68,16 +72,16 @@ class Table:
     ) -> "Table":
         """Check the arguments of `fit`, and have the estimator record the columns."""
         check_choice("winsorize", winsorize, [True, False])
-        require_same_order(X, y)
         if may_stream and space is None and is_partitioned(X) and not is_on_device(X):
             parts = Partitions.recorded(estimator, X)
             if is_lazy(X) or is_tall(*parts.shape):
                 table = cls._of_parts(parts, y, target)
                 groups = read_groups(parts.collected(groups), len(parts))
                 return replace(table, groups=groups, winsorize=winsorize)
+        X, y, groups = paired_in_memory(X, y, groups)
         X = check_features(estimator, X, reset=True)
         groups = read_groups(groups, len(X))
-        targets = read_targets(X, in_memory(y), target, space, groups, winsorize)
+        targets = read_targets(X, y, target, space, groups, winsorize)
         return cls(X, targets, groups=groups, winsorize=winsorize)
 
     @classmethod

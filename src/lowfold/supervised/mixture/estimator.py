@@ -23,12 +23,10 @@ from lowfold.validation import (
     all_or_nothing,
     check_features,
     check_positive,
-    in_memory,
     paired_in_memory,
     require_finite,
     require_rows,
     require_same_length,
-    require_same_order,
 )
 
 MIN_ROWS = 5
@@ -166,9 +164,9 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
             The chains see only as many of a unit's rows as it is worth.
         """
         settings = self._checked_settings()
-        require_same_order(X, y)
+        X, y = paired_in_memory(X, y)
         X = check_features(self, X, reset=True)
-        response = read_response(in_memory(y), len(X), self.target)
+        response = read_response(y, len(X), self.target)
         if response.classes is None and len(response.mean) > 1:
             raise ValueError(
                 f"y has {len(response.mean)} columns, but this model takes one. Fit them one at a "

@@ -35,8 +35,8 @@ from lowfold.validation import (
     check_features,
     check_positive,
     column_names,
+    paired_in_memory,
     require_rows,
-    require_same_order,
 )
 
 
@@ -157,7 +157,7 @@ class MultiTaskGradientLearning(SupervisedReducer):
         """
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         settings = Settings.checked(self.get_params())
-        require_same_order(X, y)
+        X, y, tasks = paired_in_memory(X, y, tasks)
         X, tasks, self._task_column = split_tasks(X, tasks)
         X = check_features(self, X, reset=True)
         labels, codes = check_tasks(tasks, len(X))
@@ -232,11 +232,13 @@ class MultiTaskGradientLearning(SupervisedReducer):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             For classes, least-squares estimates of probabilities, which can stray outside [0, 1].
         """
+        X, tasks = paired_in_memory(X, tasks)
         X, codes = self._checked_rows(X, tasks, part)
         return self._results.functions(X, codes, part)
 
     def gradients(self, X: Any, tasks: Any = None, *, part: str = "both") -> np.ndarray:
         """The gradients of `functions`, with a last axis for the columns, in their units."""
+        X, tasks = paired_in_memory(X, tasks)
         X, codes = self._checked_rows(X, tasks, part)
         return self._results.gradients(X, codes, part)
 

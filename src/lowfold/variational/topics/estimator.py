@@ -5,14 +5,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.iteration import iterate
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
-from lowfold.partitions import by_rows
+from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.validation import all_or_nothing, check_choice, check_positive
 from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
 from lowfold.variational.topics.counts import (
