@@ -165,8 +165,12 @@ def find_dependence(
         found = max(telling, key=lambda each: _design_effect(sketch, each.groups))
         return found.along(first_drift(found.groups))
     drift = first_drift()
-    undeclared = None if drift or y is None else _clustered(sketch) or _ordered(sketch)
     many = [each for each in repeating if each.n_groups >= _FEW_UNITS]
+    undeclared = None if drift or y is None else _clustered(sketch)
+    # Units that are listed in runs already keep neighbouring rows together.
+    in_runs = any(np.all(np.diff(each.groups) >= 0) for each in many)
+    if not (drift or y is None or undeclared or in_runs):
+        undeclared = _ordered(sketch)
     return drift or undeclared or max(many, key=lambda each: each.n_groups, default=None)
 
 
@@ -195,7 +199,10 @@ def _likeliest(sketch: Sketch, partitions: Iterable[np.ndarray], least: float) -
     best, most = None, 0.0
     # Clusters that are about as few as the classes are those classes, or their subtypes.
     fewest = _FEW_UNITS * _n_distinct(sketch.y) if sketch.classes else 0
-    for groups in (each for each in partitions if each.max() + 1 >= fewest):
+    for groups in partitions:
+        # A cluster too large for a fold is a kind of row, such as those with no income.
+        if groups.max() + 1 < fewest or np.bincount(groups).max() > len(groups) / N_PERIODS:
+            continue
         shares, others = intraclass_correlations(sketch.outputs, groups), np.bincount(groups) - 1
         share = min(shares.mean(), 0.999)
         gain = -(others * np.log1p(-share) + np.log1p(others * share)).sum()

@@ -176,7 +176,9 @@ def _fit_pooled(
     )
     held_out, fits = model.fit_and_hold_out(X, y, **held)
     reducer = model.reducer_
-    scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
+    scores = (
+        held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y, held["groups"]) else None
+    )
     return Fit(model, reducer, held_out, scores, reducer.target_type_, _masks(fits))
 
 
@@ -188,7 +190,9 @@ def _fit_tasks(
     held_out = np.empty(len(y), y.dtype if reducer.target == "classes" else float)
     for fit, rows in fits:
         held_out[rows] = predict_by_task(fit, X[rows], tasks[rows])
-    scores = held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y) else None
+    scores = (
+        held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y, held["groups"]) else None
+    )
     return Fit(reducer, reducer, held_out, scores, reducer.target_type_, _masks(fits))
 
 
