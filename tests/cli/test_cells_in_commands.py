@@ -44,3 +44,28 @@ def test_a_mixed_model_averages_over_labels_and_can_keep_a_code(run):
     new, a, b, other_plot = pd.read_csv("new/predictions.csv")["prediction"]
     assert new == pytest.approx(0.75 * a + 0.25 * b)
     assert b != pytest.approx(other_plot)
+
+
+def test_a_counter_does_not_hide_copied_rows(run):
+    rows = pd.read_csv(CASES / "copied_rows.csv")
+    rows.assign(No=1001 + np.arange(len(rows))).to_csv("t.csv", index=False)
+    summary = run("regress", "t.csv", "--response", "a", "b", "--space", "euclidean")
+    assert summary["columns_left_out"] == {"No": "row number"}
+    assert summary["n_independent"] == 30
+    assert summary["pvalue"] > 0.05
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.parquet", "t.xlsx", "folder", "turned.csv"])
+def test_totals_can_be_read_as_data(run, file):
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(5, 9, (20, 3)).round(2)).add_prefix("x")
+    rows = pd.concat([rows.rename("s{}".format), rows.sum().to_frame("Total").T])
+    rows = rows.rename_axis("name").reset_index()
+    Path("folder").mkdir()
+    for path in ("t.csv", "folder/t.csv"):
+        rows.to_csv(path, index=False)
+    rows.to_parquet("t.parquet")
+    rows.to_excel("t.xlsx", index=False)
+    rows.T.to_csv("turned.csv", header=False)
+    words = ["pca", file, *["--transpose"] * (file == "turned.csv")]
+    assert run(*words)["rows_used"] == 20
+    assert run(*words, "--with-totals")["rows_used"] == 21

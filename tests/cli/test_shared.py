@@ -68,9 +68,9 @@ def test_a_file_that_is_read_ahead_gives_the_same_results_and_errors(run, frame,
     usual = run(*REGRESS.split()), run("pca", "ragged.csv", status=1)
     threads, read = [], inputs.read_table
 
-    def noted(*arguments):
+    def noted(*arguments, **settings):
         threads.append(threading.current_thread())
-        return read(*arguments)
+        return read(*arguments, **settings)
 
     monkeypatch.setattr(inputs, "AHEAD_BYTES", 0)
     monkeypatch.setattr(inputs, "read_table", noted)

@@ -296,3 +296,21 @@ def test_a_folder_with_both_decimal_marks_is_refused(run, second):
     Path("data/2.csv").write_text("a;b\n1,234;5,678\n")
     run("pca", "data")
     assert pd.read_csv("out/loadings.csv")["mean"][0] == pytest.approx(6.234 / 3)
+
+
+def test_all_the_rows_decide_whether_nines_are_a_code(run, frame, rng):
+    frame["stay"], frame["score"] = rng.integers(1, 20, (2, N))
+    frame.loc[[10, 400, 800, 1200], ["stay", "score"]] = 99
+    frame.loc[[11, 401], "stay"] = 60, 120
+    frame.to_csv("t.csv", index=False)
+    _, streamed = both(run, "pca", "t.csv", *PCA)
+    assert streamed["missing_values"] == {"score": 4, "c": 2}
+    ours, theirs = (read_archive(f"{out}/model.lowfold")[1] for out in ("out", "whole"))
+    assert ours["recipe"] == theirs["recipe"]
+
+
+def test_totals_are_passed_over_or_kept_alike(run, frame):
+    rows = frame[["a", "b", "y"]]
+    pd.concat([rows, rows.agg(["sum"])]).to_csv("t.csv", index=False)
+    assert both(run, "pca", "t.csv")[1]["rows_used"] == N
+    assert both(run, "pca", "t.csv", "--with-totals")[1]["rows_used"] == N + 1

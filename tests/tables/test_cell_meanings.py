@@ -107,6 +107,9 @@ def test_north_america_is_a_region():
     ("labels", "is_label"),
     [
         (["NA", "EMEA", "APAC"], True),
+        (["NA", "EU", "Asia"], True),
+        (["NA", "Europe", "South America"], True),
+        (["NA", "Europe", "Asia", "North America"], False),
         (["NA", "DE", "FR", "ZA"], True),
         (["Na", "K", "Ca"], True),
         (["null", "present"], True),
@@ -121,6 +124,34 @@ def test_north_america_is_a_region():
 def test_a_word_for_missing_is_a_label_among_its_like(read, labels, is_label):
     design = build_design(read(kind=labels * 5), "y")
     assert len(design.X) == 5 * (len(labels) - (not is_label))
+
+
+def test_keep_makes_a_label_of_na_except_among_numbers(read):
+    table = read(gene=["NA", "HA", "PB1"] * 5, price=["NA", "$5", "$7", "$8", "$9"] * 3)
+    assert build_design(table, "y").missing == {"gene": 5, "price": 3}
+    design = build_design(table, "y", keep=["gene", "price"])
+    assert design.missing == apply_recipe(table, design.recipe).missing == {"price": 3}
+    assert design.recipe["columns"]["gene"] == ["HA", "NA", "PB1"]
+    assert not select_columns(table, ["gene"], keep=["gene"]).missing
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "seconds"),
+    [
+        ("soak", ["0:45:10", "26:00:01", "13:57:00"], [2710, 93_601, 50_220]),
+        ("soak", ["00:45:10", "24:00:01", "-0:00:05"], [2710, 86_401, -5]),
+        ("callDuration", ["0:45:10", "1:00:01", "0:00:02.5"], [2710, 3601, 2.5]),
+        ("taken", ["0:45:10", "24:00:00", "13:57:00"], None),
+        ("duration", ["45:10", "26:00", "13:57"], None),
+    ],
+)
+def test_text_holds_durations_where_it_cannot_be_times_of_day(read, name, cells, seconds):
+    design = build_design(read(**{name: cells}), "y")
+    if seconds is None:
+        assert design.columns_left_out == {name: "date"}
+    else:
+        assert design.X[:, 1].tolist() == seconds
+        assert design.notes == [f"Read durations as seconds: {name}."]
 
 
 def test_na_is_missing_where_the_file_writes_its_gaps_so(read):
@@ -151,6 +182,9 @@ def test_a_missing_code_is_missing_and_named():
         ([999] * 4, 300 + 100 * X),
         ([-999] * 4, 350 * X),
         ([-9] * 4, np.arange(N) % 70),
+        ([-32768], 900 * X),
+        ([-3.4028235e38, -3.40282346638529e38, 9.96921e36], X),
+        ([9999], [9.99, 14.99, 29.99, 99.99] * 5),
     ],
 )
 def test_codes_of_its_kind(read, column, codes, values):
@@ -162,7 +196,15 @@ def test_codes_of_its_kind(read, column, codes, values):
 
 
 @pytest.mark.parametrize(
-    "values", [[99, *range(18, 80, 3)], [999, *range(50, 600, 37)], [-99, *(30 * X)], [0, 99] * 5]
+    "values",
+    [
+        [99, *range(18, 80, 3)],
+        [999, *range(50, 600, 37)],
+        [-99, *(30 * X)],
+        [0, 99] * 5,
+        [9.99, 14.99, 29.99, 99.99] * 5,
+        [99, 199, 299, 999] * 5,
+    ],
 )
 def test_nines_among_their_like_are_numbers(read, values):
     assert not build_design(read(price=values), "y").missing

@@ -140,3 +140,22 @@ def test_a_very_long_cell(read, cell):
 def test_spreadsheet_errors_are_missing_values(read, error):
     design = build_design(read(f"a,b,c\n{ROWS}1,{error},2\n"))
     assert (design.X.shape, design.missing) == ((12, 3), {"b": 1})
+
+
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("0.1,1,10,100", ["61.5,2.5,40.1,7.7", "0.2,88.1,3.5,70.3", "30.9,41.2,77.4,95.1"]),
+        ("gene,101,205,117", ["TP53,4,350,80", "ACTB,260,12,700", "MYC,90,177,3"]),
+        (",101,205,117", ["ant,4,350,80", "bee,260,12,700", "fly,90,177,3"]),
+        ("kind,0,2,8,24", ["wt,0.1,1.5,6.2,20.5", "ko,1.2,4.4,9.1,29.3", "oe,0.4,2.5,7.5,11.9"]),
+    ],
+)
+def test_numbers_within_the_range_of_the_data_can_be_names(read, header, rows):
+    table = read("\n".join([header, *rows]))
+    assert (table.header_line, len(table.frame)) == (1, 3)
+
+
+def test_the_header_that_numpy_writes(read):
+    frame = read("# a b y\n" + ROWS.replace(",", " ")).frame
+    assert (list(frame), len(frame)) == (["a", "b", "y"], ROWS.count("\n"))

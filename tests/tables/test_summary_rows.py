@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import hadamard
 
 from lowfold.tables import read_table
 from lowfold.tables.summaries import summary_lines
@@ -123,3 +124,21 @@ def test_ordinary_rows_that_equal_a_statistic_stay():
     ]
     for values in tables:
         assert not summary_lines([pd.DataFrame(values).add_prefix("x").copy], None)
+
+
+@pytest.mark.parametrize("n_centres", [1, 3])
+@pytest.mark.parametrize("is_labelled", [True, False])
+def test_the_centre_points_of_a_design_are_data(n_centres, is_labelled):
+    signs = np.r_[hadamard(16)[:, 1:7], np.zeros((n_centres, 6))]
+    runs = pd.DataFrame(signs * [25, 2.5, 30, 1.2, 12, 7] + [175, 5, 60, 2.4, 140, 33])
+    runs = runs.add_prefix("x").assign(y=EXACT["a"].round(2))
+    if is_labelled:
+        runs["kind"] = pd.array(["corner"] * 16 + ["centre"] * n_centres, "string")
+    assert not summary_lines([runs.copy], None)
+    frame = pd.concat([runs, runs.select_dtypes(float).agg(["mean"])], ignore_index=True)
+    assert summary_lines([frame.copy], None) == [len(runs)]
+
+
+def test_a_row_whose_gaps_were_filled_with_means_is_data():
+    frame = pd.concat([EXACT, EXACT.agg(["mean"]).assign(d=61.5)], ignore_index=True)
+    assert not summary_lines([frame.copy], None)

@@ -70,10 +70,12 @@ def _read(options: Namespace, path: Path | None) -> Table:
     files, others = input_files(options, path)
     require_room(path, files, "It must be read whole here, so use fewer rows.")
     if not path.is_dir():
-        return read_table(path, options.encoding, decimal, **chosen)
+        return read_table(
+            path, options.encoding, decimal, with_totals=options.with_totals, **chosen
+        )
     options.passed_over = [*options.passed_over, *others]
-    table = read_folder(files, options.encoding, decimal)
-    return transposed_table(table) if chosen.get("transpose") else table
+    table = read_folder(files, options.encoding, decimal, options.with_totals)
+    return transposed_table(table, options.with_totals) if chosen.get("transpose") else table
 
 
 def summarise_input(table: Table, design: Design) -> Summary:
@@ -121,9 +123,12 @@ def describe_input(account: Summary, *, remedies: bool) -> list[str]:
         lines.append("  To use such a column after all, name it after --keep.")
     if account["footer_lines"]:
         lines.append(f"Left out as totals or remarks: {_lines(account['footer_lines'])}.")
+        lines.append("  If such a row is data, pass --with-totals.")
     if dropped:
         gaps = listing(f"{name} ({count:,})" for name, count in account["missing_values"].items())
         remedy = " To keep the rows, --ignore such a column." if remedies else ""
+        if remedies and not set(account["text_columns"]).isdisjoint(account["missing_values"]):
+            remedy += " If NA is one of its labels, --keep it."
         lines += [
             f"Left out {n_dropped:,} of {n_used + n_dropped:,} rows for missing values: "
             f"{_lines(dropped, n_dropped)}.",

@@ -103,7 +103,8 @@ def _fitted_size(name: str, model: Any, metadata: dict[str, Any]) -> Size | None
     if name in (ranges := metadata.get("plan", metadata).get("ranges", {})):
         return max(map(abs, ranges[name])), lambda values: np.abs(values).max()
     recipe, reducer = saved_recipe(metadata), getattr(model, "reducer_", model)
-    if "target" not in recipe or not hasattr(reducer, "mean_"):
+    is_curve = hasattr(reducer, "length_")
+    if "target" not in recipe or not (is_curve or hasattr(reducer, "mean_")):
         return None
     if name == recipe["target"]:
         if reducer is model or hasattr(model, "classes_") or metadata["summary"].get("task_column"):
@@ -111,6 +112,9 @@ def _fitted_size(name: str, model: Any, metadata: dict[str, Any]) -> Size | None
         return model.predict(reducer.mean_[None]).item(), np.mean
     # The numeric predictors come first, in the recipe's order.
     place = [key for key, labels in recipe["columns"].items() if labels is None].index(name)
+    if is_curve:  # it keeps no means, but runs through the rows
+        points = reducer.inverse_transform(np.linspace(0, reducer.length_)[:, None])
+        return points[:, place].mean(), np.mean
     mean, scales = reducer.mean_[place], getattr(reducer, "scale_", None)
     if scales is None or np.all(scales == 1):
         return mean, np.mean

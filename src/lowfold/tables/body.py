@@ -19,6 +19,8 @@ PADDED_ROWS = 20
 class Body:
     """The rows below a header, which may come in several pieces.
 
+    `with_totals` says that a last row called "Total" is one of them.
+
     Attributes
     ----------
     names : list of str
@@ -29,8 +31,8 @@ class Body:
         Columns without a name or a value. These two are known once `trimmed` has ended.
     """
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, with_totals: bool) -> None:
+        self._layout, self._with_totals = layout, with_totals
         self.names = column_names(layout.header)
         self.identifiers = {place for place, name in enumerate(self.names) if role_by_name(name)}
         for row in layout.sample[:PADDED_ROWS]:
@@ -63,7 +65,7 @@ class Body:
             frame, short = held.pop()
             if not last:
                 labels = earlier.union(*(_summary_labels(other) for other, _ in held))
-                footer = _footer_lines(frame, labels)
+                footer = _footer_lines(frame, labels, self._with_totals)
                 self.footer_lines[:0] = footer
                 frame = frame.drop(index=footer) if footer else frame
             if not frame.empty:
@@ -121,7 +123,9 @@ def _is_unlike_data(frame: pd.DataFrame, line: int) -> bool:
     return bool(has_gaps or (row[numbers.columns] > 2 * numbers.abs().max()).all())
 
 
-def _footer_lines(frame: pd.DataFrame, earlier: Collection[tuple[str, str]]) -> list[int]:
+def _footer_lines(
+    frame: pd.DataFrame, earlier: Collection[tuple[str, str]], with_totals: bool
+) -> list[int]:
     """Find the last rows that hold a lone remark, or start with "Total" and are unlike data."""
     footer: list[int] = []
     for line in frame.index[::-1]:
@@ -131,7 +135,7 @@ def _footer_lines(frame: pd.DataFrame, earlier: Collection[tuple[str, str]]) -> 
             break
         remark = len(cells) == 1 and frame.shape[1] > 2
         is_total = re.fullmatch(SUMMARY_LABEL, first) and _is_unlike_data(frame, line)
-        if not (remark or is_total):
+        if not (remark or (is_total and not with_totals)):
             break
         # A label that other rows share, such as "average", belongs to the data.
         if (name, first) in earlier or (frame[name] == first).sum() > 1:

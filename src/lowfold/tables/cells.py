@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from lowfold.tables.names import tidy
+from lowfold.tables.names import names_a_duration, tidy
+from lowfold.tables.numbers import DURATION, looks_numeric
 
 MISSING = (
     *("", "na", "n/a", "n.a.", "nan", "null", "<na>", "missing", "?", ".", "--", "–", "—"),
@@ -17,7 +18,11 @@ SHEET_ERROR = r"#[¡¿]?[A-ZÀ-ÞА-Я][A-ZÀ-ÞА-Я/0_.]+[!?]|#N(?:V|/[BD])|#G
 ANY_MISSING = f"(?:(?i:{'|'.join(_PATTERNS)})|{SHEET_ERROR})"
 # These spellings of a missing value can also be labels.
 AMBIGUOUS = ("NA", "Na", "null", "Null", "missing", "Missing")
-REGIONS = frozenset({"EU", "AS", "AF", "SA", "OC", "EMEA", "APAC", "LATAM", "APJ", "MEA", "ROW"})
+REGION = (
+    "(?i)EU|AS|AF|SA|OC|JP|EMEA|APAC|LATAM|APJ|MEA|MENA|ROW"
+    "|Europe|Asia.*|Africa|Oceania|Australia|(?:South|Latin) America"
+)
+NORTH_AMERICA = r"(?i)N(?:orth|\.)?[ _]?Am.*|Americas?|AMER|USA?|United States"
 # Among labels these are answers in their own right.
 MISSING_NUMBER = ("-", "none", "nil")
 # ASCII words between single spaces, which need no tidying.
@@ -32,6 +37,8 @@ DATES = (
     rf"(?:\d\d?\.?[- ]?)?{MONTH}[-.,/ ]*\d+,?",
 )
 DATE = rf"(?:[a-z]{{3,9}}, )?(?:{'|'.join(DATES)})(?:[-t ].*)?"
+# How no time of day starts. Some loggers end their day with 24:00:00.
+PAST_A_DAY = r"-\d|\d+ day|(?:\d{3,}|2[5-9]|[3-9]\d):|24:[0:]*[1-9]"
 
 
 def tidy_cells(column: pd.Series, labels: Collection[str] = ()) -> pd.Series:
@@ -49,8 +56,11 @@ def tidy_cells(column: pd.Series, labels: Collection[str] = ()) -> pd.Series:
     return cells.mask(is_missing & ~cells.isin(list(labels)) if labels else is_missing)
 
 
-def ambiguous_labels(frame: pd.DataFrame, name: str) -> list[str]:
-    """Return the words such as NA that, to judge by a column's other cells, are labels in it."""
+def ambiguous_labels(frame: pd.DataFrame, name: str, is_literal: bool = False) -> list[str]:
+    """Return the words such as NA that, to judge by a column's other cells, are labels in it.
+
+    If the column `is_literal` they all are, except among numbers or dates.
+    """
     column = frame[name]
     if column.dtype.kind in "iuf":
         return []
@@ -60,6 +70,8 @@ def ambiguous_labels(frame: pd.DataFrame, name: str) -> list[str]:
     others = tidy_cells(pd.Series(distinct, dtype="string")).dropna().drop_duplicates()
     if others.empty:
         return []
+    if is_literal and not (looks_numeric(others) or looks_like_dates(others)):
+        return words
     return [word for word in words if _is_label(word, others, frame, name)]
 
 
@@ -68,9 +80,8 @@ def _is_label(word: str, others: pd.Series, frame: pd.DataFrame, name: str) -> b
         return bool(others.str.fullmatch("[A-Z][a-z]?").all() and (others.str.len() > 1).any())
     if word != "NA":  # the second of two answers, as in "present" and "null"
         return len(others) == 1 and others.iloc[0].isalpha()
-    is_region = others.isin(REGIONS)
-    if is_region.sum() >= min(2, len(others)):
-        return True
+    if others.str.fullmatch(REGION).sum() >= min(2, len(others)):
+        return not others.str.fullmatch(NORTH_AMERICA).any()
     are_codes = others.str.fullmatch("[A-Z]{2}").all() and len(others) > 2
     if not are_codes or others.str.fullmatch("[ACGT]+|[AB]+").all():  # genotypes
         return False
@@ -91,7 +102,16 @@ def without_missing_numbers(cells: pd.Series) -> pd.Series:
 def looks_like_dates(cells: pd.Series) -> bool:
     """Say whether most cells are dates or times of day. They are never parsed."""
     first = cells.dropna().head(200)
-    return bool(2 * first.str.lower().str.fullmatch(DATE).sum() > len(first))
+    are_dates = 2 * first.str.lower().str.fullmatch(DATE).sum() > len(first)
+    return bool(are_dates) and not looks_like_durations(cells)
+
+
+def looks_like_durations(cells: pd.Series) -> bool:
+    """Say whether most cells are like 0:45:10, and one of them or the name rules out a clock."""
+    first = cells.dropna().head(200)
+    if 2 * first.str.fullmatch(DURATION).sum() <= len(first):
+        return False
+    return names_a_duration(str(cells.name)) or bool(cells.str.match(PAST_A_DAY, na=False).any())
 
 
 def respellings(cells: pd.Series) -> dict[str, str]:

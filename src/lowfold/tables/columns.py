@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from lowfold.tables.cells import (
     ambiguous_labels,
     looks_like_dates,
+    looks_like_durations,
     respellings,
     tidy_cells,
     without_missing_numbers,
 )
 from lowfold.tables.codes import Limits, code_limits, without_codes
+from lowfold.tables.columnar import duration_notes
 from lowfold.tables.counters import row_counters
 from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import role_by_name
@@ -61,11 +63,11 @@ def sort_columns(
 ) -> Columns:
     """Convert each column to numbers or labels, or give a reason to leave it out.
 
-    In the `literal` columns, -999 and its kind are numbers like any other.
+    In the `literal` columns, -999 and its kind are numbers like any other, and NA is a label.
     """
     frame = table.as_written(name for name in categories if name not in ignore).frame
     left_out = dict.fromkeys(ignore, "named after --ignore")
-    plain, notes = [], []
+    plain, timed, notes = [], [], []
     parsed, labels, words = {}, {}, {}
     for name, dtype in frame.dtypes.items():
         if name in left_out:
@@ -73,7 +75,7 @@ def sort_columns(
         if name not in keep and (role := table.roles.get(name) or role_by_name(name)):
             left_out[name] = role
         elif name in categories:
-            words[name] = ambiguous_labels(frame, name)
+            words[name] = ambiguous_labels(frame, name, name in literal)
             labels[name] = tidy_cells(frame[name], words[name])
         elif dtype.kind in "iuf":
             plain.append(name)
@@ -85,16 +87,18 @@ def sort_columns(
                 left_out[name] = "date"
             elif not dates and looks_numeric(written):
                 parsed[name] = parse_numbers(written, table.decimal)
+                timed += [name] * looks_like_durations(written)
             elif name not in keep and (reason := _too_many_labels(cells, max_labels)):
                 left_out[name] = reason
             else:
-                words[name] = ambiguous_labels(frame, name)
+                words[name] = ambiguous_labels(frame, name, name in literal)
                 cells = tidy_cells(frame[name], words[name]) if words[name] else cells
                 merged = respellings(cells)
                 labels[name] = cells.map(merged).astype("string").fillna(cells)
                 if merged:
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
                     notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
+    notes += duration_notes(timed)
     notes += [
         f"In {name!r}, read {listing(map(repr, found))} as a label. If it means missing, empty it."
         for name, found in words.items()

@@ -63,7 +63,7 @@ def build_design(
         Columns to leave out.
     keep : iterable of str
         Columns to use even if they look like identifiers or dates, or are mostly empty. In them
-        -999 and its kind are numbers, and not codes for a missing value.
+        -999 and its kind are numbers, and NA among labels is one of them.
     categories : iterable of str
         Columns to read as labels, even if they are numbers or differ only in case.
     keep_missing : bool, default=False

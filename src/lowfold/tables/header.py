@@ -38,8 +38,15 @@ def is_data(first: list[str], body: list[list[str]]) -> bool:
         return bool(recurs) and all(recurs)
     if any(recurs):
         return True
+    corners = [row[0].strip() for row in body]
+    has_odd_corner = (
+        0 not in places and all(corners) and (not cells[0] or _is_unlike(cells[0], corners))
+    )
     numbers = np.array([[_value(row[place]) for place in places] for row in [cells, *body]])
     is_read = np.isfinite(numbers[0])
+    # Samples' numbers come in any order, but after a corner that is unlike the names below it.
+    if has_odd_corner and len(set(numbers[0])) == len(places) > 2 and not (numbers[0] % 1).any():
+        return False
     return not _are_names(numbers[0, is_read], numbers[1:, is_read], has_odd_word)
 
 
@@ -57,12 +64,16 @@ def _are_names(first: NDArray[np.float64], rows: NDArray[np.float64], has_odd_wo
     # pandas names the columns of an array 0, 1, 2.
     if len(first) > 1 and np.array_equal(first, np.arange(len(first))):
         return len(first) > 3 or bool((excess > 0).any() or np.nansum(rows % 1))
-    is_even = len(first) > 2 and np.allclose(np.diff(first), first[1] - first[0])
+    # Doses rise by a factor.
+    scales = [first, np.log(first)] if (first > 0).all() else [first]
+    is_even = len(first) > 2 and any(np.allclose(np.diff(x), x[1] - x[0]) for x in scales)
     if (is_even or len(first) >= LONG_RUN) and _is_ordered(rows).mean() <= 1 / 2:
         return True
     if (first % 1).any():
         return has_odd_word and len(first) > 2
-    return has_odd_word or bool(is_outlying.any())
+    # Hours such as 0, 2, 8 and 24 head curves that rise as they do, but not in whole numbers.
+    is_only_whole = len(first) > 3 and len(rows) > 2 and (rows % 1 > 0).any(axis=1).all()
+    return has_odd_word or bool(is_outlying.any() or is_only_whole)
 
 
 def lacks_corner(header: list[str], body: list[list[str]], is_comma: bool) -> bool:
@@ -86,7 +97,9 @@ def lacks_corner(header: list[str], body: list[list[str]], is_comma: bool) -> bo
 def _is_unlike(cell: str, below: list[str]) -> bool:
     if ROWS_PER_LABEL * len(set(below)) <= len(below):
         return cell not in below
-    return not _has_digit(cell) and all(map(_has_digit, below))
+    # As "sample" is unlike S1 and S2, and "gene" unlike TP53 and ACTB.
+    traits = (_has_digit, str.isupper)
+    return any(not has(cell) and all(map(has, below)) for has in traits)
 
 
 def _has_digit(text: str) -> bool:

@@ -59,7 +59,7 @@ class Layout:
 
 def find_layout(file: TextIO, delimiters: str = DELIMITERS + SPACE) -> Layout:
     """Find the delimiter and the header from the first rows."""
-    lines = _first_lines(file)
+    lines = _without_hash(_first_lines(file))
     delimiter, sample = _delimiter(lines, delimiters)
     if dittos := has_dittos(lines, delimiter):
         lines = [quote_dittos(line, delimiter) for line in lines]
@@ -114,6 +114,15 @@ def _first_lines(file: TextIO) -> list[str]:
     if not written:
         raise EmptyFile("The file is empty.")
     lines[0] = lines[0].removeprefix("\ufeff")
+    return lines
+
+
+def _without_hash(lines: list[str]) -> list[str]:
+    """NumPy starts a header with "# ", which between spaces would be one more name."""
+    first = lines[0].removeprefix("# ")
+    is_spaced = not any(mark in "".join(lines[:2]) for mark in DELIMITERS)
+    if is_spaced and len(lines) > 1 and len(first.split()) == len(lines[1].split()) > 1:
+        return [first, *lines[1:]]
     return lines
 
 

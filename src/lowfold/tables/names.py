@@ -25,6 +25,7 @@ COUNTER_NAME = re.compile(
     r"|index|number|num|s/n"
 )
 CLOCK_NAME = re.compile(r"t|time|period|(second|minute|hour|day|week|month|quarter)s?")
+DURATION_NAME = re.compile(r"(.* )?(duration|elapsed|runtime|latency|dauer|durée|duración)( .*)?")
 # What an experiment or a survey sets at even steps, and the units that it is given in.
 QUANTITY_NAME = re.compile(
     r"x ?\d*|.*[(\[].+[)\]]|(.* )?((year|yr|jahr|année|annee|año|ano|age|dose|dosage|dosis|conc"
@@ -32,7 +33,7 @@ QUANTITY_NAME = re.compile(
     r"|position|size|weight|mass|volume|speed|velocity|pressure|voltage|current|load|force|angle"
     r"|wavelength|wavenumber|frequency|freq|energy|price|income|amount|level|rate|percent|score"
     r"|duration|time|second|minute|hour|day|week|month|degree)s?\d*"
-    r"|mg|kg|ml|nm|mm|cm|km|hz|ms)( .*)?"
+    r"|mg|kg|ml|nm|mm|cm|km|hz|ms|rpm|ppm|doy)( .*)?"
 )
 
 
@@ -73,6 +74,11 @@ def may_name_a_counter(name: str) -> bool:
 def names_a_clock(name: str) -> bool:
     """Say whether a name, such as ``t`` or ``day``, is that of a series' steps."""
     return CLOCK_NAME.fullmatch(_split_words(name)) is not None
+
+
+def names_a_duration(name: str) -> bool:
+    """Say whether a name, such as ``call_duration``, is that of a length of time."""
+    return DURATION_NAME.fullmatch(_split_words(name)) is not None
 
 
 def names_a_quantity(name: str) -> bool:

@@ -61,6 +61,7 @@ def read_parts(
     decimal: str | None,
     store: Store,
     labels: Iterable[str] = (),
+    with_totals: bool = False,
 ) -> tuple[list[Part], Table]:
     """Read the files by the rules of `read_table`, holding only a few parts at a time.
 
@@ -76,7 +77,7 @@ def read_parts(
     is_given, labels = decimal is not None, list(labels)
     for member in files:
         try:
-            file = _File(member, encoding, decimal, labels, is_inherited=not is_given)
+            file = _File(member, encoding, decimal, labels, with_totals, is_inherited=not is_given)
             found.append(file.read(store))
         except EmptyFile:
             if not member.name:
@@ -94,9 +95,8 @@ def read_parts(
         own = {name for name, ours in file.names.items() if ours in text}
         if own & file.numeric:
             # Some rows took for numbers what others show to be text, and lost its spelling.
-            file = replace(
-                _File(file.member, encoding, decimal, labels).read(store, own), names=file.names
-            )
+            again = _File(file.member, encoding, decimal, labels, with_totals)
+            file = replace(again.read(store, own), names=file.names)
         parts += [Part(*piece, file.member, file.names, text) for piece in file.pieces]
         name = file.member.name
         footer += [f"{name}:{line}" if name else line for line in file.footer_lines]
@@ -108,9 +108,13 @@ def read_parts(
     return parts, replace(table, spellings=partial(_spellings, spelt))
 
 
-def read_folder(files: list[Member], encoding: str, decimal: str | None) -> Table:
+def read_folder(
+    files: list[Member], encoding: str, decimal: str | None, with_totals: bool = False
+) -> Table:
     """Read the files of a folder as one table in memory."""
-    parts, table = read_parts(files, encoding, decimal, lambda frame: lambda: frame)
+    parts, table = read_parts(
+        files, encoding, decimal, lambda frame: lambda: frame, (), with_totals
+    )
     return replace(table, frame=pd.concat([part.frame() for part in parts]))
 
 
@@ -150,6 +154,7 @@ class _File:
     encoding: str
     decimal: str | None
     labels: list[str]
+    with_totals: bool
     is_inherited: bool = False
     spellings: Spellings | None = None
     header_line: int = 0
@@ -173,7 +178,8 @@ class _File:
             if not self.member.name or str(self.member.path) in str(error):
                 raise
             raise type(error)(f"{self.member.path}: {error}") from None
-        self._pass_over_summaries(last_lines)
+        if not self.with_totals:
+            self._pass_over_summaries(last_lines)
         self.worded.update(key for key in self.member.keys if key not in self.names)
         self.names |= {key: key for key in self.member.keys}
         return self
@@ -212,7 +218,7 @@ class _File:
                     f"Earlier files have the decimal mark {decimal!r}, but this one seems to have "
                     "the other. Save them all alike or, if they are, pass --decimal."
                 )
-            body = Body(layout)
+            body = Body(layout, self.with_totals)
             for label in self.labels:
                 with suppress(TableError):  # the command itself reports a misspelt name
                     text = text | {find_column(label, body.names)}

@@ -36,6 +36,7 @@ def read_table(
     sheet: str | None = None,
     array: str | None = None,
     transpose: bool = False,
+    with_totals: bool = False,
 ) -> Table:
     """Read a table from text, a workbook or a data file, as a person or a program saved it.
 
@@ -60,6 +61,8 @@ def read_table(
     transpose : bool, default=False
         The file has a variable in each row and a sample in each column. The samples' names become
         the column ``sample_id``.
+    with_totals : bool, default=False
+        Read as data the rows that seem to hold the sums, means or spreads of others.
 
     Returns
     -------
@@ -78,18 +81,20 @@ def read_table(
         raise TableError(f"--array is for .npz files, and {path} is not one.")
     if is_array or suffix in TYPED_FORMATS:
         if is_array:
-            table = from_frame(array_frame(path, array), decimal)
+            table = from_frame(array_frame(path, array), decimal, with_totals)
         else:
             typed = read_typed(path, encoding)
-            table = from_frame(typed.frame, decimal)
+            table = from_frame(typed.frame, decimal, with_totals)
             table = _noting(replace(table, roles=typed.roles_by(table.frame.columns)), typed.notes)
-        return transposed_table(table) if transpose else table
+        return transposed_table(table, with_totals) if transpose else table
     if suffix in WORKBOOK_SUFFIXES:
         text, decimal, notes = sheet_text(path, sheet, decimal, transpose=transpose)
         file, read = io.StringIO(text), transposed_text if transpose else from_text
-        return _noting(read(file, find_layout(file, DELIMITER), decimal), notes)
+        return _noting(read(file, find_layout(file, DELIMITER), decimal, with_totals), notes)
     with opened_text(path, encoding, decimal) as found:
-        return transposed_text(*found) if transpose else from_text(*found, n_cells=cells_in(path))
+        if transpose:
+            return transposed_text(*found, with_totals)
+        return from_text(*found, with_totals, cells_in(path))
 
 
 @contextmanager

@@ -51,7 +51,7 @@ def select_columns(
     numeric : iterable of str
         Those that must hold numbers.
     keep : iterable of str
-        Those in which -999 and its kind are numbers, and not codes for a missing value.
+        Those in which -999 and its kind are numbers, and NA among labels is one of them.
 
     Returns
     -------

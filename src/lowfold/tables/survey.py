@@ -18,7 +18,7 @@ from lowfold.tables.cells import (
     tidy_cells,
     without_missing_numbers,
 )
-from lowfold.tables.codes import CODES, code_limits
+from lowfold.tables.codes import CODES, code_limits, limits_beyond
 from lowfold.tables.columns import MAX_LABELS, extremes
 from lowfold.tables.counters import Spacing, is_measured
 from lowfold.tables.messages import TableError
@@ -59,8 +59,8 @@ def draw_sample(
     """Draw rows at random from all the parts, and add a few of every kind that the draw missed.
 
     Those kinds are a rare label, a second value of a column that seems constant, a gap, a code
-    such as -999, and a cell that outweighs the rest of its column. Each of them changes how a
-    column is read or what is found, however few its rows.
+    such as -999 or a value near one, and a cell that outweighs the rest of its column. Each
+    changes how a column is read or what is found, however few its rows.
 
     Parameters
     ----------
@@ -110,6 +110,8 @@ class _Search:
     reach : dict
         Each numeric column's median, and the distance from it beyond which one cell has a greater
         sum of squares than the rest of the column.
+    spans : DataFrame
+        The least and the greatest of each numeric column's values that are not codes.
     counts, patchy, targets : list of str
         The columns that may count the rows, those that may be mostly empty, and the target.
     spared : set of str
@@ -122,6 +124,7 @@ class _Search:
 
     usual: dict[str, tuple[Any, bool, int]]
     reach: dict[str, tuple[float, float]]
+    spans: pd.DataFrame
     counts: list[str]
     patchy: list[str]
     targets: list[str]
@@ -151,6 +154,7 @@ class _Search:
         return cls(
             usual=_usual_values(drawn, labels, targets),
             reach=reach,
+            spans=pd.DataFrame(_plain_extremes(numbers[list(reach)]), columns=list(reach)),
             counts=[n for n in drawn if not role_by_name(n) and _may_count_rows(drawn[n], n_rows)],
             patchy=list(empty.index[empty > PATCHY]),
             targets=list(targets),
@@ -174,6 +178,15 @@ def _gaps_beside(
         text = tidy_cells(cells[name], words.get(name, ()))
         gaps[name] = (without_missing_numbers(text) if name in spelt else text).isna()
     return gaps.loc[~gaps[targets].any(axis=1), names]
+
+
+def _plain_extremes(numbers: pd.DataFrame) -> np.ndarray:
+    """The `extremes` of the values that are not codes."""
+    ends = np.array(extremes(numbers))
+    for j in np.flatnonzero(np.isin(ends, CODES).any(axis=0)):
+        column = numbers.iloc[:, [j]]
+        ends[:, [j]] = extremes(column.mask(column.isin(CODES)))
+    return ends
 
 
 def _known(wanted: Iterable[str], header: list[str]) -> set[str]:
@@ -234,6 +247,7 @@ def _witnesses(frame: pd.DataFrame, search: _Search) -> np.ndarray:
         distances = np.abs(_floats(frame[name]) - centre)
         if (rows := np.flatnonzero(distances > reach)).size:
             chosen[rows[np.lexsort((-distances[rows], n_gaps[rows]))[0]]] = True
+    chosen[_code_witnesses(frame, search.spans)] = True
     for name, (values, are_rare, limit) in search.usual.items():
         is_listed = gaps[name].to_numpy() & values.hasnans
         written = values.dropna().to_numpy()
@@ -244,6 +258,18 @@ def _witnesses(frame: pd.DataFrame, search: _Search) -> np.ndarray:
             codes = pd.Series(pd.factorize(frame[name].take(rows), use_na_sentinel=False)[0])
             chosen[rows[(codes < limit) & (codes.groupby(codes).cumcount() < WITNESSES)]] = True
     return chosen
+
+
+def _code_witnesses(frame: pd.DataFrame, spans: pd.DataFrame) -> list[int]:
+    """Place the extremes that bring a code, such as 99, nearer the values than the `spans` do."""
+    numbers = frame[spans.columns]
+    (low, high), (least, most) = spans.to_numpy(), _plain_extremes(numbers)
+    limits = np.array(limits_beyond(low, high))
+    places = []
+    for ends, span in ((least, (np.fmin(low, least), high)), (most, (low, np.fmax(high, most)))):
+        for j in np.flatnonzero((limits_beyond(*span) != limits).any(axis=0)):
+            places.append(int(np.argmax(numbers.iloc[:, j].to_numpy() == ends[j])))
+    return places
 
 
 def _may_count_rows(column: pd.Series, n_rows: int) -> bool:

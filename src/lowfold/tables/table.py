@@ -94,20 +94,24 @@ def decimal_of_frame(frame: pd.DataFrame) -> str | None:
     return find_decimal(cells.ravel()[:SAMPLE_CELLS], DELIMITER)
 
 
-def from_text(file: TextIO, layout: Layout, decimal: str | None, n_cells: int = 0) -> Table:
-    body, capacity = Body(layout), int(1.1 * n_cells / len(layout.header))
+def from_text(
+    file: TextIO, layout: Layout, decimal: str | None, with_totals: bool = False, n_cells: int = 0
+) -> Table:
+    body, capacity = Body(layout, with_totals), int(1.1 * n_cells / len(layout.header))
     (frame,) = body.trimmed([read_rows(file, layout, decimal or ".", body.identifiers, capacity)])
     spellings = Spellings(reopener(file), layout, decimal or ".", body.names)
     frame = frame.drop(columns=body.margins)
     table = Table(frame, decimal, layout.names_line, body.footer_lines, notes=list(layout.notes))
-    return _without_summaries(replace(table, spellings=spellings))
+    table = replace(table, spellings=spellings)
+    return table if with_totals else _without_summaries(table)
 
 
-def from_frame(frame: pd.DataFrame, decimal: str | None) -> Table:
+def from_frame(frame: pd.DataFrame, decimal: str | None, with_totals: bool) -> Table:
     frame = without_empty_rows(typed_frame(frame))
     if frame.empty:
         raise EmptyFile("The file holds no values.")
-    return _without_summaries(Table(frame, decimal or decimal_of_frame(frame), 0, []))
+    table = Table(frame, decimal or decimal_of_frame(frame), 0, [])
+    return table if with_totals else _without_summaries(table)
 
 
 def _without_summaries(table: Table) -> Table:

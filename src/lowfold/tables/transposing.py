@@ -24,7 +24,7 @@ SAMPLE = "sample_id"
 CHUNK_CELLS = 2**18
 
 
-def transposed_text(file: TextIO, layout: Layout, decimal: str | None) -> Table:
+def transposed_text(file: TextIO, layout: Layout, decimal: str | None, with_totals: bool) -> Table:
     """Turn delimited text on its side. A sample's line is the number of its column."""
     file.seek(0)
     lines = islice(file, layout.header_line - 1, None)
@@ -44,13 +44,14 @@ def transposed_text(file: TextIO, layout: Layout, decimal: str | None) -> Table:
     if Counter(len(row) for _, row in first).most_common(1)[0][0] == len(header) + 1:
         header = ["", *header]
     remarks: list[int] = []
-    table = _turned(header, _whole_rows(chain(first, rows), len(header), remarks), decimal)
+    whole = _whole_rows(chain(first, rows), len(header), remarks)
+    table = _turned(header, whole, decimal, with_totals)
     if remarks:
         notes = [*notes, f"Passed over remarks, by line of the file: {listing(remarks)}."]
     return replace(table, notes=[*table.notes, *notes])
 
 
-def transposed_table(table: Table) -> Table:
+def transposed_table(table: Table, with_totals: bool) -> Table:
     """Turn a typed table on its side. Its index, or its first column of text, names the rows."""
     frame = table.frame
     if naming := next(iter([*table.roles, *worded_columns(frame)]), None):
@@ -61,7 +62,7 @@ def transposed_table(table: Table) -> Table:
         [name, *row]
         for name, row in zip(names.fillna(""), _as_text(frame, table.decimal or "."), strict=True)
     )
-    turned = _turned(["", *frame.columns], rows, table.decimal)
+    turned = _turned(["", *frame.columns], rows, table.decimal, with_totals)
     passed = [f"Passed over totals, by row of the file: {listing(table.footer_lines)}."]
     return replace(turned, notes=[*table.notes, *turned.notes, *passed * bool(table.footer_lines)])
 
@@ -88,7 +89,9 @@ def _whole_rows(
             yield row[:width]
 
 
-def _turned(header: list[str], rows: Iterator[list[str]], decimal: str | None) -> Table:
+def _turned(
+    header: list[str], rows: Iterator[list[str]], decimal: str | None, with_totals: bool
+) -> Table:
     """Write each column as a line, and read those by the rules of any other text."""
     first = list(islice(rows, SAMPLE_ROWS))
     start = [place for place, cells in enumerate(zip(*first, strict=True)) if filled(list(cells))]
@@ -117,7 +120,8 @@ def _turned(header: list[str], rows: Iterator[list[str]], decimal: str | None) -
         content.write("\t".join(pieces.pop(place, [])).encode() + b"\n")
     names = [name if name.strip() else f"row_{number}" for number, name in enumerate(names, 1)]
     layout = Layout("\t", [SAMPLE, *names], 1, 2, [])
-    table = from_text(io.TextIOWrapper(content, "utf-8"), layout, decimal, len(names) * len(places))
+    text = io.TextIOWrapper(content, "utf-8")
+    table = from_text(text, layout, decimal, with_totals, len(names) * len(places))
     repeated = [name for name, n in Counter(map(tidy, names)).items() if name and n > 1]
     notes = [
         f"Transposed the table into {counted(len(table.frame), 'sample')} of "

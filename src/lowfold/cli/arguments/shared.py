@@ -48,6 +48,11 @@ def add_command(
     group.add_argument("--sheet", metavar="NAME", help="the sheet to read from an xlsx file")
     group.add_argument("--array", metavar="NAME", help="the array to read from an npz file")
     group.add_argument(
+        "--with-totals",
+        action="store_true",
+        help="read as data the rows that seem to be the sums, means or spreads of others",
+    )
+    group.add_argument(
         "--transpose",
         action="store_true",
         help="FILE has a variable, such as a gene, in each row and a sample in each column",
@@ -80,7 +85,7 @@ def add_column_options(parser: argparse.ArgumentParser, *, categories: bool = Tr
     group = parser.add_argument_group("choosing columns")
     purposes = {
         "--ignore": "leave these columns out",
-        "--keep": "use these as they are: identifiers, dates, mostly empty, or holding -999",
+        "--keep": "use these as they are: identifiers, dates, mostly empty, or with -999 or NA",
     }
     if categories:
         purposes["--categories"] = (

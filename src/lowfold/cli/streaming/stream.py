@@ -56,8 +56,9 @@ def open_stream(
         require_shared(client, spill.folder)
     decimal = DECIMAL_MARKS.get(options.decimal)
     labels = list(labels)
+    spelt = [*labels, *_spelt_columns(options)]
     parts, table = read_parts(
-        files, options.encoding, decimal, spill.put, [*labels, *_spelt_columns(options)]
+        files, options.encoding, decimal, spill.put, spelt, options.with_totals
     )
     # Labels have their text already, and a whole column of any other might not fit in memory.
     table = replace(table, spellings=None)

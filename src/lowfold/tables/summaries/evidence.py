@@ -144,11 +144,19 @@ def agreement(
     return np.where(agrees, -np.log10(np.clip(chance, 1e-12, 1)), np.nan)
 
 
-def row_evidence(cells: Floats, by_cell: Floats) -> Floats:
-    """Add up each row's evidence. It is -inf unless most of the row's cells agree."""
-    n_filled, n_agreeing = (~np.isnan(cells)).sum(axis=-1), (~np.isnan(by_cell)).sum(axis=-1)
+def row_evidence(cells: Floats, by_cell: Floats, ordinary: Ordinary) -> Floats:
+    """Add up each row's evidence. It is -inf unless enough of the row's cells agree.
+
+    Most must, and all unless one that does lies beyond the quartiles. A design's centre point, or
+    a row whose gaps were filled with means, is average in everything but what was measured.
+    """
+    agrees = ~np.isnan(by_cell)
+    n_filled, n_agreeing = (~np.isnan(cells)).sum(axis=-1), agrees.sum(axis=-1)
     total = np.nansum(by_cell, axis=-1) - DISAGREEMENT * (n_filled - n_agreeing)
-    return np.where(2 * n_agreeing > n_filled, total, -np.inf)
+    (low, _), (_, high) = ordinary.quantile(0.25), ordinary.quantile(0.75)
+    is_outer = (agrees & ((cells < low) | (cells > high))).any(axis=-1)
+    is_enough = (2 * n_agreeing > n_filled) & (is_outer | (n_agreeing == n_filled))
+    return np.where(is_enough, total, -np.inf)
 
 
 def sum_or_mean(cells: Floats, moments: Moments, ordinary: Ordinary, is_local: bool) -> Floats:
@@ -159,7 +167,7 @@ def sum_or_mean(cells: Floats, moments: Moments, ordinary: Ordinary, is_local: b
     sums = agreement(cells, moments.total, noise, ordinary, near)
     means = agreement(cells, moments.mean, noise / moments.n, ordinary, near)
     either = np.maximum(np.fmax(sums, means) - np.log10(2), 0)
-    return np.max([row_evidence(cells, found) for found in (sums, means, either)], axis=0)
+    return np.max([row_evidence(cells, found, ordinary) for found in (sums, means, either)], axis=0)
 
 
 def as_summaries(cells: Floats, moments: Moments, ordinary: Ordinary) -> tuple[Floats, Floats]:
@@ -178,7 +186,7 @@ def as_summaries(cells: Floats, moments: Moments, ordinary: Ordinary) -> tuple[F
     def weighed(statistics: list[tuple[Floats, Floats]], least: Floats | float = 0) -> Floats:
         values, noises = (np.array(part)[:, None] for part in zip(*statistics, strict=True))
         by_cell = agreement(cells, values, noises, ordinary) * (np.abs(values) >= least)
-        return row_evidence(cells, by_cell).max(axis=0)
+        return row_evidence(cells, by_cell, ordinary).max(axis=0)
 
     def between(low: Floats, high: Floats, is_exact: bool = False) -> tuple[Floats, Floats]:
         return (low + high) / 2, step / 2 + (0 if is_exact else (high - low) / 2)
