@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lowfold.storage import archive_bytes, read_archive
+
 CASES = Path(__file__).parents[1] / "cases"
 PLOTS = CASES / "plot_labels.csv"
 
@@ -69,3 +71,13 @@ def test_totals_can_be_read_as_data(run, file):
     words = ["pca", file, *["--transpose"] * (file == "turned.csv")]
     assert run(*words)["rows_used"] == 20
     assert run(*words, "--with-totals")["rows_used"] == 21
+
+
+def test_an_earlier_unscaled_curve_reads_percentages_from_a_workbook(run):
+    run("curve", CASES / "percent.csv", "--no-scale", out="model")
+    model, metadata = read_archive("model/model.lowfold")
+    del metadata["ranges"], metadata["recipe"]["shares"], metadata["recipe"]["codes"]
+    Path("earlier.lowfold").write_bytes(archive_bytes(model, metadata))
+    run("apply", "earlier.lowfold", CASES / "percent.xlsx")
+    ours, theirs = (pd.read_csv(f"{out}/positions.csv")["position"] for out in ("out", "model"))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)

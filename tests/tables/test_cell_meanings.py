@@ -108,6 +108,7 @@ def test_north_america_is_a_region():
     [
         (["NA", "EMEA", "APAC"], True),
         (["NA", "EU", "Asia"], True),
+        (["NA  ", "EU  ", "APAC"], True),
         (["NA", "Europe", "South America"], True),
         (["NA", "Europe", "Asia", "North America"], False),
         (["NA", "DE", "FR", "ZA"], True),
@@ -142,6 +143,7 @@ def test_keep_makes_a_label_of_na_except_among_numbers(read):
         ("soak", ["00:45:10", "24:00:01", "-0:00:05"], [2710, 86_401, -5]),
         ("callDuration", ["0:45:10", "1:00:01", "0:00:02.5"], [2710, 3601, 2.5]),
         ("taken", ["0:45:10", "24:00:00", "13:57:00"], None),
+        ("run", ["32:10:00", "22:07", "41:57:00"], None),
         ("duration", ["45:10", "26:00", "13:57"], None),
     ],
 )

@@ -104,3 +104,12 @@ def test_the_labels_of_samples_keep_their_text(read):
 def test_a_doubtful_match_is_refused(read, header, sheet, message):
     with pytest.raises(TableError, match=message):
         joined(read, sheet, header)
+
+
+def test_a_row_of_totals_is_not_a_gene(read):
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(40, (50, 8))).add_prefix("S")
+    text = pd.concat([counts.rename("G{}".format), counts.sum().to_frame("reads").T]).to_csv()
+    table = read(text, transpose=True)
+    assert list(table.frame)[1:] == [f"G{number}" for number in range(50)]
+    assert "totals of other rows: reads." in table.notes[-1]
+    assert "reads" in read(text, transpose=True, with_totals=True).frame

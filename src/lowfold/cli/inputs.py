@@ -14,7 +14,7 @@ from lowfold.cli.unformatted import Respelling, respelling
 from lowfold.tables import Design, Table, TableError, read_table
 from lowfold.tables.account import Account
 from lowfold.tables.formats import WORKBOOK_SUFFIXES
-from lowfold.tables.messages import listing
+from lowfold.tables.messages import TOTALS_REMEDY, listing
 from lowfold.tables.parts import read_folder
 from lowfold.tables.samples import join_samples
 from lowfold.tables.sources import format_of
@@ -123,7 +123,7 @@ def describe_input(account: Summary, *, remedies: bool) -> list[str]:
         lines.append("  To use such a column after all, name it after --keep.")
     if account["footer_lines"]:
         lines.append(f"Left out as totals or remarks: {_lines(account['footer_lines'])}.")
-        lines.append("  If such a row is data, pass --with-totals.")
+        lines.append(f"  {TOTALS_REMEDY}")
     if dropped:
         gaps = listing(f"{name} ({count:,})" for name, count in account["missing_values"].items())
         remedy = " To keep the rows, --ignore such a column." if remedies else ""

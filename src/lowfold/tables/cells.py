@@ -64,10 +64,10 @@ def ambiguous_labels(frame: pd.DataFrame, name: str, is_literal: bool = False) -
     column = frame[name]
     if column.dtype.kind in "iuf":
         return []
-    distinct = column.unique().tolist()
-    if not (words := sorted(set(AMBIGUOUS).intersection(distinct))):
+    distinct = pd.Series(column.unique(), dtype="string").str.strip()
+    if not (words := sorted(set(distinct[distinct.isin(AMBIGUOUS)]))):
         return []
-    others = tidy_cells(pd.Series(distinct, dtype="string")).dropna().drop_duplicates()
+    others = tidy_cells(distinct).dropna().drop_duplicates()
     if others.empty:
         return []
     if is_literal and not (looks_numeric(others) or looks_like_dates(others)):
@@ -107,11 +107,13 @@ def looks_like_dates(cells: pd.Series) -> bool:
 
 
 def looks_like_durations(cells: pd.Series) -> bool:
-    """Say whether most cells are like 0:45:10, and one of them or the name rules out a clock."""
-    first = cells.dropna().head(200)
-    if 2 * first.str.fullmatch(DURATION).sum() <= len(first):
+    """Say whether all cells are like 0:45:10, and one of them or the name rules out a clock."""
+    if not cells.dropna().head(200).str.fullmatch(DURATION).any():
         return False
-    return names_a_duration(str(cells.name)) or bool(cells.str.match(PAST_A_DAY, na=False).any())
+    # Beside 22:07, 32:10:00 is what a spreadsheet made of 32 minutes and 10 seconds.
+    written = without_missing_numbers(cells).dropna()
+    is_timed = names_a_duration(str(cells.name)) or written.str.match(PAST_A_DAY).any()
+    return bool(is_timed and written.str.fullmatch(DURATION).all())
 
 
 def respellings(cells: pd.Series) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+TOTALS_REMEDY = "If such a row is data, pass --with-totals."
+
 
 class TableError(ValueError):
     """A file that cannot be read safely. The message names the cause and a remedy."""

@@ -264,10 +264,10 @@ def _code_witnesses(frame: pd.DataFrame, spans: pd.DataFrame) -> list[int]:
     """Place the extremes that bring a code, such as 99, nearer the values than the `spans` do."""
     numbers = frame[spans.columns]
     (low, high), (least, most) = spans.to_numpy(), _plain_extremes(numbers)
-    limits = np.array(limits_beyond(low, high))
+    limits = limits_beyond(low, high)
     places = []
     for ends, span in ((least, (np.fmin(low, least), high)), (most, (low, np.fmax(high, most)))):
-        for j in np.flatnonzero((limits_beyond(*span) != limits).any(axis=0)):
+        for j in np.flatnonzero(np.not_equal(limits_beyond(*span), limits).any(axis=0)):
             places.append(int(np.argmax(numbers.iloc[:, j].to_numpy() == ends[j])))
     return places
 

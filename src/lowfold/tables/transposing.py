@@ -13,10 +13,11 @@ import pandas as pd
 from lowfold.tables.body import worded_columns
 from lowfold.tables.cells import tidy_cells, without_missing_numbers
 from lowfold.tables.layout import SAMPLE_ROWS, Layout, filled
-from lowfold.tables.messages import TableError, counted, listing
+from lowfold.tables.messages import TOTALS_REMEDY, TableError, counted, listing
 from lowfold.tables.names import tidy
 from lowfold.tables.numbers import is_number_like
 from lowfold.tables.records import records
+from lowfold.tables.summaries.search import COLUMNS_TRIED, summary_lines
 from lowfold.tables.table import Table, from_text
 
 # The column that the samples' names go to.
@@ -63,7 +64,8 @@ def transposed_table(table: Table, with_totals: bool) -> Table:
         for name, row in zip(names.fillna(""), _as_text(frame, table.decimal or "."), strict=True)
     )
     turned = _turned(["", *frame.columns], rows, table.decimal, with_totals)
-    passed = [f"Passed over totals, by row of the file: {listing(table.footer_lines)}."]
+    totals = listing(table.footer_lines)
+    passed = [f"Passed over totals, by row of the file: {totals}. {TOTALS_REMEDY}"]
     return replace(turned, notes=[*table.notes, *turned.notes, *passed * bool(table.footer_lines)])
 
 
@@ -132,12 +134,24 @@ def _turned(
         notes.append(f"Passed over columns of text: {listing(header[place] for place in worded)}.")
     if repeated:
         notes.append(f"Several rows have one name, and got their positions: {listing(repeated)}.")
+    if not with_totals and (totals := _total_columns(table)):
+        table = replace(table, frame=table.frame.drop(columns=totals))
+        notes.append(f"Passed over totals of other rows: {listing(totals)}. {TOTALS_REMEDY}")
     if lacks_names:
         lines = [line - 1 for line in table.footer_lines]
         table = replace(
             table, frame=table.frame.set_axis(table.frame.index - 1), footer_lines=lines
         )
     return replace(table, header_line=0, notes=[*notes, *table.notes])
+
+
+def _total_columns(table: Table) -> list[str]:
+    """Name the variables that were summary rows before the table was turned."""
+    numbers = table.frame.head(COLUMNS_TRIED).drop(columns=worded_columns(table.frame))
+    if numbers.empty:
+        return []
+    rows = pd.DataFrame(numbers.to_numpy(float).T).add_prefix("x")
+    return numbers.columns[summary_lines([lambda: rows], None)].tolist()
 
 
 def _are_names(cells: list[str]) -> bool:

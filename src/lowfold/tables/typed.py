@@ -104,6 +104,8 @@ def _json(file: IO[bytes]) -> pa.Table:
     else:
         records = json.loads(text)
     if isinstance(records, dict):
+        records = _unwrapped(records)
+    if isinstance(records, dict):
         is_one_row = not all(isinstance(value, list | dict) for value in records.values())
         records = [records] if is_one_row else records
     elif not (isinstance(records, list) and all(isinstance(row, dict) for row in records)):
@@ -111,6 +113,18 @@ def _json(file: IO[bytes]) -> pa.Table:
     # As objects, long identifiers keep their digits in a column with gaps.
     frame = pd.DataFrame(records, dtype=object)
     return pa.table({str(name): _json_column(column) for name, column in frame.items()})
+
+
+def _unwrapped(document: dict[str, Any]) -> Any:
+    """Give the rows of pandas' other layouts as a list of records."""
+    if document.keys() - {"index"} == {"columns", "data"}:
+        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+    if document.keys() == {"schema", "data"}:
+        return document["data"]
+    first = next(iter(document.values()), None)
+    if isinstance(first, dict) and "".join(document).isdigit() and not "".join(first).isdigit():
+        return list(document.values())
+    return document
 
 
 def _record(line: bytes, number: int) -> object:
