@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lowfold.cli.times import read_times
+from lowfold.tables import read_table
+
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -110,6 +113,8 @@ def test_a_status_beside_a_survival_time_is_named(reduce, rng):
     time = rng.exponential(size=200)
     frame = pd.DataFrame({"age": rng.normal(size=200), "months": np.minimum(time, 1).round(3)})
     assert reduce(frame.assign(y=np.where(time < 1, "dead", "alive")))["giveaways"] == ["months"]
+    frame = frame.rename(columns={"months": "y"}).assign(status=np.where(time < 1, "dead", "alive"))
+    assert reduce(frame)["giveaways"] == ["status"]
 
 
 def test_apply_counts_units_and_names_a_column_in_another_unit(reduce, run, patients):
@@ -118,3 +123,35 @@ def test_apply_counts_units_and_names_a_column_in_another_unit(reduce, run, pati
     summary = run("apply", "out", "new.csv", out="new")
     assert held(summary) == ("units", "patient_id", None, 30)
     assert [note[:23] for note in summary["notes"]] == ["Every value of 'height'"]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1969Q4", "1970Q1", "1970 Q3", "unknown"],
+        ["11/2000", "12/2000", "01/2001", "unknown"],
+        ["2020-01-30", "2020-01-31 14:00", "2020-02-01", "2020-02-30"],
+    ],
+)
+def test_times_sort_in_any_spelling_and_a_stray_cell_is_named(tmp_path, cells):
+    pd.DataFrame({"when": cells, "y": range(4)}).to_csv(tmp_path / "t.csv", index=False)
+    table = read_table(tmp_path / "t.csv")
+    times = read_times(table, "when", strict=False)
+    assert times.dropna().rank().tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match=r"Line 5.*not a time"):
+        read_times(table, "when", strict=True)
+
+
+def test_a_class_in_one_patient_is_refused_by_name(reduce, patients):
+    frame = patients.assign(y=np.where(patients["patient_id"] == 100, "ill", "well"))
+    assert "'ill' belong to one patient_id" in reduce(frame, status=1)
+
+
+def test_regress_names_a_mistyped_response(run, rng):
+    frame = pd.DataFrame(rng.normal(size=(100, 3)), columns=["x", "a", "b"])
+    frame[["a", "b"]] += 3 * frame[["x"]].to_numpy()
+    frame.loc[7, "a"] = 1000
+    frame.to_csv("t.csv", index=False)
+    slips = run("regress", "t.csv", "--response", "a", "b", "--space", "euclidean")["slips"]
+    assert slips["lines"] == [9]
+    assert slips["score_without"] > 0.85

@@ -204,6 +204,37 @@ def test_a_column_gives_y_away_only_if_it_is_nearly_perfect(rng):
 
 def test_gross_errors_are_the_planted_ones(rng):
     errors = rng.normal(size=(200, 30))
-    assert sum(len(gross_errors(each, np.zeros(30))) for each in errors) <= 1
+    assert sum(len(gross_errors(each, each)) for each in errors) <= 1
     errors[0, [3, 17]] = 100, -2000
-    assert_array_equal(gross_errors(errors[0], np.zeros(30)), [3, 17])
+    assert_array_equal(gross_errors(errors[0], errors[0]), [3, 17])
+
+
+@pytest.mark.parametrize("kind", ["trend", "season", "running totals"])
+def test_series_that_share_a_strong_drift_are_found(rng, kind):
+    t, noise = np.arange(200), rng.normal(size=(200, 4))
+    values = {
+        "trend": t[:, None] / 20 + noise,
+        "season": 3 * np.sin(t[:, None] / 10) + noise,
+        "running totals": np.abs(noise).cumsum(axis=0),
+    }[kind]
+    assert find_dependence(values[:, 1:], values[:, 0], times={"day": t}).kind == "time"
+
+
+def test_an_identifier_that_is_a_factor_or_the_class_is_not_held_out(rng):
+    X, sites = rng.normal(size=(300, 3)), rng.integers(3, size=300)
+    assert find_dependence(X, X[:, 0] + sites, identifiers={"site": sites}) is None
+    assert (
+        find_dependence(X + sites[:, None], sites, classes=True, identifiers={"a": sites}) is None
+    )
+
+
+def test_patients_numbered_within_sites_are_told_apart(rng):
+    X, y, units = visits(rng, n_units=40)
+    found = find_dependence(X, y, identifiers={"site": units // 10, "patient": units % 10})
+    assert adjusted_rand_score(units, found.groups) == 1
+
+
+def test_a_code_names_units_only_if_the_measurements_go_with_it(rng):
+    X, y, units = visits(rng, p=5, jitter=0.8)
+    assert adjusted_rand_score(units, find_dependence(np.column_stack([X, units]), y).groups) == 1
+    assert find_dependence(np.column_stack([rng.permutation(X), units]), y) is None

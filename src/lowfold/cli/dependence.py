@@ -4,7 +4,6 @@ A command calls `with_units_marked` before it chooses its columns, and `settle` 
 """
 
 import re
-import warnings
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,21 +12,25 @@ from typing import Any
 import pandas as pd
 
 from lowfold.cli.inputs import Summary
+from lowfold.cli.times import read_times
 from lowfold.model_selection import Dependence, find_dependence
 from lowfold.model_selection.clusters import MIN_CLUSTERS
 from lowfold.tables import Account, Table, TableError
 from lowfold.tables.cells import ambiguous_labels, looks_like_dates, tidy_cells
-from lowfold.tables.columns import as_numbers
 from lowfold.tables.names import find_column, role_by_name
 
-# Columns of these names say whose row it is, if they hold many labels or whole numbers.
+_NUMBER = r"[ _.-]?(?:id|no|nr|num|number|code|name|#)?\.?"
+# Columns of these names say whose row it is, if they hold a few numbered labels, as S1 to S6.
+_SUBJECTS = "patient|subject|subj|participant|volunteer|donor|animal|mouse|rat"
+SUBJECT_NAME = re.compile(f"(?i)({_SUBJECTS}){_NUMBER}")
+# And so do these, if they hold many labels or whole numbers.
 UNIT_NAME = re.compile(
-    r"(?i)(patient|subject|subj|participant|person|individual|respondent|donor|animal|mouse|rat"
-    r"|child|student|customer|user|[ps]id|usubjid|mrn)[ _.-]?(id|no|nr|num|number|code|name|#)?\.?"
+    f"(?i)({_SUBJECTS}|person|individual|respondent|child|student|customer|user|specimen|chick|cow"
+    f"|dog|pig|[efiprsu]id|(?:pat?|pt|study|case|record|usubj)(?:id|no)|idnum|mrn){_NUMBER}"
 )
-
-# And a count of the rows that has one of these names counts time.
+# A count of the rows, or a column of text, that has one of these names gives their time.
 TIME_NAME = re.compile(r"(?i)t|time|step|second|minute|hour|day|week|month|quarter|year|period")
+_FEW_SUBJECTS = 4
 
 
 def with_units_marked(table: Table, options: Namespace, wanted: Iterable[str] = ()) -> Table:
@@ -63,7 +66,9 @@ def settle(
         drift = None
         if options.time:
             name = find_column(options.time, header)
-            drift = Dependence.of_time(_varying(read_times(table, name)[lines]), name)
+            drift = Dependence.of_time(
+                _varying(_filled(read_times(table, name, strict=True))[lines]), name
+            )
         if drift and not options.groups:
             return drift
         name = find_column(options.groups, header)
@@ -81,7 +86,7 @@ def candidates(table: Table, account: Account) -> tuple[dict[str, Any], dict[str
             if role == "identifier" and not table.frame[name].is_unique:
                 identifiers[name] = read_units(table, name)[lines]
             elif role == "date":
-                times[name] = read_times(table, name)[lines]
+                times[name] = _filled(read_times(table, name, strict=False))[lines]
         except TableError:  # the order of the rows is still looked at
             continue
     return identifiers, times
@@ -91,27 +96,6 @@ def read_units(table: Table, name: str) -> pd.Series:
     """A column's labels. An empty cell goes with the row above, as when a label is typed once."""
     frame = table.as_written([name]).frame
     return _filled(tidy_cells(frame[name], ambiguous_labels(frame, name)).str.casefold())
-
-
-def read_times(table: Table, name: str) -> pd.Series:
-    """A column's numbers or dates, which only have to sort in order of time."""
-    column = table.frame[name]
-    if column.dtype.kind in "iuf" or not looks_like_dates(cells := tidy_cells(column)):
-        return _filled(as_numbers(table, [name])[name])
-    with warnings.catch_warnings(action="ignore"):  # of a format that the first cell leaves open
-        readings = [
-            pd.to_datetime(cells, dayfirst=dayfirst, utc=True, errors="coerce")
-            for dayfirst in (False, True)
-        ]
-    # If day and month can be read both ways, the right way puts more of the rows in order.
-    times = max(readings, key=lambda each: (each.count(), (each.diff().dt.days >= 0).sum()))
-    if (unread := times.isna() & cells.notna()).any():
-        line = unread.idxmax()
-        raise TableError(
-            f"Line {line}, column {name!r}: {cells[line]!r} is not a date in the form of those "
-            "above it. Write them all alike, best as 2024-12-31."
-        )
-    return _filled(times.dt.tz_localize(None).rename(name))
 
 
 def summarise(dependence: Dependence | None, options: Namespace) -> Summary | None:
@@ -147,7 +131,9 @@ def describe(entry: Summary | None, verb: str = "Held out") -> list[str]:
 def _unit_columns(table: Table, wanted: set[str]) -> Iterable[str]:
     for name in filter(UNIT_NAME.fullmatch, table.frame.columns.difference(list(wanted))):
         distinct = tidy_cells(pd.Series(table.frame[name].unique())).dropna()
-        if len(distinct) >= MIN_CLUSTERS and not distinct.str.fullmatch(r"-?\d*[.,]\d+").any():
+        is_numbered = SUBJECT_NAME.fullmatch(name) and distinct.str.contains(r"\d").all()
+        fewest = _FEW_SUBJECTS if is_numbered else MIN_CLUSTERS
+        if len(distinct) >= fewest and not distinct.str.fullmatch(r"-?\d*[.,]\d+").any():
             yield name
 
 
@@ -156,7 +142,8 @@ def _roles(table: Table, account: Account) -> dict[str, str | None]:
     roles, fitted = {}, account.recipe["columns"]
     for name, dtype in table.frame.dtypes.drop(account.recipe.get("target") or []).items():
         role = table.roles.get(name) or role_by_name(name) or account.columns_left_out.get(name)
-        if role == "row number" and TIME_NAME.fullmatch(name):
+        is_spare = role == "row number" or (dtype.kind not in "iuf" and name not in fitted)
+        if is_spare and TIME_NAME.fullmatch(name):
             role = "date"
         elif role not in ("identifier", "date") and dtype.kind not in "iuf":
             role = "date" if looks_like_dates(tidy_cells(table.frame[name].head(400))) else None

@@ -9,11 +9,12 @@ from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 
+from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.model_selection.sketch import normal_scores
 
 # Fewer clusters than this are kinds of row, such as species, and not a sample of units.
 MIN_CLUSTERS = 10
-_HEAD_ROWS, _MAX_COLUMNS, _SEEDS = 20_000, 30, 3
+_HEAD_ROWS, _MAX_COLUMNS, _SEEDS, _MANY_SCORES = 20_000, 30, 3, 8
 # Rows that share some columns must share the next this many times more often than chance.
 _LIFT = 2
 # Ward's method is quadratic, so a longer table is cut into cells of this many rows.
@@ -36,7 +37,7 @@ def nested_partitions(values: np.ndarray) -> Iterator[np.ndarray]:
     in_runs = [j for j in range(_SEEDS, len(columns)) if (np.diff(columns[j]) >= 0).all()]
     seeds = [*range(len(columns))[:_SEEDS], *in_runs[:_SEEDS]]
     for chosen in dict.fromkeys(each for seed in seeds for each in _nested(columns, seed)):
-        yield reduce(_crossed, (_codes(values[:, j]) for j in finest[list(chosen)]))
+        yield reduce(crossed, (_codes(values[:, j]) for j in finest[list(chosen)]))
 
 
 def _nested(columns: list[np.ndarray], seed: int) -> Iterator[tuple[int, ...]]:
@@ -44,8 +45,8 @@ def _nested(columns: list[np.ndarray], seed: int) -> Iterator[tuple[int, ...]]:
     groups, least = columns[seed], 0.0
     chances = np.array([_tied_share(column) for column in columns])
     while tied := _tied_share(groups):
-        crossed = [_crossed(groups, column) for column in columns]
-        spared = np.array([_tied_share(each) for each in crossed]) / tied
+        splits = [crossed(groups, column) for column in columns]
+        spared = np.array([_tied_share(each) for each in splits]) / tied
         is_nested = spared > _LIFT * chances
         is_shared, spared = spared == 1, np.where(is_nested & (spared < 1), spared, 0)
         has_units = (is_nested & is_shared).sum() > 1 and groups.max() >= MIN_CLUSTERS - 1
@@ -55,21 +56,46 @@ def _nested(columns: list[np.ndarray], seed: int) -> Iterator[tuple[int, ...]]:
             least = 0.5  # and one that splits most of these units varies within them
         if spared.max() <= least:
             return
-        groups = crossed[spared.argmax()]
+        groups = splits[spared.argmax()]
 
 
 def _codes(column: np.ndarray) -> np.ndarray:
     return pd.factorize(column, use_na_sentinel=False)[0]
 
 
-def _crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def crossed(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Number the pairs of codes that occur."""
     return _codes(first * (second.max() + 1) + second)
 
 
+def labelled_partitions(values: np.ndarray, numbers: np.ndarray) -> Iterator[np.ndarray]:
+    """Group the rows by a column of many labels or codes, if most measurements go with it.
+
+    Such a column names units, whatever it is called. One that only y follows is a predictor.
+    """
+    head, traits = values[:_HEAD_ROWS], numbers[:_HEAD_ROWS, :_MAX_COLUMNS]
+    n_distinct = _n_distinct(head)
+    is_code = (n_distinct >= MIN_CLUSTERS) & (n_distinct <= len(head) / 2)
+    is_code &= ~(head % 1 > 0).any(axis=0)
+    traits = normal_scores(traits) if is_code.any() else traits
+    for j in np.flatnonzero(is_code)[:_MAX_COLUMNS]:
+        shares = intraclass_correlations(traits, _codes(head[:, j]))
+        # A count that measures something is itself correlated with what goes with it.
+        ranks = normal_scores(np.nan_to_num(head[:, j]))
+        smooth = (ranks @ traits) ** 2 / (
+            ranks @ ranks * np.vecdot(traits, traits, axis=0) + 1e-300
+        )
+        if (others := smooth < 0.999).any() and np.median((shares - smooth)[others]) > 1 / 3:
+            yield _codes(values[:, j])
+
+
 def measurements(numbers: np.ndarray) -> np.ndarray:
-    """The columns that have many values, in standard deviations."""
+    """The columns that have many values or, if they are many, three, in standard deviations."""
     sample = numbers[:: len(numbers) // _HEAD_ROWS + 1]
-    is_measured = _n_distinct(sample) > MIN_CLUSTERS
+    n_distinct = _n_distinct(sample)
+    is_measured = n_distinct > MIN_CLUSTERS
+    if (n_distinct > 2).sum() >= max(_MANY_SCORES, 2 * is_measured.sum()):
+        is_measured = n_distinct > 2
     return numbers[:, is_measured] / sample[:, is_measured].std(axis=0)
 
 

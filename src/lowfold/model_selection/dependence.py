@@ -9,7 +9,8 @@ import pandas as pd
 
 from lowfold.model_selection import clusters
 from lowfold.model_selection.drift import differ, drifts_in_order, drifts_in_time
-from lowfold.model_selection.effective_size import intraclass_correlations
+from lowfold.model_selection.effective_size import intercept_gain, intraclass_correlations
+from lowfold.model_selection.identifiers import MANY_UNITS, telling_units
 from lowfold.model_selection.leakage import PLAIN_CORRELATION, accompanied, flatters
 from lowfold.model_selection.serial import N_PERIODS, serial_pvalue, time_blocks, time_steps
 from lowfold.model_selection.sketch import Sketch
@@ -17,8 +18,6 @@ from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.table_encoder import as_table
 from lowfold.validation import check_groups
 
-# With fewer units than there are folds, holding them out is costly, so y must call for it.
-_FEW_UNITS = 5
 # The share of y's variance that rows must be able to give away, if no column says that they belong
 # together. Clusters that run into each other could be mere neighbourhoods, so need more.
 _LEAST_LEAK, _LEAST_LEAK_IF_BLURRED = 0.1, 0.5
@@ -109,14 +108,14 @@ def find_dependence(
     y: Any = None,
     *,
     classes: bool = False,
-    identifiers: Mapping[str, Any] | None = None,
-    times: Mapping[str, Any] | None = None,
+    identifiers: Any = None,
+    times: Any = None,
 ) -> Dependence | None:
     """Say which rows must be held out together, lest a model be scored on what it has seen.
 
     The first of these to apply is taken: an identifier whose units differ in y; a time along which
     y and some predictor drift; rows that plainly come in clusters, or follow on from their
-    neighbours; and any other identifier that repeats.
+    neighbours; and any other identifier of twenty units or more.
 
     Parameters
     ----------
@@ -125,7 +124,7 @@ def find_dependence(
         Without it only `identifiers` and `times` count, since clusters may be what is sought.
     classes : bool, default=False
         Whether y holds labels.
-    identifiers, times : dict, optional
+    identifiers, times : dict or DataFrame, optional
         Columns that are not among the predictors, by name: labels, and numbers or dates.
 
     Returns
@@ -143,40 +142,51 @@ def find_dependence(
     ('clusters', 30)
     """
     sketch = Sketch(as_table(X), y, classes)
-    named = {**(identifiers or {}), **(times or {}), **({} if y is None else {"y": y})}
-    for name, column in named.items():
-        if len(column) != len(sketch.table):
-            raise ValueError(f"X has {len(sketch.table)} rows, but {name} has {len(column)}.")
+    identifiers, times = _columns(sketch, identifiers), _columns(sketch, times)
+    if y is not None:
+        _columns(sketch, {"y": y})
+        if not classes and np.asarray(y).dtype.kind not in "biuf":
+            raise ValueError("y does not hold numbers. If it holds labels, pass classes=True.")
     repeating = [
-        Dependence.of_units(labels, name)
-        for name, labels in (identifiers or {}).items()
+        (name, check_groups(labels, len(labels)))
+        for name, labels in identifiers.items()
         if 1 < _n_distinct(labels) < len(labels)
     ]
     dated = [
-        Dependence.of_time(time, name)
-        for name, time in (times or {}).items()
-        if _n_distinct(time) > 1
+        Dependence.of_time(time, name) for name, time in times.items() if _n_distinct(time) > 1
     ]
 
     def first_drift(units: np.ndarray | None = None) -> Dependence | None:
         return next((each for each in dated if drifts_in_time(sketch, each.time, units)), None)
 
-    if telling := [each for each in repeating if differ(sketch.outputs, each.groups).any()]:
-        found = max(telling, key=lambda each: _design_effect(sketch, each.groups))
-        return found.along(first_drift(found.groups))
-    drift = first_drift()
-    many = [each for each in repeating if each.n_groups >= _FEW_UNITS]
-    undeclared = None if drift or y is None else _clustered(sketch)
+    if units := telling_units(sketch, repeating):
+        return Dependence.of_units(units[1], units[0]).along(first_drift(units[1]))
+    if found := first_drift() or (y is not None and _clustered(sketch)):
+        return found
+    many = [Dependence.of_units(groups, name) for name, groups in repeating]
+    many = [each for each in many if each.n_groups >= MANY_UNITS]
     # Units that are listed in runs already keep neighbouring rows together.
     in_runs = any(np.all(np.diff(each.groups) >= 0) for each in many)
-    if not (drift or y is None or undeclared or in_runs):
-        undeclared = _ordered(sketch)
-    return drift or undeclared or max(many, key=lambda each: each.n_groups, default=None)
+    ordered = None if y is None or in_runs else _ordered(sketch)
+    return ordered or max(many, key=lambda each: each.n_groups, default=None)
+
+
+def _columns(sketch: Sketch, named: Any) -> dict[str, Any]:
+    if named is not None and not isinstance(named, Mapping | pd.DataFrame):
+        raise TypeError(
+            "Give identifiers and times by name, as in identifiers={'patient': labels}."
+        )
+    columns = {} if named is None else dict(named.items())
+    for name, column in columns.items():
+        if len(column) != len(sketch.table):
+            raise ValueError(f"X has {len(sketch.table)} rows, but {name} has {len(column)}.")
+    return columns
 
 
 def _clustered(sketch: Sketch) -> Dependence | None:
     points = clusters.measurements(sketch.numbers)
     distinct = [*clusters.nested_partitions(sketch.values), *clusters.separate_clusters(points)]
+    distinct += clusters.labelled_partitions(sketch.values, sketch.numbers)
     least, groups = _LEAST_LEAK, _likeliest(sketch, distinct, _LEAST_LEAK)
     if groups is None:
         least = _LEAST_LEAK_IF_BLURRED
@@ -191,6 +201,10 @@ def _ordered(sketch: Sketch) -> Dependence | None:
         return None
     steps = np.arange(len(sketch.table))
     found = Dependence("order", time_blocks(steps), steps)
+    if sketch.classes:  # a table that is listed by class would have whole classes held out
+        shares = pd.crosstab(np.asarray(sketch.y), time_blocks(steps, N_PERIODS), normalize="index")
+        if len(shares) > 2 and (shares.max(axis=1) > 1 / 2).mean() > 1 / 2:
+            return None
     return found if flatters(sketch, found.groups, _LEAST_LEAK, is_series=True) else None
 
 
@@ -198,23 +212,16 @@ def _likeliest(sketch: Sketch, partitions: Iterable[np.ndarray], least: float) -
     """Of those that could leak so much, the partition that best suits a random intercept for y."""
     best, most = None, 0.0
     # Clusters that are about as few as the classes are those classes, or their subtypes.
-    fewest = _FEW_UNITS * _n_distinct(sketch.y) if sketch.classes else 0
+    fewest = N_PERIODS * _n_distinct(sketch.y) if sketch.classes else 0
     for groups in partitions:
         # A cluster too large for a fold is a kind of row, such as those with no income.
         if groups.max() + 1 < fewest or np.bincount(groups).max() > len(groups) / N_PERIODS:
             continue
-        shares, others = intraclass_correlations(sketch.outputs, groups), np.bincount(groups) - 1
-        share = min(shares.mean(), 0.999)
-        gain = -(others * np.log1p(-share) + np.log1p(others * share)).sum()
-        may_leak = shares.max() * accompanied(groups) > least
-        if may_leak and gain > most and differ(sketch.outputs, groups).any():
+        share = intraclass_correlations(sketch.outputs, groups).max() * accompanied(groups)
+        gain = intercept_gain(sketch.outputs, groups) if share > least else 0
+        if gain > most and differ(sketch.outputs, groups).any():
             best, most = groups, gain
     return best
-
-
-def _design_effect(sketch: Sketch, groups: np.ndarray) -> float:
-    size = np.bincount(groups)[groups].mean()
-    return 1 + (size - 1) * intraclass_correlations(sketch.outputs, groups).mean()
 
 
 def _n_distinct(column: Any) -> int:

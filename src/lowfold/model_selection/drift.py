@@ -49,14 +49,12 @@ def drifts_in_order(sketch: Sketch, least: float) -> bool:
     test = partial(_follow_on, steps=np.arange(len(rows)), least=least)
     if len(rows) < 2 * N_BLOCKS or not test(sketch.outputs[rows]).any():
         return False
-    # A table that was sorted by y is no series, and its blocks would hold out whole classes.
-    changes = np.count_nonzero(np.diff(sketch.outputs, axis=0), axis=0)
-    if (changes <= 2).all() or _is_sorted(sketch.outputs).all():
+    numbers, outputs = sketch.numbers[rows], sketch.outputs[rows]
+    if _sorts_rows(outputs) and not _accumulate(numbers):
         return False
-    numbers = sketch.numbers[rows]
     # The columns of a designed grid step evenly, and are no series.
     is_free = _tied_shares(np.diff(numbers, axis=0).round(9)) < 0.5
-    return _moves_by_itself(test, numbers, sketch.outputs[rows], is_free)
+    return _moves_by_itself(test, numbers, outputs, is_free)
 
 
 def _moves_by_itself(
@@ -65,23 +63,36 @@ def _moves_by_itself(
     outputs: np.ndarray,
     is_free: Any = True,
 ) -> bool:
-    """Whether a feature that `is_free` passes the test beside any sorted one, with y and without.
+    """Whether a feature that `is_free` passes the test, beside whatever column sorts the rows.
 
     Sorting a table by one column makes all that correlate with it drift, yet harms nothing.
     """
+    if _accumulate(features):
+        return True
     is_sorted = _is_sorted(features)
     free = features[:, is_free & ~is_sorted & (_tied_shares(features) <= _MOST_TIED)]
     if not free.size:
         return False
     free, keys = normal_scores(free), features[:, is_sorted]
+    if _sorts_rows(outputs):
+        keys = np.hstack([keys, outputs])
+    basis = np.column_stack([np.ones(len(free)), *(normal_scores(keys) ** k for k in (1, 2, 3))])
+    left = free - basis @ np.linalg.lstsq(basis, free)[0]
+    return bool((test(left) & (left.var(axis=0) > 1e-6)).any())
 
-    def passes_beside(known: np.ndarray) -> np.ndarray:
-        powers = (normal_scores(known) ** power for power in range(1, 4))
-        basis = np.column_stack([np.ones(len(free)), *powers])
-        left = free - basis @ np.linalg.lstsq(basis, free)[0]
-        return test(left) & (left.var(axis=0) > 1e-6)
 
-    return bool((passes_beside(keys) & passes_beside(np.hstack([keys, outputs]))).any())
+def _sorts_rows(outputs: np.ndarray) -> bool:
+    """Whether the rows are listed by class, or by y in one or a few runs."""
+    changes = np.diff(outputs, axis=0)
+    rises, falls = (changes > 0).sum(axis=0), (changes < 0).sum(axis=0)
+    return bool((np.minimum(rises, falls) <= np.maximum(1, (rises + falls) / 20)).all())
+
+
+def _accumulate(features: np.ndarray) -> bool:
+    """Whether two columns only rise or fall, by unrelated steps, as running totals do."""
+    steps = np.diff(features[:, _is_sorted(features)], axis=0).round(9)
+    steps = steps[:, _tied_shares(steps) < 0.5]
+    return steps.shape[1] > 1 and np.abs(np.corrcoef(normal_scores(steps).T)).min() < 0.5
 
 
 def _is_sorted(values: np.ndarray) -> np.ndarray:

@@ -34,6 +34,15 @@ def design_effects(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray)
     return 1 + (size - 1) * of_y * intraclass_correlations(columns, groups)
 
 
+def intercept_gain(outputs: np.ndarray, groups: np.ndarray) -> float:
+    """Twice the gain in log likelihood from a random intercept for each group."""
+    share, others = (
+        min(intraclass_correlations(outputs, groups).mean(), 0.999),
+        np.bincount(groups) - 1,
+    )
+    return float(-(others * np.log1p(-share) + np.log1p(others * share)).sum())
+
+
 def intraclass_correlations(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The analysis-of-variance estimate for each column, kept between 0 and 1."""
     sizes, groups = np.unique(groups, return_counts=True, return_inverse=True)[:0:-1]

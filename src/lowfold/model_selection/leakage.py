@@ -31,6 +31,9 @@ def flatters(sketch: Sketch, groups: np.ndarray, least: float, *, is_series: boo
     total, unexplained = outputs.var(axis=0).sum(), residuals.var(axis=0)
     shared = correlations @ unexplained
     material = max(least * total, _MATERIAL_GAIN * (total - unexplained.sum()))
+    # Granger and Newbold (1974) suspect any R² above the Durbin-Watson statistic, 2 (1 − ρ).
+    if is_series and 1 - unexplained.sum() / total > 2 * (1 - shared / unexplained.sum()):
+        return True
     is_plain = shared > PLAIN_CORRELATION * unexplained.sum()
     return bool(is_plain and shared * accompanied(groups) > material)
 

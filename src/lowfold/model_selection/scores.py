@@ -27,6 +27,10 @@ def prediction_score(
     >>> prediction_score(np.array([1, 2, 3]), np.array([1, 2, 4]), classes=False)["score"]
     0.5
     """
+    if (is_missing := pd.isna(predicted)).any():
+        raise ValueError(
+            f"Row {np.argmax(is_missing)} has no prediction. Score only the held-out rows."
+        )
     units = None if groups is None else check_groups(groups, len(y))
     if classes:
         hits = pd.Series(y == predicted)

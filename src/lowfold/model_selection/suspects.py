@@ -2,12 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 # A column gives y away if alone it takes this share off a guess's errors.
 _NEARLY_PERFECT = 0.95
 _ROWS_PER_BIN, _MAX_BINS = 4, 200
-# Up to this many rows are taken for slips, if each is missed by so many of the others' errors.
-_MAX_SLIPS, _SLIP_ERRORS = 5, 6
+# This many rows, or one in thirty, can be slips, if each is missed by so many typical errors.
+_FEW_SLIPS, _SLIP_ERRORS = 5, 6
+# Slips that move R² by less are not worth a remark.
+VISIBLE_GAIN = 0.02
 
 
 def gives_away(
@@ -15,28 +18,32 @@ def gives_away(
 ) -> bool:
     """Whether one encoded column alone predicts y almost perfectly in the folds of these `masks`.
 
-    The measure is R², or for `classes` Goodman and Kruskal's lambda. An empty cell counts as a
-    value, since a date of death gives a status away by being there.
+    The measure is R², of y or of its ranks, or for `classes` Goodman and Kruskal's lambda. An empty
+    cell counts as a value, since a date of death gives a status away by being there.
     """
-    outputs = pd.get_dummies(y).to_numpy(float) if classes else y[:, None].astype(float)
+    outputs = pd.get_dummies(y).to_numpy(float) if classes else np.column_stack([y, rankdata(y)])
     predicted = np.tile(outputs.mean(axis=0), (len(y), 1))
     for held in masks:
         predicted[held] = _regressogram(column[~held], outputs[~held], column[held], labels)
     if classes:
         errors = np.sum(predicted.argmax(axis=1) != outputs.argmax(axis=1))
         return bool(errors <= (1 - _NEARLY_PERFECT) * (len(y) - outputs.sum(axis=0).max()))
-    return bool(np.mean((outputs - predicted) ** 2) <= (1 - _NEARLY_PERFECT) * outputs.var())
+    unexplained = np.mean((outputs - predicted) ** 2, axis=0) / outputs.var(axis=0)
+    return bool(unexplained.min() <= 1 - _NEARLY_PERFECT)
 
 
-def gross_errors(y: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The positions of the few rows that each add more squared error than all the others do."""
-    squares = (y - predicted) ** 2.0
-    worst = np.argsort(-squares, kind="stable")
-    for count in range(min(_MAX_SLIPS, len(y) // 10), 0, -1):
-        others = squares[worst[count:]]
-        if squares[worst[count - 1]] > max(others.sum(), _SLIP_ERRORS**2 * others.mean()):
-            return np.sort(worst[:count])
-    return worst[:0]
+def gross_errors(errors: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """The positions of the few rows that each add more squared error than all the others do.
+
+    Each must also be missed by more than a typical one of the `deviations` of y from its centre.
+    """
+    worst = np.argsort(-np.abs(errors), kind="stable")
+    squares = errors[worst] ** 2.0
+    counts = np.arange(1, max(min(_FEW_SLIPS, len(errors) // 10), len(errors) // 30) + 1)
+    others = np.cumsum(squares[::-1])[::-1][counts]
+    typical = max(np.var(deviations[worst[len(counts) :]]), np.median(deviations**2.0))
+    limits = np.maximum(others * np.maximum(1, _SLIP_ERRORS**2 / (len(errors) - counts)), typical)
+    return np.sort(worst[: counts[squares[counts - 1] > limits].max(initial=0)])
 
 
 def _regressogram(x: np.ndarray, outputs: np.ndarray, new: np.ndarray, labels: bool) -> np.ndarray:

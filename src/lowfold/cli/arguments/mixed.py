@@ -49,5 +49,5 @@ def add_to(commands: Commands) -> None:
         action="extend",
         default=[],
         metavar="COLUMN",
-        help="in these, read -999 and its kind as numbers, and not as missing values",
+        help="in these, read -999 and its kind as numbers and NA as a label, not as missing",
     )

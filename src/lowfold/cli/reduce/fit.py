@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from lowfold import supervised
 from lowfold.cli.arguments.reduce import METHODS
-from lowfold.model_selection import CrossFit, Dependence, cross_fit
+from lowfold.model_selection import CrossFit, Dependence, cross_fit, time_blocks
+from lowfold.model_selection.serial import N_PERIODS
 from lowfold.numerics.jobs import forked
 from lowfold.supervised.assessment import held_out_scores, refits, scores_flatter
 from lowfold.supervised.multi_task.prediction import predict_by_task
@@ -85,6 +86,8 @@ def fit_design(
     held: Held = {"groups": None, "cv": N_FOLDS}
     if dependence is not None:
         held = {"groups": dependence.groups, "cv": dependence.cv(seed)}
+        if task == "classes":
+            _require_spread(design.y, dependence)
     if isinstance(dimension, int) and dimension > X.shape[1]:
         raise ValueError(f"--dimension is {dimension}, but at most {X.shape[1]} is possible.")
     try:
@@ -194,6 +197,22 @@ def _fit_tasks(
         held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y, held["groups"]) else None
     )
     return Fit(reducer, reducer, held_out, scores, reducer.target_type_, _masks(fits))
+
+
+def _require_spread(y: pd.Series, dependence: Dependence) -> None:
+    """Refuse two classes of which one would be held out whole, leaving nothing to tell apart."""
+    is_series = dependence.time is not None and dependence.kind != "units"
+    parts = time_blocks(dependence.time, N_PERIODS) if is_series else dependence.groups
+    counts = pd.Series(parts).groupby(y.to_numpy()).nunique()
+    if len(counts) == 2 and counts.min() == 1:
+        where = (
+            "one fifth of the series" if is_series else f"one {dependence.unit_column or 'unit'}"
+        )
+        raise ValueError(
+            f"All the rows in which {y.name!r} is {str(counts.idxmin())!r} belong to {where}, so "
+            "nothing shows whether the columns would tell that class in another. Add such rows or, "
+            "if each row is a separate case, pass --independent."
+        )
 
 
 def _masks(fits: list[tuple[Any, NDArray[np.bool_]]]) -> list[NDArray[np.bool_]]:

@@ -88,7 +88,7 @@ def fit_outcome(
             "recipe": design.recipe,
             "summary": {key: value for key, value in summary.items() if key not in _BY_VARIABLE},
             "score_range": score_range,
-            "ranges": ranges_of(numeric_columns(design)),
+            "ranges": all_rows.ranges if all_rows else ranges_of(numeric_columns(design)),
         },
     )
 

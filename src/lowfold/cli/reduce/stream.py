@@ -12,7 +12,8 @@ from sklearn.base import clone
 
 from lowfold.cli.dependence import read_units
 from lowfold.cli.inputs import beside_input, numbered
-from lowfold.cli.reduce.fit import Fit, held_out_columns, reducer_of
+from lowfold.cli.lines import Ranges, ranges_of
+from lowfold.cli.reduce.fit import Fit, held_out_columns, numeric_columns, reducer_of
 from lowfold.cli.streaming import Stream
 from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN
 from lowfold.tables import Design, Table, apply_recipe
@@ -22,10 +23,11 @@ SAMPLED = "the held-out score and predictions, and the figures"
 
 @dataclass(frozen=True)
 class AllRows:
-    """The pieces of scores.csv, the least and greatest scores, and the size of each class."""
+    """The pieces of scores.csv, the least and greatest scores and predictors, and class sizes."""
 
     scores: list[Path]
     score_range: list[np.ndarray]
+    ranges: Ranges
     classes: dict[Any, int] | None
 
 
@@ -53,10 +55,12 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
     if has_classes:
         held_out["held_out_prediction"] = held_out["held_out_prediction"].convert_dtypes()
     make = partial(_scores, reducer_of(model), held_out, y.dtype.kind == "i")
-    tables, ranges = stream.tables(read, make, design.carried)
-    lowest, highest = zip(*ranges, strict=True)
+    tables, facts = stream.tables(read, make, design.carried)
+    lowest, highest, ends = zip(*facts, strict=True)
+    ranges = ranges_of(pd.concat(map(pd.DataFrame, ends)))
     classes = dict(sorted(sum(counts, Counter()).items())) if has_classes else None
-    rows = AllRows(tables["scores"], [np.min(lowest, axis=0), np.max(highest, axis=0)], classes)
+    score_range = [np.min(lowest, axis=0), np.max(highest, axis=0)]
+    rows = AllRows(tables["scores"], score_range, ranges, classes)
     # With rows enough for the columns, the final fit's own scores are a fair picture.
     flatters = stream.n_used < FAIR_ROWS_PER_COLUMN * design.X.shape[1]
     scores = fit.held_out_scores if flatters else None
@@ -83,4 +87,8 @@ def _scores(
     results = numbered("direction", scores.T)
     results |= dict(held_out.reindex(design.lines).items())
     rows = beside_input(pd.concat([design.carried, y], axis=1), results)
-    return {"scores": rows}, (scores.min(axis=0), scores.max(axis=0))
+    return {"scores": rows}, (
+        scores.min(axis=0),
+        scores.max(axis=0),
+        ranges_of(numeric_columns(design)),
+    )

@@ -59,7 +59,12 @@ def findings(summary: Summary) -> list[str]:
     ]
     if not summary["structure_found"]:
         verdict = f"No relationship found: {target} appears unrelated to these columns."
-        if _beats_guessing(summary):
+        if "pvalue" in summary["held_out"]:
+            verdict = (
+                f"No relationship found: whatever {target} shares with these columns cannot be "
+                "told apart from a drift in time."
+            )
+        elif _beats_guessing(summary):
             verdict = (
                 "Relationship unconfirmed: the method's own test finds none, yet held-out rows "
                 "are predicted better than by a guess. More rows would settle it."

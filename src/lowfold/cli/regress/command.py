@@ -19,7 +19,7 @@ from lowfold.cli.regress.data import (
     read_training,
     select_part,
 )
-from lowfold.cli.regress.evidence import effect_table, held_out_score, is_relationship
+from lowfold.cli.regress.evidence import effect_table, held_out_score, is_relationship, slips
 from lowfold.cli.regress.figures import profile_figure
 from lowfold.cli.regress.points import make_space
 from lowfold.cli.regress.predictions import predict, predict_all_rows
@@ -51,6 +51,7 @@ def run(options: Namespace) -> Outcome:
     prepare_folder(options, ["predictions.csv", "effects.csv", MODEL, REPORT])
     model = _model(options, space, list(X))
     held_out = held_out_score(model, data)
+    mistyped = slips(model, data, held_out)
     model = fit_with_groups(model, X, y, groups)
     overall, effects, untested = effect_table(model, data, options)
     n_independent = held_out.n_units
@@ -80,6 +81,7 @@ def run(options: Namespace) -> Outcome:
             "standard_error": held_out.standard_error,
             "folds": held_out.n_folds,
         },
+        "slips": mistyped,
         "pvalue": overall,
         "relationship_found": is_relationship(overall, held_out, dependence),
         "effects": effects.to_dict("records"),
@@ -159,6 +161,7 @@ def _fit_all_rows(stream: Stream, model: Any, sample: Observations) -> tuple[Any
     unit = None if sample.dependence is None else sample.dependence.unit_column
     make = partial(_part_arrays, model.space_, sample.plan, sample.X.dtypes.to_dict(), unit)
     arrays, facts = stream.arrays(read, make)
+    sample.plan["recipe"]["shares"] = stream.label_shares()
     ranges, units = zip(*facts, strict=True)
     ends, count = pd.concat(map(pd.DataFrame, ranges)), len(np.unique(np.concatenate(units)))
     return clone(model).fit(arrays["X"], arrays["y"]), ranges_of(ends), count

@@ -46,6 +46,11 @@ def findings(summary: Summary) -> list[str]:
         f"Fitted {METHODS[summary['method']]}, on {listing(summary['predictors'], 12)}.",
         f"Held-out R²: {r2:.3f}, {meaning}.",
     ]
+    if slips := summary["slips"]:
+        lines.append(
+            f"Missed by more than all the other responses together, so check for a slip: line "
+            f"{listing(slips['lines'])}. Without that, R² is {slips['score_without']:.3f}."
+        )
     tested = [row for row in summary["effects"] if not math.isnan(row["pvalue"])]
     if len(summary["effects"]) == 1 or not tested:
         return lines
