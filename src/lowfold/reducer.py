@@ -13,9 +13,11 @@ from lowfold.arrays import beside, is_on_device
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import row_chunks, thread_map, threads
 from lowfold.partitions import TransformerMixin, by_rows
+from lowfold.state import saved
 from lowfold.validation import check_device_features, check_features
 
 
+@saved(fitted="components_ loadings_ mean_ n_components_ n_features_in_")
 class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A transformer with ``transform(X) = (X - mean_) @ components_.T``."""
 

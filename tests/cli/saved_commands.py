@@ -4,6 +4,7 @@ Run this file to add the fixtures that are missing. It never changes one that ex
 """
 
 import shutil
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -56,8 +57,13 @@ def add_fixture(name: str, scratch: Path) -> None:
     shutil.copy(new, folder)
 
 
-if __name__ == "__main__":
+def add_missing_fixtures(changed: list[str]) -> None:
+    """Add the cases that no version has, and the `changed` ones that this version lacks."""
     for name in CASES:
-        if not (FIXTURES / f"v{VERSION}" / name).exists():
+        if not any(FIXTURES.glob(f"v{VERSION if name in changed else '*'}/{name}")):
             with TemporaryDirectory() as scratch:
                 add_fixture(name, Path(scratch))
+
+
+if __name__ == "__main__":
+    add_missing_fixtures(sys.argv[1:])

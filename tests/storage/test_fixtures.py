@@ -1,5 +1,6 @@
 """Files from every release must still open. Never remake one to get these tests to pass."""
 
+import io
 import json
 import re
 from zipfile import ZipFile
@@ -10,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import lowfold
 from lowfold import spaces
-from lowfold.storage import registry, versions
-from lowfold.storage.classes import REGISTRY
+from lowfold.state import CLASSES, SCHEMAS
+from lowfold.storage import archive_bytes, records
 
 from .saved_cases import FIXTURES, NAMES, outputs, queries_from
 
@@ -47,6 +48,15 @@ def test_a_file_of_version_1_gains_the_new_fields(name, tmp_path):
         assert not hasattr(model.reducer, "n_clipped_")
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v1/*.lowfold")), ids=lambda path: path.stem)
+def test_a_file_of_version_1_keeps_its_arguments_and_public_attributes(path):
+    document = json.loads(ZipFile(path).read("model.json"))
+    fields, model = document["model"]["record"][1], lowfold.load(path)
+    for name in (name for name in fields if not name.startswith("_")):
+        value = getattr(model, name)
+        assert isinstance(fields[name], dict | list) or value == fields[name]
+
+
 def test_every_case_has_a_fixture():
     missing = set(NAMES) - {path.stem for path in FILES}
     assert not missing, "Run python tests/storage/saved_cases.py"
@@ -61,20 +71,30 @@ def test_every_space_is_registered():
     bases = {spaces.Space, spaces.CurvedSpace, spaces.EmbeddedSpace}
     classes = {value for value in vars(spaces).values() if isinstance(value, type)}
     for cls in {cls for cls in classes if issubclass(cls, spaces.Space)} - bases:
-        assert registry.name_of(cls) == cls.__name__
+        assert records.name_of(cls) == cls.__name__
 
 
-def test_every_stored_class_is_where_its_path_says():
-    assert [registry.name_of(stored.cls) for stored in REGISTRY.values()] == list(REGISTRY)
+def test_no_saved_name_or_key_is_used_twice():
+    names = [schema.name for schema in SCHEMAS.values() if schema.name]
+    assert len(set(names)) == len(names)
+    for schema in SCHEMAS.values():
+        assert len(set(schema.keys.values())) == len(schema.keys), schema.name
 
 
-def test_every_stored_class_is_in_a_fixture():
-    seen = {"CustomMetric"}  # registered only so that the refusal names its function
+def test_every_saved_class_is_in_a_fixture():
+    seen = {"CustomMetric"}  # declared only so that the refusal names its function
     for path in FILES:
-        with ZipFile(path) as archive:
-            seen.update(re.findall(r'"record":\["(\w+)"', archive.read("model.json").decode()))
-    assert seen == set(REGISTRY)
+        seen.update(re.findall(r'"record":\["(\w+)"', as_saved_today(path)))
+    assert seen == set(CLASSES)
 
 
-def test_every_older_version_has_a_migration():
-    assert sorted(versions.MIGRATIONS) == list(range(1, versions.VERSION))
+@pytest.mark.parametrize("name", ["gradient-groups", "multi-task", "regressor", "inverses"])
+def test_the_search_is_not_saved(name):
+    path, search = FIXTURES / "v1" / f"{name}.lowfold", r'"(evidence|n_iter|n_sweeps)":'
+    assert re.search(search, ZipFile(path).read("model.json").decode())
+    assert not re.search(search, as_saved_today(path))
+
+
+def as_saved_today(path):
+    content = archive_bytes(lowfold.load(path))
+    return ZipFile(io.BytesIO(content)).read("model.json").decode()

@@ -16,7 +16,7 @@ import lowfold
 from lowfold import spaces
 from lowfold.storage import archive_bytes, container, versions
 
-from .saved_cases import X, Y, fit
+from .saved_cases import FIXTURES, X, Y, fit
 
 
 class MySphere(spaces.Sphere):
@@ -41,13 +41,23 @@ def rewrite(path, edit=lambda document: None, members=(), compression=ZIP_DEFLAT
             archive.writestr(name, content)
 
 
+def record(document):
+    return document["model"]["record"]
+
+
 def state(document):
-    return document["model"]["record"][1]
+    return record(document)[3]
 
 
 def annotated():
     model = lowfold.PCA().fit(X)
     model.note = "mine"
+    return model
+
+
+def without_mean():
+    model = lowfold.PCA().fit(X)
+    del model.mean_
     return model
 
 
@@ -67,6 +77,7 @@ def annotated():
         ),
         (lambda: lowfold.PCA({"a": [1, object()]}), r"model\.n_components\['a'\]\[1\]"),
         (annotated, "has 'note', which PCA does not"),
+        (without_mean, "lacks 'mean_'"),
         (lambda: X, "Only lowfold's models"),
         (lambda: "model.lowfold", "The model comes first"),
     ],
@@ -139,12 +150,15 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(path, rng):
         (lambda d: d.update(version=versions.VERSION + 1, arrays=0), "newer.*Upgrade lowfold"),
         (lambda d: d.update(version="1"), "damaged"),
         (lambda d: d.update(model=[1]), "list in place of a model"),
-        (lambda d: d.update(model={"record": ["this.s", {}]}), "not one of lowfold's"),
+        (lambda d: d.update(model={"record": ["this.s", 1, {}, {}]}), "not one of lowfold's"),
         (lambda d: d.update(model={"import": ["this"]}), "not a valid 'import'"),
         (lambda d: state(d).pop("mean_"), "model lacks 'mean_'"),
-        (lambda d: state(d).pop("scale"), "model lacks 'scale'"),
+        (lambda d: record(d).__setitem__(1, 2), "version 2 of PCA.*Upgrade lowfold"),
+        (lambda d: record(d).__setitem__(1, 0), "not a valid 'record'"),
+        (lambda d: record(d)[2].update(whiten=True), "has 'whiten'.*Upgrade lowfold"),
+        (lambda d: record(d)[2].update(mean_=0), "has 'mean_', which PCA does not"),
         (lambda d: state(d).update(transform=1), "has 'transform', which PCA does not"),
-        (lambda d: state(d)["_moments"]["record"][1].pop("mean"), "model._moments lacks 'mean'"),
+        (lambda d: state(d)["moments"]["record"][2].pop("mean"), "model.moments lacks 'mean'"),
         (lambda d: state(d).update(mean_={"array": [99]}), "not a valid 'array'"),
         (lambda d: state(d).update(mean_={"range": [0, 10**12, 1]}), "too large"),
         (lambda d: state(d).update(mean_=json.loads("[" * 150 + "]" * 150)), "nested more than"),
@@ -199,14 +213,20 @@ def test_save_keeps_to_the_limits_of_load(monkeypatch):
         archive_bytes(fit("pca")[0])
 
 
-def test_an_older_file_is_migrated(path, monkeypatch):
-    def rename(old, new):
-        return lambda document, *arrays: state(document).update({new: state(document).pop(old)})
-
-    rewrite(path, rename("mean_", "centre_"))
-    monkeypatch.setitem(versions.MIGRATIONS, versions.VERSION, rename("centre_", "mean_"))
-    monkeypatch.setattr(versions, "VERSION", versions.VERSION + 1)
-    assert np.array_equal(lowfold.load(path).mean_, fit("pca")[0].mean_)
+@pytest.mark.parametrize(
+    ("name", "edit", "message"),
+    [
+        ("pca", lambda fields: fields.pop("mean_"), "lacks 'mean_'"),
+        ("pca", lambda fields: fields.update(transform=1), "has 'transform'"),
+        ("inverses", lambda fields: fields.update(_posterior=None), "damaged"),
+        ("forest-text", lambda fields: fields.update(_trees=None), "do not form trees"),
+    ],
+)
+def test_an_edited_document_of_version_1(name, edit, message, path):
+    path.write_bytes((FIXTURES / "v1" / f"{name}.lowfold").read_bytes())
+    rewrite(path, lambda document: edit(record(document)[1]))
+    with pytest.raises(ValueError, match=message):
+        lowfold.load(path)
 
 
 @pytest.fixture(scope="module")
@@ -240,10 +260,12 @@ def test_corrupt_trees(field, change, forest, path, monkeypatch):
         lowfold.load(path)
 
 
-def test_trees_outside_a_forest(forest, path):
-    lowfold.save(lowfold.PCA(forest._trees), path)
-    with pytest.raises(ValueError, match="outside a forest"):
-        lowfold.load(path)
+def test_trees_outside_a_forest_never_read_past_a_row(forest, path):
+    model = lowfold.LocalFrechetRegression(bandwidth=1.0).fit(X[:, :1], Y)
+    model._fit = forest._trees
+    lowfold.save(model, path)
+    with pytest.raises(ValueError, match="need 3 columns, not 1"):
+        lowfold.load(path).predict(X[:, :1])
 
 
 def test_topics_over_too_few_words(path):

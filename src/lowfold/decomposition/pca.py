@@ -19,6 +19,7 @@ from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
 from lowfold.numerics.moments import Moments
 from lowfold.partitions import Partitions, by_rows, is_partitioned
 from lowfold.reducer import LinearReducer
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -31,6 +32,17 @@ from lowfold.validation import (
 )
 
 
+@saved(
+    "PCA",
+    fitted="n_samples_seen_",
+    stored_as={"_moments": "moments"},
+    # A partial_fit to one row has no components yet.
+    one_of=[
+        "",
+        "components_ explained_variance_ explained_variance_ratio_ loadings_ mean_ "
+        "n_components_ scale_ scrambled_spectrum_ spectrum_ structure_found_",
+    ],
+)
 class PCA(LinearReducer):
     """The orthogonal directions of greatest variance (Pearson, 1901; Hotelling, 1933).
 

@@ -8,6 +8,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from lowfold.arrays import to_host
+from lowfold.state import saved
 from lowfold.validation import all_or_nothing, check_features
 
 
@@ -20,6 +21,7 @@ def standardise(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(deviations > 2 * np.finfo(X.dtype).eps * np.abs(mean), deviations, 1.0)
 
 
+@saved("Standardised", fitted="estimator_ mean_ n_features_in_ scale_")
 class Standardised(TransformerMixin, BaseEstimator):
     """Give a reducer that has no ``scale`` setting its columns at mean 0 and variance 1.
 

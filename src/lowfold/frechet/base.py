@@ -20,6 +20,7 @@ from lowfold.numerics.parallel import DEVICE_ENTRIES, threads
 from lowfold.partitions import by_rows, is_partitioned
 from lowfold.spaces import EmbeddedSpace, Euclidean, Means, Space
 from lowfold.spaces.base import Averager
+from lowfold.state import saved
 from lowfold.validation import (
     check_device_features,
     check_groups,
@@ -45,6 +46,7 @@ class Rows(NamedTuple):
     groups: np.ndarray
 
 
+@saved(fitted="n_features_in_ space_", stored_as={"_encoding": "encoding"})
 class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
     """A regression whose prediction is a weighted Fréchet mean of the training responses."""
 

@@ -8,15 +8,29 @@ import pandas as pd
 from lowfold.frechet.base import FrechetRegressor, means_in_batches
 from lowfold.frechet.forest_growth import Grower
 from lowfold.frechet.forest_sample import Sample
+from lowfold.frechet.forest_trees import Trees
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
+from lowfold.state import is_array, saved
 from lowfold.validation import all_or_nothing, check_choice, check_positive
 
 # Rows times trees. The leaves' members then take 4 GB, and the nodes of full-depth trees 16 GB.
 MAX_SIZE = 200_000_000
 
 
+@saved(
+    "FrechetForest",
+    fitted="feature_importances_ importances_ max_features_ min_samples_split_ oob_error_ "
+    "oob_score_ splitter_",
+    stored_as={
+        "_averager": "averager",
+        "_columns": "columns",
+        "_embedded": "embedded",
+        "_trees": "trees",
+    },
+    one_of=["_embedded", "_averager"],
+)
 class FrechetForest(FrechetRegressor):
     """A random forest for responses in a flat or curved space.
 
@@ -175,6 +189,14 @@ class FrechetForest(FrechetRegressor):
         return means_in_batches(
             self._averager, lambda rows: trees.weights(design[rows]).toarray(), chosen, trees.n_rows
         )
+
+    def _check_loaded(self) -> None:
+        if hasattr(self, "_trees") and not (
+            isinstance(self._trees, Trees)
+            and is_array(self._columns, "i", (len(self._columns),))
+            and self._trees.n_columns <= len(self._columns)
+        ):
+            raise ValueError("the arrays do not form trees on the forest's columns")
 
 
 def _with_first_levels(X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

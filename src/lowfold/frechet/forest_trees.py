@@ -1,17 +1,20 @@
 """Grown trees as plain arrays, and the weights that they give to the training rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from lowfold.numerics.parallel import thread_map
+from lowfold.state import is_array, saved
 
 # The most entries in the leaves' means that one task holds at once: 16 MB.
 _MAX_ENTRIES = 2**21
 _QUERIES_PER_TASK = 2048
 
 
+@saved("trees")
 @dataclass(frozen=True)
 class Trees:
     """The nodes of some trees, numbered together.
@@ -46,6 +49,11 @@ class Trees:
             trees[0].n_rows,
         )
 
+    @cached_property
+    def n_columns(self) -> int:
+        """How many columns a query needs."""
+        return int(self.columns.max()) + 1
+
     def membership(self) -> csr_array:
         """Each node's weights on the training rows. Only leaves have any."""
         return csr_array((self.shares, self.members, self.bounds), (len(self.columns), self.n_rows))
@@ -54,6 +62,8 @@ class Trees:
         """The leaf that each query reaches in each of some trees."""
         from lowfold.frechet.forest_walks import find_leaves
 
+        if queries.shape[1] < self.n_columns:  # the compiled walk checks no bounds
+            raise ValueError(f"The trees need {self.n_columns} columns, not {queries.shape[1]}.")
         roots = self.roots[trees]
         leaves = np.empty((len(queries), len(roots)), np.int32)
         find_leaves(queries, roots, self.columns, self.thresholds, self.children, leaves)
@@ -83,6 +93,36 @@ class Trees:
 
         blocks = np.array_split(queries, -(-len(queries) // _QUERIES_PER_TASK))
         return np.concatenate(list(thread_map(of, blocks)))
+
+    def _check_loaded(self) -> None:
+        if not (self._has_shapes() and self._stays_in_bounds()):
+            raise ValueError("the arrays do not form trees")
+
+    def _has_shapes(self) -> bool:
+        n, m = len(self.columns), len(self.members)
+        return (
+            is_array(self.roots, "i", (len(self.roots),))
+            and is_array(self.columns, "i", (n,))
+            and is_array(self.thresholds, "f", (n,))
+            and is_array(self.children, "i", (n, 2))
+            and is_array(self.bounds, "i", (n + 1,))
+            and is_array(self.members, "i", (m,))
+            and is_array(self.shares, "f", (m,))
+        )
+
+    def _stays_in_bounds(self) -> bool:
+        """Whether every walk stays within its tree, and ends at a leaf of training rows."""
+        edges = np.append(self.roots, len(self.columns))
+        if not len(self.roots) or edges[0] != 0 or np.any(edges[1:] <= edges[:-1]):
+            return False
+        splits = np.flatnonzero(self.columns >= 0)
+        children, ends = self.children[splits], np.repeat(edges[1:], np.diff(edges))[splits]
+        return bool(
+            np.all((splits[:, None] < children) & (children < ends[:, None]))
+            and (self.bounds[0], self.bounds[-1]) == (0, len(self.members))
+            and np.all(self.bounds[:-1] <= self.bounds[1:])
+            and np.all((self.members >= 0) & (self.members < self.n_rows))
+        )
 
 
 def _visits(leaves: np.ndarray, n_nodes: int) -> csr_array:

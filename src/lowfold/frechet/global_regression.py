@@ -14,9 +14,20 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import is_partitioned
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
+from lowfold.state import saved
 from lowfold.validation import all_or_nothing
 
 
+@saved(
+    "GlobalFrechetRegression",
+    stored_as={
+        "_averager": "averager",
+        "_coefficients": "coefficients",
+        "_coordinates": "coordinates",
+        "_to_coefficients": "to_coefficients",
+    },
+    one_of=["_coefficients", "_averager _to_coefficients"],
+)
 class GlobalFrechetRegression(FrechetRegressor):
     """Linear regression for responses in a metric space (Petersen and Müller, 2019).
 

@@ -15,9 +15,21 @@ from lowfold.numerics import Array
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import EmbeddedSpace, Means, Space
+from lowfold.state import saved
 from lowfold.validation import all_or_nothing, check_choice, check_columns, check_positive
 
 
+@saved(
+    "LocalFrechetRegression",
+    fitted="bandwidth_",
+    stored_as={
+        "_averager": "averager",
+        "_columns": "columns",
+        "_embedded": "embedded",
+        "_fit": "local_linear",
+    },
+    one_of=["_embedded", "_averager"],
+)
 class LocalFrechetRegression(FrechetRegressor):
     """Local linear regression for responses in a metric space (Petersen and Müller, 2019).
 

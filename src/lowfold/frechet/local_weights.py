@@ -8,6 +8,7 @@ import numpy as np
 
 from lowfold.numerics.linalg import all_definite
 from lowfold.numerics.parallel import CHUNK_ENTRIES, row_chunks, thread_map
+from lowfold.state import saved
 
 KERNEL_NAMES = ("gaussian", "epanechnikov")
 
@@ -37,6 +38,7 @@ class EmptyWindowError(ValueError):
         )
 
 
+@saved("local_linear")
 @dataclass(frozen=True)
 class LocalLinear:
     """Training rows, and the weights with which a local linear fit averages them.

@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from lowfold.numerics import Array
+from lowfold.state import saved
 from lowfold.validation import (
     MAX_CLASS_CODES,
     check_features,
@@ -24,6 +25,7 @@ MAX_LEVELS = 1000
 MAX_SURVEYED = 10 * MAX_LEVELS
 
 
+@saved("predictor_encoding")
 @dataclass(frozen=True)
 class Encoding:
     """The `levels` of each categorical column, by name and in the order of the columns."""

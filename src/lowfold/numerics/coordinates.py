@@ -9,6 +9,7 @@ from lowfold.numerics import Array
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks
+from lowfold.state import saved
 
 # The eigenproblem has the size of the shorter side: at this size 800 MB and some minutes.
 MAX_SHORTER_SIDE = 10_000
@@ -82,6 +83,7 @@ class Scaling:
         return np.einsum("ij,ij,j->i", axes, axes, errors**2)
 
 
+@saved("principal_coordinates")
 @dataclass(frozen=True)
 class PrincipalCoordinates:
     """The map x ↦ ((x − mean) / scale) · axes, which keeps distances between scaled rows.

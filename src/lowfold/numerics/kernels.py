@@ -6,10 +6,12 @@ from lowfold.arrays import namespace
 from lowfold.numerics import Array
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.neighbours import squared_distances
+from lowfold.state import saved
 
 KERNEL_NAMES = ("gaussian", "linear", "polynomial")
 
 
+@saved("kernel")
 @dataclass(frozen=True)
 class Kernel:
     """exp(−|a − b|² / 2ℓ²), 1 + a·b / ℓ² or (1 + a·b / ℓ²)^degree, where ℓ is the bandwidth."""
@@ -25,6 +27,7 @@ class Kernel:
         return linear if self.name == "linear" else linear**self.degree
 
 
+@saved("kernel_features")
 @dataclass(frozen=True)
 class KernelFeatures:
     """An orthonormal basis of the functions spanned by a kernel at some landmarks (Nyström).

@@ -9,8 +9,10 @@ import numpy as np
 from lowfold.arrays import namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.state import saved
 
 
+@saved("moments")
 @dataclass(frozen=True)
 class Moments:
     """The total weight of some rows, their mean, and their scatter Σ wᵢ (xᵢ − mean)(xᵢ − mean)ᵀ.

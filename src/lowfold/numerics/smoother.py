@@ -18,6 +18,7 @@ from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.neighbours import squared_distances
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.state import saved
 
 # Added to the landmarks' kernel matrix, whose diagonal is 1, so that close landmarks do no harm.
 _JITTER = 1e-8
@@ -44,6 +45,7 @@ def landmark_whitening(landmark_kernel: np.ndarray) -> np.ndarray:
     return inverse_cholesky(landmark_kernel + _JITTER * np.eye(len(landmark_kernel))).T
 
 
+@saved("smoother")
 @dataclass(frozen=True)
 class Smoother:
     """The function u ↦ intercept + features(u) · coefficients, with one column for each output."""

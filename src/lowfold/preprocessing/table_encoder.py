@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from lowfold.preprocessing.labels import known_labels
+from lowfold.state import saved
 from lowfold.validation import in_memory, is_number_type, require_finite, require_room_for_floats
 
 MAX_LABELS = 1000
@@ -22,6 +23,7 @@ _DAY = pd.Timedelta(days=1)
 _MAX_CODES, _NUMERIC_SHARE = 20, 0.9
 
 
+@saved("table_encoder")
 @dataclass(frozen=True)
 class TableEncoder:
     """How to read each column of a table, learnt from one table and applied to others.

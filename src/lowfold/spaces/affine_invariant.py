@@ -24,11 +24,13 @@ from lowfold.spaces.stacks import (
     transposed,
     weighted_only,
 )
+from lowfold.state import saved
 
 # The first step is shared only while the points' eigenvectors take at most 32 MB.
 _SHARED_ENTRIES = 2**22
 
 
+@saved("AffineInvariant")
 class AffineInvariant(CurvedSpace):
     """Positive definite matrices, with the distance ‖log(A^(−½) B A^(−½))‖.
 

@@ -20,11 +20,13 @@ from lowfold.spaces.stacks import (
     scaled,
     weighted_sum,
 )
+from lowfold.state import saved
 
 # A factor's singular value below this share of its largest is lost to rounding once squared.
 _NULL = 1e-7
 
 
+@saved("BuresWasserstein")
 class BuresWasserstein(CurvedSpace):
     """Positive semi-definite matrices, with d²(A, B) = tr(A + B − 2 (A^½ B A^½)^½).
 

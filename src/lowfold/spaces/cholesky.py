@@ -6,8 +6,10 @@ from lowfold.arrays import namespace
 from lowfold.numerics import Array
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.matrices import check_matrices, symmetrised
+from lowfold.state import saved
 
 
+@saved("Cholesky")
 class Cholesky(EmbeddedSpace):
     """Positive definite matrices A = LLᵀ with the distance ‖L_A − L_B‖_F.
 

@@ -9,9 +9,11 @@ from lowfold.numerics import Array
 from lowfold.numerics.nearest_correlation import nearest_correlation
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.matrices import ROUNDING, check_matrices, symmetrised
+from lowfold.state import saved
 from lowfold.validation import refuse_points
 
 
+@saved("Correlation")
 class Correlation(EmbeddedSpace):
     """Positive semi-definite matrices with a unit diagonal, with the distance ‖A − B‖_F.
 

@@ -32,6 +32,7 @@ from lowfold.spaces.stacks import (
     weighted_only,
     weighted_sum,
 )
+from lowfold.state import saved
 
 # Weights that together stay below this share of a row cannot move its mean measurably.
 _NEGLIGIBLE = 1e-13
@@ -179,6 +180,7 @@ class CompactSpace(CurvedSpace):
         return self.lower(median, self.lift(self.validate(points)[:1, ...])[0, ...])[0, ...]
 
 
+@saved("searched_mean")
 @dataclass(frozen=True)
 class _SearchedMean:
     space: CurvedSpace

@@ -7,8 +7,10 @@ import numpy as np
 
 from lowfold.arrays import to_host
 from lowfold.spaces.base import Space
+from lowfold.state import saved
 
 
+@saved("CustomMetric")
 class CustomMetric(Space):
     """Objects of any kind, such as strings or trees, under a given distance.
 

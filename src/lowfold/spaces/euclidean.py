@@ -7,9 +7,11 @@ import numpy as np
 from lowfold.arrays import is_on_device, to_host
 from lowfold.numerics import Array
 from lowfold.spaces.embedded import EmbeddedSpace
+from lowfold.state import saved
 from lowfold.validation import check_points
 
 
+@saved("Euclidean")
 class Euclidean(EmbeddedSpace):
     """Vectors with the usual distance. A stack of shape (n,) holds n numbers.
 

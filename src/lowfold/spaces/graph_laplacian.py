@@ -16,9 +16,11 @@ from lowfold.spaces.matrices import (
     restore_power,
     symmetrised,
 )
+from lowfold.state import saved
 from lowfold.validation import check_points, refuse_points
 
 
+@saved("GraphLaplacian")
 class GraphLaplacian(EmbeddedSpace):
     """Networks with non-negative edge weights, as Laplacians, with the distance ‖Aᵅ − Bᵅ‖_F.
 

@@ -10,9 +10,11 @@ from lowfold.spaces.curved import CompactSpace
 from lowfold.spaces.newton import Expansion
 from lowfold.spaces.procrustes import align
 from lowfold.spaces.stacks import quotient, scaled, weighted_sum
+from lowfold.state import saved
 from lowfold.validation import refuse_points
 
 
+@saved("Grassmann")
 class Grassmann(CompactSpace):
     """The d-dimensional subspaces of p-dimensional space, as bases in a stack of shape (n, p, d).
 

@@ -10,9 +10,11 @@ from lowfold.spaces.newton import Expansion
 from lowfold.spaces.procrustes import align, spin_remover
 from lowfold.spaces.sphere import along_great_circle
 from lowfold.spaces.stacks import inner, lengths, quotient, scaled, weighted_sum
+from lowfold.state import saved
 from lowfold.validation import refuse_points
 
 
+@saved("KendallShape")
 class KendallShape(CompactSpace):
     """Configurations of k landmarks in the plane or in space, as a stack of shape (n, k, 2 or 3).
 

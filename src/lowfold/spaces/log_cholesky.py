@@ -8,8 +8,10 @@ from lowfold.numerics import Array
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.matrices import check_matrices, symmetrised
 from lowfold.spaces.stacks import flattened
+from lowfold.state import saved
 
 
+@saved("LogCholesky")
 class LogCholesky(EmbeddedSpace):
     """Positive definite matrices A = LLᵀ with the log-Cholesky distance (Lin, 2019).
 

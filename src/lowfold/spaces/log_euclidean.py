@@ -11,8 +11,10 @@ from lowfold.spaces.matrices import (
     map_positive_eigenvalues,
     symmetrised,
 )
+from lowfold.state import saved
 
 
+@saved("LogEuclidean")
 class LogEuclidean(EmbeddedSpace):
     """Positive definite matrices with the distance ‖log A − log B‖_F (Arsigny et al., 2007).
 

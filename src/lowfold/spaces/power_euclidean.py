@@ -5,8 +5,10 @@ from typing import Any
 from lowfold.numerics import Array
 from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.matrices import check_matrices, check_power, embed_power, restore_power
+from lowfold.state import saved
 
 
+@saved("PowerEuclidean")
 class PowerEuclidean(EmbeddedSpace):
     """Positive semi-definite matrices, singular ones included, with the distance ‖Aᵅ − Bᵅ‖_F.
 

@@ -12,12 +12,14 @@ from lowfold.spaces.base import as_stack
 from lowfold.spaces.curved import CompactSpace
 from lowfold.spaces.newton import Expansion
 from lowfold.spaces.stacks import inner, lengths, norms, quotient, scaled
+from lowfold.state import saved
 from lowfold.validation import refuse_points, require_finite
 
 # A point this near the antipode gives no direction that rounding leaves intact.
 _ANTIPODAL = 1e-10
 
 
+@saved("Sphere")
 class Sphere(CompactSpace):
     """Unit vectors, with the angle between them, in radians, as the distance.
 

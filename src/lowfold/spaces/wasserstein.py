@@ -15,6 +15,7 @@ from lowfold.spaces.embedded import EmbeddedSpace
 from lowfold.spaces.levels import check_level_weights, check_levels
 from lowfold.spaces.long_table import join_predictors, read_long_table
 from lowfold.spaces.matrices import ROUNDING
+from lowfold.state import saved
 from lowfold.validation import check_points, check_positive, refuse_points
 
 MAX_LEVELS = 10**6
@@ -26,6 +27,7 @@ _OTHER_FORMS = (
 )
 
 
+@saved("Wasserstein")
 class Wasserstein(EmbeddedSpace):
     """Distributions on the line under the 2-Wasserstein distance. A point is a row of q quantiles.
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.storage import container, registry
-from lowfold.storage.checks import check_record
-from lowfold.storage.classes import REGISTRY
+from lowfold.storage import container, records
 from lowfold.storage.pandas_values import PANDAS_BUILDERS
 
 
@@ -26,8 +24,10 @@ class Decoder:
                 return [self.decode(item, place) for item in node]
             case {"array": [int(number)]} if 0 <= number < len(self._arrays):
                 return self._arrays[number]
-            case {"record": [str(name), dict(state)]}:
-                return self._record(name, state, place)
+            case {"record": [str(name), int(version), dict(given), dict(fitted)]} if version > 0:
+                cls = records.class_named(name, version, place)
+                given, fitted = self._by_key(given, place), self._by_key(fitted, place)
+                return records.restored(cls, version, given, fitted, place)
             case dict():
                 kind = next(iter(node), None)
                 if len(node) != 1 or kind not in _BUILDERS or not isinstance(node[kind], list):
@@ -41,15 +41,8 @@ class Decoder:
                 return value
         return node
 
-    def _record(self, name: str, state: dict[str, Any], place: str) -> Any:
-        if name not in REGISTRY:
-            raise ValueError(f"{place} is a {name!r}, which is not one of lowfold's stored classes")
-        if fault := registry.mismatch(name, state):
-            raise ValueError(f"{place} {fault}")
-        record: Any = object.__new__(REGISTRY[name].cls)
-        vars(record).update({key: self.decode(v, f"{place}.{key}") for key, v in state.items()})
-        check_record(name, record, place)
-        return record
+    def _by_key(self, state: dict[str, Any], place: str) -> dict[str, Any]:
+        return {key: self.decode(node, f"{place}.{key[:80]}") for key, node in state.items()}
 
     def _spend(self, value: Any) -> None:
         """Count what is copied, so that many uses of one array cannot multiply the limit."""

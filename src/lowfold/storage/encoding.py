@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from lowfold.storage import registry
+from lowfold.state import SCHEMAS
+from lowfold.storage import records
 from lowfold.storage.container import MAX_DEPTH, PLAIN_TYPE
 from lowfold.storage.pandas_values import pandas_parts
 
@@ -38,15 +39,12 @@ class Encoder:
             keys = self.encode(list(value), f"the keys of {place}", depth + 1)
             items = [self.encode(v, f"{place}[{key!r}]", depth + 1) for key, v in value.items()]
             return {"dict": [keys, items]}
-        if name := registry.name_of(cls):
-            fields = registry.fields_of(value)
-            if fault := registry.mismatch(name, fields):
-                raise TypeError(
-                    f"Cannot save {place}: it {fault}. Remove what was added to it, or fit a new "
-                    f"{cls.__name__}."
-                )
-            state = {key: self.encode(v, f"{place}.{key}", depth + 1) for key, v in fields.items()}
-            return {"record": [name, state]}
+        if name := records.name_of(cls):
+            states = [
+                {key: self.encode(v, f"{place}.{key}", depth + 1) for key, v in state.items()}
+                for state in records.state_of(value, place)
+            ]
+            return {"record": [name, SCHEMAS[cls].version, *states]}
         if cls in (np.ndarray, np.memmap) and value.dtype != object:
             return {"array": [self._number(value, place)]}
         if (split := _parts(value) or pandas_parts(value)) is None:

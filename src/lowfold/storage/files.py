@@ -13,7 +13,7 @@ from lowfold.paths import writing_to
 from lowfold.storage import container, versions
 from lowfold.storage.decoding import Decoder
 from lowfold.storage.encoding import Encoder
-from lowfold.storage.registry import is_model
+from lowfold.storage.records import is_model
 
 # What the ZIP and JSON readers, NumPy and pandas raise when they are given nonsense.
 _SIGNS_OF_DAMAGE = (
@@ -105,8 +105,7 @@ def read_archive(path: str | os.PathLike) -> tuple[Any, Any]:
                 document = container.read_document(archive)
                 versions.check(document)
                 arrays = container.read_arrays(archive, document["arrays"])
-            versions.migrate(document, arrays)
-            model = Decoder(arrays).decode(document["model"], "model")
+            model = Decoder(arrays).decode(versions.model_of(document), "model")
             if not is_model(model):
                 raise ValueError(f"it holds a {type(model).__name__} in place of a model")
             return model, document["metadata"]

@@ -1,49 +1,36 @@
-"""The format's version, and the steps that bring an older file up to it."""
+"""The version of the file's layout, and the migration from version 1.
 
-from collections.abc import Callable
+A change to one class belongs in its own `saved` declaration, and leaves this module alone.
+"""
+
 from typing import Any
-
-import numpy as np
 
 from lowfold.storage.container import NOT_A_MODEL, Refusal
 
 VERSION = 2
 
-_WINSORIZING = {"winsorize": True, "n_clipped_": None, "n_outliers_": None}
-
-# The fields that version 2 adds to each stored class, as JSON, with the values that an older record
-# gets. Those with an underscore at either end are added only to an estimator that is fitted.
-_ADDED_IN_2: dict[str, dict[str, Any]] = {
-    "GradientLearning": _WINSORIZING,
-    "LocalizedSIR": _WINSORIZING,
-    "MultiTaskGradientLearning": {"winsorize": True, "n_clipped_": None},
-    "PHD": _WINSORIZING,
-    "PrincipalFittedComponents": _WINSORIZING,
-    "SAVE": _WINSORIZING,
-    "SIR": _WINSORIZING,
-    "SectionedSIR": _WINSORIZING,
-    "SubspaceClassifier": {"winsorize": True, "n_clipped_scores_": None},
-    "SubspaceRegressor": {"winsorize": True, "n_clipped_scores_": None},
+# Version 1 held every attribute under its Python name. These fields served only the fit.
+_DROPPED = {
+    "bridged_field": {"dimension"},
+    "gradient_field": {"converged", "n_iter"},
+    "gradient_summary": {"to_standard"},
+    "index_model": {
+        "converged",
+        "dof",
+        "evidence",
+        "n_iter",
+        "n_landmarks",
+        "ridge",
+        "uncertainty",
+    },
 }
-
-
-def _add_fields(added: dict[str, dict[str, Any]], node: Any) -> None:
-    """Give every record within `node` the fields that are `added` to its class."""
-    match node:
-        case {"record": [str(name), dict(state)]}:
-            _add_fields(added, list(state.values()))
-            is_fitted = any(field.endswith("_") for field in state)
-            for field, value in added.get(name, {}).items():
-                if is_fitted or field == field.strip("_"):
-                    state.setdefault(field, value)
-        case dict() | list():
-            for part in node.values() if isinstance(node, dict) else node:
-                _add_fields(added, part)
-
-
-# MIGRATIONS[v] edits the document and arrays of version v, in place, into those of version v + 1.
-MIGRATIONS: dict[int, Callable[[dict[str, Any], list[np.ndarray]], None]] = {
-    1: lambda document, arrays: _add_fields(_ADDED_IN_2, document["model"]),
+# A private attribute's key is its old name without the underscore, except for these.
+_KEYS = {
+    "_fit": "local_linear",
+    "_results": "functions",
+    "_scale": "target_scale",
+    "_space": "whitening",
+    "_summary": "gradients",
 }
 
 
@@ -61,7 +48,37 @@ def check(document: Any) -> None:
         )
 
 
-def migrate(document: dict[str, Any], arrays: list[np.ndarray]) -> None:
-    """Bring a checked document and its arrays up to the present version."""
-    for version in range(document["version"], VERSION):
-        MIGRATIONS[version](document, arrays)
+def model_of(document: dict[str, Any]) -> Any:
+    """The JSON of a checked document's model, in the present version."""
+    return _from_version_1(document["model"]) if document["version"] == 1 else document["model"]
+
+
+def _from_version_1(node: Any) -> Any:
+    """The same JSON with each record in the first version of its class, which may upgrade it."""
+    match node:
+        case {"record": [str(name), dict(fields)]}:
+            arguments, fitted = {}, {}
+            for field, value in _without_search(name, fields).items():
+                if field == field.strip("_"):
+                    arguments[field] = _from_version_1(value)
+                else:
+                    fitted[_KEYS.get(field, field.removeprefix("_"))] = _from_version_1(value)
+            return {"record": [name, 1, arguments, fitted]}
+        case dict():
+            return {kind: _from_version_1(parts) for kind, parts in node.items()}
+        case list():
+            return [_from_version_1(item) for item in node]
+    return node
+
+
+def _without_search(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that a fitted model needs, some of which sat within a record of the search."""
+    fields = {key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())}
+    if name == "task_results":
+        _, analysis = fields.pop("analysis")["record"]
+        fields["coordinates"] = analysis["coordinates"]
+        fields["shared_function"], fields["own_functions"] = analysis["shared"], analysis["own"]
+    if name == "BayesianMixtureOfInverses" and "_posterior" in fields:
+        _, posterior = fields.pop("_posterior")["record"]
+        fields["_bases"], fields["_mixtures"] = posterior["bases"], posterior["mixtures"]
+    return fields

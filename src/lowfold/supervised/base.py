@@ -6,11 +6,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.reducer import LinearReducer
+from lowfold.state import saved
 from lowfold.supervised.winsorizing import Clipping
 
 _NAMED_COLUMNS = 10
 
 
+@saved(
+    fitted="eigenvalues_ n_clipped_ structure_found_ target_type_",
+    added={"winsorize": True, "n_clipped_": None},
+)
 class SupervisedReducer(LinearReducer):
     """A linear reducer that is fitted to a response, and that may winsorize X."""
 

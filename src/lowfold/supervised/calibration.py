@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from lowfold.state import saved
+
 
 def held_out_slopes(estimates: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """For each target, the factor in [0, 1] by which departures from the mean are best shrunk."""
@@ -17,6 +19,7 @@ def held_out_slopes(estimates: np.ndarray, Y: np.ndarray) -> np.ndarray:
     return np.clip(1 + shortfall / np.maximum(np.sum(departures**2, axis=0), 1e-300), 0, 1)
 
 
+@saved("calibration")
 @dataclass(frozen=True)
 class Calibration:
     """A non-negative blend of rival log odds, plus a multiple of the log prior.

@@ -5,13 +5,15 @@ lies in the gap between them, so the link's slope there is arbitrary. The differ
 makes is not, and with it in the slope's place the outer product has its true rank.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.neighbours import nearest_rows
+from lowfold.state import saved
+from lowfold.supervised.index_function import IndexFunction
 from lowfold.supervised.index_model import IndexModel, Problem
 
 _MAX_VALUES = 5
@@ -22,6 +24,7 @@ _SAMPLE_ROWS = 1000
 _MAX_OVERLAP, _MAX_CLASS_OVERLAP = 0.1, 0.3
 
 
+@saved("bridged_field")
 @dataclass(frozen=True)
 class BridgedField:
     """A model's gradients, with differences in place of slopes along some columns.
@@ -33,14 +36,11 @@ class BridgedField:
     ----------
     axes : ndarray of shape (n_columns, n_coordinates)
         The change in the coordinates for a unit change in each scaled column.
-    dimension : int
-        The number of directions, of which the model may have hidden some.
     """
 
-    model: IndexModel
+    model: IndexFunction
     axes: np.ndarray
     patterns: np.ndarray
-    dimension: int
 
     @property
     def basis(self) -> np.ndarray:
@@ -71,11 +71,12 @@ def bridge_gaps(
     X: np.ndarray,
     order: np.ndarray,
     may_grow: bool,
-) -> IndexModel | BridgedField:
-    """The model, bridged if need be. ``X[order]`` are the first rows of `problem`, as given.
+) -> tuple[IndexFunction | BridgedField, int]:
+    """The model's function, bridged if need be, and the number of directions that it then has.
 
-    Bridging is left undone if it would add a direction and may not: the leading directions of the
-    larger outer product would predict worse than the model's own.
+    ``X[order]`` are the first rows of `problem`, as given. Bridging is left undone if it would add
+    a direction and may not: the leading directions of the larger outer product would predict worse
+    than the model's own.
     """
     X = X[order[:_SAMPLE_ROWS]]
     sample = problem.take(slice(len(X)))
@@ -83,7 +84,7 @@ def bridge_gaps(
     overlap = _MAX_CLASS_OVERLAP if len(np.unique(sample.Y[:, 0])) <= 2 else _MAX_OVERLAP
     columns = _separated_columns(X, sample.X @ model.basis, is_used, overlap)
     if len(columns) == 0:
-        return model
+        return model.function, model.dimension
     axes = coordinates.axes[columns]
     firsts = np.unique(X[:, columns], axis=0, return_index=True)[1]
     fitted = model(sample.X)
@@ -92,13 +93,13 @@ def bridge_gaps(
     is_index = model.dimension == fitted.shape[1] == 1 and (
         _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise
     )
-    field = BridgedField(model, axes, sample.X[firsts] @ axes.T, model.dimension)
+    field = BridgedField(model.function, axes, sample.X[firsts] @ axes.T)
     spectrum = _spectrum(field, sample.X)
     # Errors in the differences alone could give eigenvalues up to about this.
     rank = int(np.sum(spectrum > max(10 * noise, 1e-3 * spectrum[0])))
     if rank <= model.dimension:
-        return field
-    return replace(field, dimension=rank) if may_grow and not is_index else model
+        return field, model.dimension
+    return (field, rank) if may_grow and not is_index else (model.function, model.dimension)
 
 
 def _spectrum(field: BridgedField, X: np.ndarray) -> np.ndarray:

@@ -10,15 +10,17 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.arrays import beside, is_on_device
 from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.iteration import progress, warn_unconverged
+from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import by_rows
 from lowfold.spaces import Space
+from lowfold.state import saved
 from lowfold.supervised.analysis import analyse
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gaps import bridge_gaps
 from lowfold.supervised.groups import read_groups
+from lowfold.supervised.index_function import IndexFunction
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.large_tables import Sample
 from lowfold.supervised.objects.columns import response_columns
@@ -39,6 +41,13 @@ from lowfold.validation import (
 MIN_ROWS = 5
 
 
+@saved(
+    "GradientLearning",
+    fitted="bandwidth_ classes_ converged_ feature_importances_ kernel_bandwidth_ n_iter_ "
+    "n_outliers_ penalty_ ranking_",
+    stored_as={"_summary": "gradients"},
+    added={"n_outliers_": None},
+)
 class GradientLearning(SupervisedReducer):
     """Find the directions of X that predict y, from the gradient of the regression function.
 
@@ -204,7 +213,7 @@ class GradientLearning(SupervisedReducer):
             clustering = Clustering.among(groups, X, response.outputs, shuffle.distinct)
             analysis = analyse(X, coordinates, response, shuffle, dimension, rng, clustering)
             field: Field
-            solved: IndexModel | GradientField = analysis.model
+            solved: IndexModel | Run = analysis.model
             used: tuple[Any, ...] = (None, None, None)
             if self.refine:
                 coordinates, problem = analysis.coordinates, analysis.problem
@@ -215,11 +224,10 @@ class GradientLearning(SupervisedReducer):
                     warn_unconverged("The polish", solved.n_iter, "Try fewer components.")
                 distinct = shuffle.order[: shuffle.n_distinct]
                 may_grow = dimension is None and analysis.structure_found
-                field = bridge_gaps(model, problem, coordinates, X, distinct, may_grow)
-                count = field.dimension
+                field, count = bridge_gaps(model, problem, coordinates, X, distinct, may_grow)
             else:
                 problem = Problem.of(X, coordinates, response, shuffle.order)
-                solved, used = learn_gradients(
+                field, solved, used = learn_gradients(
                     problem.X,
                     problem.Y,
                     settings,
@@ -227,7 +235,7 @@ class GradientLearning(SupervisedReducer):
                     None,
                     analysis.problem.clustering,
                 )
-                field, count = solved, analysis.model.dimension
+                count = analysis.model.dimension
             self._summary = GradientSummary.of(field, problem.X, coordinates, response)
 
         spectrum, components = self._summary.eigenpairs(count, self.scale)
@@ -252,7 +260,7 @@ class GradientLearning(SupervisedReducer):
             the targets are the modes that were kept, in units of its distance.
         """
         check_is_fitted(self)
-        if is_on_device(X) and isinstance(self._summary.field, IndexModel):
+        if is_on_device(X) and isinstance(self._summary.field, IndexFunction):
             return self._summary.gradients(check_device_features(self, X))
         given, X = X, check_features(self, X, reset=False)
         gradients, field = self._summary.gradients(X), self._summary.field

@@ -9,12 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from lowfold.arrays import beside
 from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
-from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import moments
-from lowfold.numerics.smoother import Smoother, SmootherFit
+from lowfold.numerics.smoother import SmootherFit
+from lowfold.supervised.index_function import IndexFunction, Projection
 from lowfold.supervised.response import Response
 
 
@@ -111,11 +110,9 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Start:
+class Start(Projection):
     """A point of the search: the directions V, the stretch A, and the smoother's settings."""
 
-    basis: np.ndarray
-    stretch: np.ndarray
     ridge: float
     n_landmarks: int
 
@@ -126,38 +123,22 @@ class Start:
         basis = directions @ problem.orthonormalising(directions)
         return cls(basis, np.eye(d) * 0.5 / np.sqrt(d), ridge=0.03, n_landmarks=64)
 
-    @property
-    def dimension(self) -> int:
-        return self.basis.shape[1]
-
-    def inputs(self, X: Array) -> Array:
-        return X @ beside(self.basis @ self.stretch, X)
-
 
 @dataclass(frozen=True)
-class IndexModel(Start):
+class IndexModel(IndexFunction, Start):
     """A fitted link on directions that are ordered from the steepest down.
 
     Its `evidence` is the log Bayes factor against a constant, with the directions integrated out by
     Laplace's method. Its `uncertainty` is the posterior variance of the least certain score.
     """
 
-    smoother: Smoother
     dof: float
     evidence: float
     uncertainty: float
     n_iter: int = 0
     converged: bool = False
 
-    def __call__(self, X: np.ndarray) -> np.ndarray:
-        return self.smoother(self.inputs(X))
-
-    def gradients(self, X: Array) -> Array:
-        """Gradients as combinations of the columns of `basis`: (n_rows, n_outputs, dimension)."""
-        return self.smoother.gradients(self.inputs(X)) @ beside(self.stretch.T, X)
-
     @property
-    def kernel_coefficients(self) -> np.ndarray:
-        """The gradients' coefficients in the kernel's basis, by interpolation at the landmarks."""
-        at_landmarks = self.smoother.gradients(self.smoother.landmarks) @ self.stretch.T
-        return np.tensordot(self.smoother.whitening, at_landmarks, axes=(0, 0))
+    def function(self) -> IndexFunction:
+        """The fitted function alone, which is all that an estimator keeps."""
+        return IndexFunction(self.basis, self.stretch, self.smoother)

@@ -10,6 +10,8 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.logistic import fit_logistic
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
+from lowfold.state import saved
+from lowfold.supervised.index_function import IndexFunction
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import outlier_weights
 from lowfold.supervised.polish import polish, polish_round, with_more_landmarks
@@ -27,12 +29,13 @@ _EXACT_ROWS, _EXACT_RIDGE, _EXACT_SLOPE = 1500, 0.03, 10
 _LEAST_VARIANCE = 0.02
 
 
+@saved("mean_link")
 @dataclass(frozen=True)
 class MeanLink:
     """The targets' conditional mean given the scores."""
 
     coordinates: PrincipalCoordinates
-    model: IndexModel
+    model: IndexFunction
     to_user: np.ndarray
     mean: np.ndarray
 
@@ -53,7 +56,7 @@ class MeanLink:
         clustering = Clustering.among(groups, scores, response.outputs, order)
         problem = Problem.of(scores, coordinates, response, order, clustering)
         model = fit_tempered(problem, _fit_robustly)[1]
-        return cls(coordinates, model, response.to_user, response.mean)
+        return cls(coordinates, model.function, response.to_user, response.mean)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.model(self.coordinates(scores)) @ self.to_user + self.mean
@@ -82,6 +85,7 @@ def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
     return model
 
 
+@saved("odds_link")
 @dataclass(frozen=True)
 class OddsLink:
     """Rival log odds of each class, from nearly linear to freely curved: n × n_classes × 4.

@@ -10,6 +10,7 @@ from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.state import saved
 from lowfold.supervised.response import Response
 
 MAX_OUTER_PRODUCT_SIDE = 15_000
@@ -27,6 +28,7 @@ class Field(Protocol):
     def gradients(self, X: np.ndarray) -> np.ndarray: ...
 
 
+@saved("gradient_summary")
 @dataclass(frozen=True)
 class GradientSummary:
     """A field with its mean outer products, which are kept at k × k so that nothing is p × p.
@@ -36,7 +38,6 @@ class GradientSummary:
 
     field: Field
     coordinates: PrincipalCoordinates
-    to_standard: np.ndarray
     to_user: np.ndarray
     is_single: bool
     standard_product: np.ndarray
@@ -55,15 +56,7 @@ class GradientSummary:
 
         chunks = row_chunks(len(X), X.shape[1] * len(response.to_user), min_rows=512)
         standard, user = np.divide(sum(thread_map(products, chunks)), len(X))
-        return cls(
-            field,
-            coordinates,
-            response.to_standard,
-            response.to_user,
-            response.is_single,
-            standard,
-            user,
-        )
+        return cls(field, coordinates, response.to_user, response.is_single, standard, user)
 
     def gradients(self, X: Array) -> Array:
         mixed = beside(self.to_user.T, X) @ self.field.gradients(self.coordinates(X))

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, folds_of, of_rows
+from lowfold.numerics.iteration import Run
 from lowfold.numerics.kernels import KERNEL_NAMES, Kernel, KernelFeatures
 from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import nearest_rows, squared_distances
 from lowfold.numerics.parallel import row_chunks
+from lowfold.state import saved
 from lowfold.supervised.gradient_field import FieldSolver, evaluate_field
 from lowfold.supervised.local_sums import AllPairs, LocalSums, Neighbourhoods
 from lowfold.validation import check_choice, check_positive
@@ -63,14 +65,13 @@ class TaskKernel(Kernel):
         return super().__call__(A[:, :-1], B[:, :-1]) * (1 + self.own_share * same_task)
 
 
+@saved("gradient_field")
 @dataclass(frozen=True)
 class GradientField:
     """A field of gradients with `kernel_coefficients` (m × n_outputs × p) in a kernel's basis."""
 
     features: KernelFeatures
     kernel_coefficients: np.ndarray
-    n_iter: int
-    converged: bool
 
     @property
     def basis(self) -> np.ndarray:
@@ -90,12 +91,12 @@ def learn_gradients(
     n_distinct: int,
     tasks: np.ndarray | None = None,
     clustering: Clustering | None = None,
-) -> tuple[GradientField, tuple[float, ...]]:
+) -> tuple[GradientField, Run, tuple[float, ...]]:
     """Minimise Σᵢⱼ wᵢⱼ |yᵢ − yⱼ − f(xⱼ)·(xᵢ − xⱼ)|² + penalty · |f|² over the kernel's space.
 
     The weights are proportional to exp(−|xᵢ − xⱼ|² / 2 bandwidth²) and sum to 1 over i ≠ j. Also
-    returns the bandwidth, kernel bandwidth and penalty that were used, which the first
-    `n_distinct` rows choose, holding out whole groups of any `clustering`.
+    returns the solver's run, and the bandwidth, kernel bandwidth and penalty that were used, which
+    the first `n_distinct` rows choose, holding out whole groups of any `clustering`.
 
     With `tasks`, only rows of one task are paired, and its weights sum to its share of the centres.
     The field is then of a `TaskKernel`, and the task penalty follows the other three settings.
@@ -109,7 +110,7 @@ def learn_gradients(
     sums = _pair_sums(rows, EXACT_ROWS)(bandwidth)
     solver = FieldSolver(sums, features(rows[:EXACT_ROWS].kernel_inputs))
     run = solver.solve(chosen[1], tol=1e-10, max_iter=5000, name="The gradient solver")
-    return GradientField(features, run.state, run.n_iter, run.converged), (bandwidth, *chosen)
+    return GradientField(features, run.state), run, (bandwidth, *chosen)
 
 
 @dataclass(frozen=True)

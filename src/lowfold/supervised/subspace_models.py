@@ -13,6 +13,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
 from lowfold.reducer import LinearReducer
+from lowfold.state import saved
 from lowfold.supervised.calibration import Calibration, held_out_slopes
 from lowfold.supervised.gradient_learning import MIN_ROWS, GradientLearning
 from lowfold.supervised.groups import groups_option, read_groups
@@ -36,6 +37,11 @@ from lowfold.validation import (
 )
 
 
+@saved(
+    fitted="n_clipped_scores_ n_features_in_ reducer_",
+    stored_as={"_link": "link"},
+    added={"winsorize": True, "n_clipped_scores_": None},
+)
 class _SubspaceModel(BaseEstimator):
     _target: TargetType
     _link_type: type[MeanLink] | type[OddsLink]
@@ -192,6 +198,7 @@ def _project(reducer: Any, X: Any) -> np.ndarray:
     return scores
 
 
+@saved("SubspaceRegressor", fitted="shrinkage_", stored_as={"_is_single": "is_single"})
 class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     """Predict numbers by a smooth function of a reducer's projection.
 
@@ -271,6 +278,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
         return tags
 
 
+@saved("SubspaceClassifier", fitted="classes_", stored_as={"_calibration": "calibration"})
 class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     """Predict classes by a smooth function of a reducer's projection.
 

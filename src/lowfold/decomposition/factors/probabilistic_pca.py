@@ -15,6 +15,7 @@ from lowfold.memory import require_room
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
 from lowfold.reducer import LinearReducer
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -33,6 +34,11 @@ _LEAST_STRENGTH = 1e-9
 _MAX_COVARIANCE_SIDE = 15_000
 
 
+@saved(
+    "ProbabilisticPCA",
+    fitted="converged_ explained_variance_ explained_variance_ratio_ factor_loadings_ "
+    "log_likelihood_ log_likelihood_history_ n_iter_ noise_at_floor_ noise_variance_",
+)
 class ProbabilisticPCA(LinearReducer):
     """The model x = μ + A z + ε, with z ~ N(0, I) and ε ~ N(0, Ψ), by maximum likelihood.
 

@@ -19,6 +19,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.partitions import TransformerMixin, by_rows
+from lowfold.state import saved
 from lowfold.validation import (
     check_features,
     check_positive,
@@ -33,6 +34,10 @@ from lowfold.validation import (
 MAX_AXES = 32
 
 
+@saved(
+    fitted="converged_ n_features_in_ n_iter_ smoothness_",
+    stored_as={"_coordinates": "coordinates", "_mesh": "mesh"},
+)
 class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A transformer that gives each row the coordinates of its nearest point on a mesh."""
 

@@ -7,11 +7,13 @@ from itertools import product
 import numpy as np
 
 from lowfold.numerics.parallel import map_rows, row_chunks
+from lowfold.state import saved
 
 # Each sweep over a patch's two axes cuts the error by the squared cosine of the angle between them.
 _SWEEPS = 10
 
 
+@saved("mesh")
 @dataclass(frozen=True)
 class Mesh:
     """A grid of `vertices`, of shape (m, p) or (m₁, m₂, p), at the coordinates in `ticks`.

@@ -8,6 +8,7 @@ import pandas as pd
 from lowfold.arrays import to_host
 from lowfold.decomposition.manifolds.base import PrincipalManifold
 from lowfold.decomposition.manifolds.mesh import Mesh
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -18,6 +19,7 @@ from lowfold.validation import (
 )
 
 
+@saved("PrincipalCurve", fitted="length_")
 class PrincipalCurve(PrincipalManifold):
     """A smooth curve through the middle of the rows (Hastie and Stuetzle, 1989).
 

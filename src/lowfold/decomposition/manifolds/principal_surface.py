@@ -3,9 +3,11 @@
 from typing import Any, Self
 
 from lowfold.decomposition.manifolds.base import PrincipalManifold
+from lowfold.state import saved
 from lowfold.validation import all_or_nothing, check_features, paired_in_memory
 
 
+@saved("PrincipalSurface", fitted="extent_")
 class PrincipalSurface(PrincipalManifold):
     """A smooth sheet through the middle of the rows (Hastie and Stuetzle, 1989).
 

@@ -21,6 +21,7 @@ from lowfold.numerics.coordinates import Scaling, require_short_side
 from lowfold.numerics.moments import Moments, moments
 from lowfold.partitions import Partitions, by_rows, is_partitioned
 from lowfold.reducer import LinearReducer
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -34,6 +35,10 @@ _NULL = 1e-14
 _EXTREME = 1e120
 
 
+@saved(
+    fitted="converged_ explained_variance_ explained_variance_ratio_ n_iter_ n_nonzero_ scale_",
+    stored_as={"_slopes": "slopes"},
+)
 class SparseReducer(LinearReducer):
     """A reducer that finds sparse loadings from the covariance matrix alone."""
 

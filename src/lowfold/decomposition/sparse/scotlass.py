@@ -9,8 +9,10 @@ from lowfold.decomposition.sparse.bounded import bounded_directions
 from lowfold.decomposition.sparse.cardinality import default_bounds
 from lowfold.decomposition.sparse.starts import Problem
 from lowfold.numerics.iteration import progress, warn_unconverged
+from lowfold.state import saved
 
 
+@saved("SCoTLASS", fitted="bound_")
 class SCoTLASS(SparseReducer):
     """Orthogonal sparse loadings, by the method of Jolliffe, Trendafilov and Uddin (2003).
 

@@ -19,6 +19,7 @@ from lowfold.decomposition.sparse.cardinality import (
 from lowfold.decomposition.sparse.path import SparsityPath
 from lowfold.decomposition.sparse.starts import Problem, unit_rows
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
+from lowfold.state import saved
 from lowfold.validation import warn_caller
 
 # The automatic ridge, in mean variances: enough to make the elastic net unique, and no more.
@@ -26,6 +27,7 @@ _SLIGHT_RIDGE = 1e-6
 _PATH_STEPS = 16
 
 
+@saved("SparsePCA")
 class SparsePCA(SparseReducer):
     """Sparse principal components, after Zou, Hastie and Tibshirani (2006).
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
+from lowfold.state import saved
 
 # The forms of features. The features of one form and one column are a group under the prior.
 # Of two labels, only the second has a feature: a flag.
@@ -36,6 +37,7 @@ _DECAY = 2.3
 _CYCLES = {365.25: 6, 7.0: 3, 1.0: 4}
 
 
+@saved("additive_basis")
 @dataclass(frozen=True)
 class Basis:
     """A table's features, in order of form and then of column.

@@ -7,6 +7,7 @@ from scipy.linalg import get_blas_funcs
 
 from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.state import saved
 
 # Products of features run at full speed only on at least this many rows.
 _CHUNK_ROWS = 2048
@@ -24,6 +25,7 @@ def weighted_gram(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return sum(thread_map(of, others), of(first)) if others else of(first)
 
 
+@saved("ridge_covariance")
 @dataclass(frozen=True)
 class Covariance:
     """C = RᵀR for a triangular `root` R or, with more features than rows, diag(prior) − RᵀR."""

@@ -12,6 +12,7 @@ from lowfold import plot
 from lowfold.arrays import beside
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import ClassifierMixin, RegressorMixin, TransformerMixin, by_rows
+from lowfold.state import saved
 from lowfold.supervised.additive.analysis import analyse
 from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.reading import curved_columns, curves_table
@@ -29,6 +30,16 @@ from lowfold.validation import (
 _LEADING_COLUMNS = 10
 
 
+@saved(
+    fitted="converged_ dimension_table_ direction_shares_ feature_importances_ likelihood_ "
+    "link_ loadings_ n_components_ n_features_in_ n_iter_ n_outliers_ shapes_ structure_found_",
+    stored_as={
+        "_design_effects": "design_effects",
+        "_encoder": "encoder",
+        "_model": "model",
+        "_turn": "turn",
+    },
+)
 class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     n_components: int | str
     random_state: Any
@@ -157,6 +168,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         return tags
 
 
+@saved("AdditiveIndexRegressor")
 class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
     """Predict numbers by an additive multi-index model: sufficient dimension reduction by curves.
 
@@ -251,6 +263,7 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
         return beside(self._means(X)[0], X)
 
 
+@saved("AdditiveIndexClassifier", fitted="classes_")
 class AdditiveIndexClassifier(ClassifierMixin, _AdditiveIndex):
     """Predict classes by an additive multi-index model: sufficient dimension reduction by curves.
 

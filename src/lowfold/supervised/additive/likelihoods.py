@@ -10,6 +10,8 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import expit, gammaln, i1e
 
+from lowfold.state import saved
+
 
 class Derivatives(NamedTuple):
     """Each row's gradient in η, and its information matrix diag(diagonal) − cross · crossᵀ."""
@@ -91,6 +93,7 @@ _GROSS = 20
 _LEVELS = np.linspace(-1, 1, 33)
 
 
+@saved("gaussian_likelihood")
 @dataclass(frozen=True)
 class Gaussian(Likelihood):
     """y = centre + scale · (η + noise), with a log variance that is quadratic in the rank of η.
@@ -270,6 +273,7 @@ class _LogLinked(Likelihood):
         return y, np.exp(np.clip(eta[0], middle - 40, middle + 20))
 
 
+@saved("negative_binomial_likelihood")
 @dataclass(frozen=True)
 class NegativeBinomial(_LogLinked):
     """Counts, with variance μ + dispersion · μ²."""
@@ -287,6 +291,7 @@ class NegativeBinomial(_LogLinked):
         return Derivatives(((y - mu) * share)[None], (mu * share)[None])
 
 
+@saved("tweedie_likelihood")
 @dataclass(frozen=True)
 class Tweedie(_LogLinked):
     """Amounts with exact zeros: a Poisson number of exponential terms, with variance ∝ μ^1.5."""
@@ -325,6 +330,7 @@ def _tempering(variance: np.ndarray) -> np.ndarray:
     return 1 / np.sqrt(1 + np.pi / 8 * variance)
 
 
+@saved("bernoulli_likelihood")
 @dataclass(frozen=True)
 class Bernoulli(_Classes):
     """Two classes, coded 0 and 1, with η the log odds of the second."""
@@ -349,6 +355,7 @@ class Bernoulli(_Classes):
         return expit(np.vstack([-eta, eta]) * self.nuisance(eta, variance))
 
 
+@saved("multinomial_likelihood")
 @dataclass(frozen=True)
 class Multinomial(_Classes):
     """Several classes, coded from 0, with probabilities softmax(η)."""

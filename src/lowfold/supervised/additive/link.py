@@ -9,8 +9,10 @@ import numpy as np
 
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
+from lowfold.state import saved
 
 
+@saved("additive_link")
 @dataclass(frozen=True)
 class Link:
     """η = heights · [1, u, k(z₁, u), …], with the Cauchy kernel k on stretched scores.

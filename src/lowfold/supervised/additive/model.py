@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowfold.numerics.parallel import thread_map
+from lowfold.state import saved
 from lowfold.supervised.additive.basis import Basis
 from lowfold.supervised.additive.covariance import Covariance
 from lowfold.supervised.additive.fit import Fit
@@ -15,6 +16,7 @@ from lowfold.supervised.additive.link import Link, quadratic_forms
 _MARGIN = 0.25
 
 
+@saved("additive_index")
 @dataclass(frozen=True)
 class AdditiveIndexModel:
     """y ~ likelihood(link(coefficients · basis(x))), with its posterior.

@@ -9,6 +9,7 @@ from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.spaces import Space
+from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
@@ -23,6 +24,12 @@ from lowfold.supervised.winsorizing import Clipping, winsorized
 from lowfold.validation import all_or_nothing, check_choice, check_positive, require_rows
 
 
+@saved(
+    "PrincipalFittedComponents",
+    fitted="classes_ converged_ dimension_table_ log_likelihood_ mean_directions_ n_iter_ "
+    "n_outliers_ noise_variance_ shrinkage_",
+    added={"n_outliers_": None},
+)
 class PrincipalFittedComponents(SupervisedReducer):
     """Principal fitted components (Cook 2007; Cook and Forzani 2008).
 

@@ -12,6 +12,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.spaces import Space
+from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
@@ -38,6 +39,7 @@ MIN_ROWS = 5
 Candidate = Callable[[np.ndarray], np.ndarray]
 
 
+@saved(fitted="classes_ dimension_tests_ n_outliers_ shrinkage_", added={"n_outliers_": None})
 class InverseRegression(SupervisedReducer):
     """A subclass gives its candidate matrix, and its dimension tests if theory has any."""
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.spaces import Space
+from lowfold.state import saved
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
 from lowfold.supervised.inverse.candidates import average, localized_candidate
 from lowfold.supervised.inverse.sample import Sample
@@ -13,6 +14,7 @@ from lowfold.supervised.inverse.whitening import whitening_factors
 from lowfold.validation import check_positive
 
 
+@saved("LocalizedSIR")
 class LocalizedSIR(InverseRegression):
     """Localized sliced inverse regression (Wu, Liang and Mukherjee 2010).
 
@@ -79,6 +81,7 @@ class LocalizedSIR(InverseRegression):
         return lambda factors: local * np.outer(factors, factors)
 
 
+@saved("SectionedSIR")
 class SectionedSIR(InverseRegression):
     """The gradient outer product from a sliced inverse regression in each section of the rows.
 

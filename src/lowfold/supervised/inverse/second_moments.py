@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.spaces import Space
+from lowfold.state import saved
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
 from lowfold.supervised.inverse.candidates import SliceMoments, average, save_candidate
 from lowfold.supervised.inverse.curvature import Residuals, curvatures, hessians
@@ -24,6 +25,7 @@ from lowfold.validation import check_choice
 _MAX_ENTRIES = 50_000_000
 
 
+@saved("SAVE")
 class SAVE(InverseRegression):
     """Sliced average variance estimation (Cook and Weisberg 1991).
 
@@ -105,6 +107,7 @@ def _require_room(slicing: Slicing, size: int) -> None:
         )
 
 
+@saved("PHD")
 class PHD(InverseRegression):
     """Principal Hessian directions (Li 1992): those along which the mean of y is curved.
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.spaces import Space
+from lowfold.state import saved
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
 from lowfold.supervised.inverse.candidates import average, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
@@ -17,6 +18,7 @@ from lowfold.supervised.inverse.survey import Summary, beside_moments
 from lowfold.supervised.inverse.table import Table
 
 
+@saved("SIR")
 class SIR(InverseRegression):
     """Sliced inverse regression (Li 1991): the directions along which the mean of X moves with y.
 

@@ -12,6 +12,7 @@ from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import by_rows
+from lowfold.state import saved
 from lowfold.supervised.groups import read_groups
 from lowfold.supervised.mixture import prediction
 from lowfold.supervised.mixture.analysis import Settings, analyse
@@ -37,6 +38,19 @@ def _may_be(kind: str) -> Any:
     return available_if(lambda self: getattr(self, "target_type_", self.target) in (kind, "auto"))
 
 
+@saved(
+    "BayesianMixtureOfInverses",
+    fitted="classes_ clusters_ converged_ distances_ effective_sample_size_ inverse_loadings_ "
+    "is_narrowed_ n_guarded_ n_iter_ narrowing_variance_ outliers_ r_hat_ "
+    "structure_components_ structure_found_ target_type_ variance_",
+    stored_as={
+        "_bases": "bases",
+        "_mixtures": "mixtures",
+        "_scale": "target_scale",
+        "_signs": "signs",
+        "_space": "whitening",
+    },
+)
 class BayesianMixtureOfInverses(PosteriorSummaries):
     """A posterior distribution over the subspace of X that predicts y.
 
@@ -180,7 +194,8 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
             grouped = judge_groups(read_groups(groups, len(X)), X, response, shuffle)
             analysis = analyse(X, target, shuffle, settings, rng, grouped)
 
-        self._space, self._posterior = space, posterior = analysis.space, analysis.posterior
+        space, posterior = analysis.space, analysis.posterior
+        self._space, self._bases, self._mixtures = space, posterior.bases, posterior.mixtures
         components = (space.whitening @ posterior.mean).T
         self._set_directions(components, space.mean, space.deviations)
         self._signs = np.sign(np.vecdot(components, self.components_))
@@ -208,7 +223,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
     @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row, or the posterior predictive mean of its y."""
-        z, draws = self._whiten(X), self._posterior.mixtures
+        z, draws = self._whiten(X), self._mixtures
         with threads(self.n_jobs):
             if self._scale is not None:
                 return prediction.means(draws, z, self._scale)
@@ -225,7 +240,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         """The posterior predictive probability of each of `classes_`, for each row."""
         z = self._whiten(X)
         with threads(self.n_jobs):
-            return prediction.probabilities(self._posterior.mixtures, z)
+            return prediction.probabilities(self._mixtures, z)
 
     @_may_be("continuous")
     def predict_density(self, X: Any, y: Any) -> np.ndarray:
@@ -243,7 +258,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         table = np.broadcast_to(table, (len(z), table.shape[1]))
         assert self._scale is not None
         with threads(self.n_jobs):
-            result = prediction.densities(self._posterior.mixtures, z, table, self._scale)
+            result = prediction.densities(self._mixtures, z, table, self._scale)
         return result.reshape(len(z), *values.shape[1:])
 
     def _whiten(self, X: Any) -> np.ndarray:

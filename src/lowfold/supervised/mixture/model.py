@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from lowfold.state import saved
 from lowfold.supervised.mixture.target import Target
 
 _SIMULATED_ROWS = 500
@@ -29,6 +30,7 @@ class Rows:
         return Rows(left @ right * np.sqrt(count), self.target.take(slice(count)))
 
 
+@saved("inverse_mixture")
 @dataclass(frozen=True)
 class Mixture:
     """The law Σₖ weightₖ N(atomₖ, precision⁻¹) of w = (frame · z, y).

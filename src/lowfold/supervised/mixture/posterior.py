@@ -80,15 +80,6 @@ class Posterior:
             n_sweeps,
         )
 
-    def explained(self) -> np.ndarray:
-        """The mean of U (I − Δᵤ) Uᵀ: the whitened covariance that is not noise."""
-        identity, rng = np.eye(self.mean.shape[1]), np.random.default_rng(0)
-        total = sum(
-            draw.frame.T @ (identity - draw.noise_covariance(rng)) @ draw.frame
-            for draw in self.mixtures
-        )
-        return np.divide(total, len(self.mixtures))
-
 
 def sample_posterior(
     rows: Rows,

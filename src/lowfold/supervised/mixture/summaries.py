@@ -11,7 +11,7 @@ from lowfold.memory import require_room
 from lowfold.numerics.parallel import row_chunks
 from lowfold.reducer import LinearReducer
 from lowfold.spaces.grassmann import Grassmann
-from lowfold.supervised.mixture.posterior import Posterior
+from lowfold.supervised.mixture.model import Mixture
 from lowfold.supervised.mixture.workspace import Workspace
 from lowfold.validation import check_basis, check_columns, check_level
 
@@ -20,12 +20,13 @@ MAX_BLOCK = 15_000
 
 
 class PosteriorSummaries(LinearReducer):
-    """A reducer whose `fit` stores a workspace and a posterior over its subspaces."""
+    """A reducer whose `fit` stores a workspace, and draws of its subspace and of the mixture."""
 
     distances_: np.ndarray
     narrowing_variance_: float
     _space: Workspace
-    _posterior: Posterior
+    _bases: np.ndarray
+    _mixtures: list[Mixture]
     _signs: np.ndarray
 
     @property
@@ -100,7 +101,7 @@ class PosteriorSummaries(LinearReducer):
                 f"{MAX_BLOCK:,} in features."
             )
         root, covariances = self._space.root[:, columns], self._space.covariances[columns]
-        return root.T @ root - covariances @ self._posterior.explained() @ covariances.T
+        return root.T @ root - covariances @ _explained(self._mixtures) @ covariances.T
 
     def to_arviz(self) -> Any:
         """The draws for ArviZ: `basis` as in `draws_`, and `distance` to the mean."""
@@ -120,7 +121,16 @@ class PosteriorSummaries(LinearReducer):
         return arviz.from_dict({"posterior": draws}, **labels)
 
     def _whitened_draws(self) -> np.ndarray:
-        return np.concatenate(self._posterior.bases) * self._signs
+        return np.concatenate(self._bases) * self._signs
 
     def _variable_names(self) -> list[Any]:
         return self._column_labels or list(range(self.n_features_in_))
+
+
+def _explained(mixtures: list[Mixture]) -> np.ndarray:
+    """The mean of U (I − Δᵤ) Uᵀ: the whitened covariance that is not noise."""
+    identity, rng = np.eye(len(mixtures[0].frame)), np.random.default_rng(0)
+    total = sum(
+        draw.frame.T @ (identity - draw.noise_covariance(rng)) @ draw.frame for draw in mixtures
+    )
+    return np.divide(total, len(mixtures))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
+from lowfold.state import saved
 from lowfold.supervised.inverse.slices import slice_codes
 from lowfold.supervised.response import Response
 
@@ -13,6 +14,7 @@ _N_KNOTS = 15
 _COMPONENTS_FOR_NUMBERS, _COMPONENTS_FOR_A_CLASS = 50, 20
 
 
+@saved("normal_scale")
 @dataclass(frozen=True)
 class NormalScale:
     """An increasing, piecewise linear map that takes some quantiles of y to normal ones.

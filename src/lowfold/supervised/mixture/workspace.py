@@ -8,6 +8,7 @@ from scipy.stats import chi2
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks
+from lowfold.state import saved
 from lowfold.supervised.mixture.narrowing import promising_directions
 from lowfold.supervised.mixture.target import Target
 
@@ -16,6 +17,7 @@ _MAX_OUTLIER_SHARE = 0.05
 _CATEGORY_LEVEL = 0.001
 
 
+@saved("inverse_workspace")
 @dataclass(frozen=True)
 class Workspace:
     """The map x ↦ z = (x − mean) · whitening, which makes the training rows white.

@@ -9,6 +9,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import Shuffle
 from lowfold.supervised.analysis import Analysis, analyse
 from lowfold.supervised.gaps import bridge_gaps
+from lowfold.supervised.index_function import IndexFunction
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.multi_task.functions import (
     SumFunction,
@@ -37,7 +38,7 @@ class TaskAnalysis:
     """The functions, the coordinates that they work in, and the gradients of the shared one."""
 
     coordinates: PrincipalCoordinates
-    shared: IndexModel | SumFunction
+    shared: IndexFunction | SumFunction
     own: list[SumFunction]
     shared_field: Field
     dimension: int
@@ -106,16 +107,16 @@ def analyse_tasks(
     is_found = pooled.structure_found or bool(
         model.evidence > 0 and problem.Y.any() and fits_beyond_chance(problem, with_all_links)
     )
-    shared: IndexModel | SumFunction
+    shared: IndexFunction | SumFunction
+    field: Field
     link, own = link_functions(problem, model, fit)
-    shared = link
-    count, most = model.dimension, min(problem.X.shape[1], problem.Y.shape[1])
+    most = min(problem.X.shape[1], problem.Y.shape[1])
     if (dimension or most) <= most and (linear := _better_linear_fit(problem, link)):
-        (shared, own), count = linear_functions(problem, linear), dimension or most
-    field: Field = shared
-    if isinstance(shared, IndexModel):
-        field = bridge_gaps(shared, problem, coordinates, X, order, is_found and not dimension)
-        count = field.dimension
+        shared, own = linear_functions(problem, linear)
+        field, count = shared, dimension or most
+    else:
+        shared = link.function
+        field, count = bridge_gaps(link, problem, coordinates, X, order, is_found and not dimension)
     progress = (model.n_iter, model.converged)
     return TaskAnalysis(coordinates, shared, own, field, count, *progress, is_found), clustering
 

@@ -7,10 +7,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.iteration import progress, warn_unconverged
+from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient_learning import MIN_ROWS
 from lowfold.supervised.groups import read_groups
@@ -26,7 +27,7 @@ from lowfold.supervised.multi_task.tasks import (
     without_column,
     without_task_traits,
 )
-from lowfold.supervised.rkhs_gradients import GradientField, Settings
+from lowfold.supervised.rkhs_gradients import Settings
 from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     all_or_nothing,
@@ -40,6 +41,12 @@ from lowfold.validation import (
 )
 
 
+@saved(
+    "MultiTaskGradientLearning",
+    fitted="bandwidth_ converged_ feature_importances_ kernel_bandwidth_ n_iter_ penalty_ "
+    "ranking_ task_classes_ task_components_ task_importances_ task_penalty_ task_shares_ tasks_",
+    stored_as={"_results": "functions", "_task_column": "task_column"},
+)
 class MultiTaskGradientLearning(SupervisedReducer):
     """Find the directions of X that predict y in several related tasks, and each task's own.
 
@@ -184,12 +191,12 @@ class MultiTaskGradientLearning(SupervisedReducer):
                 response, common = rescaled, rescaled.common
                 analysis, left = analyse_tasks(X, coordinates, common, *rows, dimension, rng)
             fields: tuple[Any, Any] = (analysis.shared_field, analysis.own)
-            solved: TaskAnalysis | GradientField = analysis
+            solved: TaskAnalysis | Run = analysis
             used: tuple[Any, ...] = (None,) * 4
             if not self.refine:
                 problem = Problem.of(X, coordinates, common, order, left)
-                solved, own, used = learn_task_gradients(problem, numbers, settings)
-                fields = (solved, own)
+                shared, own, solved, used = learn_task_gradients(problem, numbers, settings)
+                fields = (shared, own)
             elif not analysis.converged:
                 warn_unconverged("The polish", analysis.n_iter, "Try fewer components.")
             frame = analysis.coordinates if self.refine else coordinates

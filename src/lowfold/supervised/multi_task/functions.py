@@ -4,18 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lowfold.state import saved
+from lowfold.supervised.index_function import IndexFunction
 from lowfold.supervised.index_model import IndexModel
 from lowfold.supervised.multi_task.linear import LinearFit
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
 
 
+@saved("sum_function")
 @dataclass(frozen=True)
 class SumFunction:
     """A constant, plus a linear term, plus any number of links."""
 
     intercept: np.ndarray
     slopes: np.ndarray
-    links: list[IndexModel]
+    links: list[IndexFunction]
 
     @classmethod
     def zero(cls, n_columns: int, n_outputs: int) -> "SumFunction":
@@ -42,7 +45,9 @@ class SumFunction:
 
 
 def fitted_values(
-    X: np.ndarray, tasks: np.ndarray, functions: tuple[IndexModel | SumFunction, list[SumFunction]]
+    X: np.ndarray,
+    tasks: np.ndarray,
+    functions: tuple[IndexFunction | SumFunction, list[SumFunction]],
 ) -> np.ndarray:
     """f₀ + fₜ at each row."""
     fitted = functions[0](X)
@@ -74,7 +79,7 @@ def linear_functions(problem: TaskProblem, fit: LinearFit) -> tuple[SumFunction,
 
 def _completed(
     problem: TaskProblem,
-    shared: IndexModel | SumFunction,
+    shared: IndexFunction | SumFunction,
     links: list[list[IndexModel]],
     slope_variances: np.ndarray,
 ) -> list[SumFunction]:
@@ -86,5 +91,5 @@ def _completed(
         pulls = part.roots * part.whiten(part.whiten(part.roots * left, variance), variance)
         slopes = variance * X.T @ pulls
         intercept = np.average(left - X @ slopes, axis=0, weights=part.roots[:, 0] ** 2)
-        functions.append(SumFunction(intercept, slopes, own))
+        functions.append(SumFunction(intercept, slopes, [link.function for link in own]))
     return functions

@@ -1,9 +1,8 @@
 """The plain estimator: a shared gradient field plus one for each task, in a kernel's space."""
 
-from dataclasses import replace
-
 import numpy as np
 
+from lowfold.numerics.iteration import Run
 from lowfold.numerics.kernels import Kernel, KernelFeatures
 from lowfold.supervised.gradient_field import evaluate_field
 from lowfold.supervised.index_model import Problem
@@ -12,12 +11,12 @@ from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gra
 
 def learn_task_gradients(
     problem: Problem, tasks: np.ndarray, settings: Settings
-) -> tuple[GradientField, list[GradientField], tuple[float, ...]]:
-    """The shared field, each task's own, and the two bandwidths and two penalties used.
+) -> tuple[GradientField, list[GradientField], Run, tuple[float, ...]]:
+    """The shared field, each task's own, the solver's run, and the bandwidths and penalties.
 
     The sum f₀ + fₜ is one field under a kernel on rows and tasks, so one solve gives all of them.
     """
-    joint, used = learn_gradients(
+    joint, run, used = learn_gradients(
         problem.X, problem.Y, settings, len(problem.X), tasks, problem.clustering
     )
     _, kernel_bandwidth, penalty, task_penalty = used
@@ -30,7 +29,7 @@ def learn_task_gradients(
             return field(np.arange(len(rows)) == 0, 0)
         features = KernelFeatures.at(landmarks[rows], kernel)
         coefficients = evaluate_field(features(landmarks[rows]).T, factor * heights[rows])
-        return replace(joint, features=features, kernel_coefficients=coefficients)
+        return GradientField(features, coefficients)
 
     own = [field(owners == t, penalty / task_penalty) for t in range(tasks.max() + 1)]
-    return field(owners >= 0, 1), own, used
+    return field(owners >= 0, 1), own, run, used

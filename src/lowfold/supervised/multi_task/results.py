@@ -6,6 +6,8 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
+from lowfold.state import saved
+from lowfold.supervised.index_function import IndexFunction
 from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
 from lowfold.supervised.multi_task.small_tasks import SMALL_ROWS, level_shifts
@@ -17,11 +19,14 @@ from lowfold.supervised.outer_product import Field, GradientSummary
 _MIN_SHARE = 0.02
 
 
+@saved("task_results")
 @dataclass(frozen=True)
 class TaskResults:
-    """The T + 1 summaries and functions, with tasks in the order of their labels."""
+    """The T + 1 functions and summaries of their gradients, in the order of the tasks' labels."""
 
-    analysis: TaskAnalysis
+    coordinates: PrincipalCoordinates
+    shared_function: IndexFunction | SumFunction
+    own_functions: list[SumFunction]
     shared: GradientSummary
     own: list[GradientSummary]
     to_user: np.ndarray
@@ -58,7 +63,16 @@ class TaskResults:
             own.append(GradientSummary.of(field, rows, coordinates, response.in_units(scale)))
         analysis, to_user = replace(analysis, own=functions), response.common.to_user
         offsets = _pooled_offsets(analysis, response, X, tasks)
-        return cls(analysis, shared, own, to_user, offsets, response.scales)
+        return cls(
+            analysis.coordinates,
+            analysis.shared,
+            functions,
+            shared,
+            own,
+            to_user,
+            offsets,
+            response.scales,
+        )
 
     def own_directions(self, task: int) -> tuple[np.ndarray, float]:
         """The task's own directions, and their part of its squared gradient."""
@@ -71,13 +85,13 @@ class TaskResults:
         return directions * signs[:, None], float(spectrum.sum() / (total or 1))
 
     def functions(self, X: np.ndarray, tasks: np.ndarray | None, part: str) -> np.ndarray:
-        scores = self.analysis.coordinates(X)
-        values = self.analysis.shared(scores) * (part != "own")
+        scores = self.coordinates(X)
+        values = self.shared_function(scores) * (part != "own")
         if tasks is None:
             values = values @ self.shared.to_user + self.offsets.mean(axis=0)
         else:
             for t in np.unique(tasks) if part != "shared" else []:
-                values[tasks == t] += self.analysis.own[t](scores[tasks == t])
+                values[tasks == t] += self.own_functions[t](scores[tasks == t])
             values = values @ self.to_user * self.scales[tasks]
             values += self.offsets[tasks] * (part != "shared")
         return values[:, 0] if self.shared.is_single else values

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from lowfold.numerics.sampling import generator
+from lowfold.state import saved
 from lowfold.validation import check_positive
 
 
+@saved("ApproximatePosterior")
 @dataclass(frozen=True, repr=False, eq=False)
 class ApproximatePosterior:
     """The Gaussian N(`mean`, `covariance`), and how far to trust it.

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import stats
 from scipy.special import digamma, gammaln, polygamma
 
+from lowfold.state import saved
 from lowfold.variational.engine.family import (
     Family,
     Natural,
@@ -72,6 +73,7 @@ class Gamma(Family):
         return np.zeros_like(weights), weights
 
 
+@saved("wishart")
 @dataclass(frozen=True, eq=False)
 class Wishart(Family):
     """Positive definite matrices, with T(X) = (log |X|, X) and η = ((df − d − 1)/2, −scale⁻¹/2).

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import stats
 from scipy.special import digamma, entr, gammaln, polygamma, rel_entr, softmax
 
+from lowfold.state import saved
 from lowfold.variational.engine.family import Family, Natural, above, each
 
 
+@saved("dirichlet")
 @dataclass(frozen=True, eq=False)
 class Dirichlet(Family):
     """Probability vectors along the last axis, with T(x) = (log x,) and η = (concentration − 1,).

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lowfold.state import saved
 from lowfold.variational.mixed.expressions import Table, suggestion
 from lowfold.variational.mixed.formula import Product, parse
 
 MAX_COLUMNS = 2_000
 
 
+@saved("formula_coding")
 @dataclass
 class Coding:
     """All that is needed to make the same columns of new rows."""
@@ -23,6 +25,9 @@ class Coding:
     constants: dict[str, np.ndarray] = field(default_factory=dict)
     levels: dict[str, pd.Index] = field(default_factory=dict)
     outcomes: pd.Index | None = None  # failure and success, if the response is labels
+
+    def _check_loaded(self) -> None:
+        parse(self.formula)  # refuses any call but those of the listed transforms
 
 
 class Columns(NamedTuple):

@@ -12,6 +12,7 @@ from lowfold import plot
 from lowfold.numerics.iteration import warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import by_rows
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -28,6 +29,13 @@ from lowfold.variational.mixed.summary import REMEDY, Summary, summarise
 from lowfold.variational.mixed.uncertainty import estimates
 
 
+@saved(
+    "MixedModel",
+    fitted="aic_ boundary_ coding_ coef_ coef_covariance_ converged_ elbo_ elbo_history_ "
+    "estimates_ family_ group_effect_sds_ group_effects_ likelihood_is_exact_ "
+    "log_likelihood_ method_ n_iter_ n_rows_ random_covariances_ residual_sd_ "
+    "standard_errors_",
+)
 class MixedModel(BaseEstimator):
     """Regression with random effects for groups, by maximum likelihood.
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.linalg import block_diag, pinvh
 from scipy.special import chdtri, ndtri, stdtr, stdtrit
 
+from lowfold.state import saved
 from lowfold.variational.mixed.freedom import row_information, satterthwaite, stratum
 from lowfold.variational.mixed.problem import Problem, Solution
 from lowfold.variational.mixed.standardise import Units
@@ -15,6 +16,7 @@ from lowfold.variational.mixed.standardise import Units
 _NEGLIGIBLE = 1e-3
 
 
+@saved("mixed_estimates")
 @dataclass(frozen=True)
 class Estimates:
     """What intervals at any level need, in the user's units.

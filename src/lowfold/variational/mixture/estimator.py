@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -31,6 +32,11 @@ from lowfold.variational.mixture.whitening import MAX_DIMENSIONS, Whitening
 _MAX_COVARIANCE_ENTRIES = 10**8
 
 
+@saved(
+    "VariationalMixture",
+    fitted="converged_ elbo_ elbo_history_ left_out_ mean_errors_ means_ n_components_ "
+    "n_features_in_ n_iter_ posterior_ prior_ weight_errors_ weights_ whitening_",
+)
 class VariationalMixture(DensityMixin, BaseEstimator):
     """A Bayesian Gaussian mixture that finds its own number of clusters.
 

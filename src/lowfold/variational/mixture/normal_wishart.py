@@ -8,11 +8,13 @@ import numpy as np
 from scipy import stats
 from scipy.special import gammaln
 
+from lowfold.state import saved
 from lowfold.variational.engine import Family, Natural, Wishart
 from lowfold.variational.engine.family import above, each, inverse, log_determinant
 from lowfold.variational.engine.gaussian import LOG_TWO_PI, times
 
 
+@saved("normal_wishart")
 @dataclass(frozen=True, eq=False)
 class NormalWishart(Family):
     """A Wishart precision Λ, and given it a mean μ ~ N(mean, (strength · Λ)⁻¹).

@@ -7,6 +7,7 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import map_rows
+from lowfold.state import saved
 from lowfold.variational.engine.gaussian import LOG_TWO_PI
 
 # Each component has a full covariance, so the work on each row grows as the square of this.
@@ -17,6 +18,7 @@ _DEFAULT_DIMENSIONS = 50
 _LEAST_STEP = 2e-4
 
 
+@saved("mixture_whitening")
 @dataclass(frozen=True)
 class Whitening:
     """The leading principal coordinates of standardised columns, each with variance 1.

@@ -11,12 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import row_chunks
+from lowfold.state import saved
 from lowfold.validation import check_level
 
 # Each sweep factorises a dense matrix of this side a few times.
 MAX_DENSE_SIDE = 2_000
 
 
+@saved("regression_coefficients")
 @dataclass(frozen=True)
 class Coefficients:
     """The mean and covariance of the weights on (1, coordinates).

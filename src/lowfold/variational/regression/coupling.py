@@ -10,7 +10,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit, log_softmax
 
+from lowfold.state import saved
 
+
+@saved("class_coupling")
 @dataclass(frozen=True)
 class Coupling:
     """P(class) = softmax(power · log σ(s) + (s − centre) · mixing + offsets) for log odds s."""

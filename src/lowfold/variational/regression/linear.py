@@ -12,6 +12,7 @@ from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import map_rows
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import RegressorMixin, by_rows
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -27,6 +28,18 @@ from lowfold.variational.regression.linear_fit import Problem, maximise_bound
 from lowfold.variational.regression.linear_sampling import by_sampling
 
 
+@saved(
+    "BayesianLinearRegression",
+    fitted="coef_ converged_ elbo_ elbo_history_ intercept_ intercept_standard_error_ "
+    "n_features_in_ n_iter_ noise_variance_ prior_scales_ standard_errors_",
+    stored_as={
+        "_centre": "centre",
+        "_coefficients": "coefficients",
+        "_coordinates": "coordinates",
+        "_degrees_of_freedom": "degrees_of_freedom",
+        "_unit": "unit",
+    },
+)
 class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
     """Linear regression that learns its own shrinkage, with corrected error bars.
 

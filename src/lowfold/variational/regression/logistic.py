@@ -10,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import map_rows, row_chunks, threads
 from lowfold.partitions import ClassifierMixin, by_rows
+from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_features,
@@ -30,6 +31,16 @@ from lowfold.variational.regression.tails import prior_variances, stretched
 _WIDEST_SCALE = 2.5
 
 
+@saved(
+    "BayesianLogisticRegression",
+    fitted="classes_ coef_ converged_ elbo_ elbo_history_ intercept_ intercept_standard_error_ "
+    "n_features_in_ n_iter_ prior_scale_ standard_errors_",
+    stored_as={
+        "_coefficients": "coefficients",
+        "_coordinates": "coordinates",
+        "_coupling": "coupling",
+    },
+)
 class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
     """Logistic regression with corrected error bars, finite even where the classes separate.
 

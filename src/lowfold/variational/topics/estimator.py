@@ -13,6 +13,7 @@ from lowfold.numerics.iteration import iterate
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import TransformerMixin, by_rows
+from lowfold.state import is_array, saved
 from lowfold.validation import all_or_nothing, check_choice, check_positive
 from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
 from lowfold.variational.topics.counts import (
@@ -28,6 +29,12 @@ from lowfold.variational.topics.start import mean_count, starting_counts
 _DELAY, _DECAY = 10, 0.7
 
 
+@saved(
+    "TopicModel",
+    fitted="components_ converged_ doc_topic_prior_ elbo_ elbo_history_ n_features_in_ n_iter_ "
+    "topic_word_prior_",
+    stored_as={"_n_steps": "n_steps"},
+)
 class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Latent Dirichlet allocation (Blei, Ng and Jordan, 2003).
 
@@ -265,6 +272,19 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
     def _record(self, history: Any, converged: bool) -> None:
         self.elbo_history_ = np.array(history)
         self.elbo_, self.n_iter_, self.converged_ = float(history[-1]), len(history), converged
+
+    def _check_loaded(self) -> None:
+        """The compiled loops index the topics by word, and check no bounds."""
+        if not hasattr(self, "components_"):
+            return
+        topics = self.components_
+        if not (
+            is_array(topics, "f", (len(topics), self.n_features_in_))
+            and topics.size
+            and np.all(np.isfinite(topics) & (topics > 0))
+            and 0 < self.doc_topic_prior_ < np.inf
+        ):
+            raise ValueError("the topics do not match its words")
 
     def _topics(self) -> Variable:
         prior = Dirichlet(np.full(self.n_features_in_, self.topic_word_prior_))
