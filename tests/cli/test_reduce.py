@@ -112,7 +112,7 @@ def test_task_overrides_the_reading_and_users_names_come_first(frame, capsys):
         ("scores.csv --target y --out out --task-column knid", "Did you mean 'kind'?"),
         ("scores.csv --target kind --out out --task-column kind", "both the target and the task"),
         ("scores.csv --target kind --out out --method sir --dimension 3", "--dimension"),
-        ("scores.csv --target y --out out --task classes", "name it after --categories"),
+        ("scores.csv --target y --out out --task classes", "too many to be classes"),
         ("scores.csv --target kind --out out --task continuous", "needs numbers"),
     ],
 )

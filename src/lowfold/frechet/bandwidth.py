@@ -107,6 +107,9 @@ class _Lattice:
         self._handover = _HANDOVER * n_distinct / len(groups)
         X = fit.X[:, : len(floors)]
         self._spreads = np.sqrt(moments(X, fit.sample_weight, diagonal=True).covariance())
+        # The descent takes the weakest trend first, so that the columns' order changes nothing.
+        trends = np.linalg.norm((X - X.mean(axis=0)).T @ table, axis=1) / (self._spreads + 1e-300)
+        self._axes = np.argsort(trends, kind="stable").tolist()
         # A far outlier inflates a standard deviation, and the narrowest step must not follow it.
         quartile_gaps = np.ptp(np.quantile(X, [0.25, 0.75], axis=0), axis=0)
         inflation = np.max(self._spreads / np.maximum(quartile_gaps, floors), initial=1)
@@ -138,7 +141,8 @@ class _Lattice:
     def _descend(self, point: Point, max_variance: float, stride: int, n_held: int) -> Point:
         error = partial(self._error, max_variance=max_variance, n_held=n_held)
         limits = [(self._narrowest, _WIDEST + _OCTAVE)] * len(point)
-        return descend(error, point, limits, stride, rtol=1e-5 * min(len(point), 6) ** 3)
+        axes = self._axes if len(point) > 1 else None
+        return descend(error, point, limits, stride, 1e-5 * min(len(point), 6) ** 3, axes)
 
     def _at(self, point: Point, max_variance: float) -> LocalLinear:
         bandwidths = np.maximum(self._spreads * 2.0 ** (np.array(point) / _OCTAVE), self._floors)

@@ -92,12 +92,12 @@ def _accumulate(features: np.ndarray) -> bool:
     """Whether two columns only rise or fall, by unrelated steps, as running totals do."""
     steps = np.diff(features[:, _is_sorted(features)], axis=0).round(9)
     steps = steps[:, _tied_shares(steps) < 0.5]
-    return steps.shape[1] > 1 and np.abs(np.corrcoef(normal_scores(steps).T)).min() < 0.5
+    return steps.shape[1] > 1 and bool(np.abs(np.corrcoef(normal_scores(steps).T)).min() < 0.5)
 
 
 def _is_sorted(values: np.ndarray) -> np.ndarray:
     changes = np.diff(values, axis=0)
-    return (changes >= 0).all(axis=0) | (changes <= 0).all(axis=0)
+    return np.logical_or((changes >= 0).all(axis=0), (changes <= 0).all(axis=0))
 
 
 def _tied_shares(values: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ def _rarest_classes(y: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def _require_sound(pairs: list[tuple[np.ndarray, np.ndarray]], units: np.ndarray) -> None:
     if not pairs or not all(train.any() and held.any() for train, held in pairs):
         raise ValueError("cv must give splits that each have rows to fit and rows to hold out.")
-    if (is_twice := sum(held for _, held in pairs) > 1).any():
+    if (is_twice := np.sum([held for _, held in pairs], axis=0) > 1).any():
         raise ValueError(
             f"cv holds row {is_twice.argmax()} out more than once, but a row has one held-out "
             "prediction. Use a splitter such as KFold, GroupKFold or TimeSeriesSplit."

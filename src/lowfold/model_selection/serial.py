@@ -58,7 +58,7 @@ def autocorrelations(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """For each column, the correlation of the means of successive `time_steps`."""
     means = _step_means(values - values.mean(axis=0), steps)
     means -= means.mean(axis=0)
-    return np.vecdot(means[1:], means[:-1], axis=0) / (np.vecdot(means, means, axis=0) + 1e-300)
+    return np.sum(means[1:] * means[:-1], axis=0) / (np.sum(means**2, axis=0) + 1e-300)
 
 
 def runs(n_rows: int, most: int, length: int) -> np.ndarray:

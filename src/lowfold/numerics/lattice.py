@@ -11,15 +11,18 @@ def descend(
     limits: Sequence[tuple[int, int]],
     stride: int = 1,
     rtol: float = 1e-6,
+    axes: Sequence[int] | None = None,
 ) -> Point:
-    """Walk the integer lattice, last coordinate first, while a stride lowers `error` by `rtol`.
+    """Walk the integer lattice while a stride lowers `error` by `rtol`.
 
-    Points are revisited, so a costly `error` should be cached.
+    The `axes` are taken in turn, by default the last first. Points are revisited, so a costly
+    `error` should be cached.
     """
     point, previous = start, None
     while point != previous:
         previous = point
-        for axis, (low, high) in reversed(list(enumerate(limits))):
+        for axis in reversed(range(len(start))) if axes is None else axes:
+            low, high = limits[axis]
             for step in (-stride, stride):
                 while low <= point[axis] + step <= high:
                     moved = (*point[:axis], point[axis] + step, *point[axis + 1 :])

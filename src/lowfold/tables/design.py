@@ -215,6 +215,11 @@ def _checked_target(y: pd.Series) -> pd.Series:
         whole = (y == y.round()).all() and y.abs().max() < 2**53
         return y.astype(int) if whole else y
     if distinct > max(2, len(y) / 2):
+        if looks_numeric(y):
+            raise TableError(
+                f"The target {y.name!r} has {distinct:,} different numbers in {len(y):,} rows, "
+                "which are too many to be classes. Fit it as a continuous number."
+            )
         raise TableError(
             f"The target {y.name!r} is {DISTINCT_TEXT}, such as {y.iloc[0]!r} on "
             f"line {y.index[0]}. A target holds plain numbers or the labels of classes."

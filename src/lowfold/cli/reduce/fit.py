@@ -63,11 +63,6 @@ def read_task(design: Design, task: str) -> str:
             f"--task continuous needs numbers, but {design.recipe['target']!r} holds labels such "
             f"as {y[0]!r}."
         )
-    if task == "classes" and y.dtype.kind == "f" and (fractions := y[y % 1 != 0]).size:
-        raise ValueError(
-            f"--task classes needs labels or whole numbers, but {design.recipe['target']!r} holds "
-            f"{fractions[0]:g}. If its values are labels, name it after --categories."
-        )
     return task
 
 
@@ -227,7 +222,8 @@ def _judged(fit: Fit, y: NDArray[Any], dependence: Dependence | None) -> Fit:
     if fit.task == "classes":
         labels = np.unique(y)
         y, predicted = y[:, None] == labels, predicted[:, None] == labels
-        predicted = fit.folds.probabilities if fit.folds else predicted
+        if fit.folds and fit.folds.probabilities is not None:
+            predicted = fit.folds.probabilities
     pvalue = dependence.pvalue(y, predicted)
     fit.reducer.structure_found_ = pvalue < _SERIES_LEVEL
     return replace(fit, dependence=dependence, pvalue=pvalue)

@@ -39,7 +39,8 @@ def fit_outcome(
         directions = _directions_table(design, reducer)
     else:
         directions = additive.directions_table(reducer, design.X, curves)
-    summary = _summarise(fit, method, y, directions) | {"dependence": dependence}
+    summary = _summarise(fit, method, y, directions)
+    summary["dependence"] = dependence
     summary["giveaways"] = suspects.giveaways(design, summary, fit.masks)
     summary["slips"] = None if summary["classes"] else suspects.slips(y, fit.held_out, fit.groups)
     summary["clipped"] = _clipped(design, reducer)

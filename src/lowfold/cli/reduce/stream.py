@@ -37,7 +37,9 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
     # Numbers that are whole in the sample need not be so in every row, unless they are classes.
     kind = y.dtype if has_classes else np.dtype(float)
     read = partial(apply_recipe, recipe=design.recipe, needs_target=True)
-    unit = fit.dependence and fit.dependence.unit_column
+    unit = fit.dependence.unit_column if fit.dependence else None
+    if unit not in design.columns_left_out:  # a pair of identifiers is known only in the sample
+        unit = None
     arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes, unit))
     design.recipe["shares"] = stream.label_shares()
     model = clone(fit.model)

@@ -159,6 +159,8 @@ def _fit_all_rows(stream: Stream, model: Any, sample: Observations) -> tuple[Any
     """Return the model, the predictors' ranges, and the number of labels in the column of units."""
     read = partial(select_part, sample.plan, needs_response=True)
     unit = None if sample.dependence is None else sample.dependence.unit_column
+    if unit not in sample.account["columns_left_out"]:  # a pair of identifiers has no one column
+        unit = None
     make = partial(_part_arrays, model.space_, sample.plan, sample.X.dtypes.to_dict(), unit)
     arrays, facts = stream.arrays(read, make)
     sample.plan["recipe"]["shares"] = stream.label_shares()
