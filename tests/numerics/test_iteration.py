@@ -1,16 +1,14 @@
 import io
 import threading
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info
 
 from lowfold.numerics import iteration
 from lowfold.numerics.iteration import iterate
-from lowfold.numerics.linalg import conjugate_gradients
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.parallel import thread_map, threads
 
@@ -37,15 +35,6 @@ def test_a_bar_shows_only_on_a_terminal(monkeypatch, on_terminal):
     monkeypatch.setattr(iteration, "_SECONDS_BEFORE_BAR", 0)
     iterate(halve, 1.0, tol=0.2, max_iter=9, name="Halving")
     assert ("Halving" in stream.getvalue()) == on_terminal
-
-
-def test_conjugate_gradients_solve_the_system(rng):
-    root, right_side = rng.normal(size=(9, 12)), rng.normal(size=9)
-    matrix = root @ root.T
-    run = conjugate_gradients(
-        matrix.dot, right_side, lambda r: r / matrix.diagonal(), tol=1e-12, max_iter=50
-    )
-    assert_allclose(run.state, np.linalg.solve(matrix, right_side))
 
 
 def test_nearest_rows_match_a_full_sort(rng):

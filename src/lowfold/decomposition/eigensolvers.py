@@ -12,7 +12,7 @@ from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from lowfold.numerics.iteration import iterate
-from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.linalg import leading_eigenpairs, partial_eigenpairs
 from lowfold.numerics.parallel import threads
 
 Product = Callable[[np.ndarray], np.ndarray]
@@ -40,10 +40,9 @@ def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = Non
     size = len(gram)
     if 5 * count <= size:
         with lapack_threads(size):
-            values, vectors = eigh(gram, subset_by_index=(size - count, size - 1))
-        # LAPACK can return too few if the range cuts through tied eigenvalues.
-        if len(values) == count and values[0] > RELIABLE * values[-1]:
-            return values[::-1], vectors[:, ::-1]
+            values, vectors = partial_eigenpairs(gram, count)
+        if values[-1] > RELIABLE * values[0]:
+            return values, vectors
     with lapack_threads(size):
         values, vectors = leading_eigenpairs(gram)
     vectors, floor, done = np.asfortranarray(vectors), _NEGLIGIBLE * values[0], 0

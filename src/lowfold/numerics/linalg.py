@@ -1,10 +1,12 @@
 """Eigenproblems, signs and conjugate gradients."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 
 import numpy as np
+import scipy.linalg
 from scipy.linalg import LinAlgError, lapack
 
 from lowfold.arrays import is_on_device, namespace
@@ -41,6 +43,18 @@ def leading_eigenpairs(matrix: Array, rtol: float | None = None) -> tuple[Array,
     return values[:rank], vectors[:, :rank]
 
 
+def partial_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first `count` of the `leading_eigenpairs`, without the cost of the others."""
+    size = len(matrix)
+    # LAPACK's search for a subset can fail, or return too few, where eigenvalues tie.
+    with suppress(LinAlgError):
+        values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+        if len(values) == count:
+            return values[::-1], vectors[:, ::-1]
+    values, vectors = leading_eigenpairs(matrix)
+    return values[:count], vectors[:, :count]
+
+
 def leading_signs(directions: np.ndarray) -> np.ndarray:
     """The sign for each row that makes its largest entry positive: the library's one sign rule.
 
@@ -71,34 +85,45 @@ def inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
     return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
 
+def _dot(a: Array, b: Array) -> float:
+    return float(namespace(a).sum(a * b))
+
+
 def conjugate_gradients(
     apply: Callable[[Array], Array],
     right_side: Array,
-    precondition: Callable[[Array], Array],
+    precondition: Callable[[Array], Array] = lambda residual: residual,
     *,
     tol: float,
     max_iter: int,
+    inner: Callable[[Array, Array], float] = _dot,
+    if_indefinite: str | None = None,
     name: str | None = None,
     remedy: str = "",
 ) -> Run[Array]:
-    """Solve ``apply(x) = right_side`` for a positive definite operator on arrays of any shape.
+    """Solve ``apply(x) = right_side`` by preconditioned conjugate gradients, on any shape of array.
 
+    The operator must be self-adjoint and positive definite in the `inner` product. With
+    `if_indefinite`, a direction without positive curvature raises a ValueError with that message.
     `tol` bounds the residual relative to the right side, in the preconditioner's norm. SciPy's
-    solver would serve, but it takes NumPy vectors only.
+    solver takes only NumPy vectors and the Euclidean inner product.
     """
     xp = namespace(right_side)
     direction = precondition(right_side)
-    initial_size = float(xp.sum(right_side * direction))
+    initial_size = inner(right_side, direction)
     if initial_size == 0:
         return Run(xp.zeros_like(right_side), [], converged=True)
 
     def step(state: tuple[Array, Array, Array, float]) -> tuple[tuple, float]:
         solution, residual, direction, size = state
         image = apply(direction)
-        length = size / float(xp.sum(direction * image))
+        curvature = inner(direction, image)
+        if if_indefinite and curvature <= 0:
+            raise ValueError(if_indefinite)
+        length = size / curvature
         solution, residual = solution + length * direction, residual - length * image
         descent = precondition(residual)
-        new_size = abs(float(xp.sum(residual * descent)))
+        new_size = abs(inner(residual, descent))
         direction = descent + (new_size / size) * direction
         return (solution, residual, direction, new_size), (new_size / initial_size) ** 0.5
 

@@ -16,6 +16,7 @@ from lowfold.arrays import beside, namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.iteration import iterate, progress
 from lowfold.numerics.linalg import conjugate_gradients, inverse_cholesky
+from lowfold.numerics.optimise import anderson_weights
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel, kernel_gradients
 from lowfold.supervised.index_model import IndexModel, Problem
@@ -122,10 +123,8 @@ class _Visit(NamedTuple):
 def _nearest_blend(visits: list[_Visit]) -> _Visit:
     """The blend of the visits that would be nearest the solution, were the equations linear."""
     points, descents, steps = (np.array(column) for column in zip(*visits, strict=True))
-    changes = descents[:-1] - descents[-1]
-    shares = np.linalg.lstsq(changes @ (steps[:-1] - steps[-1]).T, -changes @ steps[-1])[0]
-    shares = np.append(shares, 1 - shares.sum())
-    return _Visit(shares @ points, shares @ descents, shares @ steps)
+    weights = anderson_weights(descents, steps)
+    return _Visit(weights @ points, weights @ descents, weights @ steps)
 
 
 class _Equations:

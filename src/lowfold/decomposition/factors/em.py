@@ -4,7 +4,6 @@ The parameters form one p × (d + 2) array: each column's loadings, mean and noi
 the factors count as missing data. Gaps are integrated out, so they are never filled in.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -13,6 +12,7 @@ import numpy as np
 
 from lowfold.decomposition.factors.model import FactorModel, Posterior, outer_rows
 from lowfold.numerics.iteration import Run, iterate
+from lowfold.numerics.optimise import SecantPairs, lbfgs_direction
 from lowfold.numerics.parallel import thread_map
 
 _MEMORY = 20
@@ -22,9 +22,6 @@ _RETREATS = (0.0, 0.7, 0.9)
 
 # Noise that collapses before the loadings have settled traps the fit at a poor maximum.
 _LARGEST_NOISE_CUT = 4
-
-# For each recent step, the move in the parameters and the fall in the gradient.
-Secants = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class FactorEM:
         first = self.expect(np.column_stack([start.loadings, start.mean, start.noise]))
         heights = [first.log_likelihood]
 
-        def step(state: tuple[Expectations, Secants]) -> tuple[tuple, float]:
+        def step(state: tuple[Expectations, SecantPairs]) -> tuple[tuple, float]:
             here, secants = state
             there = self.leap(here, secants) if len(heights) > 2 else None
             if there is None:
@@ -74,7 +71,7 @@ class FactorEM:
             gain = heights[-1] - heights[-3] if len(heights) > 2 else np.inf
             return (there, [*secants, secant][-_MEMORY:]), gain
 
-        state: tuple[Expectations, Secants] = (first, [])
+        state: tuple[Expectations, SecantPairs] = (first, [])
         run = iterate(step, state, tol=tol, max_iter=max_iter)
         return Run(_model(run.state[0].parameters), heights[1:], run.converged)
 
@@ -121,7 +118,7 @@ class FactorEM:
         by_noise = self._pool(at.squares - at.counts * at.noise) / (2 * at.noise**2)
         return np.column_stack([at.cross / at.noise[:, None], by_noise])
 
-    def leap(self, here: Expectations, secants: Secants) -> Expectations | None:
+    def leap(self, here: Expectations, secants: SecantPairs) -> Expectations | None:
         """A better point along the L-BFGS direction that corrects EM's, if there is one."""
         gradient = self.gradient(here)
         lowest = np.maximum(here.noise / _LARGEST_NOISE_CUT, self.floor)
@@ -130,10 +127,10 @@ class FactorEM:
         is_held = here.noise + gradient[:, -1] / self._information(here) < lowest
         is_free = np.ones(gradient.shape, bool)
         is_free[is_held, -1] = False
-        direction = _corrected(
+        direction = lbfgs_direction(
             gradient * is_free,
+            [(move * is_free, change * is_free) for move, change in secants],
             partial(self._precondition, here),
-            [(move * is_free, turn * is_free) for move, turn in secants],
         )
         target = here.parameters + direction
         target[:, -1] = np.where(is_held, lowest, np.maximum(target[:, -1], lowest))
@@ -187,20 +184,6 @@ def _sums(posterior: Posterior) -> tuple:
         residuals.T @ means,
         np.einsum("ij,ij->j", residuals, residuals),
     )
-
-
-def _corrected(
-    gradient: np.ndarray, precondition: Callable[[np.ndarray], np.ndarray], secants: Secants
-) -> np.ndarray:
-    """The L-BFGS direction, with `precondition` as the first guess at the inverse curvature."""
-    if not secants:
-        return precondition(gradient)
-    move, turn = secants[-1]
-    if (curvature := np.vdot(move, turn)) <= 0:
-        return _corrected(gradient, precondition, secants[:-1])
-    share = np.vdot(move, gradient) / curvature
-    direction = _corrected(gradient - share * turn, precondition, secants[:-1])
-    return direction + (share - np.vdot(turn, direction) / curvature) * move
 
 
 def _model(parameters: np.ndarray) -> FactorModel:

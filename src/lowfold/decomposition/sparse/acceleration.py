@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowfold.numerics.iteration import Run, iterate
+from lowfold.numerics.optimise import anderson_weights
 
 # How many steps Anderson's method remembers.
 _MEMORY = 10
@@ -66,8 +67,7 @@ def _extrapolation(recent: list[Sweep], streak: int) -> np.ndarray:
     signs = np.sign(last.loadings)
     if len(recent) > 2 and np.array_equal(np.sign(recent[-3].loadings), signs):
         alike = [old for old in recent[:-1] if np.array_equal(np.sign(old.loadings), signs)]
-        gaps = np.array([(last.move - old.move).ravel() for old in alike])
-        weights = np.linalg.lstsq(gaps.T, last.move.ravel(), rcond=1e-10)[0]
+        weights = anderson_weights(np.array([old.move.ravel() for old in [*alike, last]]))[:-1]
         jump = np.tensordot(weights, [old.image - last.image for old in alike], axes=1)
         # A jump against the plain step heads for a saddle.
         if np.vdot(jump + last.move, last.move) > 0:

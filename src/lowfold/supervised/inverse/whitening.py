@@ -4,16 +4,14 @@ In principal coordinates whitening multiplies each column by a factor, whatever 
 decomposition therefore serves every shrinkage, and nothing is larger than the shorter side of X.
 """
 
-from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
 
 from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales
-from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.linalg import leading_eigenpairs, partial_eigenpairs
 from lowfold.numerics.moments import Moments, moments
 
 # With this many rows for each column, the covariance needs no shrinkage.
@@ -60,12 +58,7 @@ def spectrum(candidate: np.ndarray, count: int | None = None) -> tuple[np.ndarra
     Asking for only the first `count` is quicker, but is for matrices with no negative eigenvalue.
     """
     if count is not None:
-        # LAPACK's search for a subset can fail, or come back short, where eigenvalues tie.
-        with suppress(np.linalg.LinAlgError):
-            size = len(candidate)
-            values, vectors = eigh(candidate, subset_by_index=(size - count, size - 1))
-            if len(values) == count:
-                return values[::-1], vectors[:, ::-1]
+        return partial_eigenpairs(candidate, count)
     values, vectors = leading_eigenpairs(candidate)
     order = np.argsort(-np.abs(values), kind="stable")
     return values[order], vectors[:, order]

@@ -9,6 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
+from lowfold.numerics.optimise import lbfgs_direction
+
 _MEMORY = 10
 
 
@@ -46,7 +48,8 @@ class Ascent:
     def step(self) -> bool:
         """Take one step, and say whether any was found."""
         old = self.point
-        new, length = self._search(old, self._direction())
+        direction = lbfgs_direction(old.gradient, self.memory, old.precondition)
+        new, length = self._search(old, direction)
         if length < 0.1 and self.memory:
             self.memory.clear()
             new, length = self._search(new, new.precondition(new.gradient))
@@ -60,16 +63,6 @@ class Ascent:
 
     def forget(self) -> None:
         self.memory.clear()
-
-    def _direction(self) -> np.ndarray:
-        direction, weights = self.point.gradient, []
-        for move, change in reversed(self.memory):
-            weights.append(move @ direction / (move @ change))
-            direction = direction - weights[-1] * change
-        direction = self.point.precondition(direction)
-        for (move, change), weight in zip(self.memory, reversed(weights), strict=True):
-            direction = direction + (weight - change @ direction / (move @ change)) * move
-        return direction
 
     def _search(self, start: Point, direction: np.ndarray) -> tuple[Point, float]:
         """Shorten the step until it gains, or lengthen it while the slope stays steep."""

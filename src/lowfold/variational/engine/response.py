@@ -8,10 +8,12 @@ product aᵀVb, and positive at a maximum, so conjugate gradients solve it witho
 """
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import prod
 
 import numpy as np
 
-from lowfold.numerics.iteration import iterate
+from lowfold.numerics.linalg import conjugate_gradients
 from lowfold.variational.engine.directions import Direction, combine, moved, size, whitened
 from lowfold.variational.engine.graph import Beliefs, Model, Variable
 
@@ -47,30 +49,35 @@ def linear_response(model: Model, q: Beliefs, variables: Sequence[Variable]) -> 
 
 def _respond(model: Model, q: Beliefs, tilt: Direction) -> Direction:
     """Solve (I − HV) u = tilt."""
-    initial = size(q, tilt)
-    if initial == 0:
-        return tilt
+    shapes = {v: [np.shape(part) for part in q[v].statistics] for v in q}
+    ends = list(accumulate(prod(shape) for v in q for shape in shapes[v]))
 
-    def step(state: tuple[Direction, Direction, Direction, float]) -> tuple[tuple, float]:
-        solution, residual, direction, norm = state
-        image = combine((1, direction), (-1, _change_in_messages(model, q, direction)))
-        curvature = whitened(q, direction) @ whitened(q, image)
-        if curvature <= 0:
-            raise ValueError(
-                "The bound is not at a strict maximum, so it has no linear response. Lower tol, "
-                "start elsewhere, or give a prior to what the data do not determine."
-            )
-        length = norm**2 / curvature
-        solution = combine((1, solution), (length, direction))
-        residual = combine((1, residual), (-length, image))
-        new_norm = size(q, residual)
-        direction = combine((1, residual), ((new_norm / norm) ** 2, direction))
-        return (solution, residual, direction, new_norm), new_norm / initial
+    def flatten(direction: Direction) -> np.ndarray:
+        return np.concatenate([part for v in q for part in direction[v]], axis=None)
 
-    start = (combine((0, tilt)), tilt, tilt, initial)
-    remedy = "Centre and scale the data, and check each factor's messages."
-    run = iterate(step, start, tol=1e-6, max_iter=1000, name="Linear response", remedy=remedy)
-    return run.state[0]
+    def unflatten(vector: np.ndarray) -> Direction:
+        parts = (vector[start:end] for start, end in pairwise([0, *ends]))
+        return {v: tuple(next(parts).reshape(shape) for shape in shapes[v]) for v in q}
+
+    def apply(u: np.ndarray) -> np.ndarray:
+        return u - flatten(_change_in_messages(model, q, unflatten(u)))
+
+    def fisher_inner(a: np.ndarray, b: np.ndarray) -> float:
+        left = whitened(q, unflatten(a))
+        return float(left @ (left if b is a else whitened(q, unflatten(b))))
+
+    run = conjugate_gradients(
+        apply,
+        flatten(tilt),
+        tol=1e-6,
+        max_iter=1000,
+        inner=fisher_inner,
+        if_indefinite="The bound is not at a strict maximum, so it has no linear response. Lower "
+        "tol, start elsewhere, or give a prior to what the data do not determine.",
+        name="Linear response",
+        remedy="Centre and scale the data, and check each factor's messages.",
+    )
+    return unflatten(run.state)
 
 
 def _change_in_messages(model: Model, q: Beliefs, direction: Direction) -> Direction:

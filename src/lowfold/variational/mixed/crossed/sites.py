@@ -14,6 +14,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 
 from lowfold.numerics.iteration import iterate
+from lowfold.numerics.optimise import anderson_weights
 from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.mixed.crossed.posterior import Design, Posterior, Sites, condition
 from lowfold.variational.mixed.families import cumulant, expected_cumulant, log_constant
@@ -162,17 +163,15 @@ def settle(
 
 
 def _mix(q: Posterior, past: list[np.ndarray], length: float) -> Sites:
-    """A step from the blend of past sites whose proposals moved them least."""
+    """A damped Anderson step. A site whose precision it would cut too far takes the plain step."""
     sites, proposal = past[-1]
     plain = sites + length * (proposal - sites)
     if len(past) == 1:
         return Sites(*plain)
-    residual = _in_nats(q, proposal - sites)
-    changes = np.array([residual - _in_nats(q, new - old) for old, new in past[:-1]])
-    shares = np.linalg.lstsq(changes @ changes.T, changes @ residual, rcond=1e-10)[0]
+    weights = anderson_weights(np.array([_in_nats(q, new - old) for old, new in past]), rcond=1e-10)
     mixed = plain.copy()
-    for share, (old, new) in zip(shares, past, strict=False):
-        mixed += share * (old + length * (new - old) - plain)
+    for weight, (old, new) in zip(weights[:-1], past[:-1], strict=True):
+        mixed += weight * (old + length * (new - old) - plain)
     return Sites(*np.where(mixed[0] > plain[0] / 4, mixed, plain))
 
 
