@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from lowfold import PCA
-from lowfold.decomposition.eigensolvers import block_eigenpairs, polished_eigenpairs
+from lowfold.decomposition.eigensolvers import block_eigenpairs, refined_eigenpairs
 from lowfold.numerics.coordinates import PrincipalCoordinates
 
 
@@ -322,7 +322,7 @@ def test_very_wide_table_is_exact_despite_single_precision(rng, shift):
 def test_polishing_is_exact_or_declines(rng):
     def solve(values):
         gram = (turn * values) @ turn.T
-        return polished_eigenpairs(gram.astype(np.float32), gram.dot, 3)
+        return refined_eigenpairs(gram.astype(np.float32), gram.dot, 3)
 
     turn, rest = np.linalg.qr(rng.normal(size=(60, 60)))[0], rng.random(56)
     values, vectors = solve(np.append([9, 9, 2.001, 2], rest))

@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from lowfold import PCA, SCoTLASS, SparsePCA, load, save
 from lowfold.arrays import to_host
-from lowfold.decomposition.long_scrambles import scrambled_correlations, wild_limit
+from lowfold.decomposition.permuted_correlations import outlier_limit, permuted_correlations
 from lowfold.partitions import eager
 
 DEVICE = xp.Device("device1")
@@ -92,8 +92,8 @@ def test_drawn_scrambles_are_like_real_ones(kind, rng):
         "heavy": rng.pareto(1.5, size=(n, p)),
     }[kind]
     Z = (table - table.mean(axis=0)) / table.std(axis=0, ddof=1)
-    wild = [column[np.abs(column) > wild_limit(n)] for column in Z.T]
-    drawn = [scrambled_correlations(wild, n, rng) for _ in range(60)]
+    outliers = [column[np.abs(column) > outlier_limit(n)] for column in Z.T]
+    drawn = [permuted_correlations(outliers, n, rng) for _ in range(60)]
     real = [np.corrcoef(rng.permuted(Z, axis=0).T) for _ in range(60)]
     drawn, real = (np.linalg.eigvalsh(matrices)[:, -1] for matrices in (drawn, real))
     assert abs(drawn.mean() - real.mean()) < 4 * real.std() * np.sqrt(2 / 60)

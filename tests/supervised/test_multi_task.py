@@ -17,7 +17,7 @@ from lowfold import GradientLearning, MultiTaskGradientLearning
 from lowfold.supervised import rkhs_gradients
 from lowfold.supervised.index_model import Problem, Start
 from lowfold.supervised.multi_task.search import task_problem
-from lowfold.supervised.polish import polish_round
+from lowfold.supervised.optimise import optimise_round
 
 NAMES = np.array(["north", "east", "south", "west"])
 
@@ -81,7 +81,7 @@ def test_evidence_is_that_of_the_dense_gaussian_process(rng):
     X, Y, U = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), rng.normal(size=(30, 2))
     tasks, weights = np.repeat([0, 1, 2], [14, 3, 13]), rng.uniform(0.5, 2, 30)
     pooled = Problem(X, Y, np.ones(3), is_continuous=True)
-    own = polish_round(pooled, Start.along(np.eye(3, 1), pooled), max_iter=1)
+    own = optimise_round(pooled, Start.along(np.eye(3, 1), pooled), max_iter=1)
     problem = task_problem(pooled, tasks, weights)
     problem = replace(problem, precisions=np.array([2, 1, 0.5]), own_models={2: own})
 

@@ -36,9 +36,9 @@ def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
     deviations = np.sqrt(np.where(variances > 0, variances, variances.max() or 1))
     correlations = given / deviations / deviations[:, None]
     tolerance = np.sqrt(np.finfo(given.dtype).eps)
-    gaps = correlations - correlations.T
-    if gaps.max() > tolerance:
-        i, j = np.unravel_index(gaps.argmax(), shape)
+    differences = correlations - correlations.T
+    if differences.max() > tolerance:
+        i, j = np.unravel_index(differences.argmax(), shape)
         raise ValueError(
             f"S is not symmetric: it holds {given[i, j]:.9g} for columns {labels[i]!r} and "
             f"{labels[j]!r}, but {given[j, i]:.9g} the other way round. Use (S + S.T) / 2 if that "

@@ -105,7 +105,7 @@ def block_eigenpairs(
     return found[0] if found else None
 
 
-def polished_eigenpairs(rough: np.ndarray, product: Product, count: int) -> Eigenpairs | None:
+def refined_eigenpairs(rough: np.ndarray, product: Product, count: int) -> Eigenpairs | None:
     """Correct the leading eigenpairs of a `rough` Gram matrix by Newton's method on the true one.
 
     A step costs one `product`, and gains about six digits. None means that the rough matrix is too

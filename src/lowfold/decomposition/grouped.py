@@ -1,4 +1,4 @@
-"""Rows that come in groups: what chance alone makes of them, and how many rows they are worth."""
+"""Rows in groups: their null distribution under sign flips, and their design effect."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,7 +82,7 @@ class Grouped:
         serial = (1 + self.autocorrelation**2) / (1 - self.autocorrelation**2)
         return float(1 + (self.sizes[self.groups].mean() * serial - 1) * self._likeness.mean() ** 2)
 
-    def scrambled(self, rng: np.random.Generator) -> np.ndarray:
+    def sign_flipped(self, rng: np.random.Generator) -> np.ndarray:
         """Rows whose columns are unrelated, while each keeps its variance and its dependence.
 
         In each column every group gets a random sign. If the groups follow on from each other, the

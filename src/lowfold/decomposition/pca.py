@@ -11,9 +11,9 @@ import lowfold.plot as plot
 from lowfold.decomposition.centred import SMALL_SIDE, require_finite_squares, table_moments
 from lowfold.decomposition.covariance import check_covariance, check_mean
 from lowfold.decomposition.grouped import ordered_groups
+from lowfold.decomposition.parallel_analysis import parallel_analysis
 from lowfold.decomposition.partitioned import Summed, summed_or_whole
 from lowfold.decomposition.rebuilding import rebuilt_rows
-from lowfold.decomposition.scrambling import compare_with_scrambled
 from lowfold.decomposition.spectrum import Spectrum
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
 from lowfold.numerics.moments import Moments
@@ -246,7 +246,7 @@ class PCA(LinearReducer):
         wanted: Any = self.n_components
         self.spectrum_ = self.scrambled_spectrum_ = self.structure_found_ = None
         if wanted == "auto":
-            comparison = compare_with_scrambled(spectrum, groups)
+            comparison = parallel_analysis(spectrum, groups)
             self.spectrum_, self.scrambled_spectrum_ = comparison.variances, comparison.reference
             self.structure_found_, count = comparison.count > 0, max(comparison.count, 1)
         elif _is_count(wanted):

@@ -16,7 +16,7 @@ from lowfold.decomposition.eigensolvers import (
     direct_eigenpairs,
     lanczos_eigenpairs,
     lapack_threads,
-    polished_eigenpairs,
+    refined_eigenpairs,
 )
 from lowfold.decomposition.partitioned import CentredParts, Summed
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
@@ -137,7 +137,7 @@ class Spectrum:
         # Single precision must save more than the further products and eigenvectors cost.
         pays = size >= 250 + 10 * count and length >= 15 * size and isinstance(self.X, np.ndarray)
         pays = pays and is_dense and 1 / _SINGLE_RANGE < self.total_variance < _SINGLE_RANGE
-        if pays and (pairs := polished_eigenpairs(table.rough_gram(), table.gram_times, count)):
+        if pays and (pairs := refined_eigenpairs(table.rough_gram(), table.gram_times, count)):
             return pairs
         pairs = block_eigenpairs(table.gram.dot, size, count, self.rng, is_formed=True)
         return pairs or direct_eigenpairs(table.gram, count, table.gram_within)

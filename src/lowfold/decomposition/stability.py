@@ -29,16 +29,16 @@ def sample_rows(n_rows: int, limit: int) -> np.ndarray:
 
 
 def scrambling_test(X: np.ndarray, groups: np.ndarray | None = None, *, scale: bool) -> PCA:
-    """``PCA("auto")`` of at most `COMPONENT_ROWS` rows, with each gap at its column's mean."""
+    """Parallel analysis, by ``PCA("auto")``, of at most `COMPONENT_ROWS` mean-imputed rows."""
     chosen = slice(None) if len(X) <= COMPONENT_ROWS else sample_rows(len(X), COMPONENT_ROWS)
     if groups is not None:  # a drift is seen in the order of the rows
         chosen = np.sort(np.arange(len(X))[chosen])
     rows = X[chosen]
-    gaps = np.isnan(rows)
-    if gaps.any():
+    missing = np.isnan(rows)
+    if missing.any():
         # A mean is unrelated to the rest of its row, so it adds no structure of its own.
-        means = np.nansum(rows, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
-        rows = np.where(gaps, means, rows)
+        means = np.nansum(rows, axis=0) / np.maximum(np.count_nonzero(~missing, axis=0), 1)
+        rows = np.where(missing, means, rows)
     return PCA("auto", scale=scale).fit(rows, groups=None if groups is None else groups[chosen])
 
 

@@ -1,4 +1,4 @@
-"""Whether Markov chains agree, and how many independent draws they are worth.
+"""Convergence diagnostics for Markov chains: R-hat and the effective sample size.
 
 Both follow Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021): each chain is split in two, so
 that a drift shows as disagreement, and draws are replaced by normal scores, so that heavy tails do

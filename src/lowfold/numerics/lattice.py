@@ -12,7 +12,7 @@ def descend(
     stride: int = 1,
     rtol: float = 1e-6,
 ) -> Point:
-    """Walk the integer lattice, last coordinate first, while a stride lowers `error` by `rtol`.
+    """Coordinate descent on the integers, last coordinate first, while `error` falls by `rtol`.
 
     Points are revisited, so a costly `error` should be cached.
     """

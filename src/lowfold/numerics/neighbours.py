@@ -1,4 +1,4 @@
-"""Distances between rows, nearest neighbours, and well-spread landmarks."""
+"""Distances between rows, nearest neighbours, and farthest-point sampling."""
 
 import numpy as np
 
@@ -47,7 +47,7 @@ def nearest_rows(queries: np.ndarray, X: np.ndarray, k: int) -> tuple[np.ndarray
 
 
 def spread_rows(X: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` distinct rows, each in turn the farthest from those already chosen."""
+    """Farthest-point sampling: up to `count` distinct rows, each the farthest from those before."""
     distances = squared_distances(X, X)
     negligible = 1e-12 * distances.max()
     gaps, chosen = distances[0].copy(), [0]

@@ -21,9 +21,9 @@ def generator(random_state: Any) -> np.random.Generator:
 class Shuffle:
     """A random order of the rows that no change of row order, column order or units alters.
 
-    The first `n_distinct` are different observations, and the rest are copies of those, as in a
-    bootstrap sample or a file pasted twice. A copy would pass for proof that its noise can be
-    predicted. `originals` gives for each row the one that stands for it.
+    The first `n_distinct` are different observations, and the rest are duplicates of those, as in a
+    bootstrap sample or a file pasted twice. A duplicate in another fold would make its noise seem
+    predictable. `originals` gives for each row the one that stands for it.
     """
 
     order: np.ndarray
@@ -59,7 +59,7 @@ def _copies(
 
 
 def are_copies(n_distinct: int, n_points: int, n_responses: int, least: float = 20) -> bool:
-    """Whether repeated rows are copies, given the numbers of distinct (x, y), x and y.
+    """Whether repeats are duplicates and not chance, from the numbers of distinct (x, y), x and y.
 
     Fewer than `least` distinct rows are too few to tell.
     """

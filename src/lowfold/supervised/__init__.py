@@ -1,4 +1,4 @@
-"""Supervised dimension reduction: the few combinations of columns that predict a response."""
+"""Sufficient dimension reduction: the few combinations of columns that predict a response."""
 
 from lowfold.supervised.additive.estimators import AdditiveIndexClassifier, AdditiveIndexRegressor
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents

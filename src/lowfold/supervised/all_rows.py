@@ -1,9 +1,9 @@
-"""Carry a model from a sample to all the rows, in a few passes that each give one small sum.
+"""Refit a sample's model to all the rows, in a few passes that each sum one gradient.
 
-The landmarks, the length scales and the noise levels stay as the sample left them. The directions
-and the link's coefficients move together, by Gauss-Newton steps. The gradient is summed over all
-the rows, so the answer is theirs. The curvature sets only the pace and costs far more for each row,
-so it comes from the sample, and Anderson's mixing of the steps makes up for its errors.
+The inducing points, the length scales and the noise levels stay as the sample left them. The
+directions and the link's coefficients move together, by Gauss-Newton steps. The gradient is summed
+over all the rows, so the solution is theirs. The curvature sets only the rate of convergence and
+costs far more for each row, so it comes from the sample, with Anderson acceleration to correct it.
 """
 
 from collections.abc import Callable
@@ -21,27 +21,27 @@ from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel, kernel_gradients
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.noise import NoiseLevels
-from lowfold.supervised.polish import RIDGE_RANGE
+from lowfold.supervised.optimise import RIDGE_RANGE
 
 _MAX_PASSES = 8
 # The passes stop once the distance left to go would add this share to the squared error.
 _TOLERANCE = 0.1
 # The link's tails settle slowly and barely move the directions, so they count for less.
 _LINK_SHARE = 0.1
-# Exact data have no sampling error to compare with, so are allowed that of this much noise.
+# Noiseless data have no sampling error to set the tolerance, so this much noise is assumed.
 _LEAST_NOISE = 1e-4
 # Bounds the features and slopes that are kept for the curvature: 128 MB.
 _CURVATURE_ENTRIES = 2**24
-# A row is wild, and left out, at this multiple of the distance of the sample's farthest.
-_WILD = 2
+# A row is an outlier, and left out, at this multiple of the distance of the sample's farthest.
+_OUTLIER_DISTANCE = 2
 # The sample knows too little of the link's tails to size a step there. So the curvature has this
 # multiple of the sample's ridge for each sample's worth of rows, which leaves the solution alone.
 _DAMPING = 3
 
 
 @dataclass(frozen=True)
-class Pull:
-    """How the weighted residuals of some rows pull on a model's link and directions."""
+class GradientSum:
+    """The weighted log-likelihood's gradient in a model's link and directions, summed over rows."""
 
     model: IndexModel
     noise: NoiseLevels
@@ -63,8 +63,8 @@ class Pull:
             kernel = cauchy_kernel(inputs, landmarks)
             fitted = kernel @ heights + intercept
             residuals = Y[rows, :] - fitted
-            is_tame = xp.astype((part * part) @ whitening <= self.squared_reach, xp.float64)
-            weights = self.noise.weights(scores, fitted, residuals) * is_tame
+            is_inlier = xp.astype((part * part) @ whitening <= self.squared_reach, xp.float64)
+            weights = self.noise.weights(scores, fitted, residuals) * is_inlier
             forces = (residuals * weights[:, None]) @ precision
             on_link = xp.concat([kernel.T @ forces, xp.sum(forces, axis=0, keepdims=True)])
             slopes = kernel_gradients(kernel, inputs, landmarks, heights)
@@ -76,40 +76,40 @@ class Pull:
 
 
 def fit_all_rows(
-    sample: Problem, model: IndexModel, n_rows: int, total: Callable[[Pull], np.ndarray]
+    sample: Problem, model: IndexModel, n_rows: int, total: Callable[[GradientSum], np.ndarray]
 ) -> IndexModel:
-    """Refit a model of `sample` to `n_rows` rows, over which `total` sums a `Pull` in one pass.
+    """Refit a model of `sample` to `n_rows` rows, over which `total` takes a `GradientSum`.
 
     The evidence and the uncertainty are the sample's, scaled to that many rows.
     """
     equations = _Equations(sample, model, n_rows)
-    visits: list[_Visit] = []
+    iterates: list[_Iterate] = []
 
     def step(point: np.ndarray) -> tuple[np.ndarray, float]:
         descent = equations.descent(point, total)
-        visits.append(_Visit(point, descent, equations.solve(descent)))
-        blend = _nearest_blend(visits)
-        if (excess := equations.excess_error(blend)) <= _TOLERANCE:
-            return blend.point, excess
+        iterates.append(_Iterate(point, descent, equations.solve(descent)))
+        mixed = _anderson_mix(iterates)
+        if (excess := equations.excess_error(mixed)) <= _TOLERANCE:
+            return mixed.point, excess
         # The step that is still to be taken should shrink the distance as the last one did.
-        nearest = min(visit.distance for visit in visits[:-1] or visits)
-        return blend.point + blend.step, excess * min(1, visits[-1].distance / nearest)
+        nearest = min(each.distance for each in iterates[:-1] or iterates)
+        return mixed.point + mixed.step, excess * min(1, iterates[-1].distance / nearest)
 
     with progress("Fitting all the rows"):
         run = iterate(step, equations.start, tol=_TOLERANCE, max_iter=_MAX_PASSES)
-    point = run.state if run.converged else min(visits, key=lambda visit: visit.distance).point
+    point = run.state if run.converged else min(iterates, key=lambda each: each.distance).point
     growth = n_rows / len(sample.X)
     return replace(
         equations.model_at(point),
         evidence=model.evidence * growth,
         uncertainty=model.uncertainty / growth,
         n_iter=model.n_iter + run.n_iter,
-        # Directions that mean nothing have nowhere to converge to.
+        # Without evidence of structure the directions are not identified, so need not converge.
         converged=model.converged and (run.converged or model.evidence < 10),
     )
 
 
-class _Visit(NamedTuple):
+class _Iterate(NamedTuple):
     point: np.ndarray
     descent: np.ndarray
     step: np.ndarray
@@ -120,11 +120,11 @@ class _Visit(NamedTuple):
         return float(self.descent @ self.step)
 
 
-def _nearest_blend(visits: list[_Visit]) -> _Visit:
-    """The blend of the visits that would be nearest the solution, were the equations linear."""
-    points, descents, steps = (np.array(column) for column in zip(*visits, strict=True))
+def _anderson_mix(iterates: list[_Iterate]) -> _Iterate:
+    """Anderson's mix of the iterates: the nearest to the solution, were the equations linear."""
+    points, descents, steps = (np.array(column) for column in zip(*iterates, strict=True))
     weights = anderson_weights(descents, steps)
-    return _Visit(weights @ points, weights @ descents, weights @ steps)
+    return _Iterate(weights @ points, weights @ descents, weights @ steps)
 
 
 class _Equations:
@@ -139,8 +139,11 @@ class _Equations:
         covariance = (residuals.T * weights) @ residuals / len(residuals)
         self._covariance = covariance + sample.noise_floor * np.eye(c)
         precision = np.linalg.inv(self._covariance)
-        reach = _WILD**2 * np.einsum("ij,ij,j->i", sample.X, sample.X, 1 / sample.variances).max()
-        self._pull = Pull(model, noise, precision, sample.variances, float(reach))
+        reach = (
+            _OUTLIER_DISTANCE**2
+            * np.einsum("ij,ij,j->i", sample.X, sample.X, 1 / sample.variances).max()
+        )
+        self._gradient_sum = GradientSum(model, noise, precision, sample.variances, float(reach))
         self.start = _joined(np.vstack([link.coefficients, link.intercept]), model.basis)
         self._noise_level = np.vdot(precision, covariance + _LEAST_NOISE * np.eye(c)) / c
 
@@ -165,14 +168,14 @@ class _Equations:
 
     def model_at(self, point: np.ndarray) -> IndexModel:
         coefficients, basis = self._split(point)
-        model = self._pull.model
+        model = self._gradient_sum.model
         link = replace(model.smoother, coefficients=coefficients[:-1], intercept=coefficients[-1])
         return replace(model, basis=basis, smoother=link)
 
-    def descent(self, point: np.ndarray, total: Callable[[Pull], np.ndarray]) -> np.ndarray:
+    def descent(self, point: np.ndarray, total: Callable[[GradientSum], np.ndarray]) -> np.ndarray:
         """Minus the gradient of the loss over all the rows."""
         model = self.model_at(point)
-        on_link, on_inputs = self._split(total(replace(self._pull, model=model)))
+        on_link, on_inputs = self._split(total(replace(self._gradient_sum, model=model)))
         on_link = np.vstack([model.smoother.whitening.T @ on_link[:-1], on_link[-1]])
         return _joined(on_link, on_inputs @ model.stretch.T) - self._penalty(point, self._ridges)
 
@@ -182,11 +185,11 @@ class _Equations:
             self._curvature, descent, self._preconditioned, tol=0.01, max_iter=40
         ).state
 
-    def excess_error(self, visit: _Visit) -> float:
+    def excess_error(self, at: _Iterate) -> float:
         """The squared distance to the solution, as a share of the solution's own squared error."""
-        (on_link, turn), model = self._split(visit.step), self._pull.model
+        (on_link, turn), model = self._split(at.step), self._gradient_sum.model
         turned = np.mean(self._turn_precision * (turn @ self._rotation) ** 2)
-        overall = visit.distance / (on_link.shape[1] * (model.dof + 1) + turn.size)
+        overall = at.distance / (on_link.shape[1] * (model.dof + 1) + turn.size)
         return float(max(turned, _LINK_SHARE * overall) / self._noise_level)
 
     def _curvature(self, step: np.ndarray) -> np.ndarray:
@@ -195,7 +198,7 @@ class _Equations:
         def of_chunk(rows: slice) -> np.ndarray:
             X, features, slopes = self._X[rows], self._features[rows], self._slopes[rows]
             changes = features @ coefficients + np.einsum("icd,id->ic", slopes, X @ turn)
-            forces = changes @ self._pull.precision
+            forces = changes @ self._gradient_sum.precision
             return _joined(features.T @ forces, X.T @ np.einsum("icd,ic->id", slopes, forces))
 
         chunks = row_chunks(*self._features.shape)
@@ -203,24 +206,24 @@ class _Equations:
 
     def _penalty(self, point: np.ndarray, ridges: np.ndarray) -> np.ndarray:
         coefficients, basis = self._split(point)
-        on_link = ridges[:, None] * coefficients @ self._pull.precision
+        on_link = ridges[:, None] * coefficients @ self._gradient_sum.precision
         return _joined(on_link, self._prior * basis)
 
     def _preconditioned(self, descent: np.ndarray) -> np.ndarray:
-        """The step if link and turn were independent, and the turn's curvature Kronecker's.
+        """A block-diagonal preconditioner, with a Kronecker product for the directions' block.
 
-        A turn within the span would only change the stretch, so none is taken.
+        A rotation within the span would only change the length scales, so none is taken.
         """
         on_link, on_basis = self._split(descent)
-        basis = self._pull.model.basis
-        dual = self._pull.variances[:, None] * basis
+        basis = self._gradient_sum.model.basis
+        dual = self._gradient_sum.variances[:, None] * basis
         on_basis = on_basis - dual @ (basis.T @ on_basis)
         turn = (on_basis @ self._rotation / self._turn_precision) @ self._rotation.T
         coefficients = self._link_root.T @ (self._link_root @ on_link) @ self._covariance
         return _joined(coefficients, turn - basis @ (dual.T @ turn))
 
     def _split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        basis = self._pull.model.basis
+        basis = self._gradient_sum.model.basis
         link, rest = np.split(vector, [len(vector) - basis.size])
         return link.reshape(len(self._ridges), -1), rest.reshape(basis.shape)
 

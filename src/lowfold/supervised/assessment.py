@@ -1,4 +1,4 @@
-"""Judge a reducer on rows that it never saw."""
+"""Cross-validation of a reducer."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -24,7 +24,7 @@ def column_shares(reducer: Any) -> np.ndarray:
 
 
 def scores_flatter(reducer: Any, X: np.ndarray, y: np.ndarray, groups: Any = None) -> bool:
-    """Whether there are columns enough to make noise look orderly in the training scores."""
+    """Whether there are columns enough for the training scores to overfit."""
     return _rows(reducer, X, y, groups, 0).can_overfit
 
 

@@ -14,7 +14,7 @@ from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import Partitions, is_partitioned
-from lowfold.supervised.all_rows import Pull, fit_all_rows
+from lowfold.supervised.all_rows import GradientSum, fit_all_rows
 from lowfold.supervised.analysis import Analysis
 from lowfold.supervised.groups import read_groups
 from lowfold.supervised.index_model import IndexModel
@@ -36,8 +36,8 @@ _SAMPLE_ENTRIES = 2**24
 # With more columns, such a sample would have too few rows for each.
 _MAX_COLUMNS = 1000
 _MAX_CLASSES = 1000
-# A column has wild cells if its deviation is this many times that of the winsorized sample.
-_WILD_SPREAD = 1.5
+# A column has outliers if its standard deviation is this many times that of the winsorized sample.
+_OUTLIER_SPREAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Sample:
         chosen = np.sort(generator(random_state).choice(n, size, replace=False))
         (rows, responses), (total, firsts) = table.take_and_sum(chosen, partial(_survey, target), y)
         missed = np.flatnonzero((np.ptp(rows, axis=0) == 0) & (total.scatter > 0))
-        if len(missed):  # flags so rare that the sample has none: two more passes fetch some
+        if len(missed):  # indicators so rare that the sample has none: two more passes fetch some
             odd = table.sum(partial(OddRows.of, missed, rows[0, missed]))
             added = np.concatenate([own[: size // len(missed)] for own in odd.positions])
             chosen = np.union1d(chosen, added)
@@ -89,17 +89,17 @@ class Sample:
             shuffle = with_classes_forward(shuffle, response)
         return with_flags_forward(shuffle, X)
 
-    def clipping(self, own: Clipping, tamed: np.ndarray, winsorize: bool) -> Clipping:
-        """The account for all the rows, given that for the sample, which became `tamed`.
+    def clipping(self, own: Clipping, clipped: np.ndarray, winsorize: bool) -> Clipping:
+        """The account for all the rows, given that for the sample, which became `clipped`.
 
-        Wild cells that the sample missed are as far out as those that it clipped, and are counted.
+        Outliers that the sample missed are as far out as those that it clipped, and are counted.
         """
         if self.table is None or self.moments is None:
             return own
-        sampled, counts = moments(tamed, diagonal=True), own.counts.copy()
-        is_wild = self.moments.covariance() > _WILD_SPREAD**2 * sampled.covariance()
-        if winsorize and len(columns := np.flatnonzero(is_wild | (own.counts > 0))):
-            low, high = tamed[:, columns].min(axis=0), tamed[:, columns].max(axis=0)
+        sampled, counts = moments(clipped, diagonal=True), own.counts.copy()
+        has_outliers = self.moments.covariance() > _OUTLIER_SPREAD**2 * sampled.covariance()
+        if winsorize and len(columns := np.flatnonzero(has_outliers | (own.counts > 0))):
+            low, high = clipped[:, columns].min(axis=0), clipped[:, columns].max(axis=0)
             slack = (high - low) * (own.counts[columns] == 0)
             counts[columns] = self.table.sum(partial(_n_beyond, columns, low - slack, high + slack))
         return Clipping(counts, self.moments.mean - sampled.mean)
@@ -109,14 +109,14 @@ class Sample:
     ) -> IndexModel:
         """The analysis's model, refitted to the whole table and its response `y`."""
         table = self.table
-        # A sample that is mostly copies has met nearly every observation already.
+        # A sample that is mostly duplicates already holds nearly every distinct row.
         is_complete = 2 * shuffle.n_distinct < len(shuffle.order)
         if table is None or is_complete or not analysis.structure_found:
             return analysis.model
         of_part = partial(_pull_of_part, analysis.coordinates, Encoding.of(response))
         distinct = analysis.problem.take(slice(shuffle.n_distinct))
 
-        def total(pull: Pull) -> np.ndarray:
+        def total(pull: GradientSum) -> np.ndarray:
             pull = pull if winsorize else replace(pull, squared_reach=np.inf)
             return table.sum(partial(of_part, pull), y)
 
@@ -178,7 +178,7 @@ def _n_beyond(columns: np.ndarray, low: np.ndarray, high: np.ndarray, X: Array) 
 
 
 def _pull_of_part(
-    coordinates: PrincipalCoordinates, encoding: Encoding, pull: Pull, X: Array, y: Any
+    coordinates: PrincipalCoordinates, encoding: Encoding, pull: GradientSum, X: Array, y: Any
 ) -> np.ndarray:
     Y = beside(encoding(to_host(y)), X)
     chunks = row_chunks(X.shape[0], X.shape[1], min_rows=4096, like=X)

@@ -12,7 +12,7 @@ from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import outlier_weights
-from lowfold.supervised.polish import polish, polish_round, with_more_landmarks
+from lowfold.supervised.optimise import optimise, optimise_round, with_more_inducing_points
 from lowfold.supervised.response import Response
 from lowfold.supervised.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
 from lowfold.supervised.tempering import fit_tempered
@@ -71,14 +71,14 @@ def _fit_robustly(problem: Problem) -> IndexModel:
 
 def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
     sample = problem.take(slice(SEARCH_ROWS))
-    model = polish(sample, polish_round(sample, start))
+    model = optimise(sample, optimise_round(sample, start))
     # The polish stops at a round that loses evidence, even if that was for want of landmarks.
-    if (larger := with_more_landmarks(sample, model)) is not None:
-        rival = polish(sample, polish_round(sample, larger))
+    if (larger := with_more_inducing_points(sample, model)) is not None:
+        rival = optimise(sample, optimise_round(sample, larger))
         model = rival if rival.evidence > model.evidence else model
     model = with_missed_columns(sample, model)
     if len(problem.X) > SEARCH_ROWS:
-        return polish_round(problem, model, max_iter=1, growth=len(problem.X) / SEARCH_ROWS)
+        return optimise_round(problem, model, max_iter=1, growth=len(problem.X) / SEARCH_ROWS)
     return model
 
 

@@ -1,7 +1,7 @@
-"""Defences against uneven noise and gross outliers.
+"""Row weights for heteroscedastic noise and gross outliers.
 
-Under an even, Gaussian noise model the noisiest rows set the directions, and an extra direction
-can be bought merely by isolating them. Weights are None where that model is adequate.
+Under homoscedastic Gaussian noise the noisiest rows set the directions, and an extra direction can
+raise the evidence merely by isolating them. Weights are None where that model is adequate.
 """
 
 from dataclasses import dataclass, replace
@@ -20,9 +20,9 @@ _MAX_SPREAD_RATIO = 6
 
 
 def outlier_weights(Y: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray | None:
-    """Weights that hold in check the rows far from `fitted`, or from the median."""
+    """Robust weights, which are small for the rows far from `fitted`, or from the median."""
     centre = np.median(Y, axis=0) if fitted is None else fitted
-    weights = _taming_weights(np.linalg.norm(Y - centre, axis=1), Y)
+    weights = _robust_weights(np.linalg.norm(Y - centre, axis=1), Y)
     return None if weights.min() > 0.25 else weights
 
 
@@ -32,7 +32,7 @@ def residual_weights(scores: np.ndarray, Y: np.ndarray, fitted: np.ndarray) -> n
     level = ndtri(rankdata(fitted[:, 0]) / (len(Y) + 1))
     design = _design(level, scores)
     spread = _spread(design, _spread_coefficients(sizes, Y, design))
-    weights = _taming_weights(sizes / spread, Y) / spread**2
+    weights = _robust_weights(sizes / spread, Y) / spread**2
     return None if np.all(spread == 1) and weights.min() > 0.5 else weights
 
 
@@ -62,7 +62,7 @@ class NoiseLevels:
         sizes /= _spread(design, coefficients)
         limit = _gross_limit(sizes, Y)
         if coefficients is None and sizes.max() ** 2 < 2 * limit**2:
-            limit *= 2  # no row here needs holding in check, but a rare one elsewhere may
+            limit *= 2  # no row here is an outlier, but a rare one elsewhere may be
         return replace(levels, coefficients=coefficients, limit=limit)
 
     def weights(self, scores: Array, fitted: Array, residuals: Array) -> Array:
@@ -87,8 +87,8 @@ def differ(weights: np.ndarray | None, others: np.ndarray | None) -> bool:
     return change.std() > 0.25 or np.abs(change).max() > 2
 
 
-def _taming_weights(sizes: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    """Weights under which no residual counts for more than a barely gross one."""
+def _robust_weights(sizes: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """Weights that winsorize the residuals: none counts for more than a barely gross one."""
     limit = _gross_limit(sizes, Y)
     return (limit / np.maximum(sizes, limit)) ** 2
 
@@ -113,11 +113,11 @@ def _spread(design: Array, coefficients: np.ndarray | None) -> Array:
 
 
 def _spread_coefficients(sizes: np.ndarray, Y: np.ndarray, design: np.ndarray) -> np.ndarray | None:
-    """A log-linear gamma regression of the tamed `sizes`, or None if the BIC does not favour it."""
+    """A log-linear gamma regression of the clipped `sizes`, or None if the BIC rejects it."""
     n, k = len(design), design.shape[1] - 1
     if n < 10 * k or not sizes.any():
         return None
-    sizes = sizes * np.sqrt(_taming_weights(sizes, Y))
+    sizes = sizes * np.sqrt(_robust_weights(sizes, Y))
     solver = np.linalg.solve(design.T @ design + np.eye(k + 1), design.T)
     sizes, coefficients = sizes / sizes.mean(), np.zeros(k + 1)
     for _ in range(8):

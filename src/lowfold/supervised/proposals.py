@@ -1,4 +1,4 @@
-"""Rough directions for the polish to start from: from local gradients, and from global fits.
+"""Starting directions for the optimiser: from local gradients, and from global fits.
 
 All take uncorrelated columns, ordered by variance, and give directions in columns, best first.
 The exception is `missed_column`, which picks one of the user's own columns.
@@ -16,13 +16,13 @@ from lowfold.supervised.gradient_field import FieldSolver, evaluate_field
 from lowfold.supervised.local_sums import Neighbourhoods
 
 _ROUNDS = 8
-_LANDMARKS = 48
+_N_INDUCING = 48
 _METRIC_POWER = 0.8
 # Neighbours say little in more dimensions than this, and each round costs their cube.
 _MAX_LOCAL_COLUMNS = 256
 # Bounds n_outputs × n_columns for the global quadratics.
 _MAX_QUADRATIC_COLUMNS = 1000
-# The link's landmarks could not follow a faster cosine.
+# The link's inducing points could not follow a faster cosine.
 _MAX_HALF_PERIODS = 32
 # How often noise may pass for a cosine. That costs only a start, which the evidence then rejects.
 _COSINE_LEVEL = 0.01
@@ -32,7 +32,7 @@ _LEAST_COSINE_SHARE = 0.05
 
 
 def refined_directions(X: np.ndarray, Y: np.ndarray, variances: np.ndarray) -> np.ndarray:
-    """Eigenvectors of the gradient outer product Γ, re-estimated several times in the metric Γ^0.8.
+    """Refined OPG: eigenvectors of the gradient outer product Γ, refitted in the metric Γ^0.8.
 
     Each round ignores more of the directions in which y is flat, so its neighbours are closer in
     the directions that matter and its gradients are better.
@@ -50,7 +50,7 @@ def refined_directions(X: np.ndarray, Y: np.ndarray, variances: np.ndarray) -> n
         excess = np.maximum(distances - distances[:, 1:2], 0)
         weights = np.exp(-1.5 * excess / (excess[:, -1:] + 1e-9))
         sums = Neighbourhoods(X, Y, members, weights / weights.sum(), centred=True)
-        features = KernelFeatures.at(warped[:_LANDMARKS], Kernel("gaussian", 0.6))
+        features = KernelFeatures.at(warped[:_N_INDUCING], Kernel("gaussian", 0.6))
         at_centres = features(warped[:n_centres])
         # A few steps suffice, since the next round starts afresh with better neighbours.
         run = FieldSolver(sums, at_centres).solve(3e-4, tol=0.05, max_iter=4)

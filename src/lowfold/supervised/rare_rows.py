@@ -1,4 +1,4 @@
-"""Rows that a random sample would miss: those of a rare class, and those with a rare flag."""
+"""Rows that a random sample would miss: those of a rare class, or with a rare binary indicator."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""Pick out the few columns that matter when there are too many to weigh them all."""
+"""Variable screening by forward selection, for when the columns are too many to fit together."""
 
 import numpy as np
 
@@ -29,11 +29,13 @@ def screen_columns(
         # A column that acts only through an interaction shows in the size of the residuals.
         sizes = np.sqrt(np.linalg.norm(residuals, axis=1, keepdims=True))
         free = (len(X) - frame.shape[1]) / design_effect
-        surprise = np.maximum(_surprise(curves, residuals, free), _surprise(curves, sizes, n))
-        surprise[chosen] = -np.inf
-        if surprise.max() < np.log(p) + 1 and len(chosen) >= at_least * bool(chosen):
+        minus_log_p = np.maximum(
+            _minus_log_p(curves, residuals, free), _minus_log_p(curves, sizes, n)
+        )
+        minus_log_p[chosen] = -np.inf
+        if minus_log_p.max() < np.log(p) + 1 and len(chosen) >= at_least * bool(chosen):
             break
-        chosen.append(int(surprise.argmax()))
+        chosen.append(int(minus_log_p.argmax()))
         fitted = np.hstack([fitted, curves[:, :, chosen[-1]].T])
     return np.sort(chosen) if 0 < len(chosen) <= most else None
 
@@ -55,7 +57,7 @@ def _cubic_bases(X: np.ndarray) -> np.ndarray:
     return curves
 
 
-def _surprise(curves: np.ndarray, targets: np.ndarray, dof: float) -> np.ndarray:
+def _minus_log_p(curves: np.ndarray, targets: np.ndarray, dof: float) -> np.ndarray:
     """About minus the log p-value of each column's line or cubic, whichever fits better."""
     targets = targets - targets.mean(axis=0)
     targets = (targets / (np.linalg.norm(targets, axis=0) + 1e-100)).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Search for the directions and their number: propose, race the proposals, polish the winner."""
+"""Search for the directions and their number, by multi-start optimisation of the evidence."""
 
 from dataclasses import replace
 from functools import reduce
@@ -9,10 +9,10 @@ from scipy.linalg import block_diag
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import row_chunks, thread_map
-from lowfold.supervised.all_rows import Pull, fit_all_rows
+from lowfold.supervised.all_rows import GradientSum, fit_all_rows
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.noise import differ, outlier_weights, residual_weights
-from lowfold.supervised.polish import MAX_LANDMARKS, polish, polish_round, race
+from lowfold.supervised.optimise import MAX_INDUCING, multi_start, optimise, optimise_round
 from lowfold.supervised.proposals import (
     missed_column,
     moment_directions,
@@ -27,13 +27,13 @@ _LARGER_SAMPLES = (25_000, MAX_SEARCH_ROWS)
 # The noise at the boundary between even classes is about 1. Past this, it is allowed for.
 _USUAL_BOUNDARY_NOISE = 2
 _BOUNDARY_SHARE = 0.4
-# Landmarks cover this many dimensions well.
+# The inducing points cover this many dimensions well.
 LANDMARK_DIMENSIONS = 3
 # Skewed columns let a plane predict a contrast that has no direction of its own, but less well.
 _CLEAR_CORRELATION = 0.45
 # A link that starts on a cosine needs this much for each half period, or takes it for noise. A
 # uniform column spans 3.5 deviations, so this stretch makes a half period about one length scale.
-_STRETCH_PER_HALF_PERIOD, _LANDMARKS_PER_HALF_PERIOD = 0.25, 16
+_STRETCH_PER_HALF_PERIOD, _INDUCING_PER_HALF_PERIOD = 0.25, 16
 
 
 def find_model(problem: Problem, dimension: int | None) -> IndexModel:
@@ -62,12 +62,12 @@ def find_model(problem: Problem, dimension: int | None) -> IndexModel:
     if (growth := len(sample.X) / len(search.problem.X)) > 1:
         # From so near the optimum a few steps suffice, and the link's settings can stay.
         weighed = replace(sample, weights=_noise_weights(sample, model))
-        turned = polish_round(weighed, model, max_iter=2 + int(np.log(growth)), growth=growth)
+        turned = optimise_round(weighed, model, max_iter=2 + int(np.log(growth)), growth=growth)
         model = replace(turned, n_iter=model.n_iter + 1, converged=model.converged)
     if len(problem.X) == len(sample.X):
         return model
 
-    def total(pull: Pull) -> np.ndarray:
+    def total(pull: GradientSum) -> np.ndarray:
         chunks = row_chunks(len(problem.X), problem.X.shape[1], min_rows=4096)
         return reduce(add, thread_map(lambda rows: pull(problem.X[rows], problem.Y[rows]), chunks))
 
@@ -90,7 +90,7 @@ def _boundary_noise(problem: Problem, model: IndexModel) -> float:
     return float(np.average(squares, weights=steepness))
 
 
-def _tamed_residuals(problem: Problem, model: IndexModel | None) -> np.ndarray:
+def _clipped_residuals(problem: Problem, model: IndexModel | None) -> np.ndarray:
     residuals = problem.Y - (np.median(problem.Y, axis=0) if model is None else model(problem.X))
     return residuals if problem.weights is None else residuals * np.sqrt(problem.weights)[:, None]
 
@@ -104,14 +104,14 @@ class _Search:
 
     def refined_directions(self) -> np.ndarray:
         problem = self.problem
-        return refined_directions(problem.X, _tamed_residuals(problem, None), problem.variances)
+        return refined_directions(problem.X, _clipped_residuals(problem, None), problem.variances)
 
     def allow_for_rare_classes(self, refined: np.ndarray) -> None:
         """Raise the noise floor towards the noise at the classes' boundary, if that is far higher.
 
         Where nearly all rows are of one class, the few near the boundary hold all the information
         and all the noise. Against the mean noise each would be worth hundreds of nats, enough to
-        pay for a jagged link and a further direction that fence it off.
+        pay for a jagged link and a further direction that isolate it.
         """
         problem = self.problem
         # A row on a boundary has a residual of half its class's output.
@@ -119,19 +119,19 @@ class _Search:
             return
         # A single step leaves the link too smooth to hide that noise by overfitting it.
         starts = self.starts(1, None, refined)
-        rough = [polish_round(problem, start, max_iter=1) for start in starts]
-        raced = [polish_round(problem, model) for model in rough]
-        best = int(np.argmax([model.evidence for model in raced]))
-        noise = max(_boundary_noise(problem, model) for model in (rough[best], raced[best]))
-        if noise > _USUAL_BOUNDARY_NOISE and raced[best].evidence > 10:
+        rough = [optimise_round(problem, start, max_iter=1) for start in starts]
+        improved = [optimise_round(problem, model) for model in rough]
+        best = int(np.argmax([model.evidence for model in improved]))
+        noise = max(_boundary_noise(problem, model) for model in (rough[best], improved[best]))
+        if noise > _USUAL_BOUNDARY_NOISE and improved[best].evidence > 10:
             self.problem = replace(problem, class_noise=_BOUNDARY_SHARE * noise)
 
     def rough_dimension(self, refined: np.ndarray) -> int:
-        """How many refined directions clearly help. Polishing too few is slow, so skip those."""
+        """How many refined directions clearly help. Optimising too few is slow, so skip those."""
         evidence = 0.0
         for d in range(1, min(self._most, refined.shape[1]) + 1):
             start = Start.along(refined[:, :d], self.problem)
-            gain = polish_round(self.problem, start).evidence - evidence
+            gain = optimise_round(self.problem, start).evidence - evidence
             if d > 1 and gain < 10 + max(0.03 * evidence, -evidence):
                 return d - 1
             evidence += gain
@@ -140,7 +140,7 @@ class _Search:
     def least_dimension(self, rough: int) -> int:
         """Where classes need many directions, one for each contrast that a plane clearly predicts.
 
-        The landmarks cannot cover so many, so the evidence would see no gain from the last ones.
+        The inducing points cannot cover so many, so the last ones would not raise the evidence.
         """
         problem = self.problem
         if problem.is_continuous or not LANDMARK_DIMENSIONS < rough <= problem.Y.shape[1]:
@@ -155,7 +155,7 @@ class _Search:
         """Starts with `dimension` directions: what the residuals suggest, and the refined ones."""
         problem = self.problem
         known = np.empty((problem.X.shape[1], 0)) if smaller is None else smaller.basis
-        residuals, count = _tamed_residuals(problem, smaller), dimension - known.shape[1]
+        residuals, count = _clipped_residuals(problem, smaller), dimension - known.shape[1]
         extra = moment_directions(problem.X, residuals, problem.variances, known, count)
         start = Start.along(np.hstack([known, extra]), problem)
         starts = [start if smaller is None else extended(smaller, start.basis[:, -1:])]
@@ -164,20 +164,20 @@ class _Search:
         return starts
 
     def best_of(self, starts: list[Start]) -> IndexModel:
-        """Give each start a few steps, polish the leader, and try the columns that it missed."""
+        """Optimise the best of the starts, and then try the columns that it missed."""
         with progress(f"Fitting {starts[0].dimension} direction(s)"):
-            model = polish(self.problem, race(self.problem, starts))
+            model = optimise(self.problem, multi_start(self.problem, starts))
             return with_missed_columns(self.problem, model)
 
     def reweigh(self, model: IndexModel) -> IndexModel:
-        """Alternate between weighing the rows by their noise and polishing the model."""
+        """Alternate between weighing the rows by their noise and optimising the model."""
         for _ in range(2):
             weights = _noise_weights(self.problem, model)
             if not differ(weights, self.problem.weights):
                 break
             self.problem = replace(self.problem, weights=weights)
             with progress(f"Fitting {model.dimension} direction(s)"):
-                model = polish(self.problem, polish_round(self.problem, model))
+                model = optimise(self.problem, optimise_round(self.problem, model))
         return model
 
     def grow(self, best: IndexModel, refined: np.ndarray | None) -> IndexModel:
@@ -197,9 +197,9 @@ class _Search:
     def prune(self, best: IndexModel, least: int) -> IndexModel:
         """Drop directions that won only because a smaller model had stuck in a poor optimum."""
         while best.dimension > least:
-            smaller = polish_round(self.problem, _without_last(best))
+            smaller = optimise_round(self.problem, _without_last(best))
             if smaller.evidence > 0.9 * best.evidence - 20:
-                smaller = polish(self.problem, smaller)
+                smaller = optimise(self.problem, smaller)
             if smaller.evidence < best.evidence - margin(smaller):
                 break
             best = smaller
@@ -239,16 +239,16 @@ def with_missed_columns(problem: Problem, model: IndexModel) -> IndexModel:
         return model
     for _ in range(model.dimension):
         scores = problem.X @ model.basis if problem.is_continuous else None
-        missed = missed_column(problem.column_orders, _tamed_residuals(problem, model), scores)
+        missed = missed_column(problem.column_orders, _clipped_residuals(problem, model), scores)
         if missed is None:
             break
         column, half_periods = missed
         start = _with_column(problem, model, axes[:, [column]], half_periods)
-        # A few steps cannot judge it, since the polish must first add the landmarks that it needs.
-        rival = polish(problem, polish_round(problem, start))
-        if rival.evidence < model.evidence + margin(model):
+        # A few steps cannot judge it, since the optimiser must first add enough inducing points.
+        candidate = optimise(problem, optimise_round(problem, start))
+        if candidate.evidence < model.evidence + margin(model):
             break
-        model = rival
+        model = candidate
     return model
 
 
@@ -262,7 +262,7 @@ def _with_column(problem: Problem, model: IndexModel, axis: np.ndarray, half_per
     frame = np.linalg.qr(np.hstack([new, steepest[:, :-1]]))[0]
     kept_stretch = np.linalg.qr(model.stretch.T @ old.T @ frame[:, 1:]).R.T
     stretch = block_diag(_STRETCH_PER_HALF_PERIOD * half_periods, kept_stretch)
-    n_landmarks = min(_LANDMARKS_PER_HALF_PERIOD * half_periods, MAX_LANDMARKS)
+    n_landmarks = min(_INDUCING_PER_HALF_PERIOD * half_periods, MAX_INDUCING)
     return Start(frame / deviations, stretch, model.ridge, max(n_landmarks, model.n_landmarks))
 
 

@@ -1,4 +1,4 @@
-"""How far to discount clustered rows: by the clustering of y, less what a model explains of it."""
+"""Temper the likelihood of clustered rows, by the clustering of y that a model leaves over."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +18,7 @@ _LEAST_GROWTH = 1.5
 def fit_tempered(
     problem: Problem, fit: Callable[[Problem], IndexModel]
 ) -> tuple[Problem, IndexModel]:
-    """The `fit`, repeated while its residuals show the rows to be worth more, and its problem.
+    """The `fit`, repeated while its residuals raise the effective sample size, and its problem.
 
     Only the noise's clustering lowers the rows' worth. But the first fit must take all of y for
     noise, or it could explain the clustering by memorising the groups.

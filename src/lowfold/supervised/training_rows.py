@@ -17,7 +17,7 @@ from lowfold.numerics.sampling import Shuffle, folds, generator
 from lowfold.supervised.response import Response
 
 N_FOLDS = 5
-# With fewer rows for each column, even noise looks orderly in a reducer's training scores.
+# With fewer rows for each column, a reducer's training scores overfit, even to noise.
 FAIR_ROWS_PER_COLUMN = 8
 # Held-out rows outside the commonest class that fix a calibration's few weights.
 _CALIBRATION_ROWS = 2000
@@ -62,7 +62,7 @@ class TrainingRows:
 
     @cached_property
     def can_overfit(self) -> bool:
-        """Whether a reducer has columns enough to make its training scores flatter it."""
+        """Whether a reducer has columns enough to overfit its training rows."""
         rows = self.shuffle.distinct
         clustering = Clustering.among(self.groups, self.values, self.response.outputs, rows)
         size = len(rows) / design_effect(of_rows(clustering, rows))
@@ -75,14 +75,16 @@ class TrainingRows:
             return N_FOLDS
         if self.response.classes is None:
             return 0
-        if self.groups is not None:  # the rows of a few groups fix nothing, however many they are
+        if (
+            self.groups is not None
+        ):  # a few groups cannot settle a calibration, however many rows they have
             return N_FOLDS
         counts = np.bincount(self.response.values[self.shuffle.distinct])
         wanted = N_FOLDS * _CALIBRATION_ROWS / max(int(counts.sum() - counts.max()), 1)
         return min(N_FOLDS, int(np.ceil(wanted)))
 
     def splits(self, cv: Any, strata: np.ndarray | None = None) -> list[Split]:
-        """The folds of `cv`. A number deals groups whole, or else a row with its copies.
+        """The folds of `cv`. A number keeps groups whole, or else a row with its duplicates.
 
         Each of the `strata` is dealt evenly. By default they are the classes.
         """

@@ -1,8 +1,8 @@
 """Several classes with few rows for each column.
 
-The polish can then line up the training rows' classes on too few axes, or on arbitrary ones, and
-the evidence has nothing to gain from the directions that new rows will need. A ridge regression on
-the class indicators, judged on rows that it leaves out, says which those are.
+The optimiser can then separate the training rows' classes on too few axes, or on arbitrary ones,
+and the directions that new rows will need do not raise the evidence. A ridge regression on the
+class indicators, judged by leave-one-out cross-validation, says which those are.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from lowfold.supervised.index_model import IndexModel, Problem, Start
-from lowfold.supervised.polish import polish, polish_round
+from lowfold.supervised.optimise import optimise, optimise_round
 from lowfold.supervised.proposals import ridge_directions
 from lowfold.supervised.search import SEARCH_ROWS, find_model
 
@@ -39,5 +39,5 @@ def _link_along(directions: np.ndarray, problem: Problem) -> IndexModel:
     basis = directions @ problem.orthonormalising(directions)
     scores = replace(problem, X=problem.X @ basis, variances=np.ones(basis.shape[1]))
     start = Start.along(np.eye(basis.shape[1]), scores)
-    model = polish(scores, polish_round(scores, start))
+    model = optimise(scores, optimise_round(scores, start))
     return replace(model, basis=basis @ model.basis)

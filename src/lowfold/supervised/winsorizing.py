@@ -1,4 +1,4 @@
-"""Pull in the cells that would squash the rest of their column, and keep an account of them."""
+"""Winsorize the outlying cells that would dominate their column, and keep an account of them."""
 
 from dataclasses import dataclass
 
@@ -24,11 +24,11 @@ class Clipping:
         return cls(np.zeros(n_columns, int), np.zeros(n_columns))
 
     @classmethod
-    def between(cls, X: np.ndarray, tamed: np.ndarray) -> "Clipping":
-        if tamed is X:
+    def between(cls, X: np.ndarray, clipped: np.ndarray) -> "Clipping":
+        if clipped is X:
             return cls.none(X.shape[1])
-        shifts = X.mean(axis=0, dtype=np.float64) - tamed.mean(axis=0, dtype=np.float64)
-        return cls(np.count_nonzero(tamed != X, axis=0), shifts)
+        shifts = X.mean(axis=0, dtype=np.float64) - clipped.mean(axis=0, dtype=np.float64)
+        return cls(np.count_nonzero(clipped != X, axis=0), shifts)
 
     def true_mean(self, mean: np.ndarray, deviations: np.ndarray) -> np.ndarray:
         """The mean of the columns as given, from the moments of the clipped ones."""
@@ -36,34 +36,34 @@ class Clipping:
 
 
 def winsorized(X: np.ndarray, winsorize: bool) -> tuple[np.ndarray, Clipping]:
-    """`X`, `without_wild_cells` if an estimator's setting asks for that, and what was clipped."""
+    """`X`, after `clip_outliers` if an estimator's setting asks for that, and what was clipped."""
     check_choice("winsorize", winsorize, [True, False])
-    tamed = without_wild_cells(X) if winsorize else X
-    return tamed, Clipping.between(X, tamed)
+    clipped = clip_outliers(X) if winsorize else X
+    return clipped, Clipping.between(X, clipped)
 
 
-def without_wild_cells(X: np.ndarray) -> np.ndarray:
-    """`X`, or a copy with its wild cells pulled in, if any column has most of its spread in them.
+def clip_outliers(X: np.ndarray) -> np.ndarray:
+    """`X`, or a copy with its outlying cells clipped, if they hold most of any column's variance.
 
-    Such a cell would squash the rest of its column once that is standardised.
+    Such a cell would compress the rest of its column once that is standardised.
     """
     total = moments(X, diagonal=True)
     reach = np.maximum(X.max(axis=0) - total.mean, total.mean - X.min(axis=0))
-    tamed, deviations = X, np.sqrt(total.covariance())
+    clipped, deviations = X, np.sqrt(total.covariance())
     for column in np.flatnonzero(reach > 6 * deviations):
         # Most such columns merely have long tails, which a sample shows without a sort of them all.
-        _, _, spread, n_distinct = _tame_part(X[:: 1 + len(X) // _SAMPLE_ROWS, column])
+        _, _, spread, n_distinct = _bulk(X[:: 1 + len(X) // _SAMPLE_ROWS, column])
         if n_distinct > _SAMPLE_ROWS / 20 and spread > 0.75 * deviations[column]:
             continue
-        low, high, spread, _ = _tame_part(X[:, column])
+        low, high, spread, _ = _bulk(X[:, column])
         if spread < deviations[column] / 2:
-            tamed = X.copy() if tamed is X else tamed
-            np.clip(tamed[:, column], 2 * low - high, 2 * high - low, out=tamed[:, column])
-    return tamed
+            clipped = X.copy() if clipped is X else clipped
+            np.clip(clipped[:, column], 2 * low - high, 2 * high - low, out=clipped[:, column])
+    return clipped
 
 
-def _tame_part(column: np.ndarray) -> tuple[float, float, float, int]:
-    """A column's usual range, its deviation within four ranges of that, and its count of values."""
+def _bulk(column: np.ndarray) -> tuple[float, float, float, int]:
+    """A column's usual range, its SD within four ranges of that, and its count of values."""
     values = column.astype(np.float64)
     values.sort()
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))

@@ -1,4 +1,4 @@
-"""Variational inference, with error bars that are corrected for its too narrow posteriors."""
+"""Variational inference, with linear-response corrections to its underestimated variances."""
 
 from lowfold.variational.black_box import ApproximatePosterior, approximate_posterior
 from lowfold.variational.engine import (

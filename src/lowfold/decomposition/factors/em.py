@@ -1,7 +1,7 @@
 """EM for a factor model on the observed cells, with quasi-Newton acceleration.
 
 The parameters form one p × (d + 2) array: each column's loadings, mean and noise variance. Only
-the factors count as missing data. Gaps are integrated out, so they are never filled in.
+the factors count as missing data. Missing cells are integrated out, and never imputed.
 """
 
 from dataclasses import dataclass
@@ -54,26 +54,26 @@ class FactorEM:
     floor: float
 
     def run(self, start: FactorModel, *, tol: float, max_iter: int) -> Run[FactorModel]:
-        """Climb until two steps gain at most `tol`. The history holds the log-likelihoods."""
+        """Iterate until two steps gain at most `tol`. The history holds the log-likelihoods."""
         first = self.expect(np.column_stack([start.loadings, start.mean, start.noise]))
-        heights = [first.log_likelihood]
+        history = [first.log_likelihood]
 
         def step(state: tuple[Expectations, SecantPairs]) -> tuple[tuple, float]:
             here, secants = state
-            there = self.leap(here, secants) if len(heights) > 2 else None
+            there = self.quasi_newton_step(here, secants) if len(history) > 2 else None
             if there is None:
                 there, secants = self.expect(self.maximise(here)), []
             if there.log_likelihood < here.log_likelihood:  # EM can lose only by rounding
-                heights.append(here.log_likelihood)
+                history.append(here.log_likelihood)
                 return state, 0.0
             secant = there.parameters - here.parameters, self.gradient(here) - self.gradient(there)
-            heights.append(there.log_likelihood)
-            gain = heights[-1] - heights[-3] if len(heights) > 2 else np.inf
+            history.append(there.log_likelihood)
+            gain = history[-1] - history[-3] if len(history) > 2 else np.inf
             return (there, [*secants, secant][-_MEMORY:]), gain
 
         state: tuple[Expectations, SecantPairs] = (first, [])
         run = iterate(step, state, tol=tol, max_iter=max_iter)
-        return Run(_model(run.state[0].parameters), heights[1:], run.converged)
+        return Run(_model(run.state[0].parameters), history[1:], run.converged)
 
     def expect(self, parameters: np.ndarray) -> Expectations:
         """The E-step."""
@@ -118,7 +118,7 @@ class FactorEM:
         by_noise = self._pool(at.squares - at.counts * at.noise) / (2 * at.noise**2)
         return np.column_stack([at.cross / at.noise[:, None], by_noise])
 
-    def leap(self, here: Expectations, secants: SecantPairs) -> Expectations | None:
+    def quasi_newton_step(self, here: Expectations, secants: SecantPairs) -> Expectations | None:
         """A better point along the L-BFGS direction that corrects EM's, if there is one."""
         gradient = self.gradient(here)
         lowest = np.maximum(here.noise / _LARGEST_NOISE_CUT, self.floor)

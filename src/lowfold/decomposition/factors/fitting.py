@@ -32,7 +32,7 @@ _ERROR_RATIO = 1.02
 # Past this ratio the counts are too small. The closed form can afford to look beyond a bump.
 _HOPELESS_ERROR_RATIO = 1.5
 
-# An error counts for at most this many deviations, so that one cell cannot outvote the others.
+# An error counts for at most this many standard deviations, so that no one cell dominates.
 _LARGEST_ERROR = 4
 
 
@@ -61,7 +61,7 @@ def fit_factors(
     tol: float,
     max_iter: int,
 ) -> FactorFit:
-    """Fit rows whose gaps are NaN. No row or column is empty, and None chooses the count."""
+    """Fit rows with missing values as NaN. No row or column is empty; None chooses the count."""
     problem = FactorProblem(X, is_isotropic)
     if (most := problem.sound_count(n_components or 1)) < (n_components or 1):
         raise TooManyFactorsError(n_components or 1, most)
@@ -84,7 +84,7 @@ def _best_count(X: np.ndarray, problem: FactorProblem, groups: np.ndarray | None
         problem = FactorProblem(X, problem.is_isotropic)
     proposed = _penalised_count(problem)
     if proposed > 1 and groups is not None:
-        # The criterion finds weak factors, and scrambling those that a few groups bear out.
+        # The criterion finds weak factors, and parallel analysis those that few groups support.
         rows = with_means(X)
         effect = Grouped.of(rows, groups).design_effect
         above_chance = PCA("auto", scale=True).fit(rows, groups=groups).n_components_
@@ -93,7 +93,7 @@ def _best_count(X: np.ndarray, problem: FactorProblem, groups: np.ndarray | None
 
 
 def _price(problem: FactorProblem) -> float:
-    """What Hannan and Quinn charge for a parameter, in nats."""
+    """The Hannan–Quinn penalty for one parameter, in nats."""
     return np.log(np.log(max(problem.n_rows, 16)))
 
 
@@ -120,7 +120,7 @@ def _penalised_count(problem: FactorProblem, design_effect: float = 1) -> int:
         return _rough_fit(problem, d).history[-1] - prices[d - 1]
 
     # Columns in mixed units reward every factor. Two fits confirm that, in place of twenty.
-    if problem.is_isotropic and problem.has_gaps and len(prices) == _MAX_SEARCHED_BY_EM:
+    if problem.is_isotropic and problem.has_missing and len(prices) == _MAX_SEARCHED_BY_EM:
         filled = [problem.closed_form(d)[1] for d in range(1, limit + 1)]
         steep = _STEEP * np.diff(prices)
         if np.all(np.diff(filled) > steep) and merit(limit) - merit(limit - 1) > steep[-1]:
@@ -135,7 +135,7 @@ def _penalised_count(problem: FactorProblem, design_effect: float = 1) -> int:
 
 
 def _prices(problem: FactorProblem, limit: int, design_effect: float) -> list[float]:
-    """The charge for 1, 2, … factors, up to `limit` or as many as the cells can support."""
+    """The penalty for 1, 2, … factors, up to `limit` or as many as the cells can support."""
     p, prices = len(problem.axes), []
     for d in range(1, limit + 1):
         # Of the cells that the rows' own factors cannot fit, the subspace can fit a share.
@@ -153,7 +153,7 @@ def _confirmed_count(
     """The most factors, up to `proposed`, before the error in held-out cells starts to rise.
 
     Likelihood, even of held-out rows, rewards a count that leaves only nearly constant columns
-    to the noise. That noise is close to zero, and a new row in which they vary is imputed wildly.
+    to the noise. That noise is close to zero, and a new row in which they vary is imputed badly.
     """
     trials = _trials(X, problem, groups)
     d = min(proposed, min((len(part.variances) - 1 for part, _ in trials), default=1))
@@ -164,7 +164,7 @@ def _confirmed_count(
         if errors[d] > hopeless * min(errors.values()):
             break
         d = int(_COUNT_RATIO * d)
-    # The error can dip again after it has risen, when no row in the folds happens to go wild.
+    # The error can dip again after it has risen, if no held-out row happens to be imputed badly.
     best, least = 1, np.inf
     for d, error in sorted(errors.items()):
         if error > _ERROR_RATIO * least:
@@ -177,11 +177,11 @@ def _trials(
     X: np.ndarray, problem: FactorProblem, groups: np.ndarray | None
 ) -> list[tuple[FactorProblem, np.ndarray]]:
     """For each fold, the problem of the other rows, and its own rows in that problem's units."""
-    filled = with_means(X) if problem.has_gaps else X
+    filled = with_means(X) if problem.has_missing else X
     shuffle = Shuffle.of(filled, np.zeros(len(X)), generator(0))
     n_trial_rows = max(_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN * X.shape[1])
     chosen = shuffle.distinct[:n_trial_rows]
-    is_used = np.isin(shuffle.originals, chosen)  # a copy goes with its original
+    is_used = np.isin(shuffle.originals, chosen)  # a duplicate goes with its original
     X, originals = X[is_used], shuffle.originals[is_used]
     if groups is None:
         masks = [np.isin(originals, held_out) for _, held_out in folds(chosen, _FOLDS)]

@@ -11,21 +11,21 @@ from lowfold.numerics.parallel import row_chunks
 # Beyond this, forming a row's precision matrix loses half the digits, and the slower QR is used.
 _MAX_SIGNAL_TO_NOISE = 1e8
 
-# No normal cell is this many deviations from its mean, but a nearly constant column's can be.
-_WILD = 10
+# No normal cell is this many SDs from its mean, but a nearly constant column's can be.
+_OUTLIER_SDS = 10
 
 
 @dataclass(frozen=True)
 class Posterior:
     """The law of the factors z given the cells that were seen, for a chunk of n rows.
 
-    If no row has a gap they share one covariance, so `seen` and `covariances` have length 1.
+    If all rows are complete they share one covariance, so `seen` and `covariances` have length 1.
     """
 
     seen: np.ndarray  # (n or 1, p), of zeros and ones
     means: np.ndarray  # (n, d)
     covariances: np.ndarray  # (n or 1, d, d)
-    residuals: np.ndarray  # (n, p): x − mean − A E[z], and zero in the gaps
+    residuals: np.ndarray  # (n, p): x − mean − A E[z], and zero where x is missing
     log_densities: np.ndarray  # (n,)
 
 
@@ -50,13 +50,13 @@ class FactorModel:
         return ((rows, self.posterior(X[rows])) for rows in self.chunks(len(X)))
 
     def posterior(self, X: np.ndarray) -> Posterior:
-        """Condition on one chunk of rows, where NaN marks a gap. A row costs p d² + d³."""
+        """Condition on one chunk of rows, where NaN marks a missing cell. A row costs p d² + d³."""
         p = len(self.mean)
         log_normalisers = np.log(2 * np.pi * self.noise, out=np.zeros(p), where=self.noise > 0)
         residuals = X - self.mean
-        gaps = np.isnan(residuals)
-        seen = 1.0 - gaps if gaps.any() else np.ones((1, p))
-        np.putmask(residuals, gaps, 0)
+        missing = np.isnan(residuals)
+        seen = 1.0 - missing if missing.any() else np.ones((1, p))
+        np.putmask(residuals, missing, 0)
         means, covariances, log_determinants = self._condition(residuals, seen)
         residuals -= means @ self.loadings.T
         residuals *= seen
@@ -81,31 +81,35 @@ class FactorModel:
         evidence = centred @ (whitened * self.whitening[:, None])
         return np.einsum("nij,nj->ni", covariances, evidence), covariances, log_determinants
 
-    def tamed(self, X: np.ndarray) -> np.ndarray:
-        """The rows with each wild cell drawn in, so that it cannot outvote the rest of its row.
+    def winsorized(self, X: np.ndarray) -> np.ndarray:
+        """The rows with each outlying cell clipped, so that it cannot dominate the rest of its row.
 
         A row that is far out as a whole has a limit that grows with its median cell.
         """
         deviations = np.sqrt(np.vecdot(self.loadings, self.loadings) + self.noise)
         sizes = np.abs(X - self.mean) / np.where(deviations > 0, deviations, np.nan)
-        if not (is_wild := (sizes > _WILD).any(axis=1)).any():
+        if not (has_outliers := (sizes > _OUTLIER_SDS).any(axis=1)).any():
             return X
-        limits = _WILD * np.maximum(np.nanmedian(sizes[is_wild], axis=1), 1)[:, None] * deviations
-        tamed = X.copy()
-        tamed[is_wild] = np.clip(X[is_wild], self.mean - limits, self.mean + limits)
-        return tamed
+        limits = (
+            _OUTLIER_SDS
+            * np.maximum(np.nanmedian(sizes[has_outliers], axis=1), 1)[:, None]
+            * deviations
+        )
+        clipped = X.copy()
+        clipped[has_outliers] = np.clip(X[has_outliers], self.mean - limits, self.mean + limits)
+        return clipped
 
     def expected(self, posterior: Posterior) -> np.ndarray:
-        """The conditional mean of each cell, were it a gap."""
+        """The conditional mean of each cell, were it missing."""
         return self.mean + posterior.means @ self.loadings.T
 
     def deviations(self, posterior: Posterior) -> np.ndarray:
-        """The conditional standard deviation of each cell, were it a gap."""
+        """The conditional standard deviation of each cell, were it missing."""
         spread = np.vecdot(self.loadings @ posterior.covariances, self.loadings)
         return np.sqrt(self.noise + np.maximum(spread, 0))
 
     def prediction_errors(self, posterior: Posterior) -> np.ndarray:
-        """Each seen cell less its mean given the rest of its row, and zero in the gaps."""
+        """Each observed cell less its mean given the rest of its row, and zero where missing."""
         leverages = np.vecdot(self._whitened @ posterior.covariances, self._whitened)
         return posterior.residuals / np.maximum(1 - leverages, np.finfo(float).eps)
 

@@ -1,4 +1,4 @@
-"""Probabilistic PCA of every row of a Dask array with gaps, starting from the fit to its sample."""
+"""Probabilistic PCA of every row of an incomplete Dask array, starting from its sample's fit."""
 
 from copy import deepcopy
 from functools import partial
@@ -24,7 +24,7 @@ def refit_to_all_rows(model: Any, X: Any) -> Any:
     """Maximise the likelihood of the observed cells by EM (Dempster, Laird and Rubin, 1977).
 
     Each pass sums the expected moments of the rows, given their observed cells. The model of
-    complete rows with those moments has a closed form, so a few gaps need only a few passes.
+    complete rows with those moments has a closed form, so nearly complete data need few passes.
     """
     from dask import compute
 
@@ -68,17 +68,17 @@ def _expected_sums(
     X = (part - mean) / scale
     first, second, height = np.zeros(X.shape[1]), np.zeros((X.shape[1],) * 2), 0.0
     for rows, posterior in factors.posteriors(X):
-        gaps = np.isnan(X[rows])
-        filled = np.where(gaps, factors.expected(posterior), X[rows]) - factors.mean
+        missing = np.isnan(X[rows])
+        filled = np.where(missing, factors.expected(posterior), X[rows]) - factors.mean
         first += filled.sum(axis=0)
-        second += filled.T @ filled + np.diag(gaps.sum(axis=0) * factors.noise)
+        second += filled.T @ filled + np.diag(missing.sum(axis=0) * factors.noise)
         height += posterior.log_densities.sum()
-        if (lacking := gaps.any(axis=1)).any():
-            # A row's gaps vary together through what is unknown of its factors.
+        if (lacking := missing.any(axis=1)).any():
+            # A row's missing cells covary through the posterior covariance of its factors.
             variances, axes = np.linalg.eigh(posterior.covariances[lacking])
             roots = axes * np.sqrt(np.maximum(variances, 0))[:, None, :]
             for root in np.moveaxis(roots, 2, 0):
-                spread = root @ factors.loadings.T * gaps[lacking]
+                spread = root @ factors.loadings.T * missing[lacking]
                 second += spread.T @ spread
     return first, second, height
 

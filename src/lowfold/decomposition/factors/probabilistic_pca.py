@@ -263,7 +263,7 @@ class ProbabilisticPCA(LinearReducer):
 
     def _condition(self, model: FactorModel, rows: np.ndarray) -> Posterior:
         # Only diagonal noise can give a nearly constant column a tiny unit of its own.
-        return model.posterior(model.tamed(rows) if np.ndim(self.noise_variance_) else rows)
+        return model.posterior(model.winsorized(rows) if np.ndim(self.noise_variance_) else rows)
 
     def _laid_out_as(self, X: Any, values: np.ndarray) -> Any:
         """Give values in the fitted column order the kind, labels and column order of `X`."""

@@ -35,12 +35,12 @@ class FactorFit:
 
 
 def with_means(X: np.ndarray) -> np.ndarray:
-    """A copy of `X` with each column's mean in its gaps."""
-    gaps = np.isnan(X)
+    """A copy of `X` with each missing value replaced by its column's mean."""
+    missing = np.isnan(X)
     # Measuring from a value that occurs keeps a constant column exactly constant.
     origin = np.fmax.reduce(X).astype(np.float64)
-    mean = origin + np.nansum(X - origin, axis=0) / (len(X) - gaps.sum(axis=0))
-    return np.where(gaps, mean.astype(X.dtype), X)
+    mean = origin + np.nansum(X - origin, axis=0) / (len(X) - missing.sum(axis=0))
+    return np.where(missing, mean.astype(X.dtype), X)
 
 
 class FactorProblem:
@@ -50,8 +50,8 @@ class FactorProblem:
         self.is_isotropic, self.n_rows = is_isotropic, len(X)
         self.floor = _ISOTROPIC_FLOOR if is_isotropic else _DIAGONAL_FLOOR
         self.counts = len(X) - np.isnan(X).sum(axis=0)
-        self.has_gaps = bool(self.counts.min() < len(X))
-        filled = with_means(X) if self.has_gaps else X
+        self.has_missing = bool(self.counts.min() < len(X))
+        filled = with_means(X) if self.has_missing else X
         self.spectrum = PrincipalCoordinates.of(filled, standardise=not is_isotropic)
         del filled
         self.spectrum.require_rank(1)
@@ -63,7 +63,7 @@ class FactorProblem:
             self.scale = np.full_like(self.scale, np.sqrt(np.mean(self.scale**2)))
             self.variances = self.variances / self.scale[0] ** 2
         self.row_counts = np.sum(~np.isnan(X), axis=1, where=self.kept)
-        self.has_closed_form = is_isotropic and not self.has_gaps
+        self.has_closed_form = is_isotropic and not self.has_missing
         if not self.has_closed_form:
             self.em = FactorEM(self._working_rows(X), is_isotropic, self.floor)
 
@@ -73,7 +73,7 @@ class FactorProblem:
         With more, some subspace passes through every cell, and the likelihood has no maximum.
         """
         counts = self.counts[self.deviations > 0]
-        for d in range(1, min(wanted, len(self.variances) - 1) + 1 if self.has_gaps else 0):
+        for d in range(1, min(wanted, len(self.variances) - 1) + 1 if self.has_missing else 0):
             # A column's loadings and mean can fit d + 1 cells, and a row's factors d, less what
             # an affine map of the factors would have fitted already.
             spare = np.maximum(counts - d - 1, 0).sum() - np.minimum(self.row_counts, d).sum()
@@ -83,7 +83,7 @@ class FactorProblem:
 
     def _working_rows(self, X: np.ndarray) -> np.ndarray:
         rank = len(self.variances)
-        if not self.has_gaps and 2 * rank < len(X):
+        if not self.has_missing and 2 * rank < len(X):
             # Complete rows matter only through their mean and covariance, which these few share.
             half = (self.axes * np.sqrt(rank * self.variances)).T
             return np.vstack([half, -half])
@@ -97,7 +97,7 @@ class FactorProblem:
         return rows
 
     def closed_form(self, d: int) -> tuple[FactorModel, float]:
-        """The isotropic maximum and its log-likelihood, for the rows with means in their gaps."""
+        """The isotropic maximum and its log-likelihood, for the mean-imputed rows."""
         p = len(self.axes)
         # The trace also holds the eigenvalues that were too small to be listed.
         total = np.sum((self.spectrum.deviations[self.kept] / self.scale) ** 2)
@@ -116,7 +116,7 @@ class FactorProblem:
         if self.has_closed_form:
             model, log_likelihood = self.closed_form(d)
             return Run(model, [log_likelihood], converged=True)
-        if self.has_gaps:  # each column has a few d × d sums, and so has each row of a chunk
+        if self.has_missing:  # each column has a few d × d sums, and so has each row of a chunk
             p, remedy = len(self.axes), "Ask for fewer components."
             require_room(40 * (p + 32) * int(d) ** 2, f"{d:,} factors of {p:,} columns", remedy)
         weight = self.n_rows / len(self.em.X)

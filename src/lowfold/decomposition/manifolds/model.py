@@ -17,7 +17,7 @@ from lowfold.numerics.splines import SplineFit, SplineGrid
 
 # The share of the density that is spread evenly, which draws in ends that have no rows.
 _EVEN_SHARE = 0.1
-# The least and the greatest share of rows that may be strays, which belong to no node.
+# The least and the greatest share of rows that may be outliers, which belong to no node.
 _STRAY_SHARES = (1e-4, 0.1)
 # A row is remote at this many times the radius that holds nine tenths of the rows.
 _REMOTE = 4
@@ -36,7 +36,7 @@ class Rows:
 
     @classmethod
     def of(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
-        """Merge copies, which are no fresh evidence, and put the rows in an order of their own."""
+        """Merge duplicates, which are no fresh evidence, and put the rows in a canonical order."""
         keys = points @ np.pi ** -np.linspace(0, 1, points.shape[1])
         order = np.argsort(keys)
         firsts = np.flatnonzero(np.append(True, np.diff(keys[order]) > 1e-13 * np.ptp(keys)))
@@ -129,7 +129,7 @@ class Model:
         steps = _squared_steps(centres, counts, grid.shape)
         floor = np.minimum(steps, steps.sum() / 4)
         is_coarse = any(noise < floor) or spline.freedom.max() > 0.75 * len(spline.coefficients)
-        # With more than the cloud's own spread, every row would do better as a stray.
+        # With more than the cloud's own spread, every row would do better as an outlier.
         noise = np.minimum(np.maximum(noise, floor), spread)
         return cls(grid, spline, density, noise, spread, bandwidth, is_coarse)
 
@@ -146,7 +146,7 @@ class Model:
         return replace(model, stray_share=stray_share, evidence=evidence), change
 
     def _assign(self, rows: Rows, grid: SplineGrid) -> tuple[Assignment, float]:
-        """The expectation step, and the log-likelihood less that of the strays' Gaussian alone."""
+        """The E-step, and the log-likelihood less that of the outliers' Gaussian alone."""
         centres = self.grid.evaluate(self.spline.coefficients, grid.positions)
         centres = centres.reshape(-1, len(self.noise))
         density = self.density.reshape(self.grid.shape)
@@ -178,13 +178,13 @@ class Model:
 
 
 def _pooled(variances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Variances that fall from axis to axis, drawn together as far as chance explains their gaps.
+    """Variances that fall from axis to axis, shrunk together as far as they differ by chance.
 
     Were the first free to be the least, the curve could become a regression on that axis.
     """
     logs = np.log(isotonic_regression(variances, weights=freedom, increasing=False).x)
     common = np.average(logs, weights=freedom)
-    # A log variance has variance 2 / freedom, and gaps within twice that count as chance.
+    # A log variance has variance 2 / freedom, and differences within twice that count as chance.
     chance, gaps = 4 * np.sum(1 / freedom), np.sum((logs - common) ** 2)
     return np.exp(common + (logs - common) * (1 - chance / max(gaps, chance)))
 

@@ -1,4 +1,4 @@
-"""Race several starts on a sample of the rows, and carry the best to all of them."""
+"""Multi-start search on a sample of the rows, whose best fit is then refined on all of them."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +12,10 @@ from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid
 
-_RACE_STEPS = 8
+_TRIAL_STEPS = 8
 # Each stage has this many times the rows of the last, so few steps are taken on all of them.
 _GROWTH = 20
-# By the number of axes: rows in the race, cells of its grid, their halvings, mesh edges to a cell.
+# By the number of axes: rows searched, cells of the grid, their halvings, mesh edges to a cell.
 _SEARCH_ROWS = {1: 600, 2: 1500}
 _CELLS = {1: 24, 2: 64}
 _HALVINGS = {1: 3, 2: 1}
@@ -52,19 +52,19 @@ def fit_manifold(
     if len(spread) == n_axes:  # the rows lie exactly on a line or in a plane
         return _flat(rows, n_axes, n_iter=1)
     sample = rows.sample(_SEARCH_ROWS[n_axes])
-    core = sample.core()  # a start that reached for a remote row would never let it go
+    core = sample.core()  # EM cannot recover from a start that passes through an outlier
     starts = distinct(starting_layouts(core.points, n_axes, closed), core.weights)
-    racers = (_start(core, layout, spread, closed, bandwidth) for layout in starts)
+    models = (_start(core, layout, spread, closed, bandwidth) for layout in starts)
     step = partial(Model.step, rows=sample)
-    raced = [iterate(step, racer, tol=tol, max_iter=_RACE_STEPS).state for racer in racers]
+    candidates = [iterate(step, model, tol=tol, max_iter=_TRIAL_STEPS).state for model in models]
     # Starts often reach one fit from opposite ends, and rounding must not choose between them.
-    best = max(model.evidence for model in raced)
-    winner = next(i for i, model in enumerate(raced) if model.evidence > best - 1e-6)
+    best = max(model.evidence for model in candidates)
+    winner = next(i for i, model in enumerate(candidates) if model.evidence > best - 1e-6)
 
     may_be_flat, n_iter = bandwidth is None and not closed, 0
-    # If the winner proves to be a tour, the start from the principal axes may still be sound.
+    # If the winner only winds through a region, the principal axes' start may still be sound.
     for index in dict.fromkeys([winner, 0]):
-        run = _refined(raced[index], rows, tol, max_iter)
+        run = _refined(candidates[index], rows, tol, max_iter)
         model, n_iter = run.state, n_iter + run.n_iter
         if may_be_flat and model.evidence * rows.weights.sum() < _MARGIN * n_axes:
             break

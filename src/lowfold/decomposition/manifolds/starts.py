@@ -34,7 +34,7 @@ def starting_layouts(points: np.ndarray, n_axes: int, closed: bool) -> list[np.n
     unit = 1e-5 * distances.mean()
     costs = np.rint(distances / unit).astype(np.float32)
     few, many = np.sort(costs, axis=1)[:, np.minimum(_NEIGHBOURS, len(points) - 1)].T
-    # Tolls at lonely rows keep outliers from becoming bridges.
+    # Adding each row's distance to its neighbours keeps outliers from joining distant parts.
     tree = spanning_tree(costs + few + few[:, None])
     tight, loose = (
         edges_of(tree | ((costs <= reach) & (costs <= reach[:, None]))) for reach in (few, many)
@@ -45,7 +45,7 @@ def starting_layouts(points: np.ndarray, n_axes: int, closed: bool) -> list[np.n
         return [*layouts, unfold(distances, mended)] if mended.size < loose.size else layouts
     if closed:
         layouts = [np.arctan2(layout[:, 1:], layout[:, :1]) for layout in layouts]
-    # Only a tree can cut a ring open, and one without tolls suits sparse rows.
+    # Only a tree can cut a ring open, and one of plain distances suits sparse rows.
     layouts += [unfold(distances, edges_of(links)) for links in (tree, spanning_tree(costs))]
     layouts = [layout[:, :1] for layout in layouts]
     return [*layouts, _along_route(np.rint(near / unit), layouts, closed)]
@@ -92,7 +92,7 @@ def _along_route(points: np.ndarray, layouts: list[np.ndarray], closed: bool) ->
 
 
 def _untangled(route: np.ndarray, legs: np.ndarray) -> np.ndarray:
-    """Reverse stretches of a round trip for as long as that shortens it (Croes, 1958)."""
+    """2-opt: reverse parts of a round trip for as long as that shortens it (Croes, 1958)."""
     while True:
         between = legs[route][:, route]
         taken = between.diagonal(1)

@@ -50,5 +50,5 @@ def trace(model: Any, X: np.ndarray) -> Trace:
 
 
 def lowest_rows_centre(X: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The median of the twentieth of the rows with the lowest `values`, which may have gaps."""
+    """The median of the twentieth of the rows with the lowest `values`, which may be missing."""
     return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))

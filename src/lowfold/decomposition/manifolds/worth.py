@@ -1,4 +1,4 @@
-"""How many independent rows some groups are worth to a curve or surface."""
+"""The effective sample size of rows in groups, for a curve or surface."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Extrapolation of a slow descent, on a leash that keeps it close to the plain descent's track."""
+"""Momentum and Anderson acceleration for a slow descent, with a bound on each extrapolation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from lowfold.numerics.optimise import anderson_weights
 
 # How many steps Anderson's method remembers.
 _MEMORY = 10
-# The longest extrapolation of a row of unit length. Longer ones leap into other basins.
-_LEASH = 0.05
+# The longest extrapolation of a row of unit length. Longer ones can reach other local minima.
+_MAX_EXTRAPOLATION = 0.05
 _ROUNDING = 1e-13
 
 
@@ -47,8 +47,8 @@ def descend(
     def step(state: tuple[list[Sweep], int]) -> tuple[tuple[list[Sweep], int], float]:
         recent, streak = state
         last = recent[-1]
-        leap = _extrapolation(recent, streak)
-        new = sweep(last.image + leap, last.loadings)
+        extra = _extrapolation(recent, streak)
+        new = sweep(last.image + extra, last.loadings)
         if new.loss > last.loss + _ROUNDING * abs(last.loss):
             recent, streak, new = [last], 0, sweep(last.image, last.loadings)
         overshot = np.vdot(new.move, new.image - last.image) < 0
@@ -59,11 +59,11 @@ def descend(
 
 
 def _extrapolation(recent: list[Sweep], streak: int) -> np.ndarray:
-    """How far to go beyond the last image, after `streak` steps that did not overshoot."""
+    """The extrapolation beyond the last image, after `streak` steps that did not overshoot."""
     last = recent[-1]
     if len(recent) == 1:
         return np.zeros_like(last.image)
-    leap = streak / (streak + 3) * (last.image - recent[-2].image)
+    extra = streak / (streak + 3) * (last.image - recent[-2].image)
     signs = np.sign(last.loadings)
     if len(recent) > 2 and np.array_equal(np.sign(recent[-3].loadings), signs):
         alike = [old for old in recent[:-1] if np.array_equal(np.sign(old.loadings), signs)]
@@ -71,5 +71,7 @@ def _extrapolation(recent: list[Sweep], streak: int) -> np.ndarray:
         jump = np.tensordot(weights, [old.image - last.image for old in alike], axes=1)
         # A jump against the plain step heads for a saddle.
         if np.vdot(jump + last.move, last.move) > 0:
-            leap = jump
-    return leap * (_LEASH / max(np.linalg.norm(leap, axis=1).max(), _LEASH))
+            extra = jump
+    return extra * (
+        _MAX_EXTRAPOLATION / max(np.linalg.norm(extra, axis=1).max(), _MAX_EXTRAPOLATION)
+    )

@@ -11,7 +11,7 @@ from lowfold.numerics.iteration import Run, iterate
 
 # Starts are compared before they have converged.
 _SCREENING: dict[str, Any] = {"tol": 1e-4, "max_iter": 100}
-# The price of overlap with earlier directions, in variances. Stiffer is slower but steadier.
+# The augmented Lagrangian's penalty on overlap, in variances. Larger is slower but steadier.
 _STIFFNESSES = (1, 8, 64)
 # The first direction needs only enough of itself in a step to choose between copies of a column.
 _INERTIA = 1e-3
@@ -64,7 +64,7 @@ def _next_direction(
         step = partial(_step, S, earlier, bound, stiffness)
         zeros = np.zeros((len(starts), len(earlier)))
         found, multipliers, gains = iterate(step, (starts, zeros, zeros + 1), **_SCREENING).state
-        # Overlap buys variance, so charge it at more than its price.
+        # Overlap with earlier directions adds variance, so penalise it by more than it adds.
         variances = np.vecdot(S.times(found), found)
         prices = 3 * np.linalg.norm(multipliers, axis=1) + variances
         best = [first_best(variances - prices * np.linalg.norm(found @ earlier.T, axis=1))]
@@ -89,7 +89,7 @@ def _step(
     price = (stiffness if len(earlier) else _INERTIA) * np.vecdot(images, free)[:, None]
     new = _project(images + price * free - multipliers @ earlier, bound)
     overlaps = new @ earlier.T
-    # An overlap through a tiny loading yields only to a huge multiplier, so hurry while it stalls.
+    # An overlap through a tiny loading needs a huge multiplier, so raise the gain while it stalls.
     stalled = np.abs(overlaps - before) < _STALL * np.abs(before)
     gains = np.clip(gains * np.where(stalled, 1.1, 0.5), 1, 0.01 / (np.abs(overlaps) + 1e-12) + 1)
     error = max(np.abs(new - vectors).max(), np.abs(overlaps).max(initial=0))

@@ -67,7 +67,7 @@ def starting_loadings(problem: Problem, counts: np.ndarray) -> list[np.ndarray]:
 def best_loadings(
     S: Covariance, counts: np.ndarray, starts: list[np.ndarray], *, tol: float, max_iter: int
 ) -> Run[Sweep]:
-    """Climb a little from each start, and from the highest point to the top."""
+    """Multi-start: take a few steps from each start, and run the best to convergence."""
     sweep = partial(_climb, S, counts)
     trials = [descend(sweep, start, start, **_SCREENING).state for start in starts]
     best = trials[first_best(-np.array([trial.loss for trial in trials]))]
@@ -112,7 +112,7 @@ def _truncate(count: np.ndarray, pulls: np.ndarray, _: np.ndarray) -> np.ndarray
 
 
 def _extensions(problem: Problem, found: np.ndarray, thin: Thinning) -> list[np.ndarray]:
-    """`found` with one more row, by thinned power iterations on what its scores leave of S.
+    """`found` with one more row, by truncated power iterations on what its scores leave of S.
 
     The first comes from the eigenvector with most variance left, and the rest from columns.
     """

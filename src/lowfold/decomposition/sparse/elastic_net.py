@@ -28,7 +28,7 @@ def elastic_net(
         previous, signs, _ = state
         b = _settle(S, target - l1 / 2 * signs, ridge, previous, signs)
         image = S.times(b[None])[0]
-        # If every newcomer was turned away, their pull was only rounding.
+        # If every entering column was dropped again, their violations were only rounding.
         stalled = signs[previous == 0].any() and np.array_equal(b, previous)
         pull = np.where(b == 0, target - image, 0)
         entering = np.flatnonzero(np.abs(pull) > l1 / 2 + slack)

@@ -9,10 +9,10 @@ from lowfold.supervised.additive.covariance import Covariance
 from lowfold.supervised.additive.problem import Problem, product
 from lowfold.supervised.additive.shrinkage import Cavities, Shrinkage
 
-# A feature sits a sweep out if its prior variance is under this share of its squared standard
+# A feature is inactive in a sweep if its prior variance is under this share of its squared standard
 # error, as long as all such features together could explain under this share of the noise.
 _WEAK_FEATURE, _NEGLIGIBLE_SHARE = 0.3, 0.01
-# The most features in play: this many, or as many as the dual form takes for so much work.
+# The most active features: this many, or as many as the dual form takes for so much work.
 _MAX_FEATURES, _MAX_DUAL_WORK = 1200, 2**31
 
 
@@ -115,8 +115,8 @@ class Direction:
             loose = problem.feature_variances @ (each / (1 + each * posterior.information))
             prior = replace(prior, variances=prior.variances / max(loose, 1))
 
-        # Integrating over the variances costs something beside fixing them. Groups that sat out
-        # may all see one and the same signal, so together they earn nothing.
+        # The Occam factor for integrating over the variances instead of fixing them. Inactive
+        # groups may all fit the same signal, so their total may not raise the evidence.
         took_part = np.bincount(basis.group[active], minlength=len(prior.variances)) > 0
         fixed = Cavities(q[active], h[active]).log_evidence(variances).sum()
         occam = min(prior.log_factors[took_part].sum() - fixed, 0)
@@ -126,11 +126,11 @@ class Direction:
 
 
 def _strongest(signal_to_noise: np.ndarray, problem: Problem) -> np.ndarray:
-    """The features that the data could tell anything about, and at least one."""
+    """The features whose signal-to-noise ratio is not negligible, and at least one."""
     basis = problem.basis
     is_curve = basis.kind[basis.group] == CURVES
     is_active = signal_to_noise >= min(_WEAK_FEATURE, signal_to_noise.max())
-    # Weak features can add up, as in ridge regression. On a wide table only columns are let to.
+    # Weak features can add up, as in ridge regression. On a wide table, weak curves are left out.
     shared = np.flatnonzero(~(is_curve & (len(is_curve) > problem.n_rows)))
     ordered = np.sort(signal_to_noise[shared])
     n_negligible = np.searchsorted(np.cumsum(ordered), _NEGLIGIBLE_SHARE * problem.weights.sum())

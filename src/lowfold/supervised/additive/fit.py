@@ -1,4 +1,4 @@
-"""The state of a fit, and what it would make of each row if it had not seen it."""
+"""The state of a fit, and its approximate leave-one-out predictions."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -151,12 +151,12 @@ class Fit:
 
     @cached_property
     def squared_errors(self) -> np.ndarray:
-        """Those of the left-out predictions. For classes they add up to Brier's score."""
+        """The squared leave-one-out errors. For classes they add up to the Brier score."""
         return np.sum(self.residuals**2, axis=0)
 
     @property
     def residuals(self) -> np.ndarray:
-        """Those of the left-out predictions, of shape (n_outputs, n_rows)."""
+        """The leave-one-out residuals, of shape (n_outputs, n_rows)."""
         predicted, y = self.likelihood.mean(*self.left_out), self.problem.y
         return (y if len(predicted) == 1 else y == np.arange(len(predicted))[:, None]) - predicted
 

@@ -45,7 +45,7 @@ class Path:
         gain = fit.merit - self.constant.merit
         if fit.link.is_straight:
             return gain
-        # A link can learn the groups by heart, so its gain is that of the most clustered column.
+        # A link can overfit the groups, so its gain is divided by the largest design effect.
         additive = next((f for f in self.fits if f.link.is_straight), self.fits[0])
         beyond = max(fit.merit - additive.merit, 0)
         gain -= beyond * (1 - 1 / fit.problem.design_effects.max())

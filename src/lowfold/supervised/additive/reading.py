@@ -143,7 +143,7 @@ def curves_table(
 
 
 def _grid(model: AdditiveIndexModel, encoder: TableEncoder, column: int) -> np.ndarray:
-    """A column's labels or quantiles, every day if it has seasons, and NaN if it had gaps."""
+    """A column's labels or quantiles, every day if it has seasons, and NaN if any was missing."""
     forms, grid = model.basis.form[model.basis.column == column], model.basis.knots_of(column)
     if column in encoder.labels:
         grid = np.arange(len(encoder.labels[column]), dtype=float)

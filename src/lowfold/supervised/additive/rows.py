@@ -21,5 +21,5 @@ class RowLikelihood:
         return self.likelihood.derivatives(self.y, eta, self.nuisance).weighted(self.weights)
 
     def own_derivatives(self, eta: np.ndarray) -> Derivatives:
-        """Those of all that leaves with a row: one that weighs under 1 takes its like along."""
+        """The derivatives to remove in leaving a row out, with each weight raised to at least 1."""
         return replace(self, weights=np.maximum(self.weights, 1)).derivatives(eta)

@@ -34,9 +34,9 @@ class Search:
         self._most = dimension or min(MAX_DIMENSION, problem.basis.n_columns_used)
         constant = Fit.constant(problem, likelihood)
         with progress(f"Fitting {problem.n_rows:,} rows"):
-            # Noise that is still wide lets a large effect in a few rows be seen as one.
+            # From a wide noise scale, a large effect in a few rows is not mistaken for outliers.
             first = (earlier or replace(constant, likelihood=likelihood)).on(problem)
-            # Classes that nearly separate go on sharpening while the evidence seems still.
+            # Classes that nearly separate need more sweeps than the change in evidence suggests.
             least = min(5 + len(first.eta), 16) if earlier is None else 3
             first = converge(first, min_iter=least, max_iter=least + 6)
         self._starts, self._last = Starts(constant, first), first
@@ -63,11 +63,11 @@ class Search:
         return self.path
 
     def _extend(self, starts: list[Fit]) -> None:
-        """Give each start two sweeps, and carry on with the leader."""
+        """Multi-start: run two sweeps from each start, and continue from the best."""
         with progress(f"Fitting {starts[0].dimension} direction(s)"):
             if len(starts) > 1:
-                raced = (converge(start, max_iter=2) for start in starts)
-                starts = [max(raced, key=lambda fit: fit.evidence)]
+                candidates = (converge(start, max_iter=2) for start in starts)
+                starts = [max(candidates, key=lambda fit: fit.evidence)]
             self._last = converge(starts[0])
         self.path = self.path.plus(self._last)
 

@@ -21,7 +21,7 @@ _HESSIAN_CURVES, _HESSIAN_COLUMNS = 20, 40
 # Moments and neighbours are taken of standardised values within this bound.
 _BOUND = 4
 _MOST_OF_THE_GAIN = 0.9
-# A new start is not pursued if it falls short of its rival by this share of the rival's gain.
+# A new start is dropped if it falls short of the incumbent by this share of the incumbent's gain.
 _HOPELESS_SHARE = 0.15
 
 
@@ -113,8 +113,8 @@ class Starts:
             np.add.at(relevance, basis.column[basis.group_starts], 3 * direction.prior.log_factors)
         return np.sort(straight[np.argsort(-relevance[basis.column[straight]])[:count]])
 
-    def from_gradients(self, rival: Fit, dimension: int) -> list[Fit]:
-        """A start that forgets all else, unless it predicts far worse than its `rival`."""
+    def from_gradients(self, incumbent: Fit, dimension: int) -> list[Fit]:
+        """A start from the gradients alone, unless it is far worse than the `incumbent`."""
         if len(self._gradient_directions) < dimension:
             return []
         problem, constant = self._problem, self._constant
@@ -126,8 +126,8 @@ class Starts:
         likelihood = fit.likelihood.refit(problem.y, problem.weights, fit.eta, leverage)
         fit = replace(fit, likelihood=likelihood)
         evidence = problem.weights @ fit.log_densities(fit.eta) + link_posterior.evidence
-        is_hopeful = evidence > rival.evidence - _HOPELESS_SHARE * abs(
-            rival.evidence - constant.evidence
+        is_hopeful = evidence > incumbent.evidence - _HOPELESS_SHARE * abs(
+            incumbent.evidence - constant.evidence
         )
         return [with_link_refitted(fit)] if is_hopeful else []
 

@@ -35,10 +35,10 @@ def has_structure(path: Path, fit: Fit) -> bool:
         return _beats_constant(path, fit)
     if not likelihood.has_classes and _rank_correlation_z(fit) > _CERTAIN:
         return True
-    tamed = [(problem, likelihood)] if likelihood.has_classes else _by_ranks(problem)
+    robust = [(problem, likelihood)] if likelihood.has_classes else _by_ranks(problem)
     searches = (
         Search(independent, likelihood, None, None).finish()
-        for problem, likelihood in tamed
+        for problem, likelihood in robust
         for independent in _as_independent(problem)
     )
     return any(_beats_constant(path, path.choice(None)) for path in searches)

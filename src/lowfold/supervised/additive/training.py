@@ -98,7 +98,7 @@ class Training:
         shuffled = Shuffle.of(complete, sample_y[firsts], rng).order
         order = firsts[shuffled]
         all_rows = None
-        # A sample that is largely copies has met most of the observations already.
+        # A sample that is largely duplicates already holds most of the distinct rows.
         if len(chosen) < len(kept) and len(firsts) > 0.9 * len(chosen):
             final = effective_weights(trimmed(weights))
             all_rows = AllRows(

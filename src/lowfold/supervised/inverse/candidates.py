@@ -87,7 +87,7 @@ class SliceMoments(SliceMeans):
         """The moments after the rows are multiplied by `axes`."""
         return SliceMoments(self.shares, self.means @ axes, axes.T @ self.covariances @ axes)
 
-    def gaps(self) -> np.ndarray:
+    def differences(self) -> np.ndarray:
         """The covariance of all the rows less that of each slice: I − C_h, without shrinkage."""
         overall = np.tensordot(self.shares, self.covariances, axes=1) + sir_candidate(self)
         return overall - self.covariances
@@ -109,9 +109,9 @@ def sir_candidate(slices: SliceMeans) -> np.ndarray:
 
 def save_candidate(slices: SliceMoments) -> np.ndarray:
     """Σ_h f_h (I − C_h)², from the slice covariances (Cook and Weisberg 1991)."""
-    gaps = slices.gaps()
-    gaps *= np.sqrt(slices.shares)[:, None, None]
-    stacked = gaps.reshape(-1, gaps.shape[-1])
+    differences = slices.differences()
+    differences *= np.sqrt(slices.shares)[:, None, None]
+    stacked = differences.reshape(-1, differences.shape[-1])
     return stacked.T @ stacked
 
 
@@ -145,14 +145,14 @@ def localized_candidate(
             if groups is None:
                 nearest = nearest_rows(places, places, count)[0]
             else:
-                nearest = _nearest_strangers(places, groups[rows], count)
+                nearest = _nearest_in_other_groups(places, groups[rows], count)
             means = sum(z[rows[column]] for column in nearest.T) / nearest.shape[1]
             total += means.T @ means
     return total / len(z)
 
 
-def _nearest_strangers(places: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """Each row itself, and its nearest rows from other groups."""
+def _nearest_in_other_groups(places: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Each row itself, and its nearest neighbours from other groups."""
     distances = squared_distances(places, places)
     distances += (groups[:, None] == groups) * (distances.max() + 1)
     np.fill_diagonal(distances, -np.inf)

@@ -49,7 +49,7 @@ def save_tests(
     The `directions` take the sample's coordinates to whitened scores along the eigenvectors.
     """
     turned = (each.along(directions) for each in slices)
-    squares = np.sum([np.tensordot(s.shares, s.gaps() ** 2, axes=1) for s in turned], axis=0)
+    squares = np.sum([np.tensordot(s.shares, s.differences() ** 2, axes=1) for s in turned], axis=0)
     (n, q), n_contrasts = sample.shape, slicing.n_contrasts
     n_tests = min(q, MAX_TESTS) if n_contrasts else 0
     statistics = [n / 2 * squares[d:, d:].sum() for d in range(n_tests)]
@@ -93,7 +93,7 @@ def hessian_tests(sample: Sample, directions: np.ndarray, residuals: Residuals) 
 
 
 def _overlap(sample: Sample, slicing: Slicing) -> float:
-    """How often over the contrasts among all the slices say the same thing.
+    """The redundancy among the contrasts of all the responses' slices.
 
     This is tr C² / tr C for their correlation matrix C. A block of C has the squared norm φ², the
     mean square contingency of two columns.

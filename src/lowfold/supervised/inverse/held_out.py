@@ -1,4 +1,4 @@
-"""Choose the shrinkage and the dimension by how well held-out rows are predicted.
+"""Choose the shrinkage and the dimension by cross-validation.
 
 The predictor is the mean over the nearest training rows in the projection, which assumes nothing
 about the shape of the relationship and so is fair to every method.
@@ -54,8 +54,8 @@ class Trial:
 
     def trails(self, other: "Trial", n_standard_errors: float) -> bool:
         weights = np.ones(len(self.errors))
-        gap, error = paired_difference(self.errors, other.errors, weights, self.groups)
-        return gap > n_standard_errors * error
+        difference, error = paired_difference(self.errors, other.errors, weights, self.groups)
+        return difference > n_standard_errors * error
 
 
 def cross_validate(
@@ -92,7 +92,7 @@ def cross_validate(
     for d in sorted(d for d in dimensions if d <= most):
         trials.append(trial(shrinkage, d))
         best = _best(trials)
-        # A direction that comes late would have to repay all that the spare ones before it cost.
+        # Each useless direction adds error, so a useful one this late is unlikely to win.
         if best.z_score >= STRUCTURE_Z and all(t.trails(best, 3) for t in trials[-_PATIENCE:]):
             break
     if max(each.z_score for each in trials) < STRUCTURE_Z:

@@ -37,14 +37,14 @@ def without_rare_columns(
     rare, n_common = np.flatnonzero((counts > 0) & ~is_common), is_common.sum()
     if not 0 < len(rare) < n_common or n >= PLENTY * n_common:
         return X, lost
-    gaps = X[:, rare].astype(np.float64) - usual[rare]
-    gaps /= np.abs(gaps).max(axis=0)
-    is_flag = (counts[rare] > 1) & (np.abs(gaps.sum(axis=0)) == counts[rare])
+    offsets = X[:, rare].astype(np.float64) - usual[rare]
+    offsets /= np.abs(offsets).max(axis=0)
+    is_indicator = (counts[rare] > 1) & (np.abs(offsets.sum(axis=0)) == counts[rare])
     Y = outputs()
-    squares, chance = (gaps.T @ Y) ** 2, np.outer(np.sum(gaps**2, axis=0), Y.var(axis=0))
+    squares, chance = (offsets.T @ Y) ** 2, np.outer(np.sum(offsets**2, axis=0), Y.var(axis=0))
     # A normal score's square rarely passes this in any of so many tests.
     bound = 2 * np.log(p * max(Y.shape[1], 1) / _LEVEL)
-    idle = rare[~is_flag & ~np.any(squares > bound * chance, axis=1)]
+    idle = rare[~is_indicator & ~np.any(squares > bound * chance, axis=1)]
     if not len(idle):
         return X, lost
     muted = X.copy()

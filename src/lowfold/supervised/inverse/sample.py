@@ -52,7 +52,7 @@ class Sample:
 
     @property
     def effective_size(self) -> float:
-        """How many independent rows these are worth."""
+        """The effective sample size."""
         return self.targets.effective_size(self.shape[0])
 
     @property
@@ -84,7 +84,7 @@ class Sample:
         return self.rows.T @ centring(self.targets.columns) / len(self.X)
 
     def sum(self, function: RowSums, *, distinct: bool = False) -> tuple[Any, ...]:
-        """Add up `function` over all the rows, or over one of each set of copies."""
+        """Add up `function` over all the rows, or over one of each set of duplicates."""
         if distinct and self.shuffle is not None and self.has_copies:
             rows = self.shuffle.distinct
             return function(self.rows[rows], self.targets.columns[rows])

@@ -1,4 +1,4 @@
-"""The first pass over a tall table, and the further ones that wild cells or copied rows need."""
+"""The first pass over a tall table, and further ones for outlying cells or duplicate rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import Shuffle, are_copies, generator
 from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, SPREAD_RATIO, Table
 from lowfold.supervised.inverse.targets import Targets
-from lowfold.supervised.winsorizing import Clipping, without_wild_cells
+from lowfold.supervised.winsorizing import Clipping, clip_outliers
 
 # From rows and their response to the moments of X, and any other sums.
 Summary = Callable[[np.ndarray, np.ndarray], tuple[Moments, Any]]
@@ -26,7 +26,7 @@ def beside_moments(sums: Callable[..., Any], X: np.ndarray, Y: np.ndarray) -> tu
 
 @dataclass(frozen=True)
 class Survey:
-    """A `table` without wild cells, its summary, and a function that gives the `held` rows.
+    """A winsorized `table`, its summary, and a function that gives the `held` rows.
 
     `is_distinct` marks one row of each set of copies, and is None if there are no copies.
     """
@@ -50,10 +50,10 @@ class Survey:
         clipping, mean = Clipping.none(len(deviations)), total.mean
         if n > MAX_INSPECTED_ROWS and passes_spot_check(sample, targets, deviations):
             return cls(table, total, sums, held, clipping)
-        if (tamed := table.tamed(sample, deviations)).n_clipped is not None:
-            held, (total, sums) = tamed.hold_and_sum(wanted, summary)
-            clipping = Clipping(tamed.n_clipped, mean - total.mean)
-        return cls(tamed, total, sums, held, clipping, _distinct_mask(tamed))
+        if (winsorized := table.winsorized(sample, deviations)).n_clipped is not None:
+            held, (total, sums) = winsorized.hold_and_sum(wanted, summary)
+            clipping = Clipping(winsorized.n_clipped, mean - total.mean)
+        return cls(winsorized, total, sums, held, clipping, _distinct_mask(winsorized))
 
     @property
     def n_distinct(self) -> int:
@@ -61,28 +61,28 @@ class Survey:
 
 
 def spot_rows(n_rows: int) -> np.ndarray:
-    """10 √n random rows, in order. If every row has a copy, about 50 pairs are among them."""
+    """10 √n random rows, in order. If every row has a duplicate, about 50 pairs are among them."""
     count = min(n_rows, int(10 * np.sqrt(n_rows)))
     return np.sort(generator(0).choice(n_rows, count, replace=False))
 
 
 def passes_spot_check(sample: np.ndarray, targets: Targets, deviations: np.ndarray) -> bool:
-    """Whether the `spot_rows` of a table show no sign of wild cells or of copied rows.
+    """Whether the `spot_rows` of a table show no sign of outlying cells or of duplicate rows.
 
-    Wild cells are either drawn too, or leave the sample's spread far short of the whole columns'
+    Outliers are either drawn too, or leave the sample's spread far short of the whole columns'
     `deviations`.
     """
     return bool(
         np.all(deviations <= SPREAD_RATIO * sample.std(axis=0, dtype=np.float64))
-        and without_wild_cells(sample) is sample
+        and clip_outliers(sample) is sample
         and Shuffle.of(sample, targets.key(), generator(0)).n_distinct == len(sample)
     )
 
 
 def _distinct_mask(table: Table) -> np.ndarray | None:
-    """The copies that `Shuffle` would find, with few vectors of length n held at a time."""
+    """The duplicates that `Shuffle` would find, with few vectors of length n held at a time."""
     n, targets = len(table.X), table.targets
-    if (n_responses := _n_values(targets.key())) == n:  # a copy would repeat the response too
+    if (n_responses := _n_values(targets.key())) == n:  # a duplicate would repeat the response too
         return None
     if isinstance(table.X, np.ndarray) and _n_values(table.X[:, 0].copy()) == n:
         return None

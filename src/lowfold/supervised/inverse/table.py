@@ -29,9 +29,9 @@ from lowfold.validation import (
 
 # The most entries of a partitioned table that are brought together: 256 MB of float64.
 MAX_HELD_ENTRIES = 2**25
-# Past this, looking at every row for wild cells and copies would cost more than a fit from moments.
+# Past this, checking every row for outliers and duplicates would cost more than a fit from moments.
 MAX_INSPECTED_ROWS = 100_000
-# A column is suspected of wild cells if its deviation is this many times that of a sample.
+# A column is suspected of outliers if its standard deviation is this many times that of a sample.
 SPREAD_RATIO = 1.5
 _ROWS_PER_GROUP = 4
 
@@ -136,8 +136,8 @@ class Table:
         extremes = self.sum(lambda X, Y: [X.min(axis=0), X.max(axis=0)])
         return np.ptp(np.array(extremes, np.float64), axis=0)
 
-    def tamed(self, sample: np.ndarray, deviations: np.ndarray) -> "Table":
-        """This table, or another `without_wild_cells`, given a random `sample` of its rows."""
+    def winsorized(self, sample: np.ndarray, deviations: np.ndarray) -> "Table":
+        """This table with its outlying cells clipped, given a random `sample` of its rows."""
         if not self.winsorize:
             return self
         if isinstance(self.X, np.ndarray):
@@ -145,14 +145,14 @@ class Table:
             return self if X is self.X else replace(self, X=X, n_clipped=clipping.counts)
         n, p = self.X.shape
         limits = np.repeat([[-np.inf], [np.inf]], p, axis=1).astype(self.X.dtype)
-        suspects, step = _may_be_wild(sample, deviations), max(1, MAX_HELD_ENTRIES // (2 * n))
+        suspects, step = _may_have_outliers(sample, deviations), max(1, MAX_HELD_ENTRIES // (2 * n))
         counts = np.zeros(p, int)
         for start in range(0, len(suspects), step):
             columns = suspects[start : start + step]
             values = np.concatenate(self.X.sum(partial(_columns, columns)))
-            tamed, clipping = winsorized(values, winsorize=True)
-            if tamed is not values:
-                limits[:, columns] = tamed.min(axis=0), tamed.max(axis=0)
+            clipped, clipping = winsorized(values, winsorize=True)
+            if clipped is not values:
+                limits[:, columns] = clipped.min(axis=0), clipped.max(axis=0)
                 counts[columns] = clipping.counts
         return replace(self, limits=limits, n_clipped=counts) if counts.any() else self
 
@@ -161,7 +161,7 @@ class Table:
         return np.concatenate(self.sum(_hashes))
 
 
-def _may_be_wild(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+def _may_have_outliers(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """The columns whose `deviations` the bulk of a random `sample` does not account for."""
     low, high = np.transpose(
         [np.quantile(np.unique(column), [0.05, 0.95], method="nearest") for column in sample.T]

@@ -92,7 +92,7 @@ class Targets:
         return replace(self, clustering=Clustering.of(groups, X, self.take(rows).numbers(), rows))
 
     def effective_size(self, n_distinct: float) -> float:
-        """How many independent rows these are worth."""
+        """The effective sample size."""
         return min(n_distinct, len(self.columns) / design_effect(self.clustering))
 
     def slices(self, n_slices: int) -> list[np.ndarray]:

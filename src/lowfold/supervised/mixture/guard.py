@@ -47,9 +47,9 @@ def _non_gaussian(rest: np.ndarray, directions: np.ndarray, threshold: float) ->
 
 def _curved(rest: np.ndarray, u: np.ndarray) -> np.ndarray:
     """The directions whose mean given `u` is not linear."""
-    (n, d), tame = u.shape, np.clip(u, -3, 3)
+    (n, d), clipped = u.shape, np.clip(u, -3, 3)
     first, second = np.triu_indices(min(d, 4), 1)
-    bends = [tame**2, tame[:, first] * tame[:, second], np.tanh(2 * u), np.sin(3 * u)]
+    bends = [clipped**2, clipped[:, first] * clipped[:, second], np.tanh(2 * u), np.sin(3 * u)]
     basis = np.linalg.qr(np.hstack([np.ones((n, 1)), u, *bends]))[0][:, d + 1 :]
     overlap = basis.T @ rest
     strengths, axes = leading_eigenpairs(overlap.T @ overlap)

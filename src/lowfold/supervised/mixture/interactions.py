@@ -6,7 +6,7 @@ import numpy as np
 MAX_COLUMNS, _MAX_ROWS = 120, 250
 _MOST_CHOSEN = 5
 _BANDWIDTHS = (0.3, 0.6, 1.2)
-# The weight of the overall mean in each local one, so that a lonely row gets a sane prediction.
+# The weight of the overall mean in each local one, which steadies the fit at an isolated row.
 _PRIOR_WEIGHT = 0.01
 
 

@@ -97,7 +97,7 @@ def _splits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _trimmed(table: np.ndarray) -> np.ndarray:
-    """Unit columns, with the outer tenths of each pulled in."""
+    """Unit columns, winsorized at their outer tenths."""
     return _unit(np.clip(table, *np.quantile(table, [0.1, 0.9], axis=0)))
 
 

@@ -42,8 +42,8 @@ def promising_directions(
     sample, varies = slice(_SCREENING_ROWS), np.flatnonzero(coordinates.deviations)
     table = (X[sample][:, varies] - coordinates.mean[varies]) / coordinates.scale[varies]
     contrasts = target.take(sample).contrasts()
-    surprise = _surprise(table, contrasts, target.is_continuous)
-    ranking = np.argsort(-(surprise + _oddity(table)), kind="stable")
+    minus_log_p = _minus_log_p(table, contrasts, target.is_continuous)
+    ranking = np.argsort(-(minus_log_p + _non_normality(table)), kind="stable")
     ridge_error, slopes = _ridge(coordinates(X), target.contrasts())
     sparse = _sparse_fit(table, contrasts, ranking[:MAX_COLUMNS], ridge_error)
     if not target.is_continuous and ridge_error < _LOW_CLASS_ERROR:
@@ -55,7 +55,7 @@ def promising_directions(
     # Past this edge of the Marchenko–Pastur law, a principal component is more than noise.
     edge = 1.1 * (1 + np.sqrt(len(varies) / n)) ** 2
     count = min(np.sum(coordinates.variances > edge), budget)
-    factors = _weighted_factors(table, surprise)[:, :count]
+    factors = _weighted_factors(table, minus_log_p)[:, :count]
     if len(sparse):  # further columns would mostly bring their noise
         budget = max(min(n // 20, _BUDGET), at_least + 1)
     chosen = np.union1d(sparse, ranking[: max(budget - count, 0)])
@@ -88,8 +88,8 @@ def _sparse_fit(
     if np.mean(residuals**2) * handicap >= to_beat:
         return candidates[:0]
     # A weak additive term shows better in the residuals than in one more factor of the kernel.
-    surprise = _surprise(table[:n], residuals / (residuals.std(axis=0) + 1e-100), False)
-    return np.union1d(candidates[chosen], np.argsort(-surprise, kind="stable")[:2])
+    minus_log_p = _minus_log_p(table[:n], residuals / (residuals.std(axis=0) + 1e-100), False)
+    return np.union1d(candidates[chosen], np.argsort(-minus_log_p, kind="stable")[:2])
 
 
 def _ridge(scores: np.ndarray, outputs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -104,7 +104,7 @@ def _ridge(scores: np.ndarray, outputs: np.ndarray) -> tuple[float, np.ndarray]:
     return min(fits, key=lambda fit: fit[0])
 
 
-def _surprise(table: np.ndarray, contrasts: np.ndarray, is_continuous: bool) -> np.ndarray:
+def _minus_log_p(table: np.ndarray, contrasts: np.ndarray, is_continuous: bool) -> np.ndarray:
     """About minus the log p-value of each column's relation to y, by polynomials of its ranks."""
     n = len(table)
     if is_continuous and contrasts.size:
@@ -128,8 +128,8 @@ def _surprise(table: np.ndarray, contrasts: np.ndarray, is_continuous: bool) -> 
     return best
 
 
-def _oddity(table: np.ndarray) -> np.ndarray:
-    """A bounded credit for not being Gaussian, as the columns that make up a mixture are not."""
+def _non_normality(table: np.ndarray) -> np.ndarray:
+    """A bounded score for non-normality, which marks the columns that make up a mixture."""
     if len(table) < 20:
         return np.zeros(table.shape[1])
     varies = moments(table, diagonal=True).scatter > 1e-12
@@ -138,7 +138,7 @@ def _oddity(table: np.ndarray) -> np.ndarray:
     return np.minimum(credit, np.log(table.shape[1]))
 
 
-def _weighted_factors(table: np.ndarray, surprise: np.ndarray) -> np.ndarray:
-    """The principal directions of the columns, with variances that grow with their `surprise`."""
-    weights = np.sqrt(surprise)
+def _weighted_factors(table: np.ndarray, minus_log_p: np.ndarray) -> np.ndarray:
+    """The principal directions of the columns, with variances that grow with their −log p."""
+    weights = np.sqrt(minus_log_p)
     return PrincipalCoordinates.of(table * weights, standardise=False).axes * weights[:, None]

@@ -1,4 +1,4 @@
-"""Short chains from several starts, of which the one that best predicts y leads the real chains."""
+"""Short pilot chains from several starts. The best predictor of y starts the main chains."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,8 +22,8 @@ from lowfold.supervised.proposals import refined_directions
 from lowfold.supervised.search import find_model
 
 PILOT_ROWS = 2000
-# Gradient learning's polish is cubic in the number of its parameters.
-_MAX_POLISHED = 150
+# Gradient learning's optimiser is cubic in the number of its parameters.
+_MAX_OPTIMISED = 150
 _DRAWS, _THIN = 8, 5
 # Pilots this many nats behind the best start chains too, so that R-hat sees their modes.
 _TIE = 8.0
@@ -58,19 +58,19 @@ class Pilot:
 
     def trails(self, other: "Pilot") -> bool:
         """Whether `other` predicts y better, by more than two short chains differ by chance."""
-        gaps = other.scores - self.scores
-        return gaps.sum() > 3 + 2 * np.sqrt(len(gaps)) * gaps.std()
+        differences = other.scores - self.scores
+        return differences.sum() > 3 + 2 * np.sqrt(len(differences)) * differences.std()
 
 
 class Starts:
     """Orderings of the directions from inverse regressions and gradients, for any dimension.
 
-    The gradients' directions can be polished for each dimension, which costs more than the pilots.
+    The gradients' directions can be optimised for each dimension, at more cost than the pilots.
     """
 
-    def __init__(self, rows: Rows, columns: np.ndarray, *, polishes: bool = True) -> None:
+    def __init__(self, rows: Rows, columns: np.ndarray, *, optimises: bool = True) -> None:
         self.rows = rows = rows.head(PILOT_ROWS)
-        self.columns, self.polishes, z = columns, polishes, rows.z
+        self.columns, self.optimises, z = columns, optimises, rows.z
         codes = rows.target.slices()
         slices = SliceMoments.of(z, codes)
         # The rows of `columns` take whitened rows back to standardised ones.
@@ -88,7 +88,7 @@ class Starts:
         problem = self.problem
         frames = [leading_frame(candidate, d) for candidate in self.candidates]
         if problem.Y.any() and d < len(problem.variances):
-            if self.polishes and d * len(problem.variances) <= _MAX_POLISHED:
+            if self.optimises and d * len(problem.variances) <= _MAX_OPTIMISED:
                 basis = find_model(problem, d).basis
             else:
                 basis = self._gradient_directions[:, :d]

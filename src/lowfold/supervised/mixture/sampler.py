@@ -150,7 +150,7 @@ class Chain:
         pulls = forces.T @ z
         if self.guard is not None:
             pulls -= self._off_frame(self._off_frame(self._marginal_pulls()) @ self.guard)
-        # The labels pin the frame where it is. Overrelaxation doubles the distance that it travels.
+        # Given the labels, the frame barely moves. Overrelaxation doubles its step.
         if self.guard is None and self.n_sweeps % _REDRAW_EVERY:
             self.kernels.reflect_frame(self.frame, pulls)
         else:

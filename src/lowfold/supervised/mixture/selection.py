@@ -116,8 +116,10 @@ class CrossValidation:
 
     def _is_as_good(self, d: int, best: int) -> bool:
         gains, groups = self._all_gains(d), np.concatenate(self._groups) if self._groups else None
-        gap, error = paired_difference(self._all_gains(best), gains, np.ones(len(gains)), groups)
-        return gap <= error
+        difference, error = paired_difference(
+            self._all_gains(best), gains, np.ones(len(gains)), groups
+        )
+        return difference <= error
 
     def _all_gains(self, d: int) -> np.ndarray:
         return np.concatenate([self._trial(d, fold).gains for fold in range(len(self.folds))])
@@ -127,7 +129,7 @@ class CrossValidation:
             X, target, (training, held_out) = self.X, self.target, self.folds[fold]
             space = Workspace.of(X[training], target.take(training), 1)
             rows = Rows(space(X[training]), target.take(training))
-            starts = Starts(rows, space.correlations, polishes=len(training) < _STEADY_ROWS)
+            starts = Starts(rows, space.correlations, optimises=len(training) < _STEADY_ROWS)
             rest = Rows(space(X[held_out]), target.take(held_out))
             self._prepared[fold] = _Fold(space.whitening, starts, rest)
         return self._prepared[fold]

@@ -10,15 +10,15 @@ from lowfold.numerics.neighbours import spread_rows
 from lowfold.supervised.index_model import IndexModel, Start
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
 from lowfold.supervised.multi_task.own_directions import find_own_models
-from lowfold.supervised.polish import polish, polish_round
+from lowfold.supervised.optimise import optimise, optimise_round
 
-# Each task's noise variance is pulled towards the common one, as by this many rows.
+# Each task's noise variance is shrunk towards the common one, as by this many rows.
 _NOISE_PRIOR_ROWS = 10
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """Shared directions, the problem that they were polished in, and the tasks' own directions.
+    """Shared directions, the problem that they were fitted in, and the tasks' own directions.
 
     `gain` is the log evidence that `own_models` add to the model's. It is negative if the problem
     holds them already, since the model has not paid for the choice of their directions.
@@ -51,10 +51,10 @@ def fit_at(problem: TaskProblem, point: Start) -> TaskFit:
 
 
 def settled(problem: TaskProblem, model: IndexModel) -> tuple[TaskProblem, IndexModel]:
-    """Tune how far the tasks differ, and polish the directions under those settings."""
+    """Tune how far the tasks differ, and optimise the directions under those settings."""
     tuned, start = _tuned(problem, model) if len(problem.parts) > 1 else (problem, model)
-    # A single step prices the new settings, and `polish` undoes any round that overfits.
-    return tuned, polish(tuned, polish_round(tuned, start, max_iter=1))
+    # One step gives the new settings' evidence, and `optimise` undoes any round that overfits.
+    return tuned, optimise(tuned, optimise_round(tuned, start, max_iter=1))
 
 
 def _tuned(problem: TaskProblem, model: IndexModel) -> tuple[TaskProblem, Start]:

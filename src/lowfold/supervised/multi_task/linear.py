@@ -1,6 +1,6 @@
 """Linear functions for the tasks, with the shared slopes integrated out like the tasks' own.
 
-Where columns are many, a polished shared direction can fit the rows of every task and leave nothing
+Where columns are many, a tuned shared direction can fit the rows of every task and leave nothing
 for them to explain. Here the shared and the own slopes compete on equal terms.
 """
 

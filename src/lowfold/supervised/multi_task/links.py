@@ -1,9 +1,9 @@
 """The tasks' links on shared inputs u, with everything else about a task integrated out.
 
 Task t's outputs are a constant + g(u) + gₜ(u) + x·βₜ + hₜ(x) + noise. The links g and gₜ are
-Gaussian processes on the same landmarks, βₜ has a Gaussian prior, and hₜ is a link along fixed
-directions of the task's own. Each task's coefficients are eliminated in turn, so the cost is linear
-in the number of tasks.
+Gaussian processes on the same inducing points, βₜ has a Gaussian prior, and hₜ is a link along
+fixed directions of the task's own. Each task's coefficients are eliminated in turn, so the cost is
+linear in the number of tasks.
 """
 
 from collections.abc import Callable
@@ -74,14 +74,14 @@ class TaskProblem(Problem):
     slope_variance: float
     own_models: dict[int, IndexModel] = field(default_factory=dict)
 
-    def smooth(self, U: np.ndarray, landmark_rows: np.ndarray, ridge: float) -> "TaskFit":
-        return TaskFit(self, U, landmark_rows, ridge)
+    def smooth(self, U: np.ndarray, inducing_rows: np.ndarray, ridge: float) -> "TaskFit":
+        return TaskFit(self, U, inducing_rows, ridge)
 
     @property
     def volume_weight(self) -> float:
         """The factor on a log determinant: one for each output, and a little more.
 
-        The polish counts n − 1 rows' worth of noise, but each task's constant takes one. Weighing
+        `optimise` counts n − 1 rows' worth of noise, but each task's constant takes one. Weighing
         the volume up to match keeps the optimum where it should be.
         """
         n, c = self.Y.shape
@@ -157,11 +157,11 @@ class TaskFit(SmootherFit):
     smoother: RowLinks
 
     def __init__(
-        self, problem: TaskProblem, U: np.ndarray, landmark_rows: np.ndarray, ridge: float
+        self, problem: TaskProblem, U: np.ndarray, inducing_rows: np.ndarray, ridge: float
     ) -> None:
-        landmarks, m, c = U[landmark_rows], len(landmark_rows), problem.Y.shape[1]
-        self._landmark_kernel = cauchy_kernel(landmarks, landmarks)
-        whitening = landmark_whitening(self._landmark_kernel)
+        landmarks, m, c = U[inducing_rows], len(inducing_rows), problem.Y.shape[1]
+        self._inducing_kernel = cauchy_kernel(landmarks, landmarks)
+        whitening = landmark_whitening(self._inducing_kernel)
         self._kernel = cauchy_kernel(U, landmarks)
         self._features = self._kernel @ whitening
         self._spread = np.sqrt(problem.link_variance / ridge)
@@ -194,7 +194,7 @@ class TaskFit(SmootherFit):
         )
         self.task_dofs = np.array([block.dof for block in self._blocks])
         self.dof = m - ridge * float(np.vdot(self._root, self._root)) + self.task_dofs.mean()
-        self._problem, self._U, self._landmark_rows = problem, U, landmark_rows
+        self._problem, self._U, self._inducing_rows = problem, U, inducing_rows
 
     def loss_gradients(self, residual_dof: float) -> tuple[np.ndarray, float]:
         """The derivatives of `loss` with respect to the inputs and to the log of the ridge."""
@@ -217,11 +217,11 @@ class TaskFit(SmootherFit):
 
         landmarks, whitening = links.landmarks, links.whitening
         inner = -self._features.T @ by_features / 2
-        by_rows, by_landmarks = through_kernel(
+        by_rows, by_inducing = through_kernel(
             by_features @ whitening.T, self._kernel, self._U, landmarks
         )
-        among_landmarks = through_kernel(
-            whitening @ inner @ whitening.T, self._landmark_kernel, landmarks, landmarks
+        among_inducing = through_kernel(
+            whitening @ inner @ whitening.T, self._inducing_kernel, landmarks, landmarks
         )
-        by_rows[self._landmark_rows] += by_landmarks + sum(among_landmarks)
+        by_rows[self._inducing_rows] += by_inducing + sum(among_inducing)
         return by_rows, float(np.trace(inner))

@@ -1,4 +1,4 @@
-"""Hand back to the tasks the directions that only seem to be shared."""
+"""Reassign to single tasks the directions that only seem to be shared."""
 
 from dataclasses import replace
 
@@ -9,25 +9,25 @@ from lowfold.supervised.index_model import IndexModel, Start
 from lowfold.supervised.multi_task.candidates import Candidate, links_at, settled, with_own_models
 from lowfold.supervised.multi_task.links import TaskProblem
 from lowfold.supervised.multi_task.own_directions import (
-    LANDMARKS,
+    N_INDUCING,
     find_own_models,
     search_price,
     split_directions,
 )
-from lowfold.supervised.polish import polish_round
+from lowfold.supervised.optimise import optimise_round
 from lowfold.supervised.search import margin
 
-# So few tasks cannot outvote one of them.
+# With so few tasks, one task's own direction can pass for a shared one.
 _FEW_TASKS = 3
-# Own curves are let in this far short of their log evidence in each round, as the shared link hides
-# them at first.
+# In each round an own curve is admitted if its log evidence falls short by at most this much, since
+# the shared link masks it at first.
 _LEEWAYS = (10, 5, 0)
 # With more rows than this, a blend of own directions no longer passes for a shared one.
 _TANGLED_ROWS = 1000
 
 
 def may_be_confused(candidate: Candidate) -> bool:
-    """Whether the tasks are too few to outvote one, and one has a direction to itself."""
+    """Whether the tasks are few, and one of them has a direction to itself."""
     problem = candidate.problem
     return len(problem.parts) <= _FEW_TASKS and bool(split_directions(problem, candidate.model)[1])
 
@@ -43,7 +43,7 @@ def without_private(wider: Candidate) -> Candidate:
     problem = replace(problem, own_models=find_own_models(problem, fitted, private)[0])
     stretch = np.linalg.qr(model.stretch.T @ shared).R.T
     start = Start(model.basis @ shared, stretch, model.ridge, model.n_landmarks)
-    return with_own_models(*settled(problem, polish_round(problem, start)))
+    return with_own_models(*settled(problem, optimise_round(problem, start)))
 
 
 def untangled(best: Candidate, wider: Candidate | None, dimension: int | None) -> Candidate:
@@ -57,13 +57,16 @@ def untangled(best: Candidate, wider: Candidate | None, dimension: int | None) -
         return best
     best = _backfitted(problem, best.model, {}, _LEEWAYS)
     if wider is not None and best.own_models:
-        best = max(best, _narrowed(wider), key=lambda rival: rival.evidence)
+        best = max(best, _narrowed(wider), key=lambda alternative: alternative.evidence)
     while best.model.dimension > (dimension or 1):
-        rival = _narrowed(best)
-        is_worse = rival.hides_shared or rival.evidence + margin(rival.model) < best.evidence
-        if is_worse and rival.model.dimension != dimension:
+        alternative = _narrowed(best)
+        is_worse = (
+            alternative.hides_shared
+            or alternative.evidence + margin(alternative.model) < best.evidence
+        )
+        if is_worse and alternative.model.dimension != dimension:
             break
-        best = rival
+        best = alternative
     return best
 
 
@@ -72,21 +75,21 @@ def _narrowed(wider: Candidate) -> Candidate:
 
     Each way of leaving one gets a round, and the leader is seen through.
     """
-    problem, model, rivals = replace(wider.problem, own_models={}), wider.model, []
+    problem, model, alternatives = replace(wider.problem, own_models={}), wider.model, []
     axes = np.eye(model.dimension)  # the blend lies near the plane of the two gentlest directions
     for dropped in [axes[-1], axes[-2], axes[-1] + axes[-2], axes[-1] - axes[-2]]:
         start = Start.along(model.basis @ null_space(dropped[None]), problem)
-        narrow = polish_round(problem, replace(start, n_landmarks=LANDMARKS), max_iter=1)
+        narrow = optimise_round(problem, replace(start, n_landmarks=N_INDUCING), max_iter=1)
         known = dict.fromkeys(range(len(problem.parts)), model.basis @ dropped[:, None])
-        rivals.append((_backfitted(problem, narrow, known, _LEEWAYS[:1]), known))
-    leader, known = max(rivals, key=lambda rival: rival[0].evidence)
+        alternatives.append((_backfitted(problem, narrow, known, _LEEWAYS[:1]), known))
+    leader, known = max(alternatives, key=lambda alternative: alternative[0].evidence)
     return _backfitted(leader.problem, leader.model, known, _LEEWAYS[1:])
 
 
 def _backfitted(
     problem: TaskProblem, model: IndexModel, known: dict[int, np.ndarray], leeways: tuple[int, ...]
 ) -> Candidate:
-    """Fit the tasks' own curves and the shared directions in turn, and price them together."""
+    """Backfit the tasks' own curves and the shared directions, and give their joint evidence."""
     for leeway in leeways:
         links = links_at(problem, model)
         known = known | {t: own.basis[:, :1] for t, own in problem.own_models.items()}

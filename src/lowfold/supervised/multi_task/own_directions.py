@@ -8,11 +8,11 @@ from scipy.linalg import eigh, null_space
 from lowfold.numerics.neighbours import spread_rows
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 from lowfold.supervised.multi_task.links import TaskProblem
-from lowfold.supervised.polish import polish, race
+from lowfold.supervised.optimise import multi_start, optimise
 from lowfold.supervised.proposals import moment_directions
 from lowfold.supervised.search import extended, margin
 
-LANDMARKS = 32
+N_INDUCING = 32
 _MAX_DIRECTIONS = 3
 # A task needs this many rows before a curve along a direction of its own can be told from noise.
 _MIN_ROWS = 20
@@ -65,9 +65,9 @@ def _grow(
     X, best = problem.X - problem.X.mean(axis=0), None
     fresh = moment_directions(X, problem.Y, problem.variances, np.empty((X.shape[1], 0)), 1)
     firsts = [fresh] if first is None else [first, fresh]
-    starts = [replace(Start.along(each, problem), n_landmarks=LANDMARKS) for each in firsts]
+    starts = [replace(Start.along(each, problem), n_landmarks=N_INDUCING) for each in firsts]
     while True:
-        model = polish(problem, race(problem, starts))
+        model = optimise(problem, multi_start(problem, starts))
         if model.evidence < to_beat + margin(model):
             return best
         if model.dimension == most:

@@ -26,7 +26,7 @@ def learn_task_gradients(
     heights = evaluate_field(joint.features.whitening, joint.kernel_coefficients)
 
     def field(rows: np.ndarray, factor: float) -> GradientField:
-        if not rows.any():  # more tasks than landmarks
+        if not rows.any():  # more tasks than inducing points
             return field(np.arange(len(rows)) == 0, 0)
         features = KernelFeatures.at(landmarks[rows], kernel)
         coefficients = evaluate_field(features(landmarks[rows]).T, factor * heights[rows])

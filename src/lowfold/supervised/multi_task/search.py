@@ -15,8 +15,8 @@ from lowfold.supervised.multi_task.candidates import (
 )
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem, TaskRows
 from lowfold.supervised.multi_task.narrowing import may_be_confused, untangled, without_private
-from lowfold.supervised.multi_task.own_directions import LANDMARKS, own_problems
-from lowfold.supervised.polish import polish_round, race
+from lowfold.supervised.multi_task.own_directions import N_INDUCING, own_problems
+from lowfold.supervised.optimise import multi_start, optimise_round
 from lowfold.supervised.proposals import moment_directions
 from lowfold.supervised.search import extended, margin, most_directions
 
@@ -89,12 +89,12 @@ def refit(problem: TaskProblem, found: Candidate) -> tuple[TaskProblem, IndexMod
     model = found.model
     if (growth := len(problem.X) / len(found.problem.X)) > 1:
         own_models = {
-            t: polish_round(own_problem, found.own_models[t])
+            t: optimise_round(own_problem, found.own_models[t])
             for t, own_problem in enumerate(own_problems(problem, links_at(problem, model)))
             if t in found.own_models
         }
         problem = replace(problem, own_models=own_models)
-        turned = polish_round(problem, model, max_iter=3 + int(np.log(growth)), growth=growth)
+        turned = optimise_round(problem, model, max_iter=3 + int(np.log(growth)), growth=growth)
         model = replace(turned, n_iter=model.n_iter + 1, converged=model.converged)
     return problem, model, fit_at(problem, model)
 
@@ -114,7 +114,7 @@ def _starts(
     def completed(known: np.ndarray, Y: np.ndarray) -> Start:
         if missing := dimension - known.shape[1]:
             known = np.hstack([known, moment_directions(X, Y, problem.variances, known, missing)])
-        return replace(Start.along(known, problem), n_landmarks=LANDMARKS)
+        return replace(Start.along(known, problem), n_landmarks=N_INDUCING)
 
     known = pooled[:, :0] if smaller is None else smaller.basis
     starts = [completed(known, Y) for Y in (apart.reshape(n, -1), apart.sum(axis=1))]
@@ -126,6 +126,6 @@ def _starts(
 
 
 def _best_of(problem: TaskProblem, starts: list[Start]) -> Candidate:
-    """Give each start a few steps, and see the leader through."""
+    """Multi-start: take a few steps from each start, and optimise the best."""
     with progress(f"Fitting {starts[0].dimension} shared direction(s)"):
-        return with_own_models(*settled(*settled(problem, race(problem, starts))))
+        return with_own_models(*settled(*settled(problem, multi_start(problem, starts))))

@@ -5,18 +5,18 @@ from scipy.special import digamma, polygamma
 
 from lowfold.supervised.noise import outlier_weights
 
-# From this many rows on, a task stands alone: its level and scale are not pulled in.
+# From this many rows on, a task's level and scale are not shrunk.
 SMALL_ROWS = 20
 # Fewer rows than this can have the same y by chance.
 CHANCE_ROWS = 8
 # A function of X has heavier tails than the noise, so its variance is the less certain.
 _EXCESS_KURTOSIS = 4
-# A task this many standard deviations from the others is not one of their kind.
+# A task this many standard deviations from the others is an outlier among them.
 _FAR = 4
 
 
-def taming_weights(Y: np.ndarray) -> np.ndarray | None:
-    """`outlier_weights` for one task. In a small one, a wild row would set its own limit."""
+def robust_weights(Y: np.ndarray) -> np.ndarray | None:
+    """`outlier_weights` for one task. In a small one, an outlier would set its own limit."""
     if not 5 <= len(Y) < SMALL_ROWS:
         return outlier_weights(Y)
     sizes = np.linalg.norm(Y - np.median(Y, axis=0), axis=1)
@@ -25,7 +25,7 @@ def taming_weights(Y: np.ndarray) -> np.ndarray | None:
 
 
 def pooled_scales(scales: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The tasks' standard deviations of one target, with the small tasks' pulled together.
+    """The tasks' standard deviations of one target, with the small tasks' shrunk together.
 
     A task whose y is constant by chance gets the typical one.
     """

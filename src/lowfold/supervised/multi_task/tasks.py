@@ -15,7 +15,7 @@ from lowfold.supervised.multi_task.small_tasks import (
     CHANCE_ROWS,
     SMALL_ROWS,
     pooled_scales,
-    taming_weights,
+    robust_weights,
 )
 from lowfold.supervised.response import Response, read_response
 from lowfold.validation import check_numbers, column_names, require_same_length
@@ -148,8 +148,8 @@ def _standardised(y: np.ndarray, members: list[np.ndarray]) -> TaskResponse:
     table = y.reshape(len(y), -1).copy()
     offsets, scales = np.empty((2, len(members), table.shape[1]))
     for t, rows in enumerate(members):
-        # One wild value would otherwise shrink the whole of its task.
-        total = moments(table[rows], taming_weights(table[rows]), diagonal=True)
+        # One outlier would otherwise shrink the whole of its task.
+        total = moments(table[rows], robust_weights(table[rows]), diagonal=True)
         offsets[t], scales[t] = total.mean, column_scales(total, table.dtype, standardise=True)[0]
     varies, counts = scales.max(axis=1) > 0, np.array([len(rows) for rows in members])
     scales = np.column_stack([pooled_scales(column, counts) for column in scales.T])

@@ -57,7 +57,7 @@ def response_columns(
     They are the major principal modes of the points, any fainter ones that move with X, and any
     blends of the remaining modes that do. The result depends on the points only through the
     space's geometry. Points that do not vary give one column of zeros. Also gives the number of
-    wild points that were pulled in.
+    outlying points that were winsorized.
     """
     if not isinstance(space, Space):
         raise TypeError(

@@ -17,8 +17,8 @@ _CENTRE_POINTS = 64
 _SAMPLE_ENTRIES, _SAMPLE_POINTS = 2**23, (128, 2000)
 # Modes with less of the first's variance than this are rounding error.
 _FAINTEST = 1e-10
-# A point is wild beyond this multiple of the radius that holds nine in ten distinct points.
-_WILD = 10
+# A point is an outlier beyond this multiple of the radius that holds nine in ten distinct points.
+_OUTLIER_RADIUS = 10
 
 # From a stack of points to a row of numbers for each, whose distances are close to the space's.
 Chart = Callable[[np.ndarray], np.ndarray]
@@ -30,7 +30,7 @@ def principal_modes(
     """Uncorrelated scores in units of distance, from the widest down. Equal points score equally.
 
     Samples are taken from the front of the random `order`. Points that do not vary have no modes.
-    Also gives the number of wild points that were pulled in.
+    Also gives the number of outlying points that were winsorized.
     """
     chart = _chart(space, points, order)
     width = max(chart(points[:1]).shape[1], points[:1].size)
@@ -38,13 +38,13 @@ def principal_modes(
     table = _charted(chart, points, sample, width)
     if not np.ptp(table, axis=0).any():
         return np.empty((len(points), 0)), 0
-    tamed = _taming(table) if winsorize else np.asarray
-    leading = PrincipalCoordinates.of(tamed(table), standardise=False)
+    winsorized = _winsorizer(table) if winsorize else np.asarray
+    leading = PrincipalCoordinates.of(winsorized(table), standardise=False)
     leading = replace(leading, axes=leading.axes[:, :_MAX_MODES].copy())
     mixing = np.random.default_rng(0).normal(size=table.shape[1])
 
     def scored(chunk: np.ndarray) -> np.ndarray:
-        rows = tamed(given := chart(chunk))
+        rows = winsorized(given := chart(chunk))
         is_pulled = np.any(rows != given, axis=1)
         return np.column_stack([is_pulled, np.vecdot(rows - leading.mean, mixing), leading(rows)])
 
@@ -54,27 +54,27 @@ def principal_modes(
         return signed[:, 1:], n_pulled
     final = PrincipalCoordinates.of(signed[order, 1:], standardise=False)
     scores = final(signed[:, 1:])[:, final.variances > _FAINTEST * final.variances[0]]
-    # Matrix products round equal rows differently, which would hide ties and copied rows.
+    # Matrix products round equal rows differently, which would hide ties and duplicate rows.
     _, firsts, copies = np.unique(signed[:, 0], return_index=True, return_inverse=True)
     return (scores * leading_signs(scores[order].T))[firsts[copies]], n_pulled
 
 
-def _taming(table: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A map that pulls wild rows straight in, lest one squash the modes that it shares."""
+def _winsorizer(table: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A map that clips outlying rows' distances from the centre, so that none dominates a mode."""
     radii = np.zeros(len(table))
-    for _ in range(4):  # the mean of the nearer half forgets wild rows, and turns with the space
+    for _ in range(4):  # the mean of the nearer half ignores outliers, and turns with the space
         centre = table[radii <= np.median(radii)].mean(axis=0)
         radii = np.linalg.norm(table - centre, axis=1)
-    limit = _WILD * np.quantile(np.unique(radii), 0.9, method="higher")
+    limit = _OUTLIER_RADIUS * np.quantile(np.unique(radii), 0.9, method="higher")
 
-    def tamed(rows: np.ndarray) -> np.ndarray:
+    def winsorized(rows: np.ndarray) -> np.ndarray:
         radii = np.linalg.norm(rows - centre, axis=1, keepdims=True)
         if radii.max() <= limit:
             return rows
         pulled = centre + (rows - centre) * (limit / np.maximum(radii, limit))
         return np.where(radii > limit, pulled, rows)
 
-    return tamed
+    return winsorized
 
 
 def _charted(chart: Chart, points: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
@@ -99,7 +99,7 @@ def _chart(space: Space, points: np.ndarray, order: np.ndarray) -> Chart:
 
 
 def _landmark_chart(space: Space, landmarks: np.ndarray) -> Chart:
-    """Classical scaling of the landmarks, and triangulation (de Silva and Tenenbaum 2004)."""
+    """Landmark MDS: classical scaling, then triangulation (de Silva and Tenenbaum 2004)."""
 
     def squares(chunk: np.ndarray) -> np.ndarray:
         return np.column_stack([space.metric(one, chunk) for one in landmarks[:, None]]) ** 2

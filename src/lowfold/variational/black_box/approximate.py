@@ -1,4 +1,4 @@
-"""`approximate_posterior`: check the input, maximise the bound, correct it, and judge it."""
+"""`approximate_posterior`: check the input, maximise the ELBO, correct the covariance, diagnose."""
 
 from collections.abc import Sequence
 from typing import Any

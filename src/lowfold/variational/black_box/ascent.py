@@ -39,7 +39,7 @@ class Point:
 
 @dataclass
 class Ascent:
-    """A climb whose every step raises the objective."""
+    """An L-BFGS ascent whose every step raises the objective."""
 
     objective: Objective
     point: Point

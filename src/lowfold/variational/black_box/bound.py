@@ -1,4 +1,4 @@
-"""The evidence lower bound on fixed draws, and its maximum over Gaussians N(m, LLᵀ).
+"""The evidence lower bound (ELBO) on fixed draws, and its maximum over Gaussians N(m, LLᵀ).
 
 L is lower triangular, or a vector of standard deviations in the diagonal family.
 """
@@ -130,7 +130,7 @@ def approach(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def maximise(
     bound: Bound, mean: np.ndarray, scales: np.ndarray, *, tol: float, max_iter: int
 ) -> tuple[Point, list[float]]:
-    """The best point found, and the bound at the start and after each step."""
+    """The best point found, and the ELBO at the start and after each step."""
     ascent = Ascent(bound, _first_point(bound, mean, scales))
     history = [ascent.point.value]
 
@@ -139,7 +139,7 @@ def maximise(
             return ascent, 0
         history.append(ascent.point.value)
         if history[-1] - history[-2] > len(mean):
-            ascent.forget()  # curvature from so far below says nothing about the top
+            ascent.forget()  # curvature from so far below the maximum would mislead
         stuck = len(history) > 5 and history[-1] - history[-6] < tol / 100
         if stuck or np.abs(ascent.point.position).max() > UNBOUNDED:
             return ascent, 0

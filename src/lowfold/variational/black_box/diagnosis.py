@@ -28,7 +28,7 @@ class Weighing:
 
 
 def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Weighing:
-    """Importance sampling from an even mixture of N(mean, root rootᵀ) and its Student twin."""
+    """Importance sampling from an even mixture of N(mean, root rootᵀ) and a matching Student t."""
     d, half = len(mean), _N_DRAWS // 2
     z = rng.standard_normal((_N_DRAWS, d))
     z[half:] /= np.sqrt(rng.chisquare(_FREEDOM, (half, 1)) / _FREEDOM)

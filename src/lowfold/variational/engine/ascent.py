@@ -1,4 +1,4 @@
-"""Raise the bound one variable at a time."""
+"""Coordinate ascent variational inference (CAVI): raise the ELBO one variable at a time."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from lowfold.variational.engine.directions import combine, moved, natural, size
 from lowfold.variational.engine.graph import Beliefs, Factor, Model, Variable
 from lowfold.variational.engine.response import linear_response
 
-# A fall of less than this fraction of the bound is rounding.
+# A fall of less than this fraction of the ELBO is rounding.
 _ROUNDING = 1e-14
 _MAX_HALVINGS = 30
 
@@ -147,7 +147,7 @@ def sweep(model: Model, q: Beliefs) -> Beliefs:
 
 
 def _shortened(model: Model, q: Beliefs, variable: Variable, proposal: Any) -> Any:
-    """Halve a step in natural parameters until it does not lower the bound."""
+    """Halve a step in natural parameters until it does not lower the ELBO."""
     current, floor = q[variable], model.bound(q)
     direction = tuple(a - b for a, b in zip(proposal.natural, current.natural, strict=True))
     for halvings in range(1, _MAX_HALVINGS):
@@ -172,7 +172,7 @@ def _accelerated(model: Model, start: Beliefs) -> tuple[Beliefs, float]:
             break
         try:
             leap = sweep(model, moved(start, combine((2, velocity), (reach, bend)), reach))
-        except ValueError:  # the leap left the family
+        except ValueError:  # the extrapolated parameters are invalid for the family
             pass
         else:
             if (raised := model.bound(leap)) > bound:

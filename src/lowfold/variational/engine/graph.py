@@ -1,4 +1,4 @@
-"""Variables, the factors that join them, and the bound that they define."""
+"""Variables, the factors that join them, and the ELBO that they define."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping

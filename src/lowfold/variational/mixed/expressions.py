@@ -96,7 +96,7 @@ class Table:
         self.frame, self.names, self.constants, self.n_rows = frame, names, constants, len(frame)
 
     def column(self, name: str) -> pd.Series:
-        """A column that has no gaps, indexed by position."""
+        """A column that has no missing values, indexed by position."""
         if self.names.count(name) > 1:
             raise ValueError(f"Several columns are named {name!r}. Rename all but one.")
         source = self.frame[name]

@@ -11,7 +11,7 @@ from scipy.special import gammaln, ndtr
 from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.mixed.problem import Family
 
-# A wild trial step then gives a very poor value, which a line search rejects, and no overflow.
+# An extreme trial step then gives a very poor value, which a line search rejects, and no overflow.
 _LARGEST_LOG_RATE = 150.0
 
 # Monahan and Stefanski: the logistic function is Σ weight · Φ(slope · η) to within 3e-9.

@@ -1,4 +1,4 @@
-"""Find columns along which a likelihood rises for ever, so that no estimate exists."""
+"""Detect separation: columns along which the likelihood keeps rising, so no estimate exists."""
 
 import numpy as np
 from scipy.optimize import nnls
@@ -58,7 +58,7 @@ def _simplest(
 
 
 def _escape(X: np.ndarray, pulls: np.ndarray) -> np.ndarray | None:
-    """A unit direction that moves rows only the way they pull, if there is one.
+    """A separating unit direction, which moves each row only the way of its `pulls`, or None.
 
     Such directions form a cone, and the total pull is projected onto it by non-negative least
     squares on a few rows at a time. Unless the cone is a point, the projection is at least √n long.

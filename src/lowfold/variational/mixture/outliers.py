@@ -1,4 +1,4 @@
-"""Rows so far out that they would set the scale, and flatten the clusters of all the others.
+"""Outlying rows, which would otherwise set the scale and flatten the clusters of all the others.
 
 Distance is counted in central ranges: those between a column's first and last deciles.
 """

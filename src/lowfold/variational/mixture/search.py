@@ -1,4 +1,4 @@
-"""Choose the clusters and their shared prior by the bound, on a sample of the rows.
+"""Choose the clusters and their shared prior by the ELBO, on a sample of the rows.
 
 Ascent alone empties a spare component very slowly and never divides one. So the components of
 k-means are merged one pair at a time, and the best of that path is split while the bound rises.
@@ -43,13 +43,13 @@ _LEAST_VARIANCE = 1e-12
 _LEAST_THICKNESS = 1e-6
 
 # The most rows that the prior of a mean is worth, as in Fraley and Raftery. Estimated freely, it
-# makes a new cluster so cheap that every stray row gets one.
+# makes a new cluster so cheap that every outlier gets one.
 _MAX_STRENGTH = 0.01
 
 
 @dataclass(frozen=True)
 class Clustering:
-    """Each component's `shares` of the rows, the prior that they suggest, and the bound."""
+    """Each component's `shares` of the rows, the prior that they suggest, and the ELBO."""
 
     shares: np.ndarray
     prior: NormalWishart
@@ -59,14 +59,14 @@ class Clustering:
 class Search:
     """Moves among clusterings of whitened rows `Z`, whose columns had these `deviations`.
 
-    The rows marked in `is_stray` stay out of the search, and are then clustered apart. They would
+    The rows marked in `is_outlier` stay out of the search, and are then clustered apart. They would
     set the prior of all, so that every cluster became dearer.
     """
 
     def __init__(
         self,
         Z: np.ndarray,
-        is_stray: np.ndarray,
+        is_outlier: np.ndarray,
         deviations: np.ndarray,
         jitter: np.ndarray,
         weights: WeightPrior,
@@ -74,10 +74,10 @@ class Search:
         rng: np.random.Generator,
     ) -> None:
         self.Z, self.weights, self.prune = Z, weights, prune
-        self.strays = Z[is_stray & prune & (weights.n_components > 1)]
-        sample = _sample(Z[~is_stray] if len(self.strays) else Z, rng)
+        self.outliers = Z[is_outlier & prune & (weights.n_components > 1)]
+        sample = _sample(Z[~is_outlier] if len(self.outliers) else Z, rng)
         self.points, (self.n, self.d) = sample * deviations, sample.shape
-        self.most = weights.n_components - (len(self.strays) > 0)
+        self.most = weights.n_components - (len(self.outliers) > 0)
         if prune:  # with a cluster for every row, the estimated covariance would be zero
             self.most = min(self.most, max((self.n - self.d) // 3, 1))
         self.labels, centres = _k_means(self.points, self.most, rng)
@@ -91,10 +91,10 @@ class Search:
     def factor(self) -> MixtureLikelihood:
         """The likelihood of all the rows, over variables that start at the best clustering."""
         found = self._best()
-        sums = found.shares @ self.features.T * ((len(self.Z) - len(self.strays)) / self.n)
-        if len(self.strays):
-            members = _huddles(self.strays, self.weights.n_components - len(sums))
-            sums = np.vstack([sums, members @ monomials(self.strays, self.jitter).T])
+        sums = found.shares @ self.features.T * ((len(self.Z) - len(self.outliers)) / self.n)
+        if len(self.outliers):
+            members = _outlier_clusters(self.outliers, self.weights.n_components - len(sums))
+            sums = np.vstack([sums, members @ monomials(self.outliers, self.jitter).T])
         sums = sums[np.argsort(-sums[:, 0])]
         prior, paths = self.weights.on(len(sums))
         weights = Variable("weights", prior, prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1))
@@ -113,8 +113,8 @@ class Search:
             return best
         sphered = self.sample @ root
         start = self._from_labels(_k_means(sphered, self.most, self.rng)[0])
-        rival = self._after_merges(start, fewest=len(best.shares))
-        return self._after_splits(rival) if rival.bound > best.bound + 1 else best
+        candidate = self._after_merges(start, fewest=len(best.shares))
+        return self._after_splits(candidate) if candidate.bound > best.bound + 1 else best
 
     def _from_labels(self, labels: np.ndarray) -> Clustering:
         vague = NormalWishart(np.zeros(self.d), _MAX_STRENGTH, Wishart(self.d + 2, np.eye(self.d)))
@@ -129,7 +129,7 @@ class Search:
         return best
 
     def _after_splits(self, best: Clustering) -> Clustering:
-        """Split one cluster after another, for as long as that raises the bound."""
+        """Split one cluster after another, for as long as that raises the ELBO."""
         k = 0
         for _ in range(3 * self.most):
             if not k < len(best.shares) < self.most:
@@ -189,7 +189,7 @@ class Search:
         return NormalWishart(prior.mean, strength, Wishart(df[best], scale[best]))
 
     def _merged(self, clustering: Clustering) -> np.ndarray:
-        """The shares once the pair whose union costs the bound least is merged."""
+        """The shares after the merge that lowers the ELBO least."""
         shares, sums = clustering.shares, clustering.shares @ self.features.T
 
         def worth(sums: np.ndarray, entropies: list[float]) -> np.ndarray:
@@ -221,13 +221,13 @@ def _sample(Z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return Z[np.r_[order[:_MAX_ROWS], longest]]
 
 
-def _huddles(strays: np.ndarray, room: int) -> np.ndarray:
+def _outlier_clusters(outliers: np.ndarray, room: int) -> np.ndarray:
     """Which rows are in each of at most `room` clusters, of which lone rows share the last.
 
     Two rows belong together if each is twice as far from the centre as from the other.
     """
-    squares = np.vecdot(strays, strays)
-    are_near = 4 * squared_distances(strays, strays) < np.minimum.outer(squares, squares)
+    squares = np.vecdot(outliers, outliers)
+    are_near = 4 * squared_distances(outliers, outliers) < np.minimum.outer(squares, squares)
     labels = connected_components(are_near)[1]
     sizes = np.bincount(labels)
     ranks = np.argsort(np.lexsort([np.bincount(labels, squares), -sizes]))

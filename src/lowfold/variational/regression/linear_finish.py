@@ -97,7 +97,7 @@ def by_propagation(problem: Problem, scale: float, start: Posterior) -> LinearFi
         variance, mean = np.vecdot(root.T, root.T), (root @ (precision * products + b)) @ root
         cavity = np.maximum(1 / variance - a, 1e-12 * a)
         true_mean, true_variance, scales = _tilted(cavity, mean / variance - b, grid, scale)
-        # A weight torn between zero and not asks for a negative precision, which is unstable.
+        # A weight with a bimodal posterior gives its site a negative precision, which is unstable.
         new_a = np.maximum(1 / true_variance - cavity, 0.01 / (true_mean**2 + true_variance))
         new_b = true_mean * (cavity + new_a) - (mean / variance - b)
         determined = np.sum(1 - a * variance)

@@ -23,18 +23,18 @@ _WORK, _SIDE = 2e9, 1500
 
 @dataclass(frozen=True)
 class LogisticFit:
-    """The ascent at the final prior `variance`, whose logarithm has the deviation `doubt`."""
+    """The ascent at the final prior `variance`, whose logarithm has the SD `log_variance_sd`."""
 
     belief: Gaussian
     variance: float
-    doubt: float
+    log_variance_sd: float
     elbo_history: np.ndarray
     converged: bool
 
     def coefficients(self, design: np.ndarray) -> Coefficients:
-        """The weights, widened by linear response and by how far the doubt moves their mean."""
+        """The weights, widened by linear response and by the uncertainty of the prior variance."""
         belief = self.belief
-        drift = self.doubt * belief.covariance[:, 1:] @ belief.mean[1:] / self.variance
+        drift = self.log_variance_sd * belief.covariance[:, 1:] @ belief.mean[1:] / self.variance
         covariance = corrected_covariance(design, belief) + np.outer(drift, drift)
         return Coefficients(belief.mean.copy(), covariance, self.variance)
 
@@ -82,22 +82,22 @@ def fit_logistic(
     # Narrow enough for each row's predictor to be nearly known, so that the first step is Newton's.
     belief = Gaussian(np.eye(d)[0] * logit(rate), np.diag(1 / (d * information + n)))
     factor = Logistic(y, design, Variable("weights", belief))
-    variance, doubt, settled = scale**2, 0.0, True
+    variance, log_variance_sd, settled = scale**2, 0.0, True
     if typical is not None:
 
         def step(state: tuple[float, Gaussian, float]) -> tuple[tuple, float]:
             variance, belief, _ = state
             belief = fit(variance, belief, tol=1, accelerate=False, name=None)[1]
-            best, doubt = _best_variance(belief, variance, scale**2, typical)
-            return (best, belief, doubt), abs(np.log(best / variance))
+            best, log_variance_sd = _best_variance(belief, variance, scale**2, typical)
+            return (best, belief, log_variance_sd), abs(np.log(best / variance))
 
         run = iterate(step, (variance, belief, 0.0), tol=0.02, max_iter=100, name="Prior scale")
-        (variance, belief, doubt), settled = run.state, run.converged
+        (variance, belief, log_variance_sd), settled = run.state, run.converged
     posterior, belief = fit(
         variance, belief, tol=tol, max_iter=max_iter, name="Logistic regression"
     )
     converged = posterior.converged and settled
-    return LogisticFit(belief, variance, doubt, posterior.elbo_history, converged)
+    return LogisticFit(belief, variance, log_variance_sd, posterior.elbo_history, converged)
 
 
 def _implied(belief: Gaussian, variance: float) -> tuple[np.ndarray, ...]:

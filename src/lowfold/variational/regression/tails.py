@@ -90,7 +90,7 @@ def prior_variances(
             new = wanted / (wanted + errors)
         shift = np.abs(new - old) * np.abs(estimates) / np.sqrt(errors * np.maximum(old, new))
         move = np.log(wanted / variances)
-        if move @ last < -(last @ last) / 2:  # in wide tables the scale and the noise can seesaw
+        if move @ last < -(last @ last) / 2:  # in wide tables the scale and the noise can oscillate
             length /= 2
         return (variances * np.exp(length * move), likelihood, move, length), shift.max()
 

@@ -27,8 +27,8 @@ def check_counts(estimator: BaseEstimator, X: Any, reset: bool = False) -> csr_a
     return counts
 
 
-def without_giants(counts: csr_array, n_topics: int) -> csr_array:
-    """Scale down, in place, each document that is both far longer than most and a topic's rival."""
+def cap_document_lengths(counts: csr_array, n_topics: int) -> csr_array:
+    """Scale down, in place, each document so much longer than most that it could take a topic."""
     lengths = counts.sum(axis=1)
     if (used := lengths[lengths > 0]).size:
         most = np.quantile(used, 0.9, method="lower") * max(10, len(used) / (8 * n_topics))

@@ -16,10 +16,10 @@ from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.validation import all_or_nothing, check_choice, check_positive
 from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
 from lowfold.variational.topics.counts import (
+    cap_document_lengths,
     check_counts,
     require_room,
     require_tokens,
-    without_giants,
 )
 from lowfold.variational.topics.factor import Documents
 from lowfold.variational.topics.start import mean_count, starting_counts
@@ -212,7 +212,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _training_counts(self, X: Any, reset: bool) -> csr_array:
         n_topics = check_positive("n_components", self.n_components, whole=True)
-        counts = without_giants(check_counts(self, X, reset), n_topics)
+        counts = cap_document_lengths(check_counts(self, X, reset), n_topics)
         if reset:
             require_room(counts, n_topics)
         return counts

@@ -73,7 +73,7 @@ def fit_documents(
     tol: float,
     max_iter: int,
 ) -> None:
-    """Raise the bound in each document's Dirichlet `concentrations`, in place, topics held fixed.
+    """Raise the ELBO in each document's Dirichlet `concentrations`, in place, topics held fixed.
 
     `word_weights` is exp E[log p(word | topic)], with a row of any scale for each word. A document
     is done when at most the fraction `tol` of its tokens change topic in a step.

@@ -15,7 +15,7 @@ from lowfold.variational.mixed.roots import free_entries, unpack_root
 STEP = 0.01
 SETTLED = 1e-11
 
-# Past these logarithms rounding swamps the prior, or the residuals, of a wild trial step.
+# Past these logarithms rounding swamps the prior, or the residuals, of an extreme trial step.
 _WIDEST_ANGLE = 17.0
 _WIDEST_NOISE = 25.0
 _WIDEST_ROOT = 25.0

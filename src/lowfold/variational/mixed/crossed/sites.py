@@ -74,7 +74,7 @@ def first_sites(problem: Problem) -> Sites:
 
 
 def bound_rule(problem: Problem, q: Posterior) -> tuple[Sites, float]:
-    """The Gaussian variational bound, whose sites have the likelihood's mean slope and bend."""
+    """The Gaussian ELBO, whose sites have the likelihood's expected gradient and curvature."""
     trials = _trials(problem)
     b, rate, bend = expected_cumulant(problem.family, q.mean, q.variance)
     expected = problem.y * q.mean - trials * b + _constant(problem)

@@ -1,4 +1,4 @@
-"""Maximise the variational bound, then go on towards the likelihood itself."""
+"""Maximise the ELBO, then go on towards the likelihood itself."""
 
 from dataclasses import replace
 
@@ -53,7 +53,7 @@ def solve(
         n_iter += run.n_iter - 1
 
     newton_steps = min(max(max_iter - n_iter, 1), _NEWTON_STEPS)
-    top = _polish(profile, *run.state, tol, newton_steps if run.converged else 0)
+    top = _newton_finish(profile, *run.state, tol, newton_steps if run.converged else 0)
     del run  # it holds a posterior as large as the data
     n_iter += top.n_iter - 1
     if not propagates:
@@ -126,7 +126,9 @@ def _climb(
     return Run((best_x, best), values, converged=run.converged and failures < _MOST_FAILURES)
 
 
-def _polish(profile: Profile, x: np.ndarray, fit: Fit, tol: float, max_iter: int) -> Run[Point]:
+def _newton_finish(
+    profile: Profile, x: np.ndarray, fit: Fit, tol: float, max_iter: int
+) -> Run[Point]:
     """Newton's ascent, which also leaves saddles, ending on the boundary if that is as good."""
     settled = max(tol, SETTLED)
 

@@ -1,4 +1,4 @@
-"""The Gaussian variational bound of Ormerod and Wand, with q profiled out.
+"""The Gaussian variational bound (ELBO) of Ormerod and Wand, with q profiled out.
 
 A group's effect is u = L v with v ~ N(0, I), which stays regular when L is singular, and
 q(v) = N(m, C Cᵀ). The bound is concave in m and the lower triangular C (Challis and Barber), so

@@ -1,4 +1,4 @@
-"""Maximise the bound, and then the likelihood itself."""
+"""Maximise the ELBO, and then the likelihood itself."""
 
 from dataclasses import replace
 
@@ -75,7 +75,7 @@ def _solve_gaussian(
 
 
 def _refine(run: Run[Point], bound: Bound, tol: float, max_iter: int) -> Solution:
-    """Climb the likelihood from the bound's maximum, checking the rules where each climb ends."""
+    """Maximise the likelihood from the ELBO's maximum, checking the rules after each ascent."""
     batches, blocks = bound.batches, bound.blocks
     n_rows = sum(len(batch.levels) if batch.is_pooled else batch.y.size for batch in batches)
     rules, is_grid = ladder(sum(blocks), n_rows)

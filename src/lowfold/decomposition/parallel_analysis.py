@@ -1,4 +1,4 @@
-"""Count the components that stand above those of the same table with its columns scrambled."""
+"""Parallel analysis: count the components that exceed those of the table with columns permuted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,25 +12,29 @@ from scipy.sparse import csc_array, issparse
 from lowfold.arrays import beside, is_on_device
 from lowfold.decomposition.centred import Centred
 from lowfold.decomposition.grouped import Grouped
-from lowfold.decomposition.long_scrambles import scrambled_correlations, wild_cells, wild_limit
 from lowfold.decomposition.partitioned import FEW_ROWS, Summed
+from lowfold.decomposition.permuted_correlations import (
+    outlier_limit,
+    outlying_cells,
+    permuted_correlations,
+)
 from lowfold.decomposition.spectrum import Spectrum, leading_values, table_variances
 from lowfold.memory import require_room
 from lowfold.numerics.iteration import iterate, progress
 
-# Independent columns beat all of 19 scrambles one time in 20.
-_MAX_SCRAMBLES = 19
-_MIN_SCRAMBLES = 3
-# Scrambles of a few groups are only nearly exact, and 19 would be beaten up to one time in eight.
-_MAX_GROUP_SCRAMBLES = 49
-# No later scramble will undo a lead of this many times the scrambles' range, plus what this many
-# meetings of the largest cells add. A few scrambles of rare flags may hold none, and so agree.
+# Independent columns beat all of 19 permuted tables one time in 20.
+_MAX_DRAWS = 19
+_MIN_DRAWS = 3
+# Sign flips of a few groups are only nearly exact, and 19 would be beaten up to one time in eight.
+_MAX_GROUP_DRAWS = 49
+# No later draw will undo a lead of this many times the draws' range, plus what the largest cells
+# add by sharing a row this many times. A few draws of rare indicators may share none, and so agree.
 _SAFE_RANGES, _SAFE_MEETINGS = 10, 4
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """A table's leading variances, and for each the largest that any scramble reached."""
+    """A table's leading variances, and for each the largest that any permuted table reached."""
 
     variances: np.ndarray
     reference: np.ndarray
@@ -42,7 +46,7 @@ class Comparison:
         return int(np.append(exceeds, False).argmin())
 
 
-def compare_with_scrambled(spectrum: Spectrum, groups: np.ndarray | None = None) -> Comparison:
+def parallel_analysis(spectrum: Spectrum, groups: np.ndarray | None = None) -> Comparison:
     """Parallel analysis by permutation (Buja and Eyuboglu, 1992), of rows or of whole `groups`."""
     for count in spectrum.counts_to_try():
         comparison = _compare(spectrum, spectrum.variances(count), groups)
@@ -54,11 +58,11 @@ def compare_with_scrambled(spectrum: Spectrum, groups: np.ndarray | None = None)
 def _compare(spectrum: Spectrum, variances: np.ndarray, groups: np.ndarray | None) -> Comparison:
     X = spectrum.X
     is_long = isinstance(X, np.ndarray) and len(X) > FEW_ROWS and spectrum.total.scatter.ndim == 2
-    prepare = _simulator if is_long or isinstance(X, Summed) else _scrambler
+    prepare = _simulator if is_long or isinstance(X, Summed) else _permuter
     if groups is None:
         draw, largest_cell = prepare(spectrum, len(variances))
     else:
-        draw, largest_cell = _group_scrambler(spectrum, len(variances), groups)
+        draw, largest_cell = _sign_flipper(spectrum, len(variances), groups)
     margin = _SAFE_MEETINGS * largest_cell**2 / (spectrum.total.weight - 1)
 
     def step(draws: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
@@ -66,20 +70,20 @@ def _compare(spectrum: Spectrum, variances: np.ndarray, groups: np.ndarray | Non
         reference = np.max(draws, axis=0)
         count = Comparison(variances, reference).count
         is_safe = variances - reference > _SAFE_RANGES * np.ptp(draws, axis=0) + margin
-        # Further scrambles can only lower the count. If every variance still leads, the caller
+        # Further draws can only lower the count. If every variance still leads, the caller
         # is about to look at more.
         is_open = count < len(variances) and not is_safe[:count].all()
-        return draws, float(is_open or len(draws) < _MIN_SCRAMBLES)
+        return draws, float(is_open or len(draws) < _MIN_DRAWS)
 
     start: list[np.ndarray] = []
     with progress("Scrambling"):
-        most = _MAX_SCRAMBLES if groups is None else _MAX_GROUP_SCRAMBLES
+        most = _MAX_DRAWS if groups is None else _MAX_GROUP_DRAWS
         run = iterate(step, start, tol=0, max_iter=most)
     return Comparison(variances, np.max(run.state, axis=0))
 
 
-def _scrambler(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray], float]:
-    """A function that draws a scramble's leading variances, and the size of the largest cell."""
+def _permuter(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray], float]:
+    """A function that draws a permuted table's leading variances, and the largest cell's size."""
     table, rng = spectrum.table, spectrum.rng
     body = table.body
     if not is_on_device(body):
@@ -88,13 +92,13 @@ def _scrambler(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray]
 
     def draw() -> np.ndarray:
         nonlocal body
-        body = _scramble(body, rng)
+        body = _permute_columns(body, rng)
         return table_variances(Centred(body, table.offset), count, rng)
 
     return draw, table.largest_cell()
 
 
-def _group_scrambler(
+def _sign_flipper(
     spectrum: Spectrum, count: int, groups: np.ndarray
 ) -> tuple[Callable[[], np.ndarray], float]:
     """The same for rows in groups, where a group's column stands for a cell."""
@@ -103,7 +107,7 @@ def _group_scrambler(
     table = Grouped.of(spectrum.columns.rows(X.toarray() if issparse(X) else X), groups)
 
     def draw() -> np.ndarray:
-        rows = Centred(table.scrambled(spectrum.rng), np.zeros(p))
+        rows = Centred(table.sign_flipped(spectrum.rng), np.zeros(p))
         return table_variances(rows, count, spectrum.rng)
 
     return draw, spectrum.table.largest_cell() * np.sqrt(table.sizes.max())
@@ -112,20 +116,20 @@ def _group_scrambler(
 def _simulator(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray], float]:
     """The same for a table that is too long to shuffle quickly, or that is in parts."""
     n, deviations = int(spectrum.total.weight), spectrum.columns.scaled_deviations
-    wild = wild_cells(spectrum.X, spectrum.columns)
+    outliers = outlying_cells(spectrum.X, spectrum.columns)
 
     def draw() -> np.ndarray:
-        correlations = scrambled_correlations(wild, n, spectrum.rng)
+        correlations = permuted_correlations(outliers, n, spectrum.rng)
         return leading_values(correlations * deviations * deviations[:, None], count)
 
-    peaks = [np.abs(cells).max(initial=wild_limit(n)) for cells in wild]
+    peaks = [np.abs(cells).max(initial=outlier_limit(n)) for cells in outliers]
     return draw, float(np.max(peaks * deviations))
 
 
-def _scramble(body: Any, rng: np.random.Generator) -> Any:
+def _permute_columns(body: Any, rng: np.random.Generator) -> Any:
     """Permute each column on its own, in place unless on a device. A sparse `body` is CSC."""
     if is_on_device(body):
-        rows = _scramble(np.tile(np.arange(body.shape[0]), (body.shape[1], 1)).T, rng)
+        rows = _permute_columns(np.tile(np.arange(body.shape[0]), (body.shape[1], 1)).T, rng)
         return array_namespace(body).take_along_axis(body, beside(rows, body), axis=0)
     if not issparse(body):
         return rng.permuted(body, axis=0, out=body)

@@ -1,4 +1,4 @@
-"""Maximise an index model's evidence over its directions V, its stretch A and its noise level.
+"""Maximise an index model's evidence over its directions V, inverse length scales A and noise.
 
 The entries of V have a Gaussian prior whose variance τ is estimated too. It has no effect on
 uncorrelated columns of equal variance, and acts as ridge regression does where columns are
@@ -15,7 +15,7 @@ from lowfold.numerics.neighbours import spread_rows
 from lowfold.numerics.smoother import SmootherFit
 from lowfold.supervised.index_model import IndexModel, Problem, Start
 
-MAX_LANDMARKS = 256
+MAX_INDUCING = 256
 # The ridge stays between these multiples of n. Below them, rounding error in ΦᵀΦ would show.
 RIDGE_RANGE = np.array([1e-11, 1e3])
 # The link's inputs span at most this many length scales per standard deviation.
@@ -28,14 +28,14 @@ _CURVATURE_ROWS = 2000
 _NEARLY_EXACT, _MAX_SLACK = 1e-3, 50
 
 
-def race(problem: Problem, starts: list[Start]) -> IndexModel:
-    """The leader after a few steps from each start."""
-    raced = [polish_round(problem, start) for start in starts]
+def multi_start(problem: Problem, starts: list[Start]) -> IndexModel:
+    """The best model after a few steps from each start."""
+    candidates = [optimise_round(problem, start) for start in starts]
     # A flat link has the evidence of no model at all, and says nothing about directions.
-    return max(raced, key=lambda model: (model.dof > 0.5, model.evidence))
+    return max(candidates, key=lambda model: (model.dof > 0.5, model.evidence))
 
 
-def polish(problem: Problem, model: IndexModel) -> IndexModel:
+def optimise(problem: Problem, model: IndexModel) -> IndexModel:
     """Improve a model of `problem` until a round gains less than a nat or so of evidence.
 
     The steps ignore how the volume term grows with the link's steepness. Where rows are few for
@@ -45,11 +45,11 @@ def polish(problem: Problem, model: IndexModel) -> IndexModel:
     """
 
     def step(model: IndexModel) -> tuple[IndexModel, float]:
-        moved = polish_round(problem, model, max_iter=12)
+        moved = optimise_round(problem, model, max_iter=12)
         gain = moved.evidence - model.evidence
         if gain < -1 or moved.dof < 0.5 < model.dof:
             return model, 0.0
-        if (larger := with_more_landmarks(problem, moved)) is not None:
+        if (larger := with_more_inducing_points(problem, moved)) is not None:
             return larger, np.inf
         return moved, gain / _slack(problem, moved)
 
@@ -57,9 +57,9 @@ def polish(problem: Problem, model: IndexModel) -> IndexModel:
     return replace(run.state, n_iter=run.n_iter, converged=run.converged)
 
 
-def with_more_landmarks(problem: Problem, model: IndexModel) -> IndexModel | None:
-    """The model with more landmarks for its next round, if it uses most of those that it has."""
-    most = min(MAX_LANDMARKS, len(problem.X) // 2)
+def with_more_inducing_points(problem: Problem, model: IndexModel) -> IndexModel | None:
+    """The model with more inducing points, if its degrees of freedom are most of their number."""
+    most = min(MAX_INDUCING, len(problem.X) // 2)
     if model.dof > 0.6 * model.n_landmarks and model.n_landmarks < most:
         return replace(model, n_landmarks=min(most, model.n_landmarks * 3 // 2))
     return None
@@ -75,21 +75,21 @@ def _slack(problem: Problem, model: IndexModel) -> float:
     return float(np.exp(np.clip(log_ratio, 0, np.log(_MAX_SLACK))))
 
 
-def polish_round(
+def optimise_round(
     problem: Problem, start: Start, *, max_iter: int = 6, growth: float = 1
 ) -> IndexModel:
-    """Place landmarks, estimate the prior and the curvature, then take quasi-Newton steps.
+    """Place inducing points, estimate the prior and the curvature, then take quasi-Newton steps.
 
-    A `growth` above 1 says that `start` was polished on that many times fewer rows. Then only the
+    A `growth` above 1 says that `start` was fitted to that many times fewer rows. Then only the
     directions move, and the first step is as long as that sample's error.
     """
     X, n = problem.X, len(problem.X)
     n_landmarks = max(2, min(start.n_landmarks, n // 2))
     # The farthest rows of a large sample would all lie at its edge.
-    landmark_rows = spread_rows(start.inputs(X[: 4 * n_landmarks]), n_landmarks)
+    inducing_rows = spread_rows(start.inputs(X[: 4 * n_landmarks]), n_landmarks)
 
     def fit_at(point: Start) -> SmootherFit:
-        return problem.smooth(point.inputs(X), landmark_rows, point.ridge)
+        return problem.smooth(point.inputs(X), inducing_rows, point.ridge)
 
     lowest, best_point, best_fit = np.inf, start, fit_at(start)
     chart = _Chart(problem, start, best_fit, growth)
@@ -110,7 +110,7 @@ def polish_round(
 
 
 class _Chart:
-    """A quadratic view of the loss around a point, and coordinates in which it is roughly round.
+    """A quadratic model of the loss around a point, and coordinates that precondition it.
 
     The information about V is taken to be the Kronecker product of the columns' covariance and
     the outer product of the link's gradients. Both are diagonal here, so it gives at little cost
@@ -137,7 +137,7 @@ class _Chart:
         self.size = p * d + d * d + 1
 
     def move(self, step: np.ndarray) -> Start:
-        """The point whose coordinates are `step`: a turn, a relative stretch, and a log ridge."""
+        """The point after a `step` in the directions, inverse length scales and log ridge."""
         p, d = self._basis.shape
         turn = step[: p * d].reshape(p, d) * self._turn_scale
         basis = self._basis + turn - self._basis @ (self._dual.T @ turn)
@@ -177,7 +177,7 @@ class _Chart:
         misfit = (n - 1) * log_noise + self.residual_dof * c + 2 * fit.complexity
         prior = np.vdot(self._basis, self._basis) / self._variance
         out_of_span = (p - d) / p * np.log(self._precision * self._variance).sum()
-        # A turn within the span only changes the stretch, and the link absorbs most of that.
+        # A rotation within the span only changes the length scales, which the link mostly absorbs.
         lengths = np.maximum(np.linalg.svd(self._stretch, compute_uv=False), 1e-12)
         as_stretch = self._stretch_information * (lengths[:, None] / lengths) ** 2
         in_span = np.log1p(np.triu(np.minimum(as_stretch, self._steepness[:, None])) / d).sum()
