@@ -67,8 +67,10 @@ def _extrapolation(recent: list[Sweep], streak: int) -> np.ndarray:
     signs = np.sign(last.loadings)
     if len(recent) > 2 and np.array_equal(np.sign(recent[-3].loadings), signs):
         alike = [old for old in recent[:-1] if np.array_equal(np.sign(old.loadings), signs)]
-        weights = anderson_weights(np.array([old.move.ravel() for old in [*alike, last]]))[:-1]
-        jump = np.tensordot(weights, [old.image - last.image for old in alike], axes=1)
+        alike.append(last)
+        weights = anderson_weights(np.array([each.move.ravel() for each in alike]))
+        offsets = np.array([each.image for each in alike]) - last.image
+        jump = (weights @ offsets.reshape(len(alike), -1)).reshape(last.image.shape)
         # A jump against the plain step heads for a saddle.
         if np.vdot(jump + last.move, last.move) > 0:
             extra = jump
