@@ -13,7 +13,7 @@ def descend(
     rtol: float = 1e-6,
     axes: Sequence[int] | None = None,
 ) -> Point:
-    """Walk the integer lattice while a stride lowers `error` by `rtol`.
+    """Coordinate descent on the integers, while `error` falls by `rtol`.
 
     The `axes` are taken in turn, by default the last first. Points are revisited, so a costly
     `error` should be cached.
