@@ -1,3 +1,4 @@
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -9,7 +10,8 @@ import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be limited)
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
-SHARED = Path(os.environ.get("LOWFOLD_SHARED", Path(__file__).parents[2] / "shared"))
+TESTS = Path(__file__).parent
+SHARED = Path(os.environ.get("LOWFOLD_SHARED", TESTS.parents[1] / "shared"))
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -31,8 +33,14 @@ def rng():
 
 
 @pytest.fixture(scope="session")
+def reference():
+    """A function from a name to the inputs and R's outputs in that file of tests/reference."""
+    return lambda name: json.loads((TESTS / "reference" / f"{name}.json").read_text("utf-8"))
+
+
+@pytest.fixture(scope="session")
 def shared():
-    """A function from a name to its path among the reference outputs and real data."""
+    """A function from a name to its path among the real data that cannot be redistributed."""
 
     def find(name):
         if not (SHARED / name).exists():

@@ -55,9 +55,8 @@ def peak_bytes(work):
     return peak
 
 
-def test_pitprops(shared):
-    data = np.load(shared("data/pitprops.npz"))
-    model = PCA(6).fit_covariance(data["correlation"])
+def test_pitprops(pitprops):
+    model = PCA(6).fit_covariance(pitprops)
     shares = [32.45, 18.29, 14.45, 8.53, 7.00, 6.27]
     assert_allclose(100 * model.explained_variance_ratio_, shares, atol=0.005)
     first = [404, 406, 124, 173, 57, 284, 400, 294, 357, 379, -11, -115, -113]

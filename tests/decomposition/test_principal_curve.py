@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -261,7 +259,7 @@ def test_inverse_transform_takes_one_coordinate():
         PrincipalCurve().fit(LINE).inverse_transform(LINE)
 
 
-def test_half_of_princurves_distance_to_the_truth(shared):
+def test_half_of_princurves_distance_to_the_truth(reference):
     shapes = {
         "circle": lambda u: 5 * circle(u),
         "helix": lambda u: np.column_stack([circle(1.5 * u), 6 * u]),
@@ -269,8 +267,8 @@ def test_half_of_princurves_distance_to_the_truth(shared):
     }
     ratios = []
     for name, shape in shapes.items():
-        reference = json.loads(shared(f"reference/princurve_{name}.json").read_text())
-        X, peer = np.array(reference["input"]["X"]), reference["cases"]["default"]["outputs"]
+        recorded = reference(f"princurve_{name}")
+        X, peer = np.array(recorded["input"]["X"]), recorded["cases"]["default"]["outputs"]
         ours = distances_to_truth(PrincipalCurve().fit(X), X, shape)
         ratios.append(
             np.hypot(*ours) / np.hypot(peer["fit_to_truth_rms"], peer["truth_to_fit_rms"])

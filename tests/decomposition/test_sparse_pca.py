@@ -1,6 +1,5 @@
 """SparsePCA and SCoTLASS, against published tables, a peer, and slow transcriptions."""
 
-import json
 import tracemalloc
 from itertools import combinations
 
@@ -18,24 +17,6 @@ from sklearn.linear_model import lars_path_gram
 from lowfold import SCoTLASS, SparsePCA
 from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
 
-# Jeffers (1967): correlations of 13 properties of pit props, below the diagonal, in thousandths.
-JEFFERS = """
-    954
-    364  297
-    342  284  882
-   -129 -118 -148  220
-    313  291  153  381  364
-    496  503  -29  174  296  813
-    424  419  -54  -59    4   90  372
-    592  648  125  137  -39  211  465  482
-    545  569  -81  -14   37  274  679  557  526
-     84   76  162   97  -91  -36 -113   61   85 -319
-    -19  -36  220  169 -145   24 -232 -357 -127 -368   29
-    134  144  126   15 -208 -329 -424 -202  -76 -291    7  184
-"""
-PITPROPS = np.eye(13)
-PITPROPS[np.tril_indices(13, -1)] = np.array(JEFFERS.split(), float) / 1000
-PITPROPS = PITPROPS + np.tril(PITPROPS, -1).T
 PENALTIES = [0.06, 0.16, 0.1, 0.5, 0.5, 0.5]
 
 MODELS = [
@@ -71,8 +52,8 @@ def plain_alternation(S, k, l1, ridge):
     raise AssertionError("The transcription did not converge.")
 
 
-def test_the_published_table():
-    model = SparsePCA(6, l1=PENALTIES).fit_covariance(PITPROPS)
+def test_the_published_table(pitprops):
+    model = SparsePCA(6, l1=PENALTIES).fit_covariance(pitprops)
     assert_array_equal(model.n_nonzero_, [7, 4, 4, 1, 1, 1])
     percent = (100 * model.explained_variance_ratio_).round(1)
     assert_array_equal(percent, [28.0, 14.0, 13.3, 7.4, 6.8, 6.2])
@@ -89,11 +70,11 @@ def test_the_published_table():
         ("data_matrix", "ridge_tight", [100 / 59, 60 / 59], 50 / 59),
     ],
 )
-def test_converged_peer_at_default_settings(shared, name, case, l1, ridge):
-    reference = json.loads(shared(f"reference/spca_{name}.json").read_text())
-    given, outputs = reference["input"], reference["cases"][case]["outputs"]
+def test_converged_peer_at_default_settings(pitprops, reference, name, case, l1, ridge):
+    recorded = reference(f"spca_{name}")
+    given, outputs = recorded["input"], recorded["cases"][case]["outputs"]
     model = SparsePCA(len(l1), l1=l1, ridge=ridge)
-    model.fit(given["X"]) if "X" in given else model.fit_covariance(given["G"])
+    model.fit(given["X"]) if "X" in given else model.fit_covariance(pitprops)
     assert_same_up_to_sign(model.components_, np.transpose(outputs["loadings"]), 1e-5)
     assert_allclose(model.explained_variance_ratio_, outputs["pev"], atol=1e-6)
 
@@ -174,8 +155,8 @@ def test_default_finds_the_factors_of_wide_data(rng, size, most):
     assert_allclose(model.fit_covariance(np.cov(X.T)).components_, found, atol=1e-6)
 
 
-def test_default_sees_no_chance_in_a_small_matrix():
-    assert_array_equal(SparsePCA(6).fit_covariance(PITPROPS).n_nonzero_, [7, 2, 6, 1, 2, 1])
+def test_default_sees_no_chance_in_a_small_matrix(pitprops):
+    assert_array_equal(SparsePCA(6).fit_covariance(pitprops).n_nonzero_, [7, 2, 6, 1, 2, 1])
 
 
 @pytest.mark.parametrize("n", [200, 15])
@@ -205,29 +186,29 @@ def test_counts_are_exact(rng):
         assert_array_equal(np.count_nonzero(found, axis=1), [3, 2])
 
 
-def test_counts_beat_the_peer_on_pitprops():
-    model = SparsePCA(6, n_nonzero=[7, 4, 4, 1, 1, 1]).fit_covariance(PITPROPS)
+def test_counts_beat_the_peer_on_pitprops(pitprops):
+    model = SparsePCA(6, n_nonzero=[7, 4, 4, 1, 1, 1]).fit_covariance(pitprops)
     assert_array_equal(model.n_nonzero_, [7, 4, 4, 1, 1, 1])
     assert model.explained_variance_ratio_.sum() > 0.7579  # elasticnet 1.3 reaches 0.75783
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 7])
-def test_one_component_matches_exhaustive_search(count):
+def test_one_component_matches_exhaustive_search(pitprops, count):
     subsets = np.array(list(combinations(range(13), count)))
-    best = np.linalg.eigvalsh(PITPROPS[subsets[:, :, None], subsets[:, None]]).max()
-    model = SparsePCA(1, n_nonzero=count).fit_covariance(PITPROPS)
+    best = np.linalg.eigvalsh(pitprops[subsets[:, :, None], subsets[:, None]]).max()
+    model = SparsePCA(1, n_nonzero=count).fit_covariance(pitprops)
     assert_allclose(model.explained_variance_, best)
 
 
-def test_counts_reach_a_maximum_on_their_columns():
-    model = SparsePCA(3, n_nonzero=[6, 5, 4]).fit_covariance(PITPROPS)
+def test_counts_reach_a_maximum_on_their_columns(pitprops):
+    model = SparsePCA(3, n_nonzero=[6, 5, 4]).fit_covariance(pitprops)
     support = model.components_ != 0
 
     def loss(values):
         B = np.zeros(support.shape)
         B[support] = values
         B /= np.linalg.norm(B, axis=1, keepdims=True)
-        return -np.sum(np.linalg.cholesky(B @ PITPROPS @ B.T).diagonal() ** 2)
+        return -np.sum(np.linalg.cholesky(B @ pitprops @ B.T).diagonal() ** 2)
 
     best = minimize(loss, model.components_[support] + 0.05).fun
     assert_allclose(model.explained_variance_.sum(), -best, rtol=1e-8)
@@ -265,9 +246,9 @@ def test_wide_data_stay_small(rng, model):
         (SCoTLASS(bound=0.9), "at least 1"),
     ],
 )
-def test_bad_settings(model, message):
+def test_bad_settings(pitprops, model, message):
     with pytest.raises(ValueError, match=message):
-        model.fit_covariance(PITPROPS)
+        model.fit_covariance(pitprops)
 
 
 def test_degenerate_data(rng):
@@ -282,9 +263,9 @@ def test_degenerate_data(rng):
 
 
 @pytest.mark.parametrize("model", [SparsePCA(3, l1=0.1), SCoTLASS(3, 2)], ids=repr)
-def test_running_out_of_steps(model):
+def test_running_out_of_steps(pitprops, model):
     with pytest.warns(ConvergenceWarning, match="[Rr]aise max_iter"):
-        assert not clone(model).set_params(max_iter=2).fit_covariance(PITPROPS).converged_
+        assert not clone(model).set_params(max_iter=2).fit_covariance(pitprops).converged_
 
 
 def test_default_path(rng):
@@ -301,17 +282,17 @@ def test_default_path(rng):
     assert_allclose(path.plot().axes[0].lines[1].get_ydata(), totals[::-1])
 
 
-def test_penalty_path_passes_through_empty_components():
-    path = SparsePCA().path(covariance=PITPROPS, l1=[0.1, 0.5, [0.5, 9], 9, 0.5])
+def test_penalty_path_passes_through_empty_components(pitprops):
+    path = SparsePCA().path(covariance=pitprops, l1=[0.1, 0.5, [0.5, 9], 9, 0.5])
     assert_array_equal(path.n_nonzero.all(axis=1), [True, True, False, False, True])
     assert_array_equal(path.explained_variance_ratio[3], 0)
-    alone = SparsePCA(l1=0.5).fit_covariance(PITPROPS)
+    alone = SparsePCA(l1=0.5).fit_covariance(pitprops)
     assert_allclose(path.components[1], alone.components_, atol=1e-6)
 
 
 @pytest.mark.parametrize(("bound", "percent"), [(1.75, 19.65), (2.25, 26.80)])
-def test_scotlass_on_pitprops(bound, percent):
-    model = SCoTLASS(6, bound).fit_covariance(PITPROPS)
+def test_scotlass_on_pitprops(pitprops, bound, percent):
+    model = SCoTLASS(6, bound).fit_covariance(pitprops)
     V = model.components_
     assert round(100 * model.explained_variance_ratio_[0], 2) == percent
     assert_allclose(V @ V.T, np.eye(6), atol=1e-8)
@@ -319,25 +300,26 @@ def test_scotlass_on_pitprops(bound, percent):
 
 
 @pytest.mark.parametrize(
-    ("S", "count", "bound"), [(PITPROPS, 13, None), (PITPROPS, 6, 1.6), (np.eye(5), 3, None)]
+    ("is_white", "count", "bound"), [(False, 13, None), (False, 6, 1.6), (True, 3, None)]
 )
-def test_scotlass_stays_orthogonal_in_tight_corners(S, count, bound):
+def test_scotlass_stays_orthogonal_in_tight_corners(pitprops, is_white, count, bound):
+    S = np.eye(5) if is_white else pitprops
     V = SCoTLASS(count, bound).fit_covariance(S).components_
     assert_allclose(V @ V.T, np.eye(count), atol=1e-8)
 
 
 @pytest.mark.parametrize("j", [1, 2, 3])
-def test_scotlass_against_a_general_optimiser(rng, j):
-    V = SCoTLASS(j + 1, 2).fit_covariance(PITPROPS).components_
+def test_scotlass_against_a_general_optimiser(pitprops, rng, j):
+    V = SCoTLASS(j + 1, 2).fit_covariance(pitprops).components_
     signed = np.hstack([np.eye(13), -np.eye(13)])  # v as its positive and negative parts
-    S, earlier = signed.T @ PITPROPS @ signed, V[:j] @ signed
+    S, earlier = signed.T @ pitprops @ signed, V[:j] @ signed
     constraints = [
         {"type": "eq", "fun": lambda x: np.append(earlier @ x, np.sum((signed @ x) ** 2) - 1)},
         {"type": "ineq", "fun": lambda x: 2 - x.sum()},
     ]
     options = {"jac": lambda x: -2 * S @ x, "bounds": [(0, 1)] * 26, "constraints": constraints}
     runs = [minimize(lambda x: -x @ S @ x, x, tol=1e-10, **options) for x in rng.random((12, 26))]
-    assert_allclose(V[j] @ PITPROPS @ V[j], max(-run.fun for run in runs if run.success), rtol=1e-6)
+    assert_allclose(V[j] @ pitprops @ V[j], max(-run.fun for run in runs if run.success), rtol=1e-6)
 
 
 @pytest.mark.parametrize("bound", [1, 1.2, 2])

@@ -1,7 +1,5 @@
 """Predictions against values computed from the definitions in R, extrapolation included."""
 
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -54,11 +52,11 @@ CASES = [
 @pytest.mark.parametrize(
     ("file", "name", "model", "keys"), CASES, ids=[" ".join(c[:2]) for c in CASES]
 )
-def test_exact_values(shared, file, name, model, keys):
-    reference = json.loads(shared(f"reference/frechet_{file}.json").read_text())
-    X, y, queries = (np.array(reference["input"][key]) for key in keys.split())
-    X, case = X.reshape(len(X), -1), reference["cases"][name]
+def test_exact_values(reference, file, name, model, keys):
+    recorded = reference(f"frechet_{file}")
+    X, y, queries = (np.array(recorded["input"][key]) for key in keys.split())
+    X, case = X.reshape(len(X), -1), recorded["cases"][name]
     predicted = model.fit(X, y).predict(queries.reshape(len(queries), -1))
-    assert_allclose(predicted, case.get("exact_divisor_n", case["exact"]), rtol=0, atol=1e-6)
+    assert_allclose(predicted, case["exact"], rtol=0, atol=1e-6)
     if "peer_RSquare" in case and "power" not in name:
         assert model.score(X, y) == pytest.approx(case["peer_RSquare"], abs=1e-5)

@@ -1,4 +1,3 @@
-import json
 from itertools import combinations
 
 import numpy as np
@@ -19,15 +18,15 @@ def transcription(space, y, labels):
     return len(y) * (U / np.sum(share / s) + (space.variance(y) - share @ V) ** 2 / (share**2 @ s))
 
 
-def test_reference(shared):
-    reference = json.loads(shared("reference/frechet_tests.json").read_text())
-    data = reference["input"]
+def test_reference(reference):
+    recorded = reference("frechet_tests")
+    data = recorded["input"]
     trapezoid = np.convolve(np.diff(data["qSup"]), [0.5, 0.5])
     for case, y, space in [
         ("DenANOVA", data["Q"], spaces.Wasserstein(data["qSup"], trapezoid)),
         ("NetANOVA", data["L"], spaces.GraphLaplacian()),
     ]:
-        result, expected = compare_groups(y, data["g"], space), reference["cases"][case]["outputs"]
+        result, expected = compare_groups(y, data["g"], space), recorded["cases"][case]["outputs"]
         assert_allclose(result.statistic, expected["statistic"], rtol=1e-8)
         assert_allclose(result.asymptotic_pvalue, expected["p_asymptotic"], rtol=1e-8)
 

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -22,11 +20,11 @@ def path(X, y, budgets, model=MODEL):
     return select_variables(model, X, y, budgets=budgets, cv=None).path.to_numpy()
 
 
-def test_the_reference(shared):
-    reference = json.loads(shared("reference/frechet_friso.json").read_text())
-    given, model = reference["input"], GlobalFrechetRegression(spaces.Wasserstein())
+def test_the_reference(reference):
+    recorded = reference("frechet_friso")
+    given, model = recorded["input"], GlobalFrechetRegression(spaces.Wasserstein())
     found = path(given["X"], given["Y"], given["tau"], model)
-    assert_allclose(found.T, reference["cases"]["tight"]["outputs"]["lambda"], atol=1e-5)
+    assert_allclose(found.T, recorded["cases"]["tight"]["outputs"]["lambda"], atol=1e-5)
 
 
 def test_uncorrelated_columns_have_a_closed_form(rng):

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -90,15 +88,15 @@ def test_distances_follow_their_definitions(rng):
         ("network", "local_frobenius", GraphLaplacian(), 0.25),
     ],
 )
-def test_means_match_the_references(kind, case, space, bandwidth, shared):
-    reference = json.loads(shared(f"reference/frechet_{kind}.json").read_text())
-    data, expected = reference["input"], reference["cases"][case]
+def test_means_match_the_references(kind, case, space, bandwidth, reference):
+    recorded = reference(f"frechet_{kind}")
+    data, expected = recorded["input"], recorded["cases"][case]
     offsets = np.ravel(data["x"]) - np.array(data["xl" if bandwidth else "xout"])
     kernel = np.exp(-((offsets / bandwidth) ** 2) / 2) if bandwidth else np.ones_like(offsets)
     first, second = (np.sum(kernel * offsets**j, axis=1, keepdims=True) for j in (1, 2))
     points = data[{"covariance": "M", "correlation": "C", "network": "L"}[kind]]
     found = space.mean(points, kernel * (second - first * offsets))
-    assert_allclose(found, expected.get("exact_divisor_n", expected["exact"]), rtol=0, atol=1e-9)
+    assert_allclose(found, expected["exact"], rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("space", DEFINITE + SEMI_DEFINITE)

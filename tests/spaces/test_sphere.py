@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -41,12 +39,12 @@ def test_a_tight_cluster_is_averaged_as_if_flat(rng):
     assert_allclose(mean[:2], weights @ offsets, rtol=1e-6)
 
 
-def test_extrapolating_weights_match_the_reference(shared):
-    reference = json.loads(shared("reference/frechet_sphere.json").read_text())
-    x, queries = (np.array(reference["input"][key]) for key in ("x", "xout"))
+def test_extrapolating_weights_match_the_reference(reference):
+    recorded = reference("frechet_sphere")
+    x, queries = (np.array(recorded["input"][key]) for key in ("x", "xout"))
     weights = 1 + np.outer(queries - x.mean(), x - x.mean()) / x.var()
-    means = Sphere().mean(reference["input"]["Y"], weights)
-    assert_allclose(means, reference["cases"]["global"]["exact"], atol=1e-9, rtol=0)
+    means = Sphere().mean(recorded["input"]["Y"], weights)
+    assert_allclose(means, recorded["cases"]["global"]["exact"], atol=1e-9, rtol=0)
 
 
 def test_latitude_and_longitude(rng):

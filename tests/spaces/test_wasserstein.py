@@ -1,4 +1,3 @@
-import json
 from itertools import product
 
 import numpy as np
@@ -37,12 +36,12 @@ def test_projection_is_weighted_least_squares_within_the_bound(rng):
 
 
 @pytest.mark.parametrize(("case", "bounds"), [("global", None), ("global_bounded", (-6, 8))])
-def test_means_match_the_reference(case, bounds, shared):
-    reference = json.loads(shared("reference/frechet_wasserstein.json").read_text())
-    x, queries, levels, Q = (np.array(reference["input"][k]) for k in ["x", "xout", "qSup", "Q"])
+def test_means_match_the_reference(case, bounds, reference):
+    recorded = reference("frechet_wasserstein")
+    x, queries, levels, Q = (np.array(recorded["input"][k]) for k in ["x", "xout", "qSup", "Q"])
     weights = 1 + np.outer(queries - x.mean(), x - x.mean()) / x.var()
     found = Wasserstein(levels, bounds=bounds).mean(Q, weights)
-    assert found == pytest.approx(np.array(reference["cases"][case]["exact"]), abs=1e-10)
+    assert found == pytest.approx(np.array(recorded["cases"][case]["exact"]), abs=1e-10)
 
 
 def test_uneven_levels_are_weighted_by_their_spacing():

@@ -1,4 +1,3 @@
-import json
 import tracemalloc
 from operator import add
 
@@ -41,9 +40,9 @@ def angle(rows, others):
 
 
 @pytest.fixture(scope="module")
-def ais(shared):
-    reference = json.loads(shared("reference/pfc_ais.json").read_text())
-    return np.array(reference["input"]["X"]), np.array(reference["input"]["y"]), reference["cases"]
+def ais(reference, athletes):
+    X, y = athletes
+    return X, (y - y.mean()) / y.std(ddof=1), reference("pfc_ais")["cases"]
 
 
 @pytest.mark.parametrize("d", [1, 2])

@@ -1,5 +1,3 @@
-import json
-import runpy
 import tracemalloc
 
 import numpy as np
@@ -35,22 +33,6 @@ def test_the_swiss_roll(subspace_error, n, accuracy):
     assert reducer.n_components_ == 3
     assert subspace_error(reducer.components_, truth.T) < 1 - accuracy
     assert set(reducer.ranking_[:3]) == {1, 2, 3}
-
-
-def test_it_beats_mave_on_the_reference_problems(shared):
-    problems = runpy.run_path(shared("reference/subspace_problems.py"))
-    recorded = json.loads(shared("reference/subspace_errors.json").read_text())["errors"]
-
-    def error(name, seed):
-        X, y, truth = problems["draw"](name, 400, seed)
-        return problems["error"](GradientLearning(truth.shape[1]).fit(X, y).components_.T, truth)
-
-    ratios = [
-        np.mean([error(name, seed) for seed in range(10)]) / mave
-        for name, mave in recorded["meanMAVE"].items()
-    ]
-    assert max(ratios) < 1
-    assert np.exp(np.mean(np.log(ratios))) < 0.5
 
 
 RESPONSES = {

@@ -1,6 +1,5 @@
 """SIR, SAVE, pHd, localized SIR and sectioned SIR."""
 
-import json
 import tracemalloc
 
 import numpy as np
@@ -46,10 +45,9 @@ def curved(rng):
         ("phdres", PHD(8)),
     ],
 )
-def test_agreement_with_dr(shared, name, reducer):
-    reference = json.loads(shared("reference/dr_ais.json").read_text())
-    expected = reference["cases"][name]["outputs"]
-    reducer.fit(np.array(reference["input"]["X"]), reference["input"]["y"])
+def test_agreement_with_dr(reference, athletes, name, reducer):
+    expected = reference("dr_ais")["cases"][name]["outputs"]
+    reducer.fit(*athletes)
     assert_allclose(reducer.eigenvalues_, expected["eigenvalues"], rtol=1e-8, atol=1e-12)
     ours = reducer.components_ / np.linalg.norm(reducer.components_, axis=1, keepdims=True)
     theirs = np.transpose(expected["directions"])[: len(ours)]
