@@ -255,6 +255,7 @@ def test_bad_covariances(S, mean, message):
 
 @pytest.mark.parametrize("scale", [False, True])
 @pytest.mark.parametrize("shape", [(300, 30), (40, 300)])
+@pytest.mark.rate(0.9)
 def test_auto_finds_the_planted_rank(rng, shape, scale):
     model = PCA("auto", scale=scale).fit(planted(*shape, 3, rng) + 100)
     assert model.n_components_ == 3

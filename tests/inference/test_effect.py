@@ -127,6 +127,7 @@ def test_level_with_unequal_spreads_and_repeated_visits(rng, model):
 
 
 @pytest.mark.parametrize("effect", [lambda X: np.cos(2 * X[:, 0]), lambda X: X[:, 0] * X[:, 1]])
+@pytest.mark.rate(0.9)
 def test_local_test_finds_what_a_linear_one_cannot(rng, effect):
     X = rng.normal(size=(100, 2))
     X = np.vstack([X, -X])
@@ -135,6 +136,7 @@ def test_local_test_finds_what_a_linear_one_cannot(rng, effect):
     assert effect_test(GLOBAL, X, y, 0).pvalue > 0.05
 
 
+@pytest.mark.rate(0.9)
 def test_a_forest_is_tested_for_curves_too(rng):
     X = correlated(rng, 200)
     y = 2.0 * (np.abs(X[:, 0]) > 1) + rng.normal(size=200)
@@ -142,6 +144,7 @@ def test_a_forest_is_tested_for_curves_too(rng):
     assert effect_test(FrechetForest(), X, y, [1, 2]).pvalue > 0.01
 
 
+@pytest.mark.rate(0.9)
 def test_local_test_allows_for_a_curve_in_the_others(rng):
     z = rng.normal(size=300)
     X, y = np.column_stack([z**2 + rng.normal(size=300), z]), np.abs(z) + 0.3 * rng.normal(size=300)

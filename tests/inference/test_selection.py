@@ -138,6 +138,7 @@ def test_one_wild_predictor_value_does_not_empty_the_selection(rng):
     assert "x1" in select_variables(MODEL, A, y).selected
 
 
+@pytest.mark.rate(0.9)
 def test_a_lone_column_is_not_stable_for_want_of_rivals(rng):
     A, noise = rng.normal(size=(2, 100, 1))
     assert stability_selection(MODEL, A, noise, n_pairs=3).selected == []

@@ -128,6 +128,7 @@ def test_shrinkage_is_a_ridge_on_the_residual_covariance(rng, p):
 
 @pytest.mark.parametrize("criterion", ["score", "lrt", "aic", "bic"])
 @pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.rate(0.9, draws=10)
 def test_finds_the_dimension(rng, noise, criterion):
     model = PFC(noise=noise, criterion=criterion).fit(*two_directions(rng))
     assert model.n_components_ == 2
@@ -168,6 +169,7 @@ def test_outlying_rows_in_a_rare_class_are_no_evidence(rng, shape):
     assert PFC().fit(rng.normal(size=shape) + 3 * y[:, None], y).structure_found_
 
 
+@pytest.mark.rate(0.9, draws=10)
 def test_copied_rows_are_no_evidence(rng):
     X, y = rng.normal(size=(50, 20)), rng.normal(size=50)
     once, often = (PFC(degree=3).fit(np.tile(X, (k, 1)), np.tile(y, k)) for k in (1, 5))

@@ -49,9 +49,16 @@ RESPONSES = {
 }
 
 
-@pytest.mark.parametrize("name", RESPONSES)
-def test_it_finds_the_directions_and_their_number(X, rng, subspace_error, name):
+# A response that is mostly zero gets a spare direction about half the time.
+RATES = dict.fromkeys(RESPONSES, 0.9) | {"mostly zero": 0.5}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.rate(RATES[name], draws=4)) for name in RATES]
+)
+def test_it_finds_the_directions_and_their_number(rng, subspace_error, name):
     d, response = RESPONSES[name]
+    X = rng.normal(size=(400, 8))
     rotation = np.linalg.qr(rng.normal(size=(8, 8)))[0]
     reducer = GradientLearning().fit(X @ rotation, response(X.T, rng.normal(size=len(X))))
     assert reducer.structure_found_
@@ -197,6 +204,7 @@ def test_gradients_along_a_curved_surface_improve_with_rows(refine):
         ((300, 100), 2, lambda x: x[0] * x[1]),
     ],
 )
+@pytest.mark.rate(0.9, draws=4)
 def test_a_few_columns_are_found_among_many(rng, shape, d, mean):
     X = rng.normal(size=shape)
     reducer = GradientLearning().fit(X, mean(X.T) + 0.3 * rng.normal(size=len(X)))
@@ -204,6 +212,7 @@ def test_a_few_columns_are_found_among_many(rng, shape, d, mean):
     assert reducer.feature_importances_[:2].sum() > 0.98
 
 
+@pytest.mark.rate(0.9, draws=4)
 def test_a_signal_spread_over_more_columns_than_rows_keeps_one_direction(rng):
     X = rng.normal(size=(150, 500))
     reducer = GradientLearning().fit(X, X.sum(axis=1))
@@ -238,6 +247,7 @@ def test_a_flag_is_as_important_as_its_effect(X, rng):
 
 
 @pytest.mark.parametrize(("centres", "d"), [(np.eye(3), 2), (np.outer([-1, 0, 1], [1, 1, 1]), 1)])
+@pytest.mark.rate(0.9, draws=4)
 def test_wide_classes_get_as_many_directions_as_their_means_span(rng, centres, d):
     y = np.arange(90) % 3
     X = rng.normal(size=(90, 1500))

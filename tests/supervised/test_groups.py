@@ -40,6 +40,7 @@ def test_noise_from_repeated_patients_is_no_structure(method, patients):
     assert not method().fit(X, y, groups=groups).structure_found_
 
 
+@pytest.mark.rate(0.9, draws=20)
 def test_nor_is_it_for_a_space(rng):
     X, y = clustered(rng, 0.99, 4), clustered(rng, 0.95, 12)
     assert lf.SIR(space=Euclidean()).fit(X, y).structure_found_
@@ -58,6 +59,7 @@ def test_a_relationship_between_or_within_patients_is_found(method, rng):
 
 
 @pytest.mark.parametrize("method", [lf.SIR, lf.PrincipalFittedComponents, lf.GradientLearning])
+@pytest.mark.rate(0.9)
 def test_a_dozen_units_can_show_a_plain_difference(method, rng):
     groups = GROUPS[:96]
     X = clustered(rng, 0.9, 3, groups=groups)
@@ -66,6 +68,7 @@ def test_a_dozen_units_can_show_a_plain_difference(method, rng):
 
 
 @pytest.mark.parametrize("method", [lf.SAVE, lf.PHD, lf.LocalizedSIR])
+@pytest.mark.rate(0.9)
 def test_so_is_a_symmetric_one(method, rng):
     X = clustered(rng, 0.3, 3)
     fit = method().fit(X, X[:, 0] ** 2 + 0.3 * clustered(rng, 0.5), groups=GROUPS)

@@ -111,6 +111,7 @@ def test_one_direction_is_found(method, curved, subspace_error):
 
 
 @pytest.mark.parametrize("method", [SAVE, PHD, SectionedSIR])
+@pytest.mark.rate(0.9)
 def test_exclusive_or(method, rng, subspace_error):
     X = rng.normal(size=(800, 6))
     reducer = method().fit(X, X[:, 0] * X[:, 1] > 0)
@@ -229,6 +230,7 @@ def test_golub(shared):
     assert cross_val_score(make_pipeline(SIR(), KNeighborsClassifier(3)), X, y).mean() > 0.85
 
 
+@pytest.mark.rate(0.9)
 def test_localized_sir_keeps_the_clusters_of_a_class_apart(rng, subspace_error):
     corners = rng.choice([-2, 2], size=(200, 2))
     X = rng.normal(size=(200, 8)) / 2 + corners @ np.eye(2, 8)

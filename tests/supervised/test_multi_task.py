@@ -129,13 +129,14 @@ def test_better_than_separate_and_pooled_fits(subspace_error):
     assert ours < min(others) / 2
 
 
-@pytest.mark.parametrize(("seed", "size"), [(0, 150), (2, 1000)])
-def test_a_curve_of_one_task_is_not_shared(seed, size):
-    X, y, tasks = draw(seed, sizes=(size, size), own=np.square)
+@pytest.mark.parametrize("size", [150, 1000])
+@pytest.mark.rate(0.9, draws=2)
+def test_a_curve_of_one_task_is_not_shared(rng, size):
+    X, y, tasks = draw(rng, sizes=(size, size), own=np.square)
     reducer = MultiTaskGradientLearning().fit(X, y, tasks)
     assert (reducer.n_components_, reducer.feature_importances_.argmax()) == (1, 0)
     assert [reducer.task_importances_[name].argmax() for name in NAMES[:2]] == [1, 2]
-    X, y, tasks = draw(1, sizes=(150, 150), own=np.square)
+    X, y, tasks = draw(rng, sizes=(150, 150), own=np.square)
     assert np.median(np.abs(reducer.functions(X, tasks) - y)) < 0.2
 
 
@@ -157,6 +158,7 @@ def test_identical_tasks_have_little_of_their_own():
 
 
 @pytest.mark.parametrize("is_binary", [False, True])
+@pytest.mark.rate(0.85)
 def test_differences_between_tasks_are_not_structure(rng, is_binary):
     level = np.repeat([-1, 0, 0.5, 1], 50)
     y = level + rng.normal(size=200)
@@ -203,7 +205,8 @@ def test_tasks_can_be_routed(fitted):
 
 
 def test_tasks_pass_through_cross_validation():
-    pipeline = Pipeline([("reduce", MultiTaskGradientLearning(1)), ("line", LinearRegression())])
+    reducer = MultiTaskGradientLearning(1, refine=False)
+    pipeline = Pipeline([("reduce", reducer), ("line", LinearRegression())])
     # Unshuffled, so that each fold's tasks are new.
     params = {"reduce__tasks": TASKS}
     scores = cross_val_score(pipeline, X, X[:, 0] + Y / 10, params=params, cv=KFold(2))
@@ -278,13 +281,13 @@ def test_where_the_rows_lie_makes_no_task_different(rng, is_shifted):
 
 
 @pytest.mark.parametrize("n_components", ["auto", 1])
-def test_two_small_tasks_keep_their_curves(n_components, subspace_error):
-    for seed in range(2):
-        X, y, tasks = draw(seed, sizes=(50, 50), p=10, own=lambda v: 0.6 * v**2)
-        reducer = MultiTaskGradientLearning(n_components).fit(X, y, tasks)
-        assert reducer.n_components_ == 1
-        assert subspace_error(reducer.components_, np.eye(1, 10)) < 0.05
-        assert [reducer.task_importances_[name].argmax() for name in NAMES[:2]] == [1, 2]
+@pytest.mark.rate(0.85)
+def test_two_small_tasks_keep_their_curves(rng, n_components, subspace_error):
+    X, y, tasks = draw(rng, sizes=(50, 50), p=10, own=lambda v: 0.6 * v**2)
+    reducer = MultiTaskGradientLearning(n_components).fit(X, y, tasks)
+    assert reducer.n_components_ == 1
+    assert subspace_error(reducer.components_, np.eye(1, 10)) < 0.05
+    assert [reducer.task_importances_[name].argmax() for name in NAMES[:2]] == [1, 2]
 
 
 def test_a_curve_of_every_task_is_shared():

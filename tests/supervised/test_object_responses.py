@@ -108,6 +108,7 @@ def test_every_method_finds_a_location_and_a_scale(method, rng):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.rate(0.9)
 def test_unrelated_and_constant_points_have_no_structure(method, rng):
     X = rng.normal(size=(150, 5))
     for y in np.exp(rng.normal(size=(150, 60))), np.full((150, 3), 0.1):

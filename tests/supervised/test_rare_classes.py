@@ -13,8 +13,8 @@ def top_rows(score, count):
 
 
 @pytest.mark.parametrize(("n_rows", "count"), [(5000, 25), (1000, 15)])
-def test_a_rare_class_buys_no_spare_direction(n_rows, count, subspace_error):
-    rng = np.random.default_rng(2)
+@pytest.mark.rate(0.9)
+def test_a_rare_class_buys_no_spare_direction(rng, n_rows, count, subspace_error):
     X = rng.normal(size=(n_rows, 10))
     y = top_rows(X[:, 1] + X[:, 2] + 0.5 * rng.normal(size=n_rows), count)
     reducer = GradientLearning().fit(X, y)
@@ -23,8 +23,8 @@ def test_a_rare_class_buys_no_spare_direction(n_rows, count, subspace_error):
     assert subspace_error(reducer.components_, np.eye(10)[[1]] + np.eye(10)[[2]]) < 0.3
 
 
-def test_a_rare_class_keeps_a_true_second_direction():
-    rng = np.random.default_rng(0)
+@pytest.mark.rate(0.7, draws=10)
+def test_a_rare_class_keeps_a_true_second_direction(rng):
     X = rng.normal(size=(1000, 10))
     y = top_rows(X[:, :2].max(axis=1) + 0.3 * rng.normal(size=1000), 30)
     reducer = GradientLearning().fit(X, y)

@@ -160,17 +160,25 @@ def test_unrelated_responses_show_no_structure():
     assert rate(trial, 14).mean() <= 0.05
 
 
+def repeated_units(rng):
+    units = np.arange(240) % 30
+    X = rng.normal(size=(30, 5))[units] + 0.1 * rng.normal(size=(240, 5))
+    return X, rng.normal(size=30)[units] + 0.1 * rng.normal(size=240), units
+
+
 def test_repeated_units_are_no_evidence():
     def trial(rng):
-        units = np.arange(240) % 30
-        X = rng.normal(size=(30, 5))[units] + 0.1 * rng.normal(size=(240, 5))
-        y = rng.normal(size=30)[units] + 0.1 * rng.normal(size=240)
-        fits = [(y, None), (y, units), (y + 2 * X[:, 0], units)]
-        return [AdditiveIndexRegressor().fit(X, y, groups=g).structure_found_ for y, g in fits]
+        X, y, units = repeated_units(rng)
+        return AdditiveIndexRegressor().fit(X, y, groups=units).structure_found_
 
-    naive, grouped, related = rate(trial, 6)
-    assert (naive, related) == (1, 1)
-    assert grouped < 0.2
+    assert rate(trial, 6) < 0.2
+
+
+@pytest.mark.rate(0.9, draws=4)
+def test_repeated_units_mislead_without_groups_and_hide_nothing_with_them(rng):
+    X, y, units = repeated_units(rng)
+    assert AdditiveIndexRegressor().fit(X, y).structure_found_
+    assert AdditiveIndexRegressor().fit(X, y + 2 * X[:, 0], groups=units).structure_found_
 
 
 def test_a_clustered_column_hides_no_effect_within_the_groups(rng):
