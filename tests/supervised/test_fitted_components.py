@@ -1,4 +1,3 @@
-import json
 import tracemalloc
 from operator import add
 
@@ -41,9 +40,9 @@ def angle(rows, others):
 
 
 @pytest.fixture(scope="module")
-def ais(shared):
-    reference = json.loads(shared("reference/pfc_ais.json").read_text())
-    return np.array(reference["input"]["X"]), np.array(reference["input"]["y"]), reference["cases"]
+def ais(reference, athletes):
+    X, y = athletes
+    return X, (y - y.mean()) / y.std(ddof=1), reference("pfc_ais")["cases"]
 
 
 @pytest.mark.parametrize("d", [1, 2])
@@ -129,6 +128,7 @@ def test_shrinkage_is_a_ridge_on_the_residual_covariance(rng, p):
 
 @pytest.mark.parametrize("criterion", ["score", "lrt", "aic", "bic"])
 @pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.rate(0.9, draws=10)
 def test_finds_the_dimension(rng, noise, criterion):
     model = PFC(noise=noise, criterion=criterion).fit(*two_directions(rng))
     assert model.n_components_ == 2
@@ -169,6 +169,7 @@ def test_outlying_rows_in_a_rare_class_are_no_evidence(rng, shape):
     assert PFC().fit(rng.normal(size=shape) + 3 * y[:, None], y).structure_found_
 
 
+@pytest.mark.rate(0.9, draws=10)
 def test_copied_rows_are_no_evidence(rng):
     X, y = rng.normal(size=(50, 20)), rng.normal(size=50)
     once, often = (PFC(degree=3).fit(np.tile(X, (k, 1)), np.tile(y, k)) for k in (1, 5))

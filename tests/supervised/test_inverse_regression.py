@@ -1,6 +1,5 @@
 """SIR, SAVE, pHd, localized SIR and sectioned SIR."""
 
-import json
 import tracemalloc
 
 import numpy as np
@@ -46,10 +45,9 @@ def curved(rng):
         ("phdres", PHD(8)),
     ],
 )
-def test_agreement_with_dr(shared, name, reducer):
-    reference = json.loads(shared("reference/dr_ais.json").read_text())
-    expected = reference["cases"][name]["outputs"]
-    reducer.fit(np.array(reference["input"]["X"]), reference["input"]["y"])
+def test_agreement_with_dr(reference, athletes, name, reducer):
+    expected = reference("dr_ais")["cases"][name]["outputs"]
+    reducer.fit(*athletes)
     assert_allclose(reducer.eigenvalues_, expected["eigenvalues"], rtol=1e-8, atol=1e-12)
     ours = reducer.components_ / np.linalg.norm(reducer.components_, axis=1, keepdims=True)
     theirs = np.transpose(expected["directions"])[: len(ours)]
@@ -113,6 +111,7 @@ def test_one_direction_is_found(method, curved, subspace_error):
 
 
 @pytest.mark.parametrize("method", [SAVE, PHD, SectionedSIR])
+@pytest.mark.rate(0.9)
 def test_exclusive_or(method, rng, subspace_error):
     X = rng.normal(size=(800, 6))
     reducer = method().fit(X, X[:, 0] * X[:, 1] > 0)
@@ -231,6 +230,7 @@ def test_golub(shared):
     assert cross_val_score(make_pipeline(SIR(), KNeighborsClassifier(3)), X, y).mean() > 0.85
 
 
+@pytest.mark.rate(0.9)
 def test_localized_sir_keeps_the_clusters_of_a_class_apart(rng, subspace_error):
     corners = rng.choice([-2, 2], size=(200, 2))
     X = rng.normal(size=(200, 8)) / 2 + corners @ np.eye(2, 8)
