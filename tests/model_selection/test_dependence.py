@@ -238,3 +238,9 @@ def test_a_code_names_units_only_if_the_measurements_go_with_it(rng):
     X, y, units = visits(rng, p=5, jitter=0.8)
     assert adjusted_rand_score(units, find_dependence(np.column_stack([X, units]), y).groups) == 1
     assert find_dependence(np.column_stack([rng.permutation(X), units]), y) is None
+
+
+def test_a_table_sorted_by_a_total_that_was_dropped_is_no_series(rng):
+    values = rng.normal(size=(400, 8)) + 2 * rng.normal(size=(400, 1))
+    values = np.roll(values[np.argsort(values[:, 0] + values[:, 1])], 5, axis=0)
+    assert find_dependence(values[:, 1:], values[:, 0]) is None

@@ -17,6 +17,8 @@ _LEVEL = 0.005
 _MAX_ROWS, _RUN_ROWS = 5000, 100
 # A column with one value in more of the rows than this is too far from Gaussian for these tests.
 _MOST_TIED = 0.9
+# With no date to go by, a table is a series only if this share of its columns follow on.
+_SERIES_SHARE = 0.25
 
 
 def differ(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -40,11 +42,11 @@ def drifts_in_time(sketch: Sketch, steps: Any, units: np.ndarray | None = None) 
         return True
     rows = np.argsort(steps, kind="stable")[runs(len(steps), _MAX_ROWS, _RUN_ROWS)]
     test = partial(_drift, steps=steps[rows], units=None if units is None else units[rows])
-    return _moves_by_itself(test, sketch.features(rows), sketch.outputs[rows])
+    return _moving_share(test, sketch.features(rows), sketch.outputs[rows]) > 0
 
 
 def drifts_in_order(sketch: Sketch, least: float) -> bool:
-    """Whether y and some predictor have autocorrelations above `least`, row after row."""
+    """Whether y and enough predictors have autocorrelations above `least`, row after row."""
     rows = runs(len(sketch.outputs), _MAX_ROWS, _RUN_ROWS)
     test = partial(_follow_on, steps=np.arange(len(rows)), least=least)
     if len(rows) < 2 * N_BLOCKS or not test(sketch.outputs[rows]).any():
@@ -52,33 +54,35 @@ def drifts_in_order(sketch: Sketch, least: float) -> bool:
     numbers, outputs = sketch.numbers[rows], sketch.outputs[rows]
     if _sorts_rows(outputs) and not _accumulate(numbers):
         return False
+    # Whatever sorted the rows may since have been dropped, so their positions stand in for it.
+    numbers = np.column_stack([numbers, np.arange(len(rows))])
     # The columns of a designed grid step evenly, and are no series.
     is_free = _tied_shares(np.diff(numbers, axis=0).round(9)) < 0.5
-    return _moves_by_itself(test, numbers, outputs, is_free)
+    return _moving_share(test, numbers, outputs, is_free) >= _SERIES_SHARE
 
 
-def _moves_by_itself(
+def _moving_share(
     test: Callable[[np.ndarray], np.ndarray],
     features: np.ndarray,
     outputs: np.ndarray,
     is_free: Any = True,
-) -> bool:
-    """Whether a feature that `is_free` passes the test, beside whatever column sorts the rows.
+) -> float:
+    """The share of the `is_free` features that pass the test, beside whatever sorts the rows.
 
     Sorting a table by one column makes all that correlate with it drift, yet harms nothing.
     """
     if _accumulate(features):
-        return True
+        return 1
     is_sorted = _is_sorted(features)
     free = features[:, is_free & ~is_sorted & (_tied_shares(features) <= _MOST_TIED)]
     if not free.size:
-        return False
+        return 0
     free, keys = normal_scores(free), features[:, is_sorted]
     if _sorts_rows(outputs):
         keys = np.hstack([keys, outputs])
     basis = np.column_stack([np.ones(len(free)), *(normal_scores(keys) ** k for k in (1, 2, 3))])
     left = free - basis @ np.linalg.lstsq(basis, free)[0]
-    return bool((test(left) & (left.var(axis=0) > 1e-6)).any())
+    return float((test(left) & (left.var(axis=0) > 1e-6)).mean())
 
 
 def _sorts_rows(outputs: np.ndarray) -> bool:

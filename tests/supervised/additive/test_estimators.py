@@ -10,6 +10,7 @@ from sklearn.metrics import r2_score
 
 from lowfold import AdditiveIndexClassifier, AdditiveIndexRegressor
 from lowfold.datasets import load_concrete
+from lowfold.supervised.additive.covariance import Covariance
 
 
 def rate(trial, count):
@@ -361,3 +362,11 @@ def test_the_band_of_a_units_trait_counts_units(rng):
             truth = slope * (own["value"].astype(float) - trait.mean())
             covered[kind] += truth.between(own["low"], own["high"]).mean() / 12
     assert covered[0] < 0.8 < covered[1]
+
+
+def test_nearly_collinear_features_in_single_precision_have_a_covariance(rng):
+    flags = np.tile((rng.random((2, 3000)) < 0.3) - 0.3, (100, 1))
+    features = (flags * rng.uniform(1, 2, (200, 1))).astype(np.float32)
+    covariance, _ = Covariance.of(features, np.full(3000, 1e6), np.ones(200))
+    exact = np.linalg.inv(1e6 * features.astype(float) @ features.T + np.eye(200))
+    np.testing.assert_allclose(covariance.diagonal(), exact.diagonal(), rtol=0.01)

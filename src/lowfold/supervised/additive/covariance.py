@@ -44,7 +44,12 @@ class Covariance:
             # This outweighs the sums' rounding errors, which could leave them indefinite.
             diagonal *= 1 + 20 * np.finfo(features.dtype).eps.item()
             diagonal += 1 / prior
-            root = inverse_cholesky(precision)
+            try:
+                root = inverse_cholesky(precision)
+            except np.linalg.LinAlgError:  # an almost exact fit by collinear columns
+                if features.dtype == float:
+                    raise
+                return cls.of(features.astype(float), weights.astype(float), prior)
             return cls(root), np.log(prior).sum() - 2 * np.log(root.diagonal()).sum()
         scaled = features * np.sqrt(weights)
         scaled *= np.sqrt(prior)[:, None]
