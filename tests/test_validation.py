@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from lowfold import GradientLearning, SubspaceClassifier
+from lowfold import PCA, GradientLearning, SubspaceClassifier
 from lowfold.validation import target_type
 
 
@@ -85,7 +85,7 @@ def test_a_bad_setting_is_named(table, setting):
 def test_times_are_refused(table):
     days = pd.to_timedelta(np.arange(30), unit="D")
     with pytest.raises(ValueError, match="'age' of X holds times"):
-        GradientLearning().fit(table.assign(age=days), table["dose"])
+        PCA().fit(table.assign(age=days))
     with pytest.raises(ValueError, match="y holds times"):
         GradientLearning(target="continuous").fit(table, days)
 

@@ -16,7 +16,7 @@ Upgrade = Callable[[dict[str, Any], dict[str, Any]], None]
 
 @dataclass(frozen=True)
 class Schema:
-    """The declaration of a class by `saved`, joined to that of its base."""
+    """The declaration of a class by `saved`, joined to those of its bases."""
 
     name: str | None
     keys: Mapping[str, str]
@@ -31,7 +31,6 @@ class Schema:
 
 SCHEMAS: dict[type, Schema] = {}
 CLASSES: dict[str, type] = {}
-_NO_BASE = Schema(None, {}, (), {}, ())
 
 
 def saved(
@@ -68,11 +67,15 @@ def saved(
     """
 
     def declare(cls: Class) -> Class:
-        base = next((SCHEMAS[base] for base in cls.__mro__[1:] if base in SCHEMAS), _NO_BASE)
+        bases = [SCHEMAS[base] for base in cls.__mro__[1:] if base in SCHEMAS]
         groups = [set(group.split()) for group in one_of]
         names = set(fitted.split()).union(*groups)
-        keys = {**{attribute: attribute for attribute in names}, **base.keys, **stored_as}
-        SCHEMAS[cls] = Schema(name, keys, groups, {**base.added, **added}, upgrades)
+        keys = {attribute: attribute for attribute in names}
+        defaults: dict[str, Any] = {}
+        for base in reversed(bases):
+            keys.update(base.keys)
+            defaults.update(base.added)
+        SCHEMAS[cls] = Schema(name, {**keys, **stored_as}, groups, {**defaults, **added}, upgrades)
         if name is not None:
             CLASSES[name] = cls
         return cls

@@ -93,6 +93,7 @@ CASES: dict[str, tuple] = {
     "surface": (lf.PrincipalSurface(0.3), np.c_[X[:, :2], Y]),
     "sir": (lf.SIR(), FRAME, Y),
     "sir-dates": (lf.SIR(1), X, DATES[CODES].astype("M8[D]").astype(object)),
+    "sir-text": (lf.SIR(1), TEXT, Y),
     "sir-space": (lf.SIR(1, space=spaces.Sphere()), X, SPHERE),
     "save": (lf.SAVE(1), X, LABELS),
     "phd": (lf.PHD(1), X, Y),

@@ -5,13 +5,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lowfold.arrays import is_lazy, to_host
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.validation import (
+    as_pandas,
     check_sample_weight,
-    column_names,
     require_same_length,
     require_target,
 )
@@ -25,8 +24,7 @@ def sum_of_parts(function: Callable[..., Any], X: Any, y: Any, weights: Any = No
     require_target(y)
     if _fineness(X) >= _fineness(y):
         return Partitions(X).sum(function, y, weights, raw=True)
-    if (names := column_names(X)) and not hasattr(X, "iloc"):  # polars, whose slices need names
-        X = pd.DataFrame({name: np.asarray(X[name]) for name in names})
+    X = as_pandas(X)  # whose slices keep their names
     points = Partitions(y, stack=True)
     require_same_length(len(Partitions(X)) if is_lazy(X) else np.shape(X)[0], len(points))
     return points.sum(partial(_swapped, function), X, weights, raw=True)

@@ -17,6 +17,7 @@ from lowfold.validation import (
     column_names,
     in_memory,
     is_number_type,
+    non_numeric_columns,
     take_rows,
 )
 
@@ -50,9 +51,9 @@ class Encoding:
         """The encoding of `X`, and `X` encoded. The estimator records the columns."""
         require_unique(names := column_names(X) or [])
         labels = {
-            name: (X[name].dtype, np.asarray(X[name], object))
-            for name in names
-            if may_hold_labels(X[name].dtype)
+            cells.name: (cells.dtype, np.asarray(cells, object))
+            for cells in non_numeric_columns(X, booleans=True)
+            if may_hold_labels(cells.dtype)
         }
         encoding = cls.of(names, labels, len(X) if names else 0)
         codes = check_features(estimator, _with_codes(X, encoding.levels), reset=True)
@@ -108,13 +109,12 @@ def require_unique(names: list[Any]) -> None:
 
 
 def may_hold_labels(dtype: Any) -> bool:
-    """Whether a column of this type must be read to learn its encoding."""
-    is_time = dtype.is_temporal() if hasattr(dtype, "is_temporal") else dtype.kind in "mM"
-    return _declares_labels(dtype) or not (is_number_type(dtype) or is_time)
+    """Whether a pandas column of this type must be read to learn its encoding."""
+    return _declares_labels(dtype) or not (is_number_type(dtype) or dtype.kind in "mM")
 
 
 def _declares_labels(dtype: Any) -> bool:
-    return str(dtype).lower().startswith(("categor", "enum", "bool"))
+    return isinstance(dtype, pd.CategoricalDtype) or dtype.kind == "b"
 
 
 def _holds_labels(dtype: Any, values: np.ndarray, n_rows: int) -> bool:

@@ -11,7 +11,13 @@ from sklearn.utils.validation import check_array
 
 from lowfold.preprocessing.labels import known_labels
 from lowfold.state import saved
-from lowfold.validation import in_memory, is_number_type, require_finite, require_room_for_floats
+from lowfold.validation import (
+    as_pandas,
+    in_memory,
+    is_number_type,
+    require_finite,
+    require_room_for_floats,
+)
 
 MAX_LABELS = 1000
 # The code of a label that was too rare to learn, or never seen.
@@ -141,8 +147,7 @@ def as_table(X: Any) -> Any:
     if issparse(X):
         raise TypeError("Sparse data was passed for X. Convert it with X.toarray().")
     require_room_for_floats(X)
-    if hasattr(X, "to_pandas"):
-        X = X.to_pandas()
+    X = as_pandas(X)
     if isinstance(X, pd.DataFrame) and X.size:
         return X
     # NumPy would turn the numbers of a mixed list into text, and None into "None".

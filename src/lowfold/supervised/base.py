@@ -5,6 +5,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.preprocessing.indicators import IndicatorsMixin
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.supervised.winsorizing import Clipping
@@ -16,7 +17,7 @@ _NAMED_COLUMNS = 10
     fitted="eigenvalues_ n_clipped_ structure_found_ target_type_",
     added={"winsorize": True, "n_clipped_": None},
 )
-class SupervisedReducer(LinearReducer):
+class SupervisedReducer(IndicatorsMixin, LinearReducer):
     """A linear reducer that is fitted to a response, and that may winsorize X."""
 
     structure_found_: bool
@@ -28,7 +29,7 @@ class SupervisedReducer(LinearReducer):
         if not self.structure_found_:
             lines.append("No relationship was found, so the directions may be mere noise.")
         if (counts := self.n_clipped_) is not None and counts.any():
-            names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(len(counts))])
+            names = self.encoded_names_
             columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             listed = ", ".join(f"{counts[j]:,} in {names[j]}" for j in columns[:_NAMED_COLUMNS])
             lines.append(

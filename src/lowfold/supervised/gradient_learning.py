@@ -105,6 +105,9 @@ class GradientLearning(SupervisedReducer):
     loadings_ : ndarray of shape (n_components_, n_features)
         The same directions for standardised columns, at unit length.
     n_components_ : int
+    encoded_names_ : ndarray of shape (n_features,)
+        The columns that the other attributes refer to: a frame's numbers, and then an indicator
+        for each of its labels.
     mean_ : ndarray of shape (n_features,)
         The mean of each column as given. Where clipped cells would move it by 1,000 deviations,
         and so swamp the scores, it is that of the clipped column.

@@ -14,6 +14,7 @@ from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import Partitions, is_partitioned
+from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.supervised.all_rows import GradientSum, fit_all_rows
 from lowfold.supervised.analysis import Analysis
 from lowfold.supervised.groups import read_groups
@@ -27,6 +28,7 @@ from lowfold.validation import (
     check_labels,
     check_numbers,
     in_memory,
+    paired_in_memory,
     require_target,
     target_type,
 )
@@ -53,6 +55,8 @@ class Sample:
     @classmethod
     def of(cls, X: Any, y: Any, groups: Any, target: str | None, random_state: Any) -> "Sample":
         """Draw rows by position, in one pass. The `target` is None for a space's points."""
+        if is_lazy_with_labels(X):
+            return cls(*paired_in_memory(X, y, groups))
         if not is_partitioned(X):
             return cls(X, in_memory(y), groups)
         require_target(y)

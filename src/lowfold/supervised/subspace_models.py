@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -12,6 +13,7 @@ from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
 from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
+from lowfold.preprocessing.indicators import IndicatorsMixin
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.supervised.calibration import Calibration, held_out_slopes
@@ -30,6 +32,7 @@ from lowfold.validation import (
     in_fitted_order,
     in_memory,
     paired_in_memory,
+    record_columns,
     require_finite,
     require_rows,
     require_whole_labels,
@@ -42,7 +45,7 @@ from lowfold.validation import (
     stored_as={"_link": "link"},
     added={"winsorize": True, "n_clipped_scores_": None},
 )
-class _SubspaceModel(BaseEstimator):
+class _SubspaceModel(IndicatorsMixin, BaseEstimator):
     _target: TargetType
     _link_type: type[MeanLink] | type[OddsLink]
 
@@ -90,6 +93,8 @@ class _SubspaceModel(BaseEstimator):
         self._fit_all(rows)
         raw = self._fit_folds(rows, pairs)
         self._set_correction(raw, rows)
+        for reducer, _ in raw.refits:
+            self._share_indicators(reducer)
         return HeldOut(self._corrected(raw, rows), raw.refits)
 
     def summary(self) -> str:
@@ -116,6 +121,18 @@ class _SubspaceModel(BaseEstimator):
         self.reducer_, self._link, self.n_clipped_scores_ = self._fit_pair(
             rows.X, rows.y, rows.groups, rows.shuffle.distinct, whole
         )
+        self._share_indicators(self.reducer_)
+
+    def _share_indicators(self, reducer: Any) -> None:
+        """Let a reducer that was fitted to the encoded columns take the frame itself, if it can."""
+        if self._indicators is not None and isinstance(reducer, IndicatorsMixin):
+            record_columns(reducer, self._indicators)
+
+    def _for_reducer(self, X: Any, array: np.ndarray) -> Any:
+        """The checked columns of `X`, with their names if they have any."""
+        if self._indicators is not None:
+            return pd.DataFrame(array, columns=self._indicators.names, copy=False)
+        return in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
 
     def _set_correction(self, raw: HeldOut, rows: TrainingRows) -> None:
         """Learn from the links' held-out values how to correct the fitted link."""
@@ -132,7 +149,7 @@ class _SubspaceModel(BaseEstimator):
         require_rows(len(array), MIN_ROWS + 2, type(self).__name__)
         shuffle = Shuffle.of(array, response.values, generator(self.random_state))
         y = np.asarray(y, float) if response.classes is None else response.classes[response.values]
-        X = X if hasattr(self, "feature_names_in_") else array
+        X = self._for_reducer(X, array)
         return TrainingRows(X, y, array, response, shuffle, read_groups(groups, len(array)))
 
     def _fit_pair(
@@ -168,8 +185,9 @@ class _SubspaceModel(BaseEstimator):
     def _link_values(self, X: Any) -> np.ndarray:
         if is_on_device(X) and isinstance(getattr(self, "reducer_", None), LinearReducer):
             return self._link(_project(self.reducer_, check_device_features(self, X)))
-        array = check_features(self, X, reset=False)
-        X = in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
+        check_is_fitted(self)
+        if self._indicators is None or not isinstance(self.reducer_, IndicatorsMixin):
+            X = self._for_reducer(X, check_features(self, X, reset=False))
         return self._link(_project(self.reducer_, X))
 
     def _fit_folds(self, rows: TrainingRows, pairs: list[Split]) -> HeldOut:

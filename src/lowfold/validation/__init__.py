@@ -10,7 +10,9 @@ from lowfold.validation.features import (
     check_part,
     check_scores,
     in_fitted_order,
+    record_columns,
     require_room_for_floats,
+    variable_names,
 )
 from lowfold.validation.pairing import UnstableRowsError, keeps_rows_paired, require_same_order
 from lowfold.validation.points import check_mean_weights, check_points, refuse_points
@@ -26,8 +28,10 @@ from lowfold.validation.responses import (
     target_type,
 )
 from lowfold.validation.rows import (
+    as_pandas,
     column_names,
     is_number_type,
+    non_numeric_columns,
     require_finite,
     require_rows,
     require_same_length,
@@ -41,6 +45,7 @@ __all__ = [
     "TargetType",
     "UnstableRowsError",
     "all_or_nothing",
+    "as_pandas",
     "check_basis",
     "check_choice",
     "check_columns",
@@ -61,7 +66,9 @@ __all__ = [
     "in_memory",
     "is_number_type",
     "keeps_rows_paired",
+    "non_numeric_columns",
     "paired_in_memory",
+    "record_columns",
     "refuse_points",
     "require_finite",
     "require_room_for_floats",
@@ -72,5 +79,6 @@ __all__ = [
     "require_whole_labels",
     "take_rows",
     "target_type",
+    "variable_names",
     "warn_caller",
 ]

@@ -13,7 +13,12 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from lowfold.arrays import as_floats, is_on_device, to_host
 from lowfold.memory import require_room
 from lowfold.validation.collecting import in_memory
-from lowfold.validation.rows import column_names, is_number_type, require_finite
+from lowfold.validation.rows import (
+    column_names,
+    is_number_type,
+    non_numeric_columns,
+    require_finite,
+)
 
 
 def check_features(
@@ -31,10 +36,19 @@ def check_features(
     and a frame's are matched by name. With ``sparse`` a sparse matrix is let through as CSR. A
     caller whose own sums reveal NaN and infinity saves a pass with ``finite=False``, and then
     calls `require_finite` to locate them. With ``allow_nan`` gaps pass, as NaN; infinity does not.
+
+    A frame's labels and dates are refused, unless the estimator has `IndicatorsMixin`.
     """
     X = in_memory(X)
     if not reset:
         check_is_fitted(estimator)
+    elif hasattr(estimator, "_learn_indicators"):
+        estimator._indicators = estimator._learn_indicators(X)
+    if (indicators := _indicators_of(estimator)) is not None:
+        if reset:
+            record_columns(estimator, indicators)
+        return indicators(X)
+    if not reset:
         X = in_fitted_order(estimator, X)
     else:
         # scikit-learn records only names that are strings.
@@ -57,6 +71,25 @@ def check_features(
     elif finite:
         require_finite(array, "X", column_names(X))
     return array
+
+
+def record_columns(estimator: BaseEstimator, indicators: Any) -> None:
+    """Have an estimator take the frames that these `Indicators` were learnt from."""
+    names = indicators.table.names
+    estimator._indicators, estimator._column_labels = indicators, names
+    validate_data(estimator, pd.DataFrame(np.zeros((1, len(names))), columns=names))
+
+
+def variable_names(estimator: BaseEstimator) -> list[Any]:
+    """The name of each column that `check_features` gives, or for an array its position."""
+    check_is_fitted(estimator)
+    if (indicators := _indicators_of(estimator)) is not None:
+        return indicators.names
+    return estimator._column_labels or list(range(estimator.n_features_in_))
+
+
+def _indicators_of(estimator: BaseEstimator) -> Any:
+    return getattr(estimator, "_indicators", None)
 
 
 def check_part(part: Any, names: Sequence[Any] | None = None, first_row: int = 0) -> Any:
@@ -110,13 +143,21 @@ def check_scores(estimator: Any, scores: Any) -> np.ndarray:
 
 
 def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
-    """The positions of fitted columns, given by name, by position or as a mask. None means all."""
+    """The positions of fitted columns, given by name, by position or as a mask. None means all.
+
+    Positions are among the encoded columns, and a column of labels stands for all its indicators.
+    """
+    known = {name: [i] for i, name in enumerate(getattr(estimator, "feature_names_in_", ()))}
     positions = np.arange(estimator.n_features_in_)
+    if (indicators := _indicators_of(estimator)) is not None:
+        sources = indicators.sources
+        known = {name: np.flatnonzero(sources == i).tolist() for name, (i,) in known.items()}
+        known |= {name: [i] for i, name in enumerate(indicators.names)}
+        positions = np.arange(len(sources))
     if columns is None:
         return positions
     wanted = np.atleast_1d(columns) if np.size(columns) else positions[:0]
     if wanted.dtype.kind in "OUT":
-        known = {name: i for i, name in enumerate(getattr(estimator, "feature_names_in_", ()))}
         for name in wanted.tolist():
             if name not in known:
                 close = get_close_matches(str(name), known, n=1)
@@ -124,7 +165,7 @@ def check_columns(estimator: BaseEstimator, columns: Any) -> np.ndarray:
                     f"Did you mean {close[0]!r}?" if close else "Use a fitted name or a position."
                 )
                 raise ValueError(f"No fitted column is named {name!r}. {hint}")
-        return np.array([known[name] for name in wanted], dtype=int)
+        return np.array([i for name in wanted for i in known[name]], dtype=int)
     try:
         return positions[wanted]
     except IndexError as error:
@@ -156,16 +197,13 @@ def require_room_for_floats(X: Any) -> None:
 
 
 def _refuse_text_columns(X: Any) -> None:
-    if (names := column_names(X)) is None:
-        return
-    for name, dtype in zip(names, X.dtypes, strict=True):
-        if is_number_type(dtype):
-            continue
-        if np.asarray(X[name]).dtype.kind in "mM":
+    for cells in non_numeric_columns(X):
+        name = cells.name
+        if cells.dtype.kind in "mM":
             raise ValueError(
                 f"Column {name!r} of X holds times. Convert them to numbers, such as days."
             )
-        values = pd.Series(np.asarray(X[name], dtype=object))
+        values = pd.Series(np.asarray(cells, dtype=object))
         unreadable = values.notna() & pd.to_numeric(values, errors="coerce").isna()
         if unreadable.any():
             row = int(unreadable.argmax())

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from array_api_compat import array_namespace
 from scipy.sparse import issparse
 
@@ -21,10 +23,36 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 
 def is_number_type(dtype: Any) -> bool:
-    """Whether a pandas or polars column of this type holds numbers."""
-    if hasattr(dtype, "is_numeric"):  # polars
-        return dtype.is_numeric()
+    """Whether an array or a pandas column of this type holds numbers."""
     return dtype.kind in "biuf"
+
+
+def as_pandas(table: Any) -> Any:
+    """Another library's frame, such as a polars one, in pandas. Anything else as it is."""
+    if isinstance(table, np.ndarray | pd.DataFrame):
+        return table
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame) else table
+
+
+def non_numeric_columns(table: Any, *, booleans: bool = False) -> list[pd.Series]:
+    """The columns of a frame in memory that are not stored as numbers. An array has none.
+
+    Columns of truth values count as numbers, unless `booleans` asks for them too.
+    """
+    if isinstance(table, np.ndarray):
+        return []
+    if isinstance(table, pd.DataFrame):  # which, unlike Narwhals, allows a name to repeat
+        kinds = "iuf" if booleans else "biuf"
+        return [table.iloc[:, j] for j, dtype in enumerate(table.dtypes) if dtype.kind not in kinds]
+    frame = nw.from_native(table, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        return []
+    return [
+        frame[name].to_pandas()
+        for name, dtype in frame.schema.items()
+        if not dtype.is_numeric() and (booleans or dtype != nw.Boolean)
+    ]
 
 
 def require_finite(

@@ -14,7 +14,7 @@ from lowfold.inference.bootstrap.metric import METRICS, Metric
 from lowfold.inference.result import Result
 from lowfold.reducer import LinearReducer
 from lowfold.spaces.grassmann import Grassmann
-from lowfold.validation import check_basis, check_level, check_positive
+from lowfold.validation import check_basis, check_level, check_positive, variable_names
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -192,7 +192,7 @@ class SubspaceBootstrap(Result):
 
     @property
     def _names(self) -> list[Any]:
-        return self.reducer._column_labels or list(range(self.reducer.n_features_in_))
+        return variable_names(self.reducer)
 
     def _natural_count(self) -> int:
         if isinstance(self.reducer, SparseReducer):

@@ -94,6 +94,9 @@ class PrincipalFittedComponents(SupervisedReducer):
     structure_found_ : bool
         Whether `criterion` prefers some dimension to 0. If not, "auto" keeps one direction.
     shrinkage_ : float
+    encoded_names_ : ndarray of shape (n_features,)
+        The columns that the other attributes refer to: a frame's numbers, and then an indicator
+        for each of its labels.
     target_type_ : {"continuous", "classes"}
     classes_ : ndarray or None
     mean_, n_clipped_ : ndarray of shape (n_features,)

@@ -15,6 +15,7 @@ from lowfold.numerics.parallel import row_chunks
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.partitions.eager import is_large_map
 from lowfold.partitions.table import joined
+from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.spaces import Space
 from lowfold.supervised.groups import read_groups
 from lowfold.supervised.inverse.targets import Targets
@@ -72,7 +73,8 @@ class Table:
     ) -> "Table":
         """Check the arguments of `fit`, and have the estimator record the columns."""
         check_choice("winsorize", winsorize, [True, False])
-        if may_stream and space is None and is_partitioned(X) and not is_on_device(X):
+        may_stream &= space is None and not is_lazy_with_labels(X)
+        if may_stream and is_partitioned(X) and not is_on_device(X):
             parts = Partitions.recorded(estimator, X)
             if is_lazy(X) or is_tall(*parts.shape):
                 table = cls._of_parts(parts, y, target)

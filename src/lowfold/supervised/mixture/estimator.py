@@ -97,6 +97,9 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
     loadings_ : ndarray of shape (n_components_, n_features)
         The same directions for standardised columns, at unit length.
     n_components_ : int
+    encoded_names_ : ndarray of shape (n_features,)
+        The columns that the other attributes refer to: a frame's numbers, and then an indicator
+        for each of its labels.
     draws_ : ndarray of shape (n_chains * n_draws, n_features, n_components_)
         Each draw's basis that is nearest to ``components_.T``, chain by chain.
     distances_ : ndarray of shape (n_chains, n_draws)

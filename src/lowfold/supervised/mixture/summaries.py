@@ -9,17 +9,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.memory import require_room
 from lowfold.numerics.parallel import row_chunks
+from lowfold.preprocessing.indicators import IndicatorsMixin
 from lowfold.reducer import LinearReducer
 from lowfold.spaces.grassmann import Grassmann
 from lowfold.supervised.mixture.model import Mixture
 from lowfold.supervised.mixture.workspace import Workspace
-from lowfold.validation import check_basis, check_columns, check_level
+from lowfold.validation import check_basis, check_columns, check_level, variable_names
 
 # The side of the largest covariance matrix that is formed: 1.8 GB.
 MAX_BLOCK = 15_000
 
 
-class PosteriorSummaries(LinearReducer):
+class PosteriorSummaries(IndicatorsMixin, LinearReducer):
     """A reducer whose `fit` stores a workspace, and draws of its subspace and of the mixture."""
 
     distances_: np.ndarray
@@ -82,7 +83,7 @@ class PosteriorSummaries(LinearReducer):
             hidden = ndtri(tails)[:, None] * np.sqrt(self.narrowing_variance_ / varies.sum())
             bounds = estimates + np.copysign(np.hypot(bounds - estimates, hidden * varies), hidden)
         index = pd.MultiIndex.from_product(
-            [range(self.n_components_), self._variable_names()], names=["component", "variable"]
+            [range(self.n_components_), variable_names(self)], names=["component", "variable"]
         )
         return pd.DataFrame({"estimate": estimates, "lower": bounds[0], "upper": bounds[1]}, index)
 
@@ -110,10 +111,10 @@ class PosteriorSummaries(LinearReducer):
             import arviz
         except ImportError as error:
             raise ImportError('to_arviz needs ArviZ: pip install "lowfold[arviz]".') from error
-        basis = self.draws_.reshape(*self.distances_.shape, self.n_features_in_, -1)
+        basis = self.draws_.reshape(*self.distances_.shape, len(self.mean_), -1)
         draws = {"basis": basis, "distance": self.distances_}
         labels: dict[str, Any] = {
-            "coords": {"feature": self._variable_names()},
+            "coords": {"feature": variable_names(self)},
             "dims": {"basis": ["feature", "component"]},
         }
         if arviz.__version__.startswith("0."):
@@ -122,9 +123,6 @@ class PosteriorSummaries(LinearReducer):
 
     def _whitened_draws(self) -> np.ndarray:
         return np.concatenate(self._bases) * self._signs
-
-    def _variable_names(self) -> list[Any]:
-        return self._column_labels or list(range(self.n_features_in_))
 
 
 def _explained(mixtures: list[Mixture]) -> np.ndarray:
