@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -102,8 +103,8 @@ class Table:
         source = self.frame[name]
         if isinstance(source, pd.Series):
             values = source.reset_index(drop=True)
-        elif type(source.dtype).__name__ == "Enum":
-            values = pd.Series(pd.Categorical(source.to_numpy(), source.dtype.categories.to_list()))
+        elif isinstance(dtype := self._type(name), nw.Enum):
+            values = pd.Series(pd.Categorical(source.to_numpy(), list(dtype.categories)))
         else:
             values = pd.Series(source.to_numpy(), copy=False)
         if (missing := values.isna().to_numpy()).any():
@@ -119,8 +120,11 @@ class Table:
     def precision(self, tree: ast.expr) -> float:
         """The relative rounding error of the columns from which `tree` is computed."""
         names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        types = [str(self.frame[name].dtype).lower() for name in names.intersection(self.names)]
-        return float(np.finfo(np.float32 if "float32" in types else np.float64).eps)
+        is_single = any(self._type(name) == nw.Float32 for name in names.intersection(self.names))
+        return float(np.finfo(np.float32 if is_single else np.float64).eps)
+
+    def _type(self, name: str) -> nw.dtypes.DType:
+        return nw.from_native(self.frame[name], series_only=True).dtype
 
     def values(self, node: ast.expr) -> pd.Series | np.ndarray:
         """A Series of labels for a categorical variable, and otherwise an array of float64."""
