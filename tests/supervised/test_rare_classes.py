@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from lowfold import GradientLearning
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.rare_rows import with_flags_forward
 from lowfold.supervised.search import SEARCH_ROWS
 

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from lowfold.frechet.local_weights import LocalLinear
-from lowfold.frechet.repeats import groups_of_copies
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.lattice import Point, descend
 from lowfold.numerics.moments import moments
+from lowfold.preprocessing.duplicates import groups_of_copies
 from lowfold.spaces import Space
 
 # The error costs the square of the rows, so it is measured on a sample of this many.

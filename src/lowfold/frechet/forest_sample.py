@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lowfold.frechet.repeats import Repeats, column_ranks, distinct
 from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.preprocessing.duplicates import groups_of_copies, point_ranks
 from lowfold.spaces import Space
 
 # A split costs in proportion to the coordinates, so only the leading ones choose it.
@@ -54,9 +54,9 @@ class Sample:
         weights: np.ndarray,
         groups: np.ndarray,
     ) -> "Sample":
-        ranks, values = column_ranks(X)
+        ranks, values = _column_ranks(X)
         rows, weights = _ordered_rows(ranks, points, weights, groups)
-        columns, stand_ins = distinct(ranks[rows].T)
+        columns, stand_ins = _distinct(ranks[rows].T)
         if len(columns) > 1 and len(values[columns[0]]) == 1:  # constants sort first
             columns, stand_ins = columns[1:], stand_ins - 1
         table = space.coordinates(points[rows])
@@ -88,11 +88,25 @@ def _ordered_rows(
     ranks: np.ndarray, points: np.ndarray, weights: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows in an order set by their values, and their weights, with copies merged."""
-    firsts, kinds, are_copies = Repeats.of(ranks, points)
-    if are_copies and groups.max() == len(groups) - 1:
+    keys = np.column_stack([point_ranks(points), ranks.sum(axis=1) % 2**31, ranks])
+    firsts, kinds = _distinct(keys)
+    may_merge = len(firsts) < len(kinds) and groups.max() == len(groups) - 1
+    if may_merge and groups_of_copies(ranks, points) is not None:
         return firsts, np.bincount(kinds, weights)
     order = np.argsort(kinds, kind="stable")
     return order, weights[order]
+
+
+def _column_ranks(X: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    """Each entry's place among its column's distinct values, and those values."""
+    values, by_column = zip(*(np.unique(x, return_inverse=True) for x in X.T), strict=True)
+    return np.array(by_column, np.int32).T, values
+
+
+def _distinct(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first of each kind of row, in dictionary order, and each row's kind."""
+    words = np.ascontiguousarray(counts, ">u4").view(f"V{4 * counts.shape[1]}").ravel()
+    return np.unique(words, return_index=True, return_inverse=True)[1:]
 
 
 def _leading(table: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowfold.frechet.repeats import groups_of_copies
 from lowfold.inference.resampling import Units
 from lowfold.model_selection.serial import (
     N_BLOCKS,
@@ -17,6 +16,7 @@ from lowfold.model_selection.serial import (
     time_blocks,
     time_steps,
 )
+from lowfold.preprocessing.duplicates import groups_of_copies
 
 # Filtered rows have a short memory, so they can be cut into more blocks, which adds power.
 _N_FILTERED_BLOCKS = 30

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.numerics.sampling import Shuffle, folds
+from lowfold.numerics.sampling import folds
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import filled
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.index_model import IndexModel, Problem
 from lowfold.supervised.response import Response
 from lowfold.supervised.screening import MIN_COLUMNS, screen_columns

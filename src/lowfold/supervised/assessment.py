@@ -10,7 +10,8 @@ from sklearn.base import clone
 
 from lowfold.model_selection import prediction_score
 from lowfold.numerics.iteration import progress
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.groups import groups_option, read_groups
 from lowfold.supervised.response import read_response
 from lowfold.supervised.training_rows import N_FOLDS, TrainingRows

@@ -12,8 +12,9 @@ from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.analysis import analyse

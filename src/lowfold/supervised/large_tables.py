@@ -12,9 +12,10 @@ from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.preprocessing.indicators import is_lazy_with_labels
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.all_rows import GradientSum, fit_all_rows
 from lowfold.supervised.analysis import Analysis
 from lowfold.supervised.groups import read_groups

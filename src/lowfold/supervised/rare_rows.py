@@ -7,7 +7,7 @@ import pandas as pd
 
 from lowfold.arrays import beside, take, to_host
 from lowfold.numerics import Array
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.response import Response
 from lowfold.supervised.search import SEARCH_ROWS
 

@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from lowfold.arrays import beside, is_on_device
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
 from lowfold.preprocessing.indicators import IndicatorsMixin
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.supervised.calibration import Calibration, held_out_slopes

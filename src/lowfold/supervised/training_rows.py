@@ -13,7 +13,8 @@ from lowfold.model_selection.clustering import Clustering, design_effect, of_row
 from lowfold.model_selection.folds import splits
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import thread_map
-from lowfold.numerics.sampling import Shuffle, folds, generator
+from lowfold.numerics.sampling import folds, generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.response import Response
 
 N_FOLDS = 5

@@ -9,7 +9,8 @@ from lowfold.decomposition.factors.problem import FactorFit, FactorProblem, with
 from lowfold.decomposition.grouped import Grouped, group_masks
 from lowfold.decomposition.pca import PCA
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
-from lowfold.numerics.sampling import Shuffle, folds, generator
+from lowfold.numerics.sampling import folds, generator
+from lowfold.preprocessing.shuffle import Shuffle
 
 # Every count that is tried costs a run of EM, though only to this share of a factor's price.
 _MAX_SEARCHED_BY_EM = 20

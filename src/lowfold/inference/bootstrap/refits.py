@@ -16,7 +16,8 @@ from lowfold.inference.bootstrap.halves import Blocks, Halves
 from lowfold.inference.bootstrap.metric import METRICS, Metric
 from lowfold.inference.bootstrap.result import SubspaceBootstrap
 from lowfold.inference.resampling import Units, resample
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.reducer import LinearReducer
 from lowfold.supervised.groups import groups_option, read_groups
 from lowfold.supervised.multi_task.tasks import check_tasks, split_tasks

@@ -11,10 +11,11 @@ from sklearn.utils.validation import column_or_1d
 
 from lowfold.arrays import is_lazy
 from lowfold.model_selection.effective_size import effective_weights, trimmed
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions
 from lowfold.partitions.eager import is_large_map
 from lowfold.preprocessing.duplicates import copy_groups
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
 from lowfold.validation import (
     check_groups,

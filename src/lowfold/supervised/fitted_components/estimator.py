@@ -7,7 +7,8 @@ import numpy as np
 
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer

@@ -7,7 +7,8 @@ import numpy as np
 
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
 from lowfold.numerics.moments import Moments
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.inverse.grouped_tests import rank_functions
 from lowfold.supervised.inverse.joint import block, joint_moments

@@ -10,7 +10,8 @@ import pandas as pd
 from lowfold.model_selection.clustering import folds_of
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.inverse.candidates import SliceMeans, SliceMoments
 from lowfold.supervised.inverse.slicing import Slicing
 from lowfold.supervised.inverse.targets import Centring, Targets

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pandas.util import hash_array
 
 from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import Moments, moments
-from lowfold.numerics.parallel import row_chunks
-from lowfold.numerics.sampling import Shuffle, are_copies, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.duplicates import Duplicates, count_values, row_hashes
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, SPREAD_RATIO, Table
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.winsorizing import Clipping, clip_outliers
@@ -80,27 +80,15 @@ def passes_spot_check(sample: np.ndarray, targets: Targets, deviations: np.ndarr
 
 
 def _distinct_mask(table: Table) -> np.ndarray | None:
-    """The duplicates that `Shuffle` would find, with few vectors of length n held at a time."""
-    n, targets = len(table.X), table.targets
-    if (n_responses := _n_values(targets.key())) == n:  # a duplicate would repeat the response too
+    """One row of each set of duplicates. It takes a pass only if y and a column of X have ties."""
+    n, key = len(table.X), table.targets.key()
+    if count_values(key) == n:
         return None
-    if isinstance(table.X, np.ndarray) and _n_values(table.X[:, 0].copy()) == n:
+    if isinstance(table.X, np.ndarray) and count_values(table.X[:, 0]) == n:
         return None
-    hashes = table.hashes()
-    if (n_points := _n_values(hashes.copy())) == n:
-        return None
-    for rows in row_chunks(*targets.columns.shape):
-        for column in targets.columns[rows].T:
-            hashes[rows] = hash_array(hashes[rows] + hash_array(column + 0.0))
-    order = np.argsort(hashes)
-    hashes.sort()
-    is_distinct = np.ones(n, bool)
-    is_distinct[order[1:]] = hashes[1:] != hashes[:-1]
-    n_distinct = int(is_distinct.sum())
-    return is_distinct if n_distinct < n and are_copies(n_distinct, n_points, n_responses) else None
+    duplicates = Duplicates.among(np.concatenate(table.sum(_hashes)), key)
+    return None if duplicates is None else duplicates.is_original
 
 
-def _n_values(values: np.ndarray) -> int:
-    """The number of distinct `values`, which are sorted in place."""
-    values.sort()
-    return 1 + int(np.count_nonzero(values[1:] != values[:-1]))
+def _hashes(X: np.ndarray, Y: np.ndarray) -> list[np.ndarray]:
+    return [row_hashes(X)]

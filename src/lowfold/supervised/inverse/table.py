@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator
 
 from lowfold.arrays import is_lazy, is_on_device
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
-from lowfold.numerics.parallel import row_chunks
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.partitions.eager import is_large_map
 from lowfold.partitions.table import joined
@@ -158,10 +157,6 @@ class Table:
                 counts[columns] = clipping.counts
         return replace(self, limits=limits, n_clipped=counts) if counts.any() else self
 
-    def hashes(self) -> np.ndarray:
-        """A 64-bit hash of each row of X, which takes a pass."""
-        return np.concatenate(self.sum(_hashes))
-
 
 def _may_have_outliers(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """The columns whose `deviations` the bulk of a random `sample` does not account for."""
@@ -200,10 +195,3 @@ def _clipped(X: np.ndarray, limits: np.ndarray | None) -> np.ndarray:
 
 def _columns(columns: np.ndarray, X: np.ndarray) -> list[np.ndarray]:
     return [X[:, columns]]
-
-
-def _hashes(X: np.ndarray, Y: np.ndarray) -> list[np.ndarray]:
-    # Adding zero gives −0 the bits of 0.
-    chunks = (X[rows] + np.float64(0) for rows in row_chunks(len(X), X.shape[1], min_rows=8192))
-    frames = (pd.DataFrame(chunk, copy=False) for chunk in chunks)
-    return [np.concatenate([pd.util.hash_pandas_object(each, index=False) for each in frames])]

@@ -10,7 +10,8 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import row_chunks, thread_map
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.inverse.candidates import SliceMoments
 from lowfold.supervised.inverse.sample import Adder, RowSizes, RowSums, Sample
 from lowfold.supervised.inverse.slicing import Slicing

@@ -6,7 +6,7 @@ import numpy as np
 
 from lowfold.memory import require_room
 from lowfold.model_selection.clustering import of_rows
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.mixture.grouped import Grouped
 from lowfold.supervised.mixture.markers import marked_split
 from lowfold.supervised.mixture.model import Rows

@@ -10,8 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.state import saved
 from lowfold.supervised.groups import read_groups
 from lowfold.supervised.mixture import prediction

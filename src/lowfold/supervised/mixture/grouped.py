@@ -6,7 +6,8 @@ import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.analysis import analyse
 from lowfold.supervised.response import Response
 

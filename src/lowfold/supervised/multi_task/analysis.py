@@ -6,7 +6,7 @@ import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.analysis import Analysis, analyse
 from lowfold.supervised.gaps import bridge_gaps
 from lowfold.supervised.index_function import IndexFunction

@@ -10,7 +10,7 @@ import pandas as pd
 from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import row_chunks
-from lowfold.numerics.sampling import Shuffle
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.multi_task.small_tasks import (
     CHANCE_ROWS,
     SMALL_ROWS,

@@ -7,7 +7,8 @@ import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.numerics.linalg import leading_signs
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.objects.modes import principal_modes
