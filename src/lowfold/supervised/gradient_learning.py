@@ -12,8 +12,9 @@ from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.analysis import analyse
@@ -105,6 +106,9 @@ class GradientLearning(SupervisedReducer):
     loadings_ : ndarray of shape (n_components_, n_features)
         The same directions for standardised columns, at unit length.
     n_components_ : int
+    encoded_names_ : ndarray of shape (n_features,)
+        The columns that the other attributes refer to: a frame's numbers, and then an indicator
+        for each of its labels.
     mean_ : ndarray of shape (n_features,)
         The mean of each column as given. Where clipped cells would move it by 1,000 deviations,
         and so swamp the scores, it is that of the clipped column.

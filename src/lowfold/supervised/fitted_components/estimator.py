@@ -7,7 +7,8 @@ import numpy as np
 
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
@@ -94,6 +95,9 @@ class PrincipalFittedComponents(SupervisedReducer):
     structure_found_ : bool
         Whether `criterion` prefers some dimension to 0. If not, "auto" keeps one direction.
     shrinkage_ : float
+    encoded_names_ : ndarray of shape (n_features,)
+        The columns that the other attributes refer to: a frame's numbers, and then an indicator
+        for each of its labels.
     target_type_ : {"continuous", "classes"}
     classes_ : ndarray or None
     mean_, n_clipped_ : ndarray of shape (n_features,)

@@ -11,10 +11,10 @@ from sklearn.base import BaseEstimator
 
 from lowfold.arrays import is_lazy, is_on_device
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
-from lowfold.numerics.parallel import row_chunks
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.partitions.eager import is_large_map
 from lowfold.partitions.table import joined
+from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.spaces import Space
 from lowfold.supervised.groups import read_groups
 from lowfold.supervised.inverse.targets import Targets
@@ -72,7 +72,8 @@ class Table:
     ) -> "Table":
         """Check the arguments of `fit`, and have the estimator record the columns."""
         check_choice("winsorize", winsorize, [True, False])
-        if may_stream and space is None and is_partitioned(X) and not is_on_device(X):
+        may_stream &= space is None and not is_lazy_with_labels(X)
+        if may_stream and is_partitioned(X) and not is_on_device(X):
             parts = Partitions.recorded(estimator, X)
             if is_lazy(X) or is_tall(*parts.shape):
                 table = cls._of_parts(parts, y, target)
@@ -156,10 +157,6 @@ class Table:
                 counts[columns] = clipping.counts
         return replace(self, limits=limits, n_clipped=counts) if counts.any() else self
 
-    def hashes(self) -> np.ndarray:
-        """A 64-bit hash of each row of X, which takes a pass."""
-        return np.concatenate(self.sum(_hashes))
-
 
 def _may_have_outliers(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """The columns whose `deviations` the bulk of a random `sample` does not account for."""
@@ -198,10 +195,3 @@ def _clipped(X: np.ndarray, limits: np.ndarray | None) -> np.ndarray:
 
 def _columns(columns: np.ndarray, X: np.ndarray) -> list[np.ndarray]:
     return [X[:, columns]]
-
-
-def _hashes(X: np.ndarray, Y: np.ndarray) -> list[np.ndarray]:
-    # Adding zero gives −0 the bits of 0.
-    chunks = (X[rows] + np.float64(0) for rows in row_chunks(len(X), X.shape[1], min_rows=8192))
-    frames = (pd.DataFrame(chunk, copy=False) for chunk in chunks)
-    return [np.concatenate([pd.util.hash_pandas_object(each, index=False) for each in frames])]

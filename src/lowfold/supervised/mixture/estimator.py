@@ -10,8 +10,9 @@ from sklearn.utils.metaestimators import available_if
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import Shuffle, generator
+from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.state import saved
 from lowfold.supervised.groups import read_groups
 from lowfold.supervised.mixture import prediction
@@ -97,6 +98,9 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
     loadings_ : ndarray of shape (n_components_, n_features)
         The same directions for standardised columns, at unit length.
     n_components_ : int
+    encoded_names_ : ndarray of shape (n_features,)
+        The columns that the other attributes refer to: a frame's numbers, and then an indicator
+        for each of its labels.
     draws_ : ndarray of shape (n_chains * n_draws, n_features, n_components_)
         Each draw's basis that is nearest to ``components_.T``, chain by chain.
     distances_ : ndarray of shape (n_chains, n_draws)
