@@ -9,8 +9,8 @@ _NEARLY_PERFECT = 0.95
 _ROWS_PER_BIN, _MAX_BINS = 4, 200
 # This many rows, or one in thirty, can be slips, if each is missed by so many typical errors.
 _FEW_SLIPS, _SLIP_ERRORS = 5, 6
-# Slips that move R² by less are not worth a remark.
-VISIBLE_GAIN = 0.02
+# The true values of a long tail often move R² by less than this.
+VISIBLE_GAIN = 0.1
 
 
 def gives_away(
