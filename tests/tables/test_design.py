@@ -75,7 +75,7 @@ def test_useless_columns_are_named(design):
         "b": "constant",
         "c": "empty",
         "d": "empty in 6 of 8 rows",
-        "e": "named after --ignore",
+        "e": "named after ignore=",
     }
     assert len(result.y) == 8
 

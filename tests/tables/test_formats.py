@@ -54,14 +54,14 @@ def test_numbers_typed_as_text_do_not_change_the_real_ones(workbook):
     rows = [*ROWS[:2], [DAYS[1], "-3,25", "North", 2.5], *ROWS[3:]]
     assert_clean(read_table(workbook(data=rows)))
     rows[2][1] = "3,250"
-    with pytest.raises(TableError, match="--decimal"):
+    with pytest.raises(TableError, match="decimal="):
         read_table(workbook(data=rows))
 
 
 def test_several_sheets_need_a_choice(workbook):
     assert_clean(read_table(workbook(Notes=[["Read me"], [], ["first"]], Data=ROWS)))
     path = workbook(Notes=[["mass", "in kg"]], Data=ROWS)
-    with pytest.raises(TableError, match=r"'Notes', 'Data'.*--sheet"):
+    with pytest.raises(TableError, match=r"'Notes', 'Data'.*sheet="):
         read_table(path)
     with pytest.raises(TableError, match=r"no sheet 'Date'.*'Data'"):
         read_table(path, sheet="Date")
@@ -93,13 +93,13 @@ def test_a_matrix_is_read_with_the_vectors_of_its_length(tmp_path):
     assert read_table(path).frame.columns.tolist() == ["X_1", "X_2", "y"]
     np.testing.assert_array_equal(build_design(read_table(path), "y").X, X)
     assert read_array(path, "cubes").shape == (4, 2, 2)
-    with pytest.raises(TableError, match=r"'cubes' \(4, 2, 2\).*--array"):
+    with pytest.raises(TableError, match=r"'cubes' \(4, 2, 2\).*array="):
         read_array(path)
     with pytest.raises(TableError, match="rows and columns only"):
         read_table(path, array="cubes")
 
     np.savez(path, A=X, B=-X)
-    with pytest.raises(TableError, match=r"'A' \(4, 2\), 'B' \(4, 2\).*--array"):
+    with pytest.raises(TableError, match=r"'A' \(4, 2\), 'B' \(4, 2\).*array="):
         read_table(path)
     np.testing.assert_array_equal(read_table(path, array="B").frame, -X)
 

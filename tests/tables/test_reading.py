@@ -65,7 +65,7 @@ def test_gzip(read):
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_must_be_named(read, encoding):
-    with pytest.raises(TableError, match="--encoding"):
+    with pytest.raises(TableError, match="encoding="):
         read(CLEAN.encode(encoding))
     assert read(CLEAN.encode(encoding), encoding=encoding).frame.loc[2, "site"] == "Süd"
 
@@ -87,7 +87,7 @@ def test_repeated_and_blank_names_are_told_apart(read):
 )
 def test_a_mark_that_could_be_either_needs_the_option(read, cell, point, comma):
     text = f"a;y\n{cell};1\n5;3\n"
-    with pytest.raises(TableError, match="--decimal"):
+    with pytest.raises(TableError, match="decimal="):
         read(text)
     assert build_design(read(text, decimal="."), "y").X[0, 0] == point
     assert build_design(read(text, decimal=","), "y").X[0, 0] == comma
@@ -95,12 +95,12 @@ def test_a_mark_that_could_be_either_needs_the_option(read, cell, point, comma):
 
 def test_a_mark_first_seen_late_is_not_guessed(read):
     table = read("a;y\n" + "5;1\n7;3\n" * 200 + "1,234;2\n")
-    with pytest.raises(TableError, match=r"Line 402.*--decimal"):
+    with pytest.raises(TableError, match=r"Line 402.*decimal="):
         build_design(table, "y")
 
 
 def test_a_point_among_decimal_commas_is_reported(read):
-    with pytest.raises(TableError, match=r"Line 3, column 'mass': '-3.25'.*--decimal"):
+    with pytest.raises(TableError, match=r"Line 3, column 'mass': '-3.25'.*decimal="):
         build_design(read(SEMICOLONS.replace("3,25", "3.25")), "y")
 
 

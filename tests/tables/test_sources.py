@@ -33,7 +33,7 @@ def test_only_a_byte_order_mark_names_an_encoding(tmp_path, encoding):
     (path := tmp_path / "t.csv").write_bytes(codecs.encode("\ufeff" + TEXT, encoding))
     assert_frame(read_table(path))
     path.write_bytes(TEXT.encode(encoding))
-    with pytest.raises(TableError, match="--encoding"):
+    with pytest.raises(TableError, match="encoding="):
         read_table(path)
 
 

@@ -53,7 +53,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         path = error.filename2 or error.filename
         say("error", f"{path}: {error.strerror}." if path else error)
     except MemoryError:
-        say("error", "Out of memory. Use fewer rows, or --ignore some columns.")
+        fewer_columns = ", or --ignore some columns" if "ignore" in options else ""
+        say("error", f"Out of memory. Use fewer rows{fewer_columns}.")
     except KeyboardInterrupt:
         return 130
     else:

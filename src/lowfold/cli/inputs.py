@@ -11,6 +11,8 @@ import pandas as pd
 
 from lowfold.cli.capacity import input_files, require_room, surely_read_whole
 from lowfold.cli.unformatted import Respelling, respelling
+from lowfold.cli.wording import DECIMAL_MARKS, as_option
+from lowfold.messages import reworded
 from lowfold.tables import Design, Table, TableError, read_table
 from lowfold.tables.account import Account
 from lowfold.tables.formats import WORKBOOK_SUFFIXES
@@ -22,7 +24,7 @@ from lowfold.tables.transposing import transposed_table
 
 Summary = dict[str, Any]
 
-DECIMAL_MARKS = {"point": ".", "comma": ","}
+
 AHEAD_BYTES = 2**22
 
 
@@ -50,7 +52,7 @@ def read_input(options: Namespace, path: Path | None = None) -> Table:
         try:
             sheet = _read(options, options.samples)
         except TableError as error:
-            raise TableError(f"--samples {options.samples}: {error}") from None
+            raise TableError(f"--samples {options.samples}: " + str(error)) from None
         table = join_samples(table, sheet, options.samples)
     return as_fitted(options, table)(table)
 
@@ -123,7 +125,7 @@ def describe_input(account: Summary, *, remedies: bool) -> list[str]:
         lines.append("  To use such a column after all, name it after --keep.")
     if account["footer_lines"]:
         lines.append(f"Left out as totals or remarks: {_lines(account['footer_lines'])}.")
-        lines.append(f"  {TOTALS_REMEDY}")
+        lines.append("  " + reworded(TOTALS_REMEDY, argument=as_option))
     if dropped:
         gaps = listing(f"{name} ({count:,})" for name, count in account["missing_values"].items())
         remedy = " To keep the rows, --ignore such a column." if remedies else ""

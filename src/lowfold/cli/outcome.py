@@ -102,7 +102,10 @@ def deliver(outcome: Outcome, options: Namespace) -> None:
     notes = [in_command_terms(note, options) for note in outcome.account["notes"]]
     if others := options.passed_over:
         notes.append(f"Passed over files that are not CSV or Parquet: {listing(others)}.")
-    outcome = replace(outcome, account=outcome.account | {"notes": notes})
+    left_out = outcome.account["columns_left_out"]
+    reasons = {name: in_command_terms(why, options) for name, why in left_out.items()}
+    worded = {"notes": notes, "columns_left_out": reasons}
+    outcome = replace(outcome, account=outcome.account | worded)
     # Arrow formats the tables without the GIL, which drawing holds.
     with ThreadPoolExecutor(1) as pool:
         formatted = pool.map(_formatted, outcome.tables.values())

@@ -117,10 +117,10 @@ def read_rows(options: Namespace, *, keep_missing: bool = False) -> Rows:
         raise ValueError(f"At least {MIN_ROWS} rows are needed, but {len(design.X)} can be used.")
     if len(rows.names) < 2:
         reasons = rows.account()["columns_left_out"]
-        why = listing(f"{name!r} ({reason})" for name, reason in reasons.items()) or "none"
+        why = listing(f"{name!r} (" + reason + ")" for name, reason in reasons.items()) or "none"
         raise ValueError(
             f"At least two numeric columns that vary are needed, but {rows.names[0]!r} is the only "
-            f"one. Left out: {why}. To use such a column after all, name it after --keep."
+            "one. Left out: " + why + ". To use such a column after all, name it after --keep."
         )
     return rows
 

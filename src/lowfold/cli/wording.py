@@ -1,64 +1,59 @@
-"""Restate the library's messages, which speak of Python, in the terms of the running command."""
+"""The running command's words for the slots of the library's messages, which speak of Python."""
 
-import re
 from argparse import Namespace
+from typing import Any
 
-# A pattern and what replaces it, in order.
-Rewordings = list[tuple[str, str]]
+from lowfold.messages import reworded
 
-ALWAYS: Rewordings = [
-    (r"\b[A-Z]\w+ needs (at least \d+ rows), but got n_samples=", r"This needs \1, but got "),
-    (r"(?<=') of X\b", ""),
-    (r"(?<=[a-z]) of X\b", " of the table"),
-    (r"counting from 0; | \(counting from 0\)", ""),
-    (r",? or raise max_iter or tol| Raise max_iter( or tol)?\.", ""),
-]
-BY_COMMAND: dict[str, Rewordings] = {
-    "pca": [
-        (r"\bn_components=", "--components is "),
-        (r"\bscale=True", "--scale"),
-    ],
-    "reduce": [
-        (r"\bn_components=", "--dimension is "),
-        (r"\bn_components\b", "--dimension"),
-        (r"raise n_slices if y is continuous, or use SAVE or LocalizedSIR", "or use --method save"),
-        (r", or raise degree or n_slices:", ":"),
-        (r"the basis of y\b", "the target's basis"),
-    ],
-    "regress": [
-        (r"Drop the (columns that repeat it), or test those too", r"Leave out the \1"),
-        (r"^X has\b", "The table has"),
-        (r"PowerEuclidean or BuresWasserstein", "--space power-euclidean or bures-wasserstein"),
-        (r"convert degrees with Sphere\.from_lat_lon", "give degrees in columns named lat and lon"),
-        (r"convert other forms with [^.]*", "for samples use --unit, and for counts --edges"),
-        (r"replace M by \(M \+ M\.T\) / 2", "give only the lower triangle, or average the two"),
-    ],
-    "mixed": [
-        (r"family='binomial'", "--family binomial"),
-        (r"convert the column with pandas\.to_numeric", "for two outcomes use --family bernoulli"),
-    ],
+WORDS = {
+    "x": "the table",
+    "x_first": "The table",
+    "of_x": "",
+    "estimator": "This",
+    "n_samples_is": "",
+    "zero_based": "",
+    "iteration_limits": "",
+    "basis_of_y": "the target's basis",
+    "larger_basis": "",
+    "more_slices": "or use --method save",
+    "drop_repeats": "Leave out the columns that repeat it",
+    "singular_spaces": "--space power-euclidean or bures-wasserstein",
+    "from_degrees": "give degrees in columns named lat and lon",
+    "other_forms": "for samples use --unit, and for counts --edges",
+    "symmetrise": "give only the lower triangle, or average the two",
+    "to_numeric": "for two outcomes use --family bernoulli",
+    "sample_sheet": "--samples",
+    "main_table": "FILE",
+    "predictor_table": " after --predictor-file",
 }
-# Advice to use an option, for the commands that lack it. The first rule needs both to be absent.
-WITHOUT: dict[tuple[str, ...], Rewordings] = {
-    ("ignore", "categories"): [(r", or name the column after --ignore or --categories", "")],
-    ("ignore",): [
-        (r"--ignore or | Try --ignore\.", ""),
-        (r", or --ignore some columns", ""),
-        (r"name it after --ignore", "leave it out"),
-    ],
-    ("categories",): [(r" or --categories| --categories keeps them apart\.", "")],
-}
+# The option that sets n_components, in the commands that have one.
+COUNT_OPTIONS = {"pca": "--components", "reduce": "--dimension"}
+DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
 def in_command_terms(message: str, options: Namespace) -> str:
     """Name options in place of parameters, and offer no remedy that this command lacks."""
-    # A saved model's responses are checked as they were in its fit.
-    rules = ALWAYS + BY_COMMAND.get(
-        "regress" if options.command == "apply" else options.command, []
-    )
-    for names, rewordings in WITHOUT.items():
-        if not any(name in options for name in names):
-            rules += rewordings
-    for pattern, replacement in rules:
-        message = re.sub(pattern, replacement, message)
-    return message
+    words = WORDS | _column_remedies(options)
+    if count := COUNT_OPTIONS.get(options.command):
+        words |= {"n_components": count, "n_components_is": f"{count} is "}
+    # A remedy that was left out may have ended the message.
+    return reworded(message, argument=as_option, **words).rstrip(" ")
+
+
+def as_option(parameter: str, value: Any) -> str:
+    """The option that stands for an argument."""
+    flag = f"--{parameter.replace('_', '-')}"
+    if parameter == "decimal":
+        value = {mark: word for word, mark in DECIMAL_MARKS.items()}.get(value)
+    return flag if value is None or value is True else f"{flag} {value}"
+
+
+def _column_remedies(options: Namespace) -> dict[str, str]:
+    flags = " or ".join(f"--{name}" for name in ("ignore", "categories") if name in options)
+    can_ignore = "ignore" in options
+    return {
+        "or_name_column": f", or name the column after {flags}" if flags else "",
+        "try_ignore": " Try --ignore." if can_ignore else "",
+        "ignore_it": "name it after --ignore" if can_ignore else "leave it out",
+        "keep_apart": " --categories keeps them apart." if "categories" in options else "",
+    }

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array, issparse
 
 from lowfold.arrays import beside, is_on_device, namespace, to_host
+from lowfold.messages import THE_X
 from lowfold.numerics.coordinates import Scaling
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import CHUNK_ENTRIES, row_chunks, threads
@@ -145,7 +146,9 @@ def table_moments(X: Any, *, diagonal: bool) -> Moments:
 def require_finite_squares(total: Moments) -> None:
     """Raise an error if the moments of finite rows have overflowed."""
     if not np.isfinite(total.scatter).all():
-        raise ValueError("The squares of X overflow. Divide it by a large number first.")
+        raise ValueError(
+            "The squares of " + THE_X + " overflow. Divide it by a large number first."
+        )
 
 
 def _sparse_moments(X: Any, diagonal: bool) -> Moments:

@@ -15,6 +15,7 @@ from lowfold.decomposition.parallel_analysis import parallel_analysis
 from lowfold.decomposition.partitioned import Summed, summed_or_whole
 from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.decomposition.spectrum import Spectrum
+from lowfold.messages import N_COMPONENTS_IS, THE_X
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
 from lowfold.numerics.moments import Moments
 from lowfold.partitions import Partitions, by_rows, is_partitioned
@@ -232,7 +233,9 @@ class PCA(LinearReducer):
             )
         if _is_count(wanted) and wanted > min(n, p):
             size = f"n_features={p}" if p <= n else f"n_samples={n}"
-            raise ValueError(f"n_components={wanted} exceeds {size}. Ask for at most {min(n, p)}.")
+            raise ValueError(
+                N_COMPONENTS_IS + f"{wanted} exceeds {size}. Ask for at most {min(n, p)}."
+            )
         if wanted == "auto" and without_rows:
             raise ValueError(
                 f"n_components='auto' shuffles the rows, which {without_rows} does not hold. "
@@ -254,7 +257,7 @@ class PCA(LinearReducer):
 
     def _solve(self, spectrum: Spectrum, groups: np.ndarray | None = None) -> None:
         if spectrum.max_rank == 0:
-            raise ValueError("Every column of X is constant. Supply columns that vary.")
+            raise ValueError("Every column of " + THE_X + " is constant. Supply columns that vary.")
         wanted: Any = self.n_components
         self.spectrum_ = self.scrambled_spectrum_ = self.structure_found_ = None
         if wanted == "auto":

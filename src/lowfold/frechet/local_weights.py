@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from lowfold.messages import FROM_ZERO
 from lowfold.numerics.linalg import all_definite
 from lowfold.numerics.parallel import CHUNK_ENTRIES, row_chunks, thread_map
 from lowfold.state import saved
@@ -33,8 +34,9 @@ class EmptyWindowError(ValueError):
 
     def __str__(self) -> str:
         return (
-            f"No training row lies within the bandwidth of query {self.query} (counting from 0). "
-            "Widen the bandwidth, or use kernel='gaussian'."
+            f"No training row lies within the bandwidth of query {self.query}"
+            + FROM_ZERO
+            + ". Widen the bandwidth, or use kernel='gaussian'."
         )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from lowfold.messages import column_of_x
 from lowfold.numerics import Array
 from lowfold.state import saved
 from lowfold.validation import (
@@ -137,7 +138,7 @@ def _levels(name: Any, values: np.ndarray, n_rows: int) -> pd.Index:
     if len(levels) > min(MAX_LEVELS, max(20, n_rows // 2)):
         count = f"{len(levels):,}{' or more' if len(levels) == MAX_SURVEYED else ''}"
         raise ValueError(
-            f"Column {name!r} of X has {count} different labels in {n_rows:,} rows, too many for "
+            column_of_x(name) + f" has {count} different labels in {n_rows:,} rows, too many for "
             "a categorical predictor. If it holds identifiers or dates, drop it."
         )
     return levels

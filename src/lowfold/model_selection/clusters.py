@@ -82,9 +82,7 @@ def labelled_partitions(values: np.ndarray, numbers: np.ndarray) -> Iterator[np.
         shares = intraclass_correlations(traits, _codes(head[:, j]))
         # A count that measures something is itself correlated with what goes with it.
         ranks = normal_scores(np.nan_to_num(head[:, j]))
-        smooth = (ranks @ traits) ** 2 / (
-            ranks @ ranks * np.sum(traits**2, axis=0) + 1e-300
-        )
+        smooth = (ranks @ traits) ** 2 / (ranks @ ranks * np.sum(traits**2, axis=0) + 1e-300)
         if (others := smooth < 0.999).any() and np.median((shares - smooth)[others]) > 1 / 3:
             yield _codes(values[:, j])
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.arrays import beside, is_on_device
+from lowfold.messages import THE_X
 from lowfold.numerics import Array
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import Moments, moments
@@ -154,7 +155,7 @@ class PrincipalCoordinates:
         """Raise an error unless the rows vary in at least `n_components` directions."""
         rank = len(self.variances)
         if rank == 0:
-            raise ValueError("Every column of X is constant. Supply columns that vary.")
+            raise ValueError("Every column of " + THE_X + " is constant. Supply columns that vary.")
         if n_components > rank:
             raise ValueError(
                 f"{n_components} directions were asked for, but X (n_features={len(self.mean)}) "

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from lowfold.messages import RAISE_LIMITS
 from lowfold.validation import warn_caller
 
 State = TypeVar("State")
@@ -41,7 +42,7 @@ def iterate(
     tol: float,
     max_iter: int,
     name: str | None = None,
-    remedy: str = "Raise max_iter or tol.",
+    remedy: str = RAISE_LIMITS,
 ) -> Run[State]:
     """Repeat ``state, error = step(state)`` until the error is at most `tol`.
 
@@ -63,7 +64,7 @@ def iterate(
 
 def warn_unconverged(name: str, n_iter: int, remedy: str) -> None:
     """Tell the user that an iteration ran out of steps."""
-    message = f"{name} had not converged after {n_iter} steps. {remedy}"
+    message = f"{name} had not converged after {n_iter} steps. " + remedy
     warn_caller(message, ConvergenceWarning)
 
 

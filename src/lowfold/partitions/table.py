@@ -136,7 +136,7 @@ def _visited(
         if not number or (start is not None and not raw and str(error).startswith("X contains")):
             raise
         place = "" if start is None else f", which starts at row {start}"
-        raise ValueError(f"In partition {number}{place}: {error}") from error
+        raise ValueError(f"In partition {number}{place}: " + str(error)) from error
 
 
 def _without_start(

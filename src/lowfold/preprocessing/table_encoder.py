@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
+from lowfold.messages import column_of_x
 from lowfold.preprocessing.labels import known_labels
 from lowfold.state import saved
 from lowfold.validation import in_memory, is_number_type, require_finite, require_room_for_floats
@@ -130,7 +131,7 @@ class TableEncoder:
         require_finite(np.where(np.isinf(values), values, 0), "X", self.names, first_row)
         row, column = np.argwhere(np.abs(values) > LARGEST)[0]
         raise ValueError(
-            f"Column {self.name(column)!r} of X holds {values[row, column]:.3g} at row "
+            column_of_x(self.name(column)) + f" holds {values[row, column]:.3g} at row "
             f"{first_row + row}, which is too large to square. Correct it, or use a larger unit."
         )
 

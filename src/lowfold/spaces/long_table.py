@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.messages import in_all
 from lowfold.validation import check_sample_weight, require_finite
 
 
@@ -82,8 +83,9 @@ def _ids(frame: Any, keys: list[Any], role: str) -> pd.DataFrame:
         raise ValueError(f"{role} has no ids. Give it some rows, and name their column as unit.")
     if (missing := ids.isna().any(axis=1)).any():
         raise ValueError(
-            f"{role} has a missing id at row {missing.argmax()} (counting from 0; {missing.sum()} "
-            "in all). Drop those rows, or give them an id."
+            f"{role} has a missing id at row {missing.argmax()}"
+            + in_all(f"{missing.sum()}")
+            + ". Drop those rows, or give them an id."
         )
     return ids
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dgejsv
 
 from lowfold.arrays import beside, namespace, take, to_host
+from lowfold.messages import slot
 from lowfold.numerics import Array
 from lowfold.numerics.linalg import all_definite, eigh
 from lowfold.numerics.parallel import map_rows
@@ -170,7 +171,7 @@ def require_symmetric(matrices: Array, *, standardise: bool = False) -> None:
         gaps > ROUNDING,
         lambda i: (
             f"is not symmetric: mirrored entries differ by {gaps[i]:.2g} of its scale. "
-            "If that is error, replace M by (M + M.T) / 2."
+            "If that is error, " + slot("symmetrise", "replace M by (M + M.T) / 2") + "."
         ),
     )
 
@@ -191,11 +192,11 @@ def require_positive(matrices: Array, *, definite: bool) -> None:
             found = f"the smallest eigenvalue of its correlations is {least:.3g}"
         remedy = (
             "Add a small multiple of the identity, or use a metric that allows singular matrices, "
-            "such as PowerEuclidean or BuresWasserstein."
+            "such as " + slot("singular_spaces", "PowerEuclidean or BuresWasserstein") + "."
             if definite
             else "Set its negative eigenvalues to zero, or add a multiple of the identity."
         )
-        return f"is not positive {'definite' if definite else 'semi-definite'}: {found}. {remedy}"
+        return f"is not positive {'definite' if definite else 'semi-definite'}: {found}. " + remedy
 
     refuse_points(map_rows(lambda chunk: _violations(chunk, definite), matrices), complaint)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from lowfold.arrays import beside, is_on_device, namespace, to_host
+from lowfold.messages import slot
 from lowfold.numerics import Array
 from lowfold.numerics.parallel import row_chunks
 from lowfold.spaces.base import as_stack
@@ -72,7 +73,9 @@ class Sphere(CompactSpace):
             np.abs(sizes - 1) > 1e-6,
             lambda i: (
                 f"is not a unit vector: its length is {sizes[i]:.8g}. Divide each point by its "
-                "length, or convert degrees with Sphere.from_lat_lon."
+                "length, or "
+                + slot("from_degrees", "convert degrees with Sphere.from_lat_lon")
+                + "."
             ),
         )
         return points

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
+from lowfold.messages import Message, slot
 from lowfold.spaces import quantiles as convert
 from lowfold.spaces.base import as_stack
 from lowfold.spaces.distributions import VALUE_ROUNDING, Distributions
@@ -21,9 +22,14 @@ from lowfold.validation import check_points, check_positive, refuse_points
 MAX_LEVELS = 10**6
 DEFAULT_LEVELS = 200
 
-_OTHER_FORMS = (
-    "Each row must hold quantiles; convert other forms with the space's from_samples, "
-    "from_histograms, from_densities or from_table."
+_OTHER_FORMS = Message(
+    "Each row must hold quantiles; ",
+    slot(
+        "other_forms",
+        "convert other forms with the space's from_samples, from_histograms, from_densities or "
+        "from_table",
+    ),
+    ".",
 )
 
 
@@ -64,7 +70,7 @@ class Wasserstein(EmbeddedSpace):
         try:
             array = check_points(points, 1, "Wasserstein")
         except ValueError as error:
-            raise ValueError(f"{error} {_OTHER_FORMS}") from None
+            raise ValueError(str(error) + " " + _OTHER_FORMS) from None
         self._weights(array.shape[1])
         if (suspects := _falling_rows(array)).size:
             drops = np.zeros(len(array))
@@ -73,7 +79,7 @@ class Wasserstein(EmbeddedSpace):
                 drops > _tolerance(array),
                 lambda i: (
                     f"decreases by {drops[i]:.3g} after column {np.diff(array[i]).argmin()}. "
-                    f"{_OTHER_FORMS}"
+                    + _OTHER_FORMS
                 ),
             )
         self._require_within_bounds(array)

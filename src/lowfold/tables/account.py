@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from lowfold.messages import slot
 from lowfold.tables.body import worded_columns
 from lowfold.tables.cells import AMBIGUOUS
 from lowfold.tables.columns import ROW_NAMES
@@ -55,7 +56,10 @@ def complete_rows(gaps: pd.DataFrame, required: bool = True) -> pd.Series:
     complete = ~gaps.any(axis=1)
     if required and not complete.any():
         worst = listing(f"{name!r} in {counted(n, 'row')}" for name, n in _count(gaps).items())
-        raise TableError(f"No row is complete. Values are missing from {worst}. Try --ignore.")
+        raise TableError(
+            f"No row is complete. Values are missing from {worst}."
+            + slot("try_ignore", " Try ignore=.")
+        )
     return complete
 
 
@@ -80,8 +84,11 @@ def unseen_notes(unseen: dict[str, dict[str, int]], averaged: bool = True) -> li
     """Put an account's `unseen` labels in words."""
     fate = "Predicted as an average label:" if averaged else "Left out"
     return [
-        f"{fate} {counted(sum(counts.values()), 'row')} in which {name!r} is a label that the "
-        f"model never saw: {listing(map(repr, counts))}."
+        slot(
+            "unseen_labels",
+            f"{fate} {counted(sum(counts.values()), 'row')} in which {name!r} is a label that the "
+            f"model never saw: {listing(map(repr, counts))}.",
+        )
         for name, counts in unseen.items()
     ]
 

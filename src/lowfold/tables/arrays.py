@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lowfold.messages import argument
 from lowfold.tables.messages import TableError, listing
 
 ARRAY_SUFFIXES = (".npz", ".npy")
@@ -50,7 +51,7 @@ def array_frame(path: Path, name: str | None) -> pd.DataFrame:
         if len({len(values) for values in parts.values()}) != 1:
             raise TableError(
                 f"The arrays of {path} are not columns of one length: {shapes_of(arrays)}. "
-                "Name one after --array."
+                "Name one after " + argument("array") + "."
             )
     else:
         name, chosen = _choose(arrays, name, path, most_axes=2)
@@ -84,7 +85,9 @@ def _choose(
     if name is None:
         likely = [key for key, values in arrays.items() if 1 < values.ndim <= most_axes]
         if len(likely := likely or list(arrays)) != 1:
-            raise TableError(f"{path} holds {shapes_of(arrays)}. Name one after --array.")
+            raise TableError(
+                f"{path} holds {shapes_of(arrays)}. Name one after " + argument("array") + "."
+            )
         name = likely[0]
     if name not in arrays:
         raise TableError(f"There is no array {name!r}. {path} holds {shapes_of(arrays)}.")

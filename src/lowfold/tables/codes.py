@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lowfold.messages import argument
 from lowfold.tables.messages import listing
 
 # For each column, the codes nearest its values: those and all that lie farther out mean missing.
@@ -64,7 +65,7 @@ def without_codes(
     ]
     return numbers, [
         f"Read as codes for a missing value: {listing(found, 12)}. If they are true values, name "
-        "the column after --keep when fitting."
+        "the column after " + argument("keep") + " when fitting."
     ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lowfold.messages import argument, slot
 from lowfold.tables.cells import (
     ambiguous_labels,
     looks_like_dates,
@@ -66,7 +67,7 @@ def sort_columns(
     In the `literal` columns, -999 and its kind are numbers like any other, and NA is a label.
     """
     frame = table.as_written(name for name in categories if name not in ignore).frame
-    left_out = dict.fromkeys(ignore, "named after --ignore")
+    left_out = dict.fromkeys(ignore, "named after " + argument("ignore"))
     plain, timed, notes = [], [], []
     parsed, labels, words = {}, {}, {}
     for name, dtype in frame.dtypes.items():
@@ -97,7 +98,8 @@ def sort_columns(
                 labels[name] = cells.map(merged).astype("string").fillna(cells)
                 if merged:
                     pairs = listing(f"{old!r} as {new!r}" for old, new in merged.items())
-                    notes.append(f"In {name!r}, read {pairs}. --categories keeps them apart.")
+                    remedy = slot("keep_apart", " categories= keeps them apart.")
+                    notes.append(f"In {name!r}, read {pairs}." + remedy)
     notes += duration_notes(timed)
     notes += [
         f"In {name!r}, read {listing(map(repr, found))} as a label. If it means missing, empty it."
@@ -118,7 +120,7 @@ def sort_columns(
         elif name not in keep and name not in roles and might_hold_dates(column, low, high):
             notes.append(
                 f"{name!r} was read as numbers, but a spreadsheet stores recent dates as such "
-                "numbers. If they are dates, name it after --ignore."
+                "numbers. If they are dates, " + slot("ignore_it", "name it after ignore=") + "."
             )
     codes = code_limits(numbers, lowest, highest)
     codes = {name: codes[name] for name in codes if name not in literal and name not in roles}

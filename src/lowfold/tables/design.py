@@ -118,9 +118,11 @@ def build_design(
     reasons |= dict.fromkeys(gaps.columns.difference([*targets, *kinds]), "constant")
     account = tally(table, used, gaps[targets] if raw else gaps, reasons)
     if not kinds:
-        why = listing(f"{name!r} ({why})" for name, why in account["columns_left_out"].items())
+        why = listing(
+            f"{name!r} (" + why + ")" for name, why in account["columns_left_out"].items()
+        )
         purpose = f"predict {targets[0]!r} from" if targets else "use"
-        raise TableError(f"No column is left to {purpose}. Left out: {why or 'none'}.")
+        raise TableError(f"No column is left to {purpose}. Left out: " + (why or "none") + ".")
 
     recipe: Recipe = {"target": next(iter(targets), None), "keep_missing": keep_missing}
     if raw:

@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 from statistics import median_high
 from typing import TextIO
 
+from lowfold.messages import argument
 from lowfold.tables.header import is_data, lacks_corner
 from lowfold.tables.messages import EmptyFile, TableError, listing
 from lowfold.tables.numbers import is_number_like
@@ -98,7 +99,7 @@ def refuse_nul(text: str, first_line: int) -> None:
         line = first_line + text.count("\n", 0, position)
         raise TableError(
             f"Line {line} holds a NUL character. Remove it or, if the file is Unicode text from "
-            "Windows, pass --encoding utf-16."
+            "Windows, pass " + argument("encoding", "utf-16") + "."
         )
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-TOTALS_REMEDY = "If such a row is data, pass --with-totals."
+from lowfold.messages import Message, argument
+
+TOTALS_REMEDY = "If such a row is data, pass " + argument("with_totals", True) + "."
 
 
 class TableError(ValueError):
@@ -18,7 +20,7 @@ def listing(items: Iterable[object], limit: int = 6, total: int | None = None) -
     words = [str(item) for item in items]
     total = total or len(words)
     rest = f" and {total - limit:,} more" if total > limit else ""
-    return ", ".join(words[:limit]) + rest
+    return Message(", ").join(words[:limit]) + rest
 
 
 def counted(count: int, noun: str) -> str:

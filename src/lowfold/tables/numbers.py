@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from lowfold.messages import argument, slot
 from lowfold.tables.messages import TableError
 
 SAMPLE_CELLS = 20_000
@@ -42,7 +43,11 @@ def find_decimal(cells: Iterable[str], delimiter: str) -> str | None:
     if doubtful:
         raise TableError(
             f"The mark in {doubtful!r} may separate decimals or thousands, and no other number "
-            "in the first rows settles it. Pass --decimal point or --decimal comma."
+            "in the first rows settles it. Pass "
+            + argument("decimal", ".")
+            + " or "
+            + argument("decimal", ",")
+            + "."
         )
     return None
 
@@ -122,13 +127,23 @@ def _whole(decimal: str) -> str:
 
 def _stray(cells: pd.Series, mark: str, first: bool) -> TableError:
     cell = cells.iloc[0]
-    more = f" (the first of {len(cells):,} such cells)" if len(cells) > 1 else ""
+    count = slot("first_of", "the first of")
+    more = " (" + count + f" {len(cells):,} such cells)" if len(cells) > 1 else ""
+    remedy: str
     if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", cell):
-        remedy = f"The decimal mark was taken to be {mark!r}: correct the cell or pass --decimal."
+        remedy = (
+            f"The decimal mark was taken to be {mark!r}: correct the cell or pass "
+            + argument("decimal")
+            + "."
+        )
     elif first and len(cells) == 1 and not re.search(r"\d", cell):
         remedy = "Correct or empty the cell or, if the line gives units, remove it."
     else:
-        remedy = "Correct or empty the cell, or name the column after --ignore or --categories."
+        other = slot("or_name_column", ", or name the column after ignore= or categories=")
+        remedy = "Correct or empty the cell" + other + "."
     return TableError(
-        f"Line {cells.index[0]}, column {cells.name!r}: {cell!r} is not a number{more}. {remedy}"
+        f"Line {cells.index[0]}, column {cells.name!r}: {cell!r} is not a number"
+        + more
+        + ". "
+        + remedy
     )

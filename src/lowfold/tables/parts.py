@@ -12,6 +12,7 @@ from typing import TextIO
 
 import pandas as pd
 
+from lowfold.messages import argument
 from lowfold.tables.body import Body, without_empty_rows, worded_columns
 from lowfold.tables.delimited import read_pieces
 from lowfold.tables.folders import Member
@@ -177,7 +178,7 @@ class _File:
         except TableError as error:
             if not self.member.name or str(self.member.path) in str(error):
                 raise
-            raise type(error)(f"{self.member.path}: {error}") from None
+            raise type(error)(f"{self.member.path}: " + str(error)) from None
         if not self.with_totals:
             self._pass_over_summaries(last_lines)
         self.worded.update(key for key in self.member.keys if key not in self.names)
@@ -216,7 +217,9 @@ class _File:
             if self.is_inherited and decimal and contradicts(decimal, cells, layout.delimiter):
                 raise TableError(
                     f"Earlier files have the decimal mark {decimal!r}, but this one seems to have "
-                    "the other. Save them all alike or, if they are, pass --decimal."
+                    "the other. Save them all alike or, if they are, pass "
+                    + argument("decimal")
+                    + "."
                 )
             body = Body(layout, self.with_totals)
             for label in self.labels:

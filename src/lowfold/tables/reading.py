@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+from lowfold.messages import argument
 from lowfold.tables.arrays import ARRAY_SUFFIXES, array_frame
 from lowfold.tables.formats import TYPED_FORMATS, WORKBOOK_SUFFIXES, require_text
 from lowfold.tables.layout import Layout, find_layout
@@ -76,9 +77,11 @@ def read_table(
     path = Path(path)
     suffix, is_array = format_of(path), path.suffix.lower() in ARRAY_SUFFIXES
     if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
-        raise TableError(f"--sheet is for workbooks such as .xlsx, and {path} is not one.")
+        raise TableError(
+            argument("sheet") + f" is for workbooks such as .xlsx, and {path} is not one."
+        )
     if array is not None and not is_array:
-        raise TableError(f"--array is for .npz files, and {path} is not one.")
+        raise TableError(argument("array") + f" is for .npz files, and {path} is not one.")
     if is_array or suffix in TYPED_FORMATS:
         if is_array:
             table = from_frame(array_frame(path, array), decimal, with_totals)
@@ -105,7 +108,9 @@ def opened_text(
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)
     except LookupError:
-        raise TableError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from None
+        raise TableError(
+            argument("encoding", encoding) + " is unknown. Try cp1252 or utf-16."
+        ) from None
     with opened(path) as content:
         require_text(content, format_of(path), path)
         start = content.read(4)
@@ -120,7 +125,11 @@ def opened_text(
         except UnicodeError:
             raise TableError(
                 f"{path} is not {encoding.removesuffix('-sig')} text. If it is text, name its "
-                "encoding, such as --encoding cp1252 (Windows) or --encoding mac-roman."
+                "encoding, such as "
+                + argument("encoding", "cp1252")
+                + " (Windows) or "
+                + argument("encoding", "mac-roman")
+                + "."
             ) from None
 
 

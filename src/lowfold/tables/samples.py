@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from lowfold.messages import slot
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.body import worded_columns
 from lowfold.tables.cells import tidy_cells
@@ -59,7 +60,7 @@ def join_samples(table: Table, sheet: Table, path: Path) -> Table:
         frame=frame,
         decimal=table.decimal or sheet.decimal,
         roles=table.roles | roles | {ours: "identifier"},
-        notes=[*table.notes, *notes, *(f"{path}: {note}" for note in sheet.notes)],
+        notes=[*table.notes, *notes, *(f"{path}: " + note for note in sheet.notes)],
     )
 
 
@@ -73,7 +74,12 @@ def _naming_column(table: Table, sheet: Table) -> str:
     worded = (name for name in frame if row_name_role(frame[name]) == "text")
     for name in chain(sorted(named, key=lambda name: name not in shared)[:1], shared, worded):
         return name
-    raise TableError("--samples is matched by name, but no column of FILE names its rows.")
+    raise TableError(
+        slot("sample_sheet", "The sample sheet")
+        + " is matched by name, but no column of "
+        + slot("main_table", "the table")
+        + " names its rows."
+    )
 
 
 def _matching_column(names: pd.Series, sheet: Table, path: Path) -> tuple[str, pd.Series]:

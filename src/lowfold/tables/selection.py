@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lowfold.messages import Message
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.account import Account, Recipe, complete_rows, tally, unseen_notes
 from lowfold.tables.cells import tidy_cells
@@ -142,8 +143,8 @@ def apply_selection(
     except TableError:
         worst = gaps.sum().idxmax()
         notes += [] if averaged else unseen_notes(unseen, averaged)
-        cause = " ".join(notes) or f"Values are missing, most often from {worst!r}."
-        raise TableError(f"No row has all that the model needs. {cause}") from None
+        cause = Message(" ").join(notes) or f"Values are missing, most often from {worst!r}."
+        raise TableError("No row has all that the model needs. " + cause) from None
     if averaged:
         # A row that also lacks a value is not predicted at all.
         new = {name: frame[name][used & ~frame[name].isin(kinds[name])].dropna() for name in unseen}
@@ -181,7 +182,9 @@ def _match(wanted: Iterable[str], header: list[str], optional: Collection[str]) 
             spare.remove(found[name])
         except TableError as error:
             if name not in optional:
-                raise TableError(f"The model needs a column that the file lacks. {error}") from None
+                raise TableError(
+                    "The model needs a column that the file lacks. " + str(error)
+                ) from None
     return {name: found[name] for name in wanted if name in found}
 
 

@@ -12,6 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from lowfold.messages import argument
 from lowfold.tables.messages import TableError, listing
 from lowfold.tables.names import tidy
 from lowfold.tables.number_formats import (
@@ -65,7 +66,9 @@ class Workbook:
             raise TableError(f"{self.path} is empty.")
         if len(chosen) > 1:
             choices = listing(map(repr, chosen), 12)
-            raise TableError(f"{self.path} has the sheets {choices}. Name one after --sheet.")
+            raise TableError(
+                f"{self.path} has the sheets {choices}. Name one after " + argument("sheet") + "."
+            )
         return chosen.popitem()
 
     def visit_formats(self, name: str, visit: Visit) -> bool:

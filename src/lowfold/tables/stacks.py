@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lowfold.messages import argument, slot
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.arrays import as_columns, load_arrays, shapes_of
 from lowfold.tables.cells import ambiguous_labels, tidy_cells
@@ -63,7 +64,9 @@ class ArrayFile:
         }
         matrices = [name for name, values in beside.items() if values.ndim == 2]
         if matrix is None and len(matrices) > 1 and "X" not in matrices:
-            raise TableError(f"Name the predictors after --array: {shapes_of(beside)}.")
+            raise TableError(
+                "Name the predictors after " + argument("array") + f": {shapes_of(beside)}."
+            )
         matrix = matrix or ("X" if "X" in matrices else next(iter(matrices), None))
         if matrix is not None and (matrix not in beside or beside[matrix].ndim > 2):
             raise TableError(
@@ -78,7 +81,7 @@ class ArrayFile:
         if not parts:
             raise TableError(
                 f"{self.path} holds no predictors with {n_rows:,} rows: {shapes_of(self.arrays)}. "
-                "Give a table of them after --predictor-file."
+                "Give a table of them" + slot("predictor_table", " in a file of their own") + "."
             )
         frame = pd.concat(parts, axis=1).set_axis(range(1, n_rows + 1))
         return Table(frame.set_axis(column_names(list(frame)), axis=1), None, 0, [])
@@ -136,7 +139,7 @@ def join_units(table: Table, units: list[str], second: Table, path: Path) -> Tab
     try:
         keys = [find_column(name, list(second.frame)) for name in units]
     except TableError as error:
-        raise TableError(f"{path} must name the units too. {error}") from None
+        raise TableError(f"{path} must name the units too. " + str(error)) from None
     frame = second.frame.dropna(subset=keys)
     theirs = pd.MultiIndex.from_arrays([_unit_names(second, name)[frame.index] for name in keys])
     if theirs.has_duplicates:

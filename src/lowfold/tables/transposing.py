@@ -65,7 +65,7 @@ def transposed_table(table: Table, with_totals: bool) -> Table:
     )
     turned = _turned(["", *frame.columns], rows, table.decimal, with_totals)
     totals = listing(table.footer_lines)
-    passed = [f"Passed over totals, by row of the file: {totals}. {TOTALS_REMEDY}"]
+    passed = [f"Passed over totals, by row of the file: {totals}. " + TOTALS_REMEDY]
     return replace(turned, notes=[*table.notes, *turned.notes, *passed * bool(table.footer_lines)])
 
 
@@ -136,7 +136,7 @@ def _turned(
         notes.append(f"Several rows have one name, and got their positions: {listing(repeated)}.")
     if not with_totals and (totals := _total_columns(table)):
         table = replace(table, frame=table.frame.drop(columns=totals))
-        notes.append(f"Passed over totals of other rows: {listing(totals)}. {TOTALS_REMEDY}")
+        notes.append(f"Passed over totals of other rows: {listing(totals)}. " + TOTALS_REMEDY)
     if lacks_names:
         lines = [line - 1 for line in table.footer_lines]
         table = replace(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.arrays import alike, as_floats, is_on_device, namespace, to_host
+from lowfold.messages import slot
 from lowfold.validation.rows import require_finite
 
 
@@ -56,7 +57,9 @@ def refuse_points(excess: Any, complaint: Callable[[int], str]) -> None:
         others = (
             f" {len(invalid) - 1} later points have the same fault." if len(invalid) > 1 else ""
         )
-        raise ValueError(f"Point {invalid[0]} {complaint(int(invalid[0]))}{others}")
+        first = int(invalid[0])
+        point = slot("point", f"Point {first}", position=first)
+        raise ValueError(point + " " + complaint(first) + others)
 
 
 def check_mean_weights(weights: Any, n_points: int, like: Any = None) -> Any:

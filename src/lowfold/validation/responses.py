@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils.validation import check_array
 
 from lowfold.arrays import to_host
+from lowfold.messages import in_all
 from lowfold.validation.rows import column_names, require_finite, require_same_length
 
 # Whole numbers with at most this many distinct values are read as class codes.
@@ -70,8 +71,9 @@ def check_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     missing = pd.isna(values)
     if missing.any():
         raise ValueError(
-            f"y has a missing label (NaN) at row {missing.argmax()} (counting from 0; "
-            f"{missing.sum()} in all). Drop those rows, or give them a label."
+            f"y has a missing label (NaN) at row {missing.argmax()}"
+            + in_all(f"{missing.sum()}")
+            + ". Drop those rows, or give them a label."
         )
     codes, labels = pd.factorize(values, sort=True)
     if len({isinstance(label, str) for label in labels}) > 1:

@@ -8,6 +8,7 @@ from array_api_compat import array_namespace
 from scipy.sparse import issparse
 
 from lowfold.arrays import is_on_device, to_host
+from lowfold.messages import at_row, in_all, slot
 
 
 def column_names(table: Any) -> list[Any] | None:
@@ -47,20 +48,25 @@ def require_finite(
         first = np.unravel_index(bad.argmax(), array.shape)
     else:
         first = (stored.row[bad.argmax()], stored.col[bad.argmax()])
-    place = f"row {first_row + first[0]}"
+    place = at_row(first_row + first[0])
     if array.ndim == 2:
         place += f", column {columns[first[1]]!r}" if columns else f", column {first[1]}"
     raise ValueError(
-        f"{name} contains {'NaN' if np.isnan(array[first]) else 'infinity'} at {place} (counting "
-        f"from 0; {bad.sum()} such values in all). Drop those rows or fill in the values first."
+        f"{name} contains {'NaN' if np.isnan(array[first]) else 'infinity'} "
+        + place
+        + in_all(f"{bad.sum()} such values")
+        + ". Drop those rows or fill in the values first."
     )
 
 
 def require_rows(n_rows: int, minimum: int, who: str) -> None:
     """Raise an error if there are fewer than `minimum` rows."""
     if n_rows < minimum:
+        got = "n_samples="
+        if who.isidentifier():
+            who, got = slot("estimator", who), slot("n_samples_is", got)
         raise ValueError(
-            f"{who} needs at least {minimum} rows, but got n_samples={n_rows}. Supply more rows."
+            who + f" needs at least {minimum} rows, but got " + got + f"{n_rows}. Supply more rows."
         )
 
 

@@ -16,6 +16,7 @@ from lowfold.cli.mixed.new_labels import with_known_labels
 from lowfold.cli.mixed.words import certainty, findings, headline
 from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
 from lowfold.cli.selected import numbered_labels, summarise_selection
+from lowfold.messages import reworded
 from lowfold.model_selection.drift import differ
 from lowfold.model_selection.sketch import normal_scores
 from lowfold.plot import estimate_intervals
@@ -186,9 +187,10 @@ def _rows_as_lines(lines: pd.Index) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        message = re.sub(r"\bat row (\d+)", lambda m: f"on line {lines[int(m[1])]}", str(error))
-        message = re.sub(
-            r"\b(but|is) row (\d+)", lambda m: f"{m[1]} line {lines[int(m[2])]}", message
+        message = reworded(
+            str(error),
+            at_row=lambda position: f"on line {lines[position]}",
+            row=lambda position: f"line {lines[position]}",
         )
         raise ValueError(message) from error
 

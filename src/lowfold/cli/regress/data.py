@@ -205,7 +205,7 @@ def _check_cells(second: Table, options: Namespace) -> None:
     try:
         sort_columns(second, set(second.frame) - wanted, (), among(options.categories))
     except ValueError as error:
-        raise ValueError(f"{options.predictor_file}: {error}") from None
+        raise ValueError(f"{options.predictor_file}: " + str(error)) from None
 
 
 def _edges(words: list[str] | None, file: ArrayFile | None) -> list[float] | None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold import spaces
+from lowfold.messages import reworded
 from lowfold.tables.messages import counted
 
 # Plain data that says what a response is called and how it was laid out, kept with the model.
@@ -48,10 +49,9 @@ def as_points(
             values, layout = space.from_adjacency(values), layout | {"adjacency": True}
         return space.validate(values), layout
     except ValueError as error:
-        if (found := re.match(r"Point (\d+)", str(error))) is None:
-            raise
-        place = f"{'in row' if layout['form'] == 'array' else 'on line'} {lines[int(found[1])]}"
-        raise ValueError(f"The response {place}{str(error)[found.end() :]}") from error
+        place = f"The response {'in row' if layout['form'] == 'array' else 'on line'}"
+        message = reworded(str(error), point=lambda position: f"{place} {lines[position]}")
+        raise ValueError(message) from error
 
 
 def _check_shape(space: spaces.Space, values: np.ndarray, layout: Layout) -> None:

@@ -1,6 +1,5 @@
 """The folder of a stream's temporary files, which is removed however the command ends."""
 
-import re
 import shutil
 import signal
 import threading
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 
+from lowfold.messages import reworded
 from lowfold.tables import TableError
 
 
@@ -21,9 +21,7 @@ def scratch_folder(out: Path) -> Iterator[Path]:
             yield folder
         except TableError as error:
             # A count of stray cells covers only the sample, or one part.
-            counts = r"\(the first of ([\d,]+) such cells\)"
-            message = re.sub(counts, r"(one of at least \1 such cells)", str(error))
-            raise TableError(message) from None
+            raise TableError(reworded(str(error), first_of="one of at least")) from None
         finally:
             # Tasks outlive an interruption, and would go on writing under the old name.
             with suppress(OSError):

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from lowfold.cli.capacity import input_files, must_stream
-from lowfold.cli.inputs import DECIMAL_MARKS, Summary, as_fitted
+from lowfold.cli.inputs import Summary, as_fitted
 from lowfold.cli.lines import Lines
 from lowfold.cli.outcome import prepare_folder
 from lowfold.cli.streaming.cluster import connected, require_shared
 from lowfold.cli.streaming.scratch import scratch_folder
 from lowfold.cli.streaming.tasks import collection, each
 from lowfold.cli.unformatted import Respelling, saved_recipe
+from lowfold.cli.wording import DECIMAL_MARKS
+from lowfold.messages import reworded
 from lowfold.preprocessing.labels import known_labels
 from lowfold.storage import read_archive
 from lowfold.tables import Account, Table
@@ -118,12 +120,12 @@ class Stream:
             missing.update(tally["missing"])
             for name, counts in tally["unseen"].items():
                 unseen[name].update(counts)
-        notes = [note for note in of_sample["notes"] if "the model never saw" not in note]
+        notes = [reworded(note, unseen_labels="") for note in of_sample["notes"]]
         return of_sample | {
             "rows_used": self.n_used,
             "lines_left_out": Lines.joined(tally["lines"] for tally in self._tallies).first,
             "missing_values": dict(missing.most_common()),
-            "notes": notes + unseen_notes(unseen),
+            "notes": [*filter(None, notes), *unseen_notes(unseen)],
             "streamed": {
                 "rows": self.n_rows,
                 "rows_sampled": self.n_sampled,

@@ -8,6 +8,7 @@ from lowfold.decomposition.factors.model import FactorModel
 from lowfold.decomposition.factors.problem import FactorFit, FactorProblem, with_means
 from lowfold.decomposition.grouped import Grouped, group_masks
 from lowfold.decomposition.pca import PCA
+from lowfold.messages import N_COMPONENTS_IS, OR_RAISE_LIMITS, THE_X
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.sampling import Shuffle, folds, generator
 
@@ -46,7 +47,11 @@ class TooManyFactorsError(ValueError):
     def __str__(self) -> str:
         remedy = f"Ask for at most {self.most}" if self.most else "No count is sound: use PCA"
         return (
-            f"With n_components={self.wanted} the model fits every observed cell of X exactly, "
+            "With "
+            + N_COMPONENTS_IS
+            + f"{self.wanted} the model fits every observed cell of "
+            + THE_X
+            + " exactly, "
             "which leaves nothing to estimate the noise from: it needs fewer components than there "
             f"are columns, and than the directions in which the rows vary. {remedy}."
         )
@@ -71,7 +76,7 @@ def fit_factors(
     with progress("Fitting factors"):
         run = problem.solve(n_components, tol * problem.counts[problem.kept].sum(), max_iter)
     if not run.converged:
-        remedy = "Ask for fewer components, or raise max_iter or tol."
+        remedy = "Ask for fewer components" + OR_RAISE_LIMITS + "."
         warn_unconverged("ProbabilisticPCA", run.n_iter, remedy)
     return problem.in_users_units(run)
 

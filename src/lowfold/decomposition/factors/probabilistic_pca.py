@@ -12,6 +12,7 @@ from lowfold.decomposition.factors.model import FactorModel, Posterior
 from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.memory import require_room
+from lowfold.messages import column_of_x
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
 from lowfold.reducer import LinearReducer
@@ -296,7 +297,7 @@ def _informative_rows(
     if (empty := np.flatnonzero(gaps.all(axis=0))).size:
         name = (column_names(table) or range(array.shape[1]))[empty[0]]
         raise ValueError(
-            f"Column {name!r} of X has no observed value ({len(empty)} such columns in all). "
+            column_of_x(name) + f" has no observed value ({len(empty)} such columns in all). "
             "Drop it: nothing can be learned about it."
         )
     is_empty = gaps.all(axis=1)

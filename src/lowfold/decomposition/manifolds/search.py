@@ -8,6 +8,7 @@ import numpy as np
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import Assignment, Model, Rows
 from lowfold.decomposition.manifolds.starts import distinct, on_unit_grid, starting_layouts
+from lowfold.messages import RAISE_LIMITS
 from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid
@@ -77,7 +78,7 @@ def fit_manifold(
         if may_be_flat and n_axes == 1 and _is_tour(mesh, sample.points):
             continue
         if not run.converged:
-            warn_unconverged(name, n_iter, "Raise max_iter or tol.")
+            warn_unconverged(name, n_iter, RAISE_LIMITS)
         mesh = mesh if closed else mesh.covering(rows.points)
         return Manifold(mesh, model.spline.bandwidths, n_iter, run.converged)
     return _flat(rows, n_axes, n_iter)

@@ -17,6 +17,7 @@ from lowfold.decomposition.sparse.covariance_operator import (
     FormedCovariance,
 )
 from lowfold.decomposition.sparse.starts import Problem
+from lowfold.messages import N_COMPONENTS_IS, argument
 from lowfold.numerics.coordinates import Scaling, require_short_side
 from lowfold.numerics.moments import Moments, moments
 from lowfold.partitions import Partitions, by_rows, is_partitioned
@@ -149,7 +150,8 @@ class SparseReducer(LinearReducer):
         count = check_positive("n_components", self.n_components, whole=True, auto=True)
         if count is not None and count > most:
             raise ValueError(
-                f"n_components={self.n_components} is too many for {shape}. Ask for at most {most}."
+                N_COMPONENTS_IS
+                + f"{self.n_components} is too many for {shape}. Ask for at most {most}."
             )
         return count
 
@@ -159,14 +161,15 @@ class SparseReducer(LinearReducer):
         if not 1 / _EXTREME < (largest := S.variances.max()) < _EXTREME:
             raise ValueError(
                 f"The largest variance is {largest:.3g}, too extreme to square. Change the data's "
-                "unit, or set scale=True."
+                "unit, or set " + argument("scale", True) + "."
             )
         eigenvalues, axes = S.leading(count)
         if (rank := np.sum(eigenvalues > _NULL * eigenvalues[0])) < count:
             raise ValueError(
-                f"n_components={count}, but the data vary in only {rank} "
-                "direction(s), to within rounding. Ask for that many, or set scale=True if the "
-                "columns' units differ widely."
+                N_COMPONENTS_IS + f"{count}, but the data vary in only {rank} "
+                "direction(s), to within rounding. Ask for that many, or set "
+                + argument("scale", True)
+                + " if the columns' units differ widely."
             )
         return Problem(S, eigenvalues, axes * (S.variances > 0))
 

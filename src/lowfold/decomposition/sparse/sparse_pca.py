@@ -18,6 +18,7 @@ from lowfold.decomposition.sparse.cardinality import (
 )
 from lowfold.decomposition.sparse.path import SparsityPath
 from lowfold.decomposition.sparse.starts import Problem, unit_rows
+from lowfold.messages import FROM_ZERO, OR_RAISE_LIMITS, RAISE_LIMITS, argument
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.state import saved
 from lowfold.validation import warn_caller
@@ -201,9 +202,11 @@ class SparsePCA(SparseReducer):
 
     def _advice(self, *, is_count: bool) -> str:
         if is_count:
-            return "Raise max_iter or tol."
-        rescale = "" if self.scale else "Set scale=True if the columns' variances differ widely. "
-        return f"{rescale}Give n_nonzero instead of l1, or raise max_iter or tol."
+            return RAISE_LIMITS
+        rescale = "Set " + argument("scale", True) + " if the columns' variances differ widely. "
+        return (
+            ("" if self.scale else rescale) + "Give n_nonzero instead of l1" + OR_RAISE_LIMITS + "."
+        )
 
     def _ridge(self, problem: Problem) -> float:
         if isinstance(self.ridge, str) and self.ridge == "auto":
@@ -234,6 +237,6 @@ def _warn_if_short(counts: np.ndarray, loadings: np.ndarray) -> None:
     if (short := np.flatnonzero(found < counts)).size:
         j = short[0]
         warn_caller(
-            f"Component {j} (counting from 0) has {found[j]} non-zero loadings, not {counts[j]}: "
+            f"Component {j}" + FROM_ZERO + f" has {found[j]} non-zero loadings, not {counts[j]}: "
             "no other column adds to its variance. Ask for fewer."
         )

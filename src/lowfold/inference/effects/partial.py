@@ -17,6 +17,7 @@ from lowfold.inference.effects.terms import Terms, orthonormal, without
 from lowfold.inference.effects.variances import decorrelator
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import Units, monte_carlo_pvalue
+from lowfold.messages import slot
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.spaces import CurvedSpace
 from lowfold.validation import check_columns, paired_in_memory
@@ -144,7 +145,8 @@ def _terms(study: Study, is_tested: np.ndarray) -> Terms:
     model, design = study.model, study.design
     if design.shape[1] > MAX_COLUMNS:
         raise ValueError(
-            f"X has {design.shape[1]:,} columns, counting indicators, but a test takes at most "
+            slot("x_first", "X")
+            + f" has {design.shape[1]:,} columns, counting indicators, but a test takes at most "
             f"{MAX_COLUMNS:,}. Reduce them first without looking at y, as PCA does."
         )
     if not is_tested.any():
@@ -188,7 +190,9 @@ def _bases(terms: Terms, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
     if blocks[0].size == 0:
         raise ValueError(
             f"What is tested ({', '.join(map(repr, names)):.200}) is constant, or determined by "
-            "the other columns. Drop the columns that repeat it, or test those too."
+            "the other columns. "
+            + slot("drop_repeats", "Drop the columns that repeat it, or test those too")
+            + "."
         )
     return given, np.hstack([b * w**0.5 for b, w in zip(blocks, terms.weights, strict=True)])
 

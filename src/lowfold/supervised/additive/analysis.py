@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from lowfold.messages import N_COMPONENTS
 from lowfold.model_selection.comparison import paired_difference
 from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.iteration import progress
@@ -45,7 +46,8 @@ def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | 
     basis = Basis.of(training.values, training.encoder, training.weights)
     if dimension is not None and dimension > basis.n_columns_used:
         raise ValueError(
-            f"n_components is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
+            N_COMPONENTS
+            + f" is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
             "vary. Ask for no more than that."
         )
     with progress("Fitting"):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.messages import THE_X
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
 from lowfold.state import saved
@@ -103,7 +104,9 @@ class Basis:
         rows = [(form, *feature) for form in sorted(features) for feature in features[form]]
         if not rows:
             raise ValueError(
-                "No column of X can predict anything: each is nearly constant, or text that "
+                "No column of "
+                + THE_X
+                + " can predict anything: each is nearly constant, or text that "
                 "differs in every row. Give a column of numbers, or of labels that repeat."
             )
         form, column, parameter, variance = np.array(rows, dtype=float).T.copy()

@@ -162,7 +162,7 @@ def _read_sample(
     except ValueError as error:
         if len(chosen) == len(table):
             raise
-        raise ValueError(f"In a random sample of the rows: {error}") from error
+        raise ValueError("In a random sample of the rows: " + str(error)) from error
 
 
 def _coded(y: Any, classes: np.ndarray | None) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from lowfold.messages import RAISE_LIMITS
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import Shuffle, generator
@@ -188,7 +189,7 @@ class PrincipalFittedComponents(SupervisedReducer):
         dimension = dimension or max(supported, 1)
         fit, deviations = models.fits[dimension], regression.coordinates.deviations
         if not fit.converged:
-            warn_unconverged("The diagonal noise", fit.n_iter, "Raise max_iter or tol.")
+            warn_unconverged("The diagonal noise", fit.n_iter, RAISE_LIMITS)
 
         directions, mean_directions = models.directions(dimension)
         self._set_fit(directions, regression.coordinates, clipping)

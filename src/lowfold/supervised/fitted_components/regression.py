@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from lowfold.messages import slot
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import Shuffle, generator
@@ -147,7 +148,9 @@ class BasisRegression:
         self.coordinates.require_rank(n_components)
         if n_components > (r := self.cross.shape[1]):
             raise ValueError(
-                f"{n_components} directions were asked for, but the basis of y has only {r} "
-                f"independent functions. Ask for at most {r}, or raise degree or n_slices: k "
-                "classes or distinct values allow k − 1."
+                f"{n_components} directions were asked for, but "
+                + slot("basis_of_y", "the basis of y")
+                + f" has only {r} independent functions. Ask for at most {r}"
+                + slot("larger_basis", ", or raise degree or n_slices")
+                + ": k classes or distinct values allow k − 1."
             )

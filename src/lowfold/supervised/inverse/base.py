@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from lowfold.messages import N_COMPONENTS_IS, slot
 from lowfold.model_selection.clustering import folds_of
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
@@ -183,9 +184,12 @@ class InverseRegression(SupervisedReducer):
     def _require_directions(self, sample: Sample, dimension: int) -> None:
         if dimension > 1 and dimension > (most := self._max_directions(sample)):
             raise ValueError(
-                f"n_components={dimension}, but with these slices or classes "
-                f"{type(self).__name__} can find at most {most}. Ask for fewer, raise n_slices if "
-                "y is continuous, or use SAVE or LocalizedSIR."
+                N_COMPONENTS_IS + f"{dimension}, but with these slices or classes "
+                f"{type(self).__name__} can find at most {most}. Ask for fewer, "
+                + slot(
+                    "more_slices", "raise n_slices if y is continuous, or use SAVE or LocalizedSIR"
+                )
+                + "."
             )
 
     def _cross_validate(

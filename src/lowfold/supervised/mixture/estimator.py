@@ -7,6 +7,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from lowfold.messages import N_COMPONENTS
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import threads
@@ -215,7 +216,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         if self.structure_found_ and self.r_hat_ > settings.max_r_hat:
             remedy = (
                 f"R-hat is {self.r_hat_:.2f}, so predictions stand but radii and intervals may "
-                "not. Raise n_draws, or lower n_components."
+                "not. Raise n_draws, or lower " + N_COMPONENTS + "."
             )
             warn_unconverged("The sampler", self.n_iter_, remedy)
         return self

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from lowfold.messages import at_row
 from lowfold.state import saved
 from lowfold.variational.mixed.expressions import Table, suggestion
 from lowfold.variational.mixed.formula import Product, parse
@@ -141,7 +142,9 @@ class Design:
         if (unseen := codes < 0).any():
             label = labels.tolist()[unseen.argmax()]
             raise ValueError(
-                f"{name!r} is {label!r} at row {unseen.argmax()}, a level that the fit never saw. "
+                f"{name!r} is {label!r} "
+                + at_row(unseen.argmax())
+                + ", a level that the fit never saw. "
                 + suggestion(str(label), known[name])
             )
         return codes

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from lowfold.messages import at_row, in_all, row_at, slot
 from lowfold.validation import column_names
 
 MAX_DEGREE = 20
@@ -108,8 +109,10 @@ class Table:
             values = pd.Series(source.to_numpy(), copy=False)
         if (missing := values.isna().to_numpy()).any():
             raise ValueError(
-                f"Column {name!r} has a missing value (NaN) at row {missing.argmax()} (counting "
-                f"from 0; {missing.sum()} in all). Drop those rows or fill in the values first."
+                f"Column {name!r} has a missing value (NaN) "
+                + at_row(missing.argmax())
+                + in_all(f"{missing.sum()}")
+                + ". Drop those rows or fill in the values first."
             )
         if values.dtype != object:
             return values
@@ -203,15 +206,20 @@ def _as_numbers(values: Any, name: str) -> np.ndarray:
     if values.dtype.kind not in "biuf" and not _holds_decimals(values):
         row = pd.to_numeric(values.astype(str), errors="coerce").isna().argmax()
         raise ValueError(
-            f"{name!r} must be numeric, but row {row} holds {values[row]!r}. Correct the value, "
-            "or convert the column with pandas.to_numeric."
+            f"{name!r} must be numeric, but "
+            + row_at(row)
+            + f" holds {values[row]!r}. Correct the value, or "
+            + slot("to_numeric", "convert the column with pandas.to_numeric")
+            + "."
         )
     numbers = np.asarray(values, dtype=np.float64)
     if not (finite := np.isfinite(numbers)).all():
         row = np.nonzero(~finite)[0][0]
         raise ValueError(
-            f"{name!r} is NaN or infinity at row {row} (counting from 0; {(~finite).sum()} such "
-            "values in all). Drop those rows, or keep them within the transform's domain."
+            f"{name!r} is NaN or infinity "
+            + at_row(row)
+            + in_all(f"{(~finite).sum()} such values")
+            + ". Drop those rows, or keep them within the transform's domain."
         )
     return numbers
 

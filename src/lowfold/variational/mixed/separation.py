@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
+from lowfold.messages import row_at
 from lowfold.numerics.iteration import iterate
 
 # Rounding in a row of X, whose entries are near 1. A row that crosses a boundary by less is on it.
@@ -29,7 +30,9 @@ def refuse_separation(
     rows = np.flatnonzero(np.abs(X @ direction) > _MOVED)
     raise ValueError(
         f"Separation: {culprit} predicts the response perfectly in {len(rows)} of "
-        f"{len(X)} rows (the first is row {rows[0]}), so the likelihood is highest at an infinite "
+        f"{len(X)} rows (the first is "
+        + row_at(rows[0])
+        + "), so the likelihood is highest at an infinite "
         "coefficient. Drop the column or those rows, merge levels, or make it a random effect."
     )
 

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag, qr, qr_delete, solve_triangular
 
+from lowfold.messages import argument, at_row, in_all
 from lowfold.validation import require_rows
 from lowfold.variational.mixed.design import Columns, Design, factorize
 from lowfold.variational.mixed.problem import Problem, Term
 from lowfold.variational.mixed.separation import refuse_separation
+
+_BINOMIAL = argument("family", "binomial")
 
 # What orthogonalising leaves of a dependent column, relative to its size.
 _ROUNDING = 1e-13
@@ -95,7 +98,7 @@ def _response(design: Design, family: str) -> tuple[np.ndarray, np.ndarray | Non
     """The response, and the trials if any row has several."""
     names = design.formula.response
     if len(names) == 2 and family != "binomial":
-        raise ValueError(f"cbind() needs family='binomial', but the family is {family!r}.")
+        raise ValueError("cbind() needs " + _BINOMIAL + f", but the family is {family!r}.")
     is_binary = len(names) == 1 and family in ("bernoulli", "binomial")
     if is_binary and isinstance(labels := design.table.values(design.tree(names[0])), pd.Series):
         codes, design.coding.outcomes = factorize(labels)
@@ -111,13 +114,17 @@ def _response(design: Design, family: str) -> tuple[np.ndarray, np.ndarray | Non
     for name, y in zip(names, counts, strict=True):
         if (bad := (y < 0) | (y != np.floor(y)) | (is_binary & (y > 1))).any():
             wanted = (
-                "0 or 1. For several trials use cbind(successes, failures) and family='binomial'"
+                "0 or 1. For several trials use cbind(successes, failures) and " + _BINOMIAL
                 if is_binary
                 else "a whole number, 0 or more. For a rate, give counts and offset(log(exposure))"
             )
             raise ValueError(
-                f"{name!r} is {y[bad.argmax()]} at row {bad.argmax()} (counting from 0; "
-                f"{bad.sum()} such rows in all), but must be {wanted}."
+                f"{name!r} is {y[bad.argmax()]} "
+                + at_row(bad.argmax())
+                + in_all(f"{bad.sum()} such rows")
+                + ", but must be "
+                + wanted
+                + "."
             )
     if len(counts) == 1:
         return counts[0], None
