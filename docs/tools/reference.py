@@ -50,6 +50,9 @@ def _page(package: str) -> str:
     ]
     for name, thing in public.items():
         home = "lowfold" if name in lowfold.__all__ else module.__name__
+        if not callable(thing):
+            parts += [f"## {name}", _code(f"{home}.{name} = {thing!r}")]
+            continue
         parts += [f"## {name}", _code(f"{home}.{name}{_signature(thing)}"), *_sections(thing)]
         if inspect.isclass(thing):
             parts += _members(

@@ -107,14 +107,14 @@ def test_wide_noise_has_no_structure_and_held_out_scores_do_not_flatter_it(run):
     assert not summary["structure_found"]
     assert summary["held_out_explained"] < summary["explained"][0] / 5
     assert summary["uncertainty_degrees"][0] > 45
-    check = stability.check_components(lowfold.PCA(1, scale=True).fit(X), X, scale=True)
+    check = stability.check_components(lowfold.PCA(1, scale=True).fit(X), X)
     assert check.scores.std() < scores().std() / 2
 
 
 def test_the_uncertainty_of_a_direction_is_near_andersons_formula():
     def degrees(seed):
         X = np.random.default_rng(seed).normal(size=(500, 2)) * [2, 1]
-        return stability.check_components(lowfold.PCA(1).fit(X), X, scale=False).degrees[0]
+        return stability.check_components(lowfold.PCA(1).fit(X), X).degrees[0]
 
     # The angle is between loadings, which weigh the second column half as much as the first.
     expected = np.degrees(np.sqrt(4 * 1 / (4 - 1) ** 2 / 500)) / 2

@@ -54,13 +54,11 @@ def test_repeat_visits_do_not_bend_a_curve_or_flatter_a_check(rng):
     assert np.isfinite(PrincipalCurve().fit(X).smoothness_).any()
     line = PrincipalCurve().fit(X, groups=groups)
     assert np.isinf(line.smoothness_).all()
-    assert check_curve(line, X, groups, scale=False).explained < 0.25
+    assert check_curve(line, X, groups).explained < 0.25
     X, groups = patients(rng, 200)
     model = PCA(10).fit(X)
-    assert check_components(model, X, scale=False).explained > 1 / 3  # 10 of the 30 patients
-    assert check_components(model, X, groups, scale=False).explained == pytest.approx(
-        0.05, abs=0.02
-    )
+    assert check_components(model, X).explained > 1 / 3  # 10 of the 30 patients
+    assert check_components(model, X, groups).explained == pytest.approx(0.05, abs=0.02)
 
 
 @pytest.mark.parametrize("is_series", [False, True])

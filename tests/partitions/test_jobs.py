@@ -97,7 +97,7 @@ def test_the_cluster_gives_the_same_inference(client, monkeypatch, rng):
         return np.append(test.resampled, test.entries)
 
     studies = [lambda study=study: study(X, Y, GROUPS) for study in STUDIES.values()]
-    studies += [effect, lambda: check_components(PCA(2).fit(X), X, scale=False).scores]
+    studies += [effect, lambda: check_components(PCA(2).fit(X), X).scores]
     for study in studies:
         result, n_batches = on_cluster(client, study)
         assert n_batches >= 2

@@ -13,8 +13,7 @@ import pandas as pd
 
 from lowfold.cli.inputs import Summary
 from lowfold.cli.times import read_times
-from lowfold.model_selection import Dependence, find_dependence
-from lowfold.model_selection.clusters import MIN_CLUSTERS
+from lowfold.model_selection import MIN_CLUSTERS, Dependence, find_dependence
 from lowfold.tables import Account, Table, TableError
 from lowfold.tables.cells import ambiguous_labels, looks_like_dates, tidy_cells
 from lowfold.tables.names import find_column, role_by_name

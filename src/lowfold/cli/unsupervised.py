@@ -10,8 +10,7 @@ import pandas as pd
 from lowfold.cli.dependence import settle, with_units_marked
 from lowfold.cli.inputs import Summary, beside_input, read_input, summarise_input
 from lowfold.cli.lines import Ranges, ranges_of, wholly_outside
-from lowfold.model_selection import Dependence
-from lowfold.model_selection.clusters import MIN_CLUSTERS
+from lowfold.model_selection import MIN_CLUSTERS, Dependence
 from lowfold.plot.canvas import MAX_POINTS, rows_to_draw
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection, build_design
 from lowfold.tables.columns import sort_columns
@@ -189,3 +188,8 @@ def scaling_note(scale: bool) -> str:
             "columns share one unit, consider --no-scale."
         )
     return "The columns were used in their own units, so those with larger numbers count for more."
+
+
+def reducer_of(model: Any) -> Any:
+    """The fitted reducer itself, whether or not it is standardised."""
+    return getattr(model, "estimator_", model)

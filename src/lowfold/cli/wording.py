@@ -16,6 +16,8 @@ WORDS = {
     "basis_of_y": "the target's basis",
     "larger_basis": "",
     "more_slices": "or use --method save",
+    "on_one_line": "The rows lie on one straight line, so no closed curve goes round them. Leave "
+    "out --closed.",
     "drop_repeats": "Leave out the columns that repeat it",
     "singular_spaces": "--space power-euclidean or bures-wasserstein",
     "from_degrees": "give degrees in columns named lat and lon",

@@ -1,10 +1,40 @@
 """Unsupervised dimension reduction: principal components, curves and surfaces."""
 
+from lowfold.decomposition.factors.fitting import TooManyFactorsError
+from lowfold.decomposition.factors.partitioned import refit_to_all_rows
 from lowfold.decomposition.factors.probabilistic_pca import ProbabilisticPCA
 from lowfold.decomposition.manifolds.principal_curve import PrincipalCurve
 from lowfold.decomposition.manifolds.principal_surface import PrincipalSurface
+from lowfold.decomposition.manifolds.tracing import CurveTrace, trace_curve
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.sparse.scotlass import SCoTLASS
 from lowfold.decomposition.sparse.sparse_pca import SparsePCA
+from lowfold.decomposition.stability import (
+    ComponentCheck,
+    CurveCheck,
+    check_components,
+    check_curve,
+    fit_parallel_analysis,
+    residual_autocorrelation,
+)
+from lowfold.decomposition.standardised import Standardised
 
-__all__ = ["PCA", "PrincipalCurve", "PrincipalSurface", "ProbabilisticPCA", "SCoTLASS", "SparsePCA"]
+__all__ = [
+    "PCA",
+    "ComponentCheck",
+    "CurveCheck",
+    "CurveTrace",
+    "PrincipalCurve",
+    "PrincipalSurface",
+    "ProbabilisticPCA",
+    "SCoTLASS",
+    "SparsePCA",
+    "Standardised",
+    "TooManyFactorsError",
+    "check_components",
+    "check_curve",
+    "fit_parallel_analysis",
+    "refit_to_all_rows",
+    "residual_autocorrelation",
+    "trace_curve",
+]

@@ -10,12 +10,14 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone
 
-from lowfold.decomposition.grouped import group_masks
+from lowfold.decomposition.grouped import group_masks, ordered_groups
 from lowfold.decomposition.pca import PCA
-from lowfold.decomposition.standardised import standardise, unwrapped
-from lowfold.model_selection.serial import autocorrelations
+from lowfold.decomposition.standardised import Standardised, standardise, unwrapped
+from lowfold.model_selection import MIN_CLUSTERS, Dependence, time_blocks
+from lowfold.model_selection.serial import autocorrelations, time_steps
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.sampling import folds
+from lowfold.validation import take_rows
 
 COMPONENT_ROWS = 20_000
 CURVE_ROWS = 4_000
@@ -28,8 +30,39 @@ def sample_rows(n_rows: int, limit: int) -> np.ndarray:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False)
 
 
-def scrambling_test(X: np.ndarray, groups: np.ndarray | None = None, *, scale: bool) -> PCA:
-    """Parallel analysis, by ``PCA("auto")``, of at most `COMPONENT_ROWS` mean-imputed rows."""
+def fit_parallel_analysis(
+    X: Any, dependence: Dependence | None = None, *, scale: bool = False
+) -> PCA:
+    """Count the components above chance in a table that may have gaps or dependent rows.
+
+    This fits ``PCA("auto")`` to at most 20,000 rows, whose gaps are filled by their columns' means.
+    Units that drift together must pass both as units and as blocks of time.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+    dependence : Dependence, optional
+    scale : bool, default=False
+        Whether to standardise the columns.
+
+    Returns
+    -------
+    PCA
+        Its ``n_components_`` and ``structure_found_`` are the answer.
+    """
+    X = np.asarray(X)
+    if dependence is None:
+        return _parallel_analysis(X, None, scale)
+    if (time := dependence.time) is None:
+        return _parallel_analysis(X, dependence.groups, scale)
+    groupings, order = [dependence.groups], np.argsort(time, kind="stable")
+    if dependence.kind == "units" and time.max() + 1 >= MIN_CLUSTERS:
+        groupings.append(time_blocks(time))
+    tests = (_parallel_analysis(X[order], groups[order], scale) for groups in groupings)
+    return min(tests, key=lambda test: (test.structure_found_, test.n_components_))
+
+
+def _parallel_analysis(X: np.ndarray, groups: np.ndarray | None, scale: bool) -> PCA:
     chosen = slice(None) if len(X) <= COMPONENT_ROWS else sample_rows(len(X), COMPONENT_ROWS)
     if groups is not None:  # a drift is seen in the order of the rows
         chosen = np.sort(np.arange(len(X))[chosen])
@@ -72,15 +105,34 @@ class ComponentCheck:
     degrees: np.ndarray
 
 
-def check_components(
-    model: Any, X: np.ndarray, groups: np.ndarray | None = None, *, scale: bool
-) -> ComponentCheck | None:
-    """Cross-validate a fitted linear reducer, or give None if the rows are too few to refit."""
-    rows = sample_rows(len(X), COMPONENT_ROWS)
-    sample, splits = X[rows], _splits(rows, groups, _FOLDS)
+def check_components(model: Any, X: Any, groups: Any = None) -> ComponentCheck | None:
+    """Cross-validate fitted components on at most 20,000 rows.
+
+    Parameters
+    ----------
+    model : fitted PCA, SparsePCA, SCoTLASS or ProbabilisticPCA, which may be `Standardised`
+    X : array or frame of shape (n_samples, n_features)
+        The rows that it was fitted to.
+    groups : array-like of shape (n_samples,), optional
+        Labels of independent units, which are held out whole.
+
+    Returns
+    -------
+    ComponentCheck or None
+        None if the rows are too few to refit.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 3)) * [10, 1, 1]
+    >>> round(check_components(PCA(1).fit(X), X).explained, 2)
+    0.98
+    """
+    rows, groups = sample_rows(len(X), COMPONENT_ROWS), _codes(groups, len(X))
+    sample, splits = np.asarray(X)[rows], _splits(rows, groups, _FOLDS)
     if len(rows) < MIN_ROWS or not _every_fold_sees_every_column(sample, splits):
         return None
-    whole, units = model.transform(sample), standardise(sample)[1] if scale else 1.0
+    whole = model.transform(take_rows(X, rows))
+    units = standardise(sample.astype(float))[1] if _is_scaled(model) else 1.0
     if (parts := _refits(clone(model), sample, splits)) is None:
         return None
     scores, lost, total, axes = np.empty_like(whole), 0.0, 0.0, []
@@ -93,6 +145,14 @@ def check_components(
         axes.append(unwrapped(part).loadings_)
     degrees = _jackknife_degrees(np.array(axes), unwrapped(model).loadings_)
     return ComponentCheck(rows, scores, float(1 - lost / total), degrees)
+
+
+def _codes(groups: Any, n_rows: int) -> np.ndarray | None:
+    return None if groups is None else ordered_groups(groups, n_rows)
+
+
+def _is_scaled(model: Any) -> bool:
+    return isinstance(model, Standardised) or bool(getattr(model, "scale", False))
 
 
 def _refits(
@@ -146,22 +206,32 @@ class CurveCheck:
 
 
 def check_curve(
-    model: Any,
-    X: np.ndarray,
-    groups: np.ndarray | None = None,
-    *,
-    scale: bool,
-    is_series: bool = False,
+    model: Any, X: Any, groups: Any = None, *, is_series: bool = False
 ) -> CurveCheck | None:
-    """Refit a curve to each half of the rows or `groups`, or give None if they are too few.
+    """Refit a curve to each half of at most 4,000 rows, and judge it by the other half.
 
-    The blocks of a series are held out whole, but take no part in the fits.
+    Parameters
+    ----------
+    model : fitted PrincipalCurve, which may be `Standardised`
+    X : array or frame of shape (n_samples, n_features)
+        The rows that it was fitted to.
+    groups : array-like of shape (n_samples,), optional
+        Labels of independent units, which are held out whole.
+    is_series : bool, default=False
+        The groups are blocks of time. They then take no part in the fits, since a drift may be
+        the very path that is sought.
+
+    Returns
+    -------
+    CurveCheck or None
+        None if the rows are too few to refit.
     """
-    rows = sample_rows(len(X), CURVE_ROWS)
+    rows, groups = sample_rows(len(X), CURVE_ROWS), _codes(groups, len(X))
     if len(rows) < MIN_ROWS:
         return None
-    sample = X[rows] / (standardise(X)[1] if scale else 1.0)
-    curve, whole = unwrapped(model), _shares(model.transform(X[rows]))
+    curve, whole = unwrapped(model), _shares(model.transform(take_rows(X, rows)))
+    X = np.asarray(X)
+    sample = X[rows] / (standardise(X.astype(float, copy=False))[1] if _is_scaled(model) else 1.0)
     splits, groups = _splits(rows, groups, 2), None if groups is None or is_series else groups[rows]
     if (parts := _refits(clone(curve).set_params(root=None), sample, splits, groups)) is None:
         return None
@@ -177,9 +247,17 @@ def check_curve(
     return CurveCheck(rows, positions, float(np.mean(agreements)), explained, by_line)
 
 
-def error_autocorrelation(model: Any, X: np.ndarray, steps: np.ndarray) -> float:
-    """How alike the rows of successive time `steps` are in their errors off a fitted curve."""
-    errors = (X - model.inverse_transform(model.transform(X))) / getattr(model, "scale_", 1.0)
+def residual_autocorrelation(model: Any, X: Any, time: Any) -> float:
+    """The lag-one autocorrelation of what a reducer fails to rebuild, averaged over the columns.
+
+    Parameters
+    ----------
+    model : fitted reducer with ``inverse_transform``
+    X : array or frame of shape (n_samples, n_features)
+    time : array-like of shape (n_samples,)
+    """
+    rebuilt, steps = model.inverse_transform(model.transform(X)), time_steps(time)
+    errors = (np.asarray(X) - np.asarray(rebuilt)) / getattr(model, "scale_", 1.0)
     return float(np.average(autocorrelations(errors, steps), weights=errors.var(axis=0) + 1e-300))
 
 

@@ -56,6 +56,11 @@ class Standardised(TransformerMixin, BaseEstimator):
         self.estimator_ = clone(self.estimator).fit((X - self.mean_) / self.scale_, groups=groups)
         return self
 
+    @staticmethod
+    def mean_and_scale(X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The `mean_` and `scale_` that a fit to `X` will have, for settings such as ``root``."""
+        return standardise(np.asarray(X, float))
+
     def transform(self, X: Any) -> np.ndarray:
         """The estimator's scores for rows in their own units."""
         rows = (self._checked(X) - self.mean_) / self.scale_

@@ -3,5 +3,11 @@
 from lowfold.frechet.forest import FrechetForest
 from lowfold.frechet.global_regression import GlobalFrechetRegression
 from lowfold.frechet.local_regression import LocalFrechetRegression
+from lowfold.frechet.new_labels import means_for_any_labels
 
-__all__ = ["FrechetForest", "GlobalFrechetRegression", "LocalFrechetRegression"]
+__all__ = [
+    "FrechetForest",
+    "GlobalFrechetRegression",
+    "LocalFrechetRegression",
+    "means_for_any_labels",
+]

@@ -26,7 +26,16 @@ def label_counts(model: FrechetRegressor, X: Any) -> Counts:
 def means_for_any_labels(model: FrechetRegressor, X: Any, counts: Counts) -> Means:
     """As ``model.find_means``, but a new label gives the Fréchet mean of the known ones' answers.
 
-    Those are weighted by their `counts`.
+    Parameters
+    ----------
+    model : fitted Fréchet regressor
+    X : frame of shape (n_queries, n_features)
+    counts : dict
+        For each categorical column, a dict of each known label's count or share, which weights it.
+
+    Returns
+    -------
+    Means
     """
     levels = encoding_of(model).levels
     is_new = {

@@ -6,8 +6,16 @@ from lowfold.inference.bands.conformal import prediction_ball
 from lowfold.inference.bands.results import Ball, Band
 from lowfold.inference.bootstrap.refits import bootstrap_subspace
 from lowfold.inference.bootstrap.result import SubspaceBootstrap
+from lowfold.inference.diagnostics import (
+    GrossErrors,
+    find_gross_errors,
+    find_gross_responses,
+    leaks_target,
+    residuals_differ,
+)
 from lowfold.inference.effects.partial import effect_test
 from lowfold.inference.effects.result import EffectTest
+from lowfold.inference.held_out import HeldOutErrors, held_out_errors
 from lowfold.inference.selection.results import Selection, StableSelection
 from lowfold.inference.selection.variables import select_variables, stability_selection
 
@@ -15,7 +23,9 @@ __all__ = [
     "Ball",
     "Band",
     "EffectTest",
+    "GrossErrors",
     "GroupComparison",
+    "HeldOutErrors",
     "Selection",
     "StableSelection",
     "SubspaceBootstrap",
@@ -23,7 +33,12 @@ __all__ = [
     "compare_groups",
     "confidence_band",
     "effect_test",
+    "find_gross_errors",
+    "find_gross_responses",
+    "held_out_errors",
+    "leaks_target",
     "prediction_ball",
+    "residuals_differ",
     "select_variables",
     "stability_selection",
 ]

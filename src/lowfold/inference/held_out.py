@@ -17,7 +17,7 @@ from lowfold.validation import paired_in_memory, take_rows
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutErrors:
     """Cross-validated errors, pooled over the folds.
 
     Attributes
@@ -71,10 +71,25 @@ def held_out_points(fit: Any, X: Any, training: np.ndarray, held: np.ndarray) ->
 
 def held_out_errors(
     model: Any, X: Any, y: Any, groups: Any = None, *, cv: Any = 5, random_state: Any = 0
-) -> HeldOut:
-    """Refit `model`, with all its automatic choices, leaving out each fold of groups in turn.
+) -> HeldOutErrors:
+    """Cross-validate a Fréchet regression, with all its automatic choices.
 
-    `cv` is a number of folds, a scikit-learn splitter or a list of splits.
+    Parameters
+    ----------
+    model : Fréchet regressor, or a Pipeline that ends in one
+        It need not be fitted, and is left as it is.
+    X : array or frame of shape (n_samples, n_features)
+    y : array of shape (n_samples, ...)
+        Points of the model's space.
+    groups : array-like of shape (n_samples,), optional
+        Labels of independent units, which are held out whole.
+    cv : int, splitter or list of (train, test), default=5
+    random_state : int, generator or None, default=0
+        Deals the folds.
+
+    Returns
+    -------
+    HeldOutErrors
 
     Examples
     --------
@@ -101,4 +116,6 @@ def held_out_errors(
     errors, totals = (np.bincount(owners, each[scored] ** 2) for each in (distances, spreads))
     ratio = errors.sum() / totals.sum()
     deviation = np.std(errors - ratio * totals, ddof=1) * np.sqrt(len(totals)) / totals.sum()
-    return HeldOut(distances, spreads, float(1 - ratio), float(deviation), len(folds), units.count)
+    return HeldOutErrors(
+        distances, spreads, float(1 - ratio), float(deviation), len(folds), units.count
+    )

@@ -51,7 +51,9 @@ def job_map(
 
 
 def forked(n_tasks: int) -> AbstractContextManager[Any]:
-    """Send `job_map` to forked processes, where forking is the platform's own way and is safe.
+    """A context in which up to `n_tasks` folds, chains or resamples run in forked processes.
+
+    It does nothing unless forking is the platform's own way, and no other thread is running.
 
     Short fits spend most of their time holding the GIL, and would be over before a process that
     was started afresh had imported its libraries.

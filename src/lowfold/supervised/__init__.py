@@ -1,6 +1,12 @@
 """Sufficient dimension reduction: the few combinations of columns that predict a response."""
 
 from lowfold.supervised.additive.estimators import AdditiveIndexClassifier, AdditiveIndexRegressor
+from lowfold.supervised.assessment import (
+    effective_sample_size,
+    held_out_projections,
+    judge_series,
+    refit_keeping_structure,
+)
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient_learning import GradientLearning
 from lowfold.supervised.inverse.local import LocalizedSIR, SectionedSIR
@@ -9,6 +15,7 @@ from lowfold.supervised.inverse.sir import SIR
 from lowfold.supervised.mixture.estimator import BayesianMixtureOfInverses
 from lowfold.supervised.multi_task import MultiTaskGradientLearning
 from lowfold.supervised.subspace_models import SubspaceClassifier, SubspaceRegressor
+from lowfold.supervised.training_rows import projections_overfit
 
 __all__ = [
     "PHD",
@@ -24,4 +31,9 @@ __all__ = [
     "SectionedSIR",
     "SubspaceClassifier",
     "SubspaceRegressor",
+    "effective_sample_size",
+    "held_out_projections",
+    "judge_series",
+    "projections_overfit",
+    "refit_keeping_structure",
 ]

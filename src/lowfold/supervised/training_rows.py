@@ -26,6 +26,21 @@ _CALIBRATION_ROWS = 2000
 Split = tuple[np.ndarray, np.ndarray]
 
 
+def projections_overfit(n_samples: float, n_features: int) -> bool:
+    """Whether a reducer's projections of its own rows would show order even in noise.
+
+    That is so with under eight rows for each column. Draw `held_out_projections` instead.
+
+    Parameters
+    ----------
+    n_samples : float
+        The number of rows, or their `effective_sample_size`.
+    n_features : int
+        The number of columns, counting an indicator for each label.
+    """
+    return bool(FAIR_ROWS_PER_COLUMN * n_features > n_samples)
+
+
 class HeldOut(NamedTuple):
     """What fits that each miss one fold make of the rows that they never saw.
 
@@ -61,12 +76,16 @@ class TrainingRows:
     groups: np.ndarray | None
 
     @cached_property
-    def can_overfit(self) -> bool:
-        """Whether a reducer has columns enough to overfit its training rows."""
+    def effective_size(self) -> float:
+        """The number of independent rows that the distinct rows are worth."""
         rows = self.shuffle.distinct
         clustering = Clustering.among(self.groups, self.values, self.response.outputs, rows)
-        size = len(rows) / design_effect(of_rows(clustering, rows))
-        return FAIR_ROWS_PER_COLUMN * self.values.shape[1] > size
+        return len(rows) / design_effect(of_rows(clustering, rows))
+
+    @property
+    def can_overfit(self) -> bool:
+        """Whether a reducer has columns enough to overfit its training rows."""
+        return projections_overfit(self.effective_size, self.values.shape[1])
 
     @property
     def n_folds_needed(self) -> int:

@@ -67,8 +67,9 @@ def sort_columns(
     In the `literal` columns, -999 and its kind are numbers like any other, and NA is a label.
     """
     frame = table.as_written(name for name in categories if name not in ignore).frame
-    left_out = dict.fromkeys(ignore, "named after " + argument("ignore"))
-    plain, timed, notes = [], [], []
+    left_out: dict[str, str] = dict.fromkeys(ignore, "named after " + argument("ignore"))
+    notes: list[str] = []
+    plain, timed = [], []
     parsed, labels, words = {}, {}, {}
     for name, dtype in frame.dtypes.items():
         if name in left_out:

@@ -4,10 +4,14 @@ A recipe is plain JSON data. Its ``columns`` give each name None for numbers, or
 labels. Models from the first release have no more, and read labels by their value as numbers.
 """
 
+import numpy as np
 import pandas as pd
 
-from lowfold.tables.account import Recipe
+from lowfold.preprocessing.labels import known_labels
+from lowfold.tables.account import Account, Recipe
+from lowfold.tables.cells import tidy_cells
 from lowfold.tables.codes import Limits
+from lowfold.tables.table import Table
 
 
 def recipe_of(cells: pd.DataFrame, kinds: dict[str, list[str] | None], codes: Limits) -> Recipe:
@@ -34,3 +38,16 @@ def label_shares(recipe: Recipe, name: str) -> dict[str, float]:
     if len(shares) != len(labels):
         shares = [1 / len(labels)] * len(labels)
     return dict(zip(labels, shares, strict=True))
+
+
+def label_counts(table: Table, account: Account) -> dict[str, np.ndarray]:
+    """Count the used rows that have each of the recipe's labels."""
+    counts = {}
+    for name in set(spelt_columns(account.recipe)).intersection(table.frame):
+        labels = account.recipe["columns"][name]
+        cells = table.frame[name].loc[account.lines].value_counts()
+        known = known_labels(tidy_cells(cells.index.to_series(), labels), labels)
+        counts[name] = (
+            cells.groupby(known.to_numpy()).sum().reindex(labels, fill_value=0).to_numpy(int)
+        )
+    return counts

@@ -16,15 +16,19 @@ from lowfold.cli.unsupervised import (
     read_dependence,
     read_new_rows,
     read_rows,
+    reducer_of,
     to_save,
     with_strays_named,
 )
-from lowfold.decomposition import PrincipalCurve
-from lowfold.decomposition.manifolds.tracing import Trace, lowest_rows_centre, trace
-from lowfold.decomposition.stability import check_curve, error_autocorrelation
-from lowfold.decomposition.standardised import Standardised, standardise, unwrapped
+from lowfold.decomposition import (
+    CurveTrace,
+    PrincipalCurve,
+    Standardised,
+    check_curve,
+    residual_autocorrelation,
+    trace_curve,
+)
 from lowfold.model_selection import Dependence
-from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.tables.messages import counted
 
 OUTPUTS = ("positions.csv", "curve.csv", MODEL, REPORT)
@@ -38,22 +42,17 @@ def run(options: Namespace) -> Outcome:
     """Read the file and fit."""
     rows = read_rows(options)
     X = rows.design.X
-    if options.closed and len(PrincipalCoordinates.of(X, standardise=options.scale).variances) < 2:
-        raise ValueError(
-            "The rows lie on one straight line, so no closed curve goes round them. Leave out "
-            "--closed."
-        )
     root, start = _start(rows, options)
     prepare_folder(options, OUTPUTS)
     if root is not None and options.scale:
-        mean, scale = standardise(X)
+        mean, scale = Standardised.mean_and_scale(X)
         root = (root - mean) / scale
     curve = PrincipalCurve(options.smoothness, closed=options.closed, root=root)
     model = Standardised(curve) if options.scale else curve
     dependence = _fit(model, X, read_dependence(options, rows), is_asked=bool(options.time))
-    curve, path = unwrapped(model), trace(model, X)
+    curve, path = reducer_of(model), trace_curve(model, X)
     groups, kind = (dependence.groups, dependence.kind) if dependence else (None, None)
-    check = check_curve(model, X, groups, scale=options.scale, is_series=kind == "time")
+    check = check_curve(model, X, groups, is_series=kind == "time")
     leading = np.argsort(-path.movements, kind="stable")[: report.LEADING_COLUMNS]
     summary = {
         "closed": options.closed,
@@ -93,7 +92,7 @@ def run(options: Namespace) -> Outcome:
 def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     """Place the rows of a new file along the curve."""
     rows = read_new_rows(options, metadata)
-    path = trace(model, rows.design.X)
+    path = trace_curve(model, rows.design.X)
     n_far = int(np.count_nonzero(path.distances > metadata["far"]))
     headline = f"Placed {counted(len(path.positions), 'row')} along the curve"
     return Outcome(
@@ -121,7 +120,7 @@ def _fit(model: Any, X: np.ndarray, found: Dependence | None, is_asked: bool) ->
     if found is None or found.kind != "time" or is_asked:
         return found
     assert found.time is not None
-    return found if error_autocorrelation(model, X, found.time) >= DRIFTING_ERRORS else None
+    return found if residual_autocorrelation(model, X, found.time) >= DRIFTING_ERRORS else None
 
 
 def _start(rows: Rows, options: Namespace) -> tuple[np.ndarray | None, str | None]:
@@ -143,12 +142,17 @@ def _start(rows: Rows, options: Namespace) -> tuple[np.ndarray | None, str | Non
             f"{column.name!r} does not hold numbers that vary, so it cannot set the start. "
             "Use --start-line."
         )
-    centre = lowest_rows_centre(X, column.to_numpy() * (1 if is_low else -1))
+    centre = _lowest_rows_centre(X, column.to_numpy() * (1 if is_low else -1))
     return centre, f"where {column.name} is {'low' if is_low else 'high'}"
 
 
-def _positions_table(rows: Rows, path: Trace) -> pd.DataFrame:
+def _positions_table(rows: Rows, path: CurveTrace) -> pd.DataFrame:
     fractions = path.positions / path.grid[-1]
     return rows.beside(
         {"position": path.positions, "fraction": fractions, "distance": path.distances}
     )
+
+
+def _lowest_rows_centre(X: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The median of the twentieth of the rows with the lowest `values`, which may be missing."""
+    return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))

@@ -9,8 +9,7 @@ from lowfold import plot
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
 from lowfold.cli.unsupervised import Rows, scaling_note
-from lowfold.decomposition.manifolds.tracing import Trace
-from lowfold.decomposition.stability import CurveCheck
+from lowfold.decomposition import CurveCheck, CurveTrace
 from lowfold.plot.series import single_panel
 
 LEADING_COLUMNS = 6
@@ -63,7 +62,7 @@ def certainty(summary: Summary) -> list[str]:
 
 
 def charts(
-    rows: Rows, model: Any, path: Trace, leading: np.ndarray, check: CurveCheck | None
+    rows: Rows, model: Any, path: CurveTrace, leading: np.ndarray, check: CurveCheck | None
 ) -> list[Chart]:
     """Draw the curve, the columns along it and, with more columns than rows, held-out places."""
     X, names = rows.design.X, [rows.names[j] for j in leading]
@@ -87,7 +86,7 @@ def charts(
     return drawn
 
 
-def curve_chart(rows: Rows, model: Any, path: Trace) -> Chart:
+def curve_chart(rows: Rows, model: Any, path: CurveTrace) -> Chart:
     """Draw the rows and the curve on two columns, or on the rows' two leading principal axes."""
     chosen, values = rows.to_draw()
     is_flat = len(rows.names) == 2

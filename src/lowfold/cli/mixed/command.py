@@ -16,16 +16,14 @@ from lowfold.cli.mixed.new_labels import with_known_labels
 from lowfold.cli.mixed.words import certainty, findings, headline
 from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
 from lowfold.cli.selected import numbered_labels, summarise_selection
+from lowfold.inference import residuals_differ
 from lowfold.messages import reworded
-from lowfold.model_selection.drift import differ
-from lowfold.model_selection.sketch import normal_scores
 from lowfold.plot import estimate_intervals
 from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table, apply_selection, select_columns
 from lowfold.tables.messages import counted
 from lowfold.tables.names import find_column
-from lowfold.variational import MixedModel
-from lowfold.variational.mixed.mentions import column_roles, rename_columns
+from lowfold.variational import MixedModel, formula_columns, rename_formula_columns
 
 OUTPUTS = ("coefficients.csv", "random_effects.csv", "group_effects.csv", "predictions.csv")
 MAX_GROUP_FIGURES = 3
@@ -37,7 +35,7 @@ def run(options: Namespace) -> Outcome:
     table = read_input(options)
     header = list(table.frame)
     formula = _respelt(options.formula, header)
-    roles = column_roles(formula)
+    roles = formula_columns(formula)
     if not roles.response:
         raise ValueError("Name a column before the ~, as in 'y ~ x + (1 | group)'.")
     if twice := set(roles.response).intersection(roles.labels):
@@ -98,7 +96,7 @@ def run(options: Namespace) -> Outcome:
 
 def apply(model: MixedModel, metadata: Summary, options: Namespace) -> Outcome:
     """Predict each row of a new file, with its group's effect where that is known."""
-    table, roles = read_input(options), column_roles(model.formula)
+    table, roles = read_input(options), formula_columns(model.formula)
     recipe, spare = metadata["recipe"], set(roles.response).difference(roles.predictors)
     loose = spare.union(roles.labels)
     selection = apply_selection(table, recipe, optional=loose, new_labels=loose, averaged=True)
@@ -140,7 +138,7 @@ def apply(model: MixedModel, metadata: Summary, options: Namespace) -> Outcome:
 def _respelt(formula: str, header: list[str]) -> str:
     """Spell the formula's columns as the header does, and point out missing backquotes."""
     try:
-        return rename_columns(formula, lambda name: find_column(name, header))
+        return rename_formula_columns(formula, lambda name: find_column(name, header))
     except ValueError as error:
         bare = re.sub("`.*?`", "", formula).casefold()
         odd = [
@@ -156,16 +154,16 @@ def _unmodelled(
     model: MixedModel, table: Table, selection: Selection, frame: pd.DataFrame
 ) -> list[str]:
     """The identifiers and dates, other than the formula's groupings, that its residuals follow."""
-    roles, (identifiers, times) = column_roles(model.formula), candidates(table, selection)
+    roles, (identifiers, times) = formula_columns(model.formula), candidates(table, selection)
     y = frame[roles.response[0]]
     is_plain = model.formula.split("~")[0].strip(" `") == y.name and y.dtype.kind in "iuf"
     if not (is_plain and (identifiers or times)):
         return []
-    residuals = normal_scores((y.to_numpy() - model.predict(frame))[:, None])
+    residuals = y.to_numpy() - model.predict(frame)
     return [
         name
         for name, column in (identifiers | times).items()
-        if name not in roles.labels and differ(residuals, pd.factorize(column)[0]).any()
+        if name not in roles.labels and residuals_differ(residuals, column)
     ]
 
 
@@ -174,7 +172,7 @@ def _typed(selection: Selection, formula: str) -> pd.DataFrame:
     numbers = selection.frame.select_dtypes(float)
     whole = ((numbers % 1 == 0) & (numbers.abs() < 2**31)).all()
     frame = selection.frame.astype(dict.fromkeys(numbers.columns[whole], int))
-    for name in column_roles(formula).predictors:
+    for name in formula_columns(formula).predictors:
         if {label.lower() for label in selection.recipe["columns"][name] or ()} == TRUTHS:
             is_known = frame[name].str.lower().isin(TRUTHS).all()
             frame[name] = frame[name].str.lower() == "true" if is_known else frame[name]

@@ -20,20 +20,27 @@ from lowfold.cli.unsupervised import (
     read_dependence,
     read_new_rows,
     read_rows,
+    reducer_of,
     to_save,
     with_strays_named,
 )
-from lowfold.decomposition import PCA, ProbabilisticPCA, SparsePCA
-from lowfold.decomposition.factors.fitting import TooManyFactorsError
-from lowfold.decomposition.factors.partitioned import MAX_COLUMNS, refit_to_all_rows
-from lowfold.decomposition.stability import check_components, scrambling_test
-from lowfold.decomposition.standardised import Standardised, unwrapped
-from lowfold.model_selection import Dependence, time_blocks
-from lowfold.model_selection.clusters import MIN_CLUSTERS
+from lowfold.decomposition import (
+    PCA,
+    ProbabilisticPCA,
+    SparsePCA,
+    Standardised,
+    TooManyFactorsError,
+    check_components,
+    fit_parallel_analysis,
+    refit_to_all_rows,
+)
+from lowfold.model_selection import Dependence
 from lowfold.report import Excerpt
 from lowfold.tables import Design, Table, apply_recipe
 from lowfold.tables.messages import counted
 
+# A streamed model of gaps sums a square matrix of the columns for each part.
+MAX_COLUMNS = 2_000
 OUTPUTS = ("scores.csv", "loadings.csv", "components.csv", MODEL, REPORT)
 SAMPLED = "the held-out share, the uncertainties and the figures of rows"
 SAMPLED_FIT = (
@@ -66,10 +73,8 @@ def run(options: Namespace) -> Outcome:
         X, whole, dependence, has_gaps=method == "probabilistic", scale=options.scale
     )
     model = _fit(method, test.n_components_, X, whole, options)
-    reducer, scores = unwrapped(model), model.transform(X)
-    check = check_components(
-        model, X, dependence.groups if dependence else None, scale=options.scale
-    )
+    reducer, scores = reducer_of(model), model.transform(X)
+    check = check_components(model, X, dependence.groups if dependence else None)
     axes = _axes(reducer)
     sampled = SAMPLED_FIT if fits_sample else SAMPLED
     tables, n_imputed, account = row_results(model, rows, scores, stream, sampled)
@@ -117,7 +122,7 @@ def run(options: Namespace) -> Outcome:
 def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     """Score the rows of a new file, and fill their gaps if the model can."""
     stream = open_stream(options)
-    reducer, rows = unwrapped(model), read_new_rows(options, metadata)
+    reducer, rows = reducer_of(model), read_new_rows(options, metadata)
     scores = model.transform(rows.design.X)
     tables, n_imputed, account = row_results(model, rows, scores, stream, "the figure")
     summary = {"components": reducer.n_components_, "cells_imputed": n_imputed}
@@ -149,18 +154,10 @@ def _chance_test(
     X: np.ndarray, whole: Any, dependence: Dependence | None, *, has_gaps: bool, scale: bool
 ) -> PCA:
     """Compare with scrambled columns. Groups are known only for the sample `X` of a stream."""
-    if dependence is None:
-        if whole is None:
-            return scrambling_test(X, scale=scale)
-        filled = np.where(np.isnan(whole), np.nanmean(X, axis=0), whole) if has_gaps else whole
-        return PCA("auto", scale=scale).fit(filled)
-    if (time := dependence.time) is None:
-        return scrambling_test(X, dependence.groups, scale=scale)
-    groupings, order = [dependence.groups], np.argsort(time, kind="stable")
-    if dependence.kind == "units" and time.max() + 1 >= MIN_CLUSTERS:
-        groupings.append(time_blocks(time))  # units that drift together must pass both tests
-    tests = (scrambling_test(X[order], groups[order], scale=scale) for groups in groupings)
-    return min(tests, key=lambda test: (test.structure_found_, test.n_components_))
+    if dependence is not None or whole is None:
+        return fit_parallel_analysis(X, dependence, scale=scale)
+    filled = np.where(np.isnan(whole), np.nanmean(X, axis=0), whole) if has_gaps else whole
+    return PCA("auto", scale=scale).fit(filled)
 
 
 def _fit(method: str, above_chance: int, X: np.ndarray, whole: Any, options: Namespace) -> Any:

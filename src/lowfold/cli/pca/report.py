@@ -8,7 +8,7 @@ from lowfold import plot
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
 from lowfold.cli.unsupervised import Rows, scaling_note
-from lowfold.decomposition.stability import ComponentCheck
+from lowfold.decomposition import ComponentCheck
 from lowfold.tables.messages import counted, listing
 
 LEADING_COLUMNS = 4

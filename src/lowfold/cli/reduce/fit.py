@@ -10,19 +10,19 @@ from numpy.typing import NDArray
 
 from lowfold import supervised
 from lowfold.cli.arguments.reduce import METHODS
-from lowfold.model_selection import CrossFit, Dependence, cross_fit, time_blocks
-from lowfold.model_selection.serial import N_PERIODS
-from lowfold.numerics.jobs import forked
-from lowfold.supervised.assessment import held_out_scores, refits, scores_flatter
-from lowfold.supervised.multi_task.prediction import predict_by_task
-from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN, N_FOLDS
+from lowfold.model_selection import CrossFit, Dependence, cross_fit, forked, time_blocks
+from lowfold.supervised import (
+    effective_sample_size,
+    held_out_projections,
+    judge_series,
+    projections_overfit,
+)
 from lowfold.tables import Design
 from lowfold.validation import target_type
 
+N_FOLDS = 5
 # The folds of a larger table run well enough on threads, and show their progress there.
 _FORKED_CELLS = 250_000
-# About the rate at which the models' own verdicts err on independent rows.
-_SERIES_LEVEL = 0.01
 
 # The `groups` and `cv` that say which rows are held out together.
 Held = dict[str, Any]
@@ -95,7 +95,7 @@ def fit_design(
             reducer.set_params(random_state=seed)
         if tasks is None:
             return _judged(_fit_pooled(reducer, X, y, seed, held), y, dependence)
-        return _judged(_fit_tasks(reducer, X, y, tasks, seed, held), y, dependence)
+        return _judged(_fit_tasks(reducer, X, y, tasks, held), y, dependence)
     except ValueError as error:
         message = str(error)
         labels, counts = np.unique(y, return_counts=True)
@@ -160,8 +160,8 @@ def _fit_additive(
         folds = cross_fit(model, X, y, **held, random_state=seed, refit=True)
     model, scores = folds.model, None
     n_features = X.shape[1] + sum(X[name].nunique() for name in X.select_dtypes("category"))
-    if len(X) < FAIR_ROWS_PER_COLUMN * n_features:
-        scores = held_out_scores(model, X, folds.refits)
+    if projections_overfit(len(X), n_features):
+        scores = held_out_projections(model, X, folds.refits)
     return Fit(model, model, folds.predictions, scores, task, _masks(folds.refits), folds)
 
 
@@ -173,31 +173,28 @@ def _fit_pooled(
         reducer, random_state=seed
     )
     held_out, fits = model.fit_and_hold_out(X, y, **held)
-    reducer = model.reducer_
-    scores = (
-        held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y, held["groups"]) else None
-    )
-    return Fit(model, reducer, held_out, scores, reducer.target_type_, _masks(fits))
+    return _reducer_fit(model, X, y, held_out, fits, held["groups"])
 
 
-def _fit_tasks(
-    reducer: Any, X: NDArray[Any], y: NDArray[Any], tasks: NDArray[Any], seed: int, held: Held
+def _fit_tasks(reducer: Any, X: NDArray[Any], y: NDArray[Any], tasks: Any, held: Held) -> Fit:
+    held_out, fits = reducer.fit_and_hold_out(X, y, tasks, **held)
+    return _reducer_fit(reducer, X, y, held_out, fits, held["groups"])
+
+
+def _reducer_fit(
+    model: Any, X: NDArray[Any], y: NDArray[Any], held_out: NDArray[Any], fits: Any, groups: Any
 ) -> Fit:
-    reducer.fit(X, y, tasks, groups=held["groups"])
-    fits = list(refits(reducer, X, y, tasks, seed, **held))
-    held_out = np.empty(len(y), y.dtype if reducer.target == "classes" else float)
-    for fit, rows in fits:
-        held_out[rows] = predict_by_task(fit, X[rows], tasks[rows])
-    scores = (
-        held_out_scores(reducer, X, fits) if scores_flatter(reducer, X, y, held["groups"]) else None
-    )
-    return Fit(reducer, reducer, held_out, scores, reducer.target_type_, _masks(fits))
+    reducer, scores = reducer_of(model), None
+    size = effective_sample_size(X, y, groups, target=reducer.target_type_)
+    if projections_overfit(size, X.shape[1]):
+        scores = held_out_projections(reducer, X, fits)
+    return Fit(model, reducer, held_out, scores, reducer.target_type_, _masks(fits))
 
 
 def _require_spread(y: pd.Series, dependence: Dependence) -> None:
     """Refuse two classes of which one would be held out whole, leaving nothing to tell apart."""
     is_series = dependence.time is not None and dependence.kind != "units"
-    parts = time_blocks(dependence.time, N_PERIODS) if is_series else dependence.groups
+    parts = time_blocks(dependence.time, N_FOLDS) if is_series else dependence.groups
     counts = pd.Series(parts).groupby(y.to_numpy()).nunique()
     if len(counts) == 2 and counts.min() == 1:
         where = (
@@ -218,12 +215,6 @@ def _judged(fit: Fit, y: NDArray[Any], dependence: Dependence | None) -> Fit:
     """Give a series the verdict of its own test, since blocks of a drift are not independent."""
     if dependence is None or dependence.time is None:
         return replace(fit, dependence=dependence)
-    predicted = fit.held_out
-    if fit.task == "classes":
-        labels = np.unique(y)
-        y, predicted = y[:, None] == labels, predicted[:, None] == labels
-        if fit.folds and fit.folds.probabilities is not None:
-            predicted = fit.folds.probabilities
-    pvalue = dependence.pvalue(y, predicted)
-    fit.reducer.structure_found_ = pvalue < _SERIES_LEVEL
+    probabilities = fit.folds.probabilities if fit.folds else None
+    pvalue = judge_series(fit.reducer, dependence, y, fit.held_out, probabilities)
     return replace(fit, dependence=dependence, pvalue=pvalue)

@@ -21,7 +21,6 @@ from lowfold.cli.streaming import Stream, open_stream
 from lowfold.model_selection import prediction_score, probability_score
 from lowfold.plot import reduction_figure
 from lowfold.report import Excerpt
-from lowfold.supervised.multi_task.prediction import predict_by_task
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection
 from lowfold.tables.messages import counted, listing
 
@@ -182,7 +181,7 @@ def _predict_part(
 
 def _predictions(model: Any, X: np.ndarray, tasks: pd.Series | None) -> dict[str, Any]:
     if tasks is not None:
-        return {"prediction": predict_by_task(model, X, tasks.to_numpy())}
+        return {"prediction": model.predict(X, tasks.to_numpy())}
     results = {"prediction": model.predict(X)}
     if hasattr(model, "classes_"):
         names = (f"probability_{label}" for label in model.classes_)

@@ -14,7 +14,6 @@ from lowfold.cli.reduce.stream import AllRows
 from lowfold.model_selection import prediction_score, probability_score
 from lowfold.plot import chain_distances, reduction_figure
 from lowfold.report import Excerpt
-from lowfold.supervised.assessment import column_shares, score_of_tasks_alone
 from lowfold.tables import Design
 
 # These grow with the table, and `apply` does without them.
@@ -130,7 +129,7 @@ def _clipped(design: Design, reducer: Any) -> dict[str, int]:
 
 
 def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
-    shares = pd.Series(column_shares(reducer))
+    shares = pd.Series(_column_shares(reducer))
     numbers = {
         "importance": shares.groupby(design.features["variable"]).transform("sum"),
         **numbered("coefficient", reducer.components_),
@@ -182,3 +181,16 @@ def _directions_chart(fit: Fit, scores: np.ndarray, y: pd.Series, summary: Summa
         first = figure.axes[0]
         first.set_title(first.get_title("left").replace("Fitted", "Held-out"), loc="left")
     return Chart(figure, words.directions_caption(summary), "directions.png")
+
+
+def _column_shares(reducer: Any) -> np.ndarray:
+    """The reducer's importances or, if it has none, each column's mean squared loading."""
+    if hasattr(reducer, "feature_importances_"):
+        return reducer.feature_importances_
+    return np.mean(reducer.loadings_**2, axis=0)
+
+
+def score_of_tasks_alone(y: np.ndarray, tasks: np.ndarray, *, classes: bool) -> float:
+    """The score of giving each row its task's mean, or its task's commonest class."""
+    guess = pd.Series(y).groupby(tasks).transform((lambda s: s.mode()[0]) if classes else "mean")
+    return prediction_score(y, guess.to_numpy(), classes=classes)["score"]

@@ -15,7 +15,7 @@ from lowfold.cli.inputs import beside_input, numbered
 from lowfold.cli.lines import Ranges, ranges_of
 from lowfold.cli.reduce.fit import Fit, held_out_columns, numeric_columns, reducer_of
 from lowfold.cli.streaming import Stream
-from lowfold.supervised.training_rows import FAIR_ROWS_PER_COLUMN
+from lowfold.supervised import projections_overfit, refit_keeping_structure
 from lowfold.tables import Design, Table, apply_recipe
 
 SAMPLED = "the held-out score and predictions, and the figures"
@@ -42,15 +42,12 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
         unit = None
     arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes, unit))
     design.recipe["shares"] = stream.label_shares()
-    model = clone(fit.model)
-    # Clusters and drift are known only in the sample, so its dimension and verdict stand.
-    is_settled = fit.dependence is not None and (not unit or fit.pvalue is not None)
-    if is_settled:
-        getattr(model, "reducer", model).set_params(n_components=fit.reducer.n_components_)
-    model.fit(arrays["X"], arrays["y"], groups=arrays.get("groups"))
-    if is_settled:
-        reducer_of(model).structure_found_ = fit.reducer.structure_found_
-        reducer_of(model).set_params(n_components=fit.reducer.n_components)
+    X, target, groups = arrays["X"], arrays["y"], arrays.get("groups")
+    if fit.dependence is not None and (not unit or fit.pvalue is not None):
+        # Clusters and drift are known only in the sample, so its dimension and verdict stand.
+        model = refit_keeping_structure(fit.model, X, target, groups=groups)
+    else:
+        model = clone(fit.model).fit(X, target, groups=groups)
 
     held_out = pd.DataFrame(held_out_columns(fit), design.lines)
     # Whole labels stay whole beside the gaps of the rows outside the sample.
@@ -64,7 +61,7 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
     score_range = [np.min(lowest, axis=0), np.max(highest, axis=0)]
     rows = AllRows(tables["scores"], score_range, ranges, classes)
     # With rows enough for the columns, the final fit's own scores are a fair picture.
-    flatters = stream.n_used < FAIR_ROWS_PER_COLUMN * design.X.shape[1]
+    flatters = projections_overfit(stream.n_used, design.X.shape[1])
     scores = fit.held_out_scores if flatters else None
     return replace(fit, model=model, reducer=reducer_of(model), held_out_scores=scores), rows
 

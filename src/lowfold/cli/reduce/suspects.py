@@ -6,14 +6,12 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.inputs import Summary
-from lowfold.model_selection import prediction_score
-from lowfold.model_selection.suspects import VISIBLE_GAIN, gives_away, gross_errors
-from lowfold.preprocessing.table_encoder import TableEncoder
+from lowfold.inference import find_gross_errors, leaks_target
 from lowfold.tables import Design
 from lowfold.tables.messages import listing
 
 # Near-copies share their importance, so more than the first are tried.
-_LEADING, _MAX_ROWS, _MAX_STATES = 5, 20_000, 5
+_LEADING = 5
 
 
 def giveaways(design: Design, summary: Summary, masks: list[np.ndarray]) -> list[str]:
@@ -21,39 +19,24 @@ def giveaways(design: Design, summary: Summary, masks: list[np.ndarray]) -> list
     assert design.y is not None
     if not summary["structure_found"] or len(summary["importances"]) == 1:
         return []
-    rows, found = slice(None, None, len(design.y) // _MAX_ROWS + 1), []
-    y, masks = design.y.to_numpy()[rows], [held[rows] for held in masks]
-    for name in list(summary["importances"])[:_LEADING]:
-        column, labels = _codes(design, name, rows)
-        classes, states = summary["task"] == "classes", np.nan_to_num(column, nan=np.inf)
-        # A status can be read off the time at which the study closed.
-        follows = not classes and 1 < len(np.unique(states)) <= _MAX_STATES
-        follows = follows and gives_away(y * 1.0, states, masks, classes=True, labels=False)
-        if follows or gives_away(column, y, masks, classes=classes, labels=labels):
-            found.append(name)
-    return found
+    leading, classes = list(summary["importances"])[:_LEADING], summary["task"] == "classes"
+    return [
+        name
+        for name in leading
+        if leaks_target(_variable(design, name), design.y, masks, classes=classes)
+    ]
 
 
 def slips(y: pd.Series, predicted: np.ndarray, groups: Any = None) -> Summary | None:
     """The lines whose errors outweigh all the others, and the score without them."""
-    values = y.to_numpy(float)
-    worst = gross_errors(values - predicted, values - np.median(values))
-    kept = np.delete(np.arange(len(y)), worst)
-    if not len(worst) or not np.ptp(values[kept]):
-        return None
-    groups = None if groups is None or not np.ptp(groups[kept]) else groups[kept]
-    without = prediction_score(values[kept], predicted[kept], classes=False, groups=groups)
-    if (
-        without["score"]
-        < prediction_score(values, predicted, classes=False)["score"] + VISIBLE_GAIN
-    ):
+    if (found := find_gross_errors(y, predicted, groups)) is None:
         return None
     return {
-        "lines": y.index[worst].tolist(),
-        "observed": values[worst],
-        "predicted": predicted[worst],
-        "score_without": without["score"],
-        "interval_without": without["interval"],
+        "lines": y.index[found.rows].tolist(),
+        "observed": y.to_numpy(float)[found.rows],
+        "predicted": predicted[found.rows],
+        "score_without": found.score,
+        "interval_without": found.interval,
     }
 
 
@@ -79,11 +62,8 @@ def describe(summary: Summary) -> list[str]:
     return lines
 
 
-def _codes(design: Design, name: str, rows: slice) -> tuple[np.ndarray, bool]:
-    """A variable as one column of numbers, and whether they stand for labels."""
+def _variable(design: Design, name: str) -> Any:
+    """A variable's cells, or its columns of an encoded design."""
     if isinstance(design.X, pd.DataFrame):
-        cells = design.X[[name]].iloc[rows]
-        encoder = TableEncoder.of(cells)
-        return encoder(cells)[:, 0], bool(encoder.labels)
-    own = design.X[rows, (design.features["variable"] == name).to_numpy()]
-    return (own[:, 0], False) if own.shape[1] == 1 else (own.argmax(axis=1).astype(float), True)
+        return design.X[name]
+    return design.X[:, (design.features["variable"] == name).to_numpy()]

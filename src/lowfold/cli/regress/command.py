@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from lowfold.cli.arguments.regress import SPACES
 from lowfold.cli.dependence import summarise
@@ -26,7 +27,6 @@ from lowfold.cli.regress.predictions import predict, predict_all_rows
 from lowfold.cli.regress.words import certainty, findings, headline, subject
 from lowfold.cli.streaming import Stream, open_stream
 from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
-from lowfold.inference.held_out import fit_with_groups
 from lowfold.plot.held_out import held_out_distances
 from lowfold.report import Excerpt
 from lowfold.spaces import EmbeddedSpace, Space
@@ -52,7 +52,8 @@ def run(options: Namespace) -> Outcome:
     model = _model(options, space, list(X))
     held_out = held_out_score(model, data)
     mistyped = slips(model, data, held_out)
-    model = fit_with_groups(model, X, y, groups)
+    takes_groups = groups is not None and np.ptp(groups) > 0 and has_fit_parameter(model, "groups")
+    model.fit(X, y, **({"groups": groups} if takes_groups else {}))
     overall, effects, untested = effect_table(model, data, options)
     n_independent = held_out.n_units
     if stream is None:

@@ -1,7 +1,6 @@
 """The held-out score and tests of ``lowfold regress``, and its verdict."""
 
 from argparse import Namespace
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,42 +9,28 @@ import pandas as pd
 from lowfold.cli.regress.data import Observations
 from lowfold.cli.wording import in_command_terms
 from lowfold.frechet import FrechetForest
-from lowfold.inference import effect_test
-from lowfold.inference.held_out import HeldOut, held_out_errors
+from lowfold.inference import HeldOutErrors, effect_test, find_gross_responses, held_out_errors
 from lowfold.model_selection import Dependence
-from lowfold.model_selection.suspects import VISIBLE_GAIN, gross_errors
 
 MAX_TESTS = 30
 LEVEL, STRICT_LEVEL = 0.05, 0.01
 
 
-def held_out_score(model: Any, data: Observations) -> HeldOut:
+def held_out_score(model: Any, data: Observations) -> HeldOutErrors:
     """Cross-validate, holding out together the responses that depend on each other."""
     if (dependence := data.dependence) is None:
         return held_out_errors(model, data.X, data.y)
     return held_out_errors(model, data.X, data.y, dependence.groups, cv=dependence.cv())
 
 
-def slips(model: Any, data: Observations, held_out: HeldOut) -> dict[str, Any] | None:
+def slips(model: Any, data: Observations, held_out: HeldOutErrors) -> dict[str, Any] | None:
     """The lines whose errors outweigh all the others, and the score of a fit without them."""
-    worst = gross_errors(held_out.distances, held_out.spreads - np.median(held_out.spreads))
-    if not len(worst):
+    if (found := find_gross_responses(model, data.X, data.y, held_out, data.dependence)) is None:
         return None
-    assert data.y is not None
-    kept, found = np.delete(np.arange(len(data.X)), worst), data.dependence
-    if found is not None:
-        time = None if found.time is None else found.time[kept]
-        found = replace(found, groups=pd.factorize(found.groups[kept])[0], time=time)
-    others = replace(data, X=data.X.iloc[kept], y=data.y[kept], dependence=found)
-    try:
-        score = held_out_score(model, others).r2
-    except ValueError:  # too few are left to score
-        return None
-    lines = data.X.index[worst].tolist()
-    return {"lines": lines, "score_without": score} if score > held_out.r2 + VISIBLE_GAIN else None
+    return {"lines": data.X.index[found.rows].tolist(), "score_without": found.score}
 
 
-def is_relationship(pvalue: float, held_out: HeldOut, dependence: Dependence | None) -> bool:
+def is_relationship(pvalue: float, held_out: HeldOutErrors, dependence: Dependence | None) -> bool:
     """A middling p-value must be borne out by a held-out score of more than one standard error.
 
     A test at 5% alone errs more often than that, since faint dependence between rows goes unseen.

@@ -14,8 +14,7 @@ from lowfold.cli.regress.data import Observations, Plan, observe_part, read_new,
 from lowfold.cli.regress.points import columns_of_points
 from lowfold.cli.regress.words import subject
 from lowfold.cli.streaming import Stream, open_stream
-from lowfold.frechet.new_labels import means_for_any_labels
-from lowfold.frechet.scoring import r_squared
+from lowfold.frechet import means_for_any_labels
 from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table
 from lowfold.tables.messages import counted
@@ -38,7 +37,8 @@ def apply(model: Any, metadata: Summary, options: Namespace) -> Outcome:
     predicted = predict(model, data)
     shown, account, n_responses, r2 = predicted.table, data.account, len(data.X), None
     if predicted.distances is not None and len(shown) > 1:
-        r2 = r_squared(np.mean(predicted.distances**2), model.space_.variance(data.y))
+        error, variance = np.mean(predicted.distances**2), model.space_.variance(data.y)
+        r2 = float(1 - error / variance if variance > 0 else error == 0)
     if stream is not None:
         predicted = predict_all_rows(stream, model, data, None)
         account, n_responses = stream.account(account, "any score"), stream.n_used

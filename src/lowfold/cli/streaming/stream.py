@@ -20,13 +20,11 @@ from lowfold.cli.streaming.tasks import collection, each
 from lowfold.cli.unformatted import Respelling, saved_recipe
 from lowfold.cli.wording import DECIMAL_MARKS
 from lowfold.messages import reworded
-from lowfold.preprocessing.labels import known_labels
 from lowfold.storage import read_archive
 from lowfold.tables import Account, Table
 from lowfold.tables.account import unseen_notes
-from lowfold.tables.cells import tidy_cells
 from lowfold.tables.parts import Part, read_parts
-from lowfold.tables.recipes import spelt_columns
+from lowfold.tables.recipes import label_counts, spelt_columns
 from lowfold.tables.spill import Spill, Spilled
 from lowfold.tables.survey import draw_sample
 
@@ -164,22 +162,10 @@ def _visit(
         "lines": Lines.of(account.lines_left_out).cut(),
         "missing": account.missing,
         "unseen": account.unseen,
-        "labels": _label_counts(table, account),
+        "labels": label_counts(table, account),
     }
     made, facts = make(table, account) if len(account.lines) else ({}, None)
     return tally, {name: spill.put(value) for name, value in made.items()}, facts
-
-
-def _label_counts(table: Table, account: Account) -> dict[str, np.ndarray]:
-    counts = {}
-    for name in set(spelt_columns(account.recipe)).intersection(table.frame):
-        labels = account.recipe["columns"][name]
-        cells = table.frame[name].loc[account.lines].value_counts()
-        known = known_labels(tidy_cells(cells.index.to_series(), labels), labels)
-        counts[name] = (
-            cells.groupby(known.to_numpy()).sum().reindex(labels, fill_value=0).to_numpy(int)
-        )
-    return counts
 
 
 def _all_columns(headers: list[list[str]]) -> list[str]:

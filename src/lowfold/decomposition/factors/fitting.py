@@ -38,7 +38,7 @@ _LARGEST_ERROR = 4
 
 
 class TooManyFactorsError(ValueError):
-    """So many factors would fit the cells exactly. `most` is the largest sound count."""
+    """`ProbabilisticPCA` would fit the cells exactly. `most` is the largest sound count."""
 
     def __init__(self, wanted: int, most: int) -> None:
         super().__init__(wanted, most)

@@ -13,8 +13,6 @@ from lowfold.decomposition.standardised import Standardised, standardise, unwrap
 from lowfold.numerics.iteration import iterate
 from lowfold.partitions import Partitions
 
-# Every pass sums a p × p matrix for each part.
-MAX_COLUMNS = 2_000
 # A pass that gains less than this many nats has moved the fit by far less than its standard error.
 LEAST_GAIN = 0.01
 MAX_PASSES = 100
@@ -25,6 +23,18 @@ def refit_to_all_rows(model: Any, X: Any) -> Any:
 
     Each pass sums the expected moments of the rows, given their observed cells. The model of
     complete rows with those moments has a closed form, so nearly complete data need few passes.
+
+    Parameters
+    ----------
+    model : ProbabilisticPCA, which may be `Standardised`
+        Fitted to a sample of the rows. It is left as it is.
+    X : Dask array of shape (n_samples, n_features)
+        All the rows. Each part needs memory for a square matrix of the columns.
+
+    Returns
+    -------
+    estimator
+        A copy of `model`, fitted to them all.
     """
     from dask import compute
 

@@ -15,6 +15,7 @@ from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import Rows
 from lowfold.decomposition.manifolds.search import fit_manifold
 from lowfold.decomposition.manifolds.worth import rows_worth
+from lowfold.messages import slot
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import map_rows, threads
@@ -110,8 +111,11 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             coordinates = PrincipalCoordinates.of(X, standardise=False, weights=weights)
             if 0 < (found := len(coordinates.variances)) < rank:
                 raise ValueError(
-                    f"X (n_features={X.shape[1]}) varies in only {found} direction, but a surface "
-                    "or a closed curve needs 2. Fit an open PrincipalCurve."
+                    slot(
+                        "on_one_line",
+                        f"X (n_features={X.shape[1]}) varies in only {found} direction, but a "
+                        "surface or a closed curve needs 2. Fit an open PrincipalCurve.",
+                    )
                 )
             coordinates.require_rank(rank)
             axes, spread = coordinates.axes[:, :MAX_AXES], coordinates.variances[:MAX_AXES]

@@ -11,7 +11,7 @@ _POINTS = 201
 
 
 @dataclass(frozen=True)
-class Trace:
+class CurveTrace:
     """A curve and some rows. Lengths are among the standardised columns, if the curve's were.
 
     Attributes
@@ -36,19 +36,25 @@ class Trace:
     explained: float
 
 
-def trace(model: Any, X: np.ndarray) -> Trace:
-    """Project rows onto a fitted `PrincipalCurve`, which may be `Standardised`."""
+def trace_curve(model: Any, X: Any) -> CurveTrace:
+    """Project rows onto a fitted `PrincipalCurve`, which may be `Standardised`.
+
+    Parameters
+    ----------
+    model : fitted PrincipalCurve or Standardised
+    X : array or frame of shape (n_samples, n_features)
+
+    Returns
+    -------
+    CurveTrace
+    """
     scale = getattr(model, "scale_", 1.0)
     grid = np.linspace(0, unwrapped(model).length_, _POINTS)
     points, positions = model.inverse_transform(grid[:, None]), model.transform(X)
+    X = np.asarray(X)
     distances = np.linalg.norm((X - model.inverse_transform(positions)) / scale, axis=1)
     total = np.sum(X.var(axis=0) / scale**2)
     explained = float(1 - np.mean(distances**2) / total) if total else np.nan
-    return Trace(
+    return CurveTrace(
         grid, points, np.ptp(points, axis=0) / scale, positions[:, 0], distances, explained
     )
-
-
-def lowest_rows_centre(X: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The median of the twentieth of the rows with the lowest `values`, which may be missing."""
-    return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))

@@ -1,5 +1,6 @@
 """The multi-task gradient-learning estimator."""
 
+from collections import Counter
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
 from lowfold.state import saved
+from lowfold.supervised.assessment import refits
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient_learning import MIN_ROWS
 from lowfold.supervised.groups import read_groups
@@ -28,6 +30,7 @@ from lowfold.supervised.multi_task.tasks import (
     without_task_traits,
 )
 from lowfold.supervised.rkhs_gradients import Settings
+from lowfold.supervised.training_rows import N_FOLDS, HeldOut
 from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     all_or_nothing,
@@ -38,6 +41,7 @@ from lowfold.validation import (
     column_names,
     paired_in_memory,
     require_rows,
+    take_rows,
 )
 
 
@@ -223,6 +227,68 @@ class MultiTaskGradientLearning(SupervisedReducer):
         check_is_fitted(self)
         return super().transform(without_column(X, self._task_column))
 
+    def predict(self, X: Any, tasks: Any = None) -> np.ndarray:
+        """Predict each row by its task's function, or by the shared one if the task is new.
+
+        A new task has the level and scale of an average task, and the labels that most tasks have.
+
+        Parameters
+        ----------
+        X : array or frame of shape (n_samples, n_features)
+        tasks : array of shape (n_samples,), the name of a column of X, or one label, optional
+            By default the column that named the tasks in `fit`, if X has it, or else the only
+            fitted task. Failing both, every row is of a new task.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            Numbers in each task's units, or its most probable class.
+        """
+        check_is_fitted(self)
+        X, tasks = paired_in_memory(X, tasks)
+        if tasks is None and self._task_column in (column_names(X) or []):
+            tasks = self._task_column
+        elif tasks is None and len(self.tasks_) == 1:
+            tasks = self.tasks_[0]
+        X, tasks = self._rows_and_tasks(X, tasks)
+        if tasks is None:
+            return self._predict_task(X, None)
+        labels, codes = check_tasks(tasks, len(X))
+        parts = [self._predict_task(X[codes == t], label) for t, label in enumerate(labels)]
+        return np.concatenate(parts)[np.argsort(np.argsort(codes, kind="stable"))]
+
+    def fit_and_hold_out(
+        self, X: Any, y: Any, tasks: Any = None, *, groups: Any = None, cv: Any = N_FOLDS
+    ) -> HeldOut:
+        """Do `fit`, and predict each row by a copy that was fitted without its fold.
+
+        `cv` is a number of folds, a splitter or a list of splits. For a number, groups stay whole,
+        and each task, and each class within it, is dealt evenly.
+
+        Returns
+        -------
+        predictions : ndarray of the shape of y
+            NaN, or for classes None, in any row that `cv` never held out.
+        refits : list of (estimator, ndarray)
+            Each fold's fit, and a mask of the rows that it held out.
+        """
+        X, y, tasks, groups = paired_in_memory(X, y, tasks, groups)
+        self.fit(X, y, tasks, groups=groups)
+        values, tasks = self._rows_and_tasks(X, tasks)
+        labels, codes = check_tasks(tasks, len(values))
+        X = without_column(X, self._task_column) if column_names(X) else values
+        y, tasks = np.asarray(y), np.array(labels)[codes]
+        fits = list(refits(self, X, y, tasks, self.random_state, groups=groups, cv=cv))
+        has_classes = self.task_classes_ is not None
+        predicted = np.full(y.shape, None if has_classes else np.nan)
+        for fit, held in fits:
+            fit._task_column = self._task_column
+            own = fit.predict(take_rows(X, held), tasks[held])
+            predicted[held] = own.reshape(-1, *y.shape[1:])
+        found = HeldOut(predicted, fits)
+        is_whole = has_classes and found.is_held.all()
+        return HeldOut(predicted.astype(y.dtype), fits) if is_whole else found
+
     def functions(self, X: Any, tasks: Any = None, *, part: str = "both") -> np.ndarray:
         """The estimate of E[y | x] at each row, or a part of it.
 
@@ -268,16 +334,31 @@ class MultiTaskGradientLearning(SupervisedReducer):
         check_is_fitted(self)
         if tasks is None and part == "own":
             raise ValueError("part='own' needs each row's task. Pass tasks=.")
+        X, tasks = self._rows_and_tasks(X, tasks)
+        if tasks is None:
+            return X, None
+        labels, codes = check_tasks(tasks, len(X))
+        return X, np.array([self._position(label) for label in labels])[codes]
+
+    def _rows_and_tasks(self, X: Any, tasks: Any) -> tuple[np.ndarray, Any]:
         if np.ndim(tasks) == 0 and tasks in self.tasks_:
             tasks = [tasks] * len(X)
         elif tasks is not None and np.ndim(tasks) == 0 and tasks not in (column_names(X) or []):
             self._position(tasks)
         X, tasks, _ = split_tasks(X, tasks)
-        X = check_features(self, without_column(X, self._task_column), reset=False)
-        if tasks is None:
-            return X, None
-        labels, codes = check_tasks(tasks, len(X))
-        return X, np.array([self._position(label) for label in labels])[codes]
+        return check_features(self, without_column(X, self._task_column), reset=False), tasks
+
+    def _predict_task(self, X: np.ndarray, task: Any) -> np.ndarray:
+        is_known, classes = task in self.tasks_, self.task_classes_
+        codes = np.full(len(X), self._position(task)) if is_known else None
+        values = self._results.functions(X, codes, "both")
+        if not classes:
+            return values
+        usual = Counter(map(tuple, classes.values())).most_common(1)[0][0]
+        kind = np.concatenate(list(classes.values())).dtype
+        own = np.asarray(classes[task] if is_known else usual, kind)
+        # Of two labels the function is that of the last, which a task's only label also is.
+        return own[values.argmax(axis=1) if values.ndim > 1 else np.where(values > 0.5, -1, 0)]
 
     def _position(self, task: Any) -> int:
         if task not in self.tasks_:

@@ -18,12 +18,17 @@ class Roles(NamedTuple):
     labels: list[str]
 
 
-def column_roles(text: str) -> Roles:
-    """Sort the columns of a formula by what it asks of them.
+def formula_columns(text: str) -> Roles:
+    """Sort the columns of a `MixedModel` formula by what it asks of them.
+
+    Returns
+    -------
+    response, predictors, labels : list of str
+        The `labels` only ever name groups, so they need not be numbers.
 
     Examples
     --------
-    >>> column_roles("y ~ log(x) + (1 + t | a/b)")
+    >>> formula_columns("y ~ log(x) + (1 + t | a/b)")
     Roles(response=['y'], predictors=['x', 't'], labels=['a', 'b'])
     """
     formula = parse(text)
@@ -36,12 +41,12 @@ def column_roles(text: str) -> Roles:
     return Roles(_columns(formula, formula.response), predictors, labels)
 
 
-def rename_columns(text: str, rename: Callable[[str], str]) -> str:
+def rename_formula_columns(text: str, rename: Callable[[str], str]) -> str:
     """Rewrite each column of a formula. A ValueError from `rename` gets its place underlined.
 
     Examples
     --------
-    >>> rename_columns("y ~ log(x) + (1 | g)", {"y": "Y", "x": "x (mg)", "g": "g"}.get)
+    >>> rename_formula_columns("y ~ log(x) + (1 | g)", {"y": "Y", "x": "x (mg)", "g": "g"}.get)
     'Y ~ log(`x (mg)`) + (1 | g)'
     """
     formula = parse(text)
