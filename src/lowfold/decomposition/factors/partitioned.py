@@ -19,7 +19,7 @@ MAX_PASSES = 100
 
 
 def refit_to_all_rows(model: Any, X: Any) -> Any:
-    """Maximise the likelihood of the observed cells by EM (Dempster, Laird and Rubin, 1977).
+    """Maximise the likelihood of the observed cells by the EM algorithm.
 
     Each pass sums the expected moments of the rows, given their observed cells. The model of
     complete rows with those moments has a closed form, so nearly complete data need few passes.
