@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from lowfold.cli.capacity import input_files, must_stream
-from lowfold.cli.inputs import DECIMAL_MARKS, Summary, as_fitted
+from lowfold.cli.inputs import Summary, as_fitted
 from lowfold.cli.lines import Lines
 from lowfold.cli.outcome import prepare_folder
 from lowfold.cli.streaming.cluster import connected, require_shared
 from lowfold.cli.streaming.scratch import scratch_folder
 from lowfold.cli.streaming.tasks import collection, each
 from lowfold.cli.unformatted import Respelling, saved_recipe
-from lowfold.preprocessing.labels import known_labels
+from lowfold.cli.wording import DECIMAL_MARKS
+from lowfold.messages import reworded
 from lowfold.storage import read_archive
 from lowfold.tables import Account, Table
 from lowfold.tables.account import unseen_notes
-from lowfold.tables.cells import tidy_cells
 from lowfold.tables.parts import Part, read_parts
-from lowfold.tables.recipes import spelt_columns
+from lowfold.tables.recipes import label_counts, spelt_columns
 from lowfold.tables.spill import Spill, Spilled
 from lowfold.tables.survey import draw_sample
 
@@ -118,12 +118,12 @@ class Stream:
             missing.update(tally["missing"])
             for name, counts in tally["unseen"].items():
                 unseen[name].update(counts)
-        notes = [note for note in of_sample["notes"] if "the model never saw" not in note]
+        notes = [reworded(note, unseen_labels="") for note in of_sample["notes"]]
         return of_sample | {
             "rows_used": self.n_used,
             "lines_left_out": Lines.joined(tally["lines"] for tally in self._tallies).first,
             "missing_values": dict(missing.most_common()),
-            "notes": notes + unseen_notes(unseen),
+            "notes": [*filter(None, notes), *unseen_notes(unseen)],
             "streamed": {
                 "rows": self.n_rows,
                 "rows_sampled": self.n_sampled,
@@ -162,22 +162,10 @@ def _visit(
         "lines": Lines.of(account.lines_left_out).cut(),
         "missing": account.missing,
         "unseen": account.unseen,
-        "labels": _label_counts(table, account),
+        "labels": label_counts(table, account),
     }
     made, facts = make(table, account) if len(account.lines) else ({}, None)
     return tally, {name: spill.put(value) for name, value in made.items()}, facts
-
-
-def _label_counts(table: Table, account: Account) -> dict[str, np.ndarray]:
-    counts = {}
-    for name in set(spelt_columns(account.recipe)).intersection(table.frame):
-        labels = account.recipe["columns"][name]
-        cells = table.frame[name].loc[account.lines].value_counts()
-        known = known_labels(tidy_cells(cells.index.to_series(), labels), labels)
-        counts[name] = (
-            cells.groupby(known.to_numpy()).sum().reindex(labels, fill_value=0).to_numpy(int)
-        )
-    return counts
 
 
 def _all_columns(headers: list[list[str]]) -> list[str]:
