@@ -7,10 +7,7 @@ from lowfold.inference.bands.results import Ball, Band
 from lowfold.inference.bootstrap.refits import bootstrap_subspace
 from lowfold.inference.bootstrap.result import SubspaceBootstrap
 from lowfold.inference.diagnostics import (
-    GrossErrors,
-    find_gross_errors,
     find_gross_responses,
-    leaks_target,
     residuals_differ,
 )
 from lowfold.inference.effects.partial import effect_test
@@ -23,7 +20,6 @@ __all__ = [
     "Ball",
     "Band",
     "EffectTest",
-    "GrossErrors",
     "GroupComparison",
     "HeldOutErrors",
     "Selection",
@@ -33,10 +29,8 @@ __all__ = [
     "compare_groups",
     "confidence_band",
     "effect_test",
-    "find_gross_errors",
     "find_gross_responses",
     "held_out_errors",
-    "leaks_target",
     "prediction_ball",
     "residuals_differ",
     "select_variables",

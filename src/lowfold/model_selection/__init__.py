@@ -5,15 +5,19 @@ from lowfold.model_selection.cross_fitting import CrossFit, cross_fit
 from lowfold.model_selection.dependence import Dependence, find_dependence
 from lowfold.model_selection.scores import prediction_score, probability_score
 from lowfold.model_selection.serial import time_blocks
+from lowfold.model_selection.suspects import GrossErrors, find_gross_errors, leaks_target
 from lowfold.numerics.jobs import forked
 
 __all__ = [
     "MIN_CLUSTERS",
     "CrossFit",
     "Dependence",
+    "GrossErrors",
     "cross_fit",
     "find_dependence",
+    "find_gross_errors",
     "forked",
+    "leaks_target",
     "prediction_score",
     "probability_score",
     "time_blocks",

@@ -1,7 +1,7 @@
 """How much of y a row's companions could give away, beside what its predictors explain."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import spotrf, spotri
 from scipy.stats import rankdata
 
 from lowfold.model_selection.effective_size import intraclass_correlations
@@ -51,7 +51,7 @@ def _group_residuals(features: np.ndarray, outputs: np.ndarray, groups: np.ndarr
     """
     angles = np.pi * (rankdata(features, axis=0) - 0.5) / len(features)
     basis = np.hstack([np.cos(k * angles) / k for k in _HARMONICS])
-    basis -= basis.mean(axis=0)
+    basis = (basis - basis.mean(axis=0)).astype(np.float32)
     additive = basis @ basis.T
     additive /= additive.diagonal().mean() or 1
     kernel = 1 + additive + additive**2 / 4
@@ -60,7 +60,7 @@ def _group_residuals(features: np.ndarray, outputs: np.ndarray, groups: np.ndarr
     stacks = [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
 
     def residuals(penalty: float) -> np.ndarray:
-        upper = dpotri(dpotrf(kernel + penalty * np.eye(len(kernel)))[0])[0]
+        upper = spotri(spotrf(kernel + penalty * np.eye(len(kernel), dtype=np.float32))[0])[0]
         precision = upper + np.triu(upper, 1).T
         found = precision @ outputs
         for rows in stacks:

@@ -1,16 +1,126 @@
 """Single columns and rows that decide a held-out score, and that the user should look at."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from lowfold.model_selection.scores import prediction_score
+from lowfold.preprocessing.table_encoder import TableEncoder
+from lowfold.validation import require_same_length
+
 # A column gives y away if alone it takes this share off a guess's errors.
 _NEARLY_PERFECT = 0.95
 _ROWS_PER_BIN, _MAX_BINS = 4, 200
+_MAX_ROWS, _MAX_STATES = 20_000, 5
 # This many rows, or one in thirty, can be slips, if each is missed by so many typical errors.
 _FEW_SLIPS, _SLIP_ERRORS = 5, 6
 # The true values of a long tail often move R² by less than this.
 VISIBLE_GAIN = 0.1
+
+
+@dataclass(frozen=True)
+class GrossErrors:
+    """A few rows that each add more squared error than all the others do.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        Their positions.
+    score : float
+        R² without them.
+    interval : list of float, or None
+        Its 95% interval, for a numeric target.
+    """
+
+    rows: np.ndarray
+    score: float
+    interval: list[float] | None = None
+
+
+def find_gross_errors(y: Any, predicted: Any, groups: Any = None) -> GrossErrors | None:
+    """Find the few rows, perhaps mistyped, whose errors outweigh all the others.
+
+    Parameters
+    ----------
+    y, predicted : array-like of shape (n_samples,)
+        Numbers, and their held-out predictions.
+    groups : array-like of shape (n_samples,), optional
+        Labels of independent units, for the interval.
+
+    Returns
+    -------
+    GrossErrors or None
+        None unless leaving the rows out raises R² by 0.1.
+
+    Examples
+    --------
+    >>> predicted = np.arange(60.0)
+    >>> y = predicted + np.sin(predicted)
+    >>> y[7] = 700
+    >>> find_gross_errors(y, predicted).rows
+    array([7])
+    """
+    y, predicted = np.asarray(y, float), np.asarray(predicted, float)
+    require_same_length(len(y), len(predicted), "predicted")
+    worst = gross_errors(y - predicted, y - np.median(y))
+    kept = np.delete(np.arange(len(y)), worst)
+    if not len(worst) or not np.ptp(y[kept]):
+        return None
+    if groups is not None:
+        groups = np.asarray(groups)[kept]
+        groups = groups if len(pd.unique(groups)) > 1 else None
+    without = prediction_score(y[kept], predicted[kept], classes=False, groups=groups)
+    if without["score"] < prediction_score(y, predicted, classes=False)["score"] + VISIBLE_GAIN:
+        return None
+    return GrossErrors(worst, without["score"], without["interval"])
+
+
+def leaks_target(column: Any, y: Any, folds: list[np.ndarray], *, classes: bool = False) -> bool:
+    """Whether one variable alone predicts y almost perfectly, or can be read off it.
+
+    Such a variable was often recorded with the outcome, or derived from it. It must take 95% off
+    the held-out errors of a guess, in up to 20,000 rows. An empty cell counts as a value.
+
+    Parameters
+    ----------
+    column : Series, or ndarray of shape (n_samples,) or (n_samples, n_labels)
+        A frame's column of any type, numbers, or the indicators of its labels.
+    y : array-like of shape (n_samples,)
+    folds : list of ndarray
+        A mask of the rows that each fold holds out.
+    classes : bool, default=False
+        Whether y holds class labels.
+
+    Examples
+    --------
+    >>> y = np.random.default_rng(0).normal(size=200)
+    >>> folds = [np.arange(200) % 5 == k for k in range(5)]
+    >>> leaks_target(np.exp(y), y, folds), leaks_target(y[::-1], y, folds)
+    (True, False)
+    """
+    require_same_length(len(column), len(y))
+    rows = slice(None, None, len(y) // _MAX_ROWS + 1)
+    y, folds = np.asarray(y)[rows], [held[rows] for held in folds]
+    codes, labels = _codes(column, rows)
+    states = np.nan_to_num(codes, nan=np.inf)
+    # A status can be read off the time at which the study closed.
+    may_follow = not classes and 1 < len(np.unique(states)) <= _MAX_STATES
+    if may_follow and gives_away(y * 1.0, states, folds, classes=True, labels=False):
+        return True
+    return gives_away(codes, y, folds, classes=classes, labels=labels)
+
+
+def _codes(column: Any, rows: slice) -> tuple[np.ndarray, bool]:
+    """A variable as one column of numbers, and whether they stand for labels."""
+    if isinstance(column, pd.Series):
+        cells = column.iloc[rows].to_frame()
+        encoder = TableEncoder.of(cells)
+        return encoder(cells)[:, 0], bool(encoder.labels)
+    own = np.asarray(column, float).reshape(len(column), -1)[rows]
+    return (own[:, 0], False) if own.shape[1] == 1 else (own.argmax(axis=1).astype(float), True)
 
 
 def gives_away(
@@ -22,14 +132,17 @@ def gives_away(
     cell counts as a value, since a date of death gives a status away by being there.
     """
     outputs = pd.get_dummies(y).to_numpy(float) if classes else np.column_stack([y, rankdata(y)])
-    predicted = np.tile(outputs.mean(axis=0), (len(y), 1))
+    guess = len(y) - outputs.sum(axis=0).max() if classes else len(y) * outputs.var(axis=0)
+    allowed = (1 - _NEARLY_PERFECT) * guess
     for held in masks:
-        predicted[held] = _regressogram(column[~held], outputs[~held], column[held], labels)
-    if classes:
-        errors = np.sum(predicted.argmax(axis=1) != outputs.argmax(axis=1))
-        return bool(errors <= (1 - _NEARLY_PERFECT) * (len(y) - outputs.sum(axis=0).max()))
-    unexplained = np.mean((outputs - predicted) ** 2, axis=0) / outputs.var(axis=0)
-    return bool(unexplained.min() <= 1 - _NEARLY_PERFECT)
+        predicted = _regressogram(column[~held], outputs[~held], column[held], labels)
+        if classes:
+            allowed -= np.sum(predicted.argmax(axis=1) != outputs[held].argmax(axis=1))
+        else:
+            allowed -= np.sum((outputs[held] - predicted) ** 2, axis=0)
+        if np.all(allowed < 0):
+            return False
+    return True
 
 
 def gross_errors(errors: np.ndarray, deviations: np.ndarray) -> np.ndarray:

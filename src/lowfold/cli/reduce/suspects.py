@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.inputs import Summary
-from lowfold.inference import find_gross_errors, leaks_target
+from lowfold.model_selection import find_gross_errors, leaks_target
 from lowfold.tables import Design
 from lowfold.tables.messages import listing
 
