@@ -15,12 +15,11 @@ from lowfold.decomposition import (
     trace_curve,
 )
 from lowfold.inference import (
-    find_gross_errors,
     find_gross_responses,
     held_out_errors,
-    leaks_target,
     residuals_differ,
 )
+from lowfold.model_selection import find_gross_errors, leaks_target
 
 
 def test_a_slip_is_found_and_scored_without(rng):
