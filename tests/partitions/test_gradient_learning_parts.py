@@ -12,9 +12,9 @@ import lowfold
 from lowfold import GradientLearning, SubspaceClassifier, SubspaceRegressor
 from lowfold.arrays import to_host
 from lowfold.partitions import eager
+from lowfold.preprocessing.target import Encoding, read_response
 from lowfold.spaces import Euclidean
-from lowfold.supervised import large_tables
-from lowfold.supervised.response import Encoding, read_response
+from lowfold.supervised.gradient import large_tables
 
 N, SAMPLE = 40_000, 600
 TRUTH = np.array([[1.0, -1, 0, 0, 0]])

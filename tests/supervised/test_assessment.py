@@ -15,7 +15,7 @@ from lowfold.supervised import (
     projections_overfit,
     refit_keeping_structure,
 )
-from lowfold.supervised.assessment import refits
+from lowfold.supervised.prediction.assessment import refits
 
 
 def test_held_out_projections_lose_the_order_that_was_fitted_to_noise(rng):

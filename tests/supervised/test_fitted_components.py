@@ -14,11 +14,11 @@ from sklearn.neighbors import NearestCentroid
 
 from lowfold import SIR, SubspaceRegressor
 from lowfold import PrincipalFittedComponents as PFC
+from lowfold.preprocessing.outliers import Clipping
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.joint import joint_moments
-from lowfold.supervised.winsorizing import Clipping
 
 NOISES = {"isotropic": "iso", "diagonal": "aniso", "unstructured": "unstr"}
 

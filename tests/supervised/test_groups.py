@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import lowfold as lf
 from lowfold.spaces import Euclidean
-from lowfold.supervised.assessment import refits
+from lowfold.supervised.prediction.assessment import refits
 
 CLOSED_FORMS = [lf.SIR, lf.SAVE, lf.PHD, lf.PrincipalFittedComponents]
 LINEAR = [lf.SIR, lf.SectionedSIR, lf.PrincipalFittedComponents, lf.GradientLearning]

@@ -14,10 +14,10 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
 from lowfold import GradientLearning, MultiTaskGradientLearning
-from lowfold.supervised import rkhs_gradients
-from lowfold.supervised.index_model import Problem, Start
+from lowfold.supervised.gradient import rkhs_gradients
+from lowfold.supervised.gradient.index_model import Problem, Start
+from lowfold.supervised.gradient.optimise import optimise_round
 from lowfold.supervised.multi_task.search import task_problem
-from lowfold.supervised.optimise import optimise_round
 
 NAMES = np.array(["north", "east", "south", "west"])
 

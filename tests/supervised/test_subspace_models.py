@@ -12,9 +12,9 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 
 from lowfold import SIR, GradientLearning, SubspaceClassifier, SubspaceRegressor
-from lowfold.supervised import training_rows
-from lowfold.supervised.link import OddsLink
-from lowfold.supervised.response import read_response
+from lowfold.preprocessing.target import read_response
+from lowfold.supervised.prediction import training_rows
+from lowfold.supervised.prediction.link import OddsLink
 
 
 def test_the_regressor_recovers_a_smooth_mean(rng):

@@ -1,21 +1,21 @@
 """Sufficient dimension reduction: the few combinations of columns that predict a response."""
 
 from lowfold.supervised.additive.estimators import AdditiveIndexClassifier, AdditiveIndexRegressor
-from lowfold.supervised.assessment import (
-    effective_sample_size,
-    held_out_projections,
-    judge_series,
-    refit_keeping_structure,
-)
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
-from lowfold.supervised.gradient_learning import GradientLearning
+from lowfold.supervised.gradient.estimator import GradientLearning
 from lowfold.supervised.inverse.local import LocalizedSIR, SectionedSIR
 from lowfold.supervised.inverse.second_moments import PHD, SAVE
 from lowfold.supervised.inverse.sir import SIR
 from lowfold.supervised.mixture.estimator import BayesianMixtureOfInverses
 from lowfold.supervised.multi_task import MultiTaskGradientLearning
-from lowfold.supervised.subspace_models import SubspaceClassifier, SubspaceRegressor
-from lowfold.supervised.training_rows import projections_overfit
+from lowfold.supervised.prediction.assessment import (
+    effective_sample_size,
+    held_out_projections,
+    judge_series,
+    refit_keeping_structure,
+)
+from lowfold.supervised.prediction.estimators import SubspaceClassifier, SubspaceRegressor
+from lowfold.supervised.prediction.training_rows import projections_overfit
 
 __all__ = [
     "PHD",

@@ -6,9 +6,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.preprocessing.indicators import IndicatorsMixin
+from lowfold.preprocessing.outliers import Clipping
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
-from lowfold.supervised.winsorizing import Clipping
 
 _NAMED_COLUMNS = 10
 

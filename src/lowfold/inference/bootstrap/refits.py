@@ -16,10 +16,10 @@ from lowfold.inference.bootstrap.halves import Blocks, Halves
 from lowfold.inference.bootstrap.metric import METRICS, Metric
 from lowfold.inference.bootstrap.result import SubspaceBootstrap
 from lowfold.inference.resampling import Units, resample
+from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.reducer import LinearReducer
-from lowfold.supervised.groups import groups_option, read_groups
 from lowfold.supervised.multi_task.tasks import check_tasks, split_tasks
 from lowfold.validation import (
     check_choice,

@@ -12,7 +12,7 @@ from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.link_posterior import USUAL_STRETCH, LinkSettings
 from lowfold.supervised.additive.problem import product
 from lowfold.supervised.additive.sweeps import with_link_refitted
-from lowfold.supervised.proposals import refined_directions
+from lowfold.supervised.gradient.proposals import refined_directions
 
 # Gradient learning sees this many rows and columns, and offers this many directions. Principal
 # Hessian directions see this many fitted curves and straight columns.

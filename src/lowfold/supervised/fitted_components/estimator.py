@@ -9,6 +9,7 @@ from lowfold.messages import RAISE_LIMITS
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.outliers import Clipping, winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
@@ -22,7 +23,6 @@ from lowfold.supervised.inverse.sample import VALIDATION_ROWS
 from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, Table, is_tall
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import check_shrinkage
-from lowfold.supervised.winsorizing import Clipping, winsorized
 from lowfold.validation import all_or_nothing, check_choice, check_positive, require_rows
 
 

@@ -9,6 +9,7 @@ from lowfold.messages import slot
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
 from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.outliers import Clipping
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.inverse.grouped_tests import rank_functions
@@ -17,7 +18,6 @@ from lowfold.supervised.inverse.sample import VALIDATION_ROWS
 from lowfold.supervised.inverse.survey import Survey
 from lowfold.supervised.inverse.table import MAX_HELD_ENTRIES, MAX_INSPECTED_ROWS, Table
 from lowfold.supervised.inverse.targets import Targets
-from lowfold.supervised.winsorizing import Clipping
 
 # Past this size, holding each row's functions would cost more than the fit.
 _MAX_EXAMINED_ENTRIES = 10_000_000

@@ -12,6 +12,7 @@ from lowfold.model_selection.clustering import folds_of
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.outliers import Clipping, winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
@@ -32,7 +33,6 @@ from lowfold.supervised.inverse.whitening import (
     unwhitened,
     whitening_factors,
 )
-from lowfold.supervised.winsorizing import Clipping, winsorized
 from lowfold.validation import all_or_nothing, check_positive, require_rows
 
 MIN_ROWS = 5

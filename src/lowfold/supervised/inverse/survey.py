@@ -10,10 +10,10 @@ from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.duplicates import Duplicates, count_values, row_hashes
+from lowfold.preprocessing.outliers import Clipping, clip_outliers
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, SPREAD_RATIO, Table
 from lowfold.supervised.inverse.targets import Targets
-from lowfold.supervised.winsorizing import Clipping, clip_outliers
 
 # From rows and their response to the moments of X, and any other sums.
 Summary = Callable[[np.ndarray, np.ndarray], tuple[Moments, Any]]

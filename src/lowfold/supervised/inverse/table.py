@@ -10,17 +10,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from lowfold.arrays import is_lazy, is_on_device
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.partitions.eager import is_large_map
 from lowfold.partitions.table import joined
 from lowfold.preprocessing.indicators import is_lazy_with_labels
+from lowfold.preprocessing.outliers import winsorized
 from lowfold.spaces import Space
-from lowfold.supervised.groups import read_groups
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.inverse.whitening import PLENTY
 from lowfold.supervised.objects.columns import read_targets
-from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     check_choice,
     check_features,

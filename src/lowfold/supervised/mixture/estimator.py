@@ -8,20 +8,20 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from lowfold.messages import N_COMPONENTS
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
 from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.target import read_response
 from lowfold.state import saved
-from lowfold.supervised.groups import read_groups
 from lowfold.supervised.mixture import prediction
 from lowfold.supervised.mixture.analysis import Settings, analyse
 from lowfold.supervised.mixture.grouped import judge_groups
 from lowfold.supervised.mixture.summaries import PosteriorSummaries
 from lowfold.supervised.mixture.target import Target
-from lowfold.supervised.response import read_response
 from lowfold.validation import (
     all_or_nothing,
     check_features,

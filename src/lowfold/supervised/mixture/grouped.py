@@ -8,8 +8,8 @@ from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.analysis import analyse
-from lowfold.supervised.response import Response
+from lowfold.preprocessing.target import Response
+from lowfold.supervised.gradient.analysis import analyse
 
 
 class Grouped(NamedTuple):

@@ -8,7 +8,9 @@ import numpy as np
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import thread_map
-from lowfold.supervised.index_model import Problem
+from lowfold.supervised.gradient.index_model import Problem
+from lowfold.supervised.gradient.proposals import refined_directions
+from lowfold.supervised.gradient.search import find_model
 from lowfold.supervised.inverse.candidates import (
     SliceMoments,
     localized_candidate,
@@ -18,8 +20,6 @@ from lowfold.supervised.inverse.candidates import (
 from lowfold.supervised.mixture.guard import directions_to_guard
 from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
 from lowfold.supervised.mixture.sampler import Chain
-from lowfold.supervised.proposals import refined_directions
-from lowfold.supervised.search import find_model
 
 PILOT_ROWS = 2000
 # Gradient learning's optimiser is cubic in the number of its parameters.

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
+from lowfold.preprocessing.target import Response
 from lowfold.state import saved
 from lowfold.supervised.inverse.slices import slice_codes
-from lowfold.supervised.response import Response
 
 _N_KNOTS = 15
 _COMPONENTS_FOR_NUMBERS, _COMPONENTS_FOR_A_CLASS = 50, 20

@@ -7,10 +7,15 @@ import numpy as np
 from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.analysis import Analysis, analyse
-from lowfold.supervised.gaps import bridge_gaps
-from lowfold.supervised.index_function import IndexFunction
-from lowfold.supervised.index_model import IndexModel, Problem
+from lowfold.preprocessing.target import Response
+from lowfold.supervised.gradient.analysis import Analysis, analyse
+from lowfold.supervised.gradient.gaps import bridge_gaps
+from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.gradient.index_model import IndexModel, Problem
+from lowfold.supervised.gradient.noise import differ, outlier_weights
+from lowfold.supervised.gradient.outer_product import Field
+from lowfold.supervised.gradient.search import SEARCH_ROWS
+from lowfold.supervised.gradient.structure import fits_beyond_chance
 from lowfold.supervised.multi_task.functions import (
     SumFunction,
     fitted_values,
@@ -20,12 +25,7 @@ from lowfold.supervised.multi_task.functions import (
 from lowfold.supervised.multi_task.linear import LinearFit, fit_linear
 from lowfold.supervised.multi_task.links import TaskProblem
 from lowfold.supervised.multi_task.search import find_shared, refit, task_problem
-from lowfold.supervised.noise import differ, outlier_weights
-from lowfold.supervised.outer_product import Field
-from lowfold.supervised.response import Response
 from lowfold.supervised.screening import screen_columns
-from lowfold.supervised.search import SEARCH_ROWS
-from lowfold.supervised.structure import fits_beyond_chance
 
 # In the search no task has more than twice the rows of the runner-up, or this many.
 _LARGEST_TASK_ROWS = 200

@@ -7,10 +7,10 @@ import numpy as np
 
 from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import spread_rows
-from lowfold.supervised.index_model import IndexModel, Start
+from lowfold.supervised.gradient.index_model import IndexModel, Start
+from lowfold.supervised.gradient.optimise import optimise, optimise_round
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
 from lowfold.supervised.multi_task.own_directions import find_own_models
-from lowfold.supervised.optimise import optimise, optimise_round
 
 # Each task's noise variance is shrunk towards the common one, as by this many rows.
 _NOISE_PRIOR_ROWS = 10

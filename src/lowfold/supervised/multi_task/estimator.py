@@ -7,17 +7,18 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.model_selection.clustering import Clustering
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.outliers import winsorized
 from lowfold.state import saved
-from lowfold.supervised.assessment import refits
 from lowfold.supervised.base import SupervisedReducer
-from lowfold.supervised.gradient_learning import MIN_ROWS
-from lowfold.supervised.groups import read_groups
-from lowfold.supervised.index_model import Problem
+from lowfold.supervised.gradient.estimator import MIN_ROWS
+from lowfold.supervised.gradient.index_model import Problem
+from lowfold.supervised.gradient.rkhs_gradients import Settings
 from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
 from lowfold.supervised.multi_task.plain import learn_task_gradients
 from lowfold.supervised.multi_task.results import TaskResults
@@ -29,9 +30,8 @@ from lowfold.supervised.multi_task.tasks import (
     without_column,
     without_task_traits,
 )
-from lowfold.supervised.rkhs_gradients import Settings
-from lowfold.supervised.training_rows import N_FOLDS, HeldOut
-from lowfold.supervised.winsorizing import winsorized
+from lowfold.supervised.prediction.assessment import refits
+from lowfold.supervised.prediction.training_rows import N_FOLDS, HeldOut
 from lowfold.validation import (
     all_or_nothing,
     check_choice,

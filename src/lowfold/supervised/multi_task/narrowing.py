@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import null_space
 
-from lowfold.supervised.index_model import IndexModel, Start
+from lowfold.supervised.gradient.index_model import IndexModel, Start
+from lowfold.supervised.gradient.optimise import optimise_round
+from lowfold.supervised.gradient.search import margin
 from lowfold.supervised.multi_task.candidates import Candidate, links_at, settled, with_own_models
 from lowfold.supervised.multi_task.links import TaskProblem
 from lowfold.supervised.multi_task.own_directions import (
@@ -14,8 +16,6 @@ from lowfold.supervised.multi_task.own_directions import (
     search_price,
     split_directions,
 )
-from lowfold.supervised.optimise import optimise_round
-from lowfold.supervised.search import margin
 
 # With so few tasks, one task's own direction can pass for a shared one.
 _FEW_TASKS = 3

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import eigh, null_space
 
 from lowfold.numerics.neighbours import spread_rows
-from lowfold.supervised.index_model import IndexModel, Problem, Start
+from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
+from lowfold.supervised.gradient.optimise import multi_start, optimise
+from lowfold.supervised.gradient.proposals import moment_directions
+from lowfold.supervised.gradient.search import extended, margin
 from lowfold.supervised.multi_task.links import TaskProblem
-from lowfold.supervised.optimise import multi_start, optimise
-from lowfold.supervised.proposals import moment_directions
-from lowfold.supervised.search import extended, margin
 
 N_INDUCING = 32
 _MAX_DIRECTIONS = 3

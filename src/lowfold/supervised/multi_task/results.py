@@ -7,13 +7,13 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.state import saved
-from lowfold.supervised.index_function import IndexFunction
+from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.gradient.noise import outlier_weights
+from lowfold.supervised.gradient.outer_product import Field, GradientSummary
 from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
 from lowfold.supervised.multi_task.small_tasks import SMALL_ROWS, level_shifts
 from lowfold.supervised.multi_task.tasks import TaskResponse
-from lowfold.supervised.noise import outlier_weights
-from lowfold.supervised.outer_product import Field, GradientSummary
 
 # A direction is a task's own if it holds this much of the task's squared gradient.
 _MIN_SHARE = 0.02

@@ -5,7 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from lowfold.numerics.iteration import progress
-from lowfold.supervised.index_model import IndexModel, Problem, Start
+from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
+from lowfold.supervised.gradient.optimise import multi_start, optimise_round
+from lowfold.supervised.gradient.proposals import moment_directions
+from lowfold.supervised.gradient.search import extended, margin, most_directions
 from lowfold.supervised.multi_task.candidates import (
     Candidate,
     fit_at,
@@ -16,9 +19,6 @@ from lowfold.supervised.multi_task.candidates import (
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem, TaskRows
 from lowfold.supervised.multi_task.narrowing import may_be_confused, untangled, without_private
 from lowfold.supervised.multi_task.own_directions import N_INDUCING, own_problems
-from lowfold.supervised.optimise import multi_start, optimise_round
-from lowfold.supervised.proposals import moment_directions
-from lowfold.supervised.search import extended, margin, most_directions
 
 # Moments are taken for this many of the largest tasks.
 _PROPOSING_TASKS = 30

@@ -11,13 +11,13 @@ from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.target import Response, read_response
 from lowfold.supervised.multi_task.small_tasks import (
     CHANCE_ROWS,
     SMALL_ROWS,
     pooled_scales,
     robust_weights,
 )
-from lowfold.supervised.response import Response, read_response
 from lowfold.validation import check_numbers, column_names, require_same_length
 
 MAX_TASKS = 500

@@ -8,12 +8,12 @@ import numpy as np
 from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.objects.modes import principal_modes
 from lowfold.supervised.objects.relevance import related_blends, related_modes, trends
-from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     check_choice,
     in_memory,

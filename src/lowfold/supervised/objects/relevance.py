@@ -14,7 +14,7 @@ from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import folds, generator
 from lowfold.supervised.fitted_components.dimension import score_pvalues
-from lowfold.supervised.proposals import partial_whitening
+from lowfold.supervised.gradient.proposals import partial_whitening
 
 _LEVEL = 0.005
 _PRODUCT_COLUMNS = 30

@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 
 from lowfold.model_selection import Dependence
+from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.groups import groups_option, read_groups
-from lowfold.supervised.response import read_response
-from lowfold.supervised.training_rows import N_FOLDS, TrainingRows
+from lowfold.preprocessing.target import read_response
+from lowfold.supervised.prediction.training_rows import N_FOLDS, TrainingRows
 from lowfold.validation import take_rows
 
 # About the rate at which the models' own verdicts err on independent rows.

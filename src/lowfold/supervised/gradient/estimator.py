@@ -9,26 +9,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside, is_on_device
 from lowfold.model_selection.clustering import Clustering
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.target import Response, read_response, response_of_modes
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.analysis import analyse
 from lowfold.supervised.base import SupervisedReducer
-from lowfold.supervised.gaps import bridge_gaps
-from lowfold.supervised.groups import read_groups
-from lowfold.supervised.index_function import IndexFunction
-from lowfold.supervised.index_model import IndexModel, Problem
-from lowfold.supervised.large_tables import Sample
+from lowfold.supervised.gradient.analysis import analyse
+from lowfold.supervised.gradient.gaps import bridge_gaps
+from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.gradient.index_model import IndexModel, Problem
+from lowfold.supervised.gradient.large_tables import Sample
+from lowfold.supervised.gradient.outer_product import Field, GradientSummary
+from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.supervised.objects.columns import response_columns
-from lowfold.supervised.outer_product import Field, GradientSummary
-from lowfold.supervised.response import Response, read_response, response_of_modes
-from lowfold.supervised.rkhs_gradients import GradientField, Settings, learn_gradients
-from lowfold.supervised.winsorizing import winsorized
 from lowfold.validation import (
     all_or_nothing,
     check_choice,

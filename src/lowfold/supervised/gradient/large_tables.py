@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.arrays import beside, take, to_host
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import Moments, moments
@@ -15,15 +16,14 @@ from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.preprocessing.indicators import is_lazy_with_labels
+from lowfold.preprocessing.outliers import Clipping
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.all_rows import GradientSum, fit_all_rows
-from lowfold.supervised.analysis import Analysis
-from lowfold.supervised.groups import read_groups
-from lowfold.supervised.index_model import IndexModel
-from lowfold.supervised.rare_rows import OddRows, with_classes_forward, with_flags_forward
-from lowfold.supervised.response import Encoding, Response
-from lowfold.supervised.search import MAX_SEARCH_ROWS
-from lowfold.supervised.winsorizing import Clipping
+from lowfold.preprocessing.target import Encoding, Response
+from lowfold.supervised.gradient.all_rows import GradientSum, fit_all_rows
+from lowfold.supervised.gradient.analysis import Analysis
+from lowfold.supervised.gradient.index_model import IndexModel
+from lowfold.supervised.gradient.rare_rows import OddRows, with_classes_forward, with_flags_forward
+from lowfold.supervised.gradient.search import MAX_SEARCH_ROWS
 from lowfold.validation import (
     MAX_COLLECTED_BYTES,
     check_labels,

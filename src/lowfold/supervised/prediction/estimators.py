@@ -9,22 +9,22 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from lowfold.arrays import beside, is_on_device
+from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
 from lowfold.preprocessing.indicators import IndicatorsMixin
+from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.target import read_response
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
-from lowfold.supervised.calibration import Calibration, held_out_slopes
-from lowfold.supervised.gradient_learning import MIN_ROWS, GradientLearning
-from lowfold.supervised.groups import groups_option, read_groups
-from lowfold.supervised.large_tables import Sample
-from lowfold.supervised.link import MeanLink, OddsLink
-from lowfold.supervised.response import read_response
-from lowfold.supervised.training_rows import N_FOLDS, HeldOut, Split, TrainingRows
-from lowfold.supervised.winsorizing import winsorized
+from lowfold.supervised.gradient.estimator import MIN_ROWS, GradientLearning
+from lowfold.supervised.gradient.large_tables import Sample
+from lowfold.supervised.prediction.calibration import Calibration, held_out_slopes
+from lowfold.supervised.prediction.link import MeanLink, OddsLink
+from lowfold.supervised.prediction.training_rows import N_FOLDS, HeldOut, Split, TrainingRows
 from lowfold.validation import (
     TargetType,
     all_or_nothing,

@@ -7,13 +7,13 @@ import numpy as np
 from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.index_model import IndexModel, Problem
-from lowfold.supervised.response import Response
+from lowfold.preprocessing.target import Response
+from lowfold.supervised.gradient.index_model import IndexModel, Problem
+from lowfold.supervised.gradient.search import SEARCH_ROWS, find_model
+from lowfold.supervised.gradient.structure import fits_beyond_chance, has_structure
+from lowfold.supervised.gradient.tempering import fit_tempered
+from lowfold.supervised.gradient.wide_classes import with_every_class
 from lowfold.supervised.screening import MIN_COLUMNS, screen_columns
-from lowfold.supervised.search import SEARCH_ROWS, find_model
-from lowfold.supervised.structure import fits_beyond_chance, has_structure
-from lowfold.supervised.tempering import fit_tempered
-from lowfold.supervised.wide_classes import with_every_class
 
 
 @dataclass(frozen=True)

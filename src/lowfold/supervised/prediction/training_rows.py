@@ -15,7 +15,7 @@ from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import thread_map
 from lowfold.numerics.sampling import folds, generator
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.response import Response
+from lowfold.preprocessing.target import Response
 
 N_FOLDS = 5
 # With fewer rows for each column, a reducer's training scores overfit, even to noise.

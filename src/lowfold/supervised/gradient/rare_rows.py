@@ -8,8 +8,8 @@ import pandas as pd
 from lowfold.arrays import beside, take, to_host
 from lowfold.numerics import Array
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.response import Response
-from lowfold.supervised.search import SEARCH_ROWS
+from lowfold.preprocessing.target import Response
+from lowfold.supervised.gradient.search import SEARCH_ROWS
 
 # The rows of each class, and with each flag, that the first stage of the search should see.
 _CLASS_ROWS, _FLAG_ROWS = 250, 8

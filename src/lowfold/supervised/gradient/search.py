@@ -9,11 +9,11 @@ from scipy.linalg import block_diag
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import row_chunks, thread_map
-from lowfold.supervised.all_rows import GradientSum, fit_all_rows
-from lowfold.supervised.index_model import IndexModel, Problem, Start
-from lowfold.supervised.noise import differ, outlier_weights, residual_weights
-from lowfold.supervised.optimise import MAX_INDUCING, multi_start, optimise, optimise_round
-from lowfold.supervised.proposals import (
+from lowfold.supervised.gradient.all_rows import GradientSum, fit_all_rows
+from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
+from lowfold.supervised.gradient.noise import differ, outlier_weights, residual_weights
+from lowfold.supervised.gradient.optimise import MAX_INDUCING, multi_start, optimise, optimise_round
+from lowfold.supervised.gradient.proposals import (
     missed_column,
     moment_directions,
     refined_directions,

@@ -4,7 +4,7 @@ from lowfold.arrays import namespace
 from lowfold.numerics import Array
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.linalg import conjugate_gradients, leading_eigenpairs
-from lowfold.supervised.local_sums import LocalSums
+from lowfold.supervised.gradient.local_sums import LocalSums
 
 
 def evaluate_field(features: Array, coefficients: Array) -> Array:

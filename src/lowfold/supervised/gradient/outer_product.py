@@ -10,8 +10,8 @@ from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.preprocessing.target import Response
 from lowfold.state import saved
-from lowfold.supervised.response import Response
 
 MAX_OUTER_PRODUCT_SIDE = 15_000
 

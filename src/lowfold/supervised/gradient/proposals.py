@@ -12,8 +12,8 @@ from lowfold.numerics.kernels import Kernel, KernelFeatures
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.parallel import row_chunks
-from lowfold.supervised.gradient_field import FieldSolver, evaluate_field
-from lowfold.supervised.local_sums import Neighbourhoods
+from lowfold.supervised.gradient.gradient_field import FieldSolver, evaluate_field
+from lowfold.supervised.gradient.local_sums import Neighbourhoods
 
 _ROUNDS = 8
 _N_INDUCING = 48

@@ -10,14 +10,14 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.logistic import fit_logistic
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
+from lowfold.preprocessing.target import Response
 from lowfold.state import saved
-from lowfold.supervised.index_function import IndexFunction
-from lowfold.supervised.index_model import IndexModel, Problem, Start
-from lowfold.supervised.noise import outlier_weights
-from lowfold.supervised.optimise import optimise, optimise_round, with_more_inducing_points
-from lowfold.supervised.response import Response
-from lowfold.supervised.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
-from lowfold.supervised.tempering import fit_tempered
+from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
+from lowfold.supervised.gradient.noise import outlier_weights
+from lowfold.supervised.gradient.optimise import optimise, optimise_round, with_more_inducing_points
+from lowfold.supervised.gradient.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
+from lowfold.supervised.gradient.tempering import fit_tempered
 
 # Prior standard deviations of a log odds: its intercept, its slopes on unit scores, and the
 # departure from that plane in each of the rival links.

@@ -13,8 +13,8 @@ from lowfold.model_selection.clustering import Clustering, design_effect, of_row
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import moments
 from lowfold.numerics.smoother import SmootherFit
-from lowfold.supervised.index_function import IndexFunction, Projection
-from lowfold.supervised.response import Response
+from lowfold.preprocessing.target import Response
+from lowfold.supervised.gradient.index_function import IndexFunction, Projection
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import nearest_rows, squared_distances
 from lowfold.numerics.parallel import row_chunks
 from lowfold.state import saved
-from lowfold.supervised.gradient_field import FieldSolver, evaluate_field
-from lowfold.supervised.local_sums import AllPairs, LocalSums, Neighbourhoods
+from lowfold.supervised.gradient.gradient_field import FieldSolver, evaluate_field
+from lowfold.supervised.gradient.local_sums import AllPairs, LocalSums, Neighbourhoods
 from lowfold.validation import check_choice, check_positive
 
 # Up to this many rows every pair and every kernel function is used. Beyond it the first rows,

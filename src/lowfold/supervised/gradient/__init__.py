@@ -1,0 +1,1 @@
+"""Gradient learning: directions from the outer product of the regression function's gradients."""

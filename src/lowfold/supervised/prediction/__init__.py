@@ -1,0 +1,1 @@
+"""Prediction from the directions of any reducer, and its assessment on held-out rows."""
