@@ -4,8 +4,8 @@ from numpy.testing import assert_array_equal
 
 from lowfold import GradientLearning
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.gradient.rare_rows import with_flags_forward
-from lowfold.supervised.gradient.search import SEARCH_ROWS
+from lowfold.supervised.legacy.rare_rows import with_flags_forward
+from lowfold.supervised.legacy.search import SEARCH_ROWS
 
 
 def top_rows(score, count):

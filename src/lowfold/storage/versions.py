@@ -74,6 +74,8 @@ def _from_version_1(node: Any) -> Any:
 def _without_search(name: str, fields: dict[str, Any]) -> dict[str, Any]:
     """The fields that a fitted model needs, some of which sat within a record of the search."""
     fields = {key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())}
+    if name == "index_model":
+        fields |= fields.pop("smoother")["record"][1]
     if name == "task_results":
         _, analysis = fields.pop("analysis")["record"]
         fields["coordinates"] = analysis["coordinates"]

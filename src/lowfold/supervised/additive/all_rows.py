@@ -8,6 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from lowfold.arrays import beside, namespace, to_host
+from lowfold.numerics import Array
 from lowfold.numerics.iteration import progress
 from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.joint import JointModel
@@ -63,20 +65,26 @@ def _sums(
 ) -> np.ndarray:
     """The likelihood of some rows and then its gradient, with the nuisance values of `start`."""
 
+    xp = namespace(values)
+
     def of(chunk: slice) -> np.ndarray:
-        features = model.basis(values[chunk], np.float32).astype(float)
-        initial = start.link(start.coefficients @ features)
+        features = xp.asarray(model.basis(values[chunk, :], np.float32), dtype=xp.float64)
+        initial = _through(start, features)[1]
         nuisance = model.likelihood.nuisance(initial, np.zeros_like(initial))
         rows = RowLikelihood(model.likelihood, y[chunk], weights[chunk], nuisance)
-        link_features = model.link.features(model.coefficients @ features)
-        eta = model.link.heights @ link_features
-        gradient = rows.derivatives(eta).gradient
-        by_score = model.link.slopes(link_features).pull(gradient)
-        parts = zip(
-            by_score @ features.T, by_score.sum(axis=1), model.active, model.centres, strict=True
-        )
+        link_features, eta = _through(model, features)
+        gradient = beside(rows.derivatives(eta).gradient, features)
+        by_score = xp.sum(model.link.slopes(link_features).values * gradient, axis=1)
+        by_feature, totals = to_host(by_score @ features.T), to_host(xp.sum(by_score, axis=1))
+        parts = zip(by_feature, totals, model.active, model.centres, strict=True)
         by_direction = [sums[active] - total * centre for sums, total, active, centre in parts]
-        by_link = gradient @ link_features.T @ whitening.T
+        by_link = to_host(gradient @ link_features.T) @ whitening.T
         return np.concatenate([[rows.objective(eta)], *by_direction, by_link.ravel()])
 
-    return np.sum([of(chunk) for chunk in model.basis.chunks(len(y))], axis=0)
+    return np.sum([of(chunk) for chunk in model.basis.chunks(len(y), values)], axis=0)
+
+
+def _through(model: AdditiveIndexModel, features: Array) -> tuple[Array, np.ndarray]:
+    """The link's features, which stay on any device, and η."""
+    link_features = model.link.features(beside(model.coefficients, features) @ features)
+    return link_features, to_host(beside(model.link.heights, features) @ link_features)

@@ -1,13 +1,13 @@
-"""From training rows to a chosen, finished and readable model."""
+"""From training rows to a chosen and finished model."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from lowfold.messages import N_COMPONENTS
 from lowfold.model_selection.comparison import paired_difference
-from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.iteration import progress
 from lowfold.supervised.additive.all_rows import fit_all_rows
 from lowfold.supervised.additive.basis import Basis
@@ -16,9 +16,8 @@ from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.model import AdditiveIndexModel
 from lowfold.supervised.additive.path import Path
 from lowfold.supervised.additive.problem import Problem
-from lowfold.supervised.additive.reading import Reading
 from lowfold.supervised.additive.search import Search, straightened
-from lowfold.supervised.additive.structure import has_structure
+from lowfold.supervised.additive.structure import _beats_constant, has_structure
 from lowfold.supervised.additive.sweeps import converge
 from lowfold.supervised.additive.training import SEARCH_ROWS, Training
 
@@ -26,24 +25,29 @@ from lowfold.supervised.additive.training import SEARCH_ROWS, Training
 _SECOND_SEARCH_ROWS = 20_000
 # With less evidence than this, more rows may show something else altogether, so they start afresh.
 _SETTLED_NATS = 200
-_READING_ROWS, _READING_ENTRIES = 2000, 2**22
 
 
 @dataclass(frozen=True)
 class Analysis:
-    model: AdditiveIndexModel
-    reading: Reading
+    """The chosen `fit`, finished on all the rows, and the `table` of those that were tried.
+
+    With several outputs and a straight link, the `dimension` is the rank of its slopes.
+    """
+
+    fit: Fit
+    dimension: int
     table: pd.DataFrame
     structure_found: bool
-    design_effects: np.ndarray
-    n_outliers: int
-    n_iter: int
-    converged: bool
+
+    @cached_property
+    def model(self) -> AdditiveIndexModel:
+        return AdditiveIndexModel.of(self.fit)
 
 
-def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | None) -> Analysis:
-    """Choose a model, finish it on all the rows, and make it readable."""
-    basis = Basis.of(training.values, training.encoder, training.weights)
+def analyse(
+    basis: Basis, training: Training, likelihoods: list[Likelihood], dimension: int | None
+) -> Analysis:
+    """Choose a likelihood and a dimension, test for structure, and finish on all the rows."""
     if dimension is not None and dimension > basis.n_columns_used:
         raise ValueError(
             N_COMPONENTS
@@ -61,26 +65,7 @@ def analyse(training: Training, likelihoods: list[Likelihood], dimension: int | 
     if fit.link.is_straight and len(fit.directions) > 1:
         heights = np.hstack([fit.link.heights[:, :1], fit.projection(dimension)])
         fit = replace(fit, link=replace(fit.link, heights=heights))
-    model = AdditiveIndexModel.of(fit)
-    # Each used column's curves are held at every one of these rows.
-    count = _READING_ENTRIES // (model.basis.n_columns_used * len(fit.directions))
-    values, _, weights, _ = training.first(int(np.clip(count, 100, _READING_ROWS)))
-    covariance = np.cov(fit.scores, aweights=training.weights, bias=True)
-    reading = Reading.of(model, dimension, values, weights, covariance)
-    n_outliers = int(fit.likelihood.are_gross(fit.problem.y, fit.eta).sum())
-    converged |= fit.converged
-    effects = _column_design_effects(fit, training)
-    return Analysis(model, reading, table, found, effects, n_outliers, len(fit.history), converged)
-
-
-def _column_design_effects(fit: Fit, training: Training) -> np.ndarray:
-    """By how much the groups' shared residuals inflate the variance of each column's curve."""
-    problem, effects = fit.problem, np.ones(training.values.shape[1])
-    if training.groups is not None:
-        used = fit.coefficients.any(axis=0)
-        own = design_effects(problem.features[used].T, fit.residuals.T, training.groups)
-        np.maximum.at(effects, problem.basis.column[used], own)
-    return effects
+    return Analysis(replace(fit, converged=converged or fit.converged), dimension, table, found)
 
 
 def _choose(
@@ -101,7 +86,9 @@ def _choose(
             paths = [_search(problem, likelihoods, dimension)]
         fit = paths[-1].choice(dimension)
     assert fit is not None
-    if not (found := has_structure(paths[-1], fit)):
+    if not (
+        found := (has_structure if fit.problem.y.ndim == 1 else _beats_constant)(paths[-1], fit)
+    ):
         fit = paths[-1].choice(dimension or paths[-1].fits[0].dimension)
     return fit, pd.concat([path.table(fit) for path in paths], ignore_index=True), found
 

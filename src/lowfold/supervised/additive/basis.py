@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.arrays import beside, is_on_device, namespace, take
 from lowfold.messages import THE_X
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
@@ -123,8 +124,22 @@ class Basis:
         )
         return replace(basis, mean=basis._means(values, weights))
 
+    @classmethod
+    def straight(cls, values: np.ndarray, weights: np.ndarray) -> "Basis":
+        """A line in each column of numbers that varies, which makes a linear multi-index model."""
+        low, high = values.min(axis=0), values.max(axis=0)
+        columns = np.flatnonzero(high > low)
+        mean = np.average(values, axis=0, weights=weights)
+        knots = np.column_stack([low, mean, high]).ravel()
+        scale = np.maximum(values.std(axis=0), (high - low) / _MAX_RANGE)
+        zeros, offsets = np.zeros(len(columns)), np.arange(0, len(knots) + 1, 3)
+        form = np.full(len(columns), STRAIGHT, np.int8)
+        return cls(form, columns, zeros, zeros + 1, zeros, knots, 0 * knots, offsets, scale)
+
     def __call__(self, values: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """The centred features of encoded rows, of shape (n_features, n_rows)."""
+        if is_on_device(values):  # which only a straight basis meets
+            return self._standardised(take(values, self.column, axis=1).T, self.column)
         features = np.empty((len(self.form), len(values)), dtype)
 
         def fill(rows: slice) -> None:
@@ -140,9 +155,9 @@ class Basis:
         fields = ("form", "column", "parameter", "variance", "mean")
         return replace(self, **{name: getattr(self, name)[features] for name in fields})
 
-    def chunks(self, n_rows: int) -> list[slice]:
+    def chunks(self, n_rows: int, like: Any = None) -> list[slice]:
         """Chunks of rows, long enough to outweigh the cost of a call for each column."""
-        return row_chunks(n_rows, len(self.form), min(4096, 2**23 // len(self.form) + 1))
+        return row_chunks(n_rows, len(self.form), min(4096, 2**23 // len(self.form) + 1), like)
 
     def knots_of(self, column: int) -> np.ndarray:
         return self.knots[self.offsets[column] : self.offsets[column + 1]]
@@ -202,8 +217,10 @@ class Basis:
         """A line extends half a range beyond the data, so that a wild cell has a bounded effect."""
         first, last = self.offsets[columns, None], self.offsets[columns + 1, None] - 1
         low, middle, high = self.knots[first], self.knots[(first + last) // 2], self.knots[last]
-        cells = np.clip(cells, 1.5 * low - high / 2, 1.5 * high - low / 2)
-        return (cells - middle) / self.scale[columns, None]
+        terms = (1.5 * low - high / 2, 1.5 * high - low / 2, middle, self.scale[columns, None])
+        low, high, middle, scale = (beside(term, cells) for term in terms)
+        xp = namespace(cells)
+        return (xp.minimum(xp.maximum(cells, low), high) - middle) / scale
 
     def _ranked(self, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
         spans = map(slice, self.offsets[columns], self.offsets[columns + 1])

@@ -14,8 +14,14 @@ from lowfold.numerics.parallel import threads
 from lowfold.partitions import ClassifierMixin, RegressorMixin, TransformerMixin, by_rows
 from lowfold.state import saved
 from lowfold.supervised.additive.analysis import analyse
+from lowfold.supervised.additive.basis import Basis
 from lowfold.supervised.additive.likelihoods import Likelihood
-from lowfold.supervised.additive.reading import curved_columns, curves_table
+from lowfold.supervised.additive.reading import (
+    Reading,
+    column_design_effects,
+    curved_columns,
+    curves_table,
+)
 from lowfold.supervised.additive.targets import LIKELIHOODS, for_classes, for_numbers
 from lowfold.supervised.additive.training import Training
 from lowfold.validation import (
@@ -119,10 +125,12 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
     def _fit(self, training: Training, likelihoods: list[Likelihood]) -> None:
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
-        analysis, encoder = analyse(training, likelihoods, dimension), training.encoder
-        model, reading = analysis.model, analysis.reading
+        encoder = training.encoder
+        basis = Basis.of(training.values, encoder, training.weights)
+        analysis = analyse(basis, training, likelihoods, dimension)
+        fit, model, reading = analysis.fit, analysis.model, Reading.of(analysis, training)
         self._encoder, self._model, self._turn = encoder, model, reading.turn
-        self._design_effects = analysis.design_effects
+        self._design_effects = column_design_effects(fit, training)
         self.n_features_in_ = encoder.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if encoder.names is not None and all(isinstance(name, str) for name in encoder.names):
@@ -135,8 +143,8 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.link_ = "straight" if model.link.is_straight else "curved"
         self.likelihood_ = model.likelihood.name
         self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
-        self.n_outliers_ = analysis.n_outliers
-        self.n_iter_, self.converged_ = analysis.n_iter, analysis.converged
+        self.n_outliers_ = int(fit.likelihood.are_gross(fit.problem.y, fit.eta).sum())
+        self.n_iter_, self.converged_ = len(fit.history), fit.converged
 
     def _curves(self, columns: np.ndarray, level: float) -> pd.DataFrame:
         fitted = self._model, self._turn, self._encoder, self._design_effects

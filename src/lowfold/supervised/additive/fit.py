@@ -77,7 +77,7 @@ class Fit:
 
     @cached_property
     def dimension(self) -> int:
-        """For the additive model of several classes, the contrasts that left-out rows need."""
+        """For the additive model of several outputs, the contrasts that left-out rows need."""
         d = len(self.directions)
         if self.settings is not None or d == 1:
             return d
@@ -94,15 +94,14 @@ class Fit:
         return 1 + int(np.argmax(np.array(totals) > max(totals) - _NEGLIGIBLE_NATS))
 
     def projection(self, rank: int) -> np.ndarray:
-        """The slopes that keep only the leading principal contrasts of the classes' scores."""
+        """The slopes that keep only the leading principal contrasts of the outputs' scores."""
         axes, contrasts, roots = self._contrasts
         return axes[:, :rank] / roots[:, None] @ axes[:, :rank].T @ contrasts
 
     @cached_property
     def _contrasts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        sizes = np.bincount(self.problem.y, self.problem.weights, len(self.eta)) + 0.1
-        shares = sizes / sizes.sum()
-        contrasts = np.sqrt(shares)[:, None] * (np.eye(len(shares)) - shares)
+        centring, shares = self.likelihood.contrasts(self.problem.y, self.problem.weights)
+        contrasts = np.sqrt(shares)[:, None] * centring
         scores = contrasts @ self.scores
         return leading_eigenpairs(scores @ scores.T)[1], contrasts, np.sqrt(shares)
 
@@ -157,8 +156,7 @@ class Fit:
     @property
     def residuals(self) -> np.ndarray:
         """The leave-one-out residuals, of shape (n_outputs, n_rows)."""
-        predicted, y = self.likelihood.mean(*self.left_out), self.problem.y
-        return (y if len(predicted) == 1 else y == np.arange(len(predicted))[:, None]) - predicted
+        return self.likelihood.observed(self.problem.y) - self.likelihood.mean(*self.left_out)
 
 
 def without_row(variance: np.ndarray, information: np.ndarray) -> np.ndarray:

@@ -76,6 +76,18 @@ class Likelihood:
         """The prediction: one row for the mean of y, or a row for each class's probability."""
         raise NotImplementedError
 
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The derivatives of the `mean`, from those of η, which have one more axis in front."""
+        raise NotImplementedError
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        """What `mean` predicts, in the same shape."""
+        return np.atleast_2d(y.T)
+
+    def contrasts(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For several outputs: what of η matters, as a projection, and each output's weight."""
+        raise NotImplementedError
+
     def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Mark the rows whose y is so far out that the fit does not take it at its word."""
         return np.zeros(len(y), bool)
@@ -163,6 +175,9 @@ class Gaussian(Likelihood):
         standard = eta + self.skew * np.sqrt(self.nuisance(eta, variance))
         return np.maximum(self.centre + self.scale * standard, self.lowest)
 
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return self.scale * slopes
+
     def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self._residuals(y, eta) ** 2 > _GROSS**2 * self.nuisance(eta, eta)
 
@@ -170,9 +185,69 @@ class Gaussian(Likelihood):
         return (y - self.centre) / self.scale - eta[0]
 
 
-def _student(squares: np.ndarray, nu: float) -> np.ndarray:
-    constant = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(np.pi * nu) / 2
-    return constant - (nu + 1) / 2 * np.log1p(squares / nu)
+@saved("multivariate_gaussian_likelihood")
+@dataclass(frozen=True)
+class MultivariateGaussian(Likelihood):
+    """Several uncorrelated columns: y = centre + scale · (η + noise), with Student's tails.
+
+    Each column has its own noise variance. A row that is far out has little say in any of them.
+    """
+
+    name: ClassVar[str] = "multivariate_gaussian"
+    is_quadratic: ClassVar[bool] = True
+
+    centre: np.ndarray
+    scale: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, y: np.ndarray) -> "MultivariateGaussian":
+        columns = [Gaussian.of(column) for column in y.T]
+        centre, scale = np.array([(each.centre, each.scale) for each in columns]).T
+        return cls(centre[:, None], scale[:, None], np.ones((len(columns), 1)))
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.zeros(len(self.centre))
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        density = _student(self._distances(y, eta), _DEGREES_OF_FREEDOM[0], len(eta))
+        return density - np.log(self.variances).sum() / 2
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        weights = self._robust_weights(y, eta) / self.variances
+        return Derivatives(weights * self._residuals(y, eta), weights)
+
+    def refit(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
+    ) -> Self:
+        """A step of Kent, Tyler and Vardi's (1994) iteration for Student's scatter."""
+        weights = weights * self._robust_weights(y, eta)
+        squares = self._residuals(y, eta) ** 2 / (1 - np.minimum(leverage / len(eta), 0.95))
+        return replace(self, variances=squares @ weights[:, None] / weights.sum() + _LEAST_VARIANCE)
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return self.centre + self.scale * eta
+
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return self.scale * slopes
+
+    def contrasts(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.eye(len(self.centre)), 1 / self.variances[:, 0]
+
+    def _residuals(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return (y.T - self.centre) / self.scale - eta
+
+    def _distances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return np.sum(self._residuals(y, eta) ** 2 / self.variances, axis=0)
+
+    def _robust_weights(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        nu = _DEGREES_OF_FREEDOM[0]
+        return (nu + len(eta)) / (nu + self._distances(y, eta))
+
+
+def _student(squares: np.ndarray, nu: float, size: int = 1) -> np.ndarray:
+    constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size * np.log(np.pi * nu) / 2
+    return constant - (nu + size) / 2 * np.log1p(squares / nu)
 
 
 def _legendre(levels: np.ndarray) -> np.ndarray:
@@ -262,6 +337,9 @@ class _LogLinked(Likelihood):
         """Where η is unusually unsure, lean to the mode of exp(η), whose mean would explode."""
         shrunk = eta - np.maximum(variance - self.usual_variance, 0)
         return self.origin + np.exp(np.minimum(shrunk, np.log(self.ceiling)))
+
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return (self.mean(eta, 0 * eta) - self.origin) * slopes
 
     def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return y - self.origin > self.ceiling
@@ -354,6 +432,12 @@ class Bernoulli(_Classes):
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return expit(np.vstack([-eta, eta]) * self.nuisance(eta, variance))
 
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return np.array([[-1], [1]]) * expit(eta) * expit(-eta) * slopes
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        return np.array([1 - y, y])
+
 
 @saved("multinomial_likelihood")
 @dataclass(frozen=True)
@@ -386,6 +470,19 @@ class Multinomial(_Classes):
 
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         return _softmax(eta * self.nuisance(eta, variance))
+
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        p = _softmax(eta)
+        return p * (slopes - np.sum(p * slopes, axis=1, keepdims=True))
+
+    def observed(self, y: np.ndarray) -> np.ndarray:
+        return y == np.arange(self.n_classes)[:, None]
+
+    def contrasts(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Probabilities ignore whatever all the outputs share, and a rare class counts little."""
+        sizes = np.bincount(y, weights, self.n_classes) + 0.1
+        shares = sizes / sizes.sum()
+        return np.eye(self.n_classes) - shares, shares
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -7,9 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lowfold.arrays import beside, is_on_device, namespace
+from lowfold.numerics import Array
+from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.state import saved
+
+# Added to the diagonal of the inducing points' kernel matrix, so that close ones do no harm.
+JITTER = 1e-7
 
 
 @saved("additive_link")
@@ -51,8 +57,11 @@ class Link:
 
         return eta + np.hstack(list(thread_map(bend, self._chunks(U))))
 
-    def features(self, U: np.ndarray) -> np.ndarray:
+    def features(self, U: Array) -> Array:
         """What the `heights` multiply."""
+        if is_on_device(U):
+            xp = namespace(U)
+            return xp.concat([xp.ones_like(U[:1, :]), U, self._kernel(U)])
         features = np.empty((self.heights.shape[1], U.shape[1]))
         features[0], features[1 : 1 + len(U)] = 1, U
 
@@ -74,23 +83,27 @@ class Link:
         bends *= features[1 + d :, None] ** 2
         return slopes
 
-    def slopes(self, features: np.ndarray) -> "Slopes":
+    def slopes(self, features: Array) -> "Slopes":
         """The gradient of each output at the rows that have these `features`."""
-        d, n = len(self.stretch), features.shape[1]
-        linear = self.heights[:, 1 : 1 + d].T[:, :, None]
+        xp, d, n = namespace(features), len(self.stretch), features.shape[1]
+        linear = beside(self.heights[:, 1 : 1 + d].T[:, :, None], features)
         if self.is_straight:
             return Slopes(linear)
         heights = self.heights[:, 1 + d :]
         moments = np.concatenate([heights[None], self.inducing.T[:, None] * heights])
-        moments = moments.reshape(-1, heights.shape[1])
+        moments = beside(moments.reshape(-1, heights.shape[1]), features)
         parts = thread_map(
-            lambda rows: moments @ features[1 + d :, rows] ** 2, self._chunks(features)
+            lambda rows: moments @ features[1 + d :, rows] ** 2, self._chunks(features), features
         )
-        sums = np.hstack(list(parts)).reshape(d + 1, -1, n)
-        stretch = self.stretch[:, None, None]
-        return Slopes(
-            linear + 2 * stretch * (sums[1:] - sums[0] * stretch * features[1 : 1 + d, None])
-        )
+        sums = xp.reshape(xp.concat(list(parts), axis=1), (d + 1, -1, n))
+        stretch = beside(self.stretch[:, None, None], features)
+        inputs = stretch * features[1 : 1 + d, None, :]
+        return Slopes(linear + 2 * stretch * (sums[1:, ...] - sums[0, ...] * inputs))
+
+    def whitening(self) -> np.ndarray:
+        """The map from the kernels to features that are orthonormal in the kernel's norm."""
+        kernel = cauchy_kernel(self.inducing, self.inducing)
+        return inverse_cholesky(kernel + JITTER * np.eye(len(kernel)))
 
     def shifted(self, offset: np.ndarray) -> "Link":
         """The same function of scores that are greater by `offset`."""
@@ -98,11 +111,11 @@ class Link:
         heights[:, 0] -= heights[:, 1 : 1 + len(offset)] @ offset
         return replace(self, inducing=self.inducing + offset * self.stretch, heights=heights)
 
-    def _kernel(self, U: np.ndarray) -> np.ndarray:
-        return cauchy_kernel(self.inducing, U.T * self.stretch)
+    def _kernel(self, U: Array) -> Array:
+        return cauchy_kernel(beside(self.inducing, U), U.T * beside(self.stretch, U))
 
-    def _chunks(self, U: np.ndarray) -> list[slice]:
-        return row_chunks(U.shape[1], len(self.inducing), min_rows=1024)
+    def _chunks(self, U: Array) -> list[slice]:
+        return row_chunks(U.shape[1], len(self.inducing), min_rows=1024, like=U)
 
 
 @dataclass(frozen=True)

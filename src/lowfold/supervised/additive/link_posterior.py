@@ -12,12 +12,11 @@ import numpy as np
 from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.supervised.additive.covariance import weighted_gram
-from lowfold.supervised.additive.link import Link
+from lowfold.supervised.additive.link import JITTER, Link
 from lowfold.supervised.additive.newton import ascend
 from lowfold.supervised.additive.rows import RowLikelihood
 
 _INTERCEPT_VARIANCE = 100.0
-_JITTER = 1e-7
 # Whitening the features keeps more digits than whitening their sums. Past this, it costs too much.
 _FEW_ROWS = 512
 # The medians of the log-normal hyperpriors, for scores of unit variance.
@@ -134,9 +133,7 @@ def fit_link(
     inducing, size = U.T[chosen] * stretch, 1 + d + len(chosen)
     link = Link(stretch, inducing, np.zeros((len(eta), size)))
     features, whitening = link.features(U), np.eye(size)
-    whitening[1 + d :, 1 + d :] = inverse_cholesky(
-        cauchy_kernel(inducing, inducing) + _JITTER * np.eye(len(chosen))
-    )
+    whitening[1 + d :, 1 + d :] = link.whitening()
 
     nodes, multiples = _systematic_sample(total * (stretch**2 @ V) + 1e-300, _N_NODES)
     slopes, loose = (
@@ -150,7 +147,7 @@ def fit_link(
     precision = _grams(whitening, features, information) + charge
     diagonal = np.einsum("cii->ci", precision)
     # Whitening magnifies the rounding errors of the sums.
-    diagonal += 1 / prior + 1e-15 / _JITTER * len(chosen) * diagonal[:, :1]
+    diagonal += 1 / prior + 1e-15 / JITTER * len(chosen) * diagonal[:, :1]
     roots = np.array([inverse_cholesky(matrix) for matrix in precision])
     log_determinant = np.sum(np.log(prior) - 2 * np.log(np.einsum("cii->ci", roots)))
     covariance = np.array([root.T @ root for root in roots])
@@ -180,7 +177,7 @@ def updated_settings(
     learnt = np.eye(m) - posterior.covariance[:, bent, bent].mean(axis=0) / amplitude
     kernel, points = cauchy_kernel(link.inducing, link.inducing), link.inducing.T
     by_stretch = -2 * kernel**2 * (points[:, :, None] - points[:, None]) ** 2
-    changes = np.concatenate([[kernel + _JITTER * np.eye(m)], by_stretch])
+    changes = np.concatenate([[kernel + JITTER * np.eye(m)], by_stretch])
     products = whitening.T @ learnt @ whitening @ changes
     gradient = np.sum((heights @ changes) * heights, axis=(1, 2)) / amplitude
     gradient = (gradient - n_outputs * np.einsum("kii->k", products)) / 2

@@ -40,7 +40,8 @@ class Problem:
         features = basis(values, np.float64 if is_small else np.float32)
         if groups is None:
             return cls(basis, features, y, weights, np.ones(len(features)))
-        outputs = np.eye(y.max() + 1)[y] if y.dtype.kind == "i" else rankdata(y)[:, None]
+        is_classes = y.dtype.kind == "i"
+        outputs = np.eye(y.max() + 1)[y] if is_classes else rankdata(y.reshape(len(y), -1), axis=0)
         return cls(basis, features, y, weights, design_effects(features.T, outputs, groups))
 
     def take(self, rows: np.ndarray) -> "Problem":

@@ -7,17 +7,22 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
+from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.table_encoder import TableEncoder
+from lowfold.supervised.additive.analysis import Analysis
 from lowfold.supervised.additive.basis import CURVES, HARMONIC, LABEL, MISSING
+from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.model import AdditiveIndexModel
+from lowfold.supervised.additive.training import Training
 
 # A direction is sheared only if that takes this share off the sum of its columns' deviations.
 _WORTHWHILE = 0.1
 # Importances use about this many pairs of rows, shared among the columns.
 _PAIRS, _FEWEST_PAIRS = 2**15, 100
 _MAX_DATES = 2000
+_MAX_ROWS, _MAX_ENTRIES = 2000, 2**22
 
 
 @dataclass(frozen=True)
@@ -40,15 +45,12 @@ class Reading:
     importances: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        model: AdditiveIndexModel,
-        dimension: int,
-        values: np.ndarray,
-        weights: np.ndarray,
-        covariance: np.ndarray,
-    ) -> "Reading":
-        """From some of the encoded rows and their weights, and the scores' `covariance`."""
+    def of(cls, analysis: Analysis, training: Training) -> "Reading":
+        model, dimension = analysis.model, analysis.dimension
+        # Each used column's curves are held at every one of these rows.
+        count = _MAX_ENTRIES // (model.basis.n_columns_used * len(model.coefficients))
+        values, _, weights, _ = training.first(int(np.clip(count, 100, _MAX_ROWS)))
+        covariance = np.cov(analysis.fit.scores, aweights=training.weights, bias=True)
         basis, weights = model.basis, weights / weights.sum()
         features = basis(values)
         columns, place = np.unique(basis.column, return_inverse=True)
@@ -95,6 +97,16 @@ class Reading:
         loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
         importances[columns] = _total_effects(model, parts, predicted, weights)
         return cls(turn, _shares(squares[order]), loadings, _shares(importances))
+
+
+def column_design_effects(fit: Fit, training: Training) -> np.ndarray:
+    """By how much the groups' shared residuals inflate the variance of each column's curve."""
+    problem, effects = fit.problem, np.ones(training.values.shape[1])
+    if training.groups is not None:
+        used = fit.coefficients.any(axis=0)
+        own = design_effects(problem.features[used].T, fit.residuals.T, training.groups)
+        np.maximum.at(effects, problem.basis.column[used], own)
+    return effects
 
 
 def curved_columns(model: AdditiveIndexModel) -> np.ndarray:

@@ -72,8 +72,8 @@ class Starts:
         additive, problem = self._additive, self._problem
         if len(additive.directions) == 1:
             return list(additive.directions)
-        shares = np.sqrt(np.bincount(problem.y, problem.weights, len(additive.eta)))
-        turn = np.diag(shares) - shares[:, None] / len(shares)
+        centring, shares = additive.likelihood.contrasts(problem.y, problem.weights)
+        turn = np.sqrt(shares)[:, None] * centring
         contrasts = turn @ additive.scores
         turn = leading_eigenpairs(contrasts @ contrasts.T, rtol=1e-6)[1].T @ turn
         variances = turn**2 @ np.array([d.prior.variances for d in additive.directions])

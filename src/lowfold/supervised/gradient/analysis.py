@@ -1,96 +1,75 @@
-"""The default analysis, from a table and a response to a tested model."""
+"""Gradient learning's default: the index engine on straight columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
-from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.arrays import to_host
+from lowfold.partitions import Partitions
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.preprocessing.target import Response
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
-from lowfold.supervised.gradient.search import SEARCH_ROWS, find_model
-from lowfold.supervised.gradient.structure import fits_beyond_chance, has_structure
-from lowfold.supervised.gradient.tempering import fit_tempered
-from lowfold.supervised.gradient.wide_classes import with_every_class
-from lowfold.supervised.screening import MIN_COLUMNS, screen_columns
+from lowfold.preprocessing.target import Encoding, Response
+from lowfold.supervised.additive.analysis import Analysis, analyse
+from lowfold.supervised.additive.basis import Basis
+from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
+from lowfold.supervised.additive.targets import for_classes, for_numbers
+from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
 
 
-@dataclass(frozen=True)
-class Analysis:
-    """A model, the coordinates that it works in, and every row in those coordinates."""
-
-    coordinates: PrincipalCoordinates
-    problem: Problem
-    model: IndexModel
-    structure_found: bool
-
-
-def analyse(
+def analyse_straight(
     X: np.ndarray,
-    coordinates: PrincipalCoordinates,
     response: Response,
     shuffle: Shuffle,
+    groups: np.ndarray | None,
     dimension: int | None,
-    rng: np.random.Generator,
-    clustering: Clustering | None = None,
+    whole: tuple[Partitions, Any] | None = None,
 ) -> Analysis:
-    """Fit all the columns. Unless the rows far outnumber them, try a screened few as well."""
-    problem, distinct, model = _fit(X, coordinates, response, shuffle, dimension, clustering)
-    has_rows_to_spare = distinct.size > 50 * X.shape[1] and model.uncertainty < 0.02
-    if X.shape[1] >= MIN_COLUMNS and not has_rows_to_spare:
-        sparse = _analyse_few_columns(
-            X, coordinates, response, shuffle, dimension, clustering, model.evidence / distinct.size
-        )
-        if sparse is not None:
-            return sparse
-    found = has_structure(distinct, model, rng)
-    if dimension is None and model.dimension > 1 and not found:
-        model = find_model(distinct, 1)
-    elif found:
-        model = with_every_class(distinct, model, dimension)
-    return Analysis(coordinates, problem, model, bool(found))
+    """Fit y ~ likelihood(link(Bᵀx)). The rows may be a sample of a `whole` table and its y."""
+    is_one_column = response.classes is not None or len(response.mean) == 1
+    y = response.values if is_one_column else response.outputs
+    y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+    rows, all_rows = shuffle.distinct[:MAX_SAMPLE_ROWS], None
+    if whole is not None and 2 * shuffle.n_distinct > len(X):
+        visit = partial(_of_raw_part, Encoding.of(response), is_one_column)
+        all_rows = AllRows(lambda f: whole[0].sum(partial(visit, f), whole[1]), len(whole[0]))
+    elif len(rows) < shuffle.n_distinct:
+        weights = (shuffle.originals == np.arange(len(X))).astype(float)
+        all_rows = AllRows(lambda f: Partitions(X).sum(f, y, weights, raw=True), weights.sum())
+    groups = None if groups is None else groups[rows]
+    training = Training(
+        None, X[rows].astype(float), y[rows], response.classes, np.ones(len(rows)), groups, all_rows
+    )
+    basis = Basis.straight(training.values, training.weights)
+    return analyse(basis, training, _likelihoods(training), dimension)
 
 
-def _fit(
-    X: np.ndarray,
-    coordinates: PrincipalCoordinates,
-    response: Response,
-    shuffle: Shuffle,
-    dimension: int | None,
-    clustering: Clustering | None,
-) -> tuple[Problem, Problem, IndexModel]:
-    """The problem of all the rows, that of the distinct ones, and the best model of those."""
-    problem = Problem.of(X, coordinates, response, shuffle.order, clustering)
-    distinct = problem.take(slice(shuffle.n_distinct))
-    distinct, model = fit_tempered(distinct, lambda rows: find_model(rows, dimension))
-    if problem.clustering and distinct.clustering:
-        tempered = replace(distinct.clustering, groups=problem.clustering.groups)
-        problem = replace(problem, clustering=tempered)
-    return problem, distinct, model
+def _likelihoods(training: Training) -> list[Likelihood]:
+    if training.classes is not None:
+        return for_classes(len(training.classes))
+    return (
+        for_numbers(training.y, "auto")
+        if training.y.ndim == 1
+        else [MultivariateGaussian.of(training.y)]
+    )
 
 
-def _analyse_few_columns(
-    X: np.ndarray,
-    coordinates: PrincipalCoordinates,
-    response: Response,
-    shuffle: Shuffle,
-    dimension: int | None,
-    clustering: Clustering | None,
-    evidence_per_row: float,
-) -> Analysis | None:
-    """The analysis of the screened columns, if it wins even after paying for their choice."""
-    sample = shuffle.order[: min(shuffle.n_distinct, SEARCH_ROWS)]
-    effect = design_effect(of_rows(clustering, sample))
-    columns = screen_columns(X[sample], response.outputs[sample], dimension or 1, effect)
-    if columns is None:
-        return None
-    coordinates = coordinates.on_columns(X, columns)
-    if len(coordinates.variances) < (dimension or 1):
-        return None
-    problem, distinct, model = _fit(X, coordinates, response, shuffle, dimension, clustering)
-    log_choices = len(columns) * (1 + np.log(X.shape[1] / len(columns)))
-    wins = model.evidence - log_choices > max(evidence_per_row * distinct.size, 0) + 5
-    if wins and fits_beyond_chance(distinct, model, log_choices):
-        return Analysis(coordinates, problem, model, structure_found=True)
-    return None
+def _of_raw_part(encoding: Encoding, is_one_column: bool, function: RowSum, X: Any, y: Any) -> Any:
+    y = np.asarray(to_host(y))
+    if encoding.classes is not None:
+        y = pd.Index(encoding.classes).get_indexer(pd.Index(y.ravel()))
+    else:
+        y = y.ravel().astype(float) if is_one_column else encoding(y)
+    return function(X, y, np.ones(len(y)))
+
+
+def in_means(response: Response) -> Response:
+    """The response with maps from what its likelihood predicts, in place of from its outputs."""
+    if response.classes is not None:
+        to_user = np.eye(len(response.classes))[:, -len(response.mean) :]
+        return replace(response, to_standard=to_user, to_user=to_user)
+    if len(response.mean) > 1:
+        return response
+    to_standard = 1 / np.where(response.to_user, np.abs(response.to_user), 1)
+    return replace(response, to_standard=to_standard, to_user=np.ones((1, 1)))

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside, is_on_device
-from lowfold.model_selection.clustering import Clustering
+from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.iteration import Run, progress, warn_unconverged
+from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
@@ -21,10 +21,9 @@ from lowfold.preprocessing.target import Response, read_response, response_of_mo
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
-from lowfold.supervised.gradient.analysis import analyse
-from lowfold.supervised.gradient.gaps import bridge_gaps
+from lowfold.supervised.gradient.analysis import analyse_straight, in_means
+from lowfold.supervised.gradient.differences import gradient_field
 from lowfold.supervised.gradient.index_function import IndexFunction
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
 from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.gradient.outer_product import Field, GradientSummary
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
@@ -205,7 +204,7 @@ class GradientLearning(SupervisedReducer):
         winsorize = self.refine and self.winsorize
         X, clipping = winsorized(X, winsorize)
         rng = generator(self.random_state)
-        shuffle = sample.search_order(Shuffle.of(X, response.values, rng), X, response)
+        shuffle = Shuffle.of(X, response.values, rng)
         # On rough data the search magnifies rounding, so even the sums follow the shuffled order.
         response = read(shuffle.order)
         coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=self.scale)
@@ -214,33 +213,31 @@ class GradientLearning(SupervisedReducer):
 
         with threads(self.n_jobs), progress("Learning gradients"):
             clipping = sample.clipping(clipping, X, winsorize)
-            clustering = Clustering.among(groups, X, response.outputs, shuffle.distinct)
-            analysis = analyse(X, coordinates, response, shuffle, dimension, rng, clustering)
+            is_whole = sample.table is None or self.space is not None or not self.refine
+            whole = None if is_whole else (sample.table, y)
+            analysis = analyse_straight(X, response, shuffle, groups, dimension, whole)
             field: Field
-            solved: IndexModel | Run = analysis.model
             used: tuple[Any, ...] = (None, None, None)
             if self.refine:
-                coordinates, problem = analysis.coordinates, analysis.problem
-                model = analysis.model
-                if self.space is None:
-                    solved = model = sample.refit(analysis, response, shuffle, y, winsorize)
-                if not solved.converged:
-                    warn_unconverged("The polish", solved.n_iter, "Try fewer components.")
-                distinct = shuffle.order[: shuffle.n_distinct]
                 may_grow = dimension is None and analysis.structure_found
-                field, count = bridge_gaps(model, problem, coordinates, X, distinct, may_grow)
+                field, coordinates, count = gradient_field(
+                    analysis, coordinates.scaling, X[shuffle.distinct[:1000]], may_grow
+                )
+                rows, response = coordinates(X, shuffle.order), in_means(response)
+                progress_ = len(analysis.fit.history), analysis.fit.converged
             else:
-                problem = Problem.of(X, coordinates, response, shuffle.order)
+                rows, outputs = coordinates(X, shuffle.order), response.outputs[shuffle.order]
+                clustering = Clustering.among(groups, X, response.outputs, shuffle.distinct)
                 field, solved, used = learn_gradients(
-                    problem.X,
-                    problem.Y,
+                    rows,
+                    outputs,
                     settings,
                     shuffle.n_distinct,
                     None,
-                    analysis.problem.clustering,
+                    of_rows(clustering, shuffle.order),
                 )
-                count = analysis.model.dimension
-            self._summary = GradientSummary.of(field, problem.X, coordinates, response)
+                count, progress_ = analysis.dimension, (solved.n_iter, solved.converged)
+            self._summary = GradientSummary.of(field, rows, coordinates, response)
 
         spectrum, components = self._summary.eigenpairs(count, self.scale)
         self._set_fit(components, coordinates, clipping)
@@ -249,7 +246,7 @@ class GradientLearning(SupervisedReducer):
         self.structure_found_ = analysis.structure_found
         self.target_type_, self.classes_ = response.kind, response.classes
         self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
-        self.n_iter_, self.converged_ = solved.n_iter, solved.converged
+        self.n_iter_, self.converged_ = progress_
         return self
 
     @by_rows

@@ -1,6 +1,6 @@
 """A table that is read part by part: a sample of it to search on, and sums over the rest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,20 +10,11 @@ import pandas as pd
 from lowfold.arrays import beside, take, to_host
 from lowfold.model_selection.groups import read_groups
 from lowfold.numerics import Array
-from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import Moments, moments
-from lowfold.numerics.parallel import row_chunks
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_partitioned
 from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.preprocessing.outliers import Clipping
-from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.preprocessing.target import Encoding, Response
-from lowfold.supervised.gradient.all_rows import GradientSum, fit_all_rows
-from lowfold.supervised.gradient.analysis import Analysis
-from lowfold.supervised.gradient.index_model import IndexModel
-from lowfold.supervised.gradient.rare_rows import OddRows, with_classes_forward, with_flags_forward
-from lowfold.supervised.gradient.search import MAX_SEARCH_ROWS
 from lowfold.validation import (
     MAX_COLLECTED_BYTES,
     check_labels,
@@ -39,6 +30,9 @@ _SAMPLE_ENTRIES = 2**24
 # With more columns, such a sample would have too few rows for each.
 _MAX_COLUMNS = 1000
 _MAX_CLASSES = 1000
+MAX_SEARCH_ROWS = 60_000
+# The most rows that are added to a table's sample for each flag that it lacks.
+_ADDED_ROWS = 100
 # A column has outliers if its standard deviation is this many times that of the winsorized sample.
 _OUTLIER_SPREAD = 1.5
 
@@ -88,12 +82,6 @@ class Sample:
             groups = np.append(groups[chosen], n + np.arange(len(rows) - len(chosen)))
         return cls(_named(rows, table), responses, groups, table, total)
 
-    def search_order(self, shuffle: Shuffle, X: np.ndarray, response: Response) -> Shuffle:
-        """The shuffle, with rare rows brought forward to where the search starts."""
-        if self.table is not None:
-            shuffle = with_classes_forward(shuffle, response)
-        return with_flags_forward(shuffle, X)
-
     def clipping(self, own: Clipping, clipped: np.ndarray, winsorize: bool) -> Clipping:
         """The account for all the rows, given that for the sample, which became `clipped`.
 
@@ -108,24 +96,6 @@ class Sample:
             slack = (high - low) * (own.counts[columns] == 0)
             counts[columns] = self.table.sum(partial(_n_beyond, columns, low - slack, high + slack))
         return Clipping(counts, self.moments.mean - sampled.mean)
-
-    def refit(
-        self, analysis: Analysis, response: Response, shuffle: Shuffle, y: Any, winsorize: bool
-    ) -> IndexModel:
-        """The analysis's model, refitted to the whole table and its response `y`."""
-        table = self.table
-        # A sample that is mostly duplicates already holds nearly every distinct row.
-        is_complete = 2 * shuffle.n_distinct < len(shuffle.order)
-        if table is None or is_complete or not analysis.structure_found:
-            return analysis.model
-        of_part = partial(_pull_of_part, analysis.coordinates, Encoding.of(response))
-        distinct = analysis.problem.take(slice(shuffle.n_distinct))
-
-        def total(pull: GradientSum) -> np.ndarray:
-            pull = pull if winsorize else replace(pull, squared_reach=np.inf)
-            return table.sum(partial(of_part, pull), y)
-
-        return fit_all_rows(distinct, analysis.model, len(table), total)
 
 
 @dataclass(frozen=True)
@@ -182,13 +152,23 @@ def _n_beyond(columns: np.ndarray, low: np.ndarray, high: np.ndarray, X: Array) 
     return np.count_nonzero((cells < low) | (cells > high), axis=0)
 
 
-def _pull_of_part(
-    coordinates: PrincipalCoordinates, encoding: Encoding, pull: GradientSum, X: Array, y: Any
-) -> np.ndarray:
-    Y = beside(encoding(to_host(y)), X)
-    chunks = row_chunks(X.shape[0], X.shape[1], min_rows=4096, like=X)
-    return np.sum([pull(coordinates(X[rows, :]), Y[rows, :]) for rows in chunks], axis=0)
-
-
 def _named(rows: np.ndarray, table: Partitions) -> Any:
     return rows if table.names is None else pd.DataFrame(rows, columns=table.names, copy=False)
+
+
+@dataclass(frozen=True)
+class OddRows:
+    """For some columns, the first positions among `n_rows` at which each is not as usual."""
+
+    n_rows: int
+    positions: list[np.ndarray]
+
+    @classmethod
+    def of(cls, columns: np.ndarray, usual: np.ndarray, X: Array) -> "OddRows":
+        is_odd = to_host(take(X, columns, axis=1) != beside(usual, X))
+        return cls(len(is_odd), [np.flatnonzero(odd)[:_ADDED_ROWS] for odd in is_odd.T])
+
+    def __add__(self, later: "OddRows") -> "OddRows":
+        pairs = zip(self.positions, later.positions, strict=True)
+        positions = [np.append(own, self.n_rows + more)[:_ADDED_ROWS] for own, more in pairs]
+        return OddRows(self.n_rows + later.n_rows, positions)

@@ -9,7 +9,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response
-from lowfold.supervised.gradient.analysis import analyse
+from lowfold.supervised.legacy.analysis import analyse
 
 
 class Grouped(NamedTuple):

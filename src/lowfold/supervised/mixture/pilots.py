@@ -8,15 +8,15 @@ import numpy as np
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import thread_map
-from lowfold.supervised.gradient.index_model import Problem
 from lowfold.supervised.gradient.proposals import refined_directions
-from lowfold.supervised.gradient.search import find_model
 from lowfold.supervised.inverse.candidates import (
     SliceMoments,
     localized_candidate,
     save_candidate,
     sir_candidate,
 )
+from lowfold.supervised.legacy.index_model import Problem
+from lowfold.supervised.legacy.search import find_model
 from lowfold.supervised.mixture.guard import directions_to_guard
 from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
 from lowfold.supervised.mixture.sampler import Chain

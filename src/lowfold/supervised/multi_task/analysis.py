@@ -8,14 +8,14 @@ from lowfold.model_selection.clustering import Clustering, design_effect, of_row
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response
-from lowfold.supervised.gradient.analysis import Analysis, analyse
-from lowfold.supervised.gradient.gaps import bridge_gaps
-from lowfold.supervised.gradient.index_function import IndexFunction
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
-from lowfold.supervised.gradient.noise import differ, outlier_weights
 from lowfold.supervised.gradient.outer_product import Field
-from lowfold.supervised.gradient.search import SEARCH_ROWS
-from lowfold.supervised.gradient.structure import fits_beyond_chance
+from lowfold.supervised.legacy.analysis import Analysis, analyse
+from lowfold.supervised.legacy.gaps import bridge_gaps
+from lowfold.supervised.legacy.index_function import IndexFunction
+from lowfold.supervised.legacy.index_model import IndexModel, Problem
+from lowfold.supervised.legacy.noise import differ, outlier_weights
+from lowfold.supervised.legacy.search import SEARCH_ROWS
+from lowfold.supervised.legacy.structure import fits_beyond_chance
 from lowfold.supervised.multi_task.functions import (
     SumFunction,
     fitted_values,

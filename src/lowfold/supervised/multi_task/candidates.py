@@ -7,8 +7,8 @@ import numpy as np
 
 from lowfold.numerics.lattice import descend
 from lowfold.numerics.neighbours import spread_rows
-from lowfold.supervised.gradient.index_model import IndexModel, Start
-from lowfold.supervised.gradient.optimise import optimise, optimise_round
+from lowfold.supervised.legacy.index_model import IndexModel, Start
+from lowfold.supervised.legacy.optimise import optimise, optimise_round
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
 from lowfold.supervised.multi_task.own_directions import find_own_models
 

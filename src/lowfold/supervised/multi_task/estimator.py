@@ -17,8 +17,8 @@ from lowfold.preprocessing.outliers import winsorized
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient.estimator import MIN_ROWS
-from lowfold.supervised.gradient.index_model import Problem
 from lowfold.supervised.gradient.rkhs_gradients import Settings
+from lowfold.supervised.legacy.index_model import Problem
 from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
 from lowfold.supervised.multi_task.plain import learn_task_gradients
 from lowfold.supervised.multi_task.results import TaskResults

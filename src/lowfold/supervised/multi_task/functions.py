@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.state import saved
-from lowfold.supervised.gradient.index_function import IndexFunction
-from lowfold.supervised.gradient.index_model import IndexModel
+from lowfold.supervised.legacy.index_function import IndexFunction
+from lowfold.supervised.legacy.index_model import IndexModel
 from lowfold.supervised.multi_task.linear import LinearFit
 from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
 

@@ -20,7 +20,7 @@ from lowfold.numerics.smoother import (
     landmark_whitening,
     through_kernel,
 )
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
+from lowfold.supervised.legacy.index_model import IndexModel, Problem
 
 
 @dataclass(frozen=True)

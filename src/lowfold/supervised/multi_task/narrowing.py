@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import null_space
 
-from lowfold.supervised.gradient.index_model import IndexModel, Start
-from lowfold.supervised.gradient.optimise import optimise_round
-from lowfold.supervised.gradient.search import margin
+from lowfold.supervised.legacy.index_model import IndexModel, Start
+from lowfold.supervised.legacy.optimise import optimise_round
+from lowfold.supervised.legacy.search import margin
 from lowfold.supervised.multi_task.candidates import Candidate, links_at, settled, with_own_models
 from lowfold.supervised.multi_task.links import TaskProblem
 from lowfold.supervised.multi_task.own_directions import (

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import eigh, null_space
 
 from lowfold.numerics.neighbours import spread_rows
-from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
-from lowfold.supervised.gradient.optimise import multi_start, optimise
 from lowfold.supervised.gradient.proposals import moment_directions
-from lowfold.supervised.gradient.search import extended, margin
+from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
+from lowfold.supervised.legacy.optimise import multi_start, optimise
+from lowfold.supervised.legacy.search import extended, margin
 from lowfold.supervised.multi_task.links import TaskProblem
 
 N_INDUCING = 32

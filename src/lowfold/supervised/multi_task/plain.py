@@ -5,8 +5,8 @@ import numpy as np
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.kernels import Kernel, KernelFeatures
 from lowfold.supervised.gradient.gradient_field import evaluate_field
-from lowfold.supervised.gradient.index_model import Problem
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
+from lowfold.supervised.legacy.index_model import Problem
 
 
 def learn_task_gradients(

@@ -7,9 +7,9 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.state import saved
-from lowfold.supervised.gradient.index_function import IndexFunction
-from lowfold.supervised.gradient.noise import outlier_weights
 from lowfold.supervised.gradient.outer_product import Field, GradientSummary
+from lowfold.supervised.legacy.index_function import IndexFunction
+from lowfold.supervised.legacy.noise import outlier_weights
 from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
 from lowfold.supervised.multi_task.small_tasks import SMALL_ROWS, level_shifts

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from lowfold.numerics.iteration import progress
-from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
-from lowfold.supervised.gradient.optimise import multi_start, optimise_round
 from lowfold.supervised.gradient.proposals import moment_directions
-from lowfold.supervised.gradient.search import extended, margin, most_directions
+from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
+from lowfold.supervised.legacy.optimise import multi_start, optimise_round
+from lowfold.supervised.legacy.search import extended, margin, most_directions
 from lowfold.supervised.multi_task.candidates import (
     Candidate,
     fit_at,

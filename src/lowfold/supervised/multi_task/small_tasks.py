@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import digamma, polygamma
 
-from lowfold.supervised.gradient.noise import outlier_weights
+from lowfold.supervised.legacy.noise import outlier_weights
 
 # From this many rows on, a task's level and scale are not shrunk.
 SMALL_ROWS = 20

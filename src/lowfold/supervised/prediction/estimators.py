@@ -21,7 +21,7 @@ from lowfold.preprocessing.target import read_response
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.supervised.gradient.estimator import MIN_ROWS, GradientLearning
-from lowfold.supervised.gradient.large_tables import Sample
+from lowfold.supervised.legacy.large_tables import Sample
 from lowfold.supervised.prediction.calibration import Calibration, held_out_slopes
 from lowfold.supervised.prediction.link import MeanLink, OddsLink
 from lowfold.supervised.prediction.training_rows import N_FOLDS, HeldOut, Split, TrainingRows

@@ -12,12 +12,12 @@ from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.preprocessing.target import Response
 from lowfold.state import saved
-from lowfold.supervised.gradient.index_function import IndexFunction
-from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
-from lowfold.supervised.gradient.noise import outlier_weights
-from lowfold.supervised.gradient.optimise import optimise, optimise_round, with_more_inducing_points
-from lowfold.supervised.gradient.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
-from lowfold.supervised.gradient.tempering import fit_tempered
+from lowfold.supervised.legacy.index_function import IndexFunction
+from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
+from lowfold.supervised.legacy.noise import outlier_weights
+from lowfold.supervised.legacy.optimise import optimise, optimise_round, with_more_inducing_points
+from lowfold.supervised.legacy.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
+from lowfold.supervised.legacy.tempering import fit_tempered
 
 # Prior standard deviations of a log odds: its intercept, its slopes on unit scores, and the
 # departure from that plane in each of the rival links.

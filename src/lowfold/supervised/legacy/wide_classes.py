@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
-from lowfold.supervised.gradient.optimise import optimise, optimise_round
 from lowfold.supervised.gradient.proposals import ridge_directions
-from lowfold.supervised.gradient.search import SEARCH_ROWS, find_model
+from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
+from lowfold.supervised.legacy.optimise import optimise, optimise_round
+from lowfold.supervised.legacy.search import SEARCH_ROWS, find_model
 
 # A spare direction costs less than a missing one, so this is lenient.
 _MIN_Z = 2.0

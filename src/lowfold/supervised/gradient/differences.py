@@ -1,4 +1,4 @@
-"""Gradients along flags and other columns whose few values the index keeps far apart.
+"""Finite differences along discrete columns whose few values the index keeps far apart.
 
 A link can fit y = x × flag with one direction, by laying the two groups side by side on it. No row
 lies in the gap between them, so the link's slope there is arbitrary. The difference that the flag
@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.state import saved
+from lowfold.supervised.additive.analysis import Analysis
 from lowfold.supervised.gradient.index_function import IndexFunction
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
 
 _MAX_VALUES = 5
 _MAX_COLUMNS = 32
@@ -26,8 +26,8 @@ _MAX_OVERLAP, _MAX_CLASS_OVERLAP = 0.1, 0.3
 
 @saved("bridged_field")
 @dataclass(frozen=True)
-class BridgedField:
-    """A model's gradients, with differences in place of slopes along some columns.
+class DifferencedField:
+    """A function's gradients, with finite differences in place of slopes along some columns.
 
     Differences are taken to the nearest `patterns` of those columns that were seen, so that the
     indicators of one category move together.
@@ -55,66 +55,69 @@ class BridgedField:
         slopes, per_unit = model.gradients(X), self.axes @ model.basis
         nearest = nearest_rows(values, self.patterns, min(len(self.patterns), len(self.axes) + 2))
         steps = self.patterns[nearest[0]] - values[:, None]
-        inputs = model.inputs(X)
-        moved = inputs[:, None] + steps @ (per_unit @ model.stretch)
-        changes = model.smoother(moved.reshape(-1, model.dimension)).reshape(*steps.shape[:2], -1)
-        changes -= model.smoother(inputs)[:, None]
+        moved = (X @ model.basis)[:, None] + steps @ per_unit
+        changes = model.at_scores(moved.reshape(-1, model.dimension)).reshape(*steps.shape[:2], -1)
+        changes -= model(X)[:, None]
         unexplained = changes - steps @ per_unit @ slopes.mT
         corrections = np.linalg.pinv(steps, rcond=1e-3) @ unexplained
         return np.concatenate([slopes, corrections.mT], axis=2)
 
 
-def bridge_gaps(
-    model: IndexModel,
-    problem: Problem,
-    coordinates: PrincipalCoordinates,
-    X: np.ndarray,
-    order: np.ndarray,
-    may_grow: bool,
-) -> tuple[IndexFunction | BridgedField, int]:
-    """The model's function, bridged if need be, and the number of directions that it then has.
+def gradient_field(
+    analysis: Analysis, columns: Scaling, X: np.ndarray, may_grow: bool
+) -> tuple[IndexFunction | DifferencedField, PrincipalCoordinates, int]:
+    """The fit's gradients, the coordinates that they are in, and their number of directions.
 
-    ``X[order]`` are the first rows of `problem`, as given. Bridging is left undone if it would add
-    a direction and may not: the leading directions of the larger outer product would predict worse
-    than the model's own.
+    `X` holds the fit's first rows. Differences are left out if they would add a direction and may
+    not: the leading directions of the larger outer product would predict worse than the fit's own.
     """
-    X = X[order[:_SAMPLE_ROWS]]
-    sample = problem.take(slice(len(X)))
-    is_used = np.count_nonzero(coordinates.axes, axis=1) > 0
-    overlap = _MAX_CLASS_OVERLAP if len(np.unique(sample.Y[:, 0])) <= 2 else _MAX_OVERLAP
-    columns = _separated_columns(X, sample.X @ model.basis, is_used, overlap)
-    if len(columns) == 0:
-        return model.function, model.dimension
-    axes = coordinates.axes[columns]
-    firsts = np.unique(X[:, columns], axis=0, return_index=True)[1]
-    fitted = model(sample.X)
-    noise = np.mean((sample.Y - fitted) ** 2) * (model.dof + len(model.basis)) / problem.size
-    # One rising curve through every group is a single index, however far apart the groups lie.
-    is_index = model.dimension == fitted.shape[1] == 1 and (
-        _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise
+    fit, dimension, X = analysis.fit, analysis.dimension, X[:_SAMPLE_ROWS]
+    basis, scores, y = fit.problem.basis, fit.scores[:, : len(X)].T, fit.problem.y[: len(X)]
+    weights = np.zeros((X.shape[1], len(fit.directions)))
+    weights[basis.column] = fit.coefficients.T / basis.scale[basis.column, None]
+    link = fit.link.shifted((X[0] - columns.mean) @ weights - scores[0])
+    overlap = _MAX_CLASS_OVERLAP if len(np.unique(y)) <= 2 else _MAX_OVERLAP
+    discrete = _separated_columns(X, scores, overlap)
+    weights *= columns.scale[:, None]
+    axes = np.linalg.qr(np.hstack([weights, np.arange(X.shape[1])[:, None] == discrete]))[0]
+    coordinates = PrincipalCoordinates(
+        columns.mean, columns.deviations, columns.scale, axes, np.ones(axes.shape[1])
     )
-    field = BridgedField(model.function, axes, sample.X[firsts] @ axes.T)
-    spectrum = _spectrum(field, sample.X)
+    function = IndexFunction(axes.T @ weights, link, fit.likelihood)
+    if len(discrete) == 0:
+        return function, coordinates, dimension
+
+    rows, firsts = coordinates(X), np.unique(X[:, discrete], axis=0, return_index=True)[1]
+    field = DifferencedField(function, axes[discrete], rows[firsts] @ axes[discrete].T)
+    fitted = function(rows)
+    # The variance of a fitted value, by how far leaving its row out would move it.
+    residuals = fit.likelihood.observed(y) - fitted.T
+    noise = np.mean(np.sum(np.abs(residuals * (fit.residuals[:, : len(X)] - residuals)), axis=0))
+    spectrum = _spectrum(field, rows)
     # Errors in the differences alone could give eigenvalues up to about this.
     rank = int(np.sum(spectrum > max(10 * noise, 1e-3 * spectrum[0])))
-    if rank <= model.dimension:
-        return field, model.dimension
-    return (field, rank) if may_grow and not is_index else (model.function, model.dimension)
+    if rank <= dimension:
+        return field, coordinates, dimension
+    # One rising curve through every group is a single index, however far apart the groups lie.
+    is_index = dimension == len(fit.eta) == 1 and (
+        _squared_departure_from_monotone(scores[:, 0], fitted[:, -1]) < noise
+    )
+    if may_grow and not is_index:
+        return field, coordinates, rank
+    return function, coordinates, dimension
 
 
-def _spectrum(field: BridgedField, X: np.ndarray) -> np.ndarray:
+def _spectrum(field: DifferencedField, X: np.ndarray) -> np.ndarray:
     """The eigenvalues of the outer product over the rows `X`."""
     gradients = field.gradients(X).reshape(-1, field.basis.shape[1])
     gradients = gradients @ np.linalg.qr(field.basis).R.T
     return np.linalg.svd(gradients, compute_uv=False) ** 2 / len(X)
 
 
-def _separated_columns(
-    X: np.ndarray, scores: np.ndarray, is_used: np.ndarray, overlap: float
-) -> np.ndarray:
+def _separated_columns(X: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
     """The columns of few values in which rows with nearly equal scores nearly always agree."""
     n_values = 1 + np.count_nonzero(np.diff(np.sort(X, axis=0), axis=0), axis=0)
-    columns = np.flatnonzero(is_used & (n_values > 1) & (n_values <= min(_MAX_VALUES, len(X) // 5)))
+    columns = np.flatnonzero((n_values > 1) & (n_values <= min(_MAX_VALUES, len(X) // 5)))
     if len(columns) == 0:
         return columns
     values = X[:, columns].astype(float)

@@ -19,9 +19,9 @@ from lowfold.numerics.linalg import conjugate_gradients, inverse_cholesky
 from lowfold.numerics.optimise import anderson_weights
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.smoother import cauchy_kernel, kernel_gradients
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
-from lowfold.supervised.gradient.noise import NoiseLevels
-from lowfold.supervised.gradient.optimise import RIDGE_RANGE
+from lowfold.supervised.legacy.index_model import IndexModel, Problem
+from lowfold.supervised.legacy.noise import NoiseLevels
+from lowfold.supervised.legacy.optimise import RIDGE_RANGE
 
 _MAX_PASSES = 8
 # The passes stop once the distance left to go would add this share to the squared error.

@@ -9,10 +9,10 @@ from scipy.stats import rankdata
 
 from lowfold.model_selection.cluster_tests import association_pvalue
 from lowfold.model_selection.clustering import folds_of
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
 from lowfold.supervised.gradient.proposals import partial_whitening
-from lowfold.supervised.gradient.search import SEARCH_ROWS, find_model
 from lowfold.supervised.inverse.held_out import agreement
+from lowfold.supervised.legacy.index_model import IndexModel, Problem
+from lowfold.supervised.legacy.search import SEARCH_ROWS, find_model
 
 _N_PERMUTATIONS = 499
 _TREND_LEVEL = 0.02

@@ -9,16 +9,16 @@ from scipy.linalg import block_diag
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import row_chunks, thread_map
-from lowfold.supervised.gradient.all_rows import GradientSum, fit_all_rows
-from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
-from lowfold.supervised.gradient.noise import differ, outlier_weights, residual_weights
-from lowfold.supervised.gradient.optimise import MAX_INDUCING, multi_start, optimise, optimise_round
 from lowfold.supervised.gradient.proposals import (
     missed_column,
     moment_directions,
     refined_directions,
     ridge_directions,
 )
+from lowfold.supervised.legacy.all_rows import GradientSum, fit_all_rows
+from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
+from lowfold.supervised.legacy.noise import differ, outlier_weights, residual_weights
+from lowfold.supervised.legacy.optimise import MAX_INDUCING, multi_start, optimise, optimise_round
 
 # The search runs on this many rows, and goes on to the larger samples only if they could change it.
 SEARCH_ROWS = 5000

@@ -7,8 +7,8 @@ import numpy as np
 
 from lowfold.model_selection.clustering import folds_of, of_rows
 from lowfold.numerics.neighbours import spread_rows
-from lowfold.supervised.gradient.index_model import IndexModel, Problem
-from lowfold.supervised.gradient.search import SEARCH_ROWS
+from lowfold.supervised.legacy.index_model import IndexModel, Problem
+from lowfold.supervised.legacy.search import SEARCH_ROWS
 
 _MAX_REFITS, _N_FOLDS = 3, 5
 # The effective number of rows must grow by this factor to be worth a new fit.

@@ -9,7 +9,7 @@ from lowfold.arrays import beside, take, to_host
 from lowfold.numerics import Array
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response
-from lowfold.supervised.gradient.search import SEARCH_ROWS
+from lowfold.supervised.legacy.search import SEARCH_ROWS
 
 # The rows of each class, and with each flag, that the first stage of the search should see.
 _CLASS_ROWS, _FLAG_ROWS = 250, 8

@@ -14,7 +14,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import moments
 from lowfold.numerics.smoother import SmootherFit
 from lowfold.preprocessing.target import Response
-from lowfold.supervised.gradient.index_function import IndexFunction, Projection
+from lowfold.supervised.legacy.index_function import IndexFunction, Projection
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lowfold.numerics.iteration import iterate, minimise
 from lowfold.numerics.linalg import inverse_cholesky, leading_eigenpairs
 from lowfold.numerics.neighbours import spread_rows
 from lowfold.numerics.smoother import SmootherFit
-from lowfold.supervised.gradient.index_model import IndexModel, Problem, Start
+from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
 
 MAX_INDUCING = 256
 # The ridge stays between these multiples of n. Below them, rounding error in ΦᵀΦ would show.

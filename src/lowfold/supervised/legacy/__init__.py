@@ -1,0 +1,1 @@
+"""The former engine, until its last users move."""

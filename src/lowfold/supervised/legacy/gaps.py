@@ -1,0 +1,128 @@
+"""Gradients along flags and other columns whose few values the index keeps far apart.
+
+A link can fit y = x × flag with one direction, by laying the two groups side by side on it. No row
+lies in the gap between them, so the link's slope there is arbitrary. The difference that the flag
+makes is not, and with it in the slope's place the outer product has its true rank.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.isotonic import isotonic_regression
+
+from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.neighbours import nearest_rows
+from lowfold.supervised.legacy.index_function import IndexFunction
+from lowfold.supervised.legacy.index_model import IndexModel, Problem
+
+_MAX_VALUES = 5
+_MAX_COLUMNS = 32
+_SAMPLE_ROWS = 1000
+# Groups that overlap more than this (about four deviations apart) share rows that fix the link.
+# Class labels say less about it, so groups that were only laid side by side can end up closer.
+_MAX_OVERLAP, _MAX_CLASS_OVERLAP = 0.1, 0.3
+
+
+@dataclass(frozen=True)
+class BridgedField:
+    """A model's gradients, with differences in place of slopes along some columns.
+
+    Differences are taken to the nearest `patterns` of those columns that were seen, so that the
+    indicators of one category move together.
+
+    Attributes
+    ----------
+    axes : ndarray of shape (n_columns, n_coordinates)
+        The change in the coordinates for a unit change in each scaled column.
+    """
+
+    model: IndexFunction
+    axes: np.ndarray
+    patterns: np.ndarray
+
+    @property
+    def basis(self) -> np.ndarray:
+        return np.hstack([self.model.basis, self.axes.T])
+
+    @property
+    def kernel_coefficients(self) -> np.ndarray:
+        return np.pad(self.model.kernel_coefficients, ((0, 0), (0, 0), (0, len(self.axes))))
+
+    def gradients(self, X: np.ndarray) -> np.ndarray:
+        model, values = self.model, X @ self.axes.T
+        slopes, per_unit = model.gradients(X), self.axes @ model.basis
+        nearest = nearest_rows(values, self.patterns, min(len(self.patterns), len(self.axes) + 2))
+        steps = self.patterns[nearest[0]] - values[:, None]
+        inputs = model.inputs(X)
+        moved = inputs[:, None] + steps @ (per_unit @ model.stretch)
+        changes = model.smoother(moved.reshape(-1, model.dimension)).reshape(*steps.shape[:2], -1)
+        changes -= model.smoother(inputs)[:, None]
+        unexplained = changes - steps @ per_unit @ slopes.mT
+        corrections = np.linalg.pinv(steps, rcond=1e-3) @ unexplained
+        return np.concatenate([slopes, corrections.mT], axis=2)
+
+
+def bridge_gaps(
+    model: IndexModel,
+    problem: Problem,
+    coordinates: PrincipalCoordinates,
+    X: np.ndarray,
+    order: np.ndarray,
+    may_grow: bool,
+) -> tuple[IndexFunction | BridgedField, int]:
+    """The model's function, bridged if need be, and the number of directions that it then has.
+
+    ``X[order]`` are the first rows of `problem`, as given. Bridging is left undone if it would add
+    a direction and may not: the leading directions of the larger outer product would predict worse
+    than the model's own.
+    """
+    X = X[order[:_SAMPLE_ROWS]]
+    sample = problem.take(slice(len(X)))
+    is_used = np.count_nonzero(coordinates.axes, axis=1) > 0
+    overlap = _MAX_CLASS_OVERLAP if len(np.unique(sample.Y[:, 0])) <= 2 else _MAX_OVERLAP
+    columns = _separated_columns(X, sample.X @ model.basis, is_used, overlap)
+    if len(columns) == 0:
+        return model.function, model.dimension
+    axes = coordinates.axes[columns]
+    firsts = np.unique(X[:, columns], axis=0, return_index=True)[1]
+    fitted = model(sample.X)
+    noise = np.mean((sample.Y - fitted) ** 2) * (model.dof + len(model.basis)) / problem.size
+    # One rising curve through every group is a single index, however far apart the groups lie.
+    is_index = model.dimension == fitted.shape[1] == 1 and (
+        _squared_departure_from_monotone(model.inputs(sample.X)[:, 0], fitted[:, 0]) < noise
+    )
+    field = BridgedField(model.function, axes, sample.X[firsts] @ axes.T)
+    spectrum = _spectrum(field, sample.X)
+    # Errors in the differences alone could give eigenvalues up to about this.
+    rank = int(np.sum(spectrum > max(10 * noise, 1e-3 * spectrum[0])))
+    if rank <= model.dimension:
+        return field, model.dimension
+    return (field, rank) if may_grow and not is_index else (model.function, model.dimension)
+
+
+def _spectrum(field: BridgedField, X: np.ndarray) -> np.ndarray:
+    """The eigenvalues of the outer product over the rows `X`."""
+    gradients = field.gradients(X).reshape(-1, field.basis.shape[1])
+    gradients = gradients @ np.linalg.qr(field.basis).R.T
+    return np.linalg.svd(gradients, compute_uv=False) ** 2 / len(X)
+
+
+def _separated_columns(
+    X: np.ndarray, scores: np.ndarray, is_used: np.ndarray, overlap: float
+) -> np.ndarray:
+    """The columns of few values in which rows with nearly equal scores nearly always agree."""
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(X, axis=0), axis=0), axis=0)
+    columns = np.flatnonzero(is_used & (n_values > 1) & (n_values <= min(_MAX_VALUES, len(X) // 5)))
+    if len(columns) == 0:
+        return columns
+    values = X[:, columns].astype(float)
+    partners = nearest_rows(scores, scores, 2)[0]
+    disagreement = np.mean((values[partners[:, 0]] - values[partners[:, 1]]) ** 2, axis=0)
+    share_of_chance = disagreement / (2 * values.var(axis=0))
+    clearest = np.argsort(share_of_chance, kind="stable")[:_MAX_COLUMNS]
+    return np.sort(columns[clearest[share_of_chance[clearest] < overlap]])
+
+
+def _squared_departure_from_monotone(u: np.ndarray, fitted: np.ndarray) -> float:
+    curve = fitted[np.argsort(u)]
+    return min(np.mean((way - isotonic_regression(way)) ** 2) for way in (curve, -curve))
