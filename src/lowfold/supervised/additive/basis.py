@@ -177,6 +177,10 @@ class Basis:
         """The kind of each group."""
         return KIND_OF_FORM[self.form[self.group_starts]]
 
+    @property
+    def is_straight(self) -> bool:
+        return bool(self.form[-1] == STRAIGHT)
+
     @cached_property
     def n_columns_used(self) -> int:
         return len(np.unique(self.column))

@@ -8,7 +8,7 @@ import numpy as np
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.supervised.additive.direction import Direction
 from lowfold.supervised.additive.likelihoods import Likelihood
-from lowfold.supervised.additive.link import Link, quadratic_forms
+from lowfold.supervised.additive.link import Link
 from lowfold.supervised.additive.link_posterior import LinkPosterior, LinkSettings
 from lowfold.supervised.additive.problem import Problem, product
 from lowfold.supervised.additive.rows import RowLikelihood
@@ -131,8 +131,7 @@ class Fit:
         """Each row's η and its variance had the row been left out, by one Newton step."""
         assert self.link_posterior is not None
         derivatives, link = self.rows.own_derivatives(self.eta), self.link_posterior
-        of_link = quadratic_forms(link.heights_covariance(), link.features)
-        variance = self.cavity_variance + without_row(of_link, derivatives.information)
+        variance = self.cavity_variance + without_row(link.variances(), derivatives.information)
         return self.eta - derivatives.gradient * variance, variance
 
     @cached_property

@@ -12,7 +12,7 @@ import numpy as np
 from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.supervised.additive.covariance import weighted_gram
-from lowfold.supervised.additive.link import JITTER, Link
+from lowfold.supervised.additive.link import JITTER, Link, quadratic_forms
 from lowfold.supervised.additive.newton import ascend
 from lowfold.supervised.additive.rows import RowLikelihood
 
@@ -44,6 +44,14 @@ class LinkSettings:
         stretch = np.full(dimension, USUAL_STRETCH)
         amplitude = _USUAL_AMPLITUDE * signal_variance
         return cls(stretch, amplitude, signal_variance / 2, 8 + 10 * dimension)
+
+    def fit(
+        self, U: np.ndarray, V: np.ndarray, eta: np.ndarray, rows: RowLikelihood
+    ) -> tuple["LinkPosterior", "LinkSettings"]:
+        return fit_link(U, V, eta, rows, self)
+
+    def updated(self, posterior: "LinkPosterior", signal_variance: float) -> "LinkSettings":
+        return updated_settings(posterior, self, signal_variance)
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,10 @@ class LinkPosterior:
 
     def heights_covariance(self) -> np.ndarray:
         return self.whitening.T @ self.covariance @ self.whitening
+
+    def variances(self) -> np.ndarray:
+        """The variance of each output at each row."""
+        return quadratic_forms(self.heights_covariance(), self.features)
 
     def push(self, change: np.ndarray) -> np.ndarray:
         """The change in η that a change in the coefficients makes."""

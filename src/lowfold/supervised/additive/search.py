@@ -41,15 +41,21 @@ class Search:
             first = converge(first, min_iter=least, max_iter=least + 6)
         self._starts, self._last = Starts(constant, first), first
         self.path = Path(constant, (first,))
-        if first.link.is_straight:
-            self._extend(self._starts.first(min(self._starts.least_dimension(), self._most)))
+        if not first.link.is_straight:
+            return
+        if dimension and problem.basis.is_straight:
+            # Smaller models matter only as steps towards a column that the direct fit misses.
+            self._extend(self._starts.first(dimension))
+            if dimension == 1 or not self._starts.missed_columns(self._last):
+                return
+        self._extend(self._starts.first(min(self._starts.least_dimension(), self._most)))
 
     def finish(self) -> Path:
         best, is_stalled = self._last, False
         while (last := self._last).dimension < self._most:
             # An interaction can show nothing until all its directions are there, so after one
             # that did not help, gradient learning may still propose them all at once.
-            starts = self._starts.from_gradients(last, last.dimension + 1)
+            starts = self._starts.afresh(last, last.dimension + 1)
             starts = starts if is_stalled else self._starts.following(last) + starts
             if not starts:
                 break
@@ -60,6 +66,18 @@ class Search:
                 break
             else:
                 is_stalled = True
+        # A direction can win only because the model before it had stuck in a poor optimum.
+        while self._dimension is None and self.path.constant.problem.basis.is_straight:
+            chosen = self.path.choice(None)
+            if (
+                chosen.settings is None
+                or chosen.dimension == 1
+                or not (starts := self._starts.preceding(chosen))
+            ):
+                break
+            self._extend(starts)
+            if self.path.choice(None) is chosen:
+                break
         return self.path
 
     def _extend(self, starts: list[Fit]) -> None:

@@ -10,6 +10,7 @@ from lowfold.supervised.additive.basis import LINES
 from lowfold.supervised.additive.direction import Direction
 from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.link_posterior import USUAL_STRETCH, LinkSettings
+from lowfold.supervised.additive.periodogram import Periodogram
 from lowfold.supervised.additive.problem import product
 from lowfold.supervised.additive.sweeps import with_link_refitted
 from lowfold.supervised.gradient.proposals import refined_directions
@@ -23,6 +24,8 @@ _BOUND = 4
 _MOST_OF_THE_GAIN = 0.9
 # A new start is dropped if it falls short of the incumbent by this share of the incumbent's gain.
 _HOPELESS_SHARE = 0.15
+# A uniform column spans 3.5 deviations, so this makes a half period about one length scale.
+_STRETCH_PER_HALF_PERIOD, _INDUCING_PER_HALF_PERIOD = 0.25, 8
 
 
 class Starts:
@@ -35,17 +38,58 @@ class Starts:
         self._constant, self._additive, self._problem = constant, additive, additive.problem
 
     def first(self, dimension: int) -> list[Fit]:
-        """The additive fit's leading contrasts, and gradient learning's leading directions."""
-        directions = self._contrasts[:dimension]
-        start = self._with_directions(self._additive, directions)
-        return [start, *self.from_gradients(self._additive, dimension)]
+        """The additive fit's leading contrasts with what they miss, and fresh starts."""
+        additive, directions = self._additive, self._contrasts[:dimension]
+        if missing := dimension - len(directions):
+            directions = directions + self._by_residuals(additive, missing)
+        return [self._with_directions(additive, directions), *self.afresh(additive, dimension)]
 
     def following(self, fit: Fit) -> list[Fit]:
         """`fit` with each likely further direction."""
         d = len(fit.directions)
         contrasts = self._contrasts[d : d + 1] if self._additive.link.is_straight else []
         further = [*contrasts, *self._by_residuals(fit), *self._next_gradient(fit)]
-        return [self._extended(fit, new) for new in further]
+        starts = [self._extended(fit, new) for new in further]
+        peaks = self.missed_columns(fit)[:1]
+        return starts + [self._extended(fit, self._axis(j), count) for j, count in peaks]
+
+    def afresh(self, incumbent: Fit, dimension: int) -> list[Fit]:
+        """Starts that owe nothing to the `incumbent`, unless they are far worse than it."""
+        starts = []
+        if len(self._gradient_directions) >= dimension:
+            leading = self._gradient_directions[:dimension]
+            directions = [Direction.along(w, self._problem) for w in leading]
+            starts.append(self._with_directions(self._constant, directions))
+        if len(peaks := self._first_peaks[:dimension]) == dimension:
+            columns, half_periods = np.transpose(peaks)
+            directions = [self._axis(column) for column in columns]
+            starts.append(self._with_directions(self._constant, directions, half_periods))
+        return self._hopeful(starts, incumbent)
+
+    def preceding(self, fit: Fit) -> list[Fit]:
+        """`fit` without the flattest axis of its gradient outer product, unless far worse so."""
+        assert fit.settings is not None and fit.link_posterior is not None
+        slopes = fit.link.slopes(fit.link_posterior.features).values
+        slopes = (slopes * np.sqrt(fit.rows.derivatives(fit.eta).information)).reshape(
+            len(slopes), -1
+        )
+        whitening = inverse_cholesky(np.cov(fit.scores) + 1e-9 * np.eye(len(slopes)))
+        slopes = np.linalg.solve(whitening.T, slopes)
+        axes = leading_eigenpairs(slopes @ slopes.T)[1][:, :-1]
+        directions = [
+            Direction.along(w, self._problem) for w in axes.T @ whitening @ fit.coefficients
+        ]
+        stretch = np.linalg.norm(
+            fit.settings.stretch[:, None] * np.linalg.solve(whitening, axes), axis=0
+        )
+        settings = replace(fit.settings, stretch=stretch, rows=None)
+        return self._hopeful([_restarted(fit, directions, settings)], fit)
+
+    def missed_columns(self, fit: Fit) -> list[tuple[int, int]]:
+        """Straight features in which the fit's residuals curve, and the curves' half periods."""
+        if self._periodogram is None:
+            return []
+        return self._periodogram.peaks(fit.rows.derivatives(fit.eta).gradient, fit.scores)
 
     def least_dimension(self) -> int:
         """One less than the contrasts of the classes that give most of the additive fit's gain."""
@@ -113,23 +157,32 @@ class Starts:
             np.add.at(relevance, basis.column[basis.group_starts], 3 * direction.prior.log_factors)
         return np.sort(straight[np.argsort(-relevance[basis.column[straight]])[:count]])
 
-    def from_gradients(self, incumbent: Fit, dimension: int) -> list[Fit]:
-        """A start from the gradients alone, unless it is far worse than the `incumbent`."""
-        if len(self._gradient_directions) < dimension:
-            return []
-        problem, constant = self._problem, self._constant
-        directions = [Direction.along(w, problem) for w in self._gradient_directions[:dimension]]
-        fit = self._with_directions(constant, directions)
-        link_posterior = fit.link_posterior
-        assert link_posterior is not None
-        leverage = np.full(problem.n_rows, link_posterior.freedom.sum() / problem.n_rows)
-        likelihood = fit.likelihood.refit(problem.y, problem.weights, fit.eta, leverage)
-        fit = replace(fit, likelihood=likelihood)
-        evidence = problem.weights @ fit.log_densities(fit.eta) + link_posterior.evidence
-        is_hopeful = evidence > incumbent.evidence - _HOPELESS_SHARE * abs(
-            incumbent.evidence - constant.evidence
-        )
-        return [with_link_refitted(fit)] if is_hopeful else []
+    def _hopeful(self, starts: list[Fit], incumbent: Fit) -> list[Fit]:
+        """The starts that come near the `incumbent`, with their noise refitted."""
+        problem, hopeful = self._problem, []
+        shortfall = _HOPELESS_SHARE * abs(incumbent.evidence - self._constant.evidence)
+        for fit in starts:
+            link_posterior = fit.link_posterior
+            assert link_posterior is not None
+            leverage = np.full(problem.n_rows, link_posterior.freedom.sum() / problem.n_rows)
+            likelihood = fit.likelihood.refit(problem.y, problem.weights, fit.eta, leverage)
+            fit = replace(fit, likelihood=likelihood)
+            evidence = problem.weights @ fit.log_densities(fit.eta) + link_posterior.evidence
+            if evidence > incumbent.evidence - shortfall:
+                hopeful.append(with_link_refitted(fit))
+        return hopeful
+
+    @cached_property
+    def _periodogram(self) -> Periodogram | None:
+        return Periodogram.of(self._problem.features) if self._problem.basis.is_straight else None
+
+    @cached_property
+    def _first_peaks(self) -> list[tuple[int, int]]:
+        return self.missed_columns(self._constant)
+
+    def _axis(self, feature: int) -> Direction:
+        is_it = np.arange(len(self._problem.features)) == feature
+        return Direction.along(is_it.astype(float), self._problem)
 
     def _next_gradient(self, fit: Fit) -> list[Direction]:
         """The first of gradient learning's directions that `fit` does not nearly have."""
@@ -141,8 +194,8 @@ class Starts:
         is_new = residuals.var(axis=1) > 0.3 * scores.var(axis=1)
         return [Direction.along(leading[is_new.argmax()], self._problem)]
 
-    def _by_residuals(self, fit: Fit) -> list[Direction]:
-        """The residuals' principal Hessian direction (Li, 1992) among curves and columns."""
+    def _by_residuals(self, fit: Fit, count: int = 1) -> list[Direction]:
+        """The residuals' principal Hessian directions (Li, 1992) among curves and columns."""
         problem, basis = self._problem, self._problem.basis
         candidates = [self._fitted_curves(fit)]
         straight = self._likeliest_columns(fit, _HESSIAN_COLUMNS)
@@ -161,8 +214,8 @@ class Starts:
         hessians = np.hstack(
             [beyond @ ((Z * residuals) @ Z.T) for residuals in derivatives.gradient]
         )
-        leading = leading_eigenpairs(hessians @ hessians.T)[1][:, 0]
-        return [Direction.along(leading @ whitening @ W, problem)]
+        leading = leading_eigenpairs(hessians @ hessians.T)[1][:, :count]
+        return [Direction.along(w, problem) for w in leading.T @ whitening @ W]
 
     def _fitted_curves(self, fit: Fit) -> np.ndarray:
         """The coefficients of the largest curves that are not straight, at unit variance."""
@@ -180,11 +233,13 @@ class Starts:
             product(curves[:, used], problem.features[used]).std(axis=1)[:, None] + 1e-9
         )
 
-    def _with_directions(self, fit: Fit, directions: list[Direction]) -> Fit:
+    def _with_directions(
+        self, fit: Fit, directions: list[Direction], half_periods: np.ndarray | int = 0
+    ) -> Fit:
         settings = LinkSettings.smooth(len(directions), fit.likelihood.signal_variance)
-        return _restarted(fit, directions, settings)
+        return _restarted(fit, directions, _resolving(settings, half_periods))
 
-    def _extended(self, fit: Fit, direction: Direction) -> Fit:
+    def _extended(self, fit: Fit, direction: Direction, half_periods: int = 0) -> Fit:
         assert fit.settings is not None
         directions = [*fit.directions, direction]
         least = LinkSettings.smooth(len(directions), 1).n_inducing
@@ -194,7 +249,17 @@ class Starts:
             n_inducing=max(least, 1.1 * fit.settings.n_inducing),
             rows=None,
         )
-        return _restarted(fit, directions, settings)
+        is_new = np.arange(len(directions)) == len(fit.directions)
+        return _restarted(fit, directions, _resolving(settings, is_new * half_periods))
+
+
+def _resolving(settings: LinkSettings, half_periods: np.ndarray | int) -> LinkSettings:
+    """Settings fine enough for a cosine with so many half periods along each direction."""
+    return replace(
+        settings,
+        stretch=np.maximum(settings.stretch, _STRETCH_PER_HALF_PERIOD * half_periods),
+        n_inducing=max(settings.n_inducing, _INDUCING_PER_HALF_PERIOD * np.max(half_periods)),
+    )
 
 
 def _restarted(fit: Fit, directions: list[Direction], settings: LinkSettings) -> Fit:

@@ -15,8 +15,6 @@ from lowfold.supervised.additive.joint import JointModel
 from lowfold.supervised.additive.link_posterior import (
     MAX_INDUCING,
     LinkPosterior,
-    fit_link,
-    updated_settings,
 )
 from lowfold.supervised.additive.newton import ascend
 
@@ -71,14 +69,14 @@ def with_link_refitted(fit: Fit) -> Fit:
         posterior = LinkPosterior.of_intercept(fit.link, fit.scores, information)
         return replace(fit, link_posterior=posterior)
     if fit.link_posterior is not None and fit.history:
-        settings = updated_settings(fit.link_posterior, settings, fit.likelihood.signal_variance)
+        settings = settings.updated(fit.link_posterior, fit.likelihood.signal_variance)
         is_short = min(settings.n_inducing, MAX_INDUCING) > 1.3 * len(fit.link.inducing)
         if (is_short and len(fit.history) % 2) or len(fit.history) % _REPLACE_EVERY == 2:
             settings = replace(settings, rows=None)
     V = np.array([direction.variances for direction in fit.directions])
     factors = (fit.scores.var(axis=1) + V.mean(axis=1) + 1e-12) ** -0.5
     U, V = fit.scores * factors[:, None], V * factors[:, None] ** 2
-    posterior, settings = fit_link(U, V, fit.eta, fit.rows, settings)
+    posterior, settings = settings.fit(U, V, fit.eta, fit.rows)
     return replace(
         fit,
         directions=tuple(map(Direction.scaled, fit.directions, factors)),
