@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.linalg import inverse_cholesky, leading_eigenpairs
 from lowfold.supervised.additive.direction import Direction
 from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.link import Link
@@ -104,6 +104,19 @@ class Fit:
         contrasts = np.sqrt(shares)[:, None] * centring
         scores = contrasts @ self.scores
         return leading_eigenpairs(scores @ scores.T)[1], contrasts, np.sqrt(shares)
+
+    def gradient_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The eigenvalues of the link's gradient outer product, weighted by the rows' information.
+
+        Also its axes, as rows that combine the scores into uncorrelated ones of unit variance.
+        """
+        assert self.link_posterior is not None
+        slopes = self.link.slopes(self.link_posterior.features).values
+        slopes = slopes * np.sqrt(self.rows.derivatives(self.eta).information)
+        whitening = inverse_cholesky(np.cov(self.scores) + 1e-9 * np.eye(len(slopes)))
+        slopes = np.linalg.solve(whitening.T, slopes.reshape(len(slopes), -1))
+        strengths, axes = leading_eigenpairs(slopes @ slopes.T)
+        return strengths, axes.T @ whitening
 
     @property
     def evidence(self) -> float:

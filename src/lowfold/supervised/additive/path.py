@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
 from lowfold.supervised.additive.fit import Fit
@@ -25,6 +26,23 @@ class Path:
     def plus(self, fit: Fit) -> "Path":
         fits = sorted([*self.fits, fit], key=lambda f: (f.dimension, not f.link.is_straight))
         return replace(self, fits=tuple(fits))
+
+    def up_to(self, dimension: int) -> "Path":
+        fits = (fit for fit in self.fits if fit.link.is_straight or fit.dimension <= dimension)
+        return replace(self, fits=tuple(fits))
+
+    def useful_axes(self) -> np.ndarray | None:
+        """All but the flattest axis of the choice, if that one cannot be what made it win.
+
+        A larger model can win merely because its link had more sweeps. By Poincaré's inequality,
+        an axis explains no more than its mean squared slope (Sobol' and Kucherenko, 2009).
+        """
+        fit = self.choice(None)
+        if fit.link.is_straight or fit.dimension == 1:
+            return None
+        strengths, axes = fit.gradient_axes()
+        price = _NATS_PER_DIRECTION + _SHARE_PER_DIRECTION * (fit.merit - self.constant.merit)
+        return axes[:-1] if strengths[-1] / 2 < price else None
 
     def choice(self, dimension: int | None) -> Fit:
         """The simplest of the best fits, or of those that have this `dimension`."""

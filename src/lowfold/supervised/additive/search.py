@@ -37,7 +37,8 @@ class Search:
             # From a wide noise scale, a large effect in a few rows is not mistaken for outliers.
             first = (earlier or replace(constant, likelihood=likelihood)).on(problem)
             # Classes that nearly separate need more sweeps than the change in evidence suggests.
-            least = min(5 + len(first.eta), 16) if earlier is None else 3
+            is_quick = earlier is not None or (problem.basis.is_straight and likelihood.is_quadratic)
+            least = 3 if is_quick else min(5 + len(first.eta), 16)
             first = converge(first, min_iter=least, max_iter=least + 6)
         self._starts, self._last = Starts(constant, first), first
         self.path = Path(constant, (first,))
@@ -66,18 +67,9 @@ class Search:
                 break
             else:
                 is_stalled = True
-        # A direction can win only because the model before it had stuck in a poor optimum.
-        while self._dimension is None and self.path.constant.problem.basis.is_straight:
-            chosen = self.path.choice(None)
-            if (
-                chosen.settings is None
-                or chosen.dimension == 1
-                or not (starts := self._starts.preceding(chosen))
-            ):
-                break
-            self._extend(starts)
-            if self.path.choice(None) is chosen:
-                break
+        while self._dimension is None and (turn := self.path.useful_axes()) is not None:
+            smaller = converge(self._starts.along(self.path.choice(None), turn))
+            self.path = self.path.up_to(smaller.dimension).plus(smaller)
         return self.path
 
     def _extend(self, starts: list[Fit]) -> None:

@@ -66,24 +66,12 @@ class Starts:
             starts.append(self._with_directions(self._constant, directions, half_periods))
         return self._hopeful(starts, incumbent)
 
-    def preceding(self, fit: Fit) -> list[Fit]:
-        """`fit` without the flattest axis of its gradient outer product, unless far worse so."""
-        assert fit.settings is not None and fit.link_posterior is not None
-        slopes = fit.link.slopes(fit.link_posterior.features).values
-        slopes = (slopes * np.sqrt(fit.rows.derivatives(fit.eta).information)).reshape(
-            len(slopes), -1
-        )
-        whitening = inverse_cholesky(np.cov(fit.scores) + 1e-9 * np.eye(len(slopes)))
-        slopes = np.linalg.solve(whitening.T, slopes)
-        axes = leading_eigenpairs(slopes @ slopes.T)[1][:, :-1]
-        directions = [
-            Direction.along(w, self._problem) for w in axes.T @ whitening @ fit.coefficients
-        ]
-        stretch = np.linalg.norm(
-            fit.settings.stretch[:, None] * np.linalg.solve(whitening, axes), axis=0
-        )
-        settings = replace(fit.settings, stretch=stretch, rows=None)
-        return self._hopeful([_restarted(fit, directions, settings)], fit)
+    def along(self, fit: Fit, turn: np.ndarray) -> Fit:
+        """`fit` with only the combinations of its directions in the rows of `turn`."""
+        assert fit.settings is not None
+        directions = [Direction.along(w, self._problem) for w in turn @ fit.coefficients]
+        stretch = np.linalg.norm(turn @ np.cov(fit.scores) * fit.settings.stretch, axis=1)
+        return _restarted(fit, directions, replace(fit.settings, stretch=stretch, rows=None))
 
     def missed_columns(self, fit: Fit) -> list[tuple[int, int]]:
         """Straight features in which the fit's residuals curve, and the curves' half periods."""
@@ -129,7 +117,9 @@ class Starts:
     def _gradient_directions(self) -> np.ndarray:
         """Those of gradient learning on the straight columns, as coefficients, best first."""
         problem = self._problem
-        residuals = self._constant.rows.derivatives(self._constant.eta).gradient
+        # Pearson's residuals: Student's own would ignore the tails, where the signal may be.
+        derivatives = self._constant.rows.derivatives(self._constant.eta)
+        residuals = derivatives.gradient / np.sqrt(derivatives.information.sum(axis=0))
         straight = self._likeliest_columns(self._additive, _GRADIENT_COLUMNS)
         X = np.clip(problem.features[straight, :_GRADIENT_ROWS].T, -_BOUND, _BOUND).astype(float)
         X -= X.mean(axis=0)
