@@ -1,4 +1,4 @@
-"""Finish a sample's fit on all the rows: Newton's method with the sample's Hessian.
+"""Finish a sample's fit on all the rows: L-BFGS, preconditioned by the sample's Hessian.
 
 A pass over the table gives only the likelihood and its gradient. The priors stay the sample's.
 """
@@ -11,6 +11,7 @@ import numpy as np
 from lowfold.arrays import beside, namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.iteration import progress
+from lowfold.numerics.optimise import lbfgs_direction
 from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.joint import JointModel
 from lowfold.supervised.additive.model import AdditiveIndexModel
@@ -20,22 +21,27 @@ from lowfold.supervised.additive.sweeps import with_link_refitted
 from lowfold.supervised.additive.training import AllRows
 
 _MAX_PASSES = 5
-# Passes stop once the next step promises less than this many nats for each row.
-_TOLERANCE = 2e-5
+# Passes stop once the next step would leave this many nats for each parameter: their sampling error.
+_TOLERANCE = 0.5
 
 
 def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
-    weights = fit.problem.weights
-    problem = replace(fit.problem, weights=weights * all_rows.effective_size / weights.sum())
+    growth = all_rows.effective_size / fit.problem.weights.sum()
+    problem = replace(fit.problem, weights=fit.problem.weights * growth)
     fit = with_link_refitted(replace(fit, problem=problem))
     assert fit.link_posterior is not None
     joint, derivatives = JointModel(fit, fit.rows), fit.rows.derivatives(fit.eta)
+    # The sample knows too little of the link's tails to size a step there, so its curvature keeps
+    # the prior's share. That leaves the solution alone.
+    damped = joint.with_link(fit.link_posterior.narrowed(growth))
+    solve = partial(newton_step, damped, derivatives, max_iter=20)
 
     def after(change: np.ndarray) -> Fit:
         return joint.moved(change, joint.eta_after(change))
 
-    best = step = np.zeros_like(joint.parameters)
-    highest, start = -np.inf, AdditiveIndexModel.of(after(best))
+    best = step = gradient = np.zeros_like(joint.parameters)
+    highest, start, secants = -np.inf, AdditiveIndexModel.of(after(best)), []
+    promised: list[float] = []
     with progress("Fitting all the rows") as tick:
         for _ in range(_MAX_PASSES):
             model, parameters = (
@@ -44,14 +50,16 @@ def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
             )
             sums = all_rows.total(partial(_sums, start, model, fit.link_posterior.whitening))
             tick()
-            objective = sums[0] - parameters @ joint.penalty(parameters) / 2
-            if objective < highest:
-                step = step / 3
-                continue
-            best, highest, gradient = best + step, objective, sums[1:] - joint.penalty(parameters)
-            step = newton_step(joint, derivatives, gradient, max_iter=20)
-            if step @ gradient / 2 < _TOLERANCE * all_rows.effective_size:
-                break
+            penalty = joint.penalty(parameters)
+            objective, found = sums[0] - parameters @ penalty / 2, sums[1:] - penalty
+            secants.append((step, gradient - found))
+            if is_better := objective > highest:
+                best, highest, gradient = best + step, objective, found
+            step = lbfgs_direction(gradient, secants, solve)
+            promised.append(step @ gradient / 2)
+            rate = promised[-1] / (promised[-2:][0] + 1e-300)
+            if is_better and rate * promised[-1] < _TOLERANCE * len(step):
+                return after(best + step)
     return after(best)
 
 

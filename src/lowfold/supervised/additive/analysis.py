@@ -39,6 +39,19 @@ class Analysis:
     table: pd.DataFrame
     structure_found: bool
 
+    @property
+    def gain(self) -> float:
+        """The fit's log Bayes factor against a constant, on the rows that were searched."""
+        return float(self.table.log_evidence[self.table.chosen].iloc[-1])
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """For a straight basis, each column's coefficients in its own units."""
+        basis, coefficients = self.fit.problem.basis, self.fit.coefficients
+        slopes = np.zeros((len(basis.scale), len(coefficients)))
+        slopes[basis.column] = coefficients.T / basis.scale[basis.column, None]
+        return slopes
+
     @cached_property
     def model(self) -> AdditiveIndexModel:
         return AdditiveIndexModel.of(self.fit)

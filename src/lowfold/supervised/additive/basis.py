@@ -29,7 +29,7 @@ LINES, CURVES, INDICATORS = range(3)
 _N_KNOTS = 64
 # Cosines for each column, within a budget for the whole table.
 _MOST_COSINES, _FEWEST_COSINES, _COSINE_BUDGET = 16, 4, 420
-_VERY_WIDE = 1000
+VERY_WIDE = 1000
 # A straight feature's values span no more than this.
 _MAX_RANGE = 8
 # The k-th cosine's prior variance falls as this power of k, between a Brownian path's 2 and a
@@ -233,7 +233,7 @@ class Basis:
 
 
 def _cosines_for(n_columns: int) -> int:
-    if n_columns > _VERY_WIDE:
+    if n_columns > VERY_WIDE:
         return 2
     return int(np.clip(_COSINE_BUDGET // max(n_columns, 1), _FEWEST_COSINES, _MOST_COSINES))
 

@@ -1,5 +1,6 @@
 """A fit linearised in all its coefficients at once, for a Gauss–Newton step."""
 
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,6 +9,7 @@ import numpy as np
 from lowfold.supervised.additive.direction import Posterior
 from lowfold.supervised.additive.fit import Fit, without_row
 from lowfold.supervised.additive.link import Slopes
+from lowfold.supervised.additive.link_posterior import LinkPosterior
 from lowfold.supervised.additive.problem import product
 from lowfold.supervised.additive.rows import RowLikelihood
 
@@ -35,6 +37,12 @@ class JointModel:
         self.parameters = np.concatenate([*means, self._link.coefficients.ravel()])
         self._prior = np.concatenate([posterior.prior_variances for posterior in self.posteriors])
         self._scores = self._score_changes(self.parameters) + self.offset(self.parameters)[:, None]
+
+    def with_link(self, posterior: LinkPosterior) -> "JointModel":
+        """The same linearisation, with another prior and covariance for the link."""
+        model = copy(self)
+        model._link = posterior
+        return model
 
     def push(self, change: np.ndarray) -> np.ndarray:
         return self.slopes.push(self._score_changes(change)) + self._link.push(

@@ -125,6 +125,12 @@ class LinkPosterior:
     def precondition(self, gradient: np.ndarray) -> np.ndarray:
         return (self.covariance @ gradient[:, :, None])[:, :, 0]
 
+    def narrowed(self, factor: float) -> "LinkPosterior":
+        """The covariance under a prior with `factor` times the precision."""
+        extra = np.eye(len(self.prior)) + self.covariance * ((factor - 1) / self.prior)
+        covariance = np.linalg.solve(extra, self.covariance)
+        return replace(self, prior=self.prior / factor, covariance=covariance)
+
     def moved(self, change: np.ndarray) -> "LinkPosterior":
         link = replace(self.link, heights=self.link.heights + change @ self.whitening)
         return replace(self, link=link, coefficients=self.coefficients + change)

@@ -42,7 +42,9 @@ class Path:
             return None
         strengths, axes = fit.gradient_axes()
         price = _NATS_PER_DIRECTION + _SHARE_PER_DIRECTION * (fit.merit - self.constant.merit)
-        return axes[:-1] if strengths[-1] / 2 < price else None
+        information = fit.rows.derivatives(fit.eta).information
+        signal = np.sum(information * (fit.eta - fit.eta.mean(axis=1, keepdims=True)) ** 2)
+        return axes[:-1] if strengths[-1] < max(2 * price, _VISIBLE_GAIN * signal) else None
 
     def choice(self, dimension: int | None) -> Fit:
         """The simplest of the best fits, or of those that have this `dimension`."""

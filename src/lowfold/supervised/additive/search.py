@@ -37,7 +37,9 @@ class Search:
             # From a wide noise scale, a large effect in a few rows is not mistaken for outliers.
             first = (earlier or replace(constant, likelihood=likelihood)).on(problem)
             # Classes that nearly separate need more sweeps than the change in evidence suggests.
-            is_quick = earlier is not None or (problem.basis.is_straight and likelihood.is_quadratic)
+            is_quick = earlier is not None or (
+                problem.basis.is_straight and likelihood.is_quadratic
+            )
             least = 3 if is_quick else min(5 + len(first.eta), 16)
             first = converge(first, min_iter=least, max_iter=least + 6)
         self._starts, self._last = Starts(constant, first), first

@@ -8,14 +8,50 @@ import numpy as np
 import pandas as pd
 
 from lowfold.arrays import to_host
+from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.partitions import Partitions
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Encoding, Response
 from lowfold.supervised.additive.analysis import Analysis, analyse
-from lowfold.supervised.additive.basis import Basis
+from lowfold.supervised.additive.basis import VERY_WIDE, Basis
 from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
 from lowfold.supervised.additive.targets import for_classes, for_numbers
 from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
+from lowfold.supervised.screening import screen_columns
+
+
+def analyse_columns(
+    X: np.ndarray,
+    coordinates: PrincipalCoordinates,
+    response: Response,
+    shuffle: Shuffle,
+    groups: np.ndarray | None,
+    dimension: int | None,
+    whole: tuple[Partitions, Any] | None = None,
+) -> tuple[Analysis, np.ndarray]:
+    """`analyse_straight`, and its directions in the units of `X`: (n_columns, n_directions).
+
+    A very wide table is fitted twice, at a tenth of the cost of all its columns: on its principal
+    components, and on the columns that survive sure independence screening (Fan and Lv, 2008).
+    """
+    if X.shape[1] <= max(len(X), VERY_WIDE):
+        analysis = analyse_straight(X, response, shuffle, groups, dimension, whole)
+        return analysis, analysis.slopes
+    spread = np.sqrt(coordinates.variances.mean())
+    dense = analyse_straight(coordinates(X), response, shuffle, groups, dimension, scale=spread)
+    rows, effect = shuffle.distinct, dense.fit.problem.design_effects.max()
+    columns = screen_columns(X[rows], response.outputs[rows], dimension or 1, effect)
+    if columns is not None:
+        sparse = analyse_straight(X[:, columns], response, shuffle, groups, dimension)
+        log_choices = len(columns) * (1 + np.log(X.shape[1] / len(columns)))
+        if (
+            sparse.structure_found
+            and sparse.gain / effect - log_choices > max(dense.gain / effect, 0) + 5
+        ):
+            directions = np.zeros((X.shape[1], sparse.slopes.shape[1]))
+            directions[columns] = sparse.slopes
+            return sparse, directions
+    return dense, coordinates.in_columns(dense.slopes.T).T
 
 
 def analyse_straight(
@@ -25,8 +61,12 @@ def analyse_straight(
     groups: np.ndarray | None,
     dimension: int | None,
     whole: tuple[Partitions, Any] | None = None,
+    scale: float | None = None,
 ) -> Analysis:
-    """Fit y ~ likelihood(link(Bᵀx)). The rows may be a sample of a `whole` table and its y."""
+    """Fit y ~ likelihood(link(Bᵀx)). The rows may be a sample of a `whole` table and its y.
+
+    The prior takes the columns as standardised, unless they have a common `scale`.
+    """
     is_one_column = response.classes is not None or len(response.mean) == 1
     y = response.values if is_one_column else response.outputs
     y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
@@ -42,17 +82,28 @@ def analyse_straight(
         None, X[rows].astype(float), y[rows], response.classes, np.ones(len(rows)), groups, all_rows
     )
     basis = Basis.straight(training.values, training.weights)
+    if scale is not None:
+        basis = replace(basis, scale=np.full(X.shape[1], scale))
     return analyse(basis, training, _likelihoods(training), dimension)
+
+
+def in_means(response: Response) -> Response:
+    """The response with maps from what its likelihood predicts, in place of from its outputs."""
+    if response.classes is not None:
+        to_user = np.eye(max(len(response.classes), 2))[:, -len(response.mean) :]
+        return replace(response, to_standard=to_user, to_user=to_user)
+    if len(response.mean) > 1:
+        return response
+    to_standard = 1 / np.where(response.to_user, np.abs(response.to_user), 1)
+    return replace(response, to_standard=to_standard, to_user=np.ones((1, 1)))
 
 
 def _likelihoods(training: Training) -> list[Likelihood]:
     if training.classes is not None:
-        return for_classes(len(training.classes))
-    return (
-        for_numbers(training.y, "auto")
-        if training.y.ndim == 1
-        else [MultivariateGaussian.of(training.y)]
-    )
+        return for_classes(max(len(training.classes), 2))
+    if training.y.ndim == 1:
+        return for_numbers(training.y, "auto")
+    return [MultivariateGaussian.of(training.y)]
 
 
 def _of_raw_part(encoding: Encoding, is_one_column: bool, function: RowSum, X: Any, y: Any) -> Any:
@@ -62,14 +113,3 @@ def _of_raw_part(encoding: Encoding, is_one_column: bool, function: RowSum, X: A
     else:
         y = y.ravel().astype(float) if is_one_column else encoding(y)
     return function(X, y, np.ones(len(y)))
-
-
-def in_means(response: Response) -> Response:
-    """The response with maps from what its likelihood predicts, in place of from its outputs."""
-    if response.classes is not None:
-        to_user = np.eye(len(response.classes))[:, -len(response.mean) :]
-        return replace(response, to_standard=to_user, to_user=to_user)
-    if len(response.mean) > 1:
-        return response
-    to_standard = 1 / np.where(response.to_user, np.abs(response.to_user), 1)
-    return replace(response, to_standard=to_standard, to_user=np.ones((1, 1)))

@@ -64,7 +64,7 @@ class DifferencedField:
 
 
 def gradient_field(
-    analysis: Analysis, columns: Scaling, X: np.ndarray, may_grow: bool
+    analysis: Analysis, directions: np.ndarray, columns: Scaling, X: np.ndarray, may_grow: bool
 ) -> tuple[IndexFunction | DifferencedField, PrincipalCoordinates, int]:
     """The fit's gradients, the coordinates that they are in, and their number of directions.
 
@@ -72,13 +72,11 @@ def gradient_field(
     not: the leading directions of the larger outer product would predict worse than the fit's own.
     """
     fit, dimension, X = analysis.fit, analysis.dimension, X[:_SAMPLE_ROWS]
-    basis, scores, y = fit.problem.basis, fit.scores[:, : len(X)].T, fit.problem.y[: len(X)]
-    weights = np.zeros((X.shape[1], len(fit.directions)))
-    weights[basis.column] = fit.coefficients.T / basis.scale[basis.column, None]
-    link = fit.link.shifted((X[0] - columns.mean) @ weights - scores[0])
+    scores, y = fit.scores[:, : len(X)].T, fit.problem.y[: len(X)]
+    link = fit.link.shifted((X[0] - columns.mean) @ directions - scores[0])
     overlap = _MAX_CLASS_OVERLAP if len(np.unique(y)) <= 2 else _MAX_OVERLAP
     discrete = _separated_columns(X, scores, overlap)
-    weights *= columns.scale[:, None]
+    weights = directions * columns.scale[:, None]
     axes = np.linalg.qr(np.hstack([weights, np.arange(X.shape[1])[:, None] == discrete]))[0]
     coordinates = PrincipalCoordinates(
         columns.mean, columns.deviations, columns.scale, axes, np.ones(axes.shape[1])

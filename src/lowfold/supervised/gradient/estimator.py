@@ -21,7 +21,7 @@ from lowfold.preprocessing.target import Response, read_response, response_of_mo
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
-from lowfold.supervised.gradient.analysis import analyse_straight, in_means
+from lowfold.supervised.gradient.analysis import analyse_columns, in_means
 from lowfold.supervised.gradient.differences import gradient_field
 from lowfold.supervised.gradient.index_function import IndexFunction
 from lowfold.supervised.gradient.large_tables import Sample
@@ -215,13 +215,15 @@ class GradientLearning(SupervisedReducer):
             clipping = sample.clipping(clipping, X, winsorize)
             is_whole = sample.table is None or self.space is not None or not self.refine
             whole = None if is_whole else (sample.table, y)
-            analysis = analyse_straight(X, response, shuffle, groups, dimension, whole)
+            analysis, directions = analyse_columns(
+                X, coordinates, response, shuffle, groups, dimension, whole
+            )
             field: Field
             used: tuple[Any, ...] = (None, None, None)
             if self.refine:
                 may_grow = dimension is None and analysis.structure_found
                 field, coordinates, count = gradient_field(
-                    analysis, coordinates.scaling, X[shuffle.distinct[:1000]], may_grow
+                    analysis, directions, coordinates.scaling, X[shuffle.distinct[:1000]], may_grow
                 )
                 rows, response = coordinates(X, shuffle.order), in_means(response)
                 progress_ = len(analysis.fit.history), analysis.fit.converged
