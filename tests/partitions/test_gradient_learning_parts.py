@@ -155,10 +155,13 @@ def test_uneven_noise_is_weighed_in_every_part(data, uneven, subspace_error, rng
     X = data[0]
     index = X @ TRUTH[0]
     spread = 0.3 * np.exp(np.clip(index, -2, 2))
-    y = np.sin(index) + spread * rng.normal(size=N)
-    unweighted = least_squares(lambda b: np.sin(X @ b) - y, TRUTH[0]).x[None]
-    error = subspace_error(fitted(uneven(X), y).components_, TRUTH)
-    assert error < subspace_error(unweighted, TRUTH) / 3
+    errors = []
+    for y in np.sin(index) + spread * rng.normal(size=(4, N)):
+        unweighted = least_squares(lambda b, y=y: np.sin(X @ b) - y, TRUTH[0]).x[None]
+        weighted = fitted(uneven(X), y).components_
+        errors.append([subspace_error(each, TRUTH) for each in (weighted, unweighted)])
+    ours, theirs = np.mean(errors, axis=0)
+    assert ours < theirs / 3
 
 
 def test_a_response_that_dask_has_not_sorted_is_refused(rng):

@@ -21,7 +21,7 @@ from lowfold.supervised.additive.sweeps import with_link_refitted
 from lowfold.supervised.additive.training import AllRows
 
 _MAX_PASSES = 5
-# Passes stop once the next step would leave this many nats for each parameter: their sampling error.
+# Passes stop once the next step would leave this many nats for each parameter, as chance does.
 _TOLERANCE = 0.5
 
 

@@ -89,9 +89,13 @@ class Fit:
                 intercept + self.projection(rank) @ (self.left_out[0] - intercept),
                 self.rows.nuisance,
             )
-            for rank in range(1, d)
+            for rank in range(1, d + (not self.likelihood.has_classes))
         ]
-        return 1 + int(np.argmax(np.array(totals) > max(totals) - _NEGLIGIBLE_NATS))
+        # Leaving a row out does not undo the choice of axes. Numbers pay for it as in Akaike's
+        # criterion. For classes, a spare contrast costs less than a missing one.
+        price = 0 if self.likelihood.has_classes else d + _NEGLIGIBLE_NATS
+        gains = np.array(totals) - price * np.arange(len(totals))
+        return 1 + int(np.argmax(gains > gains.max() - _NEGLIGIBLE_NATS))
 
     def projection(self, rank: int) -> np.ndarray:
         """The slopes that keep only the leading principal contrasts of the outputs' scores."""
