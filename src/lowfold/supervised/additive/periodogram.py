@@ -51,7 +51,7 @@ class Periodogram:
         half_periods = np.arange(1, min(n // 4 + 2, _MAX_HALF_PERIODS + 1))
         cosines = np.sqrt(2 / n) * np.cos(np.outer(np.arange(n) + 0.5, half_periods * np.pi / n))
         series = series - series.mean(axis=1, keepdims=True)
-        series /= np.maximum(series.std(axis=1, keepdims=True), 1e-100)
+        series /= np.sqrt(np.mean(series**2, axis=1, keepdims=True)) + 1e-100
         cosines, series = cosines.astype(np.float32), series.astype(np.float32)
         powers = sum((each[self.orders] @ cosines) ** 2 for each in series)
         # By chance each power is chi-squared. This is Bonferroni's test of the largest.
