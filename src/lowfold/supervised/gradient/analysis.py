@@ -90,7 +90,8 @@ def analyse_straight(
 def in_means(response: Response) -> Response:
     """The response with maps from what its likelihood predicts, in place of from its outputs."""
     if response.classes is not None:
-        to_user = np.eye(max(len(response.classes), 2))[:, -len(response.mean) :]
+        count = len(response.classes)
+        to_user = np.eye(count)[:, -len(response.mean) :] if count > 1 else np.zeros((2, 1))
         return replace(response, to_standard=to_user, to_user=to_user)
     if len(response.mean) > 1:
         return response
