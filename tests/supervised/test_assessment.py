@@ -5,7 +5,7 @@ from scipy.stats import binomtest
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
-from lowfold import SIR, MultiTaskGradientLearning
+from lowfold import SIR, MultiTaskGradientLearning, SubspaceClassifier, SubspaceRegressor
 from lowfold.cli.reduce.results import score_of_tasks_alone
 from lowfold.model_selection import Dependence, cross_fit, prediction_score
 from lowfold.supervised import (
@@ -15,13 +15,16 @@ from lowfold.supervised import (
     projections_overfit,
     refit_keeping_structure,
 )
-from lowfold.supervised.prediction.assessment import refits
+
+
+def refits(reducer, X, y):
+    return SubspaceClassifier(reducer).fit_and_hold_out(X, y).refits
 
 
 def test_held_out_projections_lose_the_order_that_was_fitted_to_noise(rng):
     X, y = rng.normal(size=(60, 200)), np.arange(60) % 2
     reducer = SIR(1, shrinkage=0.5).fit(X, y)
-    scores = held_out_projections(reducer, X, list(refits(reducer, X, y)))
+    scores = held_out_projections(reducer, X, refits(reducer, X, y))
     assert projections_overfit(effective_sample_size(X, y), X.shape[1])
     assert abs(np.corrcoef(reducer.transform(X)[:, 0], y)[0, 1]) > 0.85
     assert abs(np.corrcoef(scores[:, 0], y)[0, 1]) < 0.4
@@ -31,14 +34,14 @@ def test_held_out_projections_share_the_axes_of_the_whole_fit(rng):
     y = np.arange(600) % 3
     X = rng.normal(size=(600, 5)) + 5 * np.eye(5)[y]  # equal eigenvalues, so the axes rotate
     reducer = SIR(2).fit(X, y)
-    scores = held_out_projections(reducer, X, list(refits(reducer, X, y)))
+    scores = held_out_projections(reducer, X, refits(reducer, X, y))
     assert not projections_overfit(effective_sample_size(X, y), X.shape[1])
     np.testing.assert_allclose(scores, reducer.transform(X), atol=0.1)
 
 
 def test_copies_of_a_row_are_held_out_together(rng):
     X, y = np.tile(rng.normal(size=(40, 3)), (2, 1)), np.tile(rng.normal(size=40), 2)
-    masks = np.array([held for _, held in refits(SIR(1).fit(X, y), X, y)])
+    masks = np.array([held for _, held in SubspaceRegressor(SIR(1)).fit_and_hold_out(X, y).refits])
     assert (masks.sum(axis=0) == 1).all()
     np.testing.assert_array_equal(masks[:, :40], masks[:, 40:])
 

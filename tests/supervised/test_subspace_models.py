@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 from lowfold import SIR, GradientLearning, SubspaceClassifier, SubspaceRegressor
 from lowfold.preprocessing.target import read_response
-from lowfold.supervised.prediction import training_rows
+from lowfold.supervised.prediction import estimators
 from lowfold.supervised.prediction.link import OddsLink
 
 
@@ -147,7 +147,7 @@ def test_shrinkage_does_not_flatter_wide_noise(rng):
 
 
 def test_many_rows_are_calibrated_on_fewer_folds(rng, monkeypatch):
-    monkeypatch.setattr(training_rows, "_CALIBRATION_ROWS", 50)
+    monkeypatch.setattr(estimators, "_CALIBRATION_ROWS", 50)
     fits = []
     counted = FunctionTransformer(lambda X: fits.append(len(X)) or X[:, :1])
     X = rng.normal(size=(600, 2))

@@ -10,19 +10,18 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone
 
-from lowfold.decomposition.grouped import group_masks, ordered_groups
+from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.standardised import Standardised, standardise, unwrapped
 from lowfold.model_selection import MIN_CLUSTERS, Dependence, time_blocks
+from lowfold.model_selection.folds import N_FOLDS, Fold, deal_folds
 from lowfold.model_selection.serial import autocorrelations, time_steps
 from lowfold.numerics.jobs import job_map
-from lowfold.numerics.sampling import folds
 from lowfold.validation import take_rows
 
 COMPONENT_ROWS = 20_000
 CURVE_ROWS = 4_000
 MIN_ROWS = 10
-_FOLDS = 5
 
 
 def sample_rows(n_rows: int, limit: int) -> np.ndarray:
@@ -75,14 +74,6 @@ def _parallel_analysis(X: np.ndarray, groups: np.ndarray | None, scale: bool) ->
     return PCA("auto", scale=scale).fit(rows, groups=None if groups is None else groups[chosen])
 
 
-def _splits(rows: np.ndarray, groups: np.ndarray | None, n_folds: int) -> list[Any]:
-    """Each fold's seen and unseen places among the sampled `rows`, with whole groups in either."""
-    if groups is None:
-        return folds(np.arange(len(rows)), n_folds)
-    masks = group_masks(groups[rows], n_folds)
-    return [(np.flatnonzero(~is_held), np.flatnonzero(is_held)) for is_held in masks]
-
-
 @dataclass(frozen=True)
 class ComponentCheck:
     """What five refits, each without a fifth of the rows or groups, say about some components.
@@ -128,15 +119,16 @@ def check_components(model: Any, X: Any, groups: Any = None) -> ComponentCheck |
     0.98
     """
     rows, groups = sample_rows(len(X), COMPONENT_ROWS), _codes(groups, len(X))
-    sample, splits = np.asarray(X)[rows], _splits(rows, groups, _FOLDS)
-    if len(rows) < MIN_ROWS or not _every_fold_sees_every_column(sample, splits):
+    sample = np.asarray(X)[rows]
+    folds = deal_folds(N_FOLDS, sample, groups=None if groups is None else groups[rows])
+    if len(rows) < MIN_ROWS or not _every_fold_sees_every_column(sample, folds):
         return None
     whole = model.transform(take_rows(X, rows))
     units = standardise(sample.astype(float))[1] if _is_scaled(model) else 1.0
-    if (parts := _refits(clone(model), sample, splits)) is None:
+    if (parts := _refits(clone(model), sample, folds)) is None:
         return None
     scores, lost, total, axes = np.empty_like(whole), 0.0, 0.0, []
-    for part, (seen, unseen) in zip(parts, splits, strict=True):
+    for part, (seen, unseen) in zip(parts, folds, strict=True):
         known, new = part.transform(sample[seen]), part.transform(sample[unseen])
         centre = whole[seen].mean(axis=0)
         scores[unseen] = new @ np.linalg.lstsq(known, whole[seen] - centre)[0] + centre
@@ -156,22 +148,22 @@ def _is_scaled(model: Any) -> bool:
 
 
 def _refits(
-    model: Any, X: np.ndarray, splits: list[Any], groups: np.ndarray | None = None
+    model: Any, X: np.ndarray, folds: list[Fold], groups: np.ndarray | None = None
 ) -> list[Any] | None:
-    """A fit to each split's first rows, or None if some are too few or vary in too few ways."""
+    """A fit to each fold's training rows, or None if some are too few or vary in too few ways."""
 
     def refit(seen: np.ndarray) -> Any:
         return clone(model).fit(X[seen], groups=None if groups is None else groups[seen])
 
     try:
-        return list(job_map(refit, [seen for seen, _ in splits], locally=map))
+        return list(job_map(refit, [seen for seen, _ in folds], locally=map))
     except ValueError:
         return None
 
 
-def _every_fold_sees_every_column(sample: np.ndarray, splits: list[Any]) -> bool:
+def _every_fold_sees_every_column(sample: np.ndarray, folds: list[Fold]) -> bool:
     observed = ~np.isnan(sample)
-    return all(observed[seen].any(axis=0).all() for seen, _ in splits)
+    return all(observed[seen].any(axis=0).all() for seen, _ in folds)
 
 
 def _jackknife_degrees(axes: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -232,11 +224,12 @@ def check_curve(
     curve, whole = unwrapped(model), _shares(model.transform(take_rows(X, rows)))
     X = np.asarray(X)
     sample = X[rows] / (standardise(X.astype(float, copy=False))[1] if _is_scaled(model) else 1.0)
-    splits, groups = _splits(rows, groups, 2), None if groups is None or is_series else groups[rows]
-    if (parts := _refits(clone(curve).set_params(root=None), sample, splits, groups)) is None:
+    folds = deal_folds(2, sample, groups=None if groups is None else groups[rows])
+    groups = None if groups is None or is_series else groups[rows]
+    if (parts := _refits(clone(curve).set_params(root=None), sample, folds, groups)) is None:
         return None
     positions, agreements, lost = np.empty(len(rows)), [], np.zeros(3)
-    for part, (seen, unseen) in zip(parts, splits, strict=True):
+    for part, (seen, unseen) in zip(parts, folds, strict=True):
         line, new = PCA(1).fit(sample[seen]), sample[unseen]
         rebuilt = [fit.inverse_transform(fit.transform(new)) for fit in (part, line)]
         lost += [np.sum((new - points) ** 2) for points in (*rebuilt, line.mean_)]

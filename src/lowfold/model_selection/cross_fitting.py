@@ -1,26 +1,74 @@
-"""Predict every row by a fit that never saw it."""
+"""Cross-fitting: predict every row by a fit that never saw it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
-from sklearn.utils.validation import has_fit_parameter
 
-from lowfold.model_selection.folds import splits
+from lowfold.model_selection.folds import N_FOLDS, Fold, deal_folds
+from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.parallel import thread_map, threads
 from lowfold.numerics.sampling import generator
-from lowfold.preprocessing.table_encoder import TableEncoder, as_table
+from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.table_encoder import TableEncoder, as_table, filled
 from lowfold.validation import (
-    check_groups,
     check_labels,
     check_numbers,
     check_sample_weight,
     paired_in_memory,
     take_rows,
 )
+
+
+class HeldOut(NamedTuple):
+    """What fits that each miss one fold make of the rows that they never saw.
+
+    `refits` pairs each fit with the mask of those rows.
+    """
+
+    predictions: np.ndarray
+    refits: list[tuple[Any, np.ndarray]]
+
+    @property
+    def is_held(self) -> np.ndarray:
+        """Which rows some fold holds out."""
+        return np.any([held for _, held in self.refits], axis=0)
+
+    def against_others(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Masks of each fold and of the other folds, if there are others."""
+        every = self.is_held
+        return [(held, every & ~held) for _, held in self.refits if len(self.refits) > 1]
+
+
+def hold_out(
+    fit_fold: Callable[[Fold], tuple[Any, np.ndarray]],
+    folds: Sequence[Fold],
+    n_rows: int,
+    n_jobs: int | None = None,
+    *,
+    missing: float | None = np.nan,
+) -> HeldOut:
+    """Gather, from `fit_fold` on each fold, a fit and its values at the held-out rows.
+
+    A row that no fold holds out gets `missing`, which for labels should be None. The folds run on
+    joblib's backend if one is configured, and otherwise on the threads of an enclosing `threads`
+    block, or one after another.
+    """
+    values, refits = np.full(n_rows, missing), list[tuple[Any, np.ndarray]]()
+    with progress("Predicting held-out rows") as tick:
+        results = job_map(fit_fold, folds, n_jobs, thread_map)
+        for fold, (fit, found) in zip(folds, results, strict=True):
+            if not refits:
+                values = np.full((n_rows, *found.shape[1:]), missing)
+            is_held = np.zeros(n_rows, bool)
+            is_held[fold.held], values[fold.held] = True, found
+            refits.append((fit, is_held))
+            tick()
+    return HeldOut(values, refits)
 
 
 @dataclass(frozen=True)
@@ -54,7 +102,7 @@ def cross_fit(
     *,
     sample_weight: Any = None,
     groups: Any = None,
-    cv: Any = 5,
+    cv: Any = N_FOLDS,
     refit: bool = False,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -94,54 +142,57 @@ def cross_fit(
     True
     """
     X, y, sample_weight, groups = paired_in_memory(X, y, sample_weight, groups)
-    X, classes, options = as_table(X), None, {}
+    X, classes = as_table(X), None
     if is_classifier(estimator):
         classes, codes = check_labels(y, len(X))
         y = classes[codes]
     else:
         y = codes = check_numbers(y, len(X)).reshape(len(X))
     if sample_weight is not None:
-        options["sample_weight"] = check_sample_weight(sample_weight, len(X))
-    if groups is not None:
-        groups = check_groups(groups, len(X))
-        if has_fit_parameter(estimator, "groups"):
-            options["groups"] = groups
+        sample_weight = check_sample_weight(sample_weight, len(X))
+    groups = read_groups(groups, len(X))
     encoder = TableEncoder.of(X)
     values, rng = encoder(X), generator(random_state)
     if encoder.names is not None:
         # A fold that lacks the one word among digits must still read them as labels.
         X = X.astype({encoder.names[position]: "category" for position in encoder.labels})
-    pairs = splits(values, codes, cv, rng, stratify=classes is not None, groups=groups)
+    folds = deal_folds(
+        cv,
+        values,
+        codes,
+        strata=None if classes is None else codes,
+        groups=groups,
+        shuffle=Shuffle.of(filled(values), codes, rng) if groups is None else None,
+        random_state=rng,
+    )
 
-    def fit_without(pair: tuple[np.ndarray, np.ndarray]) -> tuple[Any, Any]:
-        train, held = pair
-        own = {name: option[train] for name, option in options.items()}
-        if "groups" in own and np.ptp(own["groups"]) == 0:
-            del own["groups"]
-        fit = clone(estimator).fit(take_rows(X, train), y[train], **own)
-        if not held.any():
-            return fit, None
-        if classes is None:
-            return fit, fit.predict(take_rows(X, held))
-        # A class that the fit never saw is as likely as half a row.
-        odds = np.full((held.sum(), len(classes)), 0.5 / len(y))
-        odds[:, np.isin(classes, fit.classes_)] = fit.predict_proba(take_rows(X, held))
-        return fit, odds / odds.sum(axis=1, keepdims=True)
+    def fit_fold(fold: Fold) -> tuple[Any, np.ndarray]:
+        training = np.sort(fold.training)  # the order of the rows may be that of a series
+        options = groups_option(estimator, groups, training)
+        if sample_weight is not None:
+            options["sample_weight"] = sample_weight[training]
+        fit = clone(estimator).fit(take_rows(X, training), y[training], **options)
+        return fit, _predictions(fit, X, fold.held, classes)
 
-    every, masks = np.ones(len(y), bool), [held for _, held in pairs]
-    tasks, results = [(every, ~every)] * refit + pairs, []
-    with threads(n_jobs), progress("Predicting held-out rows") as tick:
-        for result in job_map(fit_without, tasks, n_jobs, thread_map):
-            results.append(result)
-            tick()
-    model = results.pop(0)[0] if refit else None
-    found = np.full(len(y) if classes is None else (len(y), len(classes)), np.nan)
-    for held, (_, own) in zip(masks, results, strict=True):
-        found[held] = own
-    refits = [(fit, held) for held, (fit, _) in zip(masks, results, strict=True)]
+    rows = np.arange(len(y))
+    whole = [Fold(rows, rows[:0])] if refit else []
+    with threads(n_jobs):
+        found, refits = hold_out(fit_fold, whole + folds, len(y), n_jobs)
+    model = refits.pop(0)[0] if refit else None
     if classes is None:
         return CrossFit(found, None, None, refits, model)
     labels = classes[found.argmax(axis=1)]
     if (is_unscored := np.isnan(found[:, 0])).any():
         labels = np.where(is_unscored, np.array(None), labels)
     return CrossFit(labels, found, classes, refits, model)
+
+
+def _predictions(fit: Any, X: Any, rows: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """The predictions of some rows of `X`, or their probabilities of all the `classes`."""
+    if classes is None:
+        return np.asarray(fit.predict(take_rows(X, rows))) if len(rows) else np.empty(0)
+    # A class that the fit never saw is as likely as half a row.
+    odds = np.full((len(rows), len(classes)), 0.5 / len(X))
+    if len(rows):
+        odds[:, np.isin(classes, fit.classes_)] = fit.predict_proba(take_rows(X, rows))
+    return odds / odds.sum(axis=1, keepdims=True)

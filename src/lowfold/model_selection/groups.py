@@ -17,9 +17,6 @@ def groups_option(
     estimator: Any, groups: np.ndarray | None, rows: np.ndarray | slice = slice(None)
 ) -> dict[str, np.ndarray]:
     """The keyword for a fit to these `rows`, if it takes one and they are of several groups."""
-    is_wanted = groups is not None and has_fit_parameter(estimator, "groups")
-    return (
-        {"groups": groups[rows]}
-        if groups is not None and is_wanted and np.ptp(groups[rows])
-        else {}
-    )
+    if groups is None or not has_fit_parameter(estimator, "groups") or not np.ptp(groups[rows]):
+        return {}
+    return {"groups": groups[rows]}

@@ -1,5 +1,6 @@
 """Conformal prediction balls, for any Fréchet regression in any space."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from lowfold.frechet.base import FrechetRegressor, new_space
 from lowfold.inference.bands.results import Ball, describe_units, query_frame
 from lowfold.inference.dependence import independent_units
 from lowfold.inference.held_out import fit_with_groups, held_out_points, unit_splits
-from lowfold.numerics.jobs import job_map
+from lowfold.model_selection.cross_fitting import hold_out
+from lowfold.model_selection.folds import Fold
+from lowfold.numerics.parallel import threads
 from lowfold.validation import (
     check_choice,
     check_level,
@@ -114,24 +117,29 @@ def prediction_ball(
         theirs = None if groups is None and time is None else codes[rows]
         return fit_with_groups(model, take_rows(X, rows), points[rows], theirs)
 
-    def distances(fit: Any, training: np.ndarray, held: np.ndarray) -> np.ndarray:
-        return space.metric(points[held], held_out_points(fit, X, training, held))
+    def fit_fold(fold: Fold) -> tuple[Any, np.ndarray]:
+        fit = fitted_on(fold.training)
+        return fit, space.metric(points[fold.held], held_out_points(fit, X, *fold))
 
     n_folds = 2 if method == "split" else _N_FOLDS
-    splits = unit_splits(X, units, n_folds if cv is None else cv, random_state)
+    pairs = unit_splits(X, units, n_folds if cv is None else cv, random_state)
+    folds = [Fold(*pair) for pair in pairs]
     if method == "split":
-        training, held = splits[0]
-        _require_enough(len(np.unique(codes[held])), level, "Use method='cross', lower the level")
-        fit = fitted_on(training)
-        scores, n_independent = distances(fit, training, held), float(len(np.unique(codes[held])))
+        held = folds[0].held
+        n_independent = float(len(np.unique(codes[held])))
+        _require_enough(n_independent, level, "Use method='cross', lower the level")
+        fit, scores = fit_fold(folds[0])
         how = f"split conformal prediction, calibrated on {describe_units(codes[held])}"
     else:
-        fit, held = fitted_on(np.arange(len(X))), np.concatenate([rows for _, rows in splits])
-        parts = job_map(lambda split: distances(fitted_on(split[0]), *split), splits, n_jobs)
-        scores = np.concatenate(list(parts))
+        fit = fitted_on(np.arange(len(X)))
+        with nullcontext() if n_jobs is None else threads(n_jobs):
+            # Each fold's fit is dropped at once, since a forest is large.
+            found = hold_out(lambda fold: (None, fit_fold(fold)[1]), folds, len(X), n_jobs)
+        held = np.flatnonzero(found.is_held)
+        scores = found.predictions[held]
         n_independent = _effective_rows(scores, np.unique(codes[held], return_inverse=True)[1])
         _require_enough(n_independent, level, "Lower the level")
-        how = f"cross-conformal prediction on {len(splits)} folds of {describe_units(codes)}"
+        how = f"cross-conformal prediction on {len(folds)} folds of {describe_units(codes)}"
 
     # The new response takes one place in the ranking, and may take the last.
     share = min(level * (1 + 1 / n_independent), 1) - 1e-12

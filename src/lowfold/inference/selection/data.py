@@ -9,6 +9,7 @@ from lowfold.frechet import GlobalFrechetRegression
 from lowfold.inference.linearised import Study, linearise
 from lowfold.inference.resampling import Units
 from lowfold.inference.selection.path import Problem, fewer_columns, follow_path
+from lowfold.model_selection.folds import Fold
 from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.linalg import leading_eigenpairs
@@ -101,25 +102,26 @@ class Data:
         n_iter, converged = sum(run.n_iter for run in runs), all(run.converged for run in runs)
         return Path(allowances[: len(runs)], n_iter, converged)
 
-    def held_out_errors(self, rows: np.ndarray, budgets: np.ndarray, most: float) -> np.ndarray:
-        """Each other row's squared error (rows × budgets) under the variables that `rows` choose.
+    def held_out_errors(self, fold: Fold, budgets: np.ndarray, most: float) -> np.ndarray:
+        """The held-out squared errors (rows × budgets) of the variables that a fold chooses.
 
         They are refitted by least squares. The shrunken fit would gain from a larger budget, and
         would admit noise to get it. A path that ends early keeps its last variables.
         """
+        rows = np.isin(np.arange(len(self.table)), fold.training)
         Z, sources = self.standardised(rows)
         supports = self.path(Z, sources, rows, budgets, most).allowances[:, sources] > 0
         used = supports.any(axis=0)
         train, held, centre = (
             Z[np.ix_(rows, used)],
-            Z[np.ix_(~rows, used)],
+            Z[np.ix_(fold.held, used)],
             self.table[rows].mean(0),
         )
         # One wild value would make every model with its column look worse than no model at all.
         low, high = train.min(axis=0), train.max(axis=0)
         held = held.clip(2 * low - high, 2 * high - low)
         gram, cross = train.T @ train, train.T @ (self.table[rows] - centre)
-        targets, errors = self.table[~rows] - centre, np.empty((len(held), len(budgets)))
+        targets, errors = self.table[fold.held] - centre, np.empty((len(held), len(budgets)))
         for i, support in enumerate(supports[:, used]):
             if i == 0 or np.any(supports[i] != supports[i - 1]):
                 inverse = np.linalg.pinv(gram[np.ix_(support, support)], 1e-11, hermitian=True)

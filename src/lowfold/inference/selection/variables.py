@@ -10,15 +10,17 @@ import pandas as pd
 from lowfold.inference.resampling import resample
 from lowfold.inference.selection.data import DEFAULT_BUDGETS, Data
 from lowfold.inference.selection.results import Selection, StableSelection
-from lowfold.model_selection.folds import splits
-from lowfold.numerics.iteration import progress, warn_unconverged
-from lowfold.numerics.jobs import job_map
-from lowfold.numerics.parallel import thread_map, threads
+from lowfold.model_selection.cross_fitting import hold_out
+from lowfold.model_selection.folds import Fold, deal_folds
+from lowfold.model_selection.one_standard_error import excess_losses, simplest_within_one_error
+from lowfold.numerics.iteration import warn_unconverged
+from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_positive
 
 # A Newton step costs the cube of the variables in use.
 _DEFAULT_MAX_VARIABLES = 100
+_N_FOLDS = 10
 MAX_BUDGET = 1e5
 
 
@@ -28,7 +30,7 @@ def select_variables(
     y: Any,
     *,
     budgets: Any = None,
-    cv: Any = 10,
+    cv: Any = _N_FOLDS,
     groups: Any = None,
     max_variables: int | None = None,
     random_state: Any = 0,
@@ -90,10 +92,12 @@ def select_variables(
     rng = generator(random_state)
     with threads(n_jobs):
         data = Data.of(model, X, y, groups)
-        if not (cv is None or isinstance(cv, Integral)):
-            codes = None if groups is None else data.units.codes
-            cv = splits(data.design, data.table, cv, rng, stratify=False, groups=codes)
-        return _select(data, grid, cv, max_variables, rng, n_jobs)
+        # A splitter that takes no groups warns when it is given some.
+        units = data.units.codes if groups is not None or isinstance(cv, Integral) else None
+        folds = []
+        if cv is not None:
+            folds = deal_folds(cv, data.design, data.table, groups=units, random_state=rng)
+        return _select(data, grid, folds, max_variables, n_jobs)
 
 
 def stability_selection(
@@ -146,7 +150,8 @@ def stability_selection(
         data = Data.of(model, X, y, groups)
         p = len(np.unique(data.standardised(np.ones(len(data.table), bool))[1]))
         if n_variables is None:
-            needed = len(_select(data, None, 10, None, rng, n_jobs).selected)
+            folds = deal_folds(_N_FOLDS, data.design, groups=data.units.codes, random_state=rng)
+            needed = len(_select(data, None, folds, None, n_jobs).selected)
             n_variables = max(needed, int(np.sqrt((2 * threshold - 1) * p)))
         elif check_positive("n_variables", n_variables, whole=True) > p:
             raise ValueError(
@@ -179,9 +184,8 @@ def _check_budgets(budgets: Any) -> np.ndarray:
 def _select(
     data: Data,
     budgets: np.ndarray | None,
-    cv: Any,
+    folds: list[Fold],
     max_variables: int | None,
-    rng: np.random.Generator,
     n_jobs: int | None,
 ) -> Selection:
     everyone = np.ones(len(data.table), bool)
@@ -195,8 +199,8 @@ def _select(
         warn_unconverged("Variable selection", path.n_iter, "Drop nearly collinear columns.")
     budgets = budgets[: len(path.allowances)]
     scores, chosen = None, len(budgets) - 1
-    if cv is not None and len(budgets) > 1:
-        scores, chosen = _cross_validate(data, budgets, cv, most, rng, n_jobs)
+    if folds and len(budgets) > 1:
+        scores, chosen = _cross_validate(data, budgets, folds, most, n_jobs)
     allowances = pd.DataFrame(path.allowances, pd.Index(budgets, name="budget"), data.names)
     is_cut_short = chosen == len(budgets) - 1 and most <= np.count_nonzero(path.allowances[-1]) < p
     return Selection(
@@ -205,37 +209,24 @@ def _select(
 
 
 def _cross_validate(
-    data: Data,
-    budgets: np.ndarray,
-    cv: Any,
-    most: float,
-    rng: np.random.Generator,
-    n_jobs: int | None,
+    data: Data, budgets: np.ndarray, folds: list[Fold], most: float, n_jobs: int | None
 ) -> tuple[pd.DataFrame, int]:
-    """Each budget's R² with the standard error of its gap from the best, and the one to take.
-
-    `cv` is a number of folds, or masks of each fold's training and held-out rows.
-    """
-    units, pairs = data.units, cv
-    if isinstance(cv, Integral):
-        folds = (rng.permutation(units.count) % int(cv))[units.codes]
-        pairs = [(folds != fold, folds == fold) for fold in range(folds.max() + 1)]
-    errors, is_held = np.zeros((len(data.table), len(budgets))), np.zeros(len(data.table), bool)
-    errors_of = partial(data.held_out_errors, budgets=budgets, most=most)
-    parts = job_map(errors_of, [training for training, _ in pairs], n_jobs, thread_map)
-    with progress("Cross-validating") as tick:
-        for (training, held), part in zip(pairs, parts, strict=True):
-            errors[held], is_held[held] = part[held[~training]], True
-            tick()
-    scored = data.table[is_held]
-    errors = units.totals(errors)[np.unique(units.codes[is_held])] / (np.vdot(scored, scored) or 1)
+    """Each budget's R² with the standard error of its gap from the best, and the one to take."""
+    found = hold_out(
+        lambda fold: (None, data.held_out_errors(fold, budgets, most)),
+        folds,
+        len(data.table),
+        n_jobs,
+    )
+    is_held, scored = found.is_held, data.table[found.is_held]
+    totals = data.units.totals(np.where(is_held[:, None], found.predictions, 0))
+    errors = totals[np.unique(data.units.codes[is_held])] / (np.vdot(scored, scored) or 1)
     if len(errors) < 2:
         raise ValueError("cv holds out only one group or row. Hold out at least two.")
-    gaps = errors - errors[:, [errors.sum(axis=0).argmin()]]
-    margins = gaps.std(axis=0, ddof=1) * np.sqrt(len(errors))
+    losses, units = list(errors.T), np.arange(len(errors))
     # Rounding alone must not admit more variables where the fit is already exact.
-    chosen = int(np.argmax(gaps.sum(axis=0) <= margins + 1e-14))
-    scores = {"r2": 1 - errors.sum(axis=0), "standard_error": margins}
+    chosen = simplest_within_one_error(losses, units, tolerance=1e-14)
+    scores = {"r2": 1 - errors.sum(axis=0), "standard_error": excess_losses(losses, units)[1]}
     return pd.DataFrame(scores, pd.Index(budgets, name="budget")), chosen
 
 

@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 from lowfold.model_selection.cluster_tests import association_pvalue
 from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.model_selection.comparison import paired_difference
+from lowfold.model_selection.one_standard_error import simplest_within_one_error
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.supervised.inverse.targets import Targets
 
@@ -52,10 +53,11 @@ class Trial:
     z_score: float
     groups: np.ndarray | None
 
-    def trails(self, other: "Trial", n_standard_errors: float) -> bool:
+    def trails(self, other: "Trial") -> bool:
+        """Whether it is clearly worse: by three standard errors."""
         weights = np.ones(len(self.errors))
         difference, error = paired_difference(self.errors, other.errors, weights, self.groups)
-        return difference > n_standard_errors * error
+        return difference > 3 * error
 
 
 def cross_validate(
@@ -83,7 +85,7 @@ def cross_validate(
             break
         coarse = {min(d, most) for d in ([dimension] if dimension else [1, 2, 4, 8, 16])}
         trials.append(_best([trial(shrinkage, d) for d in sorted(coarse)]))
-        if trials[-1].trails(_best(trials), 3):
+        if trials[-1].trails(_best(trials)):
             break
     shrinkage = _best(trials).shrinkage if trials else shrinkages[0]
     # With the dimension given, only the verdict is wanted, and spare directions could hide it.
@@ -93,11 +95,12 @@ def cross_validate(
         trials.append(trial(shrinkage, d))
         best = _best(trials)
         # Each useless direction adds error, so a useful one this late is unlikely to win.
-        if best.z_score >= STRUCTURE_Z and all(t.trails(best, 3) for t in trials[-_PATIENCE:]):
+        if best.z_score >= STRUCTURE_Z and all(t.trails(best) for t in trials[-_PATIENCE:]):
             break
     if max(each.z_score for each in trials) < STRUCTURE_Z:
         return shrinkage, 0
-    return shrinkage, next(each.dimension for each in trials if not each.trails(best, 1))
+    chosen = simplest_within_one_error([each.errors for each in trials], best.groups)
+    return shrinkage, trials[chosen].dimension
 
 
 def _best(trials: Sequence[Trial]) -> Trial:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, design_effect, folds_of, of_rows
-from lowfold.model_selection.comparison import paired_difference
+from lowfold.model_selection.folds import N_FOLDS
+from lowfold.model_selection.one_standard_error import simplest_within_one_error
 from lowfold.numerics.iteration import progress
 from lowfold.spaces.grassmann import Grassmann
 from lowfold.supervised.inverse.held_out import STRUCTURE_Z, agreement
@@ -15,7 +16,6 @@ from lowfold.supervised.mixture.target import Target
 from lowfold.supervised.mixture.workspace import Workspace
 
 _DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 10, 14, 20)
-_N_FOLDS = 5
 _MIN_ROWS = 20
 # With this many training rows, a rough start is enough, and one kind of it serves every fold.
 _STEADY_ROWS = 400
@@ -52,7 +52,7 @@ class CrossValidation:
         rows, clustering = order[:PILOT_ROWS], of_rows(clustering, slice(PILOT_ROWS))
         splits = [
             (training, held_out)
-            for training, held_out in folds_of(len(rows), _N_FOLDS, target.groups[rows], clustering)
+            for training, held_out in folds_of(len(rows), N_FOLDS, target.groups[rows], clustering)
             if len(order) >= _MIN_ROWS and np.ptp(X[rows[training]], axis=0).any()
         ]
         self.folds = [(rows[training], rows[held_out]) for training, held_out in splits]
@@ -75,14 +75,15 @@ class CrossValidation:
         """The smallest dimension within one paired standard error of the best."""
         if not self.folds:
             return 1
-        tried: list[int] = []
+        groups = np.concatenate(self._groups) if self._groups else None
+        losses = []
         for d in (d for d in _DIMENSIONS if d <= most):
-            tried.append(d)
-            best = max(tried, key=lambda d: self._all_gains(d).sum())
-            chosen = next(d for d in tried if self._is_as_good(d, best))
+            losses.append(-self._all_gains(d))
+            position = simplest_within_one_error(losses, groups)
             # A pure interaction shows nothing until all of its directions are there.
-            if len(tried) - tried.index(chosen) > 2:
+            if len(losses) - position > 2:
                 break
+        chosen = _DIMENSIONS[position]
         return chosen if self.finds_structure(chosen) else 1
 
     def jackknife_variance(self, basis: np.ndarray, root: np.ndarray) -> float:
@@ -95,7 +96,7 @@ class CrossValidation:
             other = root @ self._fold(fold).whitening @ self._trial(d, fold).pilot.frame.T
             if other.shape[1] == d:
                 squares.append(Grassmann().distance(root @ basis, other) ** 2)
-        return float((_N_FOLDS - 1) * np.mean(squares or 0))
+        return float((N_FOLDS - 1) * np.mean(squares or 0))
 
     def _agreement(self, d: int) -> float:
         """The covariance of y with its held-out predictions, over its deviation under shuffling.
@@ -113,13 +114,6 @@ class CrossValidation:
                 guess = sum(m.probabilities(rows.z) for m in draws)
             pairs.append((np.reshape(guess, seen.shape), seen))
         return agreement(pairs, self._groups)
-
-    def _is_as_good(self, d: int, best: int) -> bool:
-        gains, groups = self._all_gains(d), np.concatenate(self._groups) if self._groups else None
-        difference, error = paired_difference(
-            self._all_gains(best), gains, np.ones(len(gains)), groups
-        )
-        return difference <= error
 
     def _all_gains(self, d: int) -> np.ndarray:
         return np.concatenate([self._trial(d, fold).gains for fold in range(len(self.folds))])

@@ -4,16 +4,21 @@ from collections import Counter
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.model_selection.clustering import Clustering
-from lowfold.model_selection.groups import read_groups
+from lowfold.model_selection.cross_fitting import HeldOut, hold_out
+from lowfold.model_selection.folds import N_FOLDS, Fold, deal_folds
+from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
 from lowfold.preprocessing.outliers import winsorized
+from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.target import read_response
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient.estimator import MIN_ROWS
@@ -30,8 +35,6 @@ from lowfold.supervised.multi_task.tasks import (
     without_column,
     without_task_traits,
 )
-from lowfold.supervised.prediction.assessment import refits
-from lowfold.supervised.prediction.training_rows import N_FOLDS, HeldOut
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -277,17 +280,27 @@ class MultiTaskGradientLearning(SupervisedReducer):
         values, tasks = self._rows_and_tasks(X, tasks)
         labels, codes = check_tasks(tasks, len(values))
         X = without_column(X, self._task_column) if column_names(X) else values
-        y, tasks = np.asarray(y), np.array(labels)[codes]
-        fits = list(refits(self, X, y, tasks, self.random_state, groups=groups, cv=cv))
-        has_classes = self.task_classes_ is not None
-        predicted = np.full(y.shape, None if has_classes else np.nan)
-        for fit, held in fits:
+        y, tasks, groups = np.asarray(y), np.array(labels)[codes], read_groups(groups, len(codes))
+        response = read_response(y, len(y), self.target_type_)
+        strata = np.unique(tasks, return_inverse=True)[1]
+        if response.classes is not None:
+            strata = strata * len(response.classes) + response.values
+        shuffle = Shuffle.of(values, response.values, generator(self.random_state))
+        folds = deal_folds(cv, values, strata=strata, groups=groups, shuffle=shuffle)
+
+        def fit_fold(fold: Fold) -> tuple[Any, np.ndarray]:
+            rows = np.sort(fold.training)
+            options = groups_option(self, groups, rows)
+            fit = clone(self).fit(take_rows(X, rows), y[rows], tasks[rows], **options)
             fit._task_column = self._task_column
-            own = fit.predict(take_rows(X, held), tasks[held])
-            predicted[held] = own.reshape(-1, *y.shape[1:])
-        found = HeldOut(predicted, fits)
-        is_whole = has_classes and found.is_held.all()
-        return HeldOut(predicted.astype(y.dtype), fits) if is_whole else found
+            predicted = fit.predict(take_rows(X, fold.held), tasks[fold.held])
+            return fit, predicted.reshape(-1, *y.shape[1:])
+
+        if self.task_classes_ is None:
+            return hold_out(fit_fold, folds, len(y), self.n_jobs)
+        found = hold_out(fit_fold, folds, len(y), self.n_jobs, missing=None)
+        is_whole = found.is_held.all()
+        return HeldOut(found.predictions.astype(y.dtype), found.refits) if is_whole else found
 
     def functions(self, X: Any, tasks: Any = None, *, part: str = "both") -> np.ndarray:
         """The estimate of E[y | x] at each row, or a part of it.

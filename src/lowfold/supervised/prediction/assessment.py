@@ -1,20 +1,16 @@
-"""Cross-validation of a reducer, and what its held-out predictions say of the fit."""
+"""Whether a reducer overfits its own rows, and what held-out rows say of it."""
 
-from collections.abc import Iterator
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
 from lowfold.model_selection import Dependence
-from lowfold.model_selection.groups import groups_option, read_groups
-from lowfold.numerics.iteration import progress
+from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.preprocessing.target import read_response
-from lowfold.supervised.prediction.training_rows import N_FOLDS, TrainingRows
-from lowfold.validation import take_rows
+from lowfold.preprocessing.target import Response, read_response
 
 # About the rate at which the models' own verdicts err on independent rows.
 _SERIES_LEVEL = 0.01
@@ -37,46 +33,19 @@ def effective_sample_size(X: Any, y: Any, groups: Any = None, *, target: str = "
     >>> effective_sample_size(np.tile(X, (2, 1)), np.tile(X[:, 0], 2))
     50.0
     """
-    return float(_rows(X, y, target, groups, 0).effective_size)
-
-
-def refits(
-    reducer: Any,
-    X: Any,
-    y: np.ndarray,
-    tasks: np.ndarray | None = None,
-    seed: Any = 0,
-    *,
-    groups: Any = None,
-    cv: Any = N_FOLDS,
-) -> Iterator[tuple[Any, np.ndarray]]:
-    """Yield copies of a fitted reducer that each miss one fold, and a mask of that fold.
-
-    `cv` is a number of folds, a splitter or a list of splits. For a number, groups stay whole, and
-    so do the copies of a row. Each task, and each class within it, is dealt evenly.
-    """
-    rows = _rows(X, y, reducer.target_type_, groups, seed)
-    strata = None if rows.response.classes is None else rows.response.values
-    if tasks is not None:
-        strata = np.zeros(len(X), int) if strata is None else strata
-        strata = strata + (strata.max() + 1) * np.unique(tasks, return_inverse=True)[1]
-    everyone = np.arange(len(X))
-    with progress("Refitting without each fold") as tick:
-        for training, held in rows.splits(cv, strata):
-            kept = np.flatnonzero(
-                ~held if isinstance(cv, Integral) else np.isin(everyone, training)
-            )
-            extra = groups_option(reducer, rows.groups, kept)
-            extra |= {} if tasks is None else {"tasks": tasks[kept]}
-            yield clone(reducer).fit(take_rows(X, kept), y[kept], **extra), held
-            tick()
-
-
-def _rows(X: Any, y: Any, target: str, groups: Any, seed: Any) -> TrainingRows:
     X = np.asarray(X, float)
     response = read_response(y, len(X), target)
-    shuffle = Shuffle.of(X, response.values, generator(seed))
-    return TrainingRows(X, y, X, response, shuffle, read_groups(groups, len(X)))
+    shuffle = Shuffle.of(X, response.values, generator(0))
+    return effective_size(X, response, shuffle, read_groups(groups, len(X)))
+
+
+def effective_size(
+    X: np.ndarray, response: Response, shuffle: Shuffle, groups: np.ndarray | None
+) -> float:
+    """The `effective_sample_size` of rows that are already read."""
+    rows = shuffle.distinct
+    clustering = Clustering.among(groups, X, response.outputs, rows)
+    return len(rows) / design_effect(of_rows(clustering, rows))
 
 
 def held_out_projections(reducer: Any, X: Any, refits: list[tuple[Any, np.ndarray]]) -> np.ndarray:

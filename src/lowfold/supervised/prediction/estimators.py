@@ -1,5 +1,8 @@
 """Predictors that fit a smooth link on a reducer's projection."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from lowfold.arrays import beside, is_on_device
+from lowfold.model_selection.cross_fitting import HeldOut, hold_out
+from lowfold.model_selection.folds import N_FOLDS, Fold, deal_folds
 from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import threads
@@ -17,14 +22,15 @@ from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
 from lowfold.preprocessing.indicators import IndicatorsMixin
 from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.preprocessing.target import read_response
+from lowfold.preprocessing.target import Response, read_response
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.supervised.gradient.estimator import MIN_ROWS, GradientLearning
 from lowfold.supervised.gradient.large_tables import Sample
+from lowfold.supervised.prediction.assessment import effective_size
 from lowfold.supervised.prediction.calibration import Calibration, held_out_slopes
 from lowfold.supervised.prediction.link import MeanLink, OddsLink
-from lowfold.supervised.prediction.training_rows import N_FOLDS, HeldOut, Split, TrainingRows
+from lowfold.supervised.prediction.training_rows import projections_overfit
 from lowfold.validation import (
     TargetType,
     all_or_nothing,
@@ -39,6 +45,54 @@ from lowfold.validation import (
     require_whole_labels,
     take_rows,
 )
+
+# Held-out rows outside the commonest class that fix a calibration's few weights.
+_CALIBRATION_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """X and y as a reducer should see them, the encoded response, and a random row order.
+
+    `values` is X as an array.
+    """
+
+    X: Any
+    y: np.ndarray
+    values: np.ndarray
+    response: Response
+    shuffle: Shuffle
+    groups: np.ndarray | None
+
+    @cached_property
+    def can_overfit(self) -> bool:
+        """Whether a reducer has columns enough to overfit its training rows."""
+        size = effective_size(self.values, self.response, self.shuffle, self.groups)
+        return projections_overfit(size, self.values.shape[1])
+
+    @property
+    def n_folds_needed(self) -> int:
+        """How many of the folds it takes to correct a link that is fitted to these rows."""
+        if self.can_overfit:
+            return N_FOLDS
+        if self.response.classes is None:
+            return 0
+        if self.groups is not None:
+            # A few groups cannot settle a calibration, however many rows they have.
+            return N_FOLDS
+        counts = np.bincount(self.response.values[self.shuffle.distinct])
+        wanted = N_FOLDS * _CALIBRATION_ROWS / max(int(counts.sum() - counts.max()), 1)
+        return min(N_FOLDS, int(np.ceil(wanted)))
+
+    def folds(self, cv: Any) -> list[Fold]:
+        """The folds of `cv`, with the classes dealt evenly."""
+        y, shuffle, groups = self.response.values, self.shuffle, self.groups
+        strata = None if self.response.classes is None else y
+        folds = deal_folds(cv, self.values, y, strata=strata, groups=groups, shuffle=shuffle)
+        if groups is not None or not isinstance(cv, Integral):
+            return folds
+        # The copies of a training row add nothing, and would flatter the link.
+        return [Fold(rows[shuffle.originals[rows] == rows], held) for rows, held in folds]
 
 
 @saved(
@@ -77,7 +131,7 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             A row that is never held out gets NaN, or for classes None.
         """
         rows = clone(self)._read(X, y, groups)
-        return self._corrected(self._fit_folds(rows, rows.splits(cv)), rows)
+        return self._corrected(self._fit_folds(rows, rows.folds(cv)), rows)
 
     @all_or_nothing
     def fit_and_hold_out(self, X: Any, y: Any, *, groups: Any = None, cv: Any = N_FOLDS) -> HeldOut:
@@ -90,9 +144,9 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             Each fold's reducer, and a mask of the rows that it held out.
         """
         rows = self._read(X, y, groups)
-        pairs = rows.splits(cv)
+        folds = rows.folds(cv)
         self._fit_all(rows)
-        raw = self._fit_folds(rows, pairs)
+        raw = self._fit_folds(rows, folds)
         self._set_correction(raw, rows)
         for reducer, _ in raw.refits:
             self._share_indicators(reducer)
@@ -114,7 +168,7 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
         self._fit_all(rows, None if sample.table is None else (X, y, groups))
         count = rows.n_folds_needed
         self._set_correction(
-            self._fit_folds(rows, rows.splits(N_FOLDS)[:count] if count else []), rows
+            self._fit_folds(rows, rows.folds(N_FOLDS)[:count] if count else []), rows
         )
         return self
 
@@ -191,11 +245,12 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             X = self._for_reducer(X, check_features(self, X, reset=False))
         return self._link(_project(self.reducer_, X))
 
-    def _fit_folds(self, rows: TrainingRows, pairs: list[Split]) -> HeldOut:
+    def _fit_folds(self, rows: TrainingRows, folds: list[Fold]) -> HeldOut:
         """The link at the held-out rows of each fold, from a fit to its training rows."""
         X, y, response = rows.X, rows.y, rows.response
 
-        def fit_fold(training: np.ndarray, held: np.ndarray) -> tuple[Any, np.ndarray]:
+        def fit_fold(fold: Fold) -> tuple[Any, np.ndarray]:
+            training, held = fold
             order = np.arange(len(training))
             groups = None if rows.groups is None else rows.groups[training]
             reducer, link, _ = self._fit_pair(take_rows(X, training), y[training], groups, order)
@@ -208,7 +263,7 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             return reducer, odds
 
         with threads(self.n_jobs):
-            return rows.held_out(fit_fold, pairs)
+            return hold_out(fit_fold, folds, len(y), self.n_jobs)
 
 
 def _project(reducer: Any, X: Any) -> np.ndarray:
