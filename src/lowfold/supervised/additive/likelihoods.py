@@ -127,8 +127,8 @@ class Gaussian(Likelihood):
 
     @classmethod
     def of(cls, y: np.ndarray) -> "Gaussian":
-        low, centre, high = np.quantile(y, [0.05, 0.5, 0.95])
-        reach = 2 * (high - low)
+        low, centre, high = np.quantile(y, [0.02, 0.5, 0.98])
+        reach = high - low
         scale = np.clip(y, low - reach, high + reach).std() if reach else y.std()
         lowest = 0.0 if y.min() >= 0 else -np.inf
         return cls(float(centre), float(scale or 1), lowest, np.zeros(1), np.zeros(1))

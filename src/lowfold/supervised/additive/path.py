@@ -35,10 +35,11 @@ class Path:
         """All but the flattest axis of the choice, if that one cannot be what made it win.
 
         A larger model can win merely because its link had more sweeps. By Poincaré's inequality,
-        an axis explains no more than its mean squared slope (Sobol' and Kucherenko, 2009).
+        an axis explains no more than its mean squared slope (Sobol' and Kucherenko, 2009). That
+        fails for sums of curves, whose scores can have gaps.
         """
         fit = self.choice(None)
-        if fit.link.is_straight or fit.dimension == 1:
+        if fit.link.is_straight or fit.dimension == 1 or not fit.problem.basis.is_straight:
             return None
         strengths, axes = fit.gradient_axes()
         price = _NATS_PER_DIRECTION + _SHARE_PER_DIRECTION * (fit.merit - self.constant.merit)
