@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.arrays import to_host
-from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.partitions import Partitions
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Encoding, Response
@@ -17,6 +17,8 @@ from lowfold.supervised.additive.basis import VERY_WIDE, Basis
 from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
 from lowfold.supervised.additive.targets import for_classes, for_numbers
 from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
+from lowfold.supervised.gradient.differences import SAMPLE_ROWS, gradient_field
+from lowfold.supervised.gradient.outer_product import GradientSummary
 from lowfold.supervised.screening import screen_columns
 
 
@@ -85,6 +87,21 @@ def analyse_straight(
     if scale is not None:
         basis = replace(basis, scale=np.full(X.shape[1], scale))
     return analyse(basis, training, _likelihoods(training), dimension)
+
+
+def link_gradients(
+    analysis: Analysis,
+    directions: np.ndarray,
+    X: np.ndarray,
+    order: np.ndarray,
+    columns: Scaling,
+    response: Response,
+    may_grow: bool,
+) -> tuple[GradientSummary, int]:
+    """The gradients of the mean that was fitted to the rows in `order`, and their rank."""
+    first = X[order[: min(analysis.fit.problem.n_rows, SAMPLE_ROWS)]]
+    field, coordinates, count = gradient_field(analysis, directions, columns, first, may_grow)
+    return GradientSummary.of(field, coordinates(X, order), coordinates, in_means(response)), count
 
 
 def in_means(response: Response) -> Response:

@@ -18,7 +18,7 @@ from lowfold.supervised.gradient.index_function import IndexFunction
 
 _MAX_VALUES = 5
 _MAX_COLUMNS = 32
-_SAMPLE_ROWS = 1000
+SAMPLE_ROWS = 1000
 # Groups that overlap more than this (about four deviations apart) share rows that fix the link.
 # Class labels say less about it, so groups that were only laid side by side can end up closer.
 _MAX_OVERLAP, _MAX_CLASS_OVERLAP = 0.1, 0.3
@@ -71,7 +71,7 @@ def gradient_field(
     `X` holds the fit's first rows. Differences are left out if they would add a direction and may
     not: the leading directions of the larger outer product would predict worse than the fit's own.
     """
-    fit, dimension, X = analysis.fit, analysis.dimension, X[:_SAMPLE_ROWS]
+    fit, dimension, X = analysis.fit, analysis.dimension, X[:SAMPLE_ROWS]
     scores, y = fit.scores[:, : len(X)].T, fit.problem.y[: len(X)]
     link = fit.link.shifted((X[0] - columns.mean) @ directions - scores[0])
     overlap = _MAX_CLASS_OVERLAP if len(np.unique(y)) <= 2 else _MAX_OVERLAP

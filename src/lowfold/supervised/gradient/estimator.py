@@ -21,11 +21,10 @@ from lowfold.preprocessing.target import Response, read_response, response_of_mo
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
-from lowfold.supervised.gradient.analysis import analyse_columns, in_means
-from lowfold.supervised.gradient.differences import gradient_field
+from lowfold.supervised.gradient.analysis import analyse_columns, link_gradients
 from lowfold.supervised.gradient.index_function import IndexFunction
 from lowfold.supervised.gradient.large_tables import Sample
-from lowfold.supervised.gradient.outer_product import Field, GradientSummary
+from lowfold.supervised.gradient.outer_product import GradientSummary
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.supervised.objects.columns import response_columns
 from lowfold.validation import (
@@ -58,20 +57,20 @@ class GradientLearning(SupervisedReducer):
         Σᵢⱼ wᵢⱼ (yᵢ − yⱼ − f(xⱼ)·(xᵢ − xⱼ))² + penalty · |f|²
 
     in a kernel's Hilbert space, where wᵢⱼ ∝ exp(−|xᵢ − xⱼ|² / 2 bandwidth²) sums to 1 over i ≠ j.
-    By default the field is re-estimated in the metric that Γ defines, and its directions are then
-    polished by maximising the evidence of a Gaussian-process link g. The gradients are then those
-    of g(Bᵀx). Classes are fitted by their indicators, so their gradients are of probabilities.
+    By default such fields only start a Gaussian-process multi-index model: that of
+    `AdditiveIndexRegressor`, with straight columns. The gradients are then those of its mean. For
+    classes they are those of the probabilities.
 
     Time is linear in the longer side of X, and cubic in the shorter, which may be at most 10,000.
 
     A Dask collection, a large memory map or a device's array is searched on a sample of up to
-    125,000 rows. The directions and the link are then fitted to all the rows, usually in two more
+    60,000 rows. The directions and the link are then fitted to all the rows, in up to five more
     passes. With ``refine=False`` or a `space`, the sample alone gives the fit.
 
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The number of directions. "auto" adds directions while the evidence rises.
+        The number of directions. "auto" adds them while the fit gains more than they cost.
     target : {"auto", "continuous", "classes"}, default="auto"
         How to read y. "auto" reads strings, booleans, categoricals and whole numbers with few
         distinct values as classes.
@@ -79,7 +78,7 @@ class GradientLearning(SupervisedReducer):
         Where y lives, if it is a stack of distributions, matrices or other points. They are read
         as the few principal modes of their variation that are large, or that move with X.
     refine : bool, default=True
-        Whether to refine the metric and polish the directions.
+        Whether to fit the multi-index model, or to give the plain estimate.
     scale : bool, default=True
         Whether to standardise the columns, which makes the result independent of their units.
     kernel : {"gaussian", "linear", "polynomial"}, default="gaussian"
@@ -94,7 +93,7 @@ class GradientLearning(SupervisedReducer):
         Whether the fit clips the far-out cells of any column that has most of its spread in them.
         With ``refine=False`` no cell is clipped.
     random_state : int, generator or None, default=0
-        Chooses the landmarks, the held-out rows and the permutations.
+        Chooses the order of the rows, and so the samples and the inducing points.
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
 
@@ -131,8 +130,7 @@ class GradientLearning(SupervisedReducer):
     bandwidth_, kernel_bandwidth_, penalty_ : float or None
         The settings used, if ``refine=False``.
     n_iter_ : int
-        Rounds of the last polish plus passes over all the rows, or steps of the solver if
-        ``refine=False``.
+        Sweeps of the chosen model, or steps of the solver if ``refine=False``.
     converged_ : bool
 
     Examples
@@ -203,53 +201,56 @@ class GradientLearning(SupervisedReducer):
         require_rows(len(X), MIN_ROWS, "GradientLearning")
         winsorize = self.refine and self.winsorize
         X, clipping = winsorized(X, winsorize)
-        rng = generator(self.random_state)
-        shuffle = Shuffle.of(X, response.values, rng)
+        shuffle = Shuffle.of(X, response.values, generator(self.random_state))
         # On rough data the search magnifies rounding, so even the sums follow the shuffled order.
         response = read(shuffle.order)
         coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=self.scale)
         coordinates.require_rank(dimension or 1)
-        rank = len(coordinates.variances)
 
         with threads(self.n_jobs), progress("Learning gradients"):
             clipping = sample.clipping(clipping, X, winsorize)
-            is_whole = sample.table is None or self.space is not None or not self.refine
-            whole = None if is_whole else (sample.table, y)
+            has_passes = sample.table is not None and self.space is None and self.refine
+            whole = (sample.table, y) if has_passes else None
             analysis, directions = analyse_columns(
                 X, coordinates, response, shuffle, groups, dimension, whole
             )
-            field: Field
-            used: tuple[Any, ...] = (None, None, None)
             if self.refine:
                 may_grow = dimension is None and analysis.structure_found
-                field, coordinates, count = gradient_field(
-                    analysis, directions, coordinates.scaling, X[shuffle.distinct[:1000]], may_grow
+                self._summary, count = link_gradients(
+                    analysis, directions, X, shuffle.order, coordinates.scaling, response, may_grow
                 )
-                rows, response = coordinates(X, shuffle.order), in_means(response)
-                progress_ = len(analysis.fit.history), analysis.fit.converged
+                self.n_iter_, self.converged_ = len(analysis.fit.history), analysis.fit.converged
+                self.bandwidth_ = self.kernel_bandwidth_ = self.penalty_ = None
             else:
-                rows, outputs = coordinates(X, shuffle.order), response.outputs[shuffle.order]
-                clustering = Clustering.among(groups, X, response.outputs, shuffle.distinct)
-                field, solved, used = learn_gradients(
-                    rows,
-                    outputs,
-                    settings,
-                    shuffle.n_distinct,
-                    None,
-                    of_rows(clustering, shuffle.order),
-                )
-                count, progress_ = analysis.dimension, (solved.n_iter, solved.converged)
-            self._summary = GradientSummary.of(field, rows, coordinates, response)
+                self._fit_plain(X, coordinates, response, shuffle, groups, settings)
+                count = analysis.dimension
 
         spectrum, components = self._summary.eigenpairs(count, self.scale)
         self._set_fit(components, coordinates, clipping)
-        self.eigenvalues_ = np.pad(spectrum, (0, rank - len(spectrum)))
+        rank = len(coordinates.variances)
+        self.eigenvalues_ = np.pad(spectrum[: count if self.refine else rank], (0, rank))[:rank]
         self.feature_importances_, self.ranking_ = self._summary.ranked_importances()
         self.structure_found_ = analysis.structure_found
         self.target_type_, self.classes_ = response.kind, response.classes
-        self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
-        self.n_iter_, self.converged_ = progress_
         return self
+
+    def _fit_plain(
+        self,
+        X: np.ndarray,
+        coordinates: PrincipalCoordinates,
+        response: Response,
+        shuffle: Shuffle,
+        groups: np.ndarray | None,
+        settings: Settings,
+    ) -> None:
+        rows, outputs = coordinates(X, shuffle.order), response.outputs[shuffle.order]
+        clustering = Clustering.among(groups, X, response.outputs, shuffle.distinct)
+        field, run, used = learn_gradients(
+            rows, outputs, settings, shuffle.n_distinct, None, of_rows(clustering, shuffle.order)
+        )
+        self._summary = GradientSummary.of(field, rows, coordinates, response)
+        self.bandwidth_, self.kernel_bandwidth_, self.penalty_ = used
+        self.n_iter_, self.converged_ = run.n_iter, run.converged
 
     @by_rows
     def gradients(self, X: Any) -> np.ndarray:
