@@ -35,3 +35,12 @@ def test_a_new_label_in_a_curved_space(X, rng):
     found = means_for_any_labels(model, X[:1].assign(site="z"), label_counts(model, X)).points
     each_row = model.predict(X.assign(x=X["x"][0], arm=X["arm"][0]))
     assert_allclose(found[0], space.mean(each_row), atol=1e-7)
+
+
+def test_another_spelling_is_the_known_label(X, rng):
+    X["dose"] = pd.Categorical(np.tile([10, 2, 1], 20))
+    model = GlobalFrechetRegression().fit(X, rng.normal(size=60))
+    respelt = X.assign(site=X["site"].str.upper(), dose=np.tile(["010", "2.0", "1"], 20))
+    assert_allclose(model.predict(respelt), model.predict(X))
+    means = means_for_any_labels(model, respelt, label_counts(model, X))
+    assert_allclose(means.points, model.predict(X))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lowfold.frechet.base import FrechetRegressor, encoding_of
 from lowfold.numerics.parallel import row_chunks
+from lowfold.preprocessing.table_encoder import label_codes
 from lowfold.spaces import EmbeddedSpace, Means
 from lowfold.validation import take_rows
 
@@ -38,13 +39,13 @@ def means_for_any_labels(model: FrechetRegressor, X: Any, counts: Counts) -> Mea
     Means
     """
     levels = encoding_of(model).levels
-    is_new = {
-        name: known.get_indexer(np.asarray(X[name], object)) < 0 for name, known in levels.items()
+    is_known = {
+        name: label_codes(np.asarray(X[name], object), levels[name]) >= 0 for name in levels
     }
-    is_new = {name: marks for name, marks in is_new.items() if marks.any()}
+    is_new = {name: ~known for name, known in is_known.items() if not known.all()}
     if not is_new:
         return model.find_means(X)
-    stand_ins, weights = _stand_ins({name: levels[name] for name in is_new}, counts)
+    substitutes, weights = _substitutes({name: levels[name] for name in is_new}, counts)
     frame = pd.DataFrame({name: np.asarray(X[name]) for name in X.columns})
     has_new = np.any(list(is_new.values()), axis=0)
     plain, others = np.flatnonzero(~has_new), np.flatnonzero(has_new)
@@ -52,7 +53,7 @@ def means_for_any_labels(model: FrechetRegressor, X: Any, counts: Counts) -> Mea
     for chunk in row_chunks(len(others), len(weights) * frame.shape[1]):
         rows = others[chunk].repeat(len(weights))
         queries = frame.iloc[rows].copy()
-        for name, labels in stand_ins.items():
+        for name, labels in substitutes.items():
             queries[name] = np.where(
                 is_new[name][rows], np.resize(labels, len(rows)), queries[name]
             )
@@ -60,7 +61,7 @@ def means_for_any_labels(model: FrechetRegressor, X: Any, counts: Counts) -> Mea
     return Means.joined(parts).take(np.argsort(np.append(plain, others)))
 
 
-def _stand_ins(levels: dict[Any, pd.Index], counts: Counts) -> tuple[dict[Any, Any], np.ndarray]:
+def _substitutes(levels: dict[Any, pd.Index], counts: Counts) -> tuple[dict[Any, Any], np.ndarray]:
     """Combinations of labels, with weights that give each column's labels their own shares.
 
     The columns step through their labels together, so the combinations add up and do not multiply.

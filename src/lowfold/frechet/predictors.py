@@ -1,4 +1,9 @@
-"""Arrays and frames as a matrix of numbers, with indicators for categorical columns."""
+"""Treatment coding of a frame's categorical columns, for the Fréchet regressions.
+
+Labels are matched and one-hot encoded as for any other estimator. What differs is what a fit
+without shrinkage needs: every label is a level however rare, the first is the baseline, and truth
+values and numeric codes are factors, so that a local fit does not smooth over them.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +14,8 @@ from sklearn.base import BaseEstimator
 
 from lowfold.messages import column_of_x
 from lowfold.numerics import Array
+from lowfold.preprocessing.indicators import Marked, one_hot, one_hot_sources, require_frame
+from lowfold.preprocessing.table_encoder import MAX_LABELS, OTHER, label_codes, require_unique
 from lowfold.state import saved
 from lowfold.validation import (
     MAX_CLASS_CODES,
@@ -22,9 +29,8 @@ from lowfold.validation import (
     take_rows,
 )
 
-MAX_LEVELS = 1000
 # A column that is read in parts is judged by this many of its distinct values.
-MAX_SURVEYED = 10 * MAX_LEVELS
+MAX_SURVEYED = 10 * MAX_LABELS
 
 
 @saved("predictor_encoding")
@@ -77,36 +83,27 @@ class Encoding:
 
     def __call__(self, estimator: BaseEstimator, X: Any) -> np.ndarray:
         """The numeric columns, then an indicator of every level but the first of the others."""
-        if self.levels and column_names(X) is None:
-            raise ValueError(
-                f"X must be a frame, since {next(iter(self.levels))!r} is categorical."
-            )
+        if self.levels:
+            require_frame(X)
         codes = _with_codes(in_memory(X), self.levels)
         return self._expanded(check_features(estimator, codes, reset=False))
 
     def of_part(self, part: Any, counts: np.ndarray, names: list[Any] | None) -> Array:
         """Some of the fitted rows, encoded. Where `counts` is false, any label will do."""
-        codes = check_part(_with_codes(part, self.levels, counts), names)
-        return self._expanded(codes) if self.levels else codes
+        return self._expanded(check_part(_with_codes(part, self.levels, counts), names))
 
     @property
     def sources(self) -> np.ndarray:
         """The position in X of the column behind each encoded one."""
-        widths = np.array([len(levels) - 1 for levels in self.levels.values()], int)
-        indicators = np.flatnonzero(self.is_categorical).repeat(widths)
-        return np.append(np.flatnonzero(~self.is_categorical), indicators)
+        return one_hot_sources(len(self.is_categorical), self._marked)
 
-    def _expanded(self, codes: np.ndarray) -> np.ndarray:
-        columns = zip(codes.T[self.is_categorical], self.levels.values(), strict=True)
-        indicators = [column[:, None] == np.arange(1, len(levels)) for column, levels in columns]
-        if not indicators:
-            return codes
-        return np.hstack([codes[:, ~self.is_categorical], *indicators])
+    @property
+    def _marked(self) -> Marked:
+        columns = zip(np.flatnonzero(self.is_categorical), self.levels.values(), strict=True)
+        return {int(j): range(1, len(levels)) for j, levels in columns}
 
-
-def require_unique(names: list[Any]) -> None:
-    if len(set(names)) < len(names):
-        raise ValueError("X has two columns of one name. Rename or drop one of them.")
+    def _expanded(self, codes: Array) -> Array:
+        return one_hot(codes, self._marked) if self.levels else codes
 
 
 def may_hold_labels(dtype: Any) -> bool:
@@ -135,7 +132,7 @@ def _holds_labels(dtype: Any, values: np.ndarray, n_rows: int) -> bool:
 
 def _levels(name: Any, values: np.ndarray, n_rows: int) -> pd.Index:
     levels = pd.Index(pd.factorize(values, sort=True)[1])
-    if len(levels) > min(MAX_LEVELS, max(20, n_rows // 2)):
+    if len(levels) > min(MAX_LABELS, max(20, n_rows // 2)):
         count = f"{len(levels):,}{' or more' if len(levels) == MAX_SURVEYED else ''}"
         raise ValueError(
             column_of_x(name) + f" has {count} different labels in {n_rows:,} rows, too many for "
@@ -151,11 +148,10 @@ def _with_codes(X: Any, levels: dict[Any, pd.Index], counts: np.ndarray | bool =
     columns = {name: np.asarray(X[name], object if name in levels else None) for name in X.columns}
     for name in levels.keys() & columns.keys():
         labels = columns[name]
-        codes, missing = levels[name].get_indexer(labels), pd.isna(labels)
-        if (unseen := (codes < 0) & ~missing & counts).any():
+        columns[name] = label_codes(labels, levels[name])
+        if (unseen := (columns[name] == OTHER) & counts).any():
             raise ValueError(
                 f"Column {name!r} of X holds {labels[unseen][0]!r} at row {unseen.argmax()}, a "
                 f"label that the fit never saw. Use one of {levels[name].tolist()[:12]}, or refit."
             )
-        columns[name] = np.where(missing, np.nan, codes)
     return pd.DataFrame(columns)

@@ -19,6 +19,40 @@ from lowfold.validation import (
     variable_names,
 )
 
+# For the position of each column of labels, in order, the codes that have an indicator.
+Marked = dict[int, range]
+
+
+def one_hot(codes: np.ndarray, marked: Marked) -> np.ndarray:
+    """The columns of `codes` that are numbers, then an indicator of each `marked` code."""
+    sources = one_hot_sources(codes.shape[1], marked)
+    require_room(
+        8 * len(codes) * len(sources),
+        f"X, as {len(codes):,} × {len(sources):,} numbers and indicators,",
+        "Use fewer rows, or merge or drop some labels.",
+    )
+    encoded, end = np.empty((len(codes), len(sources))), codes.shape[1] - len(marked)
+    encoded[:, :end] = codes[:, sources[:end]]
+    for position, own in marked.items():
+        start, end = end, end + len(own)
+        encoded[:, start:end] = codes[:, [position]] == own
+    return encoded
+
+
+def one_hot_sources(n_columns: int, marked: Marked) -> np.ndarray:
+    """The position in the table of the column behind each of those of `one_hot`."""
+    numbers = [j for j in range(n_columns) if j not in marked]
+    return np.array(numbers + [j for j, own in marked.items() for _ in own], int)
+
+
+def require_frame(X: Any) -> None:
+    """Refuse an array where the fit had columns that are not numbers."""
+    if column_names(X) is None:
+        raise ValueError(
+            "X must be a frame, as in the fit, whose columns were not all numbers. Pass a "
+            "pandas or polars frame with those columns."
+        )
+
 
 @saved("indicators")
 @dataclass(frozen=True)
@@ -57,41 +91,31 @@ class Indicators:
     @property
     def names(self) -> list[str]:
         """The encoded columns: a number's own name, or "column: label"."""
-        names = [str(self.table.name(position)) for position in self._plain]
-        for position, labels in self.table.labels.items():
-            names += [f"{self.table.name(position)}: {labels[k]}" for k in _marked(labels)]
+        table = self.table
+        names = [str(table.name(j)) for j in range(table.n_columns) if j not in table.labels]
+        for j, marked in self._marked.items():
+            names += [f"{table.name(j)}: {table.labels[j][k]}" for k in marked]
         return names
 
     @property
     def sources(self) -> np.ndarray:
         """The position in the frame of the column behind each encoded one."""
-        labels = self.table.labels
-        return np.array(self._plain + [j for j in labels for _ in _marked(labels[j])])
+        return one_hot_sources(self.table.n_columns, self._marked)
 
     def __call__(self, X: Any) -> np.ndarray:
         """The finite, encoded columns of a frame that has the fitted ones, in any order."""
-        if column_names(X) is None:
-            raise ValueError(
-                "X must be a frame, as in the fit, whose columns were not all numbers. Pass a "
-                "pandas or polars frame with those columns."
-            )
-        codes, sources = _complete_codes(self.table, X), self.sources
-        require_room(
-            8 * len(codes) * len(sources),
-            f"X, as {len(codes):,} × {len(sources):,} numbers and indicators,",
-            "Use fewer rows, or merge or drop some labels.",
-        )
-        encoded = np.empty((len(codes), len(sources)))
-        encoded[:, : len(self._plain)] = codes[:, self._plain]
+        require_frame(X)
+        codes, marked = _complete_codes(self.table, X), self._marked
+        encoded, sources = one_hot(codes, marked), self.sources
         for position, shares in self.shares.items():
-            # The last row serves the code OTHER, which is −1.
-            rows = np.vstack([np.eye(len(shares)), shares])[:, _marked(shares)]
-            encoded[:, sources == position] = rows[codes[:, position].astype(int)]
+            is_other = codes[:, position] == OTHER
+            encoded[np.ix_(is_other, sources == position)] = shares[marked[position]]
         return encoded
 
     @property
-    def _plain(self) -> list[int]:
-        return [j for j in range(self.table.n_columns) if j not in self.table.labels]
+    def _marked(self) -> Marked:
+        counts = {j: len(labels) for j, labels in self.table.labels.items()}
+        return {j: range(1 if count == 2 else 0, count) for j, count in counts.items()}
 
 
 @saved(stored_as={"_indicators": "indicators"}, added={"_indicators": None})
@@ -126,11 +150,6 @@ def is_lazy_with_labels(X: Any) -> bool:
         is_string_dtype(dtype) or isinstance(dtype, pd.CategoricalDtype) or dtype.kind in "mM"
         for dtype in X.dtypes
     )
-
-
-def _marked(labels: Any) -> range:
-    """The positions of the labels that have an indicator."""
-    return range(1 if len(labels) == 2 else 0, len(labels))
 
 
 def _complete_codes(table: TableEncoder, X: Any) -> np.ndarray:

@@ -26,7 +26,8 @@ OTHER = -1.0
 LARGEST = 1e150
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _DAY = pd.Timedelta(days=1)
-# Text with more distinct values than this, nearly all numbers or dates, is such with a fault.
+# Text with over this many distinct values, of which this share are numbers or dates, is taken for a
+# column of numbers or dates with some mistyped cells.
 _MAX_CODES, _NUMERIC_SHARE = 20, 0.9
 
 
@@ -58,9 +59,7 @@ class TableEncoder:
     def of(cls, X: Any) -> "TableEncoder":
         table = as_table(X)
         is_frame = isinstance(table, pd.DataFrame)
-        if is_frame and table.columns.has_duplicates:
-            name = table.columns[table.columns.duplicated()][0]
-            raise ValueError(f"X has several columns named {name!r}. Rename or drop all but one.")
+        require_unique(list(table.columns) if is_frame else [])
         labels, dates = {}, []
         for position, cells in _not_numbers(table).items():
             kind = _kind(cells)
@@ -122,9 +121,7 @@ class TableEncoder:
 
     def _codes(self, position: int, cells: pd.Series, first_row: int) -> np.ndarray:
         if (labels := self.labels.get(position)) is not None:
-            found, distinct = pd.factorize(_as_text(cells))
-            codes = pd.Index(labels).get_indexer(known_labels(pd.Series(distinct), labels))
-            return np.append(codes, np.nan)[found]
+            return label_codes(_as_text(cells), labels)
         is_date = position in self.dates
         codes = _as_days(cells) if is_date else _as_numbers(cells)
         _require_read(cells, codes, "dates" if is_date else "numbers", first_row)
@@ -156,12 +153,35 @@ def as_table(X: Any) -> Any:
     return check_array(array, dtype=None, ensure_all_finite=False, input_name="X")
 
 
+def require_unique(names: list[Any]) -> None:
+    """Refuse a frame in which two columns share a name."""
+    if (columns := pd.Index(names, tupleize_cols=False)).has_duplicates:
+        name = names[columns.duplicated().argmax()]
+        raise ValueError(f"X has several columns named {name!r}. Rename or drop all but one.")
+
+
+def label_codes(cells: Any, labels: Any) -> np.ndarray:
+    """Ordinal encoding: each cell's position among `labels`, or `OTHER`, or NaN if it is missing.
+
+    A cell that equals no label may still be another spelling of one, as `known_labels` judges.
+    """
+    found, distinct = pd.factorize(cells)
+    codes = pd.Index(labels).get_indexer(distinct)
+    if (is_new := codes < 0).any():
+        positions = {str(label): k for k, label in enumerate(labels)}
+        respelt = known_labels(pd.Series(map(str, distinct[is_new])), positions)
+        codes[is_new] = [positions.get(label, OTHER) for label in respelt]
+    return np.append(codes, np.nan)[found]
+
+
 def filled(values: np.ndarray) -> np.ndarray:
-    """Codes with each column's mean in its gaps, for arithmetic that only sorts or groups rows."""
-    if not (gaps := np.isnan(values)).any():
+    """Mean imputation of codes, for arithmetic that only sorts or groups rows."""
+    if not (is_missing := np.isnan(values)).any():
         return values
-    means = values.sum(axis=0, where=~gaps) / np.maximum(len(values) - gaps.sum(axis=0), 1)
-    return np.where(gaps, means, values)
+    means = values.sum(axis=0, where=~is_missing) / np.maximum(
+        len(values) - is_missing.sum(axis=0), 1
+    )
+    return np.where(is_missing, means, values)
 
 
 def _not_numbers(table: Any, also: Any = ()) -> dict[int, pd.Series]:
