@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path_gram
 
 from lowfold import SCoTLASS, SparsePCA
-from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
+from lowfold.decomposition.sparse.problem import adjusted_variances
 
 PENALTIES = [0.06, 0.16, 0.1, 0.5, 0.5, 0.5]
 

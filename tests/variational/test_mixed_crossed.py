@@ -10,8 +10,7 @@ from scipy.special import comb, expit, gammaln, logsumexp
 
 from lowfold.variational.mixed import independent
 from lowfold.variational.mixed.crossed import solve, solver
-from lowfold.variational.mixed.problem import Problem, Term
-from lowfold.variational.mixed.roots import free_entries, unpack_root
+from lowfold.variational.mixed.problem import Problem, Term, free_entries, unpack_root
 
 FAMILIES = ["gaussian", "poisson", "binomial"]
 

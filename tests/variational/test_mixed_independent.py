@@ -14,8 +14,7 @@ from scipy.special import expit, logsumexp, roots_hermitenorm
 from lowfold.variational.mixed import families
 from lowfold.variational.mixed.independent import rules, solve
 from lowfold.variational.mixed.newton import Point, ascend
-from lowfold.variational.mixed.problem import Problem, Term
-from lowfold.variational.mixed.roots import free_entries, unpack_root
+from lowfold.variational.mixed.problem import Problem, Term, free_entries, unpack_root
 
 FAMILIES = ["gaussian", "poisson", "binomial"]
 
@@ -100,12 +99,19 @@ def test_expected_cumulants_match_a_fine_grid(family, variance):
     assert_allclose(expected, np.array(values) @ weights, rtol=1e-7, atol=3e-6)
 
 
+def log_density(family, y, eta, trials=None):
+    b = families.cumulant(family, eta, order=0)[0]
+    return (
+        y * eta - (b if trials is None else trials * b) + families.log_constant(family, y, trials)
+    )
+
+
 def test_log_densities_have_their_constants():
     y, eta, trials = np.array([0.0, 3, 7]), np.array([-1, 0.5, 2]), np.array([2.0, 9, 7])
-    assert_allclose(families.log_density("gaussian", y, eta), stats.norm.logpdf(y, eta))
-    assert_allclose(families.log_density("poisson", y, eta), stats.poisson.logpmf(y, np.exp(eta)))
+    assert_allclose(log_density("gaussian", y, eta), stats.norm.logpdf(y, eta))
+    assert_allclose(log_density("poisson", y, eta), stats.poisson.logpmf(y, np.exp(eta)))
     expected = stats.binom.logpmf(y, trials, expit(eta))
-    assert_allclose(families.log_density("binomial", y, eta, trials), expected)
+    assert_allclose(log_density("binomial", y, eta, trials), expected)
 
 
 def test_newton_leaves_a_stationary_point_that_is_no_maximum():
@@ -156,7 +162,7 @@ def direct_bound(problem, parameters):
         m, C, W = q[:k], unpack_root(q[k:], (k,)), term.Z[rows] @ root
         eta = (base[rows] + W @ m)[:, None] + np.linalg.norm(W @ C, axis=1)[:, None] * x
         trials = None if problem.trials is None else problem.trials[rows, None]
-        logs = families.log_density(problem.family, problem.y[rows, None], eta, trials)
+        logs = log_density(problem.family, problem.y[rows, None], eta, trials)
         divergence = (q @ q - k) / 2 - np.log(np.abs(np.diag(C))).sum()
         return divergence - logs.sum(axis=0) @ weights / weights.sum()
 

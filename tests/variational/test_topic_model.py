@@ -178,7 +178,7 @@ def test_bad_input_is_located():
         TopicModel(2).fit(csr_array([[1, 1], [-2, 1]]))
     with pytest.raises(ValueError, match="no tokens"):
         TopicModel(2).fit(np.zeros((3, 3)))
-    with pytest.raises(ValueError, match="need about 64,002 GB"):
+    with pytest.raises(ValueError, match="would take 64,002 GB"):
         TopicModel(10**6).fit(np.ones((1, 30)))
     with pytest.warns(ConvergenceWarning):
         assert not TopicModel(5, max_iter=2, tol=0).fit(X).converged_

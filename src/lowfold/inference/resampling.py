@@ -53,10 +53,6 @@ class Units:
         octets = rng.integers(256, size=(size, -(-self.count // 8)), dtype=np.uint8)
         return 2.0 * np.unpackbits(octets, axis=1, count=self.count) - 1
 
-    def multiplicities(self, rng: np.random.Generator, size: int) -> np.ndarray:
-        """`size` rows of how often each unit is drawn, with replacement."""
-        return rng.multinomial(self.count, np.full(self.count, 1 / self.count), size)
-
 
 def resample(
     draw: Callable[[np.random.Generator, int], np.ndarray],

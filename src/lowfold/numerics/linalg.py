@@ -1,4 +1,4 @@
-"""Eigenproblems, signs and conjugate gradients."""
+"""Eigenproblems, signs, conjugate gradients and projections."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -130,3 +130,22 @@ def conjugate_gradients(
     start = (xp.zeros_like(right_side), right_side, direction, initial_size)
     run = iterate(step, start, tol=tol, max_iter=max_iter, name=name, remedy=remedy)
     return replace(run, state=run.state[0])
+
+
+def project_out(basis: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """The residuals of `table` on an orthonormal `basis`."""
+    fitted = basis @ (basis.T @ table)
+    return np.subtract(table, fitted, out=fitted)
+
+
+def orthonormal_basis(columns: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+    """An orthonormal basis of what `columns` add to the orthonormal columns `known`."""
+    lengths = np.linalg.norm(columns, axis=0)
+    basis = columns[:, lengths > 0] / lengths[lengths > 0]
+    for _ in range(2):  # a Gram matrix loses half of the digits, and a second pass restores them
+        basis = basis if known is None else project_out(known, basis)
+        if not basis.any():
+            return basis[:, :0]
+        values, vectors = leading_eigenpairs(basis.T @ basis, 1e-12)
+        basis = basis @ (vectors / np.sqrt(values))[:, values > 1e-12]
+    return basis

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from lowfold.plot.canvas import COLOUR, LITERAL, name_ticks, panel_grid, shorten
 from lowfold.plot.posterior import draw_intervals, largest_estimates
-from lowfold.validation import require_finite
+from lowfold.validation import check_level, require_finite
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,8 +71,7 @@ def group_effects(effects: pd.DataFrame, sds: pd.DataFrame, level: float = 0.95)
         300, evenly spaced ranks are drawn.
     level : float, default=0.95
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must be between 0 and 1, such as 0.95, but got {level!r}.")
+    check_level(level)
     columns, count = effects.columns[:_MAX_EFFECTS], len(effects)
     figure, panels = panel_grid(len(columns), f"Group effects with {100 * level:g}% intervals")
     ranks = np.linspace(0, count - 1, min(count, _MAX_GROUPS)).round().astype(int)

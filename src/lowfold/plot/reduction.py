@@ -17,7 +17,6 @@ from lowfold.plot.canvas import (
     rows_to_draw,
     shorten,
 )
-from lowfold.plot.predictions import draw_confusion, draw_predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,6 +24,8 @@ if TYPE_CHECKING:
 
 MAX_DIRECTIONS = 3
 MAX_VARIABLES = 10
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def reduction_figure(
@@ -88,9 +89,9 @@ def reduction_figure(
     if held_out is not None:
         ax = next(panels)
         if classes:
-            draw_confusion(ax, y, np.asarray(held_out), name)
+            _draw_confusion(ax, y, np.asarray(held_out), name)
         else:
-            draw_predictions(ax, y[rows], np.asarray(held_out)[rows], name)
+            _draw_predictions(ax, y[rows], np.asarray(held_out)[rows], name)
         ax.set_title("Held-out rows", loc="left")
     if importances:
         _draw_importances(next(panels), importances)
@@ -144,3 +145,31 @@ def _draw_importances(ax: Axes, importances: Mapping[str, float]) -> None:
     _thin_ticks(ax)
     ax.set_xlabel("importance")
     ax.set_title("Leading variables", loc="left")
+
+
+def _draw_predictions(ax: Axes, y: NDArray[Any], predicted: NDArray[Any], name: str) -> None:
+    """Plot a continuous response against its predictions, with the line where they agree."""
+    ax.scatter(predicted, y, color=COLOUR, **point_style(len(y)))
+    ax.plot([y.min(), y.max()], [y.min(), y.max()], color="0.25", linewidth=1, linestyle="--")
+    ax.set_xlabel("predicted")
+    ax.set_ylabel(name, **LITERAL)
+
+
+def _draw_confusion(ax: Axes, y: NDArray[Any], predicted: NDArray[Any], name: str) -> None:
+    """Count the rows by observed and predicted class, shaded by their share of the class."""
+    classes, codes = np.unique(np.concatenate([y, predicted]), return_inverse=True)
+    counts = np.zeros((len(classes), len(classes)), dtype=int)
+    np.add.at(counts, (codes[: len(y)], codes[len(y) :]), 1)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    if len(classes) <= 12:
+        size = 10 if len(classes) <= 6 else 7
+        for row, column in np.argwhere(counts):
+            ink = "white" if shares[row, column] > 0.55 else "black"
+            count = f"{counts[row, column]:,}"
+            ax.text(column, row, count, ha="center", va="center", color=ink, fontsize=size)
+    crowded = max(len(str(label)) for label in classes) * min(len(classes), 20) > 30
+    name_ticks(ax.xaxis, classes, **({"rotation": 35, "ha": "right"} if crowded else {}))
+    name_ticks(ax.yaxis, classes)
+    ax.set_xlabel("predicted")
+    ax.set_ylabel(name, **LITERAL)

@@ -9,6 +9,7 @@ import numpy as np
 
 from lowfold.plot.canvas import point_style, rows_to_draw
 from lowfold.plot.series import check_stack, item_colours, single_panel
+from lowfold.spaces.procrustes import align
 from lowfold.validation import refuse_points
 
 if TYPE_CHECKING:
@@ -55,11 +56,11 @@ def shapes(
     """
     drawn = _standardised(landmarks)
     _, k, d = drawn.shape
-    average = _aligned(drawn, drawn[0]).mean(axis=0)
+    average = align(drawn, drawn[0], reflect=False).aligned.mean(axis=0)
     if d == 3:
         axes = np.linalg.svd(average)[2].T
         average = average @ (axes * np.linalg.det(axes))
-    drawn = _aligned(drawn, average)
+    drawn = align(drawn, average, reflect=False).aligned
     order = [*range(k), 0] if outline is None else list(outline)
     if not set(order) <= set(range(k)):
         raise ValueError(f"outline must list landmarks from 0 to {k - 1}, but got {order}.")
@@ -68,7 +69,9 @@ def shapes(
         seen = _standardised(observed)
         if seen.shape[1:] != (k, d):
             raise ValueError(f"observed holds shapes of size {seen.shape[1:]}, not {(k, d)}.")
-        cloud = _aligned(seen, average).reshape(-1, d)[rows_to_draw(len(seen) * k)]
+        cloud = align(seen, average, reflect=False).aligned.reshape(-1, d)[
+            rows_to_draw(len(seen) * k)
+        ]
 
     figure, panels = _panels(d, ax)
     colours = item_colours(figure if ax is None else ax, len(drawn), values, label)
@@ -106,9 +109,3 @@ def _standardised(landmarks: Any) -> np.ndarray:
     )
     centred = stack - stack.mean(axis=1, keepdims=True)
     return centred / np.linalg.norm(centred, axis=(1, 2), keepdims=True)
-
-
-def _aligned(stack: np.ndarray, target: np.ndarray) -> np.ndarray:
-    left, _, right = np.linalg.svd(stack.mT @ target)
-    left[:, :, -1] *= np.sign(np.linalg.det(left @ right))[:, None]
-    return stack @ left @ right

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.spaces.levels import LEVEL_ROUNDING
+from lowfold.spaces.stacks import quotient
 
 # Values closer than this fraction of a row's largest are equal. Averaging leaves such noise on a
 # flat stretch, which would otherwise read as an enormous density beside the true place.
@@ -54,7 +55,7 @@ class Distributions:
         if (outside := (p < 0) | (p > 1)).any():
             raise ValueError(f"level must lie in [0, 1], but got {p[outside][0]:g}.")
         start, stop, low, high = self._segments(np.searchsorted(self._levels, p - LEVEL_ROUNDING))
-        fractions = _ratio(p - start, stop - start).clip(0, 1)
+        fractions = quotient(p - start, stop - start).clip(0, 1)
         return self._shaped(np.minimum(low + fractions * (high - low), high), level)
 
     def cdf(self, x: Any) -> Any:
@@ -98,7 +99,7 @@ class Distributions:
         passed = self._count_below(self._per_row(x, "x"), closed=True)
         start, stop, low, high = self._segments(passed)
         inside = (passed > 0) & (passed < len(self._levels))
-        return self._shaped(inside * _ratio(stop - start, high - low), x)
+        return self._shaped(inside * quotient(stop - start, high - low), x)
 
     def atoms(self) -> Any:
         """For each distribution, a pair of arrays: the places of its point masses, and sizes."""
@@ -129,7 +130,7 @@ class Distributions:
     def _mass_below(self, x: np.ndarray, *, closed: bool) -> np.ndarray:
         passed = self._count_below(x + self._slack if closed else x - self._slack, closed=closed)
         start, stop, low, high = self._segments(passed)
-        mass = start + (stop - start) * _ratio(x.clip(low, high) - low, high - low)
+        mass = start + (stop - start) * quotient(x.clip(low, high) - low, high - low)
         return np.where(passed == len(self._levels), 1.0, mass)
 
     def _count_below(self, x: np.ndarray, *, closed: bool) -> np.ndarray:
@@ -160,10 +161,6 @@ class Distributions:
 
     def _shaped(self, result: np.ndarray, argument: Any) -> Any:
         return (result if np.ndim(argument) else result[:, 0])[self._rows]
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
 
 
 def _steadied(quantiles: np.ndarray, slack: np.ndarray) -> np.ndarray:

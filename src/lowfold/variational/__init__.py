@@ -22,7 +22,7 @@ from lowfold.variational.engine import (
     ascend,
 )
 from lowfold.variational.mixed.estimator import MixedModel
-from lowfold.variational.mixed.mentions import formula_columns, rename_formula_columns
+from lowfold.variational.mixed.formula import formula_columns, rename_formula_columns
 from lowfold.variational.mixture import MixtureLikelihood, NormalWishart, VariationalMixture
 from lowfold.variational.regression.linear import BayesianLinearRegression
 from lowfold.variational.regression.logistic import BayesianLogisticRegression

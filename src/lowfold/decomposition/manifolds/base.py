@@ -13,8 +13,7 @@ from lowfold.arrays import to_host
 from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import Rows
-from lowfold.decomposition.manifolds.search import fit_manifold
-from lowfold.decomposition.manifolds.worth import rows_worth
+from lowfold.decomposition.manifolds.search import fit_manifold, rows_worth
 from lowfold.messages import slot
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs

@@ -1,14 +1,17 @@
 """Multi-start search on a sample of the rows, whose best fit is then refined on all of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from lowfold.decomposition.grouped import Grouped, group_masks
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import Assignment, Model, Rows
 from lowfold.decomposition.manifolds.starts import distinct, on_unit_grid, starting_layouts
 from lowfold.messages import RAISE_LIMITS
+from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid
@@ -26,6 +29,7 @@ _MARGIN = 5
 # A curve may part this share of the rows from their nearest neighbours, as a crossing does.
 _TORN_SHARE = 0.04
 _TORN_NEIGHBOURS = 8
+_MIN_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -138,3 +142,26 @@ def _start(
     model = Model.fitted_to(assignment, grid, spread, spread, bandwidth)
     # The first pass only measures the noise, which the choice of bandwidths needs.
     return Model.fitted_to(assignment, grid, model.noise, spread, bandwidth)
+
+
+def rows_worth(
+    points: np.ndarray, weights: np.ndarray, groups: np.ndarray, fit: Callable[[Rows], Manifold]
+) -> float:
+    """The number of rows over Moulton's (1986) design effect, for their errors given their places.
+
+    Rows count as repeats as far as they share both. The two are taken from a `fit` to the other
+    half of the groups, since one that saw a group can pass through it.
+    """
+    table, is_held = Grouped.of(points, groups), group_masks(groups, 2)[0]
+    # A series traces one path, which is what the fit is to describe.
+    if table.is_one_series or len(np.unique(points[~is_held], axis=0)) < _MIN_ROWS:
+        return np.inf
+    mesh = fit(Rows.of(points[~is_held], weights[~is_held])).mesh
+    places = mesh.locate(points[is_held])
+    of_places, of_errors = (
+        np.average(
+            intraclass_correlations(part, groups[is_held]), weights=part.var(axis=0) + 1e-300
+        )
+        for part in (places, points[is_held] - mesh.at(places))
+    )
+    return float(len(points) / (1 + (table.sizes[table.groups].mean() - 1) * of_places * of_errors))

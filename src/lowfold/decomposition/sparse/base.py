@@ -10,13 +10,12 @@ from lowfold.decomposition.covariance import check_covariance, check_mean
 from lowfold.decomposition.partitioned import Summed, summed_or_whole
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.rebuilding import rebuilt_rows
-from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
 from lowfold.decomposition.sparse.covariance_operator import (
     Covariance,
     FactoredCovariance,
     FormedCovariance,
 )
-from lowfold.decomposition.sparse.starts import Problem
+from lowfold.decomposition.sparse.problem import Problem, adjusted_variances
 from lowfold.messages import N_COMPONENTS_IS, argument
 from lowfold.numerics.coordinates import Scaling, require_short_side
 from lowfold.numerics.moments import Moments, moments

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.decomposition.sparse.covariance_operator import Covariance
-from lowfold.decomposition.sparse.starts import Problem, first_best, unit_rows
+from lowfold.decomposition.sparse.problem import Problem, first_best, unit_rows
 from lowfold.numerics.iteration import Run, iterate
 
 # Starts are compared before they have converged.

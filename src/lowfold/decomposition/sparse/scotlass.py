@@ -7,7 +7,7 @@ import numpy as np
 from lowfold.decomposition.sparse.base import SparseReducer
 from lowfold.decomposition.sparse.bounded import bounded_directions
 from lowfold.decomposition.sparse.cardinality import default_bounds
-from lowfold.decomposition.sparse.starts import Problem
+from lowfold.decomposition.sparse.problem import Problem
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.state import saved
 

@@ -1,31 +1,65 @@
 """Principal components that each use only a few columns."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg import LinAlgError
 from sklearn.base import clone
 
 from lowfold.decomposition.sparse.acceleration import Sweep
-from lowfold.decomposition.sparse.adjusted_variance import adjusted_variances
-from lowfold.decomposition.sparse.alternation import alternate
 from lowfold.decomposition.sparse.base import SparseReducer
 from lowfold.decomposition.sparse.cardinality import (
     best_loadings,
     default_counts,
     starting_loadings,
 )
-from lowfold.decomposition.sparse.path import SparsityPath
-from lowfold.decomposition.sparse.starts import Problem, unit_rows
+from lowfold.decomposition.sparse.elastic_net import alternate
+from lowfold.decomposition.sparse.problem import Problem, adjusted_variances, unit_rows
 from lowfold.messages import FROM_ZERO, OR_RAISE_LIMITS, RAISE_LIMITS, argument
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
+from lowfold.plot import sparsity_path
 from lowfold.state import saved
 from lowfold.validation import warn_caller
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # The automatic ridge, in mean variances: enough to make the elastic net unique, and no more.
 _SLIGHT_RIDGE = 1e-6
 _PATH_STEPS = 16
+
+
+@dataclass(frozen=True)
+class SparsityPath:
+    """The fits of `SparsePCA.path`, in the order of their settings.
+
+    Attributes
+    ----------
+    settings : ndarray of shape (n_steps, n_components)
+        The penalties or counts that were asked for.
+    n_nonzero, explained_variance_ratio : ndarray of shape (n_steps, n_components)
+        Both are zero for a component that its penalty emptied.
+    components : ndarray of shape (n_steps, n_components, n_features)
+    converged : ndarray of shape (n_steps,)
+    pca_ratio : float
+        The share of the variance that as many ordinary components explain: the ceiling.
+    """
+
+    settings: np.ndarray
+    n_nonzero: np.ndarray
+    explained_variance_ratio: np.ndarray
+    components: np.ndarray = field(repr=False)
+    converged: np.ndarray
+    pca_ratio: float
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw the adjusted variance against the number of non-zero loadings."""
+        return sparsity_path(self.n_nonzero, self.explained_variance_ratio, self.pca_ratio, ax=ax)
 
 
 @saved("SparsePCA")

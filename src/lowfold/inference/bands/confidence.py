@@ -19,10 +19,10 @@ from lowfold.inference.bands.errors import (
 from lowfold.inference.bands.estimates import LinearEstimates, global_estimates, local_estimate
 from lowfold.inference.bands.results import Ball, Band, describe_units, query_frame
 from lowfold.inference.dependence import Timeline
-from lowfold.inference.effects.terms import orthonormal, without
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import require_resamples, resample
 from lowfold.model_selection.serial import time_blocks
+from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Wasserstein
 from lowfold.validation import (
@@ -224,7 +224,9 @@ def _in_long_blocks(study: Study, time: Timeline) -> Study:
 def _residuals(study: Study, columns: np.ndarray) -> np.ndarray:
     """What a linear fit to `columns` leaves of the responses' coordinates."""
     table = study.space.coordinates(study.points)
-    return without(orthonormal(columns - columns.mean(axis=0)), table - table.mean(axis=0))
+    return project_out(
+        orthonormal_basis(columns - columns.mean(axis=0)), table - table.mean(axis=0)
+    )
 
 
 def _determined(

@@ -7,8 +7,8 @@ import pandas as pd
 
 from lowfold import spaces
 from lowfold.inference.effects.flips import Flips
-from lowfold.inference.effects.terms import without
 from lowfold.inference.resampling import monte_carlo_pvalue
+from lowfold.numerics.linalg import project_out
 
 _MATRIX_SPACES = (
     spaces.Cholesky,
@@ -43,7 +43,7 @@ def standard_entries(
     rows, columns = np.tril_indices(size)
     table = embedded[:, rows * size + columns]
     table = table - table[0]
-    scales = np.linalg.norm(without(given, table), axis=0)
+    scales = np.linalg.norm(project_out(given, table), axis=0)
     # Studentising would magnify the rounding error in an entry that never varies.
     scales[scales <= 1e-13 * _rounding_scales(space, points, embedded)[rows, columns]] = 0
     if isinstance(space, spaces.GraphLaplacian):

@@ -13,11 +13,12 @@ from lowfold.inference.dependence import Timeline
 from lowfold.inference.effects.entries import entry_effects, entry_space, standard_entries
 from lowfold.inference.effects.flips import Flips
 from lowfold.inference.effects.result import EffectTest
-from lowfold.inference.effects.terms import Terms, orthonormal, without
+from lowfold.inference.effects.terms import Terms
 from lowfold.inference.effects.variances import decorrelator
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import Units, monte_carlo_pvalue
 from lowfold.messages import slot
+from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.spaces import CurvedSpace
 from lowfold.validation import check_columns, paired_in_memory
@@ -114,7 +115,7 @@ def _test(
         mapped, decorrelate = _decorrelated(terms, table, study.units, time)
         given, tested = _bases(mapped, names)
         residuals = _residuals(given, table, decorrelate)
-        predictors = without(given, mapped.tested[0]) * terms.scales
+        predictors = project_out(given, mapped.tested[0]) * terms.scales
         return predictors, residuals, draw(study.units, given, tested, residuals)
 
     _, residuals, flips = flipped(responses)
@@ -122,7 +123,9 @@ def _test(
     entries = None
     if (flat := entry_space(study.space)) is not None:
         embedded = responses if flat is study.space else flat.coordinates(study.points)
-        table, scales = standard_entries(flat, study.points, embedded, orthonormal(terms.given))
+        table, scales = standard_entries(
+            flat, study.points, embedded, orthonormal_basis(terms.given)
+        )
         predictors, residuals, flips = flipped(table)
         frame = pd.DataFrame(predictors, columns=_encoded_names(study)[is_tested])
         entries = entry_effects(residuals, scales, frame, flips)
@@ -168,12 +171,12 @@ def _decorrelated(
     """The terms after a map that makes the errors of dependent rows less alike, and that map."""
     whiten: Callable[[np.ndarray], np.ndarray] = np.asarray
     if time is not None:
-        whiten = time.whitener(_residuals(orthonormal(terms.given), responses))
+        whiten = time.whitener(_residuals(orthonormal_basis(terms.given), responses))
         terms = terms.mapped(whiten)
         terms.given[:, 0] = 1  # the filter centres the constant away
     if units.count == len(responses):
         return terms, whiten
-    basis = orthonormal(terms.given)
+    basis = orthonormal_basis(terms.given)
     decorrelate = decorrelator(units, basis, _residuals(basis, responses, whiten))
     return terms.mapped(decorrelate), lambda table: decorrelate(whiten(table))
 
@@ -206,7 +209,7 @@ def _responses(study: Study, given: np.ndarray, is_partial: bool) -> np.ndarray:
         return linearise(space, points, "A partial test").reshape(n, -1)
     # Seen from afar, curvature turns a change of spread into a shift of the tangents' mean. So each
     # response is seen from its own fitted point.
-    mean, basis = space.mean(points), orthonormal(given)
+    mean, basis = space.mean(points), orthonormal_basis(given)
     tangents = linearise(space, points, "A partial test", mean)
     coefficients, centre = np.tensordot(basis.T, tangents, axes=1), space.lift(mean[None])
     for rows in row_chunks(n, points[0].size):
@@ -220,7 +223,7 @@ def _residuals(
     basis: np.ndarray, responses: np.ndarray, decorrelate: Callable = np.asarray
 ) -> np.ndarray:
     """Residuals on an orthonormal basis, or zeros if they are no more than rounding error."""
-    residuals = without(basis, decorrelate(responses - responses[0]))
+    residuals = project_out(basis, decorrelate(responses - responses[0]))
     return (
         residuals
         if np.linalg.norm(residuals) > 1e-14 * np.linalg.norm(responses)

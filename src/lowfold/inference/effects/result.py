@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _LEVEL = 0.05
 _FEW_UNITS = 15
+_MAX_LISTED = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -107,6 +108,6 @@ class EffectTest(Result):
         return f"{'' if self.is_linear else 'weighted '}{'partial ' if self.given else ''}R²"
 
 
-def _listed(names: list[str], most: int = 6) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+def _listed(names: list[str]) -> str:
+    rest = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + rest

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from sklearn.preprocessing import PolynomialFeatures
 
 from lowfold.numerics.coordinates import column_scales
-from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.moments import moments
 
 _MAX_FREQUENCY = 8
@@ -56,7 +56,7 @@ class Terms:
         first, second = np.triu_indices(x.shape[1], 1, design.shape[1])
         if 0 < len(first) <= room:
             # What the others cannot predict of a tested column stays so when multiplied by them.
-            factors = np.hstack([without(orthonormal(np.hstack(given)), x), z])
+            factors = np.hstack([project_out(orthonormal_basis(np.hstack(given)), x), z])
             tested.append(factors[:, first] * factors[:, second])
             weights.append(min(0.7, 2 * x.shape[1] / len(first)))
         return cls(np.hstack(given), tested, weights, linear.scales)
@@ -67,29 +67,10 @@ class Terms:
 
     def bases(self) -> tuple[np.ndarray, list[np.ndarray]]:
         """Orthonormal bases of the given columns, and of what each tested block adds in turn."""
-        bases = [orthonormal(self.given)]
+        bases = [orthonormal_basis(self.given)]
         for block in self.tested:
-            bases.append(orthonormal(block, np.hstack(bases)))
+            bases.append(orthonormal_basis(block, np.hstack(bases)))
         return bases[0], bases[1:]
-
-
-def without(basis: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """The residuals of `table` on an orthonormal `basis`."""
-    fitted = basis @ (basis.T @ table)
-    return np.subtract(table, fitted, out=fitted)
-
-
-def orthonormal(columns: np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
-    """An orthonormal basis of what `columns` add to the orthonormal columns `known`."""
-    lengths = np.linalg.norm(columns, axis=0)
-    basis = columns[:, lengths > 0] / lengths[lengths > 0]
-    for _ in range(2):  # a Gram matrix loses half of the digits, and a second pass restores them
-        basis = basis if known is None else without(known, basis)
-        if not basis.any():
-            return basis[:, :0]
-        values, vectors = leading_eigenpairs(basis.T @ basis, 1e-12)
-        basis = basis @ (vectors / np.sqrt(values))[:, values > 1e-12]
-    return basis
 
 
 def _standardised(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,7 +99,7 @@ def _adjustments(
     p = z.shape[1]
     curves = z[:, is_smooth]
     if p > 1 and is_smooth.any():
-        predicted = x - without(orthonormal(z), x)
+        predicted = x - project_out(orthonormal_basis(z), x)
         curves = np.hstack([curves, predicted[:, predicted.std(axis=0) > 1e-6]])
     terms = [_splines(column, room // curves.shape[1]) for column in curves.T]
     degrees = [d for d in range(2, _MAX_DEGREE + 1) if comb(p + d, d) - p * d - 1 <= room * 2 // 3]

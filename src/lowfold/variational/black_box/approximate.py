@@ -9,7 +9,8 @@ from scipy.linalg import solve_triangular
 
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_choice, check_positive, warn_caller
-from lowfold.variational.black_box.bound import (
+from lowfold.variational.black_box.diagnosis import Weighing, listed, scan, weigh, widening
+from lowfold.variational.black_box.elbo import (
     UNBOUNDED,
     Bound,
     approach,
@@ -17,7 +18,6 @@ from lowfold.variational.black_box.bound import (
     normal_draws,
     times,
 )
-from lowfold.variational.black_box.diagnosis import Weighing, listed, scan, weigh, widening
 from lowfold.variational.black_box.posterior import ApproximatePosterior
 from lowfold.variational.black_box.response import response_factor
 from lowfold.variational.black_box.target import LogDensity, Target

@@ -61,9 +61,6 @@ class Ascent:
         self.point = new
         return new is not old
 
-    def forget(self) -> None:
-        self.memory.clear()
-
     def _search(self, start: Point, direction: np.ndarray) -> tuple[Point, float]:
         """Shorten the step until it gains, or lengthen it while the slope stays steep."""
         slope, length = start.gradient @ direction, 1.0

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from lowfold.numerics.sampling import generator
 from lowfold.state import saved
-from lowfold.validation import check_positive
+from lowfold.validation import check_level, check_positive
 
 
 @saved("ApproximatePosterior")
@@ -89,8 +89,7 @@ class ApproximatePosterior:
 
     def interval(self, level: float = 0.95) -> np.ndarray:
         """Central credible intervals, of shape (d, 2)."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, but got {level!r}.")
+        check_level(level)
         return self.mean[:, None] + np.outer(self.sd, [-1, 1]) * ndtri((1 + level) / 2)
 
     def sample(self, n_samples: int = 1000, random_state: Any = None) -> np.ndarray:

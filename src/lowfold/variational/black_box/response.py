@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from lowfold.numerics.linalg import conjugate_gradients, inverse_cholesky
-from lowfold.variational.black_box.bound import Bound, times
+from lowfold.variational.black_box.elbo import Bound, times
 
 _CALLS = 30_000
 _FEWEST_PAIRS = 16

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from lowfold.numerics.iteration import iterate
-from lowfold.validation import check_positive
-from lowfold.variational.engine.audit import audit
-from lowfold.variational.engine.directions import combine, moved, natural, size
+from lowfold.validation import check_positive, warn_caller
+from lowfold.variational.engine.directions import combine, moved, natural, size, whitened
 from lowfold.variational.engine.graph import Beliefs, Factor, Model, Variable
 from lowfold.variational.engine.response import linear_response
 
 # A fall of less than this fraction of the ELBO is rounding.
 _ROUNDING = 1e-14
 _MAX_HALVINGS = 30
+_STEP = 1e-3  # in standard deviations of q
 
 
 @dataclass(frozen=True, repr=False)
@@ -179,3 +179,33 @@ def _accelerated(model: Model, start: Beliefs) -> tuple[Beliefs, float]:
                 return leap, raised
         reach = np.sqrt(reach)
     return second, bound
+
+
+def audit(factor: Factor, q: Beliefs) -> None:
+    """Warn of each message that is not the gradient of E[log f] at `q`."""
+    for variable in factor.variables:
+        if not _agrees(factor, variable, q):
+            warn_caller(
+                f"The message from {type(factor).__name__} to {variable.name!r} is not the "
+                "gradient of its expected log density, so the posterior is wrong. Look in both "
+                "for a wrong sign, a missing term or a missing factor of ½.",
+                RuntimeWarning,
+            )
+
+
+def _agrees(factor: Factor, variable: Variable, q: Beliefs) -> bool:
+    own = {variable: q[variable]}
+    parts = zip(factor.message(variable, q), q[variable].statistics, strict=True)
+    message = {variable: tuple(np.broadcast_to(part, np.shape(like)) for part, like in parts)}
+    for direction in (message, {variable: q[variable].natural}):
+        if (length := size(own, direction)) == 0:
+            continue
+        ahead, behind = (
+            factor.expected_log_density({**q, **moved(own, direction, step / length)})
+            for step in (_STEP, -_STEP)
+        )
+        promised = whitened(own, message) @ whitened(own, direction) / length
+        allowed = 1e-3 * (1 + size(own, message)) + 1e-12 * abs(ahead) / _STEP
+        if abs((ahead - behind) / (2 * _STEP) - promised) > allowed:
+            return False
+    return True

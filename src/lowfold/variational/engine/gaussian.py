@@ -1,7 +1,7 @@
 """The Gaussian family."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -120,3 +120,10 @@ class Gaussian(Family):
 def times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """Each matrix of a batch times its vector."""
     return (matrices @ vectors[..., None])[..., 0]
+
+
+@cache
+def hermite_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The Gauss–Hermite nodes and weights for the standard normal distribution."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()

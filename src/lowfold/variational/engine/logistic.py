@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, logsumexp, ndtr
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.variational.engine import arguments
 from lowfold.variational.engine.family import Natural
-from lowfold.variational.engine.gaussian import Gaussian
+from lowfold.variational.engine.gaussian import Gaussian, hermite_rule
 from lowfold.variational.engine.graph import Beliefs, Factor, Variable
 
 # Up to this variance four Gauss–Hermite nodes are good to 1e-11, and several times cheaper.
@@ -91,7 +91,7 @@ def averaged_log_odds(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 
 def _by_hermite_nodes(mean: np.ndarray, variance: np.ndarray, higher: bool) -> list[np.ndarray]:
-    nodes, weights = _hermite_rule()
+    nodes, weights = hermite_rule(4)
     x = mean + np.sqrt(variance) * nodes[:, None]
     odds = np.exp(-np.abs(x))
     larger = 1 / (1 + odds)
@@ -114,12 +114,6 @@ def _by_probits(mean: np.ndarray, variance: np.ndarray, higher: bool) -> list[np
         return [weights @ (-z / deviation * density), weights @ ((z**2 - 1) / total * density)]
     chance = weights @ ndtr(z)
     return [weights @ (total * density) + mean * chance, chance, weights @ density]
-
-
-@cache
-def _hermite_rule() -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(4)
-    return nodes, weights / weights.sum()
 
 
 @cache

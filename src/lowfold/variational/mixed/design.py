@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from lowfold.messages import at_row
 from lowfold.state import saved
@@ -179,3 +180,27 @@ def _contrasts(products: list[Product], categorical: set[str]) -> list[tuple[Pro
                     reduced.remove(name)
         coded += [(tuple(v for v in term if v in members), reduced) for members, reduced in pieces]
     return coded
+
+
+def match_levels(fitted: pd.Index, levels: pd.Index) -> np.ndarray:
+    """The position of each of `levels` among the `fitted` ones, or −1 if it is new."""
+    for depth, name in enumerate(fitted.names):
+        old, new = (index.get_level_values(depth) for index in (fitted, levels))
+        # Otherwise 7 against "7" would silently make every group a new one.
+        if not new.isin(old).any() and _match_but_for_type(old, new):
+            raise ValueError(
+                f"The levels of {name!r} were {old.dtype} at fit time, but are now {new.dtype}. "
+                "Convert the column, so that known groups are recognised."
+            )
+    return fitted.get_indexer(levels)
+
+
+def _match_but_for_type(old: pd.Index, new: pd.Index) -> bool:
+    """Whether some label is in both, once numbers, text and time zones are read alike."""
+    if is_numeric_dtype(old) != is_numeric_dtype(new):
+        numbers = [pd.to_numeric(index.astype(str), errors="coerce") for index in (old, new)]
+        if numbers[0].dropna().isin(numbers[1]).any():
+            return True
+    if isinstance(old, pd.DatetimeIndex) and isinstance(new, pd.DatetimeIndex):
+        return (old.tz is None) != (new.tz is None)
+    return bool(new.astype(str).isin(old.astype(str)).any())

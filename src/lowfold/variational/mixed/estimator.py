@@ -22,8 +22,8 @@ from lowfold.validation import (
     require_rows,
 )
 from lowfold.variational.mixed import crossed, independent
-from lowfold.variational.mixed.design import Coding, Design
-from lowfold.variational.mixed.prediction import match_levels, mean_response
+from lowfold.variational.mixed.design import Coding, Design, match_levels
+from lowfold.variational.mixed.families import mean_response
 from lowfold.variational.mixed.standardise import standardise
 from lowfold.variational.mixed.summary import REMEDY, Summary, summarise
 from lowfold.variational.mixed.uncertainty import estimates

@@ -5,10 +5,10 @@ Poisson counts, log(1 + exp η) for binomial ones, and η² / 2 for a Gaussian o
 """
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import gammaln, ndtr
+from scipy.special import expit, gammaln, ndtr
 
 from lowfold.numerics.parallel import row_chunks
+from lowfold.variational.engine.gaussian import hermite_rule
 from lowfold.variational.mixed.problem import Family
 
 # An extreme trial step then gives a very poor value, which a line search rejects, and no overflow.
@@ -30,8 +30,10 @@ _PROBIT_WEIGHTS, _PROBIT_SLOPES = np.array(
 
 # Up to this variance eight Gauss–Hermite nodes are as accurate, cheaper, and better in the tails.
 _NARROW = 0.4
-_NODES, _WEIGHTS = hermegauss(8)
-_WEIGHTS /= _WEIGHTS.sum()
+_NODES, _WEIGHTS = hermite_rule(8)
+# The trapezoid rule stays accurate for a wide effect, where Gauss–Hermite nodes miss the step.
+_TRAPEZOID_NODES = np.linspace(-9, 9, 181)
+_TRAPEZOID_WEIGHTS = np.exp(-(_TRAPEZOID_NODES**2) / 2) / np.exp(-(_TRAPEZOID_NODES**2) / 2).sum()
 
 
 def log_constant(family: Family, y: np.ndarray, trials: np.ndarray | None = None) -> np.ndarray:
@@ -43,14 +45,6 @@ def log_constant(family: Family, y: np.ndarray, trials: np.ndarray | None = None
     if trials is None:
         return np.zeros_like(y)
     return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
-
-
-def log_density(
-    family: Family, y: np.ndarray, eta: np.ndarray, trials: np.ndarray | None = None
-) -> np.ndarray:
-    """Each row's log p(y | η), with all constants."""
-    b = cumulant(family, eta, order=0)[0]
-    return y * eta - (b if trials is None else trials * b) + log_constant(family, y, trials)
 
 
 def cumulant(family: Family, eta: np.ndarray, order: int = 2) -> list[np.ndarray]:
@@ -116,3 +110,20 @@ def _by_probits(mean: np.ndarray, variance: np.ndarray, order: int) -> list[np.n
         bend = spread / scale**2
         expected += [-mean * (_PROBIT_WEIGHTS @ bend), _PROBIT_WEIGHTS @ (bend * (square - 1))]
     return expected[: order + 1]
+
+
+def mean_response(family: str, link: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The mean of the inverse link at ``link + u``, over u ~ N(0, variance)."""
+    if family == "gaussian":
+        return link
+    if family == "poisson":
+        return np.exp(link + variance / 2)
+    mean = expit(link)
+    if (uncertain := np.flatnonzero(variance)).size:
+        for chunk in row_chunks(len(uncertain), len(_TRAPEZOID_NODES)):
+            rows = uncertain[chunk]
+            mean[rows] = (
+                expit(link[rows, None] + np.sqrt(variance[rows, None]) * _TRAPEZOID_NODES)
+                @ _TRAPEZOID_WEIGHTS
+            )
+    return mean

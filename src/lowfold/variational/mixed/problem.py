@@ -32,6 +32,15 @@ class Term:
     n_levels: int
     blocks: tuple[int, ...]
 
+    def per_level(self, values: np.ndarray) -> np.ndarray | None:
+        """The one of `values` that each level has in all its rows, or None if some level varies.
+
+        Given another term's `codes`, it is each level's parent, or None unless they are nested.
+        """
+        last = np.empty(self.n_levels, dtype=values.dtype)
+        last[self.codes] = values
+        return last if np.array_equal(last[self.codes], values) else None
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -86,3 +95,17 @@ class Solution:
     method: str
     n_iter: int
     converged: bool
+
+
+def free_entries(blocks: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the columns of each diagonal block's lower triangle, row by row."""
+    block = np.repeat(np.arange(len(blocks)), blocks)
+    rows, columns = np.nonzero(np.tril(block[:, None] == block))
+    return rows, columns
+
+
+def unpack_root(entries: np.ndarray, blocks: tuple[int, ...]) -> np.ndarray:
+    """The root that has these free entries. Its inverse is ``root[free_entries(blocks)]``."""
+    root = np.zeros((sum(blocks), sum(blocks)))
+    root[free_entries(blocks)] = entries
+    return root

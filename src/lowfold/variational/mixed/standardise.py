@@ -77,7 +77,7 @@ def standardise(design: Design, family: str) -> tuple[Problem, Units]:
             _require_replicates(term, grouping.name, response, family)
     for (a, first), (b, second) in combinations(pairs, 2):
         shared = set(first.columns) & set(second.columns)
-        if shared and a.n_levels == b.n_levels and is_constant_within(a, b.codes):
+        if shared and a.n_levels == b.n_levels and a.per_level(b.codes) is not None:
             raise ValueError(
                 f"{first.name!r} and {second.name!r} divide the rows into the same groups, so "
                 "their variances cannot be told apart. Drop one of them."
@@ -181,18 +181,11 @@ def _require_replicates(term: Term, name: str, response: np.ndarray, family: str
             f"{name!r} has {term.n_levels * k} random effects for {n} rows, so they cannot be told "
             "from the noise. Use a grouping with several rows for each level, or fewer slopes."
         )
-    if is_constant_within(term, response):
+    if term.per_level(response) is not None:
         raise ValueError(
             f"The response never varies within a level of {name!r}, so the likelihood has no "
             "maximum. Keep one row for each level, and drop this random effect."
         )
-
-
-def is_constant_within(term: Term, values: np.ndarray) -> bool:
-    """Whether each level of `term` has the same one of `values` in all its rows."""
-    last = np.empty(term.n_levels, dtype=values.dtype)
-    last[term.codes] = values
-    return np.array_equal(last[term.codes], values)
 
 
 def _orthogonalise(columns: Columns) -> tuple[np.ndarray, np.ndarray, list[str]]:

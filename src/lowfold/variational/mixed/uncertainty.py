@@ -8,7 +8,7 @@ from scipy.linalg import block_diag, pinvh
 from scipy.special import chdtri, ndtri, stdtr, stdtrit
 
 from lowfold.state import saved
-from lowfold.variational.mixed.freedom import row_information, satterthwaite, stratum
+from lowfold.variational.mixed.degrees_of_freedom import row_information, satterthwaite, stratum
 from lowfold.variational.mixed.problem import Problem, Solution
 from lowfold.variational.mixed.standardise import Units
 

@@ -14,8 +14,8 @@ from lowfold.numerics.iteration import iterate
 from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.variational.engine import Posterior
 from lowfold.variational.regression.base import Coefficients
+from lowfold.variational.regression.heavy_tails import log_half_cauchy
 from lowfold.variational.regression.linear_fit import Problem
-from lowfold.variational.regression.tails import log_half_cauchy
 
 # The fewest degrees of freedom granted to the noise, so that its variance has a mean.
 FEWEST_DEGREES = 5.0

@@ -8,7 +8,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.engine import Gamma, Gaussian, Posterior, Variable, ascend
 from lowfold.variational.engine.normal import GammaRate, LeastSquares, Normal
-from lowfold.variational.regression.tails import Likelihood, prior_variances, stretched
+from lowfold.variational.regression.heavy_tails import Likelihood, prior_variances, stretched
 
 # A fraction of y's variance. Without a floor an exact fit has no maximum.
 _NOISE_FLOOR = 1e-20

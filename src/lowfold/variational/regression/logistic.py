@@ -24,8 +24,8 @@ from lowfold.validation import (
 from lowfold.variational.engine.logistic import averaged_log_odds
 from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
 from lowfold.variational.regression.coupling import Coupling
+from lowfold.variational.regression.heavy_tails import prior_variances, stretched
 from lowfold.variational.regression.logistic_fit import LogisticFit, fit_logistic
-from lowfold.variational.regression.tails import prior_variances, stretched
 
 # The weakly informative scale of Gelman, Jakulin, Pittau and Su (2008).
 _WIDEST_SCALE = 2.5

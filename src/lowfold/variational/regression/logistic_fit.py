@@ -12,7 +12,7 @@ from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.engine import Gaussian, Posterior, Variable, ascend
 from lowfold.variational.engine.logistic import Logistic, averaged_log_odds, softplus_means
 from lowfold.variational.regression.base import Coefficients
-from lowfold.variational.regression.tails import Likelihood
+from lowfold.variational.regression.heavy_tails import Likelihood
 
 # Of the log odds at the columns' means. It is felt only where the classes separate.
 INTERCEPT_VARIANCE = 100.0

@@ -6,9 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
+from lowfold.memory import require_room
 from lowfold.validation import check_features, column_names
-
-_MAX_BYTES = 16e9
 
 
 def check_counts(estimator: BaseEstimator, X: Any, reset: bool = False) -> csr_array:
@@ -43,11 +42,11 @@ def require_tokens(counts: csr_array) -> None:
         raise ValueError("X holds no tokens: every count is zero. Supply documents with words.")
 
 
-def require_room(counts: csr_array, n_topics: int) -> None:
+def require_room_for_topics(counts: csr_array, n_topics: int) -> None:
     """Refuse a fit whose tables of topics against documents, words and topics are too large."""
     n_documents, n_words = counts.shape
-    if (size := 8 * n_topics * (n_documents + 8 * n_words + 8 * n_topics)) > _MAX_BYTES:
-        raise ValueError(
-            f"{n_topics:,} topics of {n_words:,} words in {n_documents:,} documents need about "
-            f"{size / 1e9:,.0f} GB. Ask for fewer topics, drop rare words, or use partial_fit."
-        )
+    require_room(
+        8 * n_topics * (n_documents + 8 * n_words + 8 * n_topics),
+        f"{n_topics:,} topics of {n_words:,} words in {n_documents:,} documents",
+        "Ask for fewer topics, drop rare words, or use partial_fit.",
+    )

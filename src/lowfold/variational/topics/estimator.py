@@ -19,7 +19,7 @@ from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
 from lowfold.variational.topics.counts import (
     cap_document_lengths,
     check_counts,
-    require_room,
+    require_room_for_topics,
     require_tokens,
 )
 from lowfold.variational.topics.factor import Documents
@@ -221,7 +221,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         n_topics = check_positive("n_components", self.n_components, whole=True)
         counts = cap_document_lengths(check_counts(self, X, reset), n_topics)
         if reset:
-            require_room(counts, n_topics)
+            require_room_for_topics(counts, n_topics)
         return counts
 
     def _start(self, counts: csr_array, rng: np.random.Generator) -> None:

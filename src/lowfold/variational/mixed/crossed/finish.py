@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag
 
+from lowfold.variational.mixed.crossed.cumulants import shared_skewness
 from lowfold.variational.mixed.crossed.determinant import dropped_likelihood, restored
 from lowfold.variational.mixed.crossed.nested import NestedRule
 from lowfold.variational.mixed.crossed.posterior import Posterior
 from lowfold.variational.mixed.crossed.profile import SETTLED, STEP, Profile
-from lowfold.variational.mixed.crossed.skewness import shared_skewness
 from lowfold.variational.mixed.newton import Point, ascend, invert_curvature
 
 _EXACT = 0.01  # nats by which a coarser grid may differ

@@ -100,7 +100,7 @@ def _classify(terms: tuple[Term, ...], dense_limit: int) -> tuple[list[int], lis
     """
     order = sorted(range(len(terms)), key=lambda t: (-terms[t].n_levels, -_size(terms[t])))
     holders = {
-        t: [s for s in order[place + 1 :] if parents(terms[t], terms[s]) is not None]
+        t: [s for s in order[place + 1 :] if terms[t].per_level(terms[s].codes) is not None]
         for place, t in enumerate(order)
     }
 
@@ -133,7 +133,7 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
         own = n_labels + np.arange(terms[t].n_levels)
         n_labels += len(own)
         for above in reversed(labels):
-            holders = parents(terms[t], terms[above])
+            holders = terms[t].per_level(terms[above].codes)
             if holders is not None:
                 inherited = labels[above][holders]
                 sizes = np.bincount(inherited)[inherited] * terms[t].Z.shape[1]
@@ -142,13 +142,6 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
                 break
         labels[t] = own
     return labels
-
-
-def parents(inner: Term, outer: Term) -> np.ndarray | None:
-    """The level of `outer` that holds each level of `inner`, or None if they are not nested."""
-    holders = np.empty(inner.n_levels, int)
-    holders[inner.codes] = outer.codes
-    return holders if np.array_equal(holders[inner.codes], outer.codes) else None
 
 
 def _size(term: Term) -> int:

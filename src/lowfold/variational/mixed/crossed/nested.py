@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
+from lowfold.variational.engine.gaussian import hermite_rule
 from lowfold.variational.mixed.crossed.layout import Layout
 from lowfold.variational.mixed.crossed.posterior import Posterior
-from lowfold.variational.mixed.crossed.sites import hermite_rule
 from lowfold.variational.mixed.families import cumulant, log_constant
 from lowfold.variational.mixed.problem import Problem
 
@@ -76,8 +76,8 @@ class NestedRule:
         self, means: np.ndarray, roots: np.ndarray, start: int, end: int
     ) -> np.ndarray:
         """Each level's weights, times prior over q, for its own axes from `start` to `end`."""
-        nodes, log_weights = map(_grid, zip(*self._rules[:end], strict=True))
-        logs = np.sum(log_weights[start:] + nodes[start:] ** 2 / 2, axis=0)
+        nodes, weights = map(_grid, zip(*self._rules[:end], strict=True))
+        logs = np.sum(np.log(weights[start:]) + nodes[start:] ** 2 / 2, axis=0)
         for a in range(start, end):
             effect = means[:, a, None] + roots[:, a, :end] @ nodes
             logs = logs - effect**2 / 2 + np.log(roots[:, a, a, None])

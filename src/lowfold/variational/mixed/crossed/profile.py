@@ -8,8 +8,7 @@ from lowfold.variational.mixed.crossed.layout import Layout
 from lowfold.variational.mixed.crossed.posterior import Design, Factor, Posterior, Sites, condition
 from lowfold.variational.mixed.crossed.sites import FIRST_SOLVER_TOL, Fit, Rule, first_sites, settle
 from lowfold.variational.mixed.newton import Point
-from lowfold.variational.mixed.problem import Problem
-from lowfold.variational.mixed.roots import free_entries, unpack_root
+from lowfold.variational.mixed.problem import Problem, free_entries, unpack_root
 
 # Differences of gradients take this step, in standard errors, between sites settled this well.
 STEP = 0.01

@@ -7,15 +7,14 @@ the parameters is that of the Gaussian model which the sites define.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from lowfold.numerics.iteration import iterate
 from lowfold.numerics.optimise import anderson_weights
 from lowfold.numerics.parallel import row_chunks
+from lowfold.variational.engine.gaussian import hermite_rule
 from lowfold.variational.mixed.crossed.posterior import Design, Posterior, Sites, condition
 from lowfold.variational.mixed.families import cumulant, expected_cumulant, log_constant
 from lowfold.variational.mixed.problem import Problem
@@ -99,7 +98,7 @@ def tilted_moments(problem: Problem, q: Posterior) -> Tilted:
     moments = np.empty((4, len(spread)))
     tiers = np.searchsorted(_VARIANCES, q.variance)
     for tier, count in enumerate(_NODE_COUNTS):
-        nodes, log_weights = hermite_rule(count)
+        nodes, weights = hermite_rule(count)
         powers = nodes ** np.arange(1, 5)[:, None]
         chosen = np.flatnonzero(tiers == tier)
         for chunk in row_chunks(len(chosen), 8 * count):
@@ -108,7 +107,7 @@ def tilted_moments(problem: Problem, q: Posterior) -> Tilted:
             b, rates = cumulant(problem.family, q.mean[rows] + moves, order=1)
             tilt = (problem.y[rows] - slopes[rows]) * moves - trials[rows] * b
             tilt += nodes[:, None] ** 2 / 2 * leverage[rows]
-            tilt = power[rows] * tilt + log_weights[:, None]
+            tilt = power[rows] * tilt + np.log(weights)[:, None]
             top = tilt.max(axis=0)
             mass = np.exp(tilt - top)
             total = mass.sum(axis=0)
@@ -193,10 +192,3 @@ def _trials(problem: Problem) -> np.ndarray:
 
 def _constant(problem: Problem) -> np.ndarray:
     return log_constant(problem.family, problem.y, problem.trials)
-
-
-@cache
-def hermite_rule(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and log weights for the standard normal distribution."""
-    nodes, weights = hermegauss(count)
-    return nodes, np.log(weights / weights.sum())

@@ -12,7 +12,7 @@ from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.batches import Batch
 from lowfold.variational.mixed.independent.messages import split
 from lowfold.variational.mixed.newton import Point
-from lowfold.variational.mixed.roots import free_entries
+from lowfold.variational.mixed.problem import free_entries
 
 _LEAST_NOISE = 1e-7  # below this share of y's spread, V is singular to rounding
 

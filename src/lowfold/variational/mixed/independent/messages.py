@@ -10,7 +10,7 @@ import numpy as np
 
 from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.batches import Batch
-from lowfold.variational.mixed.roots import free_entries, unpack_root
+from lowfold.variational.mixed.problem import free_entries, unpack_root
 
 _STARTING_SWEEPS = 3
 

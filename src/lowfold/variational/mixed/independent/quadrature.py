@@ -17,7 +17,7 @@ from lowfold.variational.mixed.independent.batches import Batch, Rows, rows_at
 from lowfold.variational.mixed.independent.messages import Message, split
 from lowfold.variational.mixed.independent.rules import Rule
 from lowfold.variational.mixed.newton import Point
-from lowfold.variational.mixed.roots import free_entries
+from lowfold.variational.mixed.problem import free_entries
 
 # In nats: the errors of all groups together, counted without letting them cancel, and of any one.
 TOTAL_ERROR = 5e-3

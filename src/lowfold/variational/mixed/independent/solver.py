@@ -7,14 +7,13 @@ import numpy as np
 from lowfold.numerics.iteration import Run, iterate
 from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.batches import Batch, by_level, make_batches
-from lowfold.variational.mixed.independent.bound import Bound
+from lowfold.variational.mixed.independent.elbo import Bound
 from lowfold.variational.mixed.independent.gaussian import GaussianLikelihood
 from lowfold.variational.mixed.independent.messages import split, starting_point
 from lowfold.variational.mixed.independent.quadrature import TOTAL_ERROR, Quadrature
 from lowfold.variational.mixed.independent.rules import ladder
 from lowfold.variational.mixed.newton import Objective, Point, ascend, invert_curvature
-from lowfold.variational.mixed.problem import Problem, Solution
-from lowfold.variational.mixed.roots import free_entries
+from lowfold.variational.mixed.problem import Problem, Solution, free_entries
 
 _STEPS_BETWEEN_CHECKS = 5
 # Quadrature errs more in the gradient than in the value. This is 0.01 standard errors, in nats.

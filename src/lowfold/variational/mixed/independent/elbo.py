@@ -15,7 +15,7 @@ from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.batches import Batch, Rows, rows_at
 from lowfold.variational.mixed.independent.messages import Message, split
 from lowfold.variational.mixed.newton import Point
-from lowfold.variational.mixed.roots import free_entries
+from lowfold.variational.mixed.problem import free_entries
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 20

@@ -1,4 +1,4 @@
-"""What searches for sparse directions share: where to start, and which finish to keep."""
+"""What the sparse methods share: the problem, its starts, and the adjusted variance."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from lowfold.decomposition.sparse.covariance_operator import Covariance
 
 # Starts from single columns, as many as fit in a budget of multiplications for each product.
 _FEWEST_STARTS, _MOST_STARTS, _BUDGET = 4, 32, 2**19
+# A score with less than this share of its variance left is a combination of the earlier ones.
+_REDUNDANT = 1e-13
 
 
 @dataclass(frozen=True)
@@ -36,3 +38,19 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
 def first_best(values: np.ndarray) -> int:
     """The position of the largest value. Ties go to the first, so that rounding never decides."""
     return int(np.argmax(values >= values.max() - 1e-9 * abs(values.max())))
+
+
+def adjusted_variances(score_covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the adjusted variances, and the unit lower triangular C that decorrelates the scores.
+
+    The variances are the squared diagonal of the Cholesky factor, but a redundant or empty score
+    gets zero instead of stopping the factorisation.
+    """
+    count = len(score_covariance)
+    variances, C = np.zeros(count), np.eye(count)
+    for j in range(count):
+        shared = C[j:] @ (score_covariance @ C[j])
+        if shared[0] > _REDUNDANT * score_covariance[j, j]:
+            variances[j] = shared[0]
+            C[j + 1 :] -= np.outer(shared[1:] / shared[0], C[j])
+    return variances, C

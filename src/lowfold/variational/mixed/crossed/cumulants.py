@@ -13,7 +13,6 @@ from math import factorial, prod
 
 import numpy as np
 
-from lowfold.variational.mixed.crossed.layout import parents
 from lowfold.variational.mixed.crossed.posterior import Posterior
 from lowfold.variational.mixed.crossed.sites import Tilted, tilted_moments
 
@@ -30,7 +29,7 @@ def shared_skewness(q: Posterior) -> float:
     counts: dict[int, Counter[int]] = {}
     for t in sorted(range(len(terms)), key=lambda t: terms[t].n_levels):
         codes = terms[t].codes
-        above = [s for s in counts if parents(terms[t], terms[s]) is not None]
+        above = [s for s in counts if terms[t].per_level(terms[s].codes) is not None]
         path = np.hstack([columns[s] for s in [*above, t]])[0]
         members = np.empty(terms[t].n_levels, int)
         members[codes] = np.arange(len(codes))

@@ -11,7 +11,6 @@ import numpy as np
 from scipy.special import expit
 
 from lowfold.variational.mixed.problem import Problem, Solution, Term
-from lowfold.variational.mixed.standardise import is_constant_within
 
 # With this many levels for each coefficient, the allowance would widen an interval by under 0.4%.
 _AMPLE_LEVELS = 500
@@ -78,7 +77,7 @@ def satterthwaite(
         # The mean square between schools already holds the variance of the classes inside them.
         for outer in strata:
             is_coarser = outer.used and outer.term.n_levels < own.term.n_levels
-            if is_coarser and is_constant_within(own.term, outer.term.codes):
+            if is_coarser and own.term.per_level(outer.term.codes) is not None:
                 np.minimum(row, (own.shares - outer.shares).clip(0), out=row)
         row *= own.size
     shares *= between / np.maximum(shares.sum(axis=0), np.finfo(float).tiny)

@@ -139,7 +139,7 @@ def maximise(
             return ascent, 0
         history.append(ascent.point.value)
         if history[-1] - history[-2] > len(mean):
-            ascent.forget()  # curvature from so far below the maximum would mislead
+            ascent.memory.clear()  # curvature from so far below the maximum would mislead
         stuck = len(history) > 5 and history[-1] - history[-6] < tol / 100
         if stuck or np.abs(ascent.point.position).max() > UNBOUNDED:
             return ascent, 0

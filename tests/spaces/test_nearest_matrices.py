@@ -5,8 +5,8 @@ from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
 
 from lowfold.numerics import dual_newton
-from lowfold.numerics.nearest_correlation import nearest_correlation
-from lowfold.numerics.nearest_laplacian import laplacians_of, nearest_laplacian
+from lowfold.spaces.correlation import nearest_correlation
+from lowfold.spaces.graph_laplacian import laplacians_of, nearest_laplacian
 
 
 def symmetric(rng, n, k):
