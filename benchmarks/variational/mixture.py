@@ -12,7 +12,7 @@ from sklearn.mixture import BayesianGaussianMixture
 from benchmarks.harness import SelfTimed, benchmark, compare, row, simulate
 from lowfold import VariationalMixture
 from lowfold.numerics.parallel import threads
-from lowfold.variational.engine import Model, Variable
+from lowfold.variational.engine import FactorGraph, Variable
 from lowfold.variational.engine.ascent import sweep
 from lowfold.variational.mixture import MixtureLikelihood
 from lowfold.variational.mixture.weights import WeightPrior
@@ -72,7 +72,7 @@ def speed():
         model = VariationalMixture().fit(X)
         variables = [Variable(name, model.prior_[name], q) for name, q in model.posterior_.items()]
         paths = WeightPrior(10, 1.0, is_process=True).on(model.n_components_)[1]
-        graph = Model([MixtureLikelihood(model.whitening_(X), *variables, paths)])
+        graph = FactorGraph([MixtureLikelihood(model.whitening_(X), *variables, paths)])
         q = {variable: variable.start for variable in variables}
         with threads():
             for _ in range(50 - 2 * model.n_iter_):

@@ -73,7 +73,7 @@ def test_degrees_of_freedom_follow_their_definition(rng):
     fit = LinearEstimates.of(np.c_[np.ones(40), X], kernel, np.eye(3)[1:2], units)
     contributions = units.totals(fit.inflated.T * fit.residuals(np.eye(40)))
     covariance = contributions @ (np.eye(40) + (groups == groups[:, None])) @ contributions.T
-    assert_allclose(fit.freedom, np.trace(covariance) ** 2 / np.sum(covariance**2))
+    assert_allclose(fit.dof, np.trace(covariance) ** 2 / np.sum(covariance**2))
 
 
 def test_many_equal_dimensions_give_the_chi_squared_radius(rng):

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 
 from lowfold import GlobalFrechetRegression, LocalFrechetRegression, effect_test, spaces
 from lowfold.frechet.forest import FrechetForest
-from lowfold.inference.effects.flips import Flips
+from lowfold.inference.effects.flips import SignFlips
 from lowfold.inference.effects.variances import covariance, decorrelator
 from lowfold.inference.resampling import Units, monte_carlo_pvalue, resample
 from lowfold.plot import png_bytes
@@ -47,7 +47,7 @@ def test_flips_match_their_definition(rng, n):
     basis, table = np.linalg.qr(rng.normal(size=(n, 5)))[0], rng.normal(size=(n, 4))
     given, tested = basis[:, :3], basis[:, 3:]
     units = Units.of(np.arange(n) // 2, table)
-    flips = Flips.draw(units, given, tested, table, 5, 0)
+    flips = SignFlips.draw(units, given, tested, table, 5, 0)
     flipped = flips.signs[:, flips.blocks.codes, None] * tested
     left = flipped - given @ (given.T @ flipped)
     expected = np.sum(left * (covariance(units, given, table)(np.eye(n)) @ left), axis=(1, 2))

@@ -32,7 +32,7 @@ def test_a_plane_costs_nothing_to_fit():
     u, v = np.meshgrid(*grid.positions, indexing="ij")
     fitted, fit = smoothed(grid, 1 + 2 * u - v, 100.0)
     assert_allclose(fitted[:, 0], (1 + 2 * u - v).ravel(), atol=1e-8)
-    assert fit.freedom == pytest.approx(3, abs=1e-4)
+    assert fit.dof == pytest.approx(3, abs=1e-4)
 
 
 def test_each_column_gets_its_own_bandwidth(rng):

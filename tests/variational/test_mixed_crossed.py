@@ -10,7 +10,7 @@ from scipy.special import comb, expit, gammaln, logsumexp
 
 from lowfold.variational.mixed import independent
 from lowfold.variational.mixed.crossed import solve, solver
-from lowfold.variational.mixed.problem import Problem, Term, free_entries, unpack_root
+from lowfold.variational.mixed.problem import MixedProblem, Term, free_entries, unpack_root
 
 FAMILIES = ["gaussian", "poisson", "binomial"]
 
@@ -31,7 +31,7 @@ def draw(family, codes, deviations, *, widths=None, intercept=0.0, trials=None, 
     else:
         y = rng.binomial(trials or 1, expit(eta))
     trials = None if trials is None else np.full(n, float(trials))
-    return Problem(family, y.astype(float), X, tuple(terms), np.zeros(n), trials)
+    return MixedProblem(family, y.astype(float), X, tuple(terms), np.zeros(n), trials)
 
 
 def crossed(n, *levels):
@@ -284,7 +284,7 @@ def test_a_term_that_explains_nothing_ends_on_the_boundary(family):
     codes, twice = np.tile(half.terms[0].codes, 3), np.tile(np.arange(200), 3)
     ones = np.ones((600, 1))
     terms = Term(codes, ones, 40, (1,)), Term(np.arange(600) // 200, ones, 3, (1,))
-    fit = solve(Problem(family, half.y[twice], half.X[twice], terms, np.zeros(600)))
+    fit = solve(MixedProblem(family, half.y[twice], half.X[twice], terms, np.zeros(600)))
     assert fit.converged
     assert fit.roots[1][0, 0] == 0
     assert fit.roots[0][0, 0] > 0.5

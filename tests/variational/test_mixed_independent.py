@@ -14,7 +14,7 @@ from scipy.special import expit, logsumexp, roots_hermitenorm
 from lowfold.variational.mixed import families
 from lowfold.variational.mixed.independent import rules, solve
 from lowfold.variational.mixed.newton import Point, ascend
-from lowfold.variational.mixed.problem import Problem, Term, free_entries, unpack_root
+from lowfold.variational.mixed.problem import MixedProblem, Term, free_entries, unpack_root
 
 FAMILIES = ["gaussian", "poisson", "binomial"]
 
@@ -37,7 +37,7 @@ def draw(family, sizes, sds=(1.0,), *, p=2, intercept=0.0, blocks=None, trials=N
             else rng.binomial(trials or 1, expit(eta))
         )
     term = Term(codes, Z, len(sizes), blocks or (k,))
-    return Problem(family, y * 1.0, X, (term,), offset, trials and np.full(n, float(trials)))
+    return MixedProblem(family, y * 1.0, X, (term,), offset, trials and np.full(n, float(trials)))
 
 
 def packed(problem, solution):
@@ -188,7 +188,7 @@ def test_identical_groups_have_exactly_no_variance(family, k):
     one = draw(family, [20], (0,) * k)
     rows, codes = np.tile(np.arange(20), 15), np.repeat(np.arange(15), 20)
     term = Term(codes, one.terms[0].Z[rows], 15, (k,))
-    solution = solve(Problem(family, one.y[rows], one.X[rows], (term,), one.offset[rows]))
+    solution = solve(MixedProblem(family, one.y[rows], one.X[rows], (term,), one.offset[rows]))
     assert solution.converged
     assert not solution.roots[0].any()
     assert not solution.effects[0].any()

@@ -1,7 +1,7 @@
 """Leading eigenpairs of a Gram matrix, with the small ones accurate too.
 
 Squaring leaves every eigenvalue an error near 1e-16 of the largest. So each solver accepts only
-those within a factor `RELIABLE` of the largest, and seeks the rest afresh in what those leave.
+those within a factor `RELIABLE` of the largest, and seeks the rest after deflating those.
 """
 
 from collections.abc import Callable
@@ -51,8 +51,10 @@ def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = Non
         if done >= count:
             break
         rest = vectors[:, done:]
-        values[done:], turn = leading_eigenpairs(within(rest) if within else rest.T @ gram @ rest)
-        vectors[:, done:] = rest @ turn
+        values[done:], rotation = leading_eigenpairs(
+            within(rest) if within else rest.T @ gram @ rest
+        )
+        vectors[:, done:] = rest @ rotation
     if within is None:
         floor = np.maximum(floor, 1e-14 * (np.sqrt(gram.diagonal()) @ np.abs(vectors)) ** 2)
     values = np.where(values > floor, values, 0)
@@ -83,12 +85,12 @@ def block_eigenpairs(
         image = product(block)
         basis, images = np.hstack([basis, block]), np.hstack([images, image])
         with lapack_threads(basis.shape[1]):
-            values, turn = leading_eigenpairs(basis.T @ images)
-        values, turn = values[:count], turn[:, :count]
-        vectors = basis @ turn
+            values, rotation = leading_eigenpairs(basis.T @ images)
+        values, rotation = values[:count], rotation[:, :count]
+        vectors = basis @ rotation
         if values[-1] <= RELIABLE * values[0]:
             return state, 0  # so wide a range is for the direct solver
-        errors.append(np.linalg.norm(images @ turn / values - vectors, axis=0).max())
+        errors.append(np.linalg.norm(images @ rotation / values - vectors, axis=0).max())
         if errors[-1] <= _TOLERANCE:
             found.append((values, vectors))
         # The rate improves as the basis grows, so the forecast is given twice the budget.
@@ -121,16 +123,18 @@ def refined_eigenpairs(rough: np.ndarray, product: Product, count: int) -> Eigen
     def step(pairs: Eigenpairs) -> tuple[Eigenpairs, float]:
         vectors = np.linalg.qr(pairs[1])[0]
         images = product(vectors)
-        values, turn = leading_eigenpairs(vectors.T @ images)
-        vectors, images = vectors @ turn, images @ turn
+        values, rotation = leading_eigenpairs(vectors.T @ images)
+        vectors, images = vectors @ rotation, images @ rotation
         residuals = images - vectors * values
         moves = rest @ (rest.T @ residuals / (values - others))
         # The first residuals sample the rough matrix's error, which is all that a move overlooks.
         roughness.append(np.linalg.norm(residuals, axis=0).max())
         error = 4 * roughness[0] * np.max(np.linalg.norm(moves, axis=0) / values)
         moved = vectors + moves
-        values, turn = eigh(images.T @ moved + moves.T @ (images + rough @ moves), moved.T @ moved)
-        return (values[::-1], moved @ turn[:, ::-1]), error
+        values, rotation = eigh(
+            images.T @ moved + moves.T @ (images + rough @ moves), moved.T @ moved
+        )
+        return (values[::-1], moved @ rotation[:, ::-1]), error
 
     start = guesses[-count:], basis[:, -count:].astype(float)
     run = iterate(step, start, tol=_TOLERANCE, max_iter=3)
@@ -143,21 +147,21 @@ def lanczos_eigenpairs(
     """The `count` leading eigenpairs by ARPACK, which needs no more than the `product`.
 
     One Lanczos run can miss copies of a repeated eigenvalue, as balanced indicator columns have.
-    So the search goes on, away from the vectors found, until nothing there is larger.
+    So it is repeated with the vectors found deflated, until no larger eigenvalue is left.
     """
     values, vectors = np.empty(0), np.empty((size, 0))
 
-    def away(x: np.ndarray) -> np.ndarray:
+    def deflated(x: np.ndarray) -> np.ndarray:
         return x - vectors @ (vectors.T @ x)
 
     def search(wanted: int, tol: float) -> Eigenpairs:
-        start = away(rng.standard_normal(size))
+        start = deflated(rng.standard_normal(size))
         # ARPACK's tolerance turns absolute for small eigenvalues, so the operator is normalised.
-        unit = np.linalg.norm(away(product(start))) / np.linalg.norm(start)
+        unit = np.linalg.norm(deflated(product(start))) / np.linalg.norm(start)
         if unit <= _NEGLIGIBLE * values.max(initial=0):
             return np.zeros(1), start[:, None]
         operator = LinearOperator(
-            (size, size), lambda x: away(product(away(x))) / unit, dtype=float
+            (size, size), lambda x: deflated(product(deflated(x))) / unit, dtype=float
         )
         n_vectors = min(size, max(2 * wanted + 1, 30))
         scaled, found = eigsh(operator, wanted, which="LA", v0=start, ncv=n_vectors, tol=tol)
@@ -172,6 +176,6 @@ def lanczos_eigenpairs(
         order = np.argsort(-values)
         values, vectors = values[order], np.hstack([vectors, new_vectors[:, keep]])[:, order]
     if (missing := count - len(values)) > 0:
-        spare = np.linalg.qr(away(rng.standard_normal((size, missing))))[0]
+        spare = np.linalg.qr(deflated(rng.standard_normal((size, missing))))[0]
         values, vectors = np.append(values, np.zeros(missing)), np.hstack([vectors, spare])
     return values[:count], vectors[:, :count]

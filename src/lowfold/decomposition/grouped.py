@@ -14,11 +14,11 @@ from lowfold.model_selection.serial import autocorrelations
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_groups, in_memory
 
-# Groups follow on from each other once their autocorrelation is this many standard errors high.
+# Groups count as serially correlated once their autocorrelation is this many standard errors high.
 _SERIAL_ERRORS = 1.645
 
 # A drift is made of this many of the slowest cosines for each group. Faster ones stay within one.
-_WAVES_PER_GROUP = 3
+_COSINES_PER_GROUP = 3
 
 
 def ordered_groups(groups: Any, n_rows: int) -> np.ndarray | None:
@@ -54,9 +54,9 @@ class Grouped:
 
     @cached_property
     def autocorrelation(self) -> float:
-        """Of the means of successive groups, as of blocks of time, or 0 if chance explains it."""
+        """The lag-one autocorrelation of the groups' means, or 0 unless it is significant."""
         # A column counts as far as it differs between the groups.
-        if not (shares := self._likeness).any():
+        if not (shares := self._intraclass).any():
             return 0.0
         found = np.average(autocorrelations(self.rows, self.groups), weights=shares)
         count = len(self.sizes)
@@ -65,7 +65,7 @@ class Grouped:
 
     @property
     def is_one_series(self) -> bool:
-        """Whether the groups follow on from each other, in their means or where they meet."""
+        """Whether the groups are serially correlated, in their means or at their boundaries."""
         ends = self.sizes.cumsum()[:-1]
         jumps = np.sum((self.rows[ends] - self.rows[ends - 1]) ** 2, axis=1)
         # The mean squared jump is the variance at a correlation of ½, and twice that at none.
@@ -77,38 +77,42 @@ class Grouped:
     def design_effect(self) -> float:
         """By how much the groups inflate the variance of a correlation between two columns.
 
-        It is Moulton's (1986) factor, with Bartlett's for groups that follow on from each other.
+        It is Moulton's (1986) factor, with Bartlett's for serially correlated groups.
         """
         serial = (1 + self.autocorrelation**2) / (1 - self.autocorrelation**2)
-        return float(1 + (self.sizes[self.groups].mean() * serial - 1) * self._likeness.mean() ** 2)
+        return float(
+            1 + (self.sizes[self.groups].mean() * serial - 1) * self._intraclass.mean() ** 2
+        )
 
     def sign_flipped(self, rng: np.random.Generator) -> np.ndarray:
         """Rows whose columns are unrelated, while each keeps its variance and its dependence.
 
-        In each column every group gets a random sign. If the groups follow on from each other, the
+        In each column every group gets a random sign. If the groups are serially correlated, the
         slow cosines that make up their drift get the signs instead, which keeps it smooth.
         """
-        waves, rest = self._parts
+        cosines, rest = self._drift_and_rest
         rows = rng.choice([-1.0, 1.0], (len(self.sizes), rest.shape[1]))[self.groups]
         rows *= rest
-        if waves.size:
+        if cosines.size:
             rows += idct(
-                rng.choice([-1, 1], waves.shape) * waves, n=len(rows), axis=0, norm="ortho"
+                rng.choice([-1, 1], cosines.shape) * cosines, n=len(rows), axis=0, norm="ortho"
             )
         rows -= rows.mean(axis=0)
         rows *= np.sqrt(_squares(self.rows) / np.maximum(_squares(rows), 1e-300))
         return rows
 
     @cached_property
-    def _parts(self) -> tuple[np.ndarray, np.ndarray]:
+    def _drift_and_rest(self) -> tuple[np.ndarray, np.ndarray]:
         """The cosine coefficients of the drift, if there is one, and the rows without it."""
         if not self.autocorrelation:
             return np.zeros(0), self.rows
-        waves = dct(self.rows, axis=0, norm="ortho")[: _WAVES_PER_GROUP * len(self.sizes)].copy()
-        return waves, self.rows - idct(waves, n=len(self.rows), axis=0, norm="ortho")
+        cosines = dct(self.rows, axis=0, norm="ortho")[
+            : _COSINES_PER_GROUP * len(self.sizes)
+        ].copy()
+        return cosines, self.rows - idct(cosines, n=len(self.rows), axis=0, norm="ortho")
 
     @cached_property
-    def _likeness(self) -> np.ndarray:
+    def _intraclass(self) -> np.ndarray:
         return intraclass_correlations(self.rows, self.groups)
 
 

@@ -22,14 +22,15 @@ from lowfold.decomposition.spectrum import Spectrum, leading_values, table_varia
 from lowfold.memory import require_room
 from lowfold.numerics.iteration import iterate, progress
 
-# Independent columns beat all of 19 permuted tables one time in 20.
+# A permutation test at 5%: independent columns exceed all of 19 permuted tables one time in 20.
 _MAX_DRAWS = 19
 _MIN_DRAWS = 3
-# Sign flips of a few groups are only nearly exact, and 19 would be beaten up to one time in eight.
+# Sign flips of a few groups are only nearly exact, and 19 give a level of up to one in eight.
 _MAX_GROUP_DRAWS = 49
-# No later draw will undo a lead of this many times the draws' range, plus what the largest cells
-# add by sharing a row this many times. A few draws of rare indicators may share none, and so agree.
-_SAFE_RANGES, _SAFE_MEETINGS = 10, 4
+# Drawing stops early once a variance exceeds the reference by this many times the draws' range,
+# plus the variance from this many collisions of the largest cells in a row. The second term is for
+# rare indicators, whose first few draws may have no collision, and so no range.
+_SAFE_RANGES, _SAFE_COLLISIONS = 10, 4
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _compare(spectrum: Spectrum, variances: np.ndarray, groups: np.ndarray | Non
         draw, largest_cell = prepare(spectrum, len(variances))
     else:
         draw, largest_cell = _sign_flipper(spectrum, len(variances), groups)
-    margin = _SAFE_MEETINGS * largest_cell**2 / (spectrum.total.weight - 1)
+    margin = _SAFE_COLLISIONS * largest_cell**2 / (spectrum.total.weight - 1)
 
     def step(draws: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
         draws = [*draws, draw()]
@@ -72,8 +73,8 @@ def _compare(spectrum: Spectrum, variances: np.ndarray, groups: np.ndarray | Non
         is_safe = variances - reference > _SAFE_RANGES * np.ptp(draws, axis=0) + margin
         # Further draws can only lower the count. If every variance still leads, the caller
         # is about to look at more.
-        is_open = count < len(variances) and not is_safe[:count].all()
-        return draws, float(is_open or len(draws) < _MIN_DRAWS)
+        is_undecided = count < len(variances) and not is_safe[:count].all()
+        return draws, float(is_undecided or len(draws) < _MIN_DRAWS)
 
     start: list[np.ndarray] = []
     with progress("Scrambling"):
@@ -103,7 +104,7 @@ def _sign_flipper(
 ) -> tuple[Callable[[], np.ndarray], float]:
     """The same for rows in groups, where a group's column stands for a cell."""
     X, (n, p) = spectrum.X, spectrum.X.shape
-    require_room(32 * n * p, f"Scrambling groups in {n:,} × {p:,} cells", "Give n_components.")
+    require_room(32 * n * p, f"Sign flips of groups in {n:,} × {p:,} cells", "Give n_components.")
     table = Grouped.of(spectrum.columns.rows(X.toarray() if issparse(X) else X), groups)
 
     def draw() -> np.ndarray:

@@ -56,9 +56,9 @@ def permuted_correlations(
     places = np.concatenate([rng.choice(n, len(cells), replace=False) for cells in outliers])
     used, rows = np.unique(places, return_inverse=True)
     ends = np.cumsum([0, *map(len, outliers)])
-    dealt = csc_array((np.concatenate(outliers), rows, ends), shape=(len(used), len(outliers)))
-    sums = dealt.sum(axis=0)
-    correlations += ((dealt.T @ dealt).toarray() - np.outer(sums, sums) / n) / (n - 1)
+    scattered = csc_array((np.concatenate(outliers), rows, ends), shape=(len(used), len(outliers)))
+    sums = scattered.sum(axis=0)
+    correlations += ((scattered.T @ scattered).toarray() - np.outer(sums, sums) / n) / (n - 1)
     np.fill_diagonal(correlations, 1)
     return correlations
 

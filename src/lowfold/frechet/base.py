@@ -37,7 +37,7 @@ from lowfold.validation import (
 _MAX_WEIGHTS = 2**22
 
 
-class Rows(NamedTuple):
+class TrainingRows(NamedTuple):
     """The training rows that have weight: checked, encoded, and in memory wherever they were."""
 
     X: np.ndarray
@@ -122,8 +122,8 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
         with threads(self.n_jobs), progress("Predicting"):
             if not isinstance(self.space_, EmbeddedSpace):
                 # A search is costly, and designed studies repeat a few values many times.
-                _, firsts, copies = np.unique(to_host(queries), True, True, axis=0)
-                return self._searched_means(queries, firsts).take(copies.ravel())
+                _, firsts, duplicates = np.unique(to_host(queries), True, True, axis=0)
+                return self._searched_means(queries, firsts).take(duplicates.ravel())
             return self.space_.restored(self._averages(queries), "query")
 
     def _residuals(self, X: Any, y: Any) -> tuple[Array, np.ndarray]:
@@ -152,7 +152,7 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
         weights = weights_of_part(weights, len(distances))
         return ScoreSums.of(self.space_, points, distances, weights)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Rows:
+    def _read(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> TrainingRows:
         space = new_space(self.space)
         if is_lazy(X):
             X, y, sample_weight, groups = paired_in_memory(X, y, sample_weight, groups)
@@ -165,7 +165,7 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
         rows = slice(None) if weights.all() else weights > 0
         require_rows(int(np.count_nonzero(weights)), 2, type(self).__name__)
         groups = check_groups(in_memory(groups), len(X), rows)
-        return Rows(X[rows], points[rows], weights[rows] / weights[rows].mean(), groups)
+        return TrainingRows(X[rows], points[rows], weights[rows] / weights[rows].mean(), groups)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -182,7 +182,7 @@ def new_space(space: Any) -> Any:
     return Euclidean() if space is None else clone(space)
 
 
-def read_rows(model: FrechetRegressor, X: Any, y: Any) -> tuple[FrechetRegressor, Rows]:
+def read_rows(model: FrechetRegressor, X: Any, y: Any) -> tuple[FrechetRegressor, TrainingRows]:
     """The rows as `model` would fit them, and an unfitted copy that knows their columns."""
     reader = clone(model)
     return reader, reader._read(X, y)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from lowfold.frechet.base import FrechetRegressor, means_in_batches
 from lowfold.frechet.forest_growth import Grower
-from lowfold.frechet.forest_sample import Sample
+from lowfold.frechet.forest_sample import ForestSample
 from lowfold.frechet.forest_trees import Trees
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
@@ -133,11 +133,11 @@ class FrechetForest(FrechetRegressor):
                 f"Rows times trees may be at most {MAX_SIZE:,}, but there are {len(X):,} rows and "
                 f"{self.n_estimators:,} trees. Lower n_estimators, or fit on a sample of the rows."
             )
-        X, owners = _with_first_levels(X, self._encoding.sources)
+        X, sources = _with_first_levels(X, self._encoding.sources)
         rng = generator(self.random_state)
         with threads(self.n_jobs):
-            sample = Sample.of(X, self.space_, points, weights, groups)
-            grower = Grower(sample, owners[sample.columns])
+            sample = ForestSample.of(X, self.space_, points, weights, groups)
+            grower = Grower(sample, sources[sample.columns])
             settings = grower.best_settings(*given, rng)
             forest = grower.forest(settings, rng.integers(2**31, size=self.n_estimators))
             if isinstance(self.space_, EmbeddedSpace):
@@ -151,7 +151,9 @@ class FrechetForest(FrechetRegressor):
         centred = sample.table - np.average(sample.table, axis=0, weights=sample.weights)
         variance = float(np.average(np.vecdot(centred, centred), weights=sample.weights)) or 1.0
         self.oob_error_, self.oob_score_ = forest.error, 1 - forest.error / variance
-        losses = _shared_among_copies(forest.losses / variance, sample, owners, self.n_features_in_)
+        losses = _shared_among_duplicates(
+            forest.losses / variance, sample, sources, self.n_features_in_
+        )
         self.importances_ = pd.Series(losses, self._column_labels, name="importance")
         self.feature_importances_ = losses.clip(0) / (losses.clip(0).sum() or 1)
         return self
@@ -211,10 +213,13 @@ def _with_first_levels(X: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, 
     return np.column_stack([X, *firsts]), np.append(sources, factors)
 
 
-def _shared_among_copies(
-    losses: np.ndarray, sample: Sample, owners: np.ndarray, n_features: int
+def _shared_among_duplicates(
+    losses: np.ndarray, sample: ForestSample, sources: np.ndarray, n_features: int
 ) -> np.ndarray:
     """Columns that order the rows alike are one to a tree, and share its importance equally."""
-    used, stand_ins = owners[sample.columns], sample.stand_ins[sample.stand_ins >= 0]
-    stakes = losses[used] / np.bincount(used)[used] / np.bincount(stand_ins)
-    return np.bincount(owners[sample.stand_ins >= 0], stakes[stand_ins], n_features)
+    used, representatives = (
+        sources[sample.columns],
+        sample.representatives[sample.representatives >= 0],
+    )
+    shares = losses[used] / np.bincount(used)[used] / np.bincount(representatives)
+    return np.bincount(sources[sample.representatives >= 0], shares[representatives], n_features)

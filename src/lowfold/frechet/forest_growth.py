@@ -1,4 +1,4 @@
-"""Grow trees on subsamples of the groups, and judge them on the rows that they left out."""
+"""Grow trees on subsamples of the groups, and measure their out-of-bag error."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,13 +8,13 @@ import numpy as np
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-from lowfold.frechet.forest_sample import Sample
+from lowfold.frechet.forest_sample import ForestSample
 from lowfold.frechet.forest_trees import Trees
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import thread_map
 
 _BAG_SHARE = 2 / 3
-_PILOT_TREES, _JUDGED_ROWS = 24, 5000
+_PILOT_TREES, _PILOT_ROWS = 24, 5000
 # Random thresholds suit smooth effects, the best ones sharp effects, and few columns weak ones.
 _KINDS = [(1.0, "random"), (1.0, "best"), (1 / 3, "random")]
 # Each tree's out-of-bag predictions wait in memory until its batch is done.
@@ -39,26 +39,26 @@ class Forest:
 
 @dataclass(frozen=True)
 class Grower:
-    """Grows the trees of one sample. `owners` gives the predictor that each column encodes."""
+    """Grows the trees of one sample. `sources` gives the predictor that each column encodes."""
 
-    sample: Sample
-    owners: np.ndarray
+    sample: ForestSample
+    sources: np.ndarray
 
     def forest(self, settings: Settings, seeds: np.ndarray) -> Forest:
         """One tree for each seed."""
         sample, trees = self.sample, []
         totals, counts = np.zeros_like(sample.table), np.zeros(len(sample.table))
-        losses = np.zeros(self.owners.max() + 1)
+        losses = np.zeros(self.sources.max() + 1)
 
-        def judged(seed: int) -> tuple[Trees, np.ndarray, np.ndarray, np.ndarray]:
+        def out_of_bag(seed: int) -> tuple[Trees, np.ndarray, np.ndarray, np.ndarray]:
             tree, held, leaves = self._tree(settings, seed)
             predicted = (tree.membership() @ sample.table)[leaves]
-            return tree, held, predicted, self._losses(tree, held, leaves, seed)
+            return tree, held, predicted, self._permutation_losses(tree, held, leaves, seed)
 
         with progress("Growing trees") as tick:
             for first in range(0, len(seeds), _BATCH_TREES):
                 batch = seeds[first : first + _BATCH_TREES].tolist()
-                for tree, held, predicted, rises in thread_map(judged, batch):
+                for tree, held, predicted, rises in thread_map(out_of_bag, batch):
                     trees.append(tree)
                     totals[held] += predicted
                     counts[held] += 1
@@ -84,24 +84,24 @@ class Grower:
         return Settings(sizes[best_size], *kinds[best_kind])
 
     def _limiting_errors(self, deep: Settings, sizes: list[int], seeds: np.ndarray) -> np.ndarray:
-        """For each size, the out-of-bag error that endless trees would have.
+        """For each size, the out-of-bag error in the limit of infinitely many trees.
 
         It is the product of two half-forests' residuals, in which their independent Monte Carlo
         errors drop out; a small forest's plain error would favour shallow trees. The same deep
-        trees, cut back, serve for every size.
+        trees, pruned, serve for every size.
         """
-        step = -(-len(self._targets) // _JUDGED_ROWS)
+        step = -(-len(self._targets) // _PILOT_ROWS)
         ranks, targets = self.sample.ranks[::step], self._targets[::step]
 
-        def judged(seed: int) -> tuple[np.ndarray, np.ndarray]:
+        def out_of_bag(seed: int) -> tuple[np.ndarray, np.ndarray]:
             model, in_bag = self._fitted(deep, seed)
             held = ~in_bag[::step]
             leaves = model.apply(ranks, check_input=False)[held]
-            return held, model.tree_.value[_cut_back(model.tree_, leaves, sizes), :, 0]
+            return held, model.tree_.value[_pruned(model.tree_, leaves, sizes), :, 0]
 
         totals, counts = np.zeros((2, len(sizes), *targets.shape)), np.zeros((2, len(targets)))
         with progress("Choosing the trees' depth") as tick:
-            for i, (held, predicted) in enumerate(thread_map(judged, seeds.tolist())):
+            for i, (held, predicted) in enumerate(thread_map(out_of_bag, seeds.tolist())):
                 totals[i % 2][:, held] += predicted - targets[held]
                 counts[i % 2, held] += 1
                 tick()
@@ -121,8 +121,8 @@ class Grower:
     def _fitted(self, settings: Settings, seed: int) -> tuple[DecisionTreeRegressor, np.ndarray]:
         """One of scikit-learn's trees, and a mask of the rows in its bag."""
         sample, n_groups = self.sample, self.sample.groups.max() + 1
-        lots = np.random.default_rng(seed).permutation(n_groups)
-        in_bag = lots[sample.groups] < round(_BAG_SHARE * n_groups)
+        order = np.random.default_rng(seed).permutation(n_groups)
+        in_bag = order[sample.groups] < round(_BAG_SHARE * n_groups)
         model = DecisionTreeRegressor(**vars(settings), random_state=seed)
         with config_context(skip_parameter_validation=True):
             model.fit(sample.ranks, self._targets, sample.weights * in_bag, check_input=False)
@@ -135,23 +135,25 @@ class Grower:
         splits, thresholds = nodes.feature >= 0, np.zeros(nodes.node_count)
         thresholds[splits] = sample.thresholds(nodes.feature[splits], nodes.threshold[splits])
         members = np.flatnonzero(in_bag)[np.argsort(leaves[in_bag], kind="stable")]
-        homes, weights = leaves[members], sample.weights[members]
+        member_leaves, weights = leaves[members], sample.weights[members]
         tree = Trees(
             np.zeros(1, int),
             nodes.feature.astype(np.int32),
             thresholds,
             np.column_stack([nodes.children_left, nodes.children_right]).astype(np.int32),
-            np.searchsorted(homes, np.arange(nodes.node_count + 1)).astype(np.int32),
+            np.searchsorted(member_leaves, np.arange(nodes.node_count + 1)).astype(np.int32),
             members.astype(np.int32),
-            weights / np.bincount(homes, weights)[homes],
+            weights / np.bincount(member_leaves, weights)[member_leaves],
             len(in_bag),
         )
         return tree, np.flatnonzero(~in_bag), leaves[~in_bag]
 
-    def _losses(self, tree: Trees, held: np.ndarray, leaves: np.ndarray, seed: int) -> np.ndarray:
+    def _permutation_losses(
+        self, tree: Trees, held: np.ndarray, leaves: np.ndarray, seed: int
+    ) -> np.ndarray:
         from lowfold.frechet.forest_walks import add_permutation_losses
 
-        sample, losses = self.sample, np.zeros(self.owners.max() + 1)
+        sample, losses = self.sample, np.zeros(self.sources.max() + 1)
         donors = np.random.default_rng([seed, 1]).permutation(held)
         add_permutation_losses(
             sample.X,
@@ -161,7 +163,7 @@ class Grower:
             donors,
             leaves,
             tree.membership() @ sample.leading,
-            self.owners,
+            self.sources,
             tree.columns,
             tree.thresholds,
             tree.children,
@@ -170,7 +172,7 @@ class Grower:
         return losses
 
 
-def _cut_back(nodes: Any, leaves: np.ndarray, sizes: list[int]) -> np.ndarray:
+def _pruned(nodes: Any, leaves: np.ndarray, sizes: list[int]) -> np.ndarray:
     """For each increasing size, where paths to `leaves` end if smaller nodes are not split."""
     parents, splits = np.zeros(nodes.node_count, int), np.flatnonzero(nodes.feature >= 0)
     parents[nodes.children_left[splits]] = parents[nodes.children_right[splits]] = splits

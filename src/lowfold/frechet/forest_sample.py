@@ -14,14 +14,14 @@ _SKETCH_COLUMNS = 256
 
 
 @dataclass(frozen=True)
-class Sample:
+class ForestSample:
     """The rows and columns on which trees grow.
 
     Attributes
     ----------
     rows, columns : ndarray of int
         Their places in the data given. Constant columns are left out.
-    stand_ins : ndarray of int
+    representatives : ndarray of int
         For each column given, the one here that orders the rows alike, or -1 if it is constant.
     X, ranks : ndarray
         The values, and their ranks in their columns. scikit-learn's trees work in float32, which
@@ -35,7 +35,7 @@ class Sample:
 
     rows: np.ndarray
     columns: np.ndarray
-    stand_ins: np.ndarray
+    representatives: np.ndarray
     X: np.ndarray
     ranks: np.ndarray
     values: np.ndarray
@@ -53,19 +53,19 @@ class Sample:
         points: np.ndarray,
         weights: np.ndarray,
         groups: np.ndarray,
-    ) -> "Sample":
+    ) -> "ForestSample":
         ranks, values = _column_ranks(X)
         rows, weights = _ordered_rows(ranks, points, weights, groups)
-        columns, stand_ins = _distinct(ranks[rows].T)
+        columns, representatives = _distinct(ranks[rows].T)
         if len(columns) > 1 and len(values[columns[0]]) == 1:  # constants sort first
-            columns, stand_ins = columns[1:], stand_ins - 1
+            columns, representatives = columns[1:], representatives - 1
         table = space.coordinates(points[rows])
         table = table - np.median(table, axis=0)
         first_rows, groups = np.unique(groups[rows], return_index=True, return_inverse=True)[1:]
         return cls(
             rows,
             columns,
-            stand_ins,
+            representatives,
             np.ascontiguousarray(X[np.ix_(rows, columns)], np.float64),
             np.asfortranarray(ranks[np.ix_(rows, columns)], np.float32),
             np.concatenate([values[j] for j in columns], dtype=np.float64),
@@ -87,7 +87,7 @@ class Sample:
 def _ordered_rows(
     ranks: np.ndarray, points: np.ndarray, weights: np.ndarray, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in an order set by their values, and their weights, with copies merged."""
+    """The rows in an order set by their values, and their weights, with duplicates merged."""
     keys = np.column_stack([point_ranks(points), ranks.sum(axis=1) % 2**31, ranks])
     firsts, kinds = _distinct(keys)
     may_merge = len(firsts) < len(kinds) and groups.max() == len(groups) - 1

@@ -32,7 +32,7 @@ def add_permutation_losses(
     donors: np.ndarray,
     leaves: np.ndarray,
     means: np.ndarray,
-    owners: np.ndarray,
+    sources: np.ndarray,
     columns: np.ndarray,
     thresholds: np.ndarray,
     children: np.ndarray,
@@ -41,23 +41,23 @@ def add_permutation_losses(
     """Add the rise in one tree's squared error as each row takes one predictor from its donor.
 
     Only a predictor that turns the row off its own path can matter, so the cost does not grow
-    with the number of predictors. `owners` gives the predictor that each column encodes.
+    with the number of predictors. `sources` gives the predictor that each column encodes.
     """
-    last_turned = np.empty(len(losses), np.int64)
-    last_turned[:] = -1
+    last_changed = np.empty(len(losses), np.int64)
+    last_changed[:] = -1
     for i in range(len(rows)):
         row, donor, node = rows[i], donors[i], 0
         while columns[node] >= 0:
-            column, owner = columns[node], owners[columns[node]]
+            column, predictor = columns[node], sources[columns[node]]
             side = int(X[row, column] > thresholds[node])
-            if side != int(X[donor, column] > thresholds[node]) and last_turned[owner] != i:
-                last_turned[owner], other = i, node
+            if side != int(X[donor, column] > thresholds[node]) and last_changed[predictor] != i:
+                last_changed[predictor], other = i, node
                 while columns[other] >= 0:
-                    source = donor if owners[columns[other]] == owner else row
+                    source = donor if sources[columns[other]] == predictor else row
                     other = children[other, int(X[source, columns[other]] > thresholds[other])]
                 rise = 0.0
                 for k in range(table.shape[1]):
                     rise += (table[row, k] - means[other, k]) ** 2
                     rise -= (table[row, k] - means[leaves[i], k]) ** 2
-                losses[owner] += weights[row] * rise
+                losses[predictor] += weights[row] * rise
             node = children[node, side]

@@ -1,4 +1,4 @@
-"""The searched means of many queries in few predictors, from those of a few of the queries.
+"""Polynomial interpolation of the Fréchet means of many queries in few predictors.
 
 A global fit's mean is an analytic function of the query, so polynomials reach it to the search's
 own precision. Their nodes are queries, and so no search is wasted if they do not.
@@ -14,19 +14,19 @@ from lowfold.numerics.parallel import map_rows
 from lowfold.spaces import CurvedSpace, Means
 from lowfold.spaces.stacks import averages, lengths
 
-# Two degrees running must foresee their new nodes to this share of the means' spread. The
+# Two successive degrees must predict their new nodes to this share of the means' spread. The
 # polynomial that is then used is of two degrees more.
 _TOLERANCE = 1e-8
-# An outlying query where the mean bends sharply has become a node by the least degree.
+# By the least degree, any outlying query at which the mean bends sharply has become a node.
 _LEAST_DEGREE, _USUAL_DEGREE, _MAX_DEGREE = 5, 8, 30
 _MAX_NODES, _MAX_QUERIES = 600, 4096
 
 # From the numbers of some queries to their means.
-Search = Callable[[np.ndarray], Means]
+MeanSolver = Callable[[np.ndarray], Means]
 
 
 def interpolated_means(
-    space: CurvedSpace, search: Search, queries: np.ndarray, chosen: np.ndarray
+    space: CurvedSpace, search: MeanSolver, queries: np.ndarray, chosen: np.ndarray
 ) -> Means:
     """The same as ``search(chosen)``, for means that depend smoothly on the rows of `queries`."""
     usual = comb(queries.shape[1] + _USUAL_DEGREE, _USUAL_DEGREE)
@@ -37,7 +37,9 @@ def interpolated_means(
     return Means.joined([_of_run(space, search, queries[run], run) for run in runs])
 
 
-def _of_run(space: CurvedSpace, search: Search, queries: np.ndarray, chosen: np.ndarray) -> Means:
+def _of_run(
+    space: CurvedSpace, search: MeanSolver, queries: np.ndarray, chosen: np.ndarray
+) -> Means:
     parts: list[Means] = []
     errors, n_known = [], 0
     for degree, (nodes, basis) in enumerate(_newton_bases(queries)):
@@ -52,13 +54,13 @@ def _of_run(space: CurvedSpace, search: Search, queries: np.ndarray, chosen: np.
         errors.append(lengths(coefficients[n_known:]).max())
         n_known = len(nodes)
         if degree >= _LEAST_DEGREE and max(errors[-2:]) <= _TOLERANCE * lengths(tangents).max():
-            return Means.exact(_reached(space, lifted[:1], averages(basis, coefficients)))
+            return Means.exact(_exp_from(space, lifted[:1], averages(basis, coefficients)))
     others = np.setdiff1d(np.arange(len(chosen)), nodes)
     parts += [search(chosen[others])] if others.size else []
     return Means.joined(parts).take(np.argsort(np.append(nodes, others)))
 
 
-def _reached(space: CurvedSpace, centre: np.ndarray, tangents: np.ndarray) -> np.ndarray:
+def _exp_from(space: CurvedSpace, centre: np.ndarray, tangents: np.ndarray) -> np.ndarray:
     """The points to which the `tangents` lead from a stack of one lifted `centre`."""
     return map_rows(
         lambda steps: space.lower(space.exp(centre.repeat(len(steps), 0), steps), centre[0]),

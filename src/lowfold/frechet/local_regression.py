@@ -220,12 +220,14 @@ class LocalFrechetRegression(FrechetRegressor):
 
 
 def _repeated_columns(X: np.ndarray) -> np.ndarray:
-    """Which columns are exact copies of an earlier one."""
-    rivals = (np.flatnonzero(np.all(X[:20, :j] == X[:20, [j]], axis=0)) for j in range(X.shape[1]))
+    """Which columns are duplicates of an earlier one."""
+    candidates = (
+        np.flatnonzero(np.all(X[:20, :j] == X[:20, [j]], axis=0)) for j in range(X.shape[1])
+    )
     return np.array(
         [
             any(np.array_equal(X[:, i], X[:, j]) for i in earlier)
-            for j, earlier in enumerate(rivals)
+            for j, earlier in enumerate(candidates)
         ],
         dtype=bool,
     )

@@ -119,27 +119,27 @@ class LocalLinear:
         if self.limits is not None:
             queries = queries.clip(*self.limits)
 
-        def serve(numbers: np.ndarray) -> None:
-            fit, owed = self, np.ones(len(numbers))
+        def of_block(numbers: np.ndarray) -> None:
+            fit, remaining = self, np.ones(len(numbers))
             for doublings in range(_MAX_DOUBLINGS + 1):
                 own = None if groups is None else (groups[0][numbers], groups[1])
                 window = _Window(fit, queries[numbers], own)
                 if doublings == 0 and window.is_empty.any():
                     self._refuse_empty(queries, numbers[window.is_empty])
-                shares = owed * (window.trust if doublings < _MAX_DOUBLINGS else 1)
+                shares = remaining * (window.trust if doublings < _MAX_DOUBLINGS else 1)
                 for rows in window.chunks if shares.any() else ():
                     consume(numbers, rows, window.weights(rows, shares))
-                left = owed > shares
+                left = remaining > shares
                 if not left.any():
                     return
-                numbers, owed = numbers[left], (owed - shares)[left]
+                numbers, remaining = numbers[left], (remaining - shares)[left]
                 fit = replace(fit, bandwidths=2 * fit.bandwidths)
 
         order = np.argsort(queries[:, 0], kind="stable")
         # Small blocks have narrow windows, but with few rows the cost is in the number of calls.
         n, p = self.X.shape
         size = max(4, _BLOCK * 4 // max(4, p), CHUNK_ENTRIES // (n * (p + 1)))
-        for _ in thread_map(serve, np.array_split(order, -(-len(order) // size))):
+        for _ in thread_map(of_block, np.array_split(order, -(-len(order) // size))):
             pass
 
     def _refuse_empty(self, queries: np.ndarray, numbers: np.ndarray) -> None:
@@ -188,8 +188,8 @@ class _Window:
         slopes, in_range = _solve_centred(first / mass[:, None], second / mass[:, None, None])
         self._intercept = (1 + np.vecdot(slopes, first) / mass) / mass
         self._slopes = slopes / mass[:, None]
-        steadiness = np.clip(2 - self._intercept[:, None] / fit.max_variance, 0, 1).mean(axis=1)
-        self.trust = steadiness * (in_range & ~self.is_empty)
+        variance_share = np.clip(2 - self._intercept[:, None] / fit.max_variance, 0, 1).mean(axis=1)
+        self.trust = variance_share * (in_range & ~self.is_empty)
         # With nearly all of the weight inside the window, a wider one would tell no more.
         others = n if groups is None else n - np.bincount(groups[1], fit.sample_weight)[groups[0]]
         self.trust[(mass > 0.99 * others) & ~self.is_empty] = 1

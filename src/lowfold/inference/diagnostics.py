@@ -1,4 +1,4 @@
-"""Responses and groupings that decide a fit's score, and that deserve a look."""
+"""Regression diagnostics: gross errors in the responses, and residuals that differ by group."""
 
 from dataclasses import replace
 from typing import Any

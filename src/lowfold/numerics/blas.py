@@ -71,7 +71,7 @@ class _ProcessLimit:
 
     @staticmethod
     def _disown() -> None:
-        """threadpoolctl obeys only the thread that set a count, until that ends a ``with``."""
+        """Let any thread set the count. threadpoolctl allows one, until that ends a ``with``."""
         with _libraries()[0].limit(limits=None):
             pass
 

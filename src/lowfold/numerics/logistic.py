@@ -10,7 +10,7 @@ from lowfold.numerics.linalg import conjugate_gradients, inverse_cholesky
 _TOLERANCE = 0.05
 # A class's preconditioner ignores rows with under this share of the largest variance p(1 − p), and
 # thins the rest to this many for each feature.
-_LEAST_DOUBT, _ROWS_A_FEATURE = 0.01, 20
+_MIN_VARIANCE_SHARE, _ROWS_PER_FEATURE = 0.01, 20
 
 
 def fit_logistic(
@@ -24,16 +24,18 @@ def fit_logistic(
     # Sums over a few classes are far quicker along the first axis than the last.
     by_class = np.ascontiguousarray(indicators.T)
 
-    def loss(coefficients: np.ndarray, odds: np.ndarray) -> float:
-        return np.vdot(coefficients, coefficients) / 2 - np.vdot(by_class, log_softmax(odds, 0))
+    def loss(coefficients: np.ndarray, logits: np.ndarray) -> float:
+        return np.vdot(coefficients, coefficients) / 2 - np.vdot(by_class, log_softmax(logits, 0))
 
     def step(coefficients: np.ndarray) -> tuple[np.ndarray, float]:
-        odds = coefficients @ features.T
-        chances = np.exp(log_softmax(odds, axis=0))
-        move = _newton_step(features, chances, (by_class - chances) @ features - coefficients)
-        before, change = loss(coefficients, odds), move @ features.T
+        logits = coefficients @ features.T
+        probabilities = np.exp(log_softmax(logits, axis=0))
+        move = _newton_step(
+            features, probabilities, (by_class - probabilities) @ features - coefficients
+        )
+        before, change = loss(coefficients, logits), move @ features.T
         for length in 0.5 ** np.arange(20):
-            if (gain := before - loss(coefficients + length * move, odds + length * change)) >= 0:
+            if (gain := before - loss(coefficients + length * move, logits + length * change)) >= 0:
                 return coefficients + length * move, gain / length
         return coefficients, 0.0
 
@@ -41,23 +43,25 @@ def fit_logistic(
     return iterate(step, first, tol=_TOLERANCE, max_iter=50).state.T
 
 
-def _newton_step(features: np.ndarray, chances: np.ndarray, descent: np.ndarray) -> np.ndarray:
+def _newton_step(
+    features: np.ndarray, probabilities: np.ndarray, descent: np.ndarray
+) -> np.ndarray:
     """Solve by conjugate gradients, with each class's own curvature as the preconditioner."""
     identity = np.eye(features.shape[1])
 
-    def inverse_root(doubts: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(doubts > _LEAST_DOUBT * doubts.max())
-        stride = 1 + len(rows) // (_ROWS_A_FEATURE * len(identity))
-        weighted = features[rows[::stride]] * np.sqrt(stride * doubts[rows[::stride], None])
+    def inverse_root(variances: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(variances > _MIN_VARIANCE_SHARE * variances.max())
+        stride = 1 + len(rows) // (_ROWS_PER_FEATURE * len(identity))
+        weighted = features[rows[::stride]] * np.sqrt(stride * variances[rows[::stride], None])
         return inverse_cholesky(weighted.T @ weighted + identity)
 
     # Two classes have the same curvature.
-    distinct = chances[:1] if len(chances) == 2 else chances
+    distinct = probabilities[:1] if len(probabilities) == 2 else probabilities
     roots = np.array([inverse_root(own * (1 - own)) for own in distinct])
 
     def curvature(move: np.ndarray) -> np.ndarray:
-        changes = chances * (move @ features.T)
-        return (changes - chances * changes.sum(axis=0)) @ features + move
+        changes = probabilities * (move @ features.T)
+        return (changes - probabilities * changes.sum(axis=0)) @ features + move
 
     def precondition(residual: np.ndarray) -> np.ndarray:
         move = (roots.mT @ (roots @ residual[:, :, None]))[:, :, 0]

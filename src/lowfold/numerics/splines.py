@@ -1,4 +1,4 @@
-"""Penalised cubic splines on a line, a ring or a rectangle (Eilers and Marx, 1996)."""
+"""P-splines: penalised cubic B-splines on a line, a ring or a rectangle (Eilers and Marx, 1996)."""
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -20,7 +20,7 @@ class SplineFit:
 
     coefficients: np.ndarray
     bandwidths: np.ndarray
-    freedom: np.ndarray
+    dof: np.ndarray
     cost: float
 
 
@@ -79,27 +79,29 @@ class SplineGrid:
         penalty = self._penalty * counts.sum() / prod(self.cells)
         # Directions that make both matrices diagonal give the fit at every bandwidth at once.
         seen, directions = eigh(gram, gram + penalty, check_finite=False)
-        bending = slice(len(seen) - (1 if self.closed else len(self.cells) + 1))
+        penalised = slice(len(seen) - (1 if self.closed else len(self.cells) + 1))
         seen, rough = np.maximum(seen, 0), np.zeros_like(seen)
-        rough[bending] = (1 - seen[bending]) * max(self.cells) ** 4
+        rough[penalised] = (1 - seen[penalised]) * max(self.cells) ** 4
         signal = directions.T @ (self.basis.T @ sums)
 
-        def freedom_cost(bandwidths: np.ndarray) -> np.ndarray:
-            return np.log1p(seen[bending] / rough[bending] / bandwidths[:, None] ** 4).sum(axis=1)
+        def occam_factor(bandwidths: np.ndarray) -> np.ndarray:
+            return np.log1p(seen[penalised] / rough[penalised] / bandwidths[:, None] ** 4).sum(
+                axis=1
+            )
 
         if bandwidth is None:
             widest = 0.1 if self.closed else 1  # smoothing straightens a line, but shrinks a ring
             trials = np.geomspace(0.1 / max(self.cells), widest, _N_BANDWIDTHS)
             explained = 1 / (seen + trials[:, None] ** 4 * rough) @ signal**2 / noise
-            evidence = (explained - freedom_cost(trials)[:, None]) / 2
-            chances = np.exp(evidence - evidence.max(axis=0))
-            bandwidths = np.exp(np.log(trials) @ chances / chances.sum(axis=0))
+            evidence = (explained - occam_factor(trials)[:, None]) / 2
+            posterior = np.exp(evidence - evidence.max(axis=0))
+            bandwidths = np.exp(np.log(trials) @ posterior / posterior.sum(axis=0))
         else:
             bandwidths = np.full(len(noise), float(bandwidth))
-        stiffness = rough[:, None] * bandwidths**4
-        shrinkage = 1 / (seen[:, None] + stiffness)
+        penalties = rough[:, None] * bandwidths**4
+        shrinkage = 1 / (seen[:, None] + penalties)
         fitted = signal * shrinkage
-        cost = np.sum(stiffness * fitted**2 / noise) + freedom_cost(bandwidths).sum()
+        cost = np.sum(penalties * fitted**2 / noise) + occam_factor(bandwidths).sum()
         return SplineFit(directions @ fitted, bandwidths, seen @ shrinkage, cost / 2)
 
     def _gram(self, counts: np.ndarray) -> np.ndarray:

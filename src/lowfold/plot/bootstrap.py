@@ -1,4 +1,4 @@
-"""How far a resampled subspace strays, and what that says of each column."""
+"""A bootstrapped subspace: its errors, selection frequencies and coefficients' intervals."""
 
 from __future__ import annotations
 

@@ -52,7 +52,7 @@ def reduction_figure(
         The response's name. Like all text, it is drawn literally.
     held_out : array-like of shape (n,), optional
         Out-of-fold predictions, for a panel of their own. Scores of the rows that chose the
-        directions flatter them, the more so the more columns there are.
+        directions look better than they are, the more so the more columns there are.
     importances : mapping, optional
         The variables' importances, for a panel of the leading ones.
     title : str, optional

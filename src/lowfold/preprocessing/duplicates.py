@@ -1,6 +1,6 @@
 """Find the rows that are duplicates of others, as in a bootstrap sample or a file pasted twice.
 
-A duplicate among the training rows would pass for proof that its original's noise can be predicted.
+A duplicate among the training rows would leak a held-out row's noise into the fit.
 Where the data are discrete, rows repeat by chance, and each remains an observation.
 """
 
@@ -77,7 +77,7 @@ class Duplicates:
 
     @property
     def groups(self) -> np.ndarray:
-        """The observations numbered from 0 in order of appearance, with one number for copies."""
+        """The observations numbered from 0 in order of appearance, which duplicates share."""
         return pd.factorize(self.originals)[0]
 
 

@@ -138,7 +138,7 @@ def _relative_spectra(bases: Array, points: Array) -> tuple[Array, Array]:
     sizes = xp.maximum(sizes, EPS * sizes[..., :1])
     whitened = (right.mT / sizes[..., None, :]) @ (left / units).mT @ points
     values, vectors = eigh(whitened @ transposed(whitened))
-    # Squaring a factor drowns its small singular values, so wide spectra are done again.
+    # Squaring a factor loses its small singular values, so ill-conditioned ones take an SVD.
     if xp.any(wide := values[..., 0] < 1e-5 * values[..., -1]):
         vectors[wide], roots, _ = xp.linalg.svd(whitened[wide])
         values[wide] = xp.clip(roots**2, TINY, None)

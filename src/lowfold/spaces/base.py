@@ -64,7 +64,7 @@ class Means:
             (
                 self.unique,
                 NonUniqueMeanWarning,
-                "is not unique, or has rivals too close to rule out; the best found is returned",
+                "is not unique, or has minima too close to rank; the best found is returned",
             ),
         ]
         for sound, category, fault in faults:
@@ -167,7 +167,7 @@ class Space(BaseEstimator, ABC):
     def median(self, points: Any, weights: Any = None) -> Any:
         """The point m that minimises Σᵢ wᵢ d(m, pointᵢ), for non-negative `weights` of shape (n,).
 
-        Unlike the mean, it is barely moved by a few wild points.
+        Unlike the mean, it is barely moved by a few outliers.
         """
         points = self.validate(points)
         shares = check_sample_weight(to_host(weights), points.shape[0], "weights")
@@ -220,7 +220,7 @@ def _point(stack: Array, row: int) -> Any:
 def weiszfeld(
     space: Space, points: Array, shares: np.ndarray, averager: Averager, start: Array
 ) -> Array:
-    """Reweigh the mean by inverse distances until it settles. Start and result are stacks of one.
+    """Weiszfeld's iteration: the mean, reweighted by inverse distances. Points are stacks of one.
 
     The steps slow down as they near a median that is one of the points, so that is tried too.
     """
@@ -233,8 +233,8 @@ def weiszfeld(
         typical = np.quantile(distances, 0.75, weights=shares, method="inverted_cdf")
         if typical == 0:
             return current, 0.0
-        pulls = shares / np.maximum(distances, 1e-6 * typical)
-        moved = averager(pulls[None] / pulls.sum()).points
+        weights = shares / np.maximum(distances, 1e-6 * typical)
+        moved = averager(weights[None] / weights.sum()).points
         return moved, float(space.metric(moved, current)[0]) / typical
 
     median = iterate(step, start, tol=1e-9, max_iter=2000).state

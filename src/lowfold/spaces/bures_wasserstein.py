@@ -10,7 +10,7 @@ from lowfold.numerics.linalg import eigh
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.matrices import map_eigenvalues, require_positive, symmetrised
 from lowfold.spaces.newton import Expansion
-from lowfold.spaces.procrustes import align, spin_remover
+from lowfold.spaces.procrustes import align, horizontal_projector
 from lowfold.spaces.stacks import (
     EPS,
     averages,
@@ -36,7 +36,7 @@ class BuresWasserstein(CurvedSpace):
 
     Singular matrices are allowed. Negative weights can drive a variance to zero, and the mean is
     then singular. With them the cost is not convex, and the mean is a local minimum.
-    A singular matrix with a negative weight also puts creases in the cost. A search that ends on
+    A singular matrix with a negative weight also puts kinks in the cost. A search that ends at
     one is reported as not converged; adding a little of the identity to the matrices avoids it.
 
     Examples
@@ -73,27 +73,27 @@ class BuresWasserstein(CurvedSpace):
 
     def expand(self, bases: Array, points: Array, weights: Array) -> Expansion:
         xp, each = namespace(points), bases[:, None, ...]
-        fit, without_spin = align(points, each, reflect=True), spin_remover(bases)
+        fit, horizontal = align(points, each, reflect=True), horizontal_projector(bases)
         gaps = fit.aligned - each
         pull, totals = weighted_sum(weights, gaps), xp.sum(weights, axis=1)
         left, right = _null_spaces(bases)
-        dead = right.mT @ right
+        null_projector = right.mT @ right
         if xp.any(right != 0):
             # A singular base leaves part of each rotation free. Take the one that is the limit
             # from inside the space, under which each point pulls the null variances upward.
             free = left.mT[:, None, ...] @ fit.aligned @ right.mT[:, None, ...]
             axes, sizes, _ = xp.linalg.svd(free)
             growth = weighted_sum(weights, (axes * sizes[..., None, :]) @ axes.mT)
-            pull += left @ growth @ right - (pull + scaled(totals, bases)) @ dead
+            pull += left @ growth @ right - (pull + scaled(totals, bases)) @ null_projector
 
         turning = fit.turning(weights)
 
         def hessian(tangents: Array) -> Array:
-            turned = turning(tangents - tangents @ dead)
-            return without_spin(scaled(totals, tangents) - turned + turned @ dead)
+            turned = turning(tangents - tangents @ null_projector)
+            return horizontal(scaled(totals, tangents) - turned + turned @ null_projector)
 
         distances = norms(xp.reshape(gaps, (*weights.shape, -1)))
-        return Expansion(distances, without_spin(pull), hessian)
+        return Expansion(distances, horizontal(pull), hessian)
 
     def feasible(self, bases: np.ndarray, pull: np.ndarray) -> np.ndarray:
         left, right = _null_spaces(bases)

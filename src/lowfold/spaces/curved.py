@@ -21,7 +21,7 @@ from lowfold.numerics.parallel import (
 )
 from lowfold.spaces.base import Averager, Means, Space, weiszfeld
 from lowfold.spaces.multistart import Multistart
-from lowfold.spaces.newton import Expansion, Search, descend
+from lowfold.spaces.newton import Expansion, NewtonState, descend
 from lowfold.spaces.stacks import (
     flattened,
     lengths,
@@ -37,7 +37,7 @@ from lowfold.state import saved
 # Weights that together stay below this share of a row cannot move its mean measurably.
 _NEGLIGIBLE = 1e-13
 _ROUGH_MEAN_POINTS = 64
-_RIVAL_MEDIANS = 128
+_MEDIAN_STARTS = 128
 
 
 class CurvedSpace(Space):
@@ -147,7 +147,7 @@ class CurvedSpace(Space):
         distances = to_host(self.metric(median, points))
         if distances[shares > 0].max() <= self.cut_distance / 2:
             return median
-        count = min(len(shares), _RIVAL_MEDIANS)
+        count = min(len(shares), _MEDIAN_STARTS)
         picks = np.argsort(distances)[np.linspace(0, len(shares) - 1, count).astype(int)]
 
         def cost(point: Array) -> float:
@@ -197,17 +197,17 @@ class _SearchedMean:
             parts = thread_map(
                 lambda rows: self._descend(starts[rows], weights[rows, :]), batches, like=points
             )
-            search, unique = Search.joined(list(parts)), np.ones(m, bool)
-            if (doubtful := self._doubtful(search)).size:
-                search[doubtful], unique[doubtful] = self._multistart(take(weights, doubtful))
+            search, unique = NewtonState.joined(list(parts)), np.ones(m, bool)
+            if (restarted := self._needing_restarts(search)).size:
+                search[restarted], unique[restarted] = self._multistart(take(weights, restarted))
         means = self.space.lower(beside(search.bases, points), points[0, ...])
         return Means(means, search.converged, unique)
 
-    def _descend(self, starts: np.ndarray, weights: Array) -> Search:
+    def _descend(self, starts: np.ndarray, weights: Array) -> NewtonState:
         weights, points = weighted_only(weights, self.points)
         return descend(self.space, starts, points, weights)
 
-    def _doubtful(self, search: Search) -> np.ndarray:
+    def _needing_restarts(self, search: NewtonState) -> np.ndarray:
         """The rows whose points are spread widely enough to have a lower mean elsewhere."""
         limit = self.space.cut_distances(search.bases)
         spread = np.maximum(search.reach / 0.4, search.farthest / 0.7)

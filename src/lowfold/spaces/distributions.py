@@ -44,7 +44,7 @@ class Distributions:
         self._rows = 0 if quantiles.ndim == 1 else slice(None)
         quantiles = np.atleast_2d(quantiles)
         self._slack = VALUE_ROUNDING * np.abs(quantiles).max(axis=1, keepdims=True)
-        self._levels, self._values = _corners(_steadied(quantiles, self._slack), levels, bounds)
+        self._levels, self._values = _corners(_exact_ties(quantiles, self._slack), levels, bounds)
 
     def __repr__(self) -> str:
         return f"<{len(self._values)} distributions from {len(self._levels) // 3} levels>"
@@ -163,7 +163,7 @@ class Distributions:
         return (result if np.ndim(argument) else result[:, 0])[self._rows]
 
 
-def _steadied(quantiles: np.ndarray, slack: np.ndarray) -> np.ndarray:
+def _exact_ties(quantiles: np.ndarray, slack: np.ndarray) -> np.ndarray:
     """Make the stretches that are flat to within rounding exactly flat."""
     rises = np.diff(quantiles, axis=1, prepend=-np.inf) > slack
     return np.maximum.accumulate(np.where(rises, quantiles, -np.inf), axis=1)

@@ -1,4 +1,4 @@
-"""The law of the subspace spanned by independent Gaussian vectors."""
+"""The matrix angular central Gaussian: the law of the span of independent Gaussian vectors."""
 
 from dataclasses import dataclass
 from math import prod

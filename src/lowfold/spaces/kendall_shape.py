@@ -7,7 +7,7 @@ import numpy as np
 from lowfold.numerics.parallel import map_rows
 from lowfold.spaces.curved import CompactSpace
 from lowfold.spaces.newton import Expansion
-from lowfold.spaces.procrustes import align, spin_remover
+from lowfold.spaces.procrustes import align, horizontal_projector
 from lowfold.spaces.sphere import along_great_circle
 from lowfold.spaces.stacks import inner, lengths, quotient, scaled, weighted_sum
 from lowfold.state import saved
@@ -69,7 +69,7 @@ class KendallShape(CompactSpace):
         return np.arctan2(lengths(sizes[:, 1:]), sizes[:, 0])
 
     def expand(self, bases: np.ndarray, points: np.ndarray, weights: np.ndarray) -> Expansion:
-        fit, without_spin = align(points, bases[:, None], reflect=False), spin_remover(bases)
+        fit, horizontal = align(points, bases[:, None], reflect=False), horizontal_projector(bases)
         angles, directions = _arcs(bases[:, None], fit.aligned)
         stretch = 1 / np.sinc(angles / np.pi)
         across = stretch * np.cos(angles)
@@ -81,7 +81,7 @@ class KendallShape(CompactSpace):
             image = scaled(inner(weights, across), tangents)
             image += weighted_sum(weights * (1 - across) * along, directions)
             image -= turning(tangents)
-            return without_spin(image - scaled(inner(image, bases), bases))
+            return horizontal(image - scaled(inner(image, bases), bases))
 
         return Expansion(angles, weighted_sum(weights * angles, directions), hessian)
 

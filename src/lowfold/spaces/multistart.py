@@ -1,4 +1,4 @@
-"""The lowest of the several local means that spread-out points can have."""
+"""Multi-start search for the global Fréchet mean, where spread-out points have local ones."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from lowfold.arrays import beside, namespace, take, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.parallel import row_chunks, thread_map
-from lowfold.spaces.newton import TOLERANCE, Geometry, Search, descend
+from lowfold.spaces.newton import TOLERANCE, Geometry, NewtonState, descend
 from lowfold.spaces.stacks import flattened, lengths, scaled, weighted_only
 
 _STARTS_PER_ROUND = 8
@@ -51,17 +51,17 @@ class Multistart:
         seeds = to_host(take(points, order[rng.permutation(picks)]))
         return cls(space, take(points, order), order, space.restarts(seeds, rng))
 
-    def __call__(self, weights: Array) -> tuple[Search, np.ndarray]:
-        """The best search for each row of `weights`, and whether it stands alone."""
+    def __call__(self, weights: Array) -> tuple[NewtonState, np.ndarray]:
+        """The best search for each row of `weights`, and whether its minimum is unique."""
         weights, points = weighted_only(take(weights, self.order, axis=1), self.points)
         if (shortlist := self.space.shortlist(points, weights)) is not None:
             ends = self._descend(shortlist, points, weights)
             best = _lowest(ends)
-            best.converged[:] = True  # the list is exact, even on a crease
+            best.converged[:] = True  # the list is exact, even at a kink
             return best, ~self._is_tied(best, ends)
-        return self._explore(points, weights)
+        return self._basin_hopping(points, weights)
 
-    def _explore(self, points: Array, weights: Array) -> tuple[Search, np.ndarray]:
+    def _basin_hopping(self, points: Array, weights: Array) -> tuple[NewtonState, np.ndarray]:
         """Search from the cheapest candidates, and go on for as long as the searches disagree.
 
         Later rounds also hop from the best minimum part of the way to each candidate, since a
@@ -86,11 +86,11 @@ class Multistart:
             hops = [space.exp(old.bases, path) for path in paths]
             ends = self._descend(np.concatenate([goals, hops]), points, take(weights, rows))
             best[rows] = new = _lowest([old, *ends])
-            stands = _are_level(new, old)
+            stands = _costs_tie(new, old)
             tied[rows] = tied[rows] & stands | self._is_tied(new, [old, *ends])
             # A short hop comes back whether or not the minimum is the lowest, so it has no vote.
             votes[rows] = votes[rows] * stands + _votes(new, ends[: len(goals)])
-            # Searches stall at different places along a crease, so more of them confirm nothing.
+            # Searches stall at different places along a kink, so more of them confirm nothing.
             rows = rows[new.converged & (~stands | (votes[rows] < _CONFIRMATIONS))]
         return best, ~tied & ((votes >= _CONFIRMATIONS) | ~best.converged)
 
@@ -107,25 +107,25 @@ class Multistart:
         chunks = row_chunks(points.shape[0], self.candidates.size, like=points)
         return sum(thread_map(of_chunk, chunks, like=points), np.zeros(()))
 
-    def _descend(self, starts: np.ndarray, points: Array, weights: Array) -> list[Search]:
+    def _descend(self, starts: np.ndarray, points: Array, weights: Array) -> list[NewtonState]:
         """A search of all m rows for each of the k × m `starts`."""
         (k, m), flat = starts.shape[:2], starts.reshape(-1, *starts.shape[2:])
         # A row's starts stay together, so that a batch weighs few of a local fit's points.
         order = np.arange(k * m).reshape(k, m).T.ravel()
 
-        def of_batch(batch: slice) -> Search:
+        def of_batch(batch: slice) -> NewtonState:
             own, weighed = weighted_only(take(weights, order[batch] % m), points)
             return descend(self.space, flat[order[batch]], weighed, own)
 
         batches = row_chunks(k * m, math.prod(points.shape), like=points)
-        found = Search.joined(list(thread_map(of_batch, batches, like=points)))
+        found = NewtonState.joined(list(thread_map(of_batch, batches, like=points)))
         return [found[np.arange(m) * k + i] for i in range(k)]
 
-    def _is_tied(self, best: Search, ends: list[Search]) -> np.ndarray:
+    def _is_tied(self, best: NewtonState, ends: list[NewtonState]) -> np.ndarray:
         """Whether any search ended as low as the best, but somewhere else."""
         gaps = (lengths(self.space.log(best.bases, end.bases)) for end in ends)
         ties = [
-            _are_level(best, end) & (gap > _SAME_MINIMUM * best.reach)
+            _costs_tie(best, end) & (gap > _SAME_MINIMUM * best.reach)
             for end, gap in zip(ends, gaps, strict=True)
         ]
         return np.any(ties, axis=0)
@@ -135,21 +135,21 @@ def _n_rounds(points: Array) -> int:
     return min(1 + _ROUND_ENTRIES // math.prod(points.shape), _MAX_ROUNDS)
 
 
-def _are_level(best: Search, other: Search) -> np.ndarray:
-    # A search that ends on a crease has an error in its cost as large as that in its place.
-    crease = np.where(other.converged, 0, 10 * TOLERANCE * best.reach * best.farthest)
-    return other.cost <= best.cost + 100 * best.slack + crease
+def _costs_tie(best: NewtonState, other: NewtonState) -> np.ndarray:
+    # A search that ends at a kink has an error in its cost as large as that in its place.
+    kink = np.where(other.converged, 0, 10 * TOLERANCE * best.reach * best.farthest)
+    return other.cost <= best.cost + 100 * best.slack + kink
 
 
-def _votes(best: Search, ends: list[Search]) -> np.ndarray:
-    return np.sum([_are_level(best, end) for end in ends], axis=0)
+def _votes(best: NewtonState, ends: list[NewtonState]) -> np.ndarray:
+    return np.sum([_costs_tie(best, end) for end in ends], axis=0)
 
 
-def _lowest(searches: list[Search]) -> Search:
+def _lowest(searches: list[NewtonState]) -> NewtonState:
     """Row by row, the search with the least cost. Among equals, the first that converged."""
     best = searches[0][np.arange(len(searches[0].cost))]
-    for rival in searches[1:]:
-        margin = np.where(rival.converged & ~best.converged, best.slack, -best.slack)
-        better = rival.cost < best.cost + margin
-        best[better] = rival[better]
+    for other in searches[1:]:
+        margin = np.where(other.converged & ~best.converged, best.slack, -best.slack)
+        better = other.cost < best.cost + margin
+        best[better] = other[better]
     return best

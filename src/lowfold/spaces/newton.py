@@ -57,7 +57,7 @@ class Geometry(Protocol):
 
 
 @dataclass
-class Search:
+class NewtonState:
     """The best base so far for each row of weights, and the step to try from it."""
 
     bases: np.ndarray
@@ -70,14 +70,14 @@ class Search:
     converged: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["Search"]) -> "Search":
+    def joined(cls, parts: list["NewtonState"]) -> "NewtonState":
         fields = zip(*(vars(part).values() for part in parts), strict=True)
         return cls(*map(np.concatenate, fields))
 
-    def __getitem__(self, rows: np.ndarray) -> "Search":
-        return Search(*(field[rows] for field in vars(self).values()))
+    def __getitem__(self, rows: np.ndarray) -> "NewtonState":
+        return NewtonState(*(field[rows] for field in vars(self).values()))
 
-    def __setitem__(self, rows: np.ndarray, other: "Search") -> None:
+    def __setitem__(self, rows: np.ndarray, other: "NewtonState") -> None:
         for name, field in vars(self).items():
             field[rows] = getattr(other, name)
 
@@ -87,19 +87,19 @@ def _shortened(steps: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return scaled(quotient(np.minimum(sizes, limits), sizes), steps)
 
 
-def descend(space: Geometry, starts: Array, points: Array, weights: Array) -> Search:
+def descend(space: Geometry, starts: Array, points: Array, weights: Array) -> NewtonState:
     """Find a local minimum of ½ Σᵢ wᵢ d²(·, pointᵢ) from each start, for its row of `weights`.
 
     Each round tries one step for every unfinished row, and shortens those that failed to lower
     the cost. A row whose step collapses is given up, and is not marked as converged.
     """
-    search = _survey(space, to_host(starts), points, weights)
+    search = _evaluate(space, to_host(starts), points, weights)
 
     def advance(rows: np.ndarray) -> tuple[np.ndarray, float]:
         old = search[rows]
-        new = _survey(space, space.exp(old.bases, old.step), points, take(weights, rows), old)
+        new = _evaluate(space, space.exp(old.bases, old.step), points, take(weights, rows), old)
         better = new.cost <= old.cost - 1e-4 * inner(old.pull, old.step) + old.slack
-        # Near the minimum the cost's gains drown in rounding long before the gradient's do.
+        # Near the minimum, rounding hides a fall in the cost long before one in the gradient.
         level = new.cost <= old.cost + TOLERANCE * old.reach * old.farthest
         better |= level & (lengths(new.pull) < lengths(old.pull) / 2)
         search[rows[better]] = new[better]
@@ -115,13 +115,13 @@ def descend(space: Geometry, starts: Array, points: Array, weights: Array) -> Se
     return replace(search, bases=space.exp(search.bases, scaled(trusted, search.step)))
 
 
-def _survey(
+def _evaluate(
     space: Geometry,
     bases: np.ndarray,
     points: Array,
     weights: Array,
-    last: Search | None = None,
-) -> Search:
+    last: NewtonState | None = None,
+) -> NewtonState:
     """Measure the cost at `bases`, which the steps of `last` led to, and propose the next steps."""
     distances, total, hessians = _expand_in_chunks(space, bases, points, weights)
     mass, reach, farthest, cost, gross_cost = _summaries(weights, distances)
@@ -138,7 +138,7 @@ def _survey(
         # Solve no more finely than Newton's own error, or the tolerance, can make use of.
         targets = np.maximum(size * np.clip(quotient(size, reach) / 10, 1e-5, 0.03), allowed / 2)
         step, left = newton_steps(summed_hessian(hessians, points), pull, targets, limits)
-        # Foreseeing the gradient after this step spares a closing evaluation. It is bounded
+        # Predicting the gradient after this step spares a closing evaluation. It is bounded
         # by the space's roughness, and shrinks at least as fast as the steps last did.
         stride = lengths(step)
         remainder = space.roughness * np.maximum(mass * stride**2, TINY)
@@ -151,7 +151,7 @@ def _survey(
         step = scaled(quotient(inner(last.step, last.step), bend, 4.0), pull)
     else:
         step = pull
-    return Search(
+    return NewtonState(
         bases=bases.copy(),
         cost=cost,
         reach=reach,

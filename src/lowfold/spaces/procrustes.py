@@ -1,4 +1,4 @@
-"""Matrices that count only up to a rotation of their columns: shapes, factors and bases."""
+"""Orthogonal Procrustes alignment, for shapes, factors and bases that count only up to rotation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -39,11 +39,11 @@ class Alignment:
         return derivative
 
 
-def spin_remover(bases: Array) -> Callable[[Array], Array]:
-    """The function that takes from a motion of `bases` the part that only rotates them."""
+def horizontal_projector(bases: Array) -> Callable[[Array], Array]:
+    """The projection onto the horizontal space: a motion of `bases` less its pure rotation."""
     each = bases[:, None, ...]
-    spin = align(each, each, reflect=True).turning(namespace(bases).ones_like(each[..., 0, 0]))
-    return lambda motion: motion - spin(motion)
+    vertical = align(each, each, reflect=True).turning(namespace(bases).ones_like(each[..., 0, 0]))
+    return lambda motion: motion - vertical(motion)
 
 
 def align(matrices: Array, targets: Array, *, reflect: bool) -> Alignment:

@@ -16,7 +16,7 @@ from lowfold.spaces.stacks import inner, lengths, norms, quotient, scaled
 from lowfold.state import saved
 from lowfold.validation import refuse_points, require_finite
 
-# A point this near the antipode gives no direction that rounding leaves intact.
+# The direction to a point this near the antipode is all rounding error.
 _ANTIPODAL = 1e-10
 
 

@@ -1,4 +1,4 @@
-"""What users are left with when something goes wrong: their earlier fit, and their own line."""
+"""Atomic fits, and warnings that point at the user's own line."""
 
 import sys
 import warnings

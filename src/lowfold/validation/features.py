@@ -35,7 +35,7 @@ def check_features(
     With ``reset`` the estimator records the columns. Without it they must be the recorded ones,
     and a frame's are matched by name. With ``sparse`` a sparse matrix is let through as CSR. A
     caller whose own sums reveal NaN and infinity saves a pass with ``finite=False``, and then
-    calls `require_finite` to locate them. With ``allow_nan`` gaps pass, as NaN; infinity does not.
+    calls `require_finite` to locate them. With ``allow_nan`` NaN passes; infinity does not.
 
     A frame's labels and dates are refused, unless the estimator has `IndicatorsMixin`.
     """

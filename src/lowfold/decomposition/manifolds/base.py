@@ -12,8 +12,8 @@ import lowfold.plot as plot
 from lowfold.arrays import to_host
 from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.manifolds.mesh import Mesh
-from lowfold.decomposition.manifolds.model import Rows
-from lowfold.decomposition.manifolds.search import fit_manifold, rows_worth
+from lowfold.decomposition.manifolds.model import WeightedPoints
+from lowfold.decomposition.manifolds.search import effective_size, fit_manifold
 from lowfold.messages import slot
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
@@ -131,9 +131,9 @@ class PrincipalManifold(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
                 name=name,
             )
             points = self._coordinates(X)
-            rows = Rows.of(points, weights)
+            rows = WeightedPoints.of(points, weights)
             if groups is not None and bandwidth is None:
-                rows = rows.counted_as(rows_worth(points, weights, groups, solve))
+                rows = rows.with_effective_size(effective_size(points, weights, groups, solve))
             del points
             fit = solve(rows)
         self.smoothness_, self.n_iter_, self.converged_ = fit.bandwidths, fit.n_iter, fit.converged

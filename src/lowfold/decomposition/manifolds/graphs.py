@@ -1,4 +1,4 @@
-"""Neighbour graphs of some rows, and the coordinates that unfold them.
+"""Nearest-neighbour graphs of some rows, and their Isomap coordinates.
 
 A graph is given by its edges, an array of shape (2, m) that holds each linked pair of rows once.
 """
@@ -13,12 +13,12 @@ from lowfold.numerics.sampling import generator
 
 _N_PIVOTS = 16
 _N_MODES, _DIFFUSIONS = 6, 3
-# A trace of leakage makes the Laplacian invertible.
-_LEAK = 1e-6
+# A slight ridge makes the Laplacian invertible.
+_RIDGE = 1e-6
 # A shortcut changes the modes by this many times the median change.
-_ABRUPT = 4
+_SHORTCUT_JUMP = 4
 # The ends of a shortcut lie this many mean edges apart, once the graph is unfolded.
-_FAR = 6
+_SHORTCUT_LENGTH = 6
 
 
 def edges_of(links: np.ndarray) -> np.ndarray:
@@ -42,7 +42,7 @@ def spanning_tree(costs: np.ndarray) -> np.ndarray:
 
 
 def unfold(distances: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """Two coordinates that keep path lengths to a few pivots (Brandes and Pich, 2007)."""
+    """Pivot MDS of the graph's shortest paths, in two coordinates (Brandes and Pich, 2007)."""
     graph = csr_array((distances[tuple(edges)], tuple(edges)), shape=distances.shape)
     pivots = np.linspace(0, len(distances) - 1, _N_PIVOTS).astype(int)
     squares = dijkstra(graph, directed=False, indices=pivots) ** 2
@@ -55,10 +55,10 @@ def unfold(distances: np.ndarray, edges: np.ndarray) -> np.ndarray:
 def without_shortcuts(distances: np.ndarray, tight: np.ndarray, loose: np.ndarray) -> np.ndarray:
     """The `loose` edges, less those that jump from one turn of a rolled sheet to the next.
 
-    The backbone of the `tight` graph has lost sound edges too, so it only starts the search.
+    The `tight` graph's backbone lacks some valid edges too, so it gives only the first unfolding.
     """
     edges = backbone = _backbone(tight, len(distances))
-    limit = _FAR * distances[tuple(loose)].mean()
+    limit = _SHORTCUT_LENGTH * distances[tuple(loose)].mean()
     for _ in range(2):
         along = unfold(distances, edges)[:, 0]
         links = np.zeros(distances.shape, bool)
@@ -85,10 +85,10 @@ def _backbone(edges: np.ndarray, n: int) -> np.ndarray:
     modes, jumps = generator(0).standard_normal((n, _N_MODES)), np.zeros(len(common))
     for _ in range(_DIFFUSIONS):
         conductances = graph(common / (1 + jumps**2))
-        laplacian = diags_array(conductances.sum(axis=0) + _LEAK) - conductances
+        laplacian = diags_array(conductances.sum(axis=0) + _RIDGE) - conductances
         factors = splu(laplacian.tocsc(), "MMD_AT_PLUS_A", options={"SymmetricMode": True})
         modes = factors.solve(modes - modes.mean(axis=0))
         jumps = np.linalg.norm(modes[edges[0]] - modes[edges[1]], axis=1)
-        jumps /= _ABRUPT * np.median(jumps)
+        jumps /= _SHORTCUT_JUMP * np.median(jumps)
     tree = minimum_spanning_tree(graph(1 + jumps))
     return edges[:, (jumps < 1) | (csr_array(tree + tree.T)[tuple(edges)] > 0)]

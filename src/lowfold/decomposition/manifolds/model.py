@@ -16,60 +16,62 @@ from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.splines import SplineFit, SplineGrid
 
 # The share of the density that is spread evenly, which draws in ends that have no rows.
-_EVEN_SHARE = 0.1
+_UNIFORM_SHARE = 0.1
 # The least and the greatest share of rows that may be outliers, which belong to no node.
-_STRAY_SHARES = (1e-4, 0.1)
+_OUTLIER_SHARES = (1e-4, 0.1)
 # A row is remote at this many times the radius that holds nine tenths of the rows.
 _REMOTE = 4
 
 
 @dataclass(frozen=True)
-class Rows:
+class WeightedPoints:
     """Distinct points in principal coordinates, with weights that sum to their effective number.
 
-    That is at most `worth`, which rows that depend on each other bring down.
+    That is at most `max_size`, the effective sample size of dependent rows.
     """
 
     points: np.ndarray
     weights: np.ndarray
-    worth: float = np.inf
+    max_size: float = np.inf
 
     @classmethod
-    def of(cls, points: np.ndarray, weights: np.ndarray) -> "Rows":
+    def of(cls, points: np.ndarray, weights: np.ndarray) -> "WeightedPoints":
         """Merge duplicates, which are no fresh evidence, and put the rows in a canonical order."""
         keys = points @ np.pi ** -np.linspace(0, 1, points.shape[1])
         order = np.argsort(keys)
         firsts = np.flatnonzero(np.append(True, np.diff(keys[order]) > 1e-13 * np.ptp(keys)))
-        return cls._counted(points[order[firsts]], np.add.reduceat(weights[order], firsts), np.inf)
+        return cls._rescaled(points[order[firsts]], np.add.reduceat(weights[order], firsts), np.inf)
 
-    def sample(self, count: int) -> "Rows":
-        """At most `count` rows, at even steps of cumulative weight."""
+    def sample(self, count: int) -> "WeightedPoints":
+        """A systematic sample of at most `count` rows, at even steps of cumulative weight."""
         if len(self.points) <= count:
             return self
         # An irrational offset keeps the steps off the boundaries between equal weights.
         steps = (np.arange(count) + 1 / np.pi) * self.weights.sum() / count
         chosen, times = np.unique(np.searchsorted(self.weights.cumsum(), steps), return_counts=True)
-        return self._counted(self.points[chosen], times, self.worth)
+        return self._rescaled(self.points[chosen], times, self.max_size)
 
-    def core(self) -> "Rows":
+    def inliers(self) -> "WeightedPoints":
         """The rows without those that lie far outside the bulk."""
         radii = np.linalg.norm(self.points - np.median(self.points, axis=0), axis=1)
         is_inside = radii <= _REMOTE * np.quantile(radii, 0.9)
-        return self._counted(self.points[is_inside], self.weights[is_inside], self.worth)
+        return self._rescaled(self.points[is_inside], self.weights[is_inside], self.max_size)
 
-    def counted_as(self, worth: float) -> "Rows":
-        """The same rows, as the evidence of no more than `worth` independent ones."""
-        return self._counted(self.points, self.weights, worth)
+    def with_effective_size(self, max_size: float) -> "WeightedPoints":
+        """The same rows, as the evidence of no more than `max_size` independent ones."""
+        return self._rescaled(self.points, self.weights, max_size)
 
     @classmethod
-    def _counted(cls, points: np.ndarray, weights: np.ndarray, worth: float) -> "Rows":
+    def _rescaled(
+        cls, points: np.ndarray, weights: np.ndarray, max_size: float
+    ) -> "WeightedPoints":
         # The perplexity, unlike Kish's effective number, survives one row that is very common.
         shares = weights / weights.sum()
-        return cls(points, shares * min(np.exp(entr(shares).sum()), worth), worth)
+        return cls(points, shares * min(np.exp(entr(shares).sum()), max_size), max_size)
 
 
 @dataclass(frozen=True)
-class Assignment:
+class NodeStatistics:
     """The weight and the sum of the rows at each node, and the sum of all their squares."""
 
     counts: np.ndarray
@@ -77,7 +79,7 @@ class Assignment:
     squares: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, nodes: np.ndarray, n_nodes: int) -> "Assignment":
+    def of(cls, rows: WeightedPoints, nodes: np.ndarray, n_nodes: int) -> "NodeStatistics":
         """Give each row wholly to one node."""
         weighted = rows.points.T * rows.weights
         sums = np.column_stack([np.bincount(nodes, column, n_nodes) for column in weighted])
@@ -89,10 +91,10 @@ class Assignment:
 
 
 @dataclass(frozen=True)
-class Model:
+class SplineModel:
     """A spline, the density of rows over its nodes, and the variance of the noise on each axis.
 
-    Strays follow a Gaussian with the `spread` of the whole cloud. `evidence` is the log evidence
+    Outliers follow a Gaussian with the `spread` of the whole cloud. `evidence` is the log evidence
     before the latest step, less that of this Gaussian alone, for each row.
     """
 
@@ -103,55 +105,57 @@ class Model:
     spread: np.ndarray
     bandwidth: float | None
     is_coarse: bool
-    stray_share: float = 0.01
+    outlier_share: float = 0.01
     evidence: float = -np.inf
 
     @classmethod
     def fitted_to(
         cls,
-        assignment: Assignment,
+        statistics: NodeStatistics,
         grid: SplineGrid,
         noise: np.ndarray,
         spread: np.ndarray,
         bandwidth: float | None,
-    ) -> "Model":
-        """The maximisation step, from the previous `noise`."""
-        total = assignment.counts.sum()
+    ) -> "SplineModel":
+        """The M-step, from the previous `noise`."""
+        total = statistics.counts.sum()
         # A trace of weight everywhere defines the spline even if all rows are at one node.
-        counts = assignment.counts + 1e-9 * total / len(assignment.counts)
-        spline = grid.smooth(counts, assignment.sums, noise, bandwidth)
+        counts = statistics.counts + 1e-9 * total / len(statistics.counts)
+        spline = grid.smooth(counts, statistics.sums, noise, bandwidth)
         density = grid.blur(counts)
-        density = (1 - _EVEN_SHARE) * density / density.sum() + _EVEN_SHARE / len(density)
+        density = (1 - _UNIFORM_SHARE) * density / density.sum() + _UNIFORM_SHARE / len(density)
         centres = grid.basis @ spline.coefficients
-        freedom = np.maximum(total - spline.freedom, 1)
-        noise = _pooled(np.maximum(assignment.errors(centres) / freedom, 1e-10 * spread), freedom)
+        dof = np.maximum(total - spline.dof, 1)
+        noise = _shrunk_variances(np.maximum(statistics.errors(centres) / dof, 1e-10 * spread), dof)
         # With less noise than this the nodes would be separate clusters.
         steps = _squared_steps(centres, counts, grid.shape)
         floor = np.minimum(steps, steps.sum() / 4)
-        is_coarse = any(noise < floor) or spline.freedom.max() > 0.75 * len(spline.coefficients)
+        is_coarse = any(noise < floor) or spline.dof.max() > 0.75 * len(spline.coefficients)
         # With more than the cloud's own spread, every row would do better as an outlier.
         noise = np.minimum(np.maximum(noise, floor), spread)
         return cls(grid, spline, density, noise, spread, bandwidth, is_coarse)
 
-    def step(self, rows: Rows, grid: SplineGrid | None = None) -> tuple["Model", float]:
+    def step(
+        self, rows: WeightedPoints, grid: SplineGrid | None = None
+    ) -> tuple["SplineModel", float]:
         """The next model, on a finer `grid` if one is given, and the change in evidence."""
-        assignment, likelihood = self._assign(rows, grid or self.grid)
+        statistics, likelihood = self._e_step(rows, grid or self.grid)
         total = rows.weights.sum()
         model = self.fitted_to(
-            assignment, grid or self.grid, self.noise, self.spread, self.bandwidth
+            statistics, grid or self.grid, self.noise, self.spread, self.bandwidth
         )
-        stray_share = np.clip(1 - assignment.counts.sum() / total, *_STRAY_SHARES)
+        outlier_share = np.clip(1 - statistics.counts.sum() / total, *_OUTLIER_SHARES)
         evidence = (likelihood - self.spline.cost) / total
         change = abs(evidence - self.evidence)
-        return replace(model, stray_share=stray_share, evidence=evidence), change
+        return replace(model, outlier_share=outlier_share, evidence=evidence), change
 
-    def _assign(self, rows: Rows, grid: SplineGrid) -> tuple[Assignment, float]:
+    def _e_step(self, rows: WeightedPoints, grid: SplineGrid) -> tuple[NodeStatistics, float]:
         """The E-step, and the log-likelihood less that of the outliers' Gaussian alone."""
         centres = self.grid.evaluate(self.spline.coefficients, grid.positions)
         centres = centres.reshape(-1, len(self.noise))
         density = self.density.reshape(self.grid.shape)
         density = np.kron(density, np.ones(np.floor_divide(grid.shape, self.grid.shape))).ravel()
-        offsets = np.log((1 - self.stray_share) * density / density.sum())
+        offsets = np.log((1 - self.outlier_share) * density / density.sum())
         offsets += (np.log(self.spread / self.noise).sum() - centres**2 @ (1 / self.noise)) / 2
         partner = np.vstack([(centres / self.noise).T, offsets])
 
@@ -159,33 +163,39 @@ class Model:
             points, weights = rows.points[chunk], rows.weights[chunk]
             lifted, squares = np.column_stack([points, np.ones(len(points))]), points**2
             common = squares @ (1 / self.spread - 1 / self.noise) / 2
-            chances = partner.T @ lifted.T
-            stray = np.log(self.stray_share) - common
-            peaks = np.maximum(chances.max(axis=0), stray)
-            chances -= peaks
-            np.exp(np.maximum(chances, -60, out=chances), out=chances)  # underflow is slow
-            at_nodes = chances.sum(axis=0)
-            totals = at_nodes + np.exp(stray - peaks)
+            responsibilities = partner.T @ lifted.T
+            outlying = np.log(self.outlier_share) - common
+            peaks = np.maximum(responsibilities.max(axis=0), outlying)
+            responsibilities -= peaks
+            np.exp(
+                np.maximum(responsibilities, -60, out=responsibilities), out=responsibilities
+            )  # underflow is slow
+            at_nodes = responsibilities.sum(axis=0)
+            totals = at_nodes + np.exp(outlying - peaks)
             shares = weights / totals
             likelihood = weights @ (np.log(totals) + peaks + common)
-            return chances @ (lifted * shares[:, None]), (shares * at_nodes) @ squares, likelihood
+            return (
+                responsibilities @ (lifted * shares[:, None]),
+                (shares * at_nodes) @ squares,
+                likelihood,
+            )
 
         parts = thread_map(of_chunk, row_chunks(len(rows.points), len(centres)))
         sums, squares, likelihood = next(parts)
         for part in parts:
             sums, squares, likelihood = sums + part[0], squares + part[1], likelihood + part[2]
-        return Assignment(sums[:, -1], sums[:, :-1], squares), likelihood
+        return NodeStatistics(sums[:, -1], sums[:, :-1], squares), likelihood
 
 
-def _pooled(variances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Variances that fall from axis to axis, shrunk together as far as they differ by chance.
+def _shrunk_variances(variances: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """Decreasing noise variances, by isotonic regression and then James–Stein shrinkage of logs.
 
-    Were the first free to be the least, the curve could become a regression on that axis.
+    If the first axis could have the least noise, the curve could become a regression on it.
     """
-    logs = np.log(isotonic_regression(variances, weights=freedom, increasing=False).x)
-    common = np.average(logs, weights=freedom)
-    # A log variance has variance 2 / freedom, and differences within twice that count as chance.
-    chance, gaps = 4 * np.sum(1 / freedom), np.sum((logs - common) ** 2)
+    logs = np.log(isotonic_regression(variances, weights=dof, increasing=False).x)
+    common = np.average(logs, weights=dof)
+    # A log variance has variance 2 / dof, and differences within twice that count as chance.
+    chance, gaps = 4 * np.sum(1 / dof), np.sum((logs - common) ** 2)
     return np.exp(common + (logs - common) * (1 - chance / max(gaps, chance)))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lowfold.decomposition.grouped import Grouped, group_masks
 from lowfold.decomposition.manifolds.mesh import Mesh
-from lowfold.decomposition.manifolds.model import Assignment, Model, Rows
+from lowfold.decomposition.manifolds.model import NodeStatistics, SplineModel, WeightedPoints
 from lowfold.decomposition.manifolds.starts import distinct, on_unit_grid, starting_layouts
 from lowfold.messages import RAISE_LIMITS
 from lowfold.model_selection.effective_size import intraclass_correlations
@@ -26,7 +26,7 @@ _HALVINGS = {1: 3, 2: 1}
 _EDGES_PER_CELL = {1: 12, 2: 5}
 # The log evidence, for each axis, that a bent fit needs over a Gaussian cloud. Chance gives some.
 _MARGIN = 5
-# A curve may part this share of the rows from their nearest neighbours, as a crossing does.
+# This share of the pairs of nearest neighbours may lie far apart along a curve, as at a crossing.
 _TORN_SHARE = 0.04
 _TORN_NEIGHBOURS = 8
 _MIN_ROWS = 10
@@ -43,7 +43,7 @@ class Manifold:
 
 
 def fit_manifold(
-    rows: Rows,
+    rows: WeightedPoints,
     spread: np.ndarray,
     n_axes: int,
     *,
@@ -57,17 +57,17 @@ def fit_manifold(
     if len(spread) == n_axes:  # the rows lie exactly on a line or in a plane
         return _flat(rows, n_axes, n_iter=1)
     sample = rows.sample(_SEARCH_ROWS[n_axes])
-    core = sample.core()  # EM cannot recover from a start that passes through an outlier
-    starts = distinct(starting_layouts(core.points, n_axes, closed), core.weights)
-    models = (_start(core, layout, spread, closed, bandwidth) for layout in starts)
-    step = partial(Model.step, rows=sample)
+    inliers = sample.inliers()  # EM cannot recover from a start that passes through an outlier
+    starts = distinct(starting_layouts(inliers.points, n_axes, closed), inliers.weights)
+    models = (_start(inliers, layout, spread, closed, bandwidth) for layout in starts)
+    step = partial(SplineModel.step, rows=sample)
     candidates = [iterate(step, model, tol=tol, max_iter=_TRIAL_STEPS).state for model in models]
     # Starts often reach one fit from opposite ends, and rounding must not choose between them.
     best = max(model.evidence for model in candidates)
     winner = next(i for i, model in enumerate(candidates) if model.evidence > best - 1e-6)
 
     may_be_flat, n_iter = bandwidth is None and not closed, 0
-    # If the winner only winds through a region, the principal axes' start may still be sound.
+    # If the best fit is a space-filling tour, the start from the principal axes is tried next.
     for index in dict.fromkeys([winner, 0]):
         run = _refined(candidates[index], rows, tol, max_iter)
         model, n_iter = run.state, n_iter + run.n_iter
@@ -88,14 +88,16 @@ def fit_manifold(
     return _flat(rows, n_axes, n_iter)
 
 
-def _refined(model: Model, rows: Rows, tol: float, max_iter: int) -> Run[Model]:
+def _refined(
+    model: SplineModel, rows: WeightedPoints, tol: float, max_iter: int
+) -> Run[SplineModel]:
     """Converge on ever more rows, halving the grid's cells whenever they prove too coarse."""
     n_axes = len(model.grid.cells)
     size, halvings = _SEARCH_ROWS[n_axes], _HALVINGS[n_axes]
     history: list[float] = []
     while True:
         sample = rows.sample(size)
-        run = iterate(partial(Model.step, rows=sample), model, tol=tol, max_iter=max_iter)
+        run = iterate(partial(SplineModel.step, rows=sample), model, tol=tol, max_iter=max_iter)
         model, history = run.state, history + run.history
         if model.is_coarse and halvings:
             finer = replace(model.grid, cells=tuple(2 * count for count in model.grid.cells))
@@ -118,11 +120,11 @@ def _is_tour(curve: Mesh, points: np.ndarray) -> bool:
     count = min(_TORN_NEIGHBOURS, len(points) - 1)
     neighbours, distances = nearest_rows(points, points, count + 1)
     torn = (arcs[neighbours, 0] - arcs) ** 2 > 4 * np.maximum(distances, noise)
-    # Cutting a ring open parts some pairs however few the rows are.
+    # The second term allows for the pairs that straddle the cut in a ring.
     return bool(torn.sum() > _TORN_SHARE * count * len(points) + count * (count + 1) / 2)
 
 
-def _flat(rows: Rows, n_axes: int, n_iter: int) -> Manifold:
+def _flat(rows: WeightedPoints, n_axes: int, n_iter: int) -> Manifold:
     """The line or plane of the leading principal axes."""
     leading, n_columns = rows.points[:, :n_axes], rows.points.shape[1]
     ends = np.column_stack([leading.min(axis=0), leading.max(axis=0)])
@@ -131,32 +133,39 @@ def _flat(rows: Rows, n_axes: int, n_iter: int) -> Manifold:
 
 
 def _start(
-    rows: Rows, layout: np.ndarray, spread: np.ndarray, closed: bool, bandwidth: float | None
-) -> Model:
+    rows: WeightedPoints,
+    layout: np.ndarray,
+    spread: np.ndarray,
+    closed: bool,
+    bandwidth: float | None,
+) -> SplineModel:
     """The model that smooths the rows against a layout, on a grid of the layout's proportions."""
     positions = on_unit_grid(layout, rows.weights)
     sides = np.maximum(layout.std(axis=0) / (layout.std(axis=0).max() or 1), 1 / 6)
     sides *= (_CELLS[len(sides)] / sides.prod()) ** (1 / len(sides))
     grid = SplineGrid(tuple(round(side) for side in sides), closed)
-    assignment = Assignment.of(rows, grid.nodes_at(positions), len(grid.basis))
-    model = Model.fitted_to(assignment, grid, spread, spread, bandwidth)
+    statistics = NodeStatistics.of(rows, grid.nodes_at(positions), len(grid.basis))
+    model = SplineModel.fitted_to(statistics, grid, spread, spread, bandwidth)
     # The first pass only measures the noise, which the choice of bandwidths needs.
-    return Model.fitted_to(assignment, grid, model.noise, spread, bandwidth)
+    return SplineModel.fitted_to(statistics, grid, model.noise, spread, bandwidth)
 
 
-def rows_worth(
-    points: np.ndarray, weights: np.ndarray, groups: np.ndarray, fit: Callable[[Rows], Manifold]
+def effective_size(
+    points: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    fit: Callable[[WeightedPoints], Manifold],
 ) -> float:
-    """The number of rows over Moulton's (1986) design effect, for their errors given their places.
+    """The effective sample size of rows in groups: their number over Moulton's design effect.
 
-    Rows count as repeats as far as they share both. The two are taken from a `fit` to the other
-    half of the groups, since one that saw a group can pass through it.
+    That effect (Moulton, 1986) multiplies the intraclass correlations of positions and residuals.
+    Both are taken on held-out groups, since a `fit` that saw a group can pass through it.
     """
     table, is_held = Grouped.of(points, groups), group_masks(groups, 2)[0]
     # A series traces one path, which is what the fit is to describe.
     if table.is_one_series or len(np.unique(points[~is_held], axis=0)) < _MIN_ROWS:
         return np.inf
-    mesh = fit(Rows.of(points[~is_held], weights[~is_held])).mesh
+    mesh = fit(WeightedPoints.of(points[~is_held], weights[~is_held])).mesh
     places = mesh.locate(points[is_held])
     of_places, of_errors = (
         np.average(

@@ -1,4 +1,4 @@
-"""First guesses at where rows lie along a curve or across a surface."""
+"""Initial coordinates of the rows along a curve or across a surface."""
 
 from itertools import compress
 
@@ -13,7 +13,7 @@ from lowfold.decomposition.manifolds.graphs import (
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.numerics.neighbours import nearest_rows, spread_rows, squared_distances
 
-# Few neighbours keep the turns of a spiral apart, and many see through noise.
+# Few neighbours keep the turns of a spiral apart, and many are robust to noise.
 _NEIGHBOURS = (10, 25)
 _N_STOPS = 48
 # Layouts that place every row within this share of the same position lead to the same fit.
@@ -71,30 +71,33 @@ def on_unit_grid(layout: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _along_route(points: np.ndarray, layouts: list[np.ndarray], closed: bool) -> np.ndarray:
-    """Arc lengths along a short route through the rows, sought from the order of each layout.
+    """Arc lengths along a travelling-salesman route, which is sought from each layout's order.
 
-    A tree leaves a wide gap in a spiral for a step to the next turn. A route cannot branch, so it
-    crosses the gap.
+    At a wide gap in a spiral, a spanning tree branches off to the next turn. A route cannot branch,
+    so it crosses the gap.
     """
     seeds = spread_rows(points, _N_STOPS)
     owners = nearest_rows(points, points[seeds], 1)[0] == np.arange(len(seeds))
     stops = owners.T @ points / owners.sum(axis=0)[:, None]
-    legs = np.rint(np.linalg.norm(stops[:, None] - stops, axis=2))
+    distances = np.rint(np.linalg.norm(stops[:, None] - stops, axis=2))
     # Rows on one branch of a tree can tie, and rounding error must not order them.
     orders = (np.round(layout[seeds, 0] / (np.ptp(layout) or 1), 6) for layout in layouts)
     routes = [np.argsort(order, kind="stable") for order in orders]
     if not closed:  # an open route is a round trip through a depot that is next to every stop
-        legs, routes = np.pad(legs, (0, 1)), [np.append(len(stops), route) for route in routes]
-    routes = [_untangled(np.append(route, route[0]), legs) for route in routes]
-    best = min(routes, key=lambda route: legs[route[:-1], route[1:]].sum())
+        distances, routes = (
+            np.pad(distances, (0, 1)),
+            [np.append(len(stops), route) for route in routes],
+        )
+    routes = [_two_opt(np.append(route, route[0]), distances) for route in routes]
+    best = min(routes, key=lambda route: distances[route[:-1], route[1:]].sum())
     line = Mesh.through(stops[best[best < len(stops)]], closed)
     return line.locate(points, past_edges=not closed)
 
 
-def _untangled(route: np.ndarray, legs: np.ndarray) -> np.ndarray:
+def _two_opt(route: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """2-opt: reverse parts of a round trip for as long as that shortens it (Croes, 1958)."""
     while True:
-        between = legs[route][:, route]
+        between = distances[route][:, route]
         taken = between.diagonal(1)
         gains = taken + taken[:, None] - between[:-1, :-1] - between[1:, 1:]
         np.fill_diagonal(gains, 0)

@@ -1,4 +1,4 @@
-"""What sparse PCA and SCoTLASS share: the way in from data or a covariance, and the way out."""
+"""What sparse PCA and SCoTLASS share: reading data or a covariance, and storing the loadings."""
 
 from typing import Any, Self
 
@@ -15,7 +15,7 @@ from lowfold.decomposition.sparse.covariance_operator import (
     FactoredCovariance,
     FormedCovariance,
 )
-from lowfold.decomposition.sparse.problem import Problem, adjusted_variances
+from lowfold.decomposition.sparse.problem import SparseProblem, adjusted_variances
 from lowfold.messages import N_COMPONENTS_IS, argument
 from lowfold.numerics.coordinates import Scaling, require_short_side
 from lowfold.numerics.moments import Moments, moments
@@ -75,11 +75,11 @@ class SparseReducer(LinearReducer):
         check_is_fitted(self, "components_")
         return rebuilt_rows(self, X, self._slopes)
 
-    def _solve(self, problem: Problem) -> np.ndarray:
+    def _solve(self, problem: SparseProblem) -> np.ndarray:
         """Return unit loadings in rows, and set `n_iter_` and `converged_`."""
         raise NotImplementedError
 
-    def _fit(self, problem: Problem, columns: Scaling) -> Self:
+    def _fit(self, problem: SparseProblem, columns: Scaling) -> Self:
         loadings, S = self._solve(problem), problem.S
         self._orient(loadings, columns)
         self.scale_ = columns.scale
@@ -99,7 +99,7 @@ class SparseReducer(LinearReducer):
         components[live] = self.components_
         return components
 
-    def _read_rows(self, X: Any, groups: Any = None) -> tuple[Problem, Scaling]:
+    def _read_rows(self, X: Any, groups: Any = None) -> tuple[SparseProblem, Scaling]:
         given = X
         if is_partitioned(X):
             parts = Partitions.recorded(self, X)
@@ -121,9 +121,9 @@ class SparseReducer(LinearReducer):
         columns = Scaling.of(total, X.dtype, standardise=self.scale, ddof=1)
         factor = np.subtract(X.T, total.mean[:, None], order="C")
         factor *= columns.factors[:, None] / np.sqrt(n - 1)
-        return self._pose(FactoredCovariance(factor), count), columns
+        return self._checked_problem(FactoredCovariance(factor), count), columns
 
-    def _read_covariance(self, S: Any, mean: Any) -> tuple[Problem, Scaling]:
+    def _read_covariance(self, S: Any, mean: Any) -> tuple[SparseProblem, Scaling]:
         S = check_covariance(self, S)
         if (count := self._check_settings(len(S), f"n_features={len(S)}")) is None:
             raise ValueError(
@@ -136,10 +136,12 @@ class SparseReducer(LinearReducer):
     def _count_components(self, X: Any, groups: Any) -> int:
         return PCA("auto", scale=self.scale).fit(X, groups=groups).n_components_
 
-    def _read_moments(self, total: Moments, dtype: np.dtype, count: int) -> tuple[Problem, Scaling]:
+    def _read_moments(
+        self, total: Moments, dtype: np.dtype, count: int
+    ) -> tuple[SparseProblem, Scaling]:
         columns = Scaling.of(total, dtype, standardise=self.scale, ddof=1)
         S = FormedCovariance(columns.products(total.covariance(ddof=1)))
-        return self._pose(S, count), columns
+        return self._checked_problem(S, count), columns
 
     def _check_settings(self, most: int, shape: str) -> int | None:
         """Return the number of components, or None if the rows are to choose it."""
@@ -154,7 +156,7 @@ class SparseReducer(LinearReducer):
             )
         return count
 
-    def _pose(self, S: Covariance, count: int) -> Problem:
+    def _checked_problem(self, S: Covariance, count: int) -> SparseProblem:
         if not S.variances.any():
             raise ValueError("Every column is constant. Supply columns that vary.")
         if not 1 / _EXTREME < (largest := S.variances.max()) < _EXTREME:
@@ -170,10 +172,10 @@ class SparseReducer(LinearReducer):
                 + argument("scale", True)
                 + " if the columns' units differ widely."
             )
-        return Problem(S, eigenvalues, axes * (S.variances > 0))
+        return SparseProblem(S, eigenvalues, axes * (S.variances > 0))
 
     def _per_component(
-        self, problem: Problem, name: str, value: Any, least: int, whole: bool = False
+        self, problem: SparseProblem, name: str, value: Any, least: int, whole: bool = False
     ) -> np.ndarray:
         """A setting that is one number, or one for each component."""
         values, count = np.asarray(value), len(problem.axes)

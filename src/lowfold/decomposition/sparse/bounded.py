@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from lowfold.decomposition.sparse.covariance_operator import Covariance
-from lowfold.decomposition.sparse.problem import Problem, first_best, unit_rows
+from lowfold.decomposition.sparse.problem import SparseProblem, first_best, unit_rows
 from lowfold.numerics.iteration import Run, iterate
 
 # Starts are compared before they have converged.
 _SCREENING: dict[str, Any] = {"tol": 1e-4, "max_iter": 100}
 # The augmented Lagrangian's penalty on overlap, in variances. Larger is slower but steadier.
-_STIFFNESSES = (1, 8, 64)
-# The first direction needs only enough of itself in a step to choose between copies of a column.
-_INERTIA = 1e-3
+_PENALTIES = (1, 8, 64)
+# The first direction has no constraint. A slight proximal term breaks ties between equal columns.
+_PROXIMAL_WEIGHT = 1e-3
 # A widened bound is this power of one known to be feasible, so that 1 stays 1.
-_ELBOW_ROOM = 1.2
+_WIDENING_POWER = 1.2
 # An overlap that changes by less than this share in a step has stalled.
 _STALL = 0.003
 
@@ -25,7 +25,7 @@ State = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def bounded_directions(
-    problem: Problem, bounds: np.ndarray, *, widen: bool, tol: float, max_iter: int
+    problem: SparseProblem, bounds: np.ndarray, *, widen: bool, tol: float, max_iter: int
 ) -> tuple[np.ndarray, list[Run[State]]]:
     """Find the directions one after another, each as the best from several starts.
 
@@ -37,17 +37,17 @@ def bounded_directions(
         starts = _orthogonal_starts(problem, directions)
         norms = np.abs(starts).sum(axis=1)
         if widen:
-            bound = max(bound, norms.min() ** _ELBOW_ROOM)
+            bound = max(bound, norms.min() ** _WIDENING_POWER)
         run = _next_direction(problem.S, directions, starts, bound, tol, max_iter)
         if widen and not run.converged:
-            bound = max(bound, np.median(norms)) ** _ELBOW_ROOM
+            bound = max(bound, np.median(norms)) ** _WIDENING_POWER
             run = _next_direction(problem.S, directions, starts, bound, tol, max_iter)
         runs.append(run)
         directions = np.vstack([directions, run.state[0]])
     return directions, runs
 
 
-def _orthogonal_starts(problem: Problem, earlier: np.ndarray) -> np.ndarray:
+def _orthogonal_starts(problem: SparseProblem, earlier: np.ndarray) -> np.ndarray:
     """Eigenvectors and single columns, less their parts along the earlier directions."""
     taken = np.sum(earlier**2, axis=0) * problem.S.variances
     starts = np.vstack([problem.axes, problem.column_starts(taken)])
@@ -60,25 +60,25 @@ def _next_direction(
 ) -> Run[State]:
     feasible = starts[np.abs(starts).sum(axis=1) <= bound]
     starts = _project(starts, bound)
-    for stiffness in _STIFFNESSES:
-        step = partial(_step, S, earlier, bound, stiffness)
+    for penalty in _PENALTIES:
+        step = partial(_step, S, earlier, bound, penalty)
         zeros = np.zeros((len(starts), len(earlier)))
         found, multipliers, gains = iterate(step, (starts, zeros, zeros + 1), **_SCREENING).state
         # Overlap with earlier directions adds variance, so penalise it by more than it adds.
         variances = np.vecdot(S.times(found), found)
-        prices = 3 * np.linalg.norm(multipliers, axis=1) + variances
-        best = [first_best(variances - prices * np.linalg.norm(found @ earlier.T, axis=1))]
+        charges = 3 * np.linalg.norm(multipliers, axis=1) + variances
+        best = [first_best(variances - charges * np.linalg.norm(found @ earlier.T, axis=1))]
         state = found[best], multipliers[best], gains[best]
         run = iterate(step, state, tol=tol, max_iter=max_iter)
         if np.abs(run.state[0] @ earlier.T).max(initial=0) <= tol:
             break
-        # The winner may have sat in a corner where nothing is quite orthogonal.
+        # The best start led to no feasible point, so retry from starts that are feasible.
         starts = feasible if len(feasible) else starts
     return run
 
 
 def _step(
-    S: Covariance, earlier: np.ndarray, bound: float, stiffness: float, state: State
+    S: Covariance, earlier: np.ndarray, bound: float, penalty: float, state: State
 ) -> tuple[State, float]:
     """A power step on the augmented Lagrangian of orthogonality, then one on its multipliers."""
     vectors, multipliers, gains = state
@@ -86,14 +86,16 @@ def _step(
     free = vectors - before @ earlier
     images = S.times(free)
     images -= images @ earlier.T @ earlier
-    price = (stiffness if len(earlier) else _INERTIA) * np.vecdot(images, free)[:, None]
-    new = _project(images + price * free - multipliers @ earlier, bound)
+    scaled_penalty = (penalty if len(earlier) else _PROXIMAL_WEIGHT) * np.vecdot(images, free)[
+        :, None
+    ]
+    new = _project(images + scaled_penalty * free - multipliers @ earlier, bound)
     overlaps = new @ earlier.T
     # An overlap through a tiny loading needs a huge multiplier, so raise the gain while it stalls.
     stalled = np.abs(overlaps - before) < _STALL * np.abs(before)
     gains = np.clip(gains * np.where(stalled, 1.1, 0.5), 1, 0.01 / (np.abs(overlaps) + 1e-12) + 1)
     error = max(np.abs(new - vectors).max(), np.abs(overlaps).max(initial=0))
-    return (new, multipliers + gains * price * overlaps, gains), error
+    return (new, multipliers + gains * scaled_penalty * overlaps, gains), error
 
 
 def _project(vectors: np.ndarray, bound: float) -> np.ndarray:

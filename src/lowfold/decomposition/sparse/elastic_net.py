@@ -34,7 +34,7 @@ def alternate(
             images = S.times(B)
         else:
             problems = zip(targets, l1, previous, strict=True)
-            solved = [elastic_net(S, target, cost, ridge, b) for target, cost, b in problems]
+            solved = [_elastic_net(S, target, cost, ridge, b) for target, cost, b in problems]
             B, images = map(np.array, zip(*solved, strict=True))
         # At an elastic net's minimum, the quadratic term is minus half of the other two.
         loss = l1 @ np.abs(B).sum(axis=1) / 2 - np.vdot(targets, B)
@@ -64,7 +64,7 @@ def soft_threshold(values: np.ndarray, level: np.ndarray | float) -> np.ndarray:
     return values - np.clip(values, -level, level)
 
 
-def elastic_net(
+def _elastic_net(
     S: Covariance, target: np.ndarray, l1: float, ridge: float, start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the b that minimises bᵀ(S + ridge · I)b − 2 targetᵀb + l1 · |b|₁, and S b.
@@ -76,22 +76,22 @@ def elastic_net(
 
     def admit(state: tuple) -> tuple[tuple, float]:
         previous, signs, _ = state
-        b = _settle(S, target - l1 / 2 * signs, ridge, previous, signs)
+        b = _solve_on_signs(S, target - l1 / 2 * signs, ridge, previous, signs)
         image = S.times(b[None])[0]
         # If every entering column was dropped again, their violations were only rounding.
         stalled = signs[previous == 0].any() and np.array_equal(b, previous)
-        pull = np.where(b == 0, target - image, 0)
-        entering = np.flatnonzero(np.abs(pull) > l1 / 2 + slack)
-        strongest = entering[np.argsort(-np.abs(pull[entering]))[: 4 + np.count_nonzero(b)]]
+        residual = np.where(b == 0, target - image, 0)
+        entering = np.flatnonzero(np.abs(residual) > l1 / 2 + slack)
+        strongest = entering[np.argsort(-np.abs(residual[entering]))[: 4 + np.count_nonzero(b)]]
         signs = np.sign(b)
-        signs[strongest] = np.sign(pull[strongest])
+        signs[strongest] = np.sign(residual[strongest])
         return (b, signs, image), 0 if stalled else len(entering)
 
     run = iterate(admit, (start, np.sign(start), start), tol=0, max_iter=_MAX_ROUNDS)
     return run.state[0], run.state[2]
 
 
-def _settle(
+def _solve_on_signs(
     S: Covariance, right_side: np.ndarray, ridge: float, b: np.ndarray, signs: np.ndarray
 ) -> np.ndarray:
     """Descend from `b` to the minimum on a subset of these signs, dropping those that flip."""

@@ -13,7 +13,7 @@ _REDUNDANT = 1e-13
 
 
 @dataclass(frozen=True)
-class Problem:
+class SparseProblem:
     """A covariance with its leading eigenvalues, and their eigenvectors in the rows of `axes`."""
 
     S: Covariance
@@ -21,12 +21,12 @@ class Problem:
     axes: np.ndarray
 
     def column_starts(self, explained: np.ndarray) -> np.ndarray:
-        """Unit vectors on the columns with most to offer, once `explained` of each is gone."""
+        """Unit vectors on the columns with most variance left, after `explained` of each."""
         # The leading eigenvectors' share breaks the ties among standardised columns.
-        promise = self.S.variances + self.eigenvalues @ self.axes**2 - 2 * explained
+        priority = self.S.variances + self.eigenvalues @ self.axes**2 - 2 * explained
         count = np.clip(_BUDGET // self.S.size, _FEWEST_STARTS, _MOST_STARTS)
-        columns = np.argsort(-promise, kind="stable")[:count]
-        return (columns[:, None] == np.arange(len(promise))).astype(float)
+        columns = np.argsort(-priority, kind="stable")[:count]
+        return (columns[:, None] == np.arange(len(priority))).astype(float)
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

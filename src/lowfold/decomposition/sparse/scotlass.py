@@ -7,7 +7,7 @@ import numpy as np
 from lowfold.decomposition.sparse.base import SparseReducer
 from lowfold.decomposition.sparse.bounded import bounded_directions
 from lowfold.decomposition.sparse.cardinality import default_bounds
-from lowfold.decomposition.sparse.problem import Problem
+from lowfold.decomposition.sparse.problem import SparseProblem
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.state import saved
 
@@ -69,7 +69,7 @@ class SCoTLASS(SparseReducer):
         self.tol = tol
         self.max_iter = max_iter
 
-    def _solve(self, problem: Problem) -> np.ndarray:
+    def _solve(self, problem: SparseProblem) -> np.ndarray:
         if is_automatic := self.bound is None:
             bounds = default_bounds(problem)
         else:

@@ -18,7 +18,7 @@ from lowfold.decomposition.sparse.cardinality import (
     starting_loadings,
 )
 from lowfold.decomposition.sparse.elastic_net import alternate
-from lowfold.decomposition.sparse.problem import Problem, adjusted_variances, unit_rows
+from lowfold.decomposition.sparse.problem import SparseProblem, adjusted_variances, unit_rows
 from lowfold.messages import FROM_ZERO, OR_RAISE_LIMITS, RAISE_LIMITS, argument
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.plot import sparsity_path
@@ -162,7 +162,7 @@ class SparsePCA(SparseReducer):
             model._read_covariance(covariance, None) if X is None else model._read_rows(X)
         )
         S = problem.S
-        steps, solve = (n_nonzero, self._count) if l1 is None else (l1, self._penalise)
+        steps, solve = (n_nonzero, self._fit_counts) if l1 is None else (l1, self._fit_penalties)
         if steps is None:
             spaced = np.geomspace(1, np.count_nonzero(S.variances), _PATH_STEPS)
             steps = np.unique(spaced.round().astype(int))[::-1]
@@ -188,25 +188,27 @@ class SparsePCA(SparseReducer):
             float(problem.eigenvalues.sum() / S.variances.sum()),
         )
 
-    def _solve(self, problem: Problem) -> np.ndarray:
+    def _solve(self, problem: SparseProblem) -> np.ndarray:
         _refuse_both(self.l1, self.n_nonzero)
         self._ridge(problem)  # a bad value is refused even where it would go unused
         if self.l1 is not None:
             l1 = self._setting(problem, self.l1, is_count=False)
-            run = self._penalise(problem, l1)
+            run = self._fit_penalties(problem, l1)
             _refuse_empty(problem, l1, run.state)
         elif self.n_nonzero is not None:
             counts = self._setting(problem, self.n_nonzero, is_count=True)
-            run = self._count(problem, counts)
+            run = self._fit_counts(problem, counts)
             _warn_if_short(counts, run.state.loadings)
         else:
-            run = self._count(problem, default_counts(problem))
+            run = self._fit_counts(problem, default_counts(problem))
         self.n_iter_, self.converged_ = run.n_iter, run.converged
         if not run.converged:
             warn_unconverged("SparsePCA", run.n_iter, self._advice(is_count=self.l1 is None))
         return unit_rows(run.state.loadings)
 
-    def _penalise(self, problem: Problem, l1: np.ndarray, last: Sweep | None = None) -> Run[Sweep]:
+    def _fit_penalties(
+        self, problem: SparseProblem, l1: np.ndarray, last: Sweep | None = None
+    ) -> Run[Sweep]:
         start = (last.image, last.loadings) if last else (problem.axes, 0 * problem.axes)
         ridge = self._ridge(problem)
         try:
@@ -218,12 +220,14 @@ class SparsePCA(SparseReducer):
                 "Raise ridge."
             ) from None
 
-    def _count(self, problem: Problem, counts: np.ndarray, last: Sweep | None = None) -> Run[Sweep]:
+    def _fit_counts(
+        self, problem: SparseProblem, counts: np.ndarray, last: Sweep | None = None
+    ) -> Run[Sweep]:
         with progress("SparsePCA"):
             starts = starting_loadings(problem, counts) + ([last.loadings] if last else [])
             return best_loadings(problem.S, counts, starts, tol=self.tol, max_iter=self.max_iter)
 
-    def _setting(self, problem: Problem, value: Any, *, is_count: bool) -> np.ndarray:
+    def _setting(self, problem: SparseProblem, value: Any, *, is_count: bool) -> np.ndarray:
         if not is_count:
             return self._per_component(problem, "l1", value, least=0)
         counts = self._per_component(problem, "n_nonzero", value, least=1, whole=True)
@@ -242,7 +246,7 @@ class SparsePCA(SparseReducer):
             ("" if self.scale else rescale) + "Give n_nonzero instead of l1" + OR_RAISE_LIMITS + "."
         )
 
-    def _ridge(self, problem: Problem) -> float:
+    def _ridge(self, problem: SparseProblem) -> float:
         if isinstance(self.ridge, str) and self.ridge == "auto":
             return _SLIGHT_RIDGE * problem.S.variances.mean()
         if not (isinstance(self.ridge, Real) and float(self.ridge) >= 0):
@@ -255,7 +259,7 @@ def _refuse_both(l1: Any, n_nonzero: Any) -> None:
         raise ValueError("l1 and n_nonzero both set the sparsity. Give one of them, or neither.")
 
 
-def _refuse_empty(problem: Problem, l1: np.ndarray, fit: Sweep) -> None:
+def _refuse_empty(problem: SparseProblem, l1: np.ndarray, fit: Sweep) -> None:
     if (empty := np.flatnonzero(~fit.loadings.any(axis=1))).size:
         j = empty[0]
         limit = 2 * np.abs(problem.S.times(fit.point[[j]])).max()

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
 from lowfold.inference.bands.errors import (
-    Errors,
+    BootstrapErrors,
     Resampler,
     as_displacements,
     errors_by_level,
@@ -81,7 +81,7 @@ def confidence_band(
         each one is. A band always covers all of its quantile levels at once.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Only units need be independent.
-        Without groups, a row and its exact copies are one unit.
+        Without groups, a row and its duplicates are one unit.
     time : array of shape (n_samples,), optional
         Numbers or dates, for rows that depend on their neighbours. Blocks of time are the units.
         An `effect` is estimated from rows that are filtered as in `effect_test`.
@@ -224,9 +224,8 @@ def _in_long_blocks(study: Study, time: Timeline) -> Study:
 def _residuals(study: Study, columns: np.ndarray) -> np.ndarray:
     """What a linear fit to `columns` leaves of the responses' coordinates."""
     table = study.space.coordinates(study.points)
-    return project_out(
-        orthonormal_basis(columns - columns.mean(axis=0)), table - table.mean(axis=0)
-    )
+    basis = orthonormal_basis(columns - columns.mean(axis=0))
+    return project_out(basis, table - table.mean(axis=0))
 
 
 def _determined(
@@ -255,7 +254,7 @@ def _flat(
     whiten: Callable[[np.ndarray], np.ndarray],
     *,
     slopes: bool,
-) -> tuple[np.ndarray, Errors]:
+) -> tuple[np.ndarray, BootstrapErrors]:
     """The estimates in the embedding, and their errors, which for quantiles are by level."""
     embedded = linearise(space, points, "A confidence band")
     # Measured from one of the points, a large common offset costs no digits.
@@ -266,12 +265,12 @@ def _flat(
         parts.append(fit.mixing @ (fit.weights @ table))
         errors.append(errors_of(fit, fit.residuals(table), resampler))
     averages = np.concatenate(parts).reshape(-1, *embedded.shape[1:])
-    return averages if slopes else averages + embedded[0], Errors.joined(errors)
+    return averages if slopes else averages + embedded[0], BootstrapErrors.joined(errors)
 
 
 def _curved(
     space: CurvedSpace, points: np.ndarray, fits: Iterable[LinearEstimates], resampler: Resampler
-) -> tuple[np.ndarray, Errors]:
+) -> tuple[np.ndarray, BootstrapErrors]:
     """The weighted means, and their errors, each found in the tangent space at that mean."""
     averager, means, errors = space.averager(points), [], []
     for fit in (many.single(index) for many in fits for index in range(len(many.mixing))):
@@ -280,4 +279,4 @@ def _curved(
         tangents = linearise(space, points, "A confidence ball", centre).reshape(len(points), -1)
         moves = as_displacements(space, centre, points, fit.weights[0], fit.residuals(tangents))
         errors.append(errors_in_length(fit, moves, resampler))
-    return Means.joined(means).checked("query"), Errors.joined(errors)
+    return Means.joined(means).checked("query"), BootstrapErrors.joined(errors)

@@ -1,4 +1,4 @@
-"""How far estimates may be from the truth, by the multiplier bootstrap of their residuals.
+"""Simultaneous error bounds for linear estimates, by the multiplier bootstrap of their residuals.
 
 Gaussian multipliers show how the errors at different levels and queries move together, and so what
 error rate each may have. The F distribution then allows for their sizes being estimated, and the
@@ -19,7 +19,7 @@ Resampler = Callable[[Callable[[np.random.Generator, int], np.ndarray]], np.ndar
 
 
 @dataclass(frozen=True)
-class Errors:
+class BootstrapErrors:
     """The errors of m estimates, each at q levels for a band, or as one length for a ball.
 
     Attributes
@@ -29,7 +29,7 @@ class Errors:
         The size of each error's skewness, averaged over its columns.
     dimensions : ndarray of shape (m,)
         The number of equal, independent parts that each squared error resembles.
-    freedom : ndarray of shape (m,)
+    dof : ndarray of shape (m,)
         The degrees of freedom in the estimate of each such part's variance.
     tails : ndarray of shape (m, n_resamples)
         In each resample, the chance of a larger error at the estimate's worst level.
@@ -38,11 +38,11 @@ class Errors:
     variances: np.ndarray
     skewness: np.ndarray
     dimensions: np.ndarray
-    freedom: np.ndarray
+    dof: np.ndarray
     tails: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["Errors"]) -> "Errors":
+    def joined(cls, parts: list["BootstrapErrors"]) -> "BootstrapErrors":
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def margins(self, level: float, jointly: bool) -> np.ndarray:
@@ -52,13 +52,13 @@ class Errors:
         # Chance in the resamples must not make a band narrower than a pointwise one.
         rates, dimensions = np.minimum(rates, 1 - level)[:, None], self.dimensions[:, None]
         normal = chdtri(dimensions, rates) / dimensions
-        student = fdtri(dimensions, dimensions * self.freedom[:, None], 1 - rates)
+        student = fdtri(dimensions, dimensions * self.dof[:, None], 1 - rates)
         # The two allowances overlap, since the errors of a few units always look skewed.
-        excess = np.hypot(np.sqrt(student / normal) - 1, _skew_excess(self.skewness, rates))
+        excess = np.hypot(np.sqrt(student / normal) - 1, _hall_correction(self.skewness, rates))
         return (1 + excess) * np.sqrt(normal * self.variances)
 
 
-def _skew_excess(skewness: np.ndarray, rates: np.ndarray) -> np.ndarray:
+def _hall_correction(skewness: np.ndarray, rates: np.ndarray) -> np.ndarray:
     """The share by which skewness lengthens the longer side of a normal interval.
 
     A sample that lacks the long tail's rare values has both a low mean and a low variance. These
@@ -70,28 +70,30 @@ def _skew_excess(skewness: np.ndarray, rates: np.ndarray) -> np.ndarray:
 
 def errors_by_level(
     estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
-) -> Errors:
+) -> BootstrapErrors:
     """The error in each column of the estimates, for a band."""
     sums = [
         (np.einsum("ij,ij->j", own, own), np.einsum("ij,ij,ij->j", own, own, own))
         for own in _contributions(estimates, residuals)
     ]
     variances, cubes = np.swapaxes(sums, 0, 1)
-    # A level without noise, such as one inside a point mass, has no say in the worst error.
+    # A level without noise, such as one inside a point mass, is left out of the maximum.
     precisions = 1 / np.where(variances > 1e-20 * variances.max(), variances, np.inf)
     worst = _resampled(
         estimates, residuals, resampler, lambda i, errors: (errors**2 * precisions[i]).max(axis=1)
     )
-    # The levels share their skewness. Each one's own is too large where one row is wild, and too
+    # The levels share their skewness. Each one's own is too large beside an outlier, and too
     # small just where the sample lacks its long tail.
     n_noisy = np.count_nonzero(precisions, axis=1, keepdims=True).clip(1)
     skewness = (np.abs(cubes) * precisions**1.5).sum(axis=1, keepdims=True) / n_noisy
-    return Errors(variances, skewness, np.ones(len(worst)), estimates.freedom, chdtrc(1, worst))
+    return BootstrapErrors(
+        variances, skewness, np.ones(len(worst)), estimates.dof, chdtrc(1, worst)
+    )
 
 
 def errors_in_length(
     estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
-) -> Errors:
+) -> BootstrapErrors:
     """The length of each estimate's error, for a ball."""
     spreads = [_spread(own) for own in _contributions(estimates, residuals)]
     variances, skewness, dimensions, seen = np.transpose(spreads)
@@ -100,7 +102,7 @@ def errors_in_length(
     )
     ratios = squares / np.where(variances > 0, variances, np.inf)[:, None]
     tails = chdtrc(seen[:, None], seen[:, None] * ratios)
-    return Errors(variances[:, None], skewness[:, None], dimensions, estimates.freedom, tails)
+    return BootstrapErrors(variances[:, None], skewness[:, None], dimensions, estimates.dof, tails)
 
 
 def as_displacements(
@@ -108,22 +110,22 @@ def as_displacements(
     centre: np.ndarray,
     points: np.ndarray,
     weights: np.ndarray,
-    pulls: np.ndarray,
+    gradients: np.ndarray,
 ) -> np.ndarray:
-    """How far each of the `pulls`, flattened tangents at a weighted mean, would move that mean.
+    """How far each of the `gradients`, flattened tangents at a weighted mean, would move that mean.
 
-    The answer is H⁻¹ pull, for the Hessian H of the cost, in coordinates on the span of the pulls.
-    Positive curvature makes it longer than the pull. A space with no Hessian is taken as flat.
+    The answer is H⁻¹g, for the Hessian H of the cost, in coordinates on the span of the gradients.
+    Positive curvature makes it longer than g. A space with no Hessian is taken as flat.
     """
-    _, sizes, axes = np.linalg.svd(pulls, full_matrices=False)
+    _, sizes, axes = np.linalg.svd(gradients, full_matrices=False)
     axes = axes[sizes > 1e-6 * sizes[0]]
     cost = space.expand(space.lift(centre[None]), space.lift(points), weights[None])
     if cost.hessian is None or len(axes) == 0:
-        return pulls
+        return gradients
     images = np.array([cost.hessian(axis.reshape(cost.pull.shape)).ravel() for axis in axes])
-    stiffness, directions = np.linalg.eigh(axes @ images.T)
-    # Along a direction in which the cost is level, the mean could be anywhere.
-    return pulls @ (axes.T @ directions / np.maximum(stiffness, 1e-6))
+    curvatures, directions = np.linalg.eigh(axes @ images.T)
+    # Along a direction in which the cost is flat, the mean could be anywhere.
+    return gradients @ (axes.T @ directions / np.maximum(curvatures, 1e-6))
 
 
 def _contributions(estimates: LinearEstimates, residuals: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,4 +1,4 @@
-"""Predictions and effects as weighted sums of the rows, with the weights that give their errors."""
+"""Predictions and effects as linear smoothers, with the CR2 weights of their sandwich variances."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,10 +11,10 @@ from lowfold.inference.resampling import Units
 # Singular values of the scaled design, and gaps between a leverage and 1, below this count as 0.
 _TOLERANCE = 1e-6
 # A window widens until its standard error has this many degrees of freedom. With fewer, Student's
-# quantiles are too vast to be of use; to insist on more would bring the bias back.
-_LEAST_FREEDOM = 2.6
+# quantiles are too large to be of use. Asking for more would bring the smoothing bias back.
+_MIN_DOF = 2.6
 _WIDENINGS = 2 ** np.r_[0:3:0.25, 3:10, 10:60:5]
-_SCOTTS = 1.25
+_SCOTT_MULTIPLE = 1.25
 _MAX_TERMS = 1000
 
 
@@ -62,7 +62,7 @@ class LinearEstimates:
         mixing, weights = along / sizes, basis.T
         if len(mixing) <= len(weights):
             mixing, weights = np.eye(len(mixing)), mixing @ weights
-        inflated, unchecked = _inflate(weights, basis, units)
+        inflated, unchecked = _cr2_weights(weights, basis, units)
         if unchecked.any():
             determined &= _negligible(mixing @ unchecked, mixing @ weights)
         return cls(mixing, weights * roots, inflated, determined, basis, roots, units)
@@ -86,14 +86,14 @@ class LinearEstimates:
         return scaled
 
     @cached_property
-    def freedom(self) -> np.ndarray:
+    def dof(self) -> np.ndarray:
         """Satterthwaite's degrees of freedom for each estimate's variance: n − 1 for a mean.
 
         They are tr(Γ)² / tr(Γ²), where Γ is the covariance of the units' contributions to the error
         if all rows are equally noisy, and correlated by ½ within a unit. It is never formed, being
         diag(own) + fitted sharedᵀ + shared fittedᵀ.
         """
-        units, roots, freedom = self.units, self.roots[:, None], np.zeros(len(self.mixing))
+        units, roots, dof = self.units, self.roots[:, None], np.zeros(len(self.mixing))
         rooted = roots * self.basis
         coupled = roots * (rooted + units.totals(rooted)[units.codes])
         coupled = self.basis @ (self.basis.T @ coupled) / 2 - coupled
@@ -107,8 +107,8 @@ class LinearEstimates:
             squares += 2 * np.vdot(fitted.T @ fitted, shared.T @ shared)
             # Where one unit all but fixes the fit, these terms cancel down to rounding error.
             squares = max(squares, 1e-13 * (own @ own))
-            freedom[index] = max(np.sum(own + 2 * overlap) ** 2 / squares, 1)
-        return freedom
+            dof[index] = max(np.sum(own + 2 * overlap) ** 2 / squares, 1)
+        return dof
 
 
 def global_estimates(
@@ -135,9 +135,9 @@ def local_estimate(
         kernel = model.window(design, query, widening)[0]
         if kernel.any():
             tried.append(LinearEstimates.of(terms, kernel / kernel.max(), intercept, units))
-            if tried[-1].freedom[0] >= _LEAST_FREEDOM or kernel.min() > 0.9:
+            if tried[-1].dof[0] >= _MIN_DOF or kernel.min() > 0.9:
                 break
-    return max(tried, key=lambda estimate: estimate.freedom[0])
+    return max(tried, key=lambda estimate: estimate.dof[0])
 
 
 def _narrowing(model: LocalFrechetRegression, design: np.ndarray) -> np.ndarray:
@@ -150,7 +150,9 @@ def _narrowing(model: LocalFrechetRegression, design: np.ndarray) -> np.ndarray:
     smooth = model.smooth_columns()[0][is_local]
     if not isinstance(model.bandwidth, str):
         return np.ones(len(smooth))
-    widest = _SCOTTS * design[:, smooth].std(axis=0) * len(design) ** (-1 / (4 + len(smooth)))
+    widest = (
+        _SCOTT_MULTIPLE * design[:, smooth].std(axis=0) * len(design) ** (-1 / (4 + len(smooth)))
+    )
     widest *= np.sqrt(5) if model.kernel == "epanechnikov" else 1
     return np.minimum(widest / model.bandwidth_[is_local], 1)
 
@@ -171,7 +173,9 @@ def _quadratic_terms(smooth: np.ndarray, linear: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(offsets)), offsets, *products])
 
 
-def _inflate(weights: np.ndarray, basis: np.ndarray, units: Units) -> tuple[np.ndarray, np.ndarray]:
+def _cr2_weights(
+    weights: np.ndarray, basis: np.ndarray, units: Units
+) -> tuple[np.ndarray, np.ndarray]:
     """Each unit's weights times (I − H)^(−½), for its block H of the hat matrix.
 
     Also the part of the weights where I − H is singular, whose noise no residual shows.

@@ -13,7 +13,7 @@ _MAX_SHARED = 0.1
 
 @dataclass(frozen=True)
 class Halves:
-    """Deals whole units into two halves, each stratum evenly.
+    """Stratified half-sampling of whole units.
 
     Attributes
     ----------
@@ -35,14 +35,14 @@ class Halves:
         for labels in labellings:
             cells = np.unique(cells * (labels.max() + 1) + labels, return_inverse=True)[1]
             holders += [np.unique(units.codes[labels == k]) for k in range(labels.max() + 1)]
-        alone = [held[0] for held in holders if len(held) == 1]
-        if (share := np.isin(units.codes, alone).mean()) > _MAX_SHARED:
+        singletons = [held[0] for held in holders if len(held) == 1]
+        if (share := np.isin(units.codes, singletons).mean()) > _MAX_SHARED:
             raise ValueError(
-                f"{len(alone)} of the classes or tasks occur in one group or row alone, and those "
-                f"make up {share:.0%} of the rows, so they cannot be split. Merge or drop them, or "
-                "give groups that are smaller than a class or task."
+                f"{len(singletons)} of the classes or tasks occur in one group or row alone, and "
+                f"those make up {share:.0%} of the rows, so they cannot be split. Merge or drop "
+                "them, or give groups that are smaller than a class or task."
             )
-        # A group that spans several cells is dealt with the rarest, which is the easiest to lose.
+        # A group in several cells joins the rarest one's stratum, which a half most easily lacks.
         rarity = np.argsort(np.argsort(np.bincount(cells), kind="stable"))
         strata = np.full(units.count, len(rarity))
         np.minimum.at(strata, units.codes, rarity[cells])

@@ -1,4 +1,4 @@
-"""How far the subspace of a linear reducer may be from the truth, by refitting it to halves."""
+"""A half-sampling bootstrap for the subspace of a linear reducer."""
 
 import warnings
 from collections.abc import Callable
@@ -71,7 +71,7 @@ def bootstrap_subspace(
         Whatever the reducer takes. Every class is in every half.
     groups : array of shape (n_samples,), optional
         Rows with one label, such as a subject's visits, stay together, and a supervised reducer is
-        told of them. Without groups, such a reducer's exact copies of a row stay together.
+        told of them. Without groups, such a reducer's duplicate rows stay together.
     tasks : array of shape (n_samples,), or the name of a column of X, optional
         For `MultiTaskGradientLearning`. Every task is in every half.
     n_resamples : int, default=199
@@ -114,7 +114,7 @@ def bootstrap_subspace(
     geometry = Metric.of(_natural_metric(fitted) if metric == "auto" else metric, X)
     rng = generator(random_state)
     units = _units(X, y, groups)
-    refit, freedom = _refitter(fitted, X, y, extras, groups, units, rng)
+    refit, dof = _refitter(fitted, X, y, extras, groups, units, rng)
     estimate = geometry.normalised(fitted.components_.T)
 
     def draw(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -134,7 +134,7 @@ def bootstrap_subspace(
                 f"Supply more rows, or ask for fewer components. The half gave: {error}"
             ) from error
     halves, n_unconverged = records["basis"].copy(), int(np.sum(~records["converged"]))
-    return SubspaceBootstrap(fitted, halves, geometry, level, units.count, freedom, n_unconverged)
+    return SubspaceBootstrap(fitted, halves, geometry, level, units.count, dof, n_unconverged)
 
 
 def _check_request(reducer: Any, tasks: Any, n_resamples: int, level: float) -> None:
@@ -186,7 +186,7 @@ def _indexable(y: Any) -> Any:
 
 def _units(X: Any, y: Any, groups: Any) -> Units:
     if y is not None and groups is None:
-        # A copy in the other half would make the two agree, and the reducers count it once.
+        # A duplicate in the other half would make the two agree, and the reducers count it once.
         groups = Shuffle.of(X, _response_codes(y), generator(0)).originals
     units = Units.of(groups, X @ np.cos(np.arange(X.shape[1])) if issparse(X) else X)
     if units.count < MIN_UNITS:
@@ -247,7 +247,7 @@ def _refitter(
 
 
 def _held_settings(fitted: Any) -> dict[str, Any]:
-    """The choices that half as many rows would make differently, and so fit another method."""
+    """The automatic settings to hold fixed, since half as many rows would choose them otherwise."""
     given, held = fitted.get_params(), {"n_components": fitted.n_components_}
     if "shrinkage" in given:
         held["shrinkage"] = fitted.shrinkage_

@@ -1,4 +1,4 @@
-"""What fits to the halves of a sample say about the error of the fit to all of it."""
+"""The result of `bootstrap_subspace`: a confidence radius, intervals and selection frequencies."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MAX_PRINTED = 10
-_MAX_STRAYS = 400
+_MAX_RANKED = 400
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -102,8 +102,8 @@ class SubspaceBootstrap(Result):
         """
         estimates = (self._estimate * self.metric.scale[:, None]).T.ravel()
         errors = self._standard_errors.T.ravel()
-        freedom = 1 / (1 / self.degrees_of_freedom + 1 / len(self.halves))
-        margins = stdtrit(freedom, (1 + self._level(level)) / 2) * errors
+        dof = 1 / (1 / self.degrees_of_freedom + 1 / len(self.halves))
+        margins = stdtrit(dof, (1 + self._level(level)) / 2) * errors
         index = pd.MultiIndex.from_product(
             [range(self.reducer.n_components_), self._names], names=["component", "variable"]
         )
@@ -163,21 +163,21 @@ class SubspaceBootstrap(Result):
     def _angles(self) -> np.ndarray:
         """From each split, a draw of the principal angles between the estimate and the truth."""
         pairs = self.metric.lift(self.halves).swapaxes(0, 1)
-        return _whole_sample_angles(Grassmann().principal_angles(*pairs))
+        return _spearman_brown(Grassmann().principal_angles(*pairs))
 
     @cached_property
     def _bounds(self) -> np.ndarray:
         """The `distances`, with a right angle for each direction that a half has lost.
 
-        A half has lost a direction if it holds less of that than of a rival: where its turn θ is
-        shared among k rivals, if tan²θ > k. The share of such splits acts as a p-value for the gap
-        between eigenvalues, and without a gap no angle can be ruled out, as in Fieller's interval.
+        A half has lost a direction if it is better aligned with a competing one: if tan²θ > k, for
+        an angle θ that is shared among k competitors. The share of such splits acts as a p-value
+        for the eigengap, and without a gap no angle can be ruled out, as in Fieller's interval.
         """
         lifted, estimate = self.metric.lift(self.halves), self.metric.lift(self._estimate)
         turns = np.sort(Grassmann().principal_angles(lifted, estimate)).max(axis=1)
         is_lost = turns > np.pi / 4
         if is_lost.any():
-            is_lost = np.tan(turns) ** 2 > _n_rivals(np.concatenate(lifted), estimate)
+            is_lost = np.tan(turns) ** 2 > _stable_rank(np.concatenate(lifted), estimate)
         return np.linalg.norm(np.where(is_lost, np.pi / 2, np.sort(self._angles)), axis=1)
 
     @cached_property
@@ -186,7 +186,7 @@ class SubspaceBootstrap(Result):
         # Noise takes up some of a unit direction's length, and so shrinks every true coefficient.
         # It does so in both halves, where their difference cannot show it.
         sines = np.minimum(np.linalg.norm(self.metric.lift(gaps), axis=1), np.sqrt(0.5))
-        shrinkage = 1 - np.cos(_whole_sample_angles(2 * np.arcsin(sines)))
+        shrinkage = 1 - np.cos(_spearman_brown(2 * np.arcsin(sines)))
         squares = np.mean(gaps**2, axis=0) + np.mean(shrinkage**2, axis=0) * self._estimate**2
         return np.sqrt(squares) * self.metric.scale[:, None]
 
@@ -205,20 +205,20 @@ class SubspaceBootstrap(Result):
         return self.level if level is None else check_level(level)
 
 
-def _n_rivals(bases: np.ndarray, estimate: np.ndarray) -> float:
-    """Among how many directions the `bases` stray from the estimate: the stable rank of the strays.
+def _stable_rank(bases: np.ndarray, estimate: np.ndarray) -> float:
+    """The stable rank of the departures of the `bases` from the estimate.
 
     It is 1 where one eigenvalue nearly ties, and large where many columns each add a little noise.
     """
-    frames, own = np.linalg.qr(bases[:_MAX_STRAYS]).Q, np.linalg.qr(estimate).Q
-    strays = frames - own @ (own.T @ frames)
-    # Only the farthest direction of each subspace is in danger.
-    farthest = strays @ np.linalg.eigh(strays.mT @ strays).eigenvectors[..., -1:]
+    frames, own = np.linalg.qr(bases[:_MAX_RANKED]).Q, np.linalg.qr(estimate).Q
+    departures = frames - own @ (own.T @ frames)
+    # Only the direction of each subspace that is farthest from the estimate can be lost.
+    farthest = departures @ np.linalg.eigh(departures.mT @ departures).eigenvectors[..., -1:]
     sizes = np.linalg.svd(farthest[..., 0], compute_uv=False)
     return float(sizes @ sizes / sizes[0] ** 2) if sizes[0] else 1.0
 
 
-def _whole_sample_angles(between_halves: np.ndarray) -> np.ndarray:
+def _spearman_brown(between_halves: np.ndarray) -> np.ndarray:
     """The angle φ between a whole sample's fit and the truth, if its halves' fits differ by θ.
 
     The Spearman–Brown formula gives cos²φ = 2 cos θ / (1 + cos θ), or sin φ = tan(θ / 2). That is

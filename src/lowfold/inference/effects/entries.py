@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold import spaces
-from lowfold.inference.effects.flips import Flips
+from lowfold.inference.effects.flips import SignFlips
 from lowfold.inference.resampling import monte_carlo_pvalue
 from lowfold.numerics.linalg import project_out
 
@@ -66,7 +66,7 @@ def _rounding_scales(space: spaces.Space, points: np.ndarray, embedded: np.ndarr
 
 
 def entry_effects(
-    residuals: np.ndarray, scales: np.ndarray, predictors: pd.DataFrame, flips: Flips
+    residuals: np.ndarray, scales: np.ndarray, predictors: pd.DataFrame, flips: SignFlips
 ) -> pd.DataFrame:
     """The slopes and statistic of each of the `standard_entries`, with an adjusted p-value.
 

@@ -1,4 +1,4 @@
-"""Sums of squared scores, when the residuals of each independent unit take a random sign."""
+"""The sign-flip score test, in which the residuals of each independent unit take a random sign."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,8 +17,8 @@ _WORKSPACE = 2**21
 
 
 @dataclass(frozen=True)
-class Flips:
-    """Random `signs` for `blocks` of rows, and the `tested` columns that the residuals meet.
+class SignFlips:
+    """Random `signs` for `blocks` of rows, and the `tested` columns whose scores are flipped.
 
     With signs S the statistic is ‖Tᵀ S E‖² for tested columns T and residuals E. Residuals are
     orthogonal to the given columns, so all but the first, unflipped, statistic would be too small.
@@ -43,7 +43,7 @@ class Flips:
         n_resamples: int,
         random_state: Any,
         n_jobs: int | None = None,
-    ) -> "Flips":
+    ) -> "SignFlips":
         blocks = Units(units.codes % _MAX_BLOCKS, min(units.count, _MAX_BLOCKS))
         drawn = resample(blocks.signs, n_resamples, random_state, n_jobs=1, width=blocks.count)
         signs = np.vstack([np.ones(blocks.count), drawn])

@@ -11,7 +11,7 @@ import pandas as pd
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
 from lowfold.inference.dependence import Timeline
 from lowfold.inference.effects.entries import entry_effects, entry_space, standard_entries
-from lowfold.inference.effects.flips import Flips
+from lowfold.inference.effects.flips import SignFlips
 from lowfold.inference.effects.result import EffectTest
 from lowfold.inference.effects.terms import Terms
 from lowfold.inference.effects.variances import decorrelator
@@ -61,7 +61,7 @@ def effect_test(
         tested, which needs only distances. Testing some needs an embedding or a `log` map.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Only units need be independent.
-        Without groups, a row and its exact copies are one unit.
+        Without groups, a row and its duplicates are one unit.
     time : array of shape (n_samples,), optional
         Numbers or dates, for rows that depend on their neighbours in time. Both sides are filtered
         by the errors' autoregression (Cochrane and Orcutt, 1949), and a linear trend is allowed for
@@ -87,7 +87,9 @@ def effect_test(
     0.001
     """
     X, y, groups, time = paired_in_memory(X, y, groups, time)
-    draw = partial(Flips.draw, n_resamples=n_resamples, random_state=random_state, n_jobs=n_jobs)
+    draw = partial(
+        SignFlips.draw, n_resamples=n_resamples, random_state=random_state, n_jobs=n_jobs
+    )
     with threads(n_jobs):
         study = Study.of(model, X, y, groups)
         if time is None:
@@ -99,7 +101,7 @@ def effect_test(
 
 
 def _test(
-    study: Study, features: Any, time: Timeline | None, draw: Callable[..., Flips]
+    study: Study, features: Any, time: Timeline | None, draw: Callable[..., SignFlips]
 ) -> EffectTest:
     chosen = np.unique(check_columns(study.model, features))
     names = [study.names[j] for j in chosen]
@@ -110,7 +112,7 @@ def _test(
     if time is not None:
         terms = replace(terms, given=np.hstack([terms.given, time.trend(study.design)]))
 
-    def flipped(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, Flips]:
+    def flipped(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, SignFlips]:
         """What the given terms leave of the tested predictors and of `table`, and its flips."""
         mapped, decorrelate = _decorrelated(terms, table, study.units, time)
         given, tested = _bases(mapped, names)

@@ -44,17 +44,17 @@ class Terms:
         """The linear terms, with curves in the smooth columns and products of columns."""
         linear = cls.linear(design, is_tested)
         x, z = linear.tested[0], linear.given[:, 1:]
-        given = [linear.given, *_adjustments(x, z, is_smooth[~is_tested], _room(z, units))]
+        given = [linear.given, *_adjustments(x, z, is_smooth[~is_tested], _max_terms(z, units))]
 
         # Cosines of the ranks are bounded, so that no outlying row can dominate them.
         ranks = (rankdata(design[:, is_tested & is_smooth], axis=0) - 0.5) / len(x)
-        room = _room(x, units)
-        frequencies = range(2, min(_MAX_FREQUENCY, 2 + room // max(2 * ranks.shape[1], 1)) + 1)
+        max_terms = _max_terms(x, units)
+        frequencies = range(2, min(_MAX_FREQUENCY, 2 + max_terms // max(2 * ranks.shape[1], 1)) + 1)
         tested = [x, *(np.cos(np.pi * j * ranks) for j in frequencies)]
         weights = [1.0, *(j**-0.5 for j in frequencies)]
 
         first, second = np.triu_indices(x.shape[1], 1, design.shape[1])
-        if 0 < len(first) <= room:
+        if 0 < len(first) <= max_terms:
             # What the others cannot predict of a tested column stays so when multiplied by them.
             factors = np.hstack([project_out(orthonormal_basis(np.hstack(given)), x), z])
             tested.append(factors[:, first] * factors[:, second])
@@ -80,7 +80,7 @@ def _standardised(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (design - total.mean) * ((deviations > 0) / scales), scales
 
 
-def _room(columns: np.ndarray, units: np.ndarray) -> int:
+def _max_terms(columns: np.ndarray, units: np.ndarray) -> int:
     """How many curves or products of `columns` the rows can support.
 
     Rows of one unit that share their values tell no more of a curve than one of them does.
@@ -89,9 +89,9 @@ def _room(columns: np.ndarray, units: np.ndarray) -> int:
 
 
 def _adjustments(
-    x: np.ndarray, z: np.ndarray, is_smooth: np.ndarray, room: int
+    x: np.ndarray, z: np.ndarray, is_smooth: np.ndarray, max_terms: int
 ) -> list[np.ndarray]:
-    """Curves and products of the given columns `z`, at most `room` of each kind.
+    """Splines and products of the given columns `z`, at most `max_terms` of each kind.
 
     A test errs only by what these miss both of the response and of the tested terms. So there are
     also curves in the best linear prediction of each tested column in `x`.
@@ -101,20 +101,22 @@ def _adjustments(
     if p > 1 and is_smooth.any():
         predicted = x - project_out(orthonormal_basis(z), x)
         curves = np.hstack([curves, predicted[:, predicted.std(axis=0) > 1e-6]])
-    terms = [_splines(column, room // curves.shape[1]) for column in curves.T]
-    degrees = [d for d in range(2, _MAX_DEGREE + 1) if comb(p + d, d) - p * d - 1 <= room * 2 // 3]
+    terms = [_splines(column, max_terms // curves.shape[1]) for column in curves.T]
+    degrees = [
+        d for d in range(2, _MAX_DEGREE + 1) if comb(p + d, d) - p * d - 1 <= max_terms * 2 // 3
+    ]
     if p > 1 and degrees:
         monomials = PolynomialFeatures(max(degrees)).fit(z)
         terms.append(monomials.transform(z)[:, np.count_nonzero(monomials.powers_, axis=1) > 1])
     return terms
 
 
-def _splines(column: np.ndarray, room: int) -> np.ndarray:
-    """Cubic splines with knots at quantiles, or a polynomial, adding at most `room` dimensions."""
+def _splines(column: np.ndarray, max_terms: int) -> np.ndarray:
+    """Cubic splines with knots at quantiles, or a polynomial, that add at most `max_terms`."""
     # Rounding must not split tied values, since a knot between them would fit that rounding.
     distinct = np.unique(column.round(9))
-    if room < 3 or len(distinct) < 3:
-        return column[:, None] ** np.arange(2, 2 + min(room, 2))
-    n_knots = min(room - 2, round(1.5 * len(distinct) ** (1 / 3)))
+    if max_terms < 3 or len(distinct) < 3:
+        return column[:, None] ** np.arange(2, 2 + min(max_terms, 2))
+    n_knots = min(max_terms - 2, round(1.5 * len(distinct) ** (1 / 3)))
     knots = np.quantile(distinct, np.linspace(0, 1, n_knots + 2))
     return BSpline.design_matrix(column, np.pad(knots, 3, "edge"), 3, extrapolate=True).toarray()

@@ -1,4 +1,4 @@
-"""The errors' variances within and between units, from residuals that a fit has shrunk."""
+"""Variance components within and between units, corrected for the leverage of the fit."""
 
 from collections.abc import Callable
 
@@ -57,8 +57,8 @@ def covariance(
         means = units.totals(table) / roots
         return np.vstack([means, table - (means / roots)[units.codes]])
 
-    freedom = np.append(np.ones(count), 1 - 1 / sizes[units.codes])
-    variances = _variances(split(basis), split(residuals), freedom)
+    dof = np.append(np.ones(count), 1 - 1 / sizes[units.codes])
+    variances = _variances(split(basis), split(residuals), dof)
 
     def multiply(table: np.ndarray) -> np.ndarray:
         means, departures = np.split(variances[:, None] * split(table), [count])
@@ -67,19 +67,19 @@ def covariance(
     return multiply
 
 
-def _variances(basis: np.ndarray, residuals: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """A variance for each row, which had `freedom` degrees of freedom before the fit."""
+def _variances(basis: np.ndarray, residuals: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """A variance for each row, which had `dof` degrees of freedom before the fit."""
     squares, leverages = np.vecdot(residuals, residuals), np.vecdot(basis, basis)
-    variances = squares / np.maximum(freedom - leverages, 1e-6)
+    variances = squares / np.maximum(dof - leverages, 1e-6)
     # In d dimensions a square has relative variance 2 / d, and a step must not follow that noise.
-    # But the more of the variance one row holds, the surer it is to leak.
+    # But a row that holds much of the variance surely inflates the others' residuals.
     precision = 1 - 2 / _dimension(residuals, squares)
     for _ in range(_STEPS):
-        trust = max(precision, variances.max() / (variances.sum() or 1))
+        exponent = max(precision, variances.max() / (variances.sum() or 1))
         fitted = np.vecdot(basis @ (basis.T @ (variances[:, None] * basis)), basis)
-        expected = variances * (freedom - 2 * leverages) + fitted
+        expected = variances * (dof - 2 * leverages) + fitted
         is_known = expected > 1e-9 * variances.max()
-        variances[is_known] *= (squares[is_known] / expected[is_known]) ** trust
+        variances[is_known] *= (squares[is_known] / expected[is_known]) ** exponent
     return variances
 
 

@@ -9,14 +9,20 @@ from scipy.linalg import solve_triangular
 
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_choice, check_positive, warn_caller
-from lowfold.variational.black_box.diagnosis import Weighing, listed, scan, weigh, widening
+from lowfold.variational.black_box.diagnosis import (
+    ImportanceCheck,
+    importance_check,
+    line_checks,
+    listed,
+    widening,
+)
 from lowfold.variational.black_box.elbo import (
     UNBOUNDED,
-    Bound,
-    approach,
+    FixedDrawElbo,
     maximise,
     normal_draws,
     times,
+    warm_start,
 )
 from lowfold.variational.black_box.posterior import ApproximatePosterior
 from lowfold.variational.black_box.response import response_factor
@@ -41,7 +47,7 @@ def approximate_posterior(
 
     Maximises E_q[log p] + entropy(q) over Gaussians q, with the expectation taken on fixed draws
     (Giordano, Ingram and Broderick, 2024). Unlike theirs, the draws match three moments of the
-    normal law, which makes the bound exact for a Gaussian p. The covariance is then corrected by
+    normal law, which makes the ELBO exact for a Gaussian p. The covariance is then corrected by
     linear response (Giordano, Broderick and Jordan, 2015), and widened for mildly heavy tails. A
     fit that fails its checks gives a RuntimeWarning.
 
@@ -56,10 +62,10 @@ def approximate_posterior(
         is full up to 50.
     names : sequence of str, optional
     n_draws : int or "auto"
-        The calls in one evaluation of the bound, at least 4d. "auto" is 4d for the diagonal family
+        The calls in one evaluation of the ELBO, at least 4d. "auto" is 4d for the diagonal family
         and 16d for the full one, and at least 1,024.
     tol : float
-        Stop when a Newton step promises less than this gain in the bound.
+        Stop when a Newton step promises less than this gain in the ELBO.
     max_iter : int
     random_state : int, Generator or None
         Fixes the draws.
@@ -80,38 +86,38 @@ def approximate_posterior(
     target, rng = Target(log_density, labels), generator(random_state)
     with np.errstate(all="ignore"):  # trial steps overflow as a matter of course
         target.check_start(start)
-        bound = Bound(target, normal_draws(n_pairs, len(start), rng), family == "full")
-        posterior = _fit(bound, start, rng, tol, max_iter)
+        elbo = FixedDrawElbo(target, normal_draws(n_pairs, len(start), rng), family == "full")
+        posterior = _fit(elbo, start, rng, tol, max_iter)
     if posterior.problems:
         warn_caller(posterior.diagnostic, RuntimeWarning)
     return posterior
 
 
 def _fit(
-    bound: Bound, start: np.ndarray, rng: np.random.Generator, tol: float, max_iter: int
+    elbo: FixedDrawElbo, start: np.ndarray, rng: np.random.Generator, tol: float, max_iter: int
 ) -> ApproximatePosterior:
-    target = bound.target
-    near, scales = approach(target, start)
-    # At a mode or far from one, a wrong gradient can pass for right; beside it, it cannot.
+    target = elbo.target
+    near, scales = warm_start(target, start)
+    # A wrong gradient can pass the check at a mode or far from one, but not half a scale from it.
     target.check_gradient(near + scales * rng.choice([-0.5, 0.5], len(near)), scales)
-    point, history = maximise(bound, near, scales, tol=tol, max_iter=max_iter)
-    mean, factor = bound.split(point.position)
-    root = factor if bound.full else np.diag(factor)
+    point, history = maximise(elbo, near, scales, tol=tol, max_iter=max_iter)
+    mean, factor = elbo.split(point.position)
+    root = factor if elbo.full else np.diag(factor)
     widths = 1 / np.linalg.norm(solve_triangular(root, np.eye(len(mean)), lower=True), axis=0)
     covariance = variational = root @ root.T
-    # A kink or rounding can halt the climb a small fraction of an SD from the top.
+    # A kink or rounding can halt the ascent a small fraction of an SD from the top.
     converged = bool(point.decrement / 2 <= max(tol, 1e-3))
-    escaped = np.flatnonzero(np.abs(mean) + np.sqrt(variational.diagonal()) > UNBOUNDED)
-    weighing, problems = Weighing(np.nan, np.nan, np.nan, []), []
-    if escaped.size:
+    diverged = np.flatnonzero(np.abs(mean) + np.sqrt(variational.diagonal()) > UNBOUNDED)
+    check, problems = ImportanceCheck(np.nan, np.nan, np.nan, []), []
+    if diverged.size:
         converged = False
         problems.append(
-            f"The fit grows without limit along {listed([target.names[i] for i in escaped])}: the "
+            f"The fit grows without limit along {listed([target.names[i] for i in diverged])}: the "
             "posterior is probably improper. Give every parameter a proper prior."
         )
     else:
-        target.check_gradient(mean + times(bound.draws[0], factor.T) / 2, widths)
-        response = response_factor(bound, mean, factor) if converged else None
+        target.check_gradient(mean + times(elbo.draws[0], factor.T) / 2, widths)
+        response = response_factor(elbo, mean, factor) if converged else None
         if response is None:
             problems.append(
                 "No maximum of the bound was reached, so the covariance is uncorrected. The "
@@ -120,11 +126,11 @@ def _fit(
             )
         else:
             root, covariance = response, response @ response.T
-        weighing = weigh(target, mean, root, rng)
-        complaints, scanned = scan(target, mean, covariance)
-        problems += complaints + weighing.problems
+        check = importance_check(target, mean, root, rng)
+        complaints, scanned = line_checks(target, mean, covariance)
+        problems += complaints + check.problems
         if not problems:
-            factors = widening(weighing.sd_ratios, scanned)
+            factors = widening(check.sd_ratios, scanned)
             covariance = covariance * np.outer(factors, factors)
     return ApproximatePosterior(
         mean=mean,
@@ -132,12 +138,12 @@ def _fit(
         variational_covariance=variational,
         mean_field_covariance=np.diag(widths**2),
         elbo_history=np.array(history),
-        log_evidence=weighing.log_evidence,
-        log_evidence_error=weighing.log_evidence_error,
-        tail_shape=weighing.tail_shape,
+        log_evidence=check.log_evidence,
+        log_evidence_error=check.log_evidence_error,
+        tail_shape=check.tail_shape,
         problems=problems,
         names=target.names,
-        family="full" if bound.full else "diagonal",
+        family="full" if elbo.full else "diagonal",
         converged=converged,
         n_calls=target.n_calls,
     )

@@ -1,4 +1,4 @@
-"""Compare a Gaussian with the density that it stands for, and put the differences in words."""
+"""Diagnostics of a Gaussian approximation: importance sampling, Pareto k and line profiles."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from scipy.special import gammaln, logsumexp, softmax
 from lowfold.variational.black_box.target import Target
 
 _N_DRAWS = 4000
-_FREEDOM = 3  # of the Student draws, which reach where the Gaussian's do not
+_STUDENT_DF = 3  # of the Student draws, which reach where the Gaussian's do not
 _STOPS = np.array([0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 30, 50, 100, 300, 1000])
 _NEGLIGIBLE = -60
 _SD_RATIO = 1.2
@@ -17,7 +17,7 @@ _PRECISE = 0.04  # the relative error of an SD that is worth acting on
 
 
 @dataclass(frozen=True)
-class Weighing:
+class ImportanceCheck:
     """What importance sampling found. `sd_ratios` are NaN where it is too noisy to say."""
 
     log_evidence: float
@@ -27,15 +27,17 @@ class Weighing:
     sd_ratios: np.ndarray | float = np.nan
 
 
-def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator) -> Weighing:
+def importance_check(
+    target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Generator
+) -> ImportanceCheck:
     """Importance sampling from an even mixture of N(mean, root rootᵀ) and a matching Student t."""
     d, half = len(mean), _N_DRAWS // 2
     z = rng.standard_normal((_N_DRAWS, d))
-    z[half:] /= np.sqrt(rng.chisquare(_FREEDOM, (half, 1)) / _FREEDOM)
-    squares, offsets, power = np.vecdot(z, z), z @ root.T, (_FREEDOM + d) / 2
+    z[half:] /= np.sqrt(rng.chisquare(_STUDENT_DF, (half, 1)) / _STUDENT_DF)
+    squares, offsets, power = np.vecdot(z, z), z @ root.T, (_STUDENT_DF + d) / 2
     normal = -(squares + d * np.log(2 * np.pi)) / 2
-    student = gammaln(power) - gammaln(_FREEDOM / 2) - d / 2 * np.log(_FREEDOM * np.pi)
-    proposal = np.logaddexp(normal, student - power * np.log1p(squares / _FREEDOM))
+    student = gammaln(power) - gammaln(_STUDENT_DF / 2) - d / 2 * np.log(_STUDENT_DF * np.pi)
+    proposal = np.logaddexp(normal, student - power * np.log1p(squares / _STUDENT_DF))
     values = target.values(mean + offsets) + np.linalg.slogdet(root)[1]
     weights, ideal = softmax(values - proposal), softmax(normal - proposal)
     # Dividing by the same estimate of the Gaussian's own mass leaves no error on a Gaussian.
@@ -61,15 +63,15 @@ def weigh(target: Target, mean: np.ndarray, root: np.ndarray, rng: np.random.Gen
             "the model, or MCMC."
         )
     error = float(np.linalg.norm(weights - ideal))
-    return Weighing(float(log_evidence), error, shape, problems, ratios)
+    return ImportanceCheck(float(log_evidence), error, shape, problems, ratios)
 
 
-def widening(weighed: np.ndarray | float, scanned: np.ndarray) -> np.ndarray:
+def widening(sampled: np.ndarray | float, scanned: np.ndarray) -> np.ndarray:
     """The factors by which tails that linear response cannot see multiply the SDs.
 
-    Importance sampling measures the marginals, so it has the say wherever it is precise.
+    Importance sampling measures the marginals, so it is preferred wherever it is precise.
     """
-    ratios = np.where(np.isnan(weighed), scanned, weighed)
+    ratios = np.where(np.isnan(sampled), scanned, sampled)
     return np.where(ratios > 1 + _PRECISE, ratios, 1)
 
 
@@ -125,8 +127,10 @@ def _moment_problems(draws: np.ndarray, weights: np.ndarray, names: list[str]) -
     return []
 
 
-def scan(target: Target, mean: np.ndarray, covariance: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Walk out along each parameter, with the others at their regression on it.
+def line_checks(
+    target: Target, mean: np.ndarray, covariance: np.ndarray
+) -> tuple[list[str], np.ndarray]:
+    """Profile the density along each parameter, with the others at their regression on it.
 
     Gives the problems, and the SD along each line over the Gaussian's. Unlike importance sampling,
     this loses no power in many dimensions.
@@ -136,11 +140,11 @@ def scan(target: Target, mean: np.ndarray, covariance: np.ndarray) -> tuple[list
     lines = covariance / np.sqrt(covariance.diagonal())[:, None]
     ratios = []
     for name, line in zip(target.names, lines, strict=True):
-        left, right = (_walk(target, mean, sign * line, centre) for sign in (-1, 1))
+        left, right = (_log_density_along(target, mean, sign * line, centre) for sign in (-1, 1))
         heights = np.concatenate([left[::-1], [0], right])
         density = np.exp(heights - heights.max())
         ratios.append(_line_sd(stops, density) / _line_sd(stops, np.exp(-(stops**2) / 2)))
-        if complaint := _judge_line(stops, density, ratios[-1]):
+        if complaint := _line_problem(stops, density, ratios[-1]):
             found.setdefault(complaint, []).append(name)
     return [complaint.format(listed(names)) for complaint, names in found.items()], np.array(ratios)
 
@@ -149,7 +153,9 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
-def _walk(target: Target, mean: np.ndarray, line: np.ndarray, centre: float) -> np.ndarray:
+def _log_density_along(
+    target: Target, mean: np.ndarray, line: np.ndarray, centre: float
+) -> np.ndarray:
     heights = np.full(len(_STOPS), -np.inf)
     for index, stop in enumerate(_STOPS):
         heights[index] = target(mean + stop * line)[0] - centre
@@ -162,7 +168,7 @@ def _line_sd(stops: np.ndarray, density: np.ndarray) -> float:
     return float(np.sqrt(np.cov(stops, aweights=density * np.gradient(stops), ddof=0)))
 
 
-def _judge_line(stops: np.ndarray, density: np.ndarray, sd_ratio: float) -> str | None:
+def _line_problem(stops: np.ndarray, density: np.ndarray, sd_ratio: float) -> str | None:
     if max(density[0], density[-1]) * stops[-1] > 0.1:
         return (
             "The density does not die away along {}: the posterior is probably improper. Give "

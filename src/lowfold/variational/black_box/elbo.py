@@ -21,7 +21,7 @@ UNBOUNDED = 1e40
 
 
 def normal_draws(n_pairs: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
-    """Pairs z, −z whose first three moments are exactly those of N(0, I)."""
+    """Antithetic pairs z, −z whose first three moments are exactly those of N(0, I)."""
     sobol = qmc.Sobol(dimension, seed=rng).random_base2(int(np.ceil(np.log2(n_pairs))))
     half = ndtri(sobol[:n_pairs] + 2.0**-31)
     half = half @ inverse_cholesky(half.T @ half / n_pairs).T
@@ -34,7 +34,7 @@ def times(rows: np.ndarray, factor: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Bound:
+class FixedDrawElbo:
     """mean log p(m + Lz) + log det L + (d/2) log 2πe, as a function of m and L laid end to end."""
 
     target: Target
@@ -102,10 +102,10 @@ class Bound:
         return solve
 
 
-def approach(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Climb the density, at one call a step, to near its bulk. Return that point and its scales.
+def warm_start(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Run L-BFGS on the log density until near its bulk. Return that point and its scales.
 
-    The climb stops short of the mode, which in a hierarchical model may be a spike of no mass.
+    The ascent stops short of the mode, which in a hierarchical model may be a spike of no mass.
     """
     scales = target.scales(start, np.ones_like(start))
     target.check_gradient(start, scales)
@@ -128,10 +128,10 @@ def approach(target: Target, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def maximise(
-    bound: Bound, mean: np.ndarray, scales: np.ndarray, *, tol: float, max_iter: int
+    elbo: FixedDrawElbo, mean: np.ndarray, scales: np.ndarray, *, tol: float, max_iter: int
 ) -> tuple[Point, list[float]]:
     """The best point found, and the ELBO at the start and after each step."""
-    ascent = Ascent(bound, _first_point(bound, mean, scales))
+    ascent = Ascent(elbo, _first_point(elbo, mean, scales))
     history = [ascent.point.value]
 
     def step(ascent: Ascent) -> tuple[Ascent, float]:
@@ -149,13 +149,13 @@ def maximise(
     return ascent.point, history
 
 
-def _first_point(bound: Bound, mean: np.ndarray, scales: np.ndarray) -> Point:
+def _first_point(elbo: FixedDrawElbo, mean: np.ndarray, scales: np.ndarray) -> Point:
     """Narrow q until its draws are all possible, and not far below its centre."""
-    centre = bound.target(mean)[0]
+    centre = elbo.target(mean)[0]
     lowest = centre - 10 * len(mean) - 1e-9 * abs(centre)
     for shrinkage in 0.25 ** np.arange(25):
         widths = shrinkage * scales
-        point = bound(np.append(mean, np.diag(widths) if bound.full else widths))
+        point = elbo(np.append(mean, np.diag(widths) if elbo.full else widths))
         if point.value - np.log(widths).sum() > lowest:
             return point
     raise ValueError(

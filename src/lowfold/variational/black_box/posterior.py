@@ -24,11 +24,11 @@ class ApproximatePosterior:
     covariance : ndarray of shape (d, d)
         The linear response, widened for mildly heavy tails. Intervals and samples use it.
     variational_covariance : ndarray of shape (d, d)
-        The covariance of the q that maximises the bound.
+        The covariance of the q that maximises the ELBO.
     mean_field_covariance : ndarray of shape (d, d)
         That of the diagonal Gaussian nearest to q, which in the diagonal family is q itself.
     elbo_history : ndarray
-        The bound at the start and after each step.
+        The ELBO at the start and after each step.
     log_evidence, log_evidence_error : float
         The log of the density's integral by importance sampling, and its standard error.
     tail_shape : float

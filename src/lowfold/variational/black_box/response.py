@@ -1,6 +1,6 @@
 """Linear response: how the fitted mean moves when the density is tilted by exp(tᵀx).
 
-That derivative is the block for the mean in the inverse of the bound's negative Hessian. All the
+That derivative is the block for the mean in the inverse of the ELBO's negative Hessian. All the
 work is done in coordinates where q is N(0, I), in which A is the negative Hessian of log p.
 """
 
@@ -9,30 +9,30 @@ from collections.abc import Iterator
 import numpy as np
 
 from lowfold.numerics.linalg import conjugate_gradients, inverse_cholesky
-from lowfold.variational.black_box.elbo import Bound, times
+from lowfold.variational.black_box.elbo import FixedDrawElbo, times
 
 _CALLS = 30_000
 _FEWEST_PAIRS = 16
-_SPIKE = 200  # a curvature, where the mean is 1, that only a short step across a kink gives
+_SPIKE = 200  # times the mean curvature: only a short step across a kink gives so much
 
 
-def response_factor(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.ndarray | None:
+def response_factor(elbo: FixedDrawElbo, mean: np.ndarray, factor: np.ndarray) -> np.ndarray | None:
     """A square root of the linear-response covariance, or None if q is not at a maximum."""
     try:
-        precision = (_full_precision if bound.full else _diagonal_precision)(bound, mean, factor)
+        precision = (_full_precision if elbo.full else _diagonal_precision)(elbo, mean, factor)
         root = times(inverse_cholesky((precision + precision.T) / 2), factor.T).T
     except np.linalg.LinAlgError:
         return None
     return root if np.isfinite(root).all() else None
 
 
-def _diagonal_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.ndarray:
+def _diagonal_precision(elbo: FixedDrawElbo, mean: np.ndarray, factor: np.ndarray) -> np.ndarray:
     d = len(mean)
-    draws = bound.draws[: 2 * max(_FEWEST_PAIRS, _CALLS // (2 * d))]
+    draws = elbo.draws[: 2 * max(_FEWEST_PAIRS, _CALLS // (2 * d))]
     means, mixed, spreads = np.zeros((3, d, d))
     diagonals = []
     # The step is short because strong correlations, which q ignores, magnify its error.
-    for z, A in zip(draws, _curvatures(bound, mean, factor, draws, 1e-4), strict=True):
+    for z, A in zip(draws, _curvatures(elbo, mean, factor, draws, 1e-4), strict=True):
         means += A
         mixed += z[:, None] * A
         spreads += np.outer(z, z) * A
@@ -46,10 +46,10 @@ def _diagonal_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> n
     return means / len(draws) + kinks - coupling.T @ coupling
 
 
-def _full_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    Z, (n, d) = bound.draws, bound.draws.shape
+def _full_precision(elbo: FixedDrawElbo, mean: np.ndarray, factor: np.ndarray) -> np.ndarray:
+    Z, (n, d) = elbo.draws, elbo.draws.shape
     # The step is long enough to straddle kinks, such as a Laplace prior's.
-    A = np.array(list(_curvatures(bound, mean, factor, Z, 0.05)))
+    A = np.array(list(_curvatures(elbo, mean, factor, Z, 0.05)))
     lower, identity = np.tri(d), np.eye(d)
 
     def on_factor(changes: np.ndarray) -> np.ndarray:
@@ -65,17 +65,17 @@ def _full_precision(bound: Bound, mean: np.ndarray, factor: np.ndarray) -> np.nd
 
 
 def _curvatures(
-    bound: Bound, mean: np.ndarray, factor: np.ndarray, draws: np.ndarray, step: float
+    elbo: FixedDrawElbo, mean: np.ndarray, factor: np.ndarray, draws: np.ndarray, step: float
 ) -> Iterator[np.ndarray]:
     """A at each draw, from one-sided differences whose side alternates between pairs."""
-    axes = factor.T if bound.full else np.diag(factor)
+    axes = factor.T if elbo.full else np.diag(factor)
     for index, z in enumerate(draws):
         point, forward = mean + times(z, factor.T), step * (-1) ** (index // 2)
-        gradient = bound.target(point)[1]
+        gradient = elbo.target(point)[1]
         A = np.zeros((len(z), len(z)))
         for row, axis in enumerate(axes):
             for h in (forward, -forward):
-                value, moved = bound.target(point + h * axis)
+                value, moved = elbo.target(point + h * axis)
                 if value > -np.inf:
                     A[row] = (gradient - moved) / h
                     if abs(A[row] @ axis) < _SPIKE:

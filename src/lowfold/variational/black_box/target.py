@@ -84,16 +84,16 @@ class Target:
         short, long, step = 0.0, np.inf, max(step, shortest)
         for _ in range(40):
             (low, before), (high, after) = (self.along(point, axis, h) for h in (-step, step))
-            bend = abs(before - after) * step / 2 if min(low, high) > -np.inf else np.inf
-            if 0.25 < bend < 4 or (step == shortest and 1 < bend < np.inf):
-                return step / np.sqrt(bend)
-            short, long = (step, long) if bend < 1 else (short, step)
+            curvature = abs(before - after) * step / 2 if min(low, high) > -np.inf else np.inf
+            if 0.25 < curvature < 4 or (step == shortest and 1 < curvature < np.inf):
+                return step / np.sqrt(curvature)
+            short, long = (step, long) if curvature < 1 else (short, step)
             if long < 2 * short or short > 1e15:
                 return short
             if short > 0 and long < np.inf:
                 step = np.sqrt(short * long)
             else:
-                step = max(step / np.sqrt(np.clip(bend, 1e-6, 1e6)), shortest)
+                step = max(step / np.sqrt(np.clip(curvature, 1e-6, 1e6)), shortest)
         return step
 
     def _read(self, point: np.ndarray) -> tuple[float, np.ndarray]:

@@ -4,7 +4,7 @@ from lowfold.variational.engine.ascent import Posterior, ascend
 from lowfold.variational.engine.counts import Binomial, Multinomial, Poisson
 from lowfold.variational.engine.family import Family, Natural
 from lowfold.variational.engine.gaussian import Gaussian
-from lowfold.variational.engine.graph import Beliefs, Factor, Model, Variable
+from lowfold.variational.engine.graph import Beliefs, Factor, FactorGraph, Variable
 from lowfold.variational.engine.logistic import Logistic
 from lowfold.variational.engine.normal import GammaRate, Linear, Normal
 from lowfold.variational.engine.precisions import Gamma, Wishart
@@ -17,13 +17,13 @@ __all__ = [
     "Categorical",
     "Dirichlet",
     "Factor",
+    "FactorGraph",
     "Family",
     "Gamma",
     "GammaRate",
     "Gaussian",
     "Linear",
     "Logistic",
-    "Model",
     "Multinomial",
     "Natural",
     "Normal",

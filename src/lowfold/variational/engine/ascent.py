@@ -9,13 +9,13 @@ import numpy as np
 from lowfold.numerics.iteration import iterate
 from lowfold.validation import check_positive, warn_caller
 from lowfold.variational.engine.directions import combine, moved, natural, size, whitened
-from lowfold.variational.engine.graph import Beliefs, Factor, Model, Variable
+from lowfold.variational.engine.graph import Beliefs, Factor, FactorGraph, Variable
 from lowfold.variational.engine.response import linear_response
 
 # A fall of less than this fraction of the ELBO is rounding.
 _ROUNDING = 1e-14
 _MAX_HALVINGS = 30
-_STEP = 1e-3  # in standard deviations of q
+_STEP = 1e-3  # of the differences that check a message, in standard deviations of q
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,7 +30,7 @@ class Posterior:
     converged : bool
     """
 
-    model: Model
+    model: FactorGraph
     q: Beliefs
     elbo_history: np.ndarray
     converged: bool
@@ -95,42 +95,42 @@ def ascend(
         Stop once a step gains at most this many nats.
     max_iter : int
     accelerate : bool
-        Make each step two sweeps and, where they crawl, a leap along their path (Varadhan and
-        Roland, 2008) that is kept only if it raises the bound. Otherwise a step is one sweep.
+        Make each step two sweeps and, where they are slow, a SQUAREM extrapolation (Varadhan and
+        Roland, 2008) that is kept only if it raises the ELBO. Otherwise a step is one sweep.
     name : str or None
         For the progress bar and the convergence warning. None gives neither.
     """
     check_positive("max_iter", max_iter, whole=True)
     if tol != 0:
         check_positive("tol", tol)
-    model = Model(factors, order)
+    model = FactorGraph(factors, order)
     if not model.neighbours:
         raise ValueError("The model has no unknowns. Give a factor that mentions a Variable.")
     history: list[float] = []
 
     def step(q: Beliefs) -> tuple[Beliefs, float]:
         if accelerate:
-            q, bound = _accelerated(model, q)
+            q, elbo = _squarem_step(model, q)
         else:
             q = sweep(model, q)
-            bound = model.bound(q)
-        if not np.isfinite(bound):
-            raise ValueError(f"The bound is {bound}. Check each factor's expected log density.")
+            elbo = model.elbo(q)
+        if not np.isfinite(elbo):
+            raise ValueError(f"The ELBO is {elbo}. Check each factor's expected log density.")
         # A real fall, which only a wrong message can cause, must not pass for convergence.
-        change = bound - history[-1] if history else np.inf
-        history.append(bound)
-        return q, max(change - _ROUNDING * abs(bound), -change - 1e-9 * (1 + abs(bound)))
+        change = elbo - history[-1] if history else np.inf
+        history.append(elbo)
+        return q, max(change - _ROUNDING * abs(elbo), -change - 1e-9 * (1 + abs(elbo)))
 
     start: Beliefs = {variable: variable.start for variable in model.neighbours}
     run = iterate(step, start, tol=tol, max_iter=max_iter, name=name)
     for factor in model.factors:
         # The library's own factors are checked by its tests, and may be costly.
         if run.converged and not type(factor).__module__.startswith("lowfold."):
-            audit(factor, run.state)
+            _check_messages(factor, run.state)
     return Posterior(model, run.state, np.array(history), run.converged)
 
 
-def sweep(model: Model, q: Beliefs) -> Beliefs:
+def sweep(model: FactorGraph, q: Beliefs) -> Beliefs:
     """Update each variable once."""
     q = dict(q)
     for variable, factors in model.neighbours.items():
@@ -142,47 +142,57 @@ def sweep(model: Model, q: Beliefs) -> Beliefs:
                 f"check their signs and shapes. {error}"
             ) from error
         is_exact = all(factor.conjugate for factor in factors)
-        q[variable] = best if is_exact else _shortened(model, q, variable, best)
+        q[variable] = best if is_exact else _damped(model, q, variable, best)
     return q
 
 
-def _shortened(model: Model, q: Beliefs, variable: Variable, proposal: Any) -> Any:
+def _damped(model: FactorGraph, q: Beliefs, variable: Variable, proposal: Any) -> Any:
     """Halve a step in natural parameters until it does not lower the ELBO."""
-    current, floor = q[variable], model.bound(q)
+    current, floor = q[variable], model.elbo(q)
     direction = tuple(a - b for a, b in zip(proposal.natural, current.natural, strict=True))
     for halvings in range(1, _MAX_HALVINGS):
-        if model.bound({**q, variable: proposal}) >= floor - _ROUNDING * abs(floor):
+        if model.elbo({**q, variable: proposal}) >= floor - _ROUNDING * abs(floor):
             return proposal
         proposal = current.moved(direction, 0.5**halvings)
     return current
 
 
-def _accelerated(model: Model, start: Beliefs) -> tuple[Beliefs, float]:
+def _squarem_step(model: FactorGraph, start: Beliefs) -> tuple[Beliefs, float]:
     first = sweep(model, start)
     second = sweep(model, first)
-    bound = model.bound(second)
+    elbo = model.elbo(second)
     origin, middle = natural(start), natural(first)
-    velocity = combine((1, middle), (-1, origin))
-    bend = combine((1, natural(second)), (-1, middle), (-1, velocity))
-    curvature = size(second, bend)
-    # The number of sweeps that the remaining path is worth: ½ if they swing to and fro.
-    reach = min(size(second, velocity) / curvature, 1e4) if curvature > 0 else 1
+    first_difference = combine((1, middle), (-1, origin))
+    second_difference = combine((1, natural(second)), (-1, middle), (-1, first_difference))
+    curvature = size(second, second_difference)
+    # SQUAREM's step length, in sweeps. It is ½ if they oscillate.
+    step_length = min(size(second, first_difference) / curvature, 1e4) if curvature > 0 else 1
     for _ in range(3):
-        if 0.75 < reach < 1.5 or reach == 0:
+        if 0.75 < step_length < 1.5 or step_length == 0:
             break
         try:
-            leap = sweep(model, moved(start, combine((2, velocity), (reach, bend)), reach))
+            extrapolated = sweep(
+                model,
+                moved(
+                    start,
+                    combine((2, first_difference), (step_length, second_difference)),
+                    step_length,
+                ),
+            )
         except ValueError:  # the extrapolated parameters are invalid for the family
             pass
         else:
-            if (raised := model.bound(leap)) > bound:
-                return leap, raised
-        reach = np.sqrt(reach)
-    return second, bound
+            if (raised := model.elbo(extrapolated)) > elbo:
+                return extrapolated, raised
+        step_length = np.sqrt(step_length)
+    return second, elbo
 
 
-def audit(factor: Factor, q: Beliefs) -> None:
-    """Warn of each message that is not the gradient of E[log f] at `q`."""
+def _check_messages(factor: Factor, q: Beliefs) -> None:
+    """Warn of each message that is not the gradient of E[log f] at `q`.
+
+    A wrong message usually raises the ELBO all the same, and converges to a wrong posterior.
+    """
     for variable in factor.variables:
         if not _agrees(factor, variable, q):
             warn_caller(
@@ -204,8 +214,8 @@ def _agrees(factor: Factor, variable: Variable, q: Beliefs) -> bool:
             factor.expected_log_density({**q, **moved(own, direction, step / length)})
             for step in (_STEP, -_STEP)
         )
-        promised = whitened(own, message) @ whitened(own, direction) / length
+        predicted = whitened(own, message) @ whitened(own, direction) / length
         allowed = 1e-3 * (1 + size(own, message)) + 1e-12 * abs(ahead) / _STEP
-        if abs((ahead - behind) / (2 * _STEP) - promised) > allowed:
+        if abs((ahead - behind) / (2 * _STEP) - predicted) > allowed:
             return False
     return True

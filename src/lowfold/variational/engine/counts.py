@@ -12,7 +12,7 @@ from lowfold.variational.engine.precisions import Gamma
 from lowfold.variational.engine.proportions import Beta, Dirichlet
 
 
-class _Tally(Factor):
+class _CountFactor(Factor):
     """log f = constant + Σᵢ rowsᵢ · T(x of row i's group)."""
 
     def __init__(self, variable: Variable, rows: Natural, groups: Any, constant: float) -> None:
@@ -30,7 +30,7 @@ class _Tally(Factor):
         return self._sums
 
 
-class Binomial(_Tally):
+class Binomial(_CountFactor):
     """successesᵢ ~ Binomial(trialsᵢ, probability[groupsᵢ]), for a `Beta` variable.
 
     Examples
@@ -53,7 +53,7 @@ class Binomial(_Tally):
         super().__init__(probability, (wins, tries - wins), groups, ways.sum())
 
 
-class Multinomial(_Tally):
+class Multinomial(_CountFactor):
     """Row i of counts ~ Multinomial(its sum, probabilities[groupsᵢ]), for a `Dirichlet` variable.
 
     Categorical observations are one-hot rows.
@@ -78,7 +78,7 @@ class Multinomial(_Tally):
         super().__init__(probabilities, (rows,), groups, ways)
 
 
-class Poisson(_Tally):
+class Poisson(_CountFactor):
     """countsᵢ ~ Poisson(exposureᵢ · rate[groupsᵢ]), for a `Gamma` variable.
 
     Examples

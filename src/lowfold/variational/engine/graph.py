@@ -50,7 +50,7 @@ class Factor(ABC):
     """One term log f of the log joint density, over some `variables`.
 
     Set `conjugate` to False if a variable's message depends on that variable's own distribution.
-    Its update is then a natural-gradient step, shortened until the bound does not fall.
+    Its update is then a natural-gradient step, shortened until the ELBO does not fall.
     """
 
     variables: tuple[Variable, ...]
@@ -69,7 +69,7 @@ class Factor(ABC):
         """
 
 
-class Model:
+class FactorGraph:
     """Some factors, and their variables in the order of updating: `order`, then first mention."""
 
     def __init__(self, factors: Iterable[Factor], order: Iterable[Variable] = ()) -> None:
@@ -94,7 +94,7 @@ class Model:
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"Two variables are named {repeated[0]!r}. Rename one.")
 
-    def bound(self, q: Beliefs) -> float:
+    def elbo(self, q: Beliefs) -> float:
         """The evidence lower bound E[log p(data, unknowns) − log q(unknowns)]."""
         total = sum(factor.expected_log_density(q) for factor in self.factors)
         for variable in self.neighbours:

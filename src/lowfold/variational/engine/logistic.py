@@ -20,7 +20,7 @@ _NARROW = 0.01
 class Logistic(Factor):
     """yᵢ ~ Bernoulli(σ(Xᵢ · coefficients)), for a `Gaussian` variable and y of zeros and ones.
 
-    Its message is that of Knowles and Minka (2011). It and the bound share one pass over the rows.
+    Its message is that of Knowles and Minka (2011). It and the ELBO share one pass over the rows.
 
     Examples
     --------
@@ -56,8 +56,10 @@ class Logistic(Factor):
         def of_chunk(rows: slice) -> tuple[float, np.ndarray, np.ndarray]:
             X, signs = self.X[rows], self.signs[rows]
             spread = X @ belief.root
-            loss, slope, bend = softplus_means(signs * (X @ belief.mean), np.vecdot(spread, spread))
-            np.multiply(X, np.sqrt(bend)[:, None], out=spread)
+            loss, slope, second_derivative = softplus_means(
+                signs * (X @ belief.mean), np.vecdot(spread, spread)
+            )
+            np.multiply(X, np.sqrt(second_derivative)[:, None], out=spread)
             return loss.sum(), (signs * slope) @ X, spread.T @ spread
 
         d = len(belief.mean)
@@ -96,10 +98,13 @@ def _by_hermite_nodes(mean: np.ndarray, variance: np.ndarray, higher: bool) -> l
     odds = np.exp(-np.abs(x))
     larger = 1 / (1 + odds)
     smaller = odds * larger
-    bend = larger * smaller
+    second_derivative = larger * smaller
     if higher:
-        return [weights @ (bend * -np.tanh(x / 2)), weights @ (bend * (1 - 6 * bend))]
-    parts = np.maximum(x, 0) + np.log1p(odds), np.where(x > 0, larger, smaller), bend
+        return [
+            weights @ (second_derivative * -np.tanh(x / 2)),
+            weights @ (second_derivative * (1 - 6 * second_derivative)),
+        ]
+    parts = np.maximum(x, 0) + np.log1p(odds), np.where(x > 0, larger, smaller), second_derivative
     return [weights @ part for part in parts]
 
 
@@ -112,8 +117,8 @@ def _by_probits(mean: np.ndarray, variance: np.ndarray, higher: bool) -> list[np
     density = np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * deviation)
     if higher:
         return [weights @ (-z / deviation * density), weights @ ((z**2 - 1) / total * density)]
-    chance = weights @ ndtr(z)
-    return [weights @ (total * density) + mean * chance, chance, weights @ density]
+    probability = weights @ ndtr(z)
+    return [weights @ (total * density) + mean * probability, probability, weights @ density]
 
 
 @cache

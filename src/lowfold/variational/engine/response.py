@@ -15,7 +15,7 @@ import numpy as np
 
 from lowfold.numerics.linalg import conjugate_gradients
 from lowfold.variational.engine.directions import Direction, combine, moved, size, whitened
-from lowfold.variational.engine.graph import Beliefs, Model, Variable
+from lowfold.variational.engine.graph import Beliefs, FactorGraph, Variable
 
 MAX_ENTRIES = 5_000
 
@@ -23,7 +23,7 @@ MAX_ENTRIES = 5_000
 _STEP = 1e-3
 
 
-def linear_response(model: Model, q: Beliefs, variables: Sequence[Variable]) -> np.ndarray:
+def linear_response(model: FactorGraph, q: Beliefs, variables: Sequence[Variable]) -> np.ndarray:
     """The joint covariance of the entries of `variables`, each flattened, at a maximum `q`."""
     entries = [(v, index) for v in variables for index in np.ndindex(np.shape(q[v].mean))]
     if len(entries) > MAX_ENTRIES:
@@ -47,7 +47,7 @@ def linear_response(model: Model, q: Beliefs, variables: Sequence[Variable]) -> 
     return (covariance + covariance.T) / 2
 
 
-def _respond(model: Model, q: Beliefs, tilt: Direction) -> Direction:
+def _respond(model: FactorGraph, q: Beliefs, tilt: Direction) -> Direction:
     """Solve (I − HV) u = tilt."""
     shapes = {v: [np.shape(part) for part in q[v].statistics] for v in q}
     ends = list(accumulate(prod(shape) for v in q for shape in shapes[v]))
@@ -80,7 +80,7 @@ def _respond(model: Model, q: Beliefs, tilt: Direction) -> Direction:
     return unflatten(run.state)
 
 
-def _change_in_messages(model: Model, q: Beliefs, direction: Direction) -> Direction:
+def _change_in_messages(model: FactorGraph, q: Beliefs, direction: Direction) -> Direction:
     """HV times a direction, by central differences, so that factors need give no Hessian."""
     step = _STEP / size(q, direction)
     ahead, behind = (

@@ -1,4 +1,4 @@
-"""Degrees of freedom for a mixed model's coefficients.
+"""Satterthwaite's degrees of freedom for a mixed model's coefficients.
 
 Maximum likelihood treats estimated variances as known, and shrinks them: with m groups and q
 coefficients that compare groups, by (m − q) / m. Intervals undo that factor and use Student's t on
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from lowfold.variational.mixed.problem import Problem, Solution, Term
+from lowfold.variational.mixed.problem import MixedProblem, Solution, Term
 
 # With this many levels for each coefficient, the allowance would widen an interval by under 0.4%.
 _AMPLE_LEVELS = 500
@@ -89,7 +89,7 @@ def satterthwaite(
     return df, np.sqrt(bias)
 
 
-def row_information(problem: Problem, solution: Solution) -> np.ndarray:
+def row_information(problem: MixedProblem, solution: Solution) -> np.ndarray:
     """Each row's information about its linear predictor, at the fitted effects."""
     if problem.family == "gaussian":
         return np.full(len(problem.y), solution.noise**-2)
@@ -98,8 +98,8 @@ def row_information(problem: Problem, solution: Solution) -> np.ndarray:
         link += np.einsum("ij,ij->i", term.Z, effects.take(term.codes, axis=0))
     if problem.family == "poisson":
         return np.exp(link)
-    chance = expit(-np.abs(link))
-    return chance * (1 - chance) * (1 if problem.trials is None else problem.trials)
+    probability = expit(-np.abs(link))
+    return probability * (1 - probability) * (1 if problem.trials is None else problem.trials)
 
 
 def _between_share(

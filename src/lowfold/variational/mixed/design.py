@@ -12,7 +12,7 @@ from pandas.api.types import is_numeric_dtype
 
 from lowfold.messages import at_row
 from lowfold.state import saved
-from lowfold.variational.mixed.expressions import Table, suggestion
+from lowfold.variational.mixed.expressions import FormulaFrame, suggestion
 from lowfold.variational.mixed.formula import Product, parse
 
 MAX_COLUMNS = 2_000
@@ -45,7 +45,7 @@ class Design:
 
     def __init__(self, coding: Coding, frame: Any, *, learn: bool) -> None:
         self.coding, self.learn, self.formula = coding, learn, parse(coding.formula)
-        self.table = Table(frame, coding.constants)
+        self.table = FormulaFrame(frame, coding.constants)
         self.groupings = {":".join(part.grouping): part.grouping for part in self.formula.random}
 
     def tree(self, variable: str) -> ast.expr:

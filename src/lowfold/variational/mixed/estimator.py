@@ -41,7 +41,7 @@ class MixedModel(BaseEstimator):
 
     Row i has the linear predictor ηᵢ = offsetᵢ + xᵢ·β + Σₜ zₜᵢ·uₜ, where uₜ ~ N(0, Σₜ) is the
     effect of its level of grouping t. The fit maximises the Gaussian variational bound on
-    log p(y | β, Σ) (Ormerod and Wand, 2012), and then removes the bound's bias: by quadrature
+    log p(y | β, Σ) (Ormerod and Wand, 2012), and then removes the ELBO's bias: by quadrature
     where there is one grouping. Standard errors come from the objective's curvature.
 
     Parameters
@@ -52,7 +52,7 @@ class MixedModel(BaseEstimator):
         Poisson models have a log link, and the last two a logit link. A binomial response is
         written ``cbind(successes, failures)``.
     refine : bool, default=True
-        If false, stop at the maximum of the variational bound.
+        If false, stop at the maximum of the ELBO.
     tol : float, default=1e-6
         Stop when less than this many nats are left to gain.
     max_iter : int, default=200
@@ -75,7 +75,7 @@ class MixedModel(BaseEstimator):
         With all constants. They are approximate unless `likelihood_is_exact_`.
     elbo_ : float
     elbo_history_ : ndarray
-        The variational bound after each step.
+        The ELBO after each step.
     method_ : str
     n_iter_ : int
     converged_ : bool
@@ -210,7 +210,7 @@ class MixedModel(BaseEstimator):
         return summarise(self, level)
 
     def plot_bound(self, **options: Any) -> Any:
-        """Draw the variational bound at each step, with `lowfold.plot.bound_trace`."""
+        """Draw the ELBO at each step, with `lowfold.plot.bound_trace`."""
         check_is_fitted(self)
         return plot.bound_trace(self.elbo_history_, self.log_likelihood_, **options)
 

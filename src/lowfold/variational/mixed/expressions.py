@@ -82,7 +82,7 @@ def check_tree(node: ast.expr, *, is_term: bool = False) -> None:
         check_tree(operand)
 
 
-class Table:
+class FormulaFrame:
     """A frame on which checked trees are evaluated.
 
     The constants of ``center``, ``scale`` and ``poly`` are looked up in `constants`, and those not

@@ -9,7 +9,7 @@ from scipy.special import expit, gammaln, ndtr
 
 from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.engine.gaussian import hermite_rule
-from lowfold.variational.mixed.problem import Family
+from lowfold.variational.mixed.problem import FamilyName
 
 # An extreme trial step then gives a very poor value, which a line search rejects, and no overflow.
 _LARGEST_LOG_RATE = 150.0
@@ -36,7 +36,7 @@ _TRAPEZOID_NODES = np.linspace(-9, 9, 181)
 _TRAPEZOID_WEIGHTS = np.exp(-(_TRAPEZOID_NODES**2) / 2) / np.exp(-(_TRAPEZOID_NODES**2) / 2).sum()
 
 
-def log_constant(family: Family, y: np.ndarray, trials: np.ndarray | None = None) -> np.ndarray:
+def log_constant(family: FamilyName, y: np.ndarray, trials: np.ndarray | None = None) -> np.ndarray:
     """The part of each row's log density that is free of η."""
     if family == "gaussian":
         return -(y**2 + np.log(2 * np.pi)) / 2
@@ -47,7 +47,7 @@ def log_constant(family: Family, y: np.ndarray, trials: np.ndarray | None = None
     return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
 
 
-def cumulant(family: Family, eta: np.ndarray, order: int = 2) -> list[np.ndarray]:
+def cumulant(family: FamilyName, eta: np.ndarray, order: int = 2) -> list[np.ndarray]:
     """b(η) and its first `order` derivatives, up to four. Entries may be one and the same array."""
     if family == "gaussian":
         flat = np.zeros_like(eta)
@@ -67,11 +67,11 @@ def cumulant(family: Family, eta: np.ndarray, order: int = 2) -> list[np.ndarray
 
 
 def expected_cumulant(
-    family: Family, mean: np.ndarray, variance: np.ndarray, order: int = 2
+    family: FamilyName, mean: np.ndarray, variance: np.ndarray, order: int = 2
 ) -> list[np.ndarray]:
     """Bᵣ = E b⁽ʳ⁾(η) for η ~ N(mean, variance) and r = 0, …, `order`, up to four.
 
-    These are all the derivatives that a bound needs, since ∂Bᵣ/∂mean = Bᵣ₊₁ and
+    These are all the derivatives that an ELBO needs, since ∂Bᵣ/∂mean = Bᵣ₊₁ and
     ∂Bᵣ/∂variance = Bᵣ₊₂ / 2. Both arguments have one shape. Entries may be one and the same array.
     """
     if family == "gaussian":
@@ -122,8 +122,6 @@ def mean_response(family: str, link: np.ndarray, variance: np.ndarray) -> np.nda
     if (uncertain := np.flatnonzero(variance)).size:
         for chunk in row_chunks(len(uncertain), len(_TRAPEZOID_NODES)):
             rows = uncertain[chunk]
-            mean[rows] = (
-                expit(link[rows, None] + np.sqrt(variance[rows, None]) * _TRAPEZOID_NODES)
-                @ _TRAPEZOID_WEIGHTS
-            )
+            eta = link[rows, None] + np.sqrt(variance[rows, None]) * _TRAPEZOID_NODES
+            mean[rows] = expit(eta) @ _TRAPEZOID_WEIGHTS
     return mean

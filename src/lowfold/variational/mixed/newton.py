@@ -39,21 +39,21 @@ Objective = Callable[[np.ndarray, Point, float], Point]
 def ascend(
     objective: Objective, start: Point, *, tol: float, max_iter: int, noise: float = 0.0
 ) -> Run[Point]:
-    """Climb until a further step promises at most `tol`. The history holds the rising values.
+    """Ascend until a further step predicts at most `tol`. The history holds the rising values.
 
     An objective that is itself approximate, to within `noise`, may promise that much in vain.
     """
     values = [start.value]
 
-    def doubt(point: Point) -> float:
+    def resolution(point: Point) -> float:
         return max(tol, noise, 1e-9 * abs(point.value))
 
     def step(point: Point) -> tuple[Point, float]:
-        direction, promise = _newton_step(point)
-        if promise > tol:
-            better = _search(objective, point, direction, promise, doubt(point))
+        direction, predicted_gain = _newton_step(point)
+        if predicted_gain > tol:
+            better = _line_search(objective, point, direction, predicted_gain, resolution(point))
         else:
-            better = _leave_saddle(objective, point, doubt(point))
+            better = _leave_saddle(objective, point, resolution(point))
         if better is None:
             return point, 0.0
         values.append(better.value)
@@ -61,7 +61,7 @@ def ascend(
 
     run = iterate(step, start, tol=0.0, max_iter=max_iter)
     # A search that finds nothing has converged only if error could hide what was promised.
-    hidden = doubt(run.state) if run.converged else tol
+    hidden = resolution(run.state) if run.converged else tol
     return Run(run.state, values, converged=_newton_step(run.state)[1] <= hidden)
 
 
@@ -83,14 +83,20 @@ def _newton_step(point: Point) -> tuple[np.ndarray, float]:
     return direction, float(direction @ point.gradient / 2 + point.slack)
 
 
-def _search(
-    objective: Objective, point: Point, direction: np.ndarray, promise: float, doubt: float
+def _line_search(
+    objective: Objective,
+    point: Point,
+    direction: np.ndarray,
+    predicted_gain: float,
+    resolution: float,
 ) -> Point | None:
     reach = 2 + np.abs(point.parameters).max()
     length = reach / max(reach, np.abs(direction).max())
-    for _ in range(_HALVINGS if promise > doubt else 1):
-        trial = objective(point.parameters + length * direction, point, length * promise / 10)
-        if trial.value - point.value > length * promise / 100:
+    for _ in range(_HALVINGS if predicted_gain > resolution else 1):
+        trial = objective(
+            point.parameters + length * direction, point, length * predicted_gain / 10
+        )
+        if trial.value - point.value > length * predicted_gain / 100:
             return trial
         length /= 2
     return None

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-Family = Literal["gaussian", "poisson", "binomial"]
+FamilyName = Literal["gaussian", "poisson", "binomial"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Problem:
+class MixedProblem:
     """Checked float64 rows, in any order.
 
     The columns of `X` are orthogonal with a mean square of 1, and a Gaussian `y` has about unit
@@ -51,7 +51,7 @@ class Problem:
     None for one trial a row and for the other families.
     """
 
-    family: Family
+    family: FamilyName
     y: np.ndarray
     X: np.ndarray
     terms: tuple[Term, ...]
@@ -61,7 +61,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    """A fitted model, in the units of its `Problem`.
+    """A fitted model, in the units of its `MixedProblem`.
 
     Attributes
     ----------

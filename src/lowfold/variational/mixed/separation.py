@@ -13,16 +13,16 @@ _MAX_NAMED = 5
 
 
 def refuse_separation(
-    X: np.ndarray, factor: np.ndarray, names: list[str], pulls: np.ndarray
+    X: np.ndarray, factor: np.ndarray, names: list[str], signs: np.ndarray
 ) -> None:
     """Raise an error that names the few of the columns ``X @ factor`` that separate, if any do.
 
-    `pulls` is 1 where a row's likelihood always rises with its linear predictor, −1 where it
+    `signs` is 1 where a row's likelihood always rises with its linear predictor, −1 where it
     always falls, and otherwise 0. The columns of `X` are orthogonal, with a mean square of 1.
     """
-    if (direction := _escape(X, pulls)) is None:
+    if (direction := _separating_direction(X, signs)) is None:
         return
-    direction = _simplest(X, factor, pulls, direction, names)
+    direction = _sparsest(X, factor, signs, direction, names)
     culprits = [repr(names[j]) for j in sorted(_support(factor, direction, names))]
     if len(culprits) > _MAX_NAMED:
         culprits[_MAX_NAMED:] = [f"{len(culprits) - _MAX_NAMED} more"]
@@ -44,8 +44,8 @@ def _support(factor: np.ndarray, direction: np.ndarray, names: list[str]) -> lis
     return [j for j in np.argsort(needs).tolist() if needs[j] > _MOVED and names[j] != "Intercept"]
 
 
-def _simplest(
-    X: np.ndarray, factor: np.ndarray, pulls: np.ndarray, direction: np.ndarray, names: list[str]
+def _sparsest(
+    X: np.ndarray, factor: np.ndarray, signs: np.ndarray, direction: np.ndarray, names: list[str]
 ) -> np.ndarray:
     """Take columns out of a separating direction for as long as the rest still separate."""
     support = _support(factor, direction, names)
@@ -55,34 +55,37 @@ def _simplest(
         return direction  # the only one that leaves those rows still
     for dropped in support:
         basis = np.linalg.qr(factor[:, [j for j in kept if j != dropped]])[0]
-        if (simpler := _escape(X @ basis, pulls)) is not None:
-            return _simplest(X, factor, pulls, basis @ simpler, names)
+        if (simpler := _separating_direction(X @ basis, signs)) is not None:
+            return _sparsest(X, factor, signs, basis @ simpler, names)
     return direction
 
 
-def _escape(X: np.ndarray, pulls: np.ndarray) -> np.ndarray | None:
-    """A separating unit direction, which moves each row only the way of its `pulls`, or None.
+def _separating_direction(X: np.ndarray, signs: np.ndarray) -> np.ndarray | None:
+    """A unit direction that moves each row's predictor only the way of its sign, or None.
 
-    Such directions form a cone, and the total pull is projected onto it by non-negative least
-    squares on a few rows at a time. Unless the cone is a point, the projection is at least √n long.
+    Such directions form a cone, and the signed sum of rows is projected onto it by non-negative
+    least squares on a few rows at a time. Unless the cone is a point, the projection is at least
+    √n long.
     """
     n, p = X.shape
-    total = pulls @ X
+    total = signs @ X
 
     def step(state: tuple[np.ndarray, np.ndarray]) -> tuple[tuple[np.ndarray, np.ndarray], float]:
-        walls, projection = state
+        constraints, projection = state
         if (length := np.linalg.norm(projection)) < np.sqrt(n) / 2:
-            return (walls, np.zeros(p)), 0
+            return (constraints, np.zeros(p)), 0
         moved = X @ (projection / length)
-        wrong = np.flatnonzero((np.abs(moved) > _SLACK) & (moved * pulls <= 0))
+        wrong = np.flatnonzero((np.abs(moved) > _SLACK) & (moved * signs <= 0))
         if not wrong.size:
             return state, 0
         rows = wrong[:: -(-len(wrong) // (2 * p + 50))]
-        walls = np.vstack([walls, -np.sign(moved[rows, None]) * X[rows]])
+        constraints = np.vstack([constraints, -np.sign(moved[rows, None]) * X[rows]])
         # The ridge stops huge weights from building a direction out of rounding errors.
-        system = np.vstack([walls.T, _SLACK * np.eye(len(walls))])
-        weights = nnls(system, np.r_[-total, np.zeros(len(walls))], maxiter=30 * len(walls))[0]
-        return (walls[weights > 0], total + weights @ walls), len(wrong)
+        system = np.vstack([constraints.T, _SLACK * np.eye(len(constraints))])
+        weights = nnls(
+            system, np.r_[-total, np.zeros(len(constraints))], maxiter=30 * len(constraints)
+        )[0]
+        return (constraints[weights > 0], total + weights @ constraints), len(wrong)
 
     run = iterate(step, (np.empty((0, p)), total), tol=0, max_iter=100)
     projection = run.state[1]

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag, qr, qr_delete, solve_triangular
 from lowfold.messages import argument, at_row, in_all
 from lowfold.validation import require_rows
 from lowfold.variational.mixed.design import Columns, Design, factorize
-from lowfold.variational.mixed.problem import Problem, Term
+from lowfold.variational.mixed.problem import MixedProblem, Term
 from lowfold.variational.mixed.separation import refuse_separation
 
 _BINOMIAL = argument("family", "binomial")
@@ -30,8 +30,8 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class Units:
-    """The way back: the user's coefficients are ``to_user @ (shift + coef)``.
+class UserUnits:
+    """The map back to the user's units, in which the coefficients are ``to_user @ (shift + coef)``.
 
     Those are the coefficients of the `kept` among the `columns`, which are not collinear.
     A Gaussian response was divided by `scale`, which both kinds of `to_user` include.
@@ -45,7 +45,7 @@ class Units:
     groupings: list[Grouping]
 
 
-def standardise(design: Design, family: str) -> tuple[Problem, Units]:
+def standardise(design: Design, family: str) -> tuple[MixedProblem, UserUnits]:
     """The problem that a solver sees, and the way back from its solution."""
     require_rows(design.table.n_rows, 3, "MixedModel")
     response, trials = _response(design, family)
@@ -82,7 +82,7 @@ def standardise(design: Design, family: str) -> tuple[Problem, Units]:
                 f"{first.name!r} and {second.name!r} divide the rows into the same groups, so "
                 "their variances cannot be told apart. Drop one of them."
             )
-    problem = Problem(
+    problem = MixedProblem(
         "gaussian" if family == "gaussian" else "poisson" if family == "poisson" else "binomial",
         np.require(y, requirements=["C", "W"]),
         X,
@@ -91,7 +91,7 @@ def standardise(design: Design, family: str) -> tuple[Problem, Units]:
         trials,
     )
     groupings = [grouping for _, grouping in pairs]
-    return problem, Units(fixed.names, kept, scale * _invert(factor), shift, scale, groupings)
+    return problem, UserUnits(fixed.names, kept, scale * _invert(factor), shift, scale, groupings)
 
 
 def _response(design: Design, family: str) -> tuple[np.ndarray, np.ndarray | None]:
@@ -148,10 +148,10 @@ def _term(design: Design, name: str, scale: float) -> tuple[Term, Grouping]:
             f"starts with 0, so write (1 | {name}) + (0 + x | {name}), or (x || {name})."
         )
     bases, factors, kept = zip(*map(_orthogonalise, blocks), strict=True)
-    if idle := [column for column in columns if not any(column in part for part in kept)]:
+    if dependent := [column for column in columns if not any(column in part for part in kept)]:
         raise ValueError(
-            f"The effect by {name!r} {idle[0]!r} is 0 in every row or collinear with those before "
-            "it, so its variance cannot be estimated. Drop it from the bracket."
+            f"The effect by {name!r} {dependent[0]!r} is 0 in every row or collinear with those "
+            "before it, so its variance cannot be estimated. Drop it from the bracket."
         )
     term = Term(codes, np.hstack(bases), len(levels), tuple(len(factor) for factor in factors))
     return term, Grouping(name, levels, columns, scale * _invert(block_diag(*factors)))

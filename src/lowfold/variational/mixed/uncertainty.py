@@ -9,8 +9,8 @@ from scipy.special import chdtri, ndtri, stdtr, stdtrit
 
 from lowfold.state import saved
 from lowfold.variational.mixed.degrees_of_freedom import row_information, satterthwaite, stratum
-from lowfold.variational.mixed.problem import Problem, Solution
-from lowfold.variational.mixed.standardise import Units
+from lowfold.variational.mixed.problem import MixedProblem, Solution
+from lowfold.variational.mixed.standardise import UserUnits
 
 # A variance below this share of its standard error is zero to within a solver's tolerance.
 _NEGLIGIBLE = 1e-3
@@ -74,7 +74,7 @@ class Estimates:
         return table.iloc[np.argsort(pd.factorize(table.index.codes[0])[0], kind="stable")]
 
 
-def estimates(problem: Problem, solution: Solution, units: Units) -> Estimates:
+def estimates(problem: MixedProblem, solution: Solution, units: UserUnits) -> Estimates:
     """Map a solution to the user's units, and count its degrees of freedom."""
     p, joint = len(solution.coef), solution.parameter_covariance
     covariance = joint[:p, :p]

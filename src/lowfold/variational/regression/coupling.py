@@ -1,4 +1,4 @@
-"""Join the log odds of each class against the rest into one set of probabilities.
+"""Couple one-against-the-rest log odds into class probabilities, by a softmax regression.
 
 Merely normalising them is underconfident: the rest is a mixture, so no single logistic curve fits
 it, and each comes out too flat.

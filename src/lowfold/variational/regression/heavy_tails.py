@@ -1,4 +1,4 @@
-"""Widen the prior of the columns whose weights stand out from the rest.
+"""Heavy-tailed priors on the weights, approximated by a Gaussian prior for each column.
 
 One Gaussian prior for all pulls a large weight among small ones far beyond its error bar. Here the
 weights are instead Gaussian, Student's t or Cauchy, with unknown scale. Each is then given the
@@ -16,7 +16,7 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import iterate
 from lowfold.numerics.linalg import inverse_cholesky
 
-# The shared prior is kept unless some weight would move by this many of its deviations.
+# The shared prior is kept unless some weight would move by this many of its standard deviations.
 _NOTICEABLE = 0.5
 
 # Where few rows are left to measure the noise, weights with a variance each would absorb it. So
@@ -66,7 +66,7 @@ def prior_variances(
     The weights' common scale is half-Cauchy, with the median `typical`.
     """
     grid = shared * np.exp(np.arange(-14, np.log(largest / shared) + _STEP / 2, _STEP))
-    chances, mixing = _priors(grid, typical)
+    log_priors, mixing = _priors(grid, typical)
 
     def matched(estimates: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """The share of each estimate that a Gaussian prior of equal effect leaves it."""
@@ -74,7 +74,7 @@ def prior_variances(
         kept *= (lost := 1 / (1 + kept))
         fits = np.exp((lost[-1] - lost) * (squares / 2)) * np.sqrt(lost) + 1e-100
         evidence = mixing @ fits
-        posterior = softmax(np.log(evidence).sum(axis=1) + chances)
+        posterior = softmax(np.log(evidence).sum(axis=1) + log_priors)
         likely = posterior > 1e-12  # with many weights, only a few tails and scales are
         fits *= kept * ((mixing[likely].T * posterior[likely]) @ (1 / evidence[likely]))
         mean_squares = fits.sum(axis=0) + squares * np.einsum("gj,gj->j", fits, kept)
@@ -104,7 +104,7 @@ def prior_variances(
     return state[0]
 
 
-def stretched(
+def rescaled(
     coordinates: PrincipalCoordinates, variances: np.ndarray
 ) -> tuple[PrincipalCoordinates, np.ndarray]:
     """Coordinates in which a shared prior is in proportion to the varying columns' `variances`.
@@ -124,8 +124,8 @@ def _priors(grid: np.ndarray, typical: float) -> tuple[np.ndarray, np.ndarray]:
     """The log chance of each tail and scale, and how it mixes the variances of the `grid`."""
     ratios = grid[:, None] / grid
     tails = [softmax(df / 2 * (np.log(ratios) - ratios), axis=1) for df in _DEGREES_OF_FREEDOM]
-    chances = np.tile(log_half_cauchy(grid, typical), 1 + len(tails))
-    return chances, np.vstack([np.eye(len(grid)), *tails])
+    log_priors = np.tile(log_half_cauchy(grid, typical), 1 + len(tails))
+    return log_priors, np.vstack([np.eye(len(grid)), *tails])
 
 
 def log_half_cauchy(variances: np.ndarray, scale: float) -> np.ndarray:

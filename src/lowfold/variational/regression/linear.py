@@ -24,7 +24,7 @@ from lowfold.validation import (
 from lowfold.variational.engine import Posterior
 from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
 from lowfold.variational.regression.linear_finish import LinearFit, by_propagation, by_quadrature
-from lowfold.variational.regression.linear_fit import Problem, maximise_bound
+from lowfold.variational.regression.linear_fit import LinearProblem, maximise_elbo
 from lowfold.variational.regression.linear_sampling import by_sampling
 
 
@@ -57,18 +57,18 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
         zero. That is for at most 2,000 columns.
     max_iter : int
     tol : float
-        Stop once a step raises the bound by at most this many nats.
+        Stop once a step raises the ELBO by at most this many nats.
     random_state : int, Generator or None
         For the sampling that `relevance` needs when columns are dependent or rows few.
 
     Attributes
     ----------
     coef_, standard_errors_ : ndarray of shape (n_features,)
-        Posterior means and corrected deviations. A constant column has 0 and infinity.
+        Posterior means and corrected standard deviations. A constant column has 0 and infinity.
     intercept_, intercept_standard_error_ : float
     noise_variance_ : float
     prior_scales_ : ndarray of shape (n_features,)
-        The fitted sⱼ, in deviations of y for each deviation of a column.
+        The fitted sⱼ, in SDs of y for each SD of a column.
     elbo_ : float
         A lower bound on the log density of y's n − 1 contrasts, in y's units. With "auto" it is
         that of the shared prior.
@@ -111,7 +111,7 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
             require_dense_side(X.shape[1], "With relevance=True, the number of columns")
         total = moments(y[:, None])
         (deviation,), (unit,) = column_scales(total, y.dtype, standardise=True)
-        problem = Problem.of(X, (y - total.mean) * (deviation > 0) / unit)
+        problem = LinearProblem.of(X, (y - total.mean) * (deviation > 0) / unit)
         problem, fit, posterior = self._solve(problem, is_horseshoe)
 
         self._coordinates, self._coefficients = problem.coordinates, fit.coefficients
@@ -129,10 +129,12 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
         self.n_iter_, self.converged_ = posterior.n_iter, posterior.converged
         return self
 
-    def _solve(self, problem: Problem, is_horseshoe: bool) -> tuple[Problem, LinearFit, Posterior]:
-        """Fit the shared prior and go on from it. Gives the last problem, its fit and the bound."""
+    def _solve(
+        self, problem: LinearProblem, is_horseshoe: bool
+    ) -> tuple[LinearProblem, LinearFit, Posterior]:
+        """Fit the shared prior and go on from it. Gives the last problem, its fit and the ELBO."""
         n, p = problem.n_rows, np.count_nonzero(problem.coordinates.deviations)
-        start = partial(maximise_bound, tol=self.tol, max_iter=self.max_iter)
+        start = partial(maximise_elbo, tol=self.tol, max_iter=self.max_iter)
         posterior = start(problem, scale := p**-0.5)
         fit = by_quadrature(problem, scale, posterior)
         if is_horseshoe:
@@ -142,15 +144,15 @@ class BayesianLinearRegression(RegressorMixin, CoefficientReporter):
             given = problem, scale, (posterior := start(problem, scale))
             fit = by_propagation(*given) or by_sampling(*given, generator(self.random_state))
         elif self.relevance == "auto" and (
-            wider := problem.with_tails(fit.noise_variance, float(fit.prior_variances), scale)
+            wider := problem.with_heavy_tails(fit.noise_variance, float(fit.prior_variances), scale)
         ):
-            # The first bound stands: one for a prior drawn from these rows would flatter them.
+            # The first ELBO is kept: that of a prior estimated from these rows is optimistic.
             problem, fit = wider, by_quadrature(wider, scale, start(wider, scale))
         return problem, fit, posterior
 
     @by_rows
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The mean of y at each row and, with `return_std`, its deviation, noise included."""
+        """The mean of y at each row and, with `return_std`, its SD, noise included."""
         X = check_features(self, X, reset=False)
         mean = self._centre + map_rows(lambda rows: (rows - self._coordinates.mean) @ self.coef_, X)
         if not return_std:

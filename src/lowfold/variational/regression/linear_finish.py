@@ -1,4 +1,4 @@
-"""Integrate out linear regression's unknown scales, starting from their mean-field posterior.
+"""Marginalise linear regression's unknown scales, starting from their mean-field posterior.
 
 Linear response alone misses what matters here. It gives the variance of the weights' conditional
 mean, but not the mean of their conditional variance, and it leaves a biased scale as it is.
@@ -15,7 +15,7 @@ from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.variational.engine import Posterior
 from lowfold.variational.regression.base import Coefficients
 from lowfold.variational.regression.heavy_tails import log_half_cauchy
-from lowfold.variational.regression.linear_fit import Problem
+from lowfold.variational.regression.linear_fit import LinearProblem
 
 # The fewest degrees of freedom granted to the noise, so that its variance has a mean.
 FEWEST_DEGREES = 5.0
@@ -35,7 +35,7 @@ class LinearFit:
     @classmethod
     def of(
         cls,
-        problem: Problem,
+        problem: LinearProblem,
         mean: np.ndarray,
         covariance: np.ndarray,
         noise: float,
@@ -48,7 +48,7 @@ class LinearFit:
         return cls(Coefficients(np.r_[0, mean], covariance, unseen), noise, prior_variances, df)
 
 
-def by_quadrature(problem: Problem, scale: float, start: Posterior) -> LinearFit:
+def by_quadrature(problem: LinearProblem, scale: float, start: Posterior) -> LinearFit:
     """Exact moments for a shared s, by the trapezoid rule in log(s²/σ²) and log σ²."""
     _, noise, shrinkage, _, _ = start.q.values()
     lengths, target, count = problem.root.ravel(), problem.target.ravel(), problem.n_rows - 1
@@ -62,8 +62,11 @@ def by_quadrature(problem: Problem, scale: float, start: Posterior) -> LinearFit
     logs = (np.log(shrunk).sum(axis=1) / 2 + np.log(np.cosh(steps)))[:, None]
     logs = logs - (count * np.log(variances) + squares[:, None] / variances) / 2
     logs += log_half_cauchy(variances, 1) + log_half_cauchy(ratios[:, None] * variances, scale)
-    chances = softmax(logs)
-    at_ratio, noise_at_ratio = chances.sum(axis=1), np.vecdot(chances, variances)
+    posterior_weights = softmax(logs)
+    at_ratio, noise_at_ratio = (
+        posterior_weights.sum(axis=1),
+        np.vecdot(posterior_weights, variances),
+    )
 
     gains = ratios[:, None] * shrunk  # a weight's conditional variance, over σ²
     means = gains * lengths * target
@@ -75,12 +78,12 @@ def by_quadrature(problem: Problem, scale: float, start: Posterior) -> LinearFit
     return LinearFit.of(problem, mean, covariance, noise_variance, prior_variance, df)
 
 
-def by_propagation(problem: Problem, scale: float, start: Posterior) -> LinearFit | None:
+def by_propagation(problem: LinearProblem, scale: float, start: Posterior) -> LinearFit | None:
     """Moments for one sⱼ to each column, by damped expectation propagation (Minka, 2001).
 
     Each weight's horseshoe prior stands in the joint Gaussian as a site exp(bw − aw²/2). What the
     other terms say of that weight, times its true prior, gives its moments and so a new site.
-    Gives None where columns can stand in for each other: no Gaussian fits the many modes then.
+    Gives None where columns are collinear: no Gaussian fits the many modes then.
     So too where under 30 rows are left to fix σ, for which it uses one value.
     """
     rank, p = problem.root.shape
@@ -130,8 +133,8 @@ def _tilted(a: np.ndarray, b: np.ndarray, grid: np.ndarray, scale: float) -> tup
     """Mean, variance and typical s² under exp(bw − aw²/2) times the horseshoe, for s² on `grid`."""
     shrunk = 1 / (1 + a[:, None] * grid)
     logs = (np.log(shrunk) - (b**2 / a)[:, None] * shrunk) / 2 + log_half_cauchy(grid, scale)
-    chances, variances = softmax(logs, axis=1), grid * shrunk
+    posterior_weights, variances = softmax(logs, axis=1), grid * shrunk
     means = b[:, None] * variances
-    mean = np.vecdot(chances, means)
-    variance = np.vecdot(chances, variances + (means - mean[:, None]) ** 2)
-    return mean, variance, np.exp(chances @ np.log(grid))
+    mean = np.vecdot(posterior_weights, means)
+    variance = np.vecdot(posterior_weights, variances + (means - mean[:, None]) ** 2)
+    return mean, variance, np.exp(posterior_weights @ np.log(grid))

@@ -8,14 +8,14 @@ from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.engine import Gamma, Gaussian, Posterior, Variable, ascend
 from lowfold.variational.engine.normal import GammaRate, LeastSquares, Normal
-from lowfold.variational.regression.heavy_tails import Likelihood, prior_variances, stretched
+from lowfold.variational.regression.heavy_tails import Likelihood, prior_variances, rescaled
 
 # A fraction of y's variance. Without a floor an exact fit has no maximum.
 _NOISE_FLOOR = 1e-20
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     """Centred rows, reduced so that the squared error of w is residual + |target − root · w|².
 
     `root` is a stack of blocks, which are single numbers for uncorrelated coordinates.
@@ -28,7 +28,7 @@ class Problem:
     n_rows: int
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray) -> "Problem":
+    def of(cls, X: np.ndarray, y: np.ndarray) -> "LinearProblem":
         """For a standardised `y`, on the principal coordinates of `X`."""
         coordinates, n = PrincipalCoordinates.of(X, standardise=True), len(X)
         coordinates.require_rank(1)
@@ -42,18 +42,18 @@ class Problem:
             coordinates, lengths[:, None, None], target[:, None], residual + n * _NOISE_FLOOR, n
         )
 
-    def with_tails(self, noise: float, shared: float, scale: float) -> "Problem | None":
-        """The problem with its outstanding columns stretched, if a shared prior's fit shows any."""
+    def with_heavy_tails(self, noise: float, shared: float, scale: float) -> "LinearProblem | None":
+        """The problem rescaled for a heavy-tailed prior, or None if the shared one will do."""
         root = self.root[:, 0] * self.coordinates.axes[self.coordinates.deviations > 0].T
         likelihood = Likelihood(root, self.target[:, 0], noise, self.n_rows, self.residual)
         variances = prior_variances(likelihood, shared, scale, largest=20 * max(shared, 1))
         if variances is None:
             return None
-        coordinates, rotation = stretched(self.coordinates, variances)
+        coordinates, rotation = rescaled(self.coordinates, variances)
         lengths = np.sqrt(self.n_rows * coordinates.variances)[:, None, None]
         return replace(self, coordinates=coordinates, root=lengths, target=rotation @ self.target)
 
-    def on_columns(self) -> "Problem":
+    def on_columns(self) -> "LinearProblem":
         """The same problem with a weight for each column that varies."""
         varies = self.coordinates.deviations > 0
         root = self.root[:, 0] * self.coordinates.axes[varies].T
@@ -61,7 +61,7 @@ class Problem:
         axes[varies] = np.eye(varies.sum())
         # Dependent columns with next to no noise would make the precision singular to rounding.
         floor = 1e-12 * self.n_rows**2 if len(root) < varies.sum() else 0
-        return Problem(
+        return LinearProblem(
             replace(self.coordinates, axes=axes, variances=np.ones(varies.sum())),
             root,
             self.target[:, 0],
@@ -70,12 +70,12 @@ class Problem:
         )
 
 
-def maximise_bound(problem: Problem, scale: float, tol: float, max_iter: int) -> Posterior:
+def maximise_elbo(problem: LinearProblem, scale: float, tol: float, max_iter: int) -> Posterior:
     """The mean-field fit, with half-Cauchy priors of scale 1 on σ and `scale` on s."""
     shape = problem.root.shape[:-2] + problem.root.shape[-1:]
     each = np.ones(shape if len(shape) == 1 else ())
     weights = Variable("weights", start=Gaussian(np.zeros(shape), 1))
-    # Starting from little noise and a loose prior lets the data speak before anything is pruned.
+    # Little noise and a wide prior at the start avoid the optimum where all weights are zero.
     noise = Variable("noise", start=Gamma(1, 0.01))
     shrinkage = Variable("shrinkage", start=Gamma(each, 1))
     # Integrating out the intercept's flat prior uses up one row.

@@ -5,9 +5,9 @@ import numpy as np
 from lowfold.numerics.iteration import iterate, progress
 from lowfold.variational.engine import Posterior
 from lowfold.variational.regression.linear_finish import FEWEST_DEGREES, LinearFit
-from lowfold.variational.regression.linear_fit import Problem
+from lowfold.variational.regression.linear_fit import LinearProblem
 
-# Rounds of draws go on until the chains' disagreement puts each deviation's error below a share.
+# Rounds of draws go on until the chains' disagreement puts each SD's error below a share.
 _BURN_IN, _ROUND, _MOST_ROUNDS, _ERROR = 300, 4000, 16, 0.05
 
 # The multiplications that may be spent on rounds after the first, and so on chains side by side.
@@ -15,7 +15,7 @@ _WORK, _MOST_CHAINS = 5e9, 8
 
 
 def by_sampling(
-    problem: Problem, scale: float, start: Posterior, rng: np.random.Generator
+    problem: LinearProblem, scale: float, start: Posterior, rng: np.random.Generator
 ) -> LinearFit:
     """Moments for one sⱼ to each column, by the Gibbs sampler of Makalic and Schmidt (2016)."""
     rank, p = problem.root.shape
@@ -48,7 +48,12 @@ class _Chains:
     """Chains side by side, each with the `precision` of the noise and those, `a`, of its priors."""
 
     def __init__(
-        self, problem: Problem, scale: float, start: Posterior, count: int, rng: np.random.Generator
+        self,
+        problem: LinearProblem,
+        scale: float,
+        start: Posterior,
+        count: int,
+        rng: np.random.Generator,
     ) -> None:
         _, noise, shrinkage, _, _ = start.q.values()
         self.problem, self.scale, self.rng = problem, scale, rng

@@ -24,7 +24,7 @@ from lowfold.validation import (
 from lowfold.variational.engine.logistic import averaged_log_odds
 from lowfold.variational.regression.base import CoefficientReporter, require_dense_side
 from lowfold.variational.regression.coupling import Coupling
-from lowfold.variational.regression.heavy_tails import prior_variances, stretched
+from lowfold.variational.regression.heavy_tails import prior_variances, rescaled
 from lowfold.variational.regression.logistic_fit import LogisticFit, fit_logistic
 
 # The weakly informative scale of Gelman, Jakulin, Pittau and Su (2008).
@@ -53,18 +53,18 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
     Parameters
     ----------
     prior_scale : float or "auto"
-        In log odds for each deviation of a column. "auto" learns it from the data, up to the
+        In log odds for each SD of a column. "auto" learns it from the data, up to the
         smaller of 2.5 and √(n / p). If some weights stand out from the rest, it then gives each
         column a scale of its own, up to 2.5.
     max_iter : int
     tol : float
-        Stop once a step raises the bound by at most this many nats.
+        Stop once a step raises the ELBO by at most this many nats.
 
     Attributes
     ----------
     classes_ : ndarray
     coef_, standard_errors_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        Posterior means and corrected deviations. A constant column has 0 and infinity.
+        Posterior means and corrected standard deviations. A constant column has 0 and infinity.
     intercept_, intercept_standard_error_ : ndarray of shape (1,) or (n_classes,)
     prior_scale_ : ndarray of shape (1,) or (n_classes,)
         That of the median column.
@@ -109,13 +109,15 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
         targets = [codes == k for k in (range(len(self.classes_)) if codes.max() > 1 else [1])]
         design, fits = self._fit_classes(X, coordinates, targets, widest, typical)
         if typical and (variances := _own_variances(coordinates, fits, typical)) is not None:
-            coordinates = stretched(coordinates, variances)[0]
+            coordinates = rescaled(coordinates, variances)[0]
             widest = min(widest, np.sqrt(np.median(variances)))
             design, fits = self._fit_classes(X, coordinates, targets, widest, typical)
         self._coordinates, self._coupling = coordinates, None
         if len(fits) > 1:
-            held_out = [f.held_out_log_odds(design, t) for f, t in zip(fits, targets, strict=True)]
-            self._coupling = Coupling.of(np.column_stack(held_out), codes)
+            left_out = [
+                f.leave_one_out_log_odds(design, t) for f, t in zip(fits, targets, strict=True)
+            ]
+            self._coupling = Coupling.of(np.column_stack(left_out), codes)
 
         with threads():
             self._coefficients = coefficients = [fit.coefficients(design) for fit in fits]

@@ -38,22 +38,22 @@ class LogisticFit:
         covariance = corrected_covariance(design, belief) + np.outer(drift, drift)
         return Coefficients(belief.mean.copy(), covariance, self.variance)
 
-    def held_out_log_odds(self, design: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def leave_one_out_log_odds(self, design: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Each training row's averaged log odds, with its own term taken out of the posterior."""
         result = np.empty(len(y))
         for rows in row_chunks(len(y), design.shape[1] + 20):
             spread = design[rows] @ self.belief.root
             mean, variance = design[rows] @ self.belief.mean, np.vecdot(spread, spread)
-            _, chance, bend = softplus_means(mean, variance)
-            variance = variance / np.maximum(1 - variance * bend, 1e-3)
-            result[rows] = averaged_log_odds(mean + variance * (chance - y[rows]), variance)
+            _, probability, curvature = softplus_means(mean, variance)
+            variance = variance / np.maximum(1 - variance * curvature, 1e-3)
+            result[rows] = averaged_log_odds(mean + variance * (probability - y[rows]), variance)
         return result
 
     def likelihood(self, axes: np.ndarray) -> Likelihood:
         """The Gaussian that stands for the rows, in the weights of the columns of these `axes`."""
-        precisions, pulls, directions = _implied(self.belief, self.variance)
+        precisions, shifts, directions = _implied_likelihood(self.belief, self.variance)
         lengths = np.sqrt(precisions + 1e-9 * precisions.max() + 1e-12)
-        return Likelihood((axes @ directions * lengths).T, pulls / lengths)
+        return Likelihood((axes @ directions * lengths).T, shifts / lengths)
 
 
 def fit_logistic(
@@ -64,9 +64,9 @@ def fit_logistic(
     tol: float,
     max_iter: int,
 ) -> LogisticFit:
-    """Fit a design (1, coordinates) whose weights have the prior deviation `scale`.
+    """Fit a design (1, coordinates) whose weights have the prior SD `scale`.
 
-    Given `typical`, the deviation is instead learnt, up to `scale`, under a half-Cauchy prior of
+    Given `typical`, the SD is instead learnt, up to `scale`, under a half-Cauchy prior of
     that median.
     """
     (n, d), rate = design.shape, y.mean()
@@ -100,8 +100,8 @@ def fit_logistic(
     return LogisticFit(belief, variance, log_variance_sd, posterior.elbo_history, converged)
 
 
-def _implied(belief: Gaussian, variance: float) -> tuple[np.ndarray, ...]:
-    """The likelihood that turned the prior into `belief`: precisions and pulls along its axes."""
+def _implied_likelihood(belief: Gaussian, variance: float) -> tuple[np.ndarray, ...]:
+    """The likelihood that turned the prior into `belief`: precisions and shifts along its axes."""
     spreads, axes = np.linalg.eigh(belief.covariance[1:, 1:])
     return np.maximum(1 / spreads - 1 / variance, 0), belief.mean[1:] @ axes / spreads, axes
 
@@ -109,19 +109,19 @@ def _implied(belief: Gaussian, variance: float) -> tuple[np.ndarray, ...]:
 def _best_variance(
     belief: Gaussian, variance: float, largest: float, typical: float
 ) -> tuple[float, float]:
-    """The prior variance at the mode of its logarithm, and that logarithm's deviation.
+    """The prior variance at the mode of its logarithm, and that logarithm's SD.
 
-    The likelihood stands as the Gaussian that turned the prior of `variance` into `belief`, so a
-    fixed point is stationary for the bound. At `largest` the variance counts as known.
+    The likelihood is taken as the Gaussian that turned the prior of `variance` into `belief`, so a
+    fixed point is stationary for the ELBO. At `largest` the variance counts as known.
     """
-    precisions, pulls, _ = _implied(belief, variance)
+    precisions, shifts, _ = _implied_likelihood(belief, variance)
 
     def slope(log: float) -> float:
         v = np.exp(log)
         gains = v / (1 + v * precisions)
-        return float(gains @ (pulls**2 * gains / v - precisions) + 1) / 2 - v / (v + typical**2)
+        return float(gains @ (shifts**2 * gains / v - precisions) + 1) / 2 - v / (v + typical**2)
 
-    # The Gaussian holds only nearby. Far off it can have a false mode, so climb to the nearest.
+    # The Gaussian holds only nearby. Far off it can have a false mode, so take the nearest.
     near, top = np.log(variance), np.log(largest)
     way = 1 if slope(near) >= 0 else -1
     while way * slope(far := min(near + way / 2, top)) >= 0:

@@ -15,7 +15,7 @@ from lowfold.numerics.sampling import generator
 from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.state import is_array, saved
 from lowfold.validation import all_or_nothing, check_choice, check_positive
-from lowfold.variational.engine import Dirichlet, Model, Variable, ascend
+from lowfold.variational.engine import Dirichlet, FactorGraph, Variable, ascend
 from lowfold.variational.topics.counts import (
     cap_document_lengths,
     check_counts,
@@ -73,7 +73,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         Their means, which are the probabilities of the words.
     posterior_ : list of scipy.stats.dirichlet
     elbo_ : float
-        The bound, with all its constants. After `partial_fit` it is that of the last batch.
+        The ELBO, with all its constants. After `partial_fit` it is that of the last batch.
     elbo_history_ : ndarray of shape (n_iter_,)
         It never falls in a batch fit.
     doc_topic_prior_, topic_word_prior_ : float
@@ -147,7 +147,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             else:
                 self._step_towards(scale * documents.counts)
             history = np.empty(0) if is_first else self.elbo_history_
-            self._record([*history, self._bound(counts)], converged=False)
+            self._record([*history, self._elbo(counts)], converged=False)
         return self
 
     @by_rows
@@ -161,7 +161,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         """The bound on the log evidence of `X` alone, including the topics' divergence."""
         counts = check_counts(self, X)
         with threads(self.n_jobs):
-            return self._bound(counts)
+            return self._elbo(counts)
 
     def perplexity(self, X: Any) -> float:
         """exp(−bound for each token), with the topics fixed at their posterior means.
@@ -173,8 +173,8 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         require_tokens(counts)
         documents = Documents(counts, self._topics(), self.doc_topic_prior_)
         with threads(self.n_jobs):
-            documents.settle_on(np.log(self.topics_))
-        return float(np.exp(-documents.bound / counts.sum()))
+            documents.e_step_on(np.log(self.topics_))
+        return float(np.exp(-documents.elbo / counts.sum()))
 
     def top_words(self, n_words: int = 10, vocabulary: Any = None) -> pd.DataFrame:
         """The most probable words, with a row for each topic.
@@ -244,7 +244,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
             [Documents(counts, topics, self.doc_topic_prior_)],
             tol=self.tol * counts.sum(),
             max_iter=self.max_iter,
-            accelerate=False,  # a rejected leap would have moved the documents
+            accelerate=False,  # a rejected extrapolation would have changed the documents' state
             name="TopicModel",
         )
         self.components_ = posterior.q[topics].concentration
@@ -256,8 +256,8 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         def one_pass(history: list[float]) -> tuple[list[float], float]:
             for rows in np.array_split(rng.permutation(n), -(-n // self.batch_size)):
                 self._step_towards(self._documents(counts[rows]).counts * (n / len(rows)))
-            bound = self._bound(counts)
-            return [*history, bound], bound - history[-1] if history else np.inf
+            elbo = self._elbo(counts)
+            return [*history, elbo], elbo - history[-1] if history else np.inf
 
         tol, start = self.tol * counts.sum(), list[float]()
         run = iterate(one_pass, start, tol=tol, max_iter=self.max_iter, name="TopicModel")
@@ -291,13 +291,13 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         return Variable("topics", prior, Dirichlet(self.components_))
 
     def _documents(self, counts: csr_array) -> Documents:
-        """The documents, settled from an even start under the present topics."""
+        """The documents after an E-step from uniform proportions, under the present topics."""
         documents = Documents(counts, self._topics(), self.doc_topic_prior_)
-        documents.settle(Dirichlet(self.components_))
+        documents.e_step(Dirichlet(self.components_))
         return documents
 
-    def _bound(self, counts: csr_array) -> float:
+    def _elbo(self, counts: csr_array) -> float:
         topics = self._topics()
-        return Model([Documents(counts, topics, self.doc_topic_prior_)]).bound(
+        return FactorGraph([Documents(counts, topics, self.doc_topic_prior_)]).elbo(
             {topics: topics.start}
         )

@@ -17,7 +17,7 @@ def collapsed_sweep(
     by_word: np.ndarray,
     inverse_sizes: np.ndarray,
 ) -> None:
-    """Deal each entry among the topics in proportion to how all *other* tokens are dealt.
+    """CVB0: share each entry among the topics in proportion to all *other* tokens' counts.
 
     This is the zero-order collapsed update of Asuncion, Welling, Smyth and Teh. `shares` has a row
     for each entry. The two tables hold its sums plus the priors, and are updated with it.
@@ -79,7 +79,7 @@ def fit_documents(
     is done when at most the fraction `tol` of its tokens change topic in a step.
     """
     n_topics = concentrations.shape[1]
-    weights, pulls = np.empty(n_topics), np.empty(n_topics)
+    weights, ratio_sums = np.empty(n_topics), np.empty(n_topics)
     for document in range(len(starts) - 1):
         for _ in range(max_iter):
             for k in range(n_topics):
@@ -88,7 +88,7 @@ def fit_documents(
             for k in range(n_topics):
                 largest = max(largest, weights[k])
             for k in range(n_topics):
-                weights[k], pulls[k] = math.exp(max(weights[k] - largest, -300.0)), 0.0
+                weights[k], ratio_sums[k] = math.exp(max(weights[k] - largest, -300.0)), 0.0
             length = moved = 0.0
             for entry in range(starts[document], starts[document + 1]):
                 word, total = words[entry], 0.0
@@ -96,10 +96,10 @@ def fit_documents(
                     total += weights[k] * word_weights[word, k]
                 ratio = counts[entry] / total
                 for k in range(n_topics):
-                    pulls[k] += ratio * word_weights[word, k]
+                    ratio_sums[k] += ratio * word_weights[word, k]
                 length += counts[entry]
             for k in range(n_topics):
-                updated = prior + weights[k] * pulls[k]
+                updated = prior + weights[k] * ratio_sums[k]
                 moved += abs(updated - concentrations[document, k])
                 concentrations[document, k] = updated
             if moved <= 2 * tol * length:

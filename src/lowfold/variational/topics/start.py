@@ -1,4 +1,4 @@
-"""Where the topics start: too many are fitted by collapsed updates, and the closest are merged.
+"""Split–merge initialisation: spare topics are fitted by collapsed updates, and then merged.
 
 Mean-field ascent from a random start commits early, and leaves some topics fused and others
 halved. With spare topics, hardly any stay fused, and the halves are easy to recognise.
@@ -39,7 +39,7 @@ def starting_counts(
     parts = _blocks(X, rng.permutation(documents), _MAX_SHARES // n_first)
     blocks = (_Block(X[rows][:, words].sorted_indices(), document_prior) for rows in parts)
     block = next(blocks)
-    # Under a prior that rivals the tokens, as in a large vocabulary, the sweeps empty most topics.
+    # Under a prior as heavy as the tokens, as in a large vocabulary, the sweeps empty most topics.
     prior = np.float32(min(word_prior, mean_count(block.X, n_topics) / 10))
     shares = rng.random((block.X.nnz, n_first), np.float32)
     shares /= shares.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""What expectation propagation misses: the skewness and kurtosis that a level's rows share.
+"""The cumulant correction to expectation propagation, for the skewness and kurtosis of levels.
 
 The likelihood is its estimate times E_q Πᵢ tiltedᵢ / q. Opper, Paquet and Winther expand the log
 of that factor as Σᵢ<ⱼ Σₗ cₗᵢ cₗⱼ ρᵢⱼˡ / l!, where c are the standardised cumulants of the tilted
@@ -13,11 +13,11 @@ from math import factorial, prod
 
 import numpy as np
 
-from lowfold.variational.mixed.crossed.posterior import Posterior
+from lowfold.variational.mixed.crossed.posterior import EffectsPosterior
 from lowfold.variational.mixed.crossed.sites import Tilted, tilted_moments
 
 
-def shared_skewness(q: Posterior) -> float:
+def cumulant_correction(q: EffectsPosterior) -> float:
     """The amount to add to the log-likelihood of a settled expectation propagation."""
     problem = q.factor.design.problem
     terms, tilted = problem.terms, tilted_moments(problem, q)

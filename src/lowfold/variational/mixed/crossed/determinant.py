@@ -1,4 +1,4 @@
-"""What the likelihood loses where the layout drops covariances.
+"""Stochastic Lanczos quadrature for the log determinant that the layout's factorisation drops.
 
 The effects' precision A is factored as if it were F Fᵀ. The likelihood needs log |A|, and so lacks
 −½ tr log S, where S = F⁻¹ A F⁻ᵀ. That is estimated by Lanczos quadrature from random signs (Ubaru,
@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from lowfold.numerics.iteration import iterate
-from lowfold.variational.mixed.crossed.posterior import Factor
+from lowfold.variational.mixed.crossed.posterior import PrecisionFactor
 from lowfold.variational.mixed.crossed.profile import SETTLED, Profile
 from lowfold.variational.mixed.newton import Point, ascend
 
@@ -22,21 +22,23 @@ _TOL, _MAX_STEPS = 1e-4, 50
 _STEP, _NEAR = 0.2, 0.1
 
 
-def climb_restored(profile: Profile, start: Point, max_iter: int) -> Point:
-    """Newton's ascent of the `restored` objective, from the top of the profile's own."""
+def maximise_corrected(profile: Profile, start: Point, max_iter: int) -> Point:
+    """Newton's ascent with `dropped_likelihood` added, from the profile's own maximum."""
 
     def objective(x: np.ndarray, near: Point, _: float) -> Point:
-        if not profile.has_run_off(x):
+        if not profile.has_diverged(x):
             fit = profile.fit(x, near.state[0].posterior, SETTLED)
             if fit.error <= 1e-6:
-                return restored(profile, profile.point(x, fit))
+                return with_dropped_likelihood(profile, profile.point(x, fit))
         return replace(near, value=-np.inf)
 
-    return ascend(objective, restored(profile, start), tol=_NEAR**2 / 2, max_iter=max_iter).state
+    return ascend(
+        objective, with_dropped_likelihood(profile, start), tol=_NEAR**2 / 2, max_iter=max_iter
+    ).state
 
 
-def restored(profile: Profile, point: Point) -> Point:
-    """The point with `dropped_likelihood` added, and its slope and bend along each coordinate."""
+def with_dropped_likelihood(profile: Profile, point: Point) -> Point:
+    """The point with `dropped_likelihood` added, and its slope and curvature on each axis."""
     if profile.layout.is_exact:
         return point
     x, q = point.parameters, point.state[0].posterior
@@ -56,7 +58,7 @@ def restored(profile: Profile, point: Point) -> Point:
     )
 
 
-def dropped_likelihood(factor: Factor) -> float:
+def dropped_likelihood(factor: PrecisionFactor) -> float:
     """−½ tr log S. The probes are always the same, so this is smooth in the parameters."""
     if factor.design.layout.is_exact:
         return 0.0

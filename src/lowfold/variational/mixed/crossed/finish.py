@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from lowfold.variational.mixed.crossed.cumulants import shared_skewness
-from lowfold.variational.mixed.crossed.determinant import dropped_likelihood, restored
+from lowfold.variational.mixed.crossed.cumulants import cumulant_correction
+from lowfold.variational.mixed.crossed.determinant import (
+    dropped_likelihood,
+    with_dropped_likelihood,
+)
 from lowfold.variational.mixed.crossed.nested import NestedRule
-from lowfold.variational.mixed.crossed.posterior import Posterior
+from lowfold.variational.mixed.crossed.posterior import EffectsPosterior
 from lowfold.variational.mixed.crossed.profile import SETTLED, STEP, Profile
 from lowfold.variational.mixed.newton import Point, ascend, invert_curvature
 
@@ -22,7 +25,7 @@ class Estimate:
     coef: np.ndarray
     x: np.ndarray
     covariance: np.ndarray
-    posterior: Posterior
+    posterior: EffectsPosterior
     value: float
     is_exact: bool = False
     converged: bool = True
@@ -39,23 +42,25 @@ def at_point(profile: Profile, point: Point) -> Estimate:
     return Estimate(q.coef, point.parameters, covariance, q, point.value, is_exact)
 
 
-def with_skewness(profile: Profile, start: Estimate) -> Estimate:
-    """One Newton step on the likelihood with `shared_skewness` added, whose curvature is slight."""
+def with_cumulant_correction(profile: Profile, start: Estimate) -> Estimate:
+    """One Newton step with `cumulant_correction` added, whose own curvature is slight."""
     p, q = len(start.coef), start.posterior
-    origin, gain = np.r_[start.coef, start.x], shared_skewness(q)
+    origin, gain = np.r_[start.coef, start.x], cumulant_correction(q)
     moves = STEP * _axes(profile, start)
-    gains = [shared_skewness(profile.hold(origin + move, q).posterior) - gain for move in moves]
+    gains = [cumulant_correction(profile.hold(origin + move, q).posterior) - gain for move in moves]
     step = start.covariance @ np.linalg.solve(moves, gains)
     step[p:][start.x == 0] = 0
     for length in 1, 1 / 2, 1 / 4:
         coef, x = np.split(origin + length * step, [p])
         fit = profile.hold(np.r_[coef, x], q)
         value = (
-            fit.value + shared_skewness(fit.posterior) + dropped_likelihood(fit.posterior.factor)
+            fit.value
+            + cumulant_correction(fit.posterior)
+            + dropped_likelihood(fit.posterior.factor)
         )
         if fit.error <= 1e-6 and value > start.value + gain:
             # Errors grow with the variances, so the curvature is taken again.
-            point = restored(profile, profile.point(x, profile.fit(x, q, SETTLED)))
+            point = with_dropped_likelihood(profile, profile.point(x, profile.fit(x, q, SETTLED)))
             return Estimate(coef, x, at_point(profile, point).covariance, fit.posterior, value)
     return replace(start, value=start.value + gain)
 
@@ -68,19 +73,23 @@ def by_quadrature(
     coarse = NestedRule(profile.problem, profile.layout, count * 4 // 5)
     p, origin, axes = len(start.coef), np.r_[start.coef, start.x], _axes(profile, start)
 
-    def evaluate(move: np.ndarray, near: Posterior) -> tuple[Posterior, float, np.ndarray]:
+    def evaluate(
+        move: np.ndarray, near: EffectsPosterior
+    ) -> tuple[EffectsPosterior, float, np.ndarray]:
         parameters = origin + move @ axes
         q = profile.hold(parameters, near).posterior
         value, in_coef, in_roots = rule.integrate(q)
         in_x = profile.pack(in_roots) @ profile.parameters(parameters[p:])[2]
         return q, value, axes @ np.r_[in_coef, in_x]
 
-    def point(move: np.ndarray, near: Posterior, least: float) -> Point:
+    def point(move: np.ndarray, near: EffectsPosterior, least: float) -> Point:
         q, value, gradient = evaluate(move, near)
         if value < least:  # refused, so spare its curvature
             return Point(move, -np.inf, gradient, np.eye(len(move)))
-        bends = [gradient - evaluate(move + step, q)[2] for step in STEP * np.eye(len(move))]
-        return Point(move, value, gradient, (bends + np.transpose(bends)) / (2 * STEP), q)
+        differences = [gradient - evaluate(move + step, q)[2] for step in STEP * np.eye(len(move))]
+        return Point(
+            move, value, gradient, (differences + np.transpose(differences)) / (2 * STEP), q
+        )
 
     first = point(np.zeros(len(origin)), start.posterior, -np.inf)
     noise = abs(coarse.integrate(first.state)[0] - first.value)

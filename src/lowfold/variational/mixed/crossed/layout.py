@@ -99,26 +99,26 @@ def _classify(terms: tuple[Term, ...], dense_limit: int) -> tuple[list[int], lis
     left over counts as large, so that it can share clusters with its levels.
     """
     order = sorted(range(len(terms)), key=lambda t: (-terms[t].n_levels, -_size(terms[t])))
-    holders = {
+    ancestors = {
         t: [s for s in order[place + 1 :] if terms[t].per_level(terms[s].codes) is not None]
         for place, t in enumerate(order)
     }
 
     def split(chain: list[int]) -> tuple[list[int], list[int], list[int]]:
-        while holders[chain[-1]]:
-            chain = [*chain, holders[chain[-1]][0]]
+        while ancestors[chain[-1]]:
+            chain = [*chain, ancestors[chain[-1]][0]]
         rest = [t for t in order if t not in chain]
         large = []
         while sum(_size(terms[t]) for t in rest) > dense_limit:
             large.append(rest.pop(0))
-        large += [s for s in rest if any(s in holders[t] for t in large)]
+        large += [s for s in rest if any(s in ancestors[t] for t in large)]
         return chain, large, [t for t in rest if t not in large]
 
     def cost(classes: tuple[list[int], list[int], list[int]]) -> tuple[int, int]:
         _, large, small = classes
-        return sum(len(holders[t]) for t in large), sum(_size(terms[t]) for t in large + small)
+        return sum(len(ancestors[t]) for t in large), sum(_size(terms[t]) for t in large + small)
 
-    heads = [[t] for t in order] + [[t, s] for t in order for s in holders[t]]
+    heads = [[t] for t in order] + [[t, s] for t in order for s in ancestors[t]]
     return min(map(split, heads), key=cost)
 
 
@@ -133,9 +133,9 @@ def _clusters(terms: tuple[Term, ...], large: list[int]) -> dict[int, np.ndarray
         own = n_labels + np.arange(terms[t].n_levels)
         n_labels += len(own)
         for above in reversed(labels):
-            holders = terms[t].per_level(terms[above].codes)
-            if holders is not None:
-                inherited = labels[above][holders]
+            ancestors = terms[t].per_level(terms[above].codes)
+            if ancestors is not None:
+                inherited = labels[above][ancestors]
                 sizes = np.bincount(inherited)[inherited] * terms[t].Z.shape[1]
                 most = max(_SMALL_CLUSTER, (_CLUSTER_WORK / n_effects) ** 0.5)
                 own = np.where(sizes <= most, inherited, own)

@@ -11,9 +11,9 @@ from scipy.special import logsumexp
 
 from lowfold.variational.engine.gaussian import hermite_rule
 from lowfold.variational.mixed.crossed.layout import Layout
-from lowfold.variational.mixed.crossed.posterior import Posterior
+from lowfold.variational.mixed.crossed.posterior import EffectsPosterior
 from lowfold.variational.mixed.families import cumulant, log_constant
-from lowfold.variational.mixed.problem import Problem
+from lowfold.variational.mixed.problem import MixedProblem
 
 _MOST_ENTRIES = 3_000_000  # rows times nodes
 _FEWEST_NODES, _MOST_NODES = 5, 20
@@ -29,7 +29,7 @@ def affordable_nodes(layout: Layout) -> int:
 class NestedRule:
     """A grid of `count` nodes along each effect, and twice that along the innermost intercept."""
 
-    def __init__(self, problem: Problem, layout: Layout, count: int) -> None:
+    def __init__(self, problem: MixedProblem, layout: Layout, count: int) -> None:
         self.problem, self.layout = problem, layout
         # Effects are numbered from the innermost term out. The grid's axes run the other way.
         self._axes = np.argsort(-layout.columns[0])
@@ -40,7 +40,7 @@ class NestedRule:
         self._terms = [problem.terms[t] for t in order]
         self._members = [np.unique(term.codes, return_index=True)[1] for term in self._terms]
 
-    def integrate(self, q: Posterior) -> tuple[float, np.ndarray, list[np.ndarray]]:
+    def integrate(self, q: EffectsPosterior) -> tuple[float, np.ndarray, list[np.ndarray]]:
         """The log-likelihood, and its gradients in β and in the roots, at q's parameters."""
         problem, axes, design = self.problem, self._axes, q.factor.design
         y, trials = problem.y, 1.0 if problem.trials is None else problem.trials[:, None]
@@ -66,9 +66,9 @@ class NestedRule:
             mass = (mass[:, :, None] * conditional).reshape(len(mass), -1)[parents]
         mass *= y[:, None] - trials * rate
         slopes = mass.sum(axis=1)
-        pulls = slopes[:, None] * means
-        pulls[:, axes] += np.einsum("iab,ib->ia", roots, mass @ self._nodes.T)
-        gradients = [t.Z.T @ own for t, own in zip(problem.terms, q.by_term(pulls), strict=True)]
+        scores = slopes[:, None] * means
+        scores[:, axes] += np.einsum("iab,ib->ia", roots, mass @ self._nodes.T)
+        gradients = [t.Z.T @ own for t, own in zip(problem.terms, q.by_term(scores), strict=True)]
         value = logs.sum() + log_constant(problem.family, y, problem.trials).sum()
         return float(value), slopes @ problem.X, gradients
 

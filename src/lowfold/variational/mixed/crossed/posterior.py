@@ -14,7 +14,7 @@ from scipy.linalg import cho_solve, lapack, pinvh, solve_triangular
 
 from lowfold.numerics.linalg import conjugate_gradients
 from lowfold.variational.mixed.crossed.layout import Layout
-from lowfold.variational.mixed.problem import Problem
+from lowfold.variational.mixed.problem import MixedProblem
 
 _MAX_SOLVER_STEPS = 1000
 
@@ -29,10 +29,12 @@ class Sites(NamedTuple):
         return self.shift - self.precision * eta
 
 
-class Design:
+class EffectsDesign:
     """The matrix A, with its nonzero entries in `rows`, for given roots."""
 
-    def __init__(self, problem: Problem, layout: Layout, roots: tuple[np.ndarray, ...]) -> None:
+    def __init__(
+        self, problem: MixedProblem, layout: Layout, roots: tuple[np.ndarray, ...]
+    ) -> None:
         self.problem, self.layout, self.roots = problem, layout, roots
         self.rows = np.hstack([t.Z @ root for t, root in zip(problem.terms, roots, strict=True)])
         n, width = self.rows.shape
@@ -41,10 +43,10 @@ class Design:
         self.transpose = self.matrix.T
 
 
-class Factor:
+class PrecisionFactor:
     """The precision of v, factored on the layout's pattern."""
 
-    def __init__(self, design: Design, weights: np.ndarray) -> None:
+    def __init__(self, design: EffectsDesign, weights: np.ndarray) -> None:
         from lowfold.variational.mixed.crossed import loops
 
         self.design, self.weights = design, weights
@@ -142,7 +144,7 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class EffectsPosterior:
     """q(v) for given roots and sites, at the best β.
 
     Attributes
@@ -155,7 +157,7 @@ class Posterior:
         The covariance of each row's η with its own effects.
     """
 
-    factor: Factor
+    factor: PrecisionFactor
     sites: Sites
     coef: np.ndarray
     effects: np.ndarray
@@ -172,10 +174,10 @@ class Posterior:
     def root_gradients(self) -> list[np.ndarray]:
         """The objective's gradient in each root, once the sites have settled."""
         design = self.factor.design
-        pulls = self.sites.slope(self.mean)[:, None] * self.effects[design.layout.columns]
-        pulls -= self.sites.precision[:, None] * self.cross
+        scores = self.sites.slope(self.mean)[:, None] * self.effects[design.layout.columns]
+        scores -= self.sites.precision[:, None] * self.cross
         terms = design.problem.terms
-        return [term.Z.T @ own for term, own in zip(terms, self.by_term(pulls), strict=True)]
+        return [term.Z.T @ own for term, own in zip(terms, self.by_term(scores), strict=True)]
 
     def by_term(self, values: np.ndarray) -> list[np.ndarray]:
         """Split an array of shape (n, K) into each term's columns."""
@@ -205,13 +207,13 @@ class Posterior:
 
 
 def condition(
-    design: Design, sites: Sites, coef: np.ndarray, effects: np.ndarray, tol: float
-) -> Posterior:
+    design: EffectsDesign, sites: Sites, coef: np.ndarray, effects: np.ndarray, tol: float
+) -> EffectsPosterior:
     """Condition on the sites. The solver shrinks the error of `coef` and `effects` by `tol`."""
     from lowfold.variational.mixed.crossed import loops
 
     X, offset = design.problem.X, design.problem.offset
-    factor = Factor(design, sites.precision)
+    factor = PrecisionFactor(design, sites.precision)
     slopes = sites.slope(offset + X @ coef + design.matrix @ effects)
     coef_step, effects_step = factor.regress(X, slopes, effects, tol)
     coef, effects = coef + coef_step, effects + effects_step
@@ -219,4 +221,4 @@ def condition(
     covariance, cross = factor.covariance(), np.zeros_like(design.rows)
     loops.multiply_rows(covariance, design.layout.slots, design.rows, cross)
     variance = np.maximum(np.einsum("ij,ij->i", cross, design.rows), 0)
-    return Posterior(factor, sites, coef, effects, covariance, mean, variance, cross)
+    return EffectsPosterior(factor, sites, coef, effects, covariance, mean, variance, cross)

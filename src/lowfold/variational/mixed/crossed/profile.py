@@ -5,16 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from lowfold.variational.mixed.crossed.layout import Layout
-from lowfold.variational.mixed.crossed.posterior import Design, Factor, Posterior, Sites, condition
-from lowfold.variational.mixed.crossed.sites import FIRST_SOLVER_TOL, Fit, Rule, first_sites, settle
+from lowfold.variational.mixed.crossed.posterior import (
+    EffectsDesign,
+    EffectsPosterior,
+    PrecisionFactor,
+    Sites,
+    condition,
+)
+from lowfold.variational.mixed.crossed.sites import (
+    FIRST_SOLVER_TOL,
+    Rule,
+    SiteFit,
+    converge_sites,
+    first_sites,
+)
 from lowfold.variational.mixed.newton import Point
-from lowfold.variational.mixed.problem import Problem, free_entries, unpack_root
+from lowfold.variational.mixed.problem import MixedProblem, free_entries, unpack_root
 
 # Differences of gradients take this step, in standard errors, between sites settled this well.
 STEP = 0.01
 SETTLED = 1e-11
 
-# Past these logarithms rounding swamps the prior, or the residuals, of an extreme trial step.
+# Limits on a trial step, as logarithms. Past them the prior or the residuals are lost to rounding.
 _WIDEST_ANGLE = 17.0
 _WIDEST_NOISE = 25.0
 _WIDEST_ROOT = 25.0
@@ -28,7 +40,7 @@ class Profile:
     where the effects are well measured. A Gaussian model's last coordinate is √(2n) log noise.
     """
 
-    def __init__(self, problem: Problem, layout: Layout, rule: Rule) -> None:
+    def __init__(self, problem: MixedProblem, layout: Layout, rule: Rule) -> None:
         self.problem, self.layout, self.rule = problem, layout, rule
         self.is_gaussian = problem.family == "gaussian"
         n = len(problem.y)
@@ -70,7 +82,7 @@ class Profile:
     def pack(self, roots: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([root[free] for root, free in zip(roots, self._entries, strict=True)])
 
-    def has_run_off(self, x: np.ndarray) -> bool:
+    def has_diverged(self, x: np.ndarray) -> bool:
         """Whether a standard deviation is too large for the digits, or for a log or logit scale."""
         if np.abs(x[: len(self._units)] / self._units).max() > _WIDEST_ANGLE:
             return True
@@ -81,30 +93,30 @@ class Profile:
         roots = self.roots(entries)
         return self.pack([np.where(np.diag(root) < 0, -1.0, np.ones_like(root)) for root in roots])
 
-    def fit(self, x: np.ndarray, near: Posterior | None, tol: float) -> Fit:
+    def fit(self, x: np.ndarray, near: EffectsPosterior | None, tol: float) -> SiteFit:
         """Fit q and β to within `tol` nats, starting from a posterior nearby if there is one."""
         problem = self.problem
         entries, noise, _ = self.parameters(x)
-        design = Design(problem, self.layout, self.roots(entries))
+        design = EffectsDesign(problem, self.layout, self.roots(entries))
         coef = np.zeros(problem.X.shape[1]) if near is None else near.coef
         effects = np.zeros(self.layout.size) if near is None else near.effects
         if not self.is_gaussian:
             sites = first_sites(problem) if near is None else near.sites
-            return settle(design, self.rule, sites, coef, effects, tol)
+            return converge_sites(design, self.rule, sites, coef, effects, tol)
         sites = Sites(np.full_like(problem.y, noise**-2), problem.y / noise**2)
         q = condition(design, sites, coef, effects, FIRST_SOLVER_TOL)
         deviance = np.sum(((problem.y - q.mean) / noise) ** 2 + np.log(2 * np.pi * noise**2))
-        return Fit(q, float(-deviance / 2 - q.complexity), sites, 0.0)
+        return SiteFit(q, float(-deviance / 2 - q.complexity), sites, 0.0)
 
-    def factor(self, x: np.ndarray, near: Posterior) -> Factor:
+    def factor(self, x: np.ndarray, near: EffectsPosterior) -> PrecisionFactor:
         """The factor of q's precision alone, for which a Gaussian model needs no fit."""
         if not self.is_gaussian:
             return self.fit(x, near, 1e-8).posterior.factor
         entries, noise, _ = self.parameters(x)
-        design = Design(self.problem, self.layout, self.roots(entries))
-        return Factor(design, np.full_like(self.problem.y, noise**-2))
+        design = EffectsDesign(self.problem, self.layout, self.roots(entries))
+        return PrecisionFactor(design, np.full_like(self.problem.y, noise**-2))
 
-    def gradient(self, x: np.ndarray, q: Posterior) -> np.ndarray:
+    def gradient(self, x: np.ndarray, q: EffectsPosterior) -> np.ndarray:
         _, noise, jacobian = self.parameters(x)
         gradient = self.pack(q.root_gradients())
         if self.is_gaussian:
@@ -112,7 +124,7 @@ class Profile:
             gradient = np.r_[gradient, np.sum(squares / noise**2 - 1) / noise]
         return gradient @ jacobian
 
-    def point(self, x: np.ndarray, fit: Fit) -> Point:
+    def point(self, x: np.ndarray, fit: SiteFit) -> Point:
         """The objective with its curvature. Its state is the fit and the derivative of β."""
         q, gradient = fit.posterior, self.gradient(x, fit.posterior)
 
@@ -124,20 +136,20 @@ class Profile:
         curvature, drift = np.split(columns, [len(x)])
         return Point(x, fit.value, gradient, (curvature + curvature.T) / 2, (fit, drift))
 
-    def hold(self, parameters: np.ndarray, near: Posterior) -> Fit:
+    def hold(self, parameters: np.ndarray, near: EffectsPosterior) -> SiteFit:
         """Fit q alone, for β followed by the coordinates. Not for Gaussian models."""
         problem = self.problem
         coef, x = np.split(parameters, [problem.X.shape[1]])
         held = replace(problem, X=problem.X[:, :0], offset=problem.offset + problem.X @ coef)
-        design = Design(held, self.layout, self.roots(self.parameters(x)[0]))
-        return settle(design, self.rule, near.sites, coef[:0], near.effects, SETTLED)
+        design = EffectsDesign(held, self.layout, self.roots(self.parameters(x)[0]))
+        return converge_sites(design, self.rule, near.sites, coef[:0], near.effects, SETTLED)
 
-    def coef_axes(self, q: Posterior) -> np.ndarray:
+    def coef_axes(self, q: EffectsPosterior) -> np.ndarray:
         """Columns that move β by a standard error of the Gaussian model that the sites define."""
         values, axes = np.linalg.eigh(q.factor.information(self.problem.X))
         return axes / np.sqrt(np.maximum(values, 1e-15 * values.max(initial=0)))
 
-    def coef_covariance(self, x: np.ndarray, q: Posterior) -> np.ndarray:
+    def coef_covariance(self, x: np.ndarray, q: EffectsPosterior) -> np.ndarray:
         """The inverse curvature in β at fixed variances, with the sites free to respond."""
         axes = self.coef_axes(q)
         if self.is_gaussian:

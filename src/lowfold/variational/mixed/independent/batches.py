@@ -6,7 +6,7 @@ import numpy as np
 
 from lowfold.numerics.parallel import CHUNK_ENTRIES
 from lowfold.variational.mixed.families import log_constant
-from lowfold.variational.mixed.problem import Family, Problem
+from lowfold.variational.mixed.problem import FamilyName, MixedProblem
 
 # Padding this many rows costs less than the calls that another batch would need.
 _FREE_PADDING = 2000
@@ -20,7 +20,7 @@ class Batch:
     density that is free of η. A batch `is_pooled` if it is Poisson and Z is constant within groups.
     """
 
-    family: Family
+    family: FamilyName
     levels: np.ndarray
     y: np.ndarray
     trials: np.ndarray
@@ -32,7 +32,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Rows:
+class BatchRows:
     """A batch at given coefficients, where η = base + z·u.
 
     Pooled counts depend on u only through their total, which is Poisson with the total rate. So one
@@ -57,7 +57,7 @@ class Rows:
         return X @ residuals.ravel(), (X * (weights * self.shares).ravel()) @ X.T
 
 
-def make_batches(problem: Problem) -> list[Batch]:
+def make_batches(problem: MixedProblem) -> list[Batch]:
     """Cut the groups, largest first, into batches of bounded size and little padding."""
     (term,) = problem.terms
     sizes = np.bincount(term.codes, minlength=term.n_levels)
@@ -76,11 +76,11 @@ def make_batches(problem: Problem) -> list[Batch]:
     return batches
 
 
-def rows_at(batch: Batch, coef: np.ndarray) -> Rows:
+def rows_at(batch: Batch, coef: np.ndarray) -> BatchRows:
     """The batch with its fixed effects applied, and pooled if it can be."""
     base = batch.offset + np.tensordot(coef, batch.X, 1)
     if not batch.is_pooled:
-        return Rows(batch, batch.y, batch.trials, base, batch.X, batch.Z, batch.constant, 1.0)
+        return BatchRows(batch, batch.y, batch.trials, base, batch.X, batch.Z, batch.constant, 1.0)
     base = np.where(batch.trials > 0, base, base[0])
     peak = base.max(axis=0, keepdims=True)
     base -= peak
@@ -91,7 +91,7 @@ def rows_at(batch: Batch, coef: np.ndarray) -> Rows:
     constant = batch.constant + np.einsum("ng,ng->g", batch.y, base) - (counts * log_total)[0]
     X = np.einsum("png,ng->pg", batch.X, shares)[:, None]
     one = np.ones_like(counts)
-    return Rows(batch, counts, one, peak + log_total, X, batch.Z[:, :1], constant, shares)
+    return BatchRows(batch, counts, one, peak + log_total, X, batch.Z[:, :1], constant, shares)
 
 
 def by_level(batches: list[Batch], stacks: list[np.ndarray]) -> np.ndarray:
@@ -102,7 +102,9 @@ def by_level(batches: list[Batch], stacks: list[np.ndarray]) -> np.ndarray:
     return result
 
 
-def _gather(problem: Problem, levels: np.ndarray, rows: np.ndarray, is_real: np.ndarray) -> Batch:
+def _gather(
+    problem: MixedProblem, levels: np.ndarray, rows: np.ndarray, is_real: np.ndarray
+) -> Batch:
     def columns(matrix: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(np.moveaxis(matrix[rows], -1, 0))
 

@@ -1,7 +1,7 @@
 """The Gaussian variational bound (ELBO) of Ormerod and Wand, with q profiled out.
 
 A group's effect is u = L v with v ~ N(0, I), which stays regular when L is singular, and
-q(v) = N(m, C Cᵀ). The bound is concave in m and the lower triangular C (Challis and Barber), so
+q(v) = N(m, C Cᵀ). The ELBO is concave in m and the lower triangular C (Challis and Barber), so
 each group finds its own q by Newton's method. A Schur complement then gives the curvature in β, L.
 """
 
@@ -12,8 +12,8 @@ import numpy as np
 from lowfold.numerics.iteration import iterate
 from lowfold.variational.mixed.families import expected_cumulant
 from lowfold.variational.mixed.independent import stacks
-from lowfold.variational.mixed.independent.batches import Batch, Rows, rows_at
-from lowfold.variational.mixed.independent.messages import Message, split
+from lowfold.variational.mixed.independent.batches import Batch, BatchRows, rows_at
+from lowfold.variational.mixed.independent.messages import GroupMessage, split
 from lowfold.variational.mixed.newton import Point
 from lowfold.variational.mixed.problem import free_entries
 
@@ -22,8 +22,8 @@ _MOST_HALVINGS = 20
 
 
 @dataclass(frozen=True)
-class Bound:
-    """The objective, whose state is one `Message` a batch."""
+class ProfiledElbo:
+    """The objective, whose state is one `GroupMessage` a batch."""
 
     batches: list[Batch]
     blocks: tuple[int, ...]
@@ -44,8 +44,8 @@ class Bound:
 
 
 @dataclass(frozen=True)
-class _Guess:
-    """A q for each group, its bound, and the expected cumulant's derivatives at each row."""
+class _Iterate:
+    """A q for each group, its ELBO, and the expected cumulant's derivatives at each row."""
 
     mean: np.ndarray
     spread: np.ndarray
@@ -55,43 +55,45 @@ class _Guess:
 
 @dataclass(frozen=True)
 class _Expansion:
-    """Each group's bound to second order, in L's free entries, then m, then C's lower triangle.
+    """Each group's ELBO to second order, in L's free entries, then m, then C's lower triangle.
 
     `jacobian` is that of the mean and covariance of u, and `whitening` is a root of the inverse
-    curvature in m and C alone. `pull` is their gradient, whitened.
+    curvature in m and C alone. `whitened_gradient` is in those two.
     """
 
-    guess: _Guess
+    q: _Iterate
     gradient: np.ndarray
     curvature: np.ndarray
     jacobian: np.ndarray
     whitening: np.ndarray
-    pull: np.ndarray
+    whitened_gradient: np.ndarray
     score: np.ndarray
     precision: np.ndarray
 
     @property
     def slack(self) -> float:
-        return float(np.sum(self.pull**2) / 2)
+        return float(np.sum(self.whitened_gradient**2) / 2)
 
 
 class _Groups:
-    """The bound of one batch's groups, at fixed β and L."""
+    """The ELBO of one batch's groups, at fixed β and L."""
 
-    def __init__(self, rows: Rows, root: np.ndarray, free: tuple[np.ndarray, np.ndarray]) -> None:
+    def __init__(
+        self, rows: BatchRows, root: np.ndarray, free: tuple[np.ndarray, np.ndarray]
+    ) -> None:
         self.rows, self.root, self.free = rows, root, free
         self.lower = i, j = free_entries((len(root),))
         # Half the variance of η is linear in the covariance of u, with these coefficients.
         self.squares = rows.Z[i] * rows.Z[j] * np.where(i == j, 0.5, 1)[:, None, None]
 
-    def profile(self, coef: np.ndarray, message: Message, slack: float) -> Point:
+    def profile(self, coef: np.ndarray, message: GroupMessage, slack: float) -> Point:
         """Improve q from where `message` puts it until at most `slack` is left to gain."""
-        at = self._expand(self._guess(*message.posterior(coef, self.root)))
+        at = self._expand(self._evaluate(*message.posterior(coef, self.root)))
         if self.rows.batch.is_pooled:  # a step here then costs far less than one in β and L
             slack = max(slack / 1e4, min(slack, 1e-10))
         if at.slack > slack:
             at = iterate(self._improve, at, tol=slack, max_iter=_MOST_STEPS).state
-        rows, n_free, moments = self.rows, len(self.free[0]), at.guess.moments
+        rows, n_free, moments = self.rows, len(self.free[0]), at.q.moments
         features = np.concatenate([rows.Z * moments[2], self.squares * moments[3]])
         with_fixed = stacks.outer(features, rows.X)
         fixed = stacks.inner(at.jacobian, with_fixed)
@@ -101,15 +103,15 @@ class _Groups:
         curvature = np.block([[gram, cross.T], [cross, at.curvature[:n_free, :n_free].sum(-1)]])
         coupling = np.concatenate([fixed[n_free:], at.curvature[n_free:, :n_free]], axis=1)
         coupling = stacks.inner(at.whitening, coupling)
-        gradient -= np.einsum("lpg,lg->p", coupling, at.pull)
+        gradient -= np.einsum("lpg,lg->p", coupling, at.whitened_gradient)
         curvature -= np.tensordot(coupling, coupling, ((0, 2), (0, 2)))
         with_fixed = with_fixed[: len(self.root)].copy()
-        effect = self.root @ at.guess.mean
+        effect = self.root @ at.q.mean
         shift = at.score + stacks.apply(at.precision, effect) + coef @ with_fixed
-        message = Message(at.precision, shift, with_fixed)
-        return Point(coef, float(at.guess.values.sum()), gradient, curvature, message, at.slack)
+        message = GroupMessage(at.precision, shift, with_fixed)
+        return Point(coef, float(at.q.values.sum()), gradient, curvature, message, at.slack)
 
-    def _guess(self, mean: np.ndarray, spread: np.ndarray) -> _Guess:
+    def _evaluate(self, mean: np.ndarray, spread: np.ndarray) -> _Iterate:
         rows, scaled = self.rows, stacks.product(self.root, spread)
         eta = rows.base + np.einsum("kng,kg->ng", rows.Z, self.root @ mean)
         variance = np.sum(stacks.inner(scaled, rows.Z) ** 2, axis=0)
@@ -118,12 +120,12 @@ class _Groups:
         divergence = (np.sum(mean**2, axis=0) + np.sum(spread**2, axis=(0, 1)) - len(mean)) / 2
         divergence -= np.log(np.maximum(stacks.diagonal(spread), 1e-300)).sum(axis=0)
         values = np.sum(rows.y * eta - moments[0], axis=0) + rows.constant - divergence
-        return _Guess(mean, spread, values, moments)
+        return _Iterate(mean, spread, values, moments)
 
     def _improve(self, at: _Expansion) -> tuple[_Expansion, float]:
         """One Newton step for every group, each halved until it gains."""
-        old, k = at.guess, len(self.root)
-        step = stacks.apply(at.whitening, at.pull)
+        old, k = at.q, len(self.root)
+        step = stacks.apply(at.whitening, at.whitened_gradient)
         widening = np.zeros_like(old.spread)
         widening[self.lower] = step[k:]
         shrinkage = np.max(-stacks.diagonal(widening) / stacks.diagonal(old.spread), axis=0)
@@ -131,7 +133,7 @@ class _Groups:
         # Values are differences of terms as large as the fitted counts, and rounded as those are.
         floor = old.values - 1e-7 - 1e-13 * np.abs(old.moments[0]).sum(axis=0)
         for _ in range(_MOST_HALVINGS):
-            new = self._guess(old.mean + length * step[:k], old.spread + length * widening)
+            new = self._evaluate(old.mean + length * step[:k], old.spread + length * widening)
             is_worse = new.values < floor
             if not is_worse.any():
                 at = self._expand(new)
@@ -139,11 +141,11 @@ class _Groups:
             length[is_worse] /= 2
         return at, 0.0
 
-    def _expand(self, guess: _Guess) -> _Expansion:
-        rows, L, m, C = self.rows, self.root, guess.mean, guess.spread
+    def _expand(self, q: _Iterate) -> _Expansion:
+        rows, L, m, C = self.rows, self.root, q.mean, q.spread
         (r, c), (i, j), k = self.free, self.lower, len(L)
         in_L, in_m, in_C = slice(len(r)), slice(len(r), len(r) + k), slice(len(r) + k, None)
-        _, fitted, second, third, fourth = guess.moments
+        _, fitted, second, third, fourth = q.moments
 
         # Derivatives in the mean and covariance of u.
         score = stacks.apply(rows.Z, rows.y - fitted)
@@ -184,5 +186,5 @@ class _Groups:
             ]
         )
         whitening = stacks.inverse_root(curvature[len(r) :, len(r) :])
-        pull = stacks.apply(whitening.swapaxes(0, 1), gradient[len(r) :])
-        return _Expansion(guess, gradient, curvature, jacobian, whitening, pull, score, P)
+        whitened_gradient = stacks.apply(whitening.swapaxes(0, 1), gradient[len(r) :])
+        return _Expansion(q, gradient, curvature, jacobian, whitening, whitened_gradient, score, P)

@@ -53,10 +53,10 @@ class GaussianLikelihood:
         """The residual standard deviation when each group's effects are free."""
         axes, values, _ = np.linalg.svd(self.within[:, :-1], full_matrices=False)
         axes, y = axes[:, values > 1e-9 * np.sqrt(self.sizes.sum())], self.within[:, -1]
-        freedom = np.maximum(self.sizes - sum(self.blocks), 0).sum() - axes.shape[1]
-        if freedom < 1:
+        dof = np.maximum(self.sizes - sum(self.blocks), 0).sum() - axes.shape[1]
+        if dof < 1:
             return 0.5
-        noise = float(np.linalg.norm(y - axes @ (axes.T @ y)) / np.sqrt(freedom))
+        noise = float(np.linalg.norm(y - axes @ (axes.T @ y)) / np.sqrt(dof))
         if noise < _LEAST_NOISE:
             raise ValueError(
                 "The fixed and group effects reproduce the response exactly, so the likelihood has "

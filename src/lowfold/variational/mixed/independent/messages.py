@@ -1,4 +1,4 @@
-"""What each group's rows say about its effect, as a Gaussian likelihood.
+"""A Gaussian approximation to each group's likelihood, as a message to its effect.
 
 Unlike q, such a message hardly changes with the parameters. So it predicts q at new parameters,
 and it gives a start.
@@ -16,7 +16,7 @@ _STARTING_SWEEPS = 3
 
 
 @dataclass(frozen=True)
-class Message:
+class GroupMessage:
     """The log-likelihood u·(shift − cross β) − uᵀ precision u / 2, for each group of a batch."""
 
     precision: np.ndarray
@@ -39,7 +39,7 @@ def split(parameters: np.ndarray, blocks: tuple[int, ...]) -> tuple[np.ndarray, 
 
 def starting_point(
     batches: list[Batch], blocks: tuple[int, ...], noise: float = 1.0
-) -> tuple[np.ndarray, list[Message]]:
+) -> tuple[np.ndarray, list[GroupMessage]]:
     """Rough parameters and messages, from a linear mixed model for a working response.
 
     Its sweeps are those of parameter-expanded EM (Liu, Rubin and Wu), which finds the scale of the
@@ -54,9 +54,11 @@ def starting_point(
         moment += X @ weighted_response.ravel()
         shift = stacks.apply(batch.Z, weighted_response)
         messages.append(
-            Message(stacks.outer(weighted_Z, batch.Z), shift, stacks.outer(weighted_Z, batch.X))
+            GroupMessage(
+                stacks.outer(weighted_Z, batch.Z), shift, stacks.outer(weighted_Z, batch.X)
+            )
         )
-    joined = Message(
+    joined = GroupMessage(
         np.concatenate([message.precision for message in messages], axis=-1),
         np.concatenate([message.shift for message in messages], axis=-1),
         np.concatenate([message.cross for message in messages], axis=-1),

@@ -1,4 +1,4 @@
-"""The marginal likelihood by quadrature that q places, with a rule for each group.
+"""The marginal likelihood by adaptive Gauss–Hermite quadrature, with nodes placed by each q.
 
 The gradient is the posterior mean of the complete-data score, and the curvature is the posterior
 mean of the complete-data curvature less the score's posterior covariance (Louis). The nodes follow
@@ -13,8 +13,8 @@ import numpy as np
 
 from lowfold.numerics.parallel import row_chunks
 from lowfold.variational.mixed.families import cumulant
-from lowfold.variational.mixed.independent.batches import Batch, Rows, rows_at
-from lowfold.variational.mixed.independent.messages import Message, split
+from lowfold.variational.mixed.independent.batches import Batch, BatchRows, rows_at
+from lowfold.variational.mixed.independent.messages import GroupMessage, split
 from lowfold.variational.mixed.independent.rules import Rule
 from lowfold.variational.mixed.newton import Point
 from lowfold.variational.mixed.problem import free_entries
@@ -28,23 +28,23 @@ _GROUP_ERROR = 5e-7
 class Quadrature:
     """The objective, whose state is the mean and covariance of the effects, batch by batch.
 
-    `rungs` holds, for each batch, the index in `rules` of each group's rule.
+    `rule_indices` holds, for each batch, the index in `rules` of each group's rule.
     """
 
     batches: list[Batch]
     blocks: tuple[int, ...]
-    messages: list[Message]
+    messages: list[GroupMessage]
     rules: list[Rule]
-    rungs: list[np.ndarray]
+    rule_indices: list[np.ndarray]
 
     def __call__(self, parameters: np.ndarray, *_: object) -> Point:
         p, k = len(self.batches[0].X), sum(self.blocks)
         value, effects = 0.0, []
         gradient, curvature = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
-        for groups, rungs in zip(self._placed(parameters), self.rungs, strict=True):
+        for groups, rule_indices in zip(self._placed(parameters), self.rule_indices, strict=True):
             fitted, weights = np.empty((2, *groups.rows.y.shape))
-            mean, covariance = np.empty((k, len(rungs))), np.empty((k, k, len(rungs)))
-            for chosen, rule in self._chunks(groups, np.arange(len(rungs)), rungs):
+            mean, covariance = np.empty((k, len(rule_indices))), np.empty((k, k, len(rule_indices)))
+            for chosen, rule in self._chunks(groups, np.arange(len(rule_indices)), rule_indices):
                 part = groups.differentiate(chosen, rule)
                 fitted[:, chosen], weights[:, chosen] = part.state[:2]
                 mean[:, chosen], covariance[:, :, chosen] = part.state[2:]
@@ -57,27 +57,29 @@ class Quadrature:
             effects.append((mean, covariance))
         return Point(parameters, value, gradient, curvature, effects)
 
-    def sharpened(self, parameters: np.ndarray) -> tuple["Quadrature", float]:
-        """Move each group up until the next rule agrees with its own, and total the differences.
+    def refined(self, parameters: np.ndarray) -> tuple["Quadrature", float]:
+        """Give each group finer rules until the next agrees with its own, and total the errors.
 
         If the present rules are good enough taken together, the result is this very object.
         """
-        allowed = min(TOTAL_ERROR / sum(map(len, self.rungs)), _GROUP_ERROR)
-        raised, total = [rungs.copy() for rungs in self.rungs], 0.0
+        allowed = min(TOTAL_ERROR / sum(map(len, self.rule_indices)), _GROUP_ERROR)
+        raised, total = [rule_indices.copy() for rule_indices in self.rule_indices], 0.0
         present = 0.0
-        for groups, rungs in zip(self._placed(parameters), raised, strict=True):
-            everyone = np.arange(len(rungs))
-            values = self._values(groups, everyone, rungs + 1)
-            errors = np.abs(values - self._values(groups, everyone, rungs))
+        for groups, rule_indices in zip(self._placed(parameters), raised, strict=True):
+            everyone = np.arange(len(rule_indices))
+            values = self._values(groups, everyone, rule_indices + 1)
+            errors = np.abs(values - self._values(groups, everyone, rule_indices))
             present += errors.sum()
-            while len(unsure := everyone[(errors > allowed) & (rungs + 2 < len(self.rules))]):
-                rungs[unsure] += 1
-                finer = self._values(groups, unsure, rungs[unsure] + 1)
+            while len(
+                unsure := everyone[(errors > allowed) & (rule_indices + 2 < len(self.rules))]
+            ):
+                rule_indices[unsure] += 1
+                finer = self._values(groups, unsure, rule_indices[unsure] + 1)
                 errors[unsure], values[unsure] = np.abs(finer - values[unsure]), finer
             total += errors.sum()
         if present <= max(allowed * sum(map(len, raised)), total):
             return self, float(present)
-        return replace(self, rungs=raised), float(total)
+        return replace(self, rule_indices=raised), float(total)
 
     def _placed(self, parameters: np.ndarray) -> Iterator["_Groups"]:
         coef, root = split(parameters, self.blocks)
@@ -85,17 +87,19 @@ class Quadrature:
             yield _Groups(rows_at(batch, coef), root, self.blocks, *message.posterior(coef, root))
 
     def _chunks(
-        self, groups: "_Groups", chosen: np.ndarray, rungs: np.ndarray
+        self, groups: "_Groups", chosen: np.ndarray, rule_indices: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Rule]]:
-        for rung in np.flatnonzero(np.bincount(rungs)):
-            members, rule = chosen[rungs == rung], self.rules[rung]
+        for index in np.flatnonzero(np.bincount(rule_indices)):
+            members, rule = chosen[rule_indices == index], self.rules[index]
             width = len(groups.rows.y) + len(groups.rows.X) + groups.root.size
             for chunk in row_chunks(len(members), 2 * width * len(rule.log_weights)):
                 yield members[chunk], rule
 
-    def _values(self, groups: "_Groups", chosen: np.ndarray, rungs: np.ndarray) -> np.ndarray:
+    def _values(
+        self, groups: "_Groups", chosen: np.ndarray, rule_indices: np.ndarray
+    ) -> np.ndarray:
         values = np.empty(len(groups.rows.constant))
-        for members, rule in self._chunks(groups, chosen, rungs):
+        for members, rule in self._chunks(groups, chosen, rule_indices):
             values[members] = groups.integrate(members, rule)
         return values[chosen]
 
@@ -105,7 +109,7 @@ class _Groups:
 
     def __init__(
         self,
-        rows: Rows,
+        rows: BatchRows,
         root: np.ndarray,
         blocks: tuple[int, ...],
         mean: np.ndarray,
@@ -131,7 +135,7 @@ class _Groups:
         return _normalise(logs)[0]
 
     def differentiate(self, chosen: np.ndarray, rule: Rule) -> Point:
-        """The chosen groups' terms, less those that `Rows.fixed_derivatives` gives from the state.
+        """The chosen groups' terms, less those of `BatchRows.fixed_derivatives`.
 
         The state is each row's posterior mean of b′ and b″, then the effects' mean and covariance.
         """

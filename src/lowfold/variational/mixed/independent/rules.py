@@ -21,7 +21,7 @@ class Rule:
     log_weights: np.ndarray
 
 
-def ladder(k: int, n_rows: int) -> tuple[list[Rule], bool]:
+def rule_sequence(k: int, n_rows: int) -> tuple[list[Rule], bool]:
     """Two or more rules, each of which checks the one before it, and whether they are grids.
 
     They are Gauss–Hermite product grids for up to five variables, and Sobol' points beyond.
