@@ -51,9 +51,8 @@ def direct_eigenpairs(gram: np.ndarray, count: int, within: Product | None = Non
         if done >= count:
             break
         rest = vectors[:, done:]
-        values[done:], rotation = leading_eigenpairs(
-            within(rest) if within else rest.T @ gram @ rest
-        )
+        deflated = within(rest) if within else rest.T @ gram @ rest
+        values[done:], rotation = leading_eigenpairs(deflated)
         vectors[:, done:] = rest @ rotation
     if within is None:
         floor = np.maximum(floor, 1e-14 * (np.sqrt(gram.diagonal()) @ np.abs(vectors)) ** 2)

@@ -80,9 +80,8 @@ class Grouped:
         It is Moulton's (1986) factor, with Bartlett's for serially correlated groups.
         """
         serial = (1 + self.autocorrelation**2) / (1 - self.autocorrelation**2)
-        return float(
-            1 + (self.sizes[self.groups].mean() * serial - 1) * self._intraclass.mean() ** 2
-        )
+        size = self.sizes[self.groups].mean()
+        return float(1 + (size * serial - 1) * self._intraclass.mean() ** 2)
 
     def sign_flipped(self, rng: np.random.Generator) -> np.ndarray:
         """Rows whose columns are unrelated, while each keeps its variance and its dependence.
@@ -106,9 +105,8 @@ class Grouped:
         """The cosine coefficients of the drift, if there is one, and the rows without it."""
         if not self.autocorrelation:
             return np.zeros(0), self.rows
-        cosines = dct(self.rows, axis=0, norm="ortho")[
-            : _COSINES_PER_GROUP * len(self.sizes)
-        ].copy()
+        count = _COSINES_PER_GROUP * len(self.sizes)
+        cosines = dct(self.rows, axis=0, norm="ortho")[:count].copy()
         return cosines, self.rows - idct(cosines, n=len(self.rows), axis=0, norm="ortho")
 
     @cached_property

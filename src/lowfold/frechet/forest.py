@@ -151,9 +151,8 @@ class FrechetForest(FrechetRegressor):
         centred = sample.table - np.average(sample.table, axis=0, weights=sample.weights)
         variance = float(np.average(np.vecdot(centred, centred), weights=sample.weights)) or 1.0
         self.oob_error_, self.oob_score_ = forest.error, 1 - forest.error / variance
-        losses = _shared_among_duplicates(
-            forest.losses / variance, sample, sources, self.n_features_in_
-        )
+        relative = forest.losses / variance
+        losses = _shared_among_duplicates(relative, sample, sources, self.n_features_in_)
         self.importances_ = pd.Series(losses, self._column_labels, name="importance")
         self.feature_importances_ = losses.clip(0) / (losses.clip(0).sum() or 1)
         return self
@@ -217,9 +216,7 @@ def _shared_among_duplicates(
     losses: np.ndarray, sample: ForestSample, sources: np.ndarray, n_features: int
 ) -> np.ndarray:
     """Columns that order the rows alike are one to a tree, and share its importance equally."""
-    used, representatives = (
-        sources[sample.columns],
-        sample.representatives[sample.representatives >= 0],
-    )
+    used, varies = sources[sample.columns], sample.representatives >= 0
+    representatives = sample.representatives[varies]
     shares = losses[used] / np.bincount(used)[used] / np.bincount(representatives)
-    return np.bincount(sources[sample.representatives >= 0], shares[representatives], n_features)
+    return np.bincount(sources[varies], shares[representatives], n_features)

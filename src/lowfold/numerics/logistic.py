@@ -30,9 +30,8 @@ def fit_logistic(
     def step(coefficients: np.ndarray) -> tuple[np.ndarray, float]:
         logits = coefficients @ features.T
         probabilities = np.exp(log_softmax(logits, axis=0))
-        move = _newton_step(
-            features, probabilities, (by_class - probabilities) @ features - coefficients
-        )
+        descent = (by_class - probabilities) @ features - coefficients
+        move = _newton_step(features, probabilities, descent)
         before, change = loss(coefficients, logits), move @ features.T
         for length in 0.5 ** np.arange(20):
             if (gain := before - loss(coefficients + length * move, logits + length * change)) >= 0:

@@ -84,16 +84,15 @@ class SplineGrid:
         rough[penalised] = (1 - seen[penalised]) * max(self.cells) ** 4
         signal = directions.T @ (self.basis.T @ sums)
 
-        def occam_factor(bandwidths: np.ndarray) -> np.ndarray:
-            return np.log1p(seen[penalised] / rough[penalised] / bandwidths[:, None] ** 4).sum(
-                axis=1
-            )
+        def occam_penalty(bandwidths: np.ndarray) -> np.ndarray:
+            ratios = seen[penalised] / rough[penalised]
+            return np.log1p(ratios / bandwidths[:, None] ** 4).sum(axis=1)
 
         if bandwidth is None:
             widest = 0.1 if self.closed else 1  # smoothing straightens a line, but shrinks a ring
             trials = np.geomspace(0.1 / max(self.cells), widest, _N_BANDWIDTHS)
             explained = 1 / (seen + trials[:, None] ** 4 * rough) @ signal**2 / noise
-            evidence = (explained - occam_factor(trials)[:, None]) / 2
+            evidence = (explained - occam_penalty(trials)[:, None]) / 2
             posterior = np.exp(evidence - evidence.max(axis=0))
             bandwidths = np.exp(np.log(trials) @ posterior / posterior.sum(axis=0))
         else:
@@ -101,7 +100,7 @@ class SplineGrid:
         penalties = rough[:, None] * bandwidths**4
         shrinkage = 1 / (seen[:, None] + penalties)
         fitted = signal * shrinkage
-        cost = np.sum(penalties * fitted**2 / noise) + occam_factor(bandwidths).sum()
+        cost = np.sum(penalties * fitted**2 / noise) + occam_penalty(bandwidths).sum()
         return SplineFit(directions @ fitted, bandwidths, seen @ shrinkage, cost / 2)
 
     def _gram(self, counts: np.ndarray) -> np.ndarray:

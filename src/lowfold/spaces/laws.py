@@ -92,15 +92,13 @@ def check_space(space: Space, points: Any, *, rtol: float = 1e-6, random_state: 
 
     # Small changes in the weights give means that are close enough to expose a rough answer.
     perturbed = weights[:, None] + 0.01 * rng.dirichlet(np.ones(n), size=(3, 8))
-    alternatives = np.vstack([table, distances(space.mean(points, perturbed.reshape(-1, n)))])
+    trials = np.vstack([table, distances(space.mean(points, perturbed.reshape(-1, n)))])
     costs = np.sum(weights * distances(means) ** 2, axis=1)
-    require(
-        "the mean minimises the weighted squared distances", costs - alternatives**2 @ weights.T, 2
-    )
+    require("the mean minimises the weighted squared distances", costs - trials**2 @ weights.T, 2)
     require("the variance is that minimum", np.abs(variances - costs), 2)
     require(
         "the median minimises the weighted distances",
-        (distances(median) - alternatives) @ weights[0],
+        (distances(median) - trials) @ weights[0],
     )
     if isinstance(space, EmbeddedSpace):
         # Only weights that lead far out of the space put its projection to work.

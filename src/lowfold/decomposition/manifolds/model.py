@@ -167,18 +167,14 @@ class SplineModel:
             outlying = np.log(self.outlier_share) - common
             peaks = np.maximum(responsibilities.max(axis=0), outlying)
             responsibilities -= peaks
-            np.exp(
-                np.maximum(responsibilities, -60, out=responsibilities), out=responsibilities
-            )  # underflow is slow
+            np.maximum(responsibilities, -60, out=responsibilities)  # underflow is slow
+            np.exp(responsibilities, out=responsibilities)
             at_nodes = responsibilities.sum(axis=0)
             totals = at_nodes + np.exp(outlying - peaks)
             shares = weights / totals
             likelihood = weights @ (np.log(totals) + peaks + common)
-            return (
-                responsibilities @ (lifted * shares[:, None]),
-                (shares * at_nodes) @ squares,
-                likelihood,
-            )
+            sums = responsibilities @ (lifted * shares[:, None])
+            return sums, (shares * at_nodes) @ squares, likelihood
 
         parts = thread_map(of_chunk, row_chunks(len(rows.points), len(centres)))
         sums, squares, likelihood = next(parts)

@@ -84,10 +84,8 @@ def _along_route(points: np.ndarray, layouts: list[np.ndarray], closed: bool) ->
     orders = (np.round(layout[seeds, 0] / (np.ptp(layout) or 1), 6) for layout in layouts)
     routes = [np.argsort(order, kind="stable") for order in orders]
     if not closed:  # an open route is a round trip through a depot that is next to every stop
-        distances, routes = (
-            np.pad(distances, (0, 1)),
-            [np.append(len(stops), route) for route in routes],
-        )
+        distances = np.pad(distances, (0, 1))
+        routes = [np.append(len(stops), route) for route in routes]
     routes = [_two_opt(np.append(route, route[0]), distances) for route in routes]
     best = min(routes, key=lambda route: distances[route[:-1], route[1:]].sum())
     line = Mesh.through(stops[best[best < len(stops)]], closed)

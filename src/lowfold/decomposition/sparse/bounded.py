@@ -86,9 +86,8 @@ def _step(
     free = vectors - before @ earlier
     images = S.times(free)
     images -= images @ earlier.T @ earlier
-    scaled_penalty = (penalty if len(earlier) else _PROXIMAL_WEIGHT) * np.vecdot(images, free)[
-        :, None
-    ]
+    variances = np.vecdot(images, free)[:, None]
+    scaled_penalty = (penalty if len(earlier) else _PROXIMAL_WEIGHT) * variances
     new = _project(images + scaled_penalty * free - multipliers @ earlier, bound)
     overlaps = new @ earlier.T
     # An overlap through a tiny loading needs a huge multiplier, so raise the gain while it stalls.

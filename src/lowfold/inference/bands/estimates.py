@@ -150,9 +150,8 @@ def _narrowing(model: LocalFrechetRegression, design: np.ndarray) -> np.ndarray:
     smooth = model.smooth_columns()[0][is_local]
     if not isinstance(model.bandwidth, str):
         return np.ones(len(smooth))
-    widest = (
-        _SCOTT_MULTIPLE * design[:, smooth].std(axis=0) * len(design) ** (-1 / (4 + len(smooth)))
-    )
+    rate = len(design) ** (-1 / (4 + len(smooth)))
+    widest = _SCOTT_MULTIPLE * design[:, smooth].std(axis=0) * rate
     widest *= np.sqrt(5) if model.kernel == "epanechnikov" else 1
     return np.minimum(widest / model.bandwidth_[is_local], 1)
 

@@ -171,14 +171,8 @@ def _squarem_step(model: FactorGraph, start: Beliefs) -> tuple[Beliefs, float]:
         if 0.75 < step_length < 1.5 or step_length == 0:
             break
         try:
-            extrapolated = sweep(
-                model,
-                moved(
-                    start,
-                    combine((2, first_difference), (step_length, second_difference)),
-                    step_length,
-                ),
-            )
+            direction = combine((2, first_difference), (step_length, second_difference))
+            extrapolated = sweep(model, moved(start, direction, step_length))
         except ValueError:  # the extrapolated parameters are invalid for the family
             pass
         else:

@@ -56,10 +56,10 @@ class Logistic(Factor):
         def of_chunk(rows: slice) -> tuple[float, np.ndarray, np.ndarray]:
             X, signs = self.X[rows], self.signs[rows]
             spread = X @ belief.root
-            loss, slope, second_derivative = softplus_means(
+            loss, slope, second = softplus_means(
                 signs * (X @ belief.mean), np.vecdot(spread, spread)
             )
-            np.multiply(X, np.sqrt(second_derivative)[:, None], out=spread)
+            np.multiply(X, np.sqrt(second)[:, None], out=spread)
             return loss.sum(), (signs * slope) @ X, spread.T @ spread
 
         d = len(belief.mean)
@@ -98,13 +98,10 @@ def _by_hermite_nodes(mean: np.ndarray, variance: np.ndarray, higher: bool) -> l
     odds = np.exp(-np.abs(x))
     larger = 1 / (1 + odds)
     smaller = odds * larger
-    second_derivative = larger * smaller
+    second = larger * smaller
     if higher:
-        return [
-            weights @ (second_derivative * -np.tanh(x / 2)),
-            weights @ (second_derivative * (1 - 6 * second_derivative)),
-        ]
-    parts = np.maximum(x, 0) + np.log1p(odds), np.where(x > 0, larger, smaller), second_derivative
+        return [weights @ (second * -np.tanh(x / 2)), weights @ (second * (1 - 6 * second))]
+    parts = np.maximum(x, 0) + np.log1p(odds), np.where(x > 0, larger, smaller), second
     return [weights @ part for part in parts]
 
 

@@ -49,9 +49,9 @@ def ascend(
         return max(tol, noise, 1e-9 * abs(point.value))
 
     def step(point: Point) -> tuple[Point, float]:
-        direction, predicted_gain = _newton_step(point)
-        if predicted_gain > tol:
-            better = _line_search(objective, point, direction, predicted_gain, resolution(point))
+        direction, expected = _newton_step(point)
+        if expected > tol:
+            better = _line_search(objective, point, direction, expected, resolution(point))
         else:
             better = _leave_saddle(objective, point, resolution(point))
         if better is None:
@@ -87,16 +87,14 @@ def _line_search(
     objective: Objective,
     point: Point,
     direction: np.ndarray,
-    predicted_gain: float,
+    expected: float,
     resolution: float,
 ) -> Point | None:
     reach = 2 + np.abs(point.parameters).max()
     length = reach / max(reach, np.abs(direction).max())
-    for _ in range(_HALVINGS if predicted_gain > resolution else 1):
-        trial = objective(
-            point.parameters + length * direction, point, length * predicted_gain / 10
-        )
-        if trial.value - point.value > length * predicted_gain / 100:
+    for _ in range(_HALVINGS if expected > resolution else 1):
+        trial = objective(point.parameters + length * direction, point, length * expected / 10)
+        if trial.value - point.value > length * expected / 100:
             return trial
         length /= 2
     return None

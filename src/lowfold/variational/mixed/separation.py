@@ -82,9 +82,8 @@ def _separating_direction(X: np.ndarray, signs: np.ndarray) -> np.ndarray | None
         constraints = np.vstack([constraints, -np.sign(moved[rows, None]) * X[rows]])
         # The ridge stops huge weights from building a direction out of rounding errors.
         system = np.vstack([constraints.T, _SLACK * np.eye(len(constraints))])
-        weights = nnls(
-            system, np.r_[-total, np.zeros(len(constraints))], maxiter=30 * len(constraints)
-        )[0]
+        target = np.r_[-total, np.zeros(len(constraints))]
+        weights = nnls(system, target, maxiter=30 * len(constraints))[0]
         return (constraints[weights > 0], total + weights @ constraints), len(wrong)
 
     run = iterate(step, (np.empty((0, p)), total), tol=0, max_iter=100)

@@ -62,11 +62,8 @@ def by_quadrature(problem: LinearProblem, scale: float, start: Posterior) -> Lin
     logs = (np.log(shrunk).sum(axis=1) / 2 + np.log(np.cosh(steps)))[:, None]
     logs = logs - (count * np.log(variances) + squares[:, None] / variances) / 2
     logs += log_half_cauchy(variances, 1) + log_half_cauchy(ratios[:, None] * variances, scale)
-    posterior_weights = softmax(logs)
-    at_ratio, noise_at_ratio = (
-        posterior_weights.sum(axis=1),
-        np.vecdot(posterior_weights, variances),
-    )
+    masses = softmax(logs)
+    at_ratio, noise_at_ratio = masses.sum(axis=1), np.vecdot(masses, variances)
 
     gains = ratios[:, None] * shrunk  # a weight's conditional variance, over σ²
     means = gains * lengths * target
@@ -133,8 +130,8 @@ def _tilted(a: np.ndarray, b: np.ndarray, grid: np.ndarray, scale: float) -> tup
     """Mean, variance and typical s² under exp(bw − aw²/2) times the horseshoe, for s² on `grid`."""
     shrunk = 1 / (1 + a[:, None] * grid)
     logs = (np.log(shrunk) - (b**2 / a)[:, None] * shrunk) / 2 + log_half_cauchy(grid, scale)
-    posterior_weights, variances = softmax(logs, axis=1), grid * shrunk
+    masses, variances = softmax(logs, axis=1), grid * shrunk
     means = b[:, None] * variances
-    mean = np.vecdot(posterior_weights, means)
-    variance = np.vecdot(posterior_weights, variances + (means - mean[:, None]) ** 2)
-    return mean, variance, np.exp(posterior_weights @ np.log(grid))
+    mean = np.vecdot(masses, means)
+    variance = np.vecdot(masses, variances + (means - mean[:, None]) ** 2)
+    return mean, variance, np.exp(masses @ np.log(grid))

@@ -114,9 +114,8 @@ class BayesianLogisticRegression(ClassifierMixin, CoefficientReporter):
             design, fits = self._fit_classes(X, coordinates, targets, widest, typical)
         self._coordinates, self._coupling = coordinates, None
         if len(fits) > 1:
-            left_out = [
-                f.leave_one_out_log_odds(design, t) for f, t in zip(fits, targets, strict=True)
-            ]
+            pairs = zip(fits, targets, strict=True)
+            left_out = [fit.leave_one_out_log_odds(design, target) for fit, target in pairs]
             self._coupling = Coupling.of(np.column_stack(left_out), codes)
 
         with threads():

@@ -298,6 +298,5 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
 
     def _elbo(self, counts: csr_array) -> float:
         topics = self._topics()
-        return FactorGraph([Documents(counts, topics, self.doc_topic_prior_)]).elbo(
-            {topics: topics.start}
-        )
+        graph = FactorGraph([Documents(counts, topics, self.doc_topic_prior_)])
+        return graph.elbo({topics: topics.start})

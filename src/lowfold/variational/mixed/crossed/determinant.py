@@ -32,9 +32,8 @@ def maximise_corrected(profile: Profile, start: Point, max_iter: int) -> Point:
                 return with_dropped_likelihood(profile, profile.point(x, fit))
         return replace(near, value=-np.inf)
 
-    return ascend(
-        objective, with_dropped_likelihood(profile, start), tol=_NEAR**2 / 2, max_iter=max_iter
-    ).state
+    first = with_dropped_likelihood(profile, start)
+    return ascend(objective, first, tol=_NEAR**2 / 2, max_iter=max_iter).state
 
 
 def with_dropped_likelihood(profile: Profile, point: Point) -> Point:

@@ -86,10 +86,8 @@ def by_quadrature(
         q, value, gradient = evaluate(move, near)
         if value < least:  # refused, so spare its curvature
             return Point(move, -np.inf, gradient, np.eye(len(move)))
-        differences = [gradient - evaluate(move + step, q)[2] for step in STEP * np.eye(len(move))]
-        return Point(
-            move, value, gradient, (differences + np.transpose(differences)) / (2 * STEP), q
-        )
+        changes = [gradient - evaluate(move + step, q)[2] for step in STEP * np.eye(len(move))]
+        return Point(move, value, gradient, (changes + np.transpose(changes)) / (2 * STEP), q)
 
     first = point(np.zeros(len(origin)), start.posterior, -np.inf)
     noise = abs(coarse.integrate(first.state)[0] - first.value)

@@ -74,10 +74,8 @@ def first_sites(problem: MixedProblem) -> Sites:
     else:
         trials = _trials(problem)
         probability = (problem.y + 0.5) / (trials + 1)
-        precision, eta = (
-            trials * probability * (1 - probability),
-            np.log(probability / (1 - probability)),
-        )
+        precision = trials * probability * (1 - probability)
+        eta = np.log(probability / (1 - probability))
     return _sites(precision, np.zeros_like(eta), eta)
 
 

@@ -28,23 +28,23 @@ _GROUP_ERROR = 5e-7
 class Quadrature:
     """The objective, whose state is the mean and covariance of the effects, batch by batch.
 
-    `rule_indices` holds, for each batch, the index in `rules` of each group's rule.
+    `tiers` holds, for each batch, the index in `rules` of each group's rule.
     """
 
     batches: list[Batch]
     blocks: tuple[int, ...]
     messages: list[GroupMessage]
     rules: list[Rule]
-    rule_indices: list[np.ndarray]
+    tiers: list[np.ndarray]
 
     def __call__(self, parameters: np.ndarray, *_: object) -> Point:
         p, k = len(self.batches[0].X), sum(self.blocks)
         value, effects = 0.0, []
         gradient, curvature = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
-        for groups, rule_indices in zip(self._placed(parameters), self.rule_indices, strict=True):
+        for groups, tiers in zip(self._placed(parameters), self.tiers, strict=True):
             fitted, weights = np.empty((2, *groups.rows.y.shape))
-            mean, covariance = np.empty((k, len(rule_indices))), np.empty((k, k, len(rule_indices)))
-            for chosen, rule in self._chunks(groups, np.arange(len(rule_indices)), rule_indices):
+            mean, covariance = np.empty((k, len(tiers))), np.empty((k, k, len(tiers)))
+            for chosen, rule in self._chunks(groups, np.arange(len(tiers)), tiers):
                 part = groups.differentiate(chosen, rule)
                 fitted[:, chosen], weights[:, chosen] = part.state[:2]
                 mean[:, chosen], covariance[:, :, chosen] = part.state[2:]
@@ -62,24 +62,22 @@ class Quadrature:
 
         If the present rules are good enough taken together, the result is this very object.
         """
-        allowed = min(TOTAL_ERROR / sum(map(len, self.rule_indices)), _GROUP_ERROR)
-        raised, total = [rule_indices.copy() for rule_indices in self.rule_indices], 0.0
+        allowed = min(TOTAL_ERROR / sum(map(len, self.tiers)), _GROUP_ERROR)
+        raised, total = [tiers.copy() for tiers in self.tiers], 0.0
         present = 0.0
-        for groups, rule_indices in zip(self._placed(parameters), raised, strict=True):
-            everyone = np.arange(len(rule_indices))
-            values = self._values(groups, everyone, rule_indices + 1)
-            errors = np.abs(values - self._values(groups, everyone, rule_indices))
+        for groups, tiers in zip(self._placed(parameters), raised, strict=True):
+            everyone = np.arange(len(tiers))
+            values = self._values(groups, everyone, tiers + 1)
+            errors = np.abs(values - self._values(groups, everyone, tiers))
             present += errors.sum()
-            while len(
-                unsure := everyone[(errors > allowed) & (rule_indices + 2 < len(self.rules))]
-            ):
-                rule_indices[unsure] += 1
-                finer = self._values(groups, unsure, rule_indices[unsure] + 1)
+            while len(unsure := everyone[(errors > allowed) & (tiers + 2 < len(self.rules))]):
+                tiers[unsure] += 1
+                finer = self._values(groups, unsure, tiers[unsure] + 1)
                 errors[unsure], values[unsure] = np.abs(finer - values[unsure]), finer
             total += errors.sum()
         if present <= max(allowed * sum(map(len, raised)), total):
             return self, float(present)
-        return replace(self, rule_indices=raised), float(total)
+        return replace(self, tiers=raised), float(total)
 
     def _placed(self, parameters: np.ndarray) -> Iterator["_Groups"]:
         coef, root = split(parameters, self.blocks)
@@ -87,19 +85,17 @@ class Quadrature:
             yield _Groups(rows_at(batch, coef), root, self.blocks, *message.posterior(coef, root))
 
     def _chunks(
-        self, groups: "_Groups", chosen: np.ndarray, rule_indices: np.ndarray
+        self, groups: "_Groups", chosen: np.ndarray, tiers: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Rule]]:
-        for index in np.flatnonzero(np.bincount(rule_indices)):
-            members, rule = chosen[rule_indices == index], self.rules[index]
+        for tier in np.flatnonzero(np.bincount(tiers)):
+            members, rule = chosen[tiers == tier], self.rules[tier]
             width = len(groups.rows.y) + len(groups.rows.X) + groups.root.size
             for chunk in row_chunks(len(members), 2 * width * len(rule.log_weights)):
                 yield members[chunk], rule
 
-    def _values(
-        self, groups: "_Groups", chosen: np.ndarray, rule_indices: np.ndarray
-    ) -> np.ndarray:
+    def _values(self, groups: "_Groups", chosen: np.ndarray, tiers: np.ndarray) -> np.ndarray:
         values = np.empty(len(groups.rows.constant))
-        for members, rule in self._chunks(groups, chosen, rule_indices):
+        for members, rule in self._chunks(groups, chosen, tiers):
             values[members] = groups.integrate(members, rule)
         return values[chosen]
 

@@ -83,7 +83,7 @@ def _refine(run: Run[Point], elbo: ProfiledElbo, tol: float, max_iter: int) -> S
     quadrature, error = quadrature.refined(run.state.parameters)
     n_steps, has_converged, steps_per_round = 0, False, min(_STEPS_BETWEEN_CHECKS, max_iter)
 
-    def ascend_and_refine(start: Point) -> tuple[Point, float]:
+    def one_round(start: Point) -> tuple[Point, float]:
         nonlocal quadrature, error, n_steps, has_converged
         noise = 2 * error + _rounding(batches) + _GRADIENT_ERROR
         ascent = ascend(quadrature, start, tol=tol, max_iter=steps_per_round, noise=noise)
@@ -97,9 +97,7 @@ def _refine(run: Run[Point], elbo: ProfiledElbo, tol: float, max_iter: int) -> S
         return point, 0.0 if has_converged or is_stuck else np.inf
 
     start = quadrature(run.state.parameters)
-    rounds = iterate(
-        ascend_and_refine, start, tol=0.0, max_iter=max(max_iter // steps_per_round, 2)
-    )
+    rounds = iterate(one_round, start, tol=0.0, max_iter=max(max_iter // steps_per_round, 2))
     point = _snap_to_boundary(quadrature, rounds.state, blocks, len(batches[0].X), tol)
     if not is_grid:
         # The curvature is a small difference of large terms, for which such points are too rough.
