@@ -11,13 +11,14 @@ import pandas as pd
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
 from lowfold.inference.dependence import Timeline
 from lowfold.inference.effects.entries import entry_effects, entry_space, standard_entries
-from lowfold.inference.effects.flips import Flips
+from lowfold.inference.effects.flips import SignFlips
 from lowfold.inference.effects.result import EffectTest
-from lowfold.inference.effects.terms import Terms, orthonormal, without
+from lowfold.inference.effects.terms import Terms
 from lowfold.inference.effects.variances import decorrelator
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import Units, monte_carlo_pvalue
 from lowfold.messages import slot
+from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.spaces import CurvedSpace
 from lowfold.validation import check_columns, paired_in_memory
@@ -60,7 +61,7 @@ def effect_test(
         tested, which needs only distances. Testing some needs an embedding or a `log` map.
     groups : array of shape (n_samples,), optional
         The unit, such as a patient, that each row belongs to. Only units need be independent.
-        Without groups, a row and its exact copies are one unit.
+        Without groups, a row and its duplicates are one unit.
     time : array of shape (n_samples,), optional
         Numbers or dates, for rows that depend on their neighbours in time. Both sides are filtered
         by the errors' autoregression (Cochrane and Orcutt, 1949), and a linear trend is allowed for
@@ -86,7 +87,9 @@ def effect_test(
     0.001
     """
     X, y, groups, time = paired_in_memory(X, y, groups, time)
-    draw = partial(Flips.draw, n_resamples=n_resamples, random_state=random_state, n_jobs=n_jobs)
+    draw = partial(
+        SignFlips.draw, n_resamples=n_resamples, random_state=random_state, n_jobs=n_jobs
+    )
     with threads(n_jobs):
         study = Study.of(model, X, y, groups)
         if time is None:
@@ -98,7 +101,7 @@ def effect_test(
 
 
 def _test(
-    study: Study, features: Any, time: Timeline | None, draw: Callable[..., Flips]
+    study: Study, features: Any, time: Timeline | None, draw: Callable[..., SignFlips]
 ) -> EffectTest:
     chosen = np.unique(check_columns(study.model, features))
     names = [study.names[j] for j in chosen]
@@ -109,12 +112,12 @@ def _test(
     if time is not None:
         terms = replace(terms, given=np.hstack([terms.given, time.trend(study.design)]))
 
-    def flipped(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, Flips]:
+    def flipped(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, SignFlips]:
         """What the given terms leave of the tested predictors and of `table`, and its flips."""
         mapped, decorrelate = _decorrelated(terms, table, study.units, time)
         given, tested = _bases(mapped, names)
         residuals = _residuals(given, table, decorrelate)
-        predictors = without(given, mapped.tested[0]) * terms.scales
+        predictors = project_out(given, mapped.tested[0]) * terms.scales
         return predictors, residuals, draw(study.units, given, tested, residuals)
 
     _, residuals, flips = flipped(responses)
@@ -122,7 +125,9 @@ def _test(
     entries = None
     if (flat := entry_space(study.space)) is not None:
         embedded = responses if flat is study.space else flat.coordinates(study.points)
-        table, scales = standard_entries(flat, study.points, embedded, orthonormal(terms.given))
+        table, scales = standard_entries(
+            flat, study.points, embedded, orthonormal_basis(terms.given)
+        )
         predictors, residuals, flips = flipped(table)
         frame = pd.DataFrame(predictors, columns=_encoded_names(study)[is_tested])
         entries = entry_effects(residuals, scales, frame, flips)
@@ -168,12 +173,12 @@ def _decorrelated(
     """The terms after a map that makes the errors of dependent rows less alike, and that map."""
     whiten: Callable[[np.ndarray], np.ndarray] = np.asarray
     if time is not None:
-        whiten = time.whitener(_residuals(orthonormal(terms.given), responses))
+        whiten = time.whitener(_residuals(orthonormal_basis(terms.given), responses))
         terms = terms.mapped(whiten)
         terms.given[:, 0] = 1  # the filter centres the constant away
     if units.count == len(responses):
         return terms, whiten
-    basis = orthonormal(terms.given)
+    basis = orthonormal_basis(terms.given)
     decorrelate = decorrelator(units, basis, _residuals(basis, responses, whiten))
     return terms.mapped(decorrelate), lambda table: decorrelate(whiten(table))
 
@@ -206,7 +211,7 @@ def _responses(study: Study, given: np.ndarray, is_partial: bool) -> np.ndarray:
         return linearise(space, points, "A partial test").reshape(n, -1)
     # Seen from afar, curvature turns a change of spread into a shift of the tangents' mean. So each
     # response is seen from its own fitted point.
-    mean, basis = space.mean(points), orthonormal(given)
+    mean, basis = space.mean(points), orthonormal_basis(given)
     tangents = linearise(space, points, "A partial test", mean)
     coefficients, centre = np.tensordot(basis.T, tangents, axes=1), space.lift(mean[None])
     for rows in row_chunks(n, points[0].size):
@@ -220,7 +225,7 @@ def _residuals(
     basis: np.ndarray, responses: np.ndarray, decorrelate: Callable = np.asarray
 ) -> np.ndarray:
     """Residuals on an orthonormal basis, or zeros if they are no more than rounding error."""
-    residuals = without(basis, decorrelate(responses - responses[0]))
+    residuals = project_out(basis, decorrelate(responses - responses[0]))
     return (
         residuals
         if np.linalg.norm(residuals) > 1e-14 * np.linalg.norm(responses)

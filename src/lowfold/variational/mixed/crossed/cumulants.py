@@ -1,4 +1,4 @@
-"""What expectation propagation misses: the skewness and kurtosis that a level's rows share.
+"""The cumulant correction to expectation propagation, for the skewness and kurtosis of levels.
 
 The likelihood is its estimate times E_q Πᵢ tiltedᵢ / q. Opper, Paquet and Winther expand the log
 of that factor as Σᵢ<ⱼ Σₗ cₗᵢ cₗⱼ ρᵢⱼˡ / l!, where c are the standardised cumulants of the tilted
@@ -13,12 +13,11 @@ from math import factorial, prod
 
 import numpy as np
 
-from lowfold.variational.mixed.crossed.layout import parents
-from lowfold.variational.mixed.crossed.posterior import Posterior
+from lowfold.variational.mixed.crossed.posterior import EffectsPosterior
 from lowfold.variational.mixed.crossed.sites import Tilted, tilted_moments
 
 
-def shared_skewness(q: Posterior) -> float:
+def cumulant_correction(q: EffectsPosterior) -> float:
     """The amount to add to the log-likelihood of a settled expectation propagation."""
     problem = q.factor.design.problem
     terms, tilted = problem.terms, tilted_moments(problem, q)
@@ -30,7 +29,7 @@ def shared_skewness(q: Posterior) -> float:
     counts: dict[int, Counter[int]] = {}
     for t in sorted(range(len(terms)), key=lambda t: terms[t].n_levels):
         codes = terms[t].codes
-        above = [s for s in counts if parents(terms[t], terms[s]) is not None]
+        above = [s for s in counts if terms[t].per_level(terms[s].codes) is not None]
         path = np.hstack([columns[s] for s in [*above, t]])[0]
         members = np.empty(terms[t].n_levels, int)
         members[codes] = np.arange(len(codes))
