@@ -38,7 +38,7 @@ def test_an_earlier_model_predicts_as_it_did_from_either_kind(run, fitted, readi
 
 
 def test_an_earlier_model_reads_a_stream_as_it_reads_the_whole(run, monkeypatch):
-    monkeypatch.setattr("lowfold.tables.survey.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("lowfold.tables.streaming.survey.SAMPLE_ROWS", 50)
     assert run("apply", EARLIER / "xlsx.lowfold", CASES / "percent.csv", "--stream")["streamed"]
     expected = pd.read_csv(EARLIER / "xlsx-predictions.csv")["prediction"]
     np.testing.assert_allclose(predictions()[:20], expected, rtol=1e-9)

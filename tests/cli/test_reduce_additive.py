@@ -91,9 +91,9 @@ def test_the_seed_deals_the_folds(run, frame, method):
 
 @pytest.mark.parametrize("classes", [False, True])
 def test_streaming_fits_and_scores_every_row(run, frame, classes, monkeypatch):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 10_000)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("lowfold.tables.survey.SAMPLE_ROWS", 300)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 10_000)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.streaming.survey.SAMPLE_ROWS", 300)
     frame = frame.assign(y=np.where(frame["y"] > 2, "high", "low")) if classes else frame
     frame.to_csv("t.csv", index=False)
     words = ("reduce", "t.csv", "--target", "y", "--categories", "ward")

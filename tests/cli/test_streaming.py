@@ -29,10 +29,10 @@ PCA = ("--components", 2, "--missing", "drop", "--label", "site")
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 40_000)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("lowfold.tables.parts.PART_CELLS", 2500)
-    monkeypatch.setattr("lowfold.tables.survey.SAMPLE_ROWS", 150)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 40_000)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.io.parts.PART_CELLS", 2500)
+    monkeypatch.setattr("lowfold.tables.streaming.survey.SAMPLE_ROWS", 150)
 
 
 @pytest.fixture

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from lowfold.tables import apply_recipe, apply_selection, build_design, read_table, select_columns
-from lowfold.tables.folders import members
-from lowfold.tables.parts import read_parts
-from lowfold.tables.survey import draw_sample
+from lowfold.tables.io.folders import members
+from lowfold.tables.io.parts import read_parts
+from lowfold.tables.streaming.survey import draw_sample
 
 CASES = Path(__file__).parents[1] / "cases"
 N = 120
@@ -73,7 +73,7 @@ def test_plain_classes_stay_whole_numbers(read):
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
 def test_a_long_file_is_opened_again_for_its_labels(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("lowfold.tables.spellings.HELD_BYTES", 0)
+    monkeypatch.setattr("lowfold.tables.io.reading.HELD_BYTES", 0)
     text = b"plot;y\n1,1;2,5\n\n1,10;3,5\n"
     (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith("gz") else text)
     plots = read_table(tmp_path / name).as_written(["plot"]).frame["plot"]
@@ -278,10 +278,10 @@ def test_an_unseen_label_is_an_average_one(read):
 
 
 def test_a_streamed_table_is_judged_as_a_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 4000)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("lowfold.tables.parts.PART_CELLS", 2000)
-    monkeypatch.setattr("lowfold.tables.survey.SAMPLE_ROWS", 60)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 4000)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.io.parts.PART_CELLS", 2000)
+    monkeypatch.setattr("lowfold.tables.streaming.survey.SAMPLE_ROWS", 60)
     v, y = np.random.default_rng(3).normal(size=(2, 2000)).round(3)
     v[1234] = 9999
     regions = np.repeat(["NA", "EU", "AS"], [1200, 400, 400])

@@ -5,19 +5,19 @@ import pandas as pd
 import pytest
 
 from lowfold.tables import TableError, read_table, select_columns
-from lowfold.tables.folders import members
-from lowfold.tables.parts import read_folder, read_parts
-from lowfold.tables.sizes import size_in_memory
-from lowfold.tables.spill import Spill
+from lowfold.tables.io.folders import members
+from lowfold.tables.io.parts import read_folder, read_parts
+from lowfold.tables.io.sizes import size_in_memory
+from lowfold.tables.streaming.spill import Spill
 
 ROWS = "".join(f"{i},{i % 7},x{i % 3}\n" for i in range(40))
 
 
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 50)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("lowfold.tables.parts.PART_CELLS", 30)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.io.parts.PART_CELLS", 30)
 
 
 def in_parts(path):

@@ -134,8 +134,8 @@ def test_a_short_row_is_refused_since_any_cell_may_be_the_missing_one(read):
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 1)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
 
 
 @pytest.mark.parametrize(
@@ -168,8 +168,8 @@ def test_a_late_nul_is_named_by_its_line(read):
 
 
 def test_many_blocks_of_a_file_that_unpacks_far_beyond_its_size(tmp_path, monkeypatch):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 200)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
     count = np.arange(3000)
     late = count > 1500
     expected = pd.DataFrame(
@@ -191,9 +191,9 @@ def test_many_blocks_of_a_file_that_unpacks_far_beyond_its_size(tmp_path, monkey
 
 @pytest.mark.parametrize("ends", [["\n"], ["\r\n"], ["\r"], ["\n"] * 2000 + ["\r", "\r\n"] * 500])
 def test_line_ends_and_a_wrong_guess_of_the_length_change_nothing(tmp_path, monkeypatch, ends):
-    monkeypatch.setattr("lowfold.tables.blocks.BLOCK_CHARACTERS", 3000)
-    monkeypatch.setattr("lowfold.tables.blocks.CHARACTERS_PER_COLUMN", 1)
-    monkeypatch.setattr("lowfold.tables.reading.cells_in", lambda path: 100)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 3000)
+    monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)
+    monkeypatch.setattr("lowfold.tables.io.reading.cells_in", lambda path: 100)
     counts = range(2999)
     expected = {
         "a": ["é"] * len(counts),

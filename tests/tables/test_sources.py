@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from lowfold.tables import TableError, read_table
-from lowfold.tables.folders import members
-from lowfold.tables.parts import read_folder
+from lowfold.tables.io.folders import members
+from lowfold.tables.io.parts import read_folder
 
 CASES = Path(__file__).parents[1] / "cases"
 FRAME = pd.DataFrame({"größe": [1.5, 2.5, 4.0], "site": ["Süd", "Nord", "Süd"]})

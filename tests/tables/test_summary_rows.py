@@ -6,7 +6,7 @@ import pytest
 from scipy.linalg import hadamard
 
 from lowfold.tables import read_table
-from lowfold.tables.summaries import summary_lines
+from lowfold.tables.io.summaries import summary_lines
 
 CASES = Path(__file__).parents[1] / "cases"
 EXACT = pd.DataFrame(np.random.default_rng(0).normal(50, 8, (48, 4)), columns=list("abcd"))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from lowfold.tables import TableError, build_design, read_table, select_columns
-from lowfold.tables.samples import join_samples
+from lowfold.tables.schema.samples import join_samples
 
 COUNTS = pd.DataFrame(
     [[1.5, 20, 3, 7], [5, 6, 70, 2], [0, 11, 4, 9]],

@@ -12,8 +12,8 @@ import pyreadstat
 import pytest
 
 from lowfold.tables import TableError, build_design, read_table
-from lowfold.tables.folders import members
-from lowfold.tables.parts import read_folder
+from lowfold.tables.io.folders import members
+from lowfold.tables.io.parts import read_folder
 
 FRAME = pd.DataFrame(
     {"mass": [1.25, -3.5, 7.0, 8.0], "site": ["Süd", "N", "N", "Süd"], "y": [1.5, 2.5, 4.5, 3.5]}
@@ -47,7 +47,7 @@ WRITERS = {
 def read(request, monkeypatch):
     if request.param == "whole":
         return read_table
-    monkeypatch.setattr("lowfold.tables.parts.PART_CELLS", 8)
+    monkeypatch.setattr("lowfold.tables.io.parts.PART_CELLS", 8)
     return lambda path: read_folder(members(path, bool)[0], "utf-8-sig", None)
 
 

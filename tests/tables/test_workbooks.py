@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from lowfold.tables import TableError, apply_recipe, build_design, read_table, select_columns
-from lowfold.tables.number_formats import parse_format
+from lowfold.tables.io.workbooks.number_formats import parse_format
 
 CASES = Path(__file__).parents[1] / "cases"
 FIXTURES = Path(__file__).parent / "fixtures"

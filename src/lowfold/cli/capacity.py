@@ -6,11 +6,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from lowfold.memory import available_memory
-from lowfold.tables.arrays import ARRAY_SUFFIXES
-from lowfold.tables.folders import Member, members
-from lowfold.tables.formats import PARQUET_SUFFIXES, TYPED_FORMATS, WORKBOOK_SUFFIXES
-from lowfold.tables.sizes import size_in_memory
-from lowfold.tables.sources import STANDARD_INPUT, format_of
+from lowfold.tables.io import (
+    STANDARD_INPUT,
+    Member,
+    has_parts,
+    members,
+    size_in_memory,
+)
 
 # A command holds a few copies of its table. These are shares of the memory.
 STREAM_PAST = 1 / 5
@@ -37,15 +39,9 @@ def must_stream(options: Namespace, files: list[Member], obstacle: str | None) -
 
     An `obstacle` names what needs the whole table at once, such as "--method mixture".
     """
-    path, suffix = options.file, format_of(files[0].path)
-    # Such a file cannot be read in parts, though a folder of them can be read a file at a time.
-    is_whole = suffix in TYPED_FORMATS and suffix not in PARQUET_SUFFIXES and not path.is_dir()
-    if (
-        is_whole
-        or suffix in (*WORKBOOK_SUFFIXES, *ARRAY_SUFFIXES)
-        or options.sheet
-        or options.array
-    ):
+    path = options.file
+    # A folder of any format can be read a file at a time.
+    if not (path.is_dir() or has_parts(path)) or options.sheet or options.array:
         obstacle = obstacle or "a file that is not CSV or Parquet"
     elif options.transpose or options.samples:
         obstacle = obstacle or ("--transpose" if options.transpose else "--samples")

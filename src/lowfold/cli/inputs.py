@@ -14,13 +14,9 @@ from lowfold.cli.unformatted import Respelling, respelling
 from lowfold.cli.wording import DECIMAL_MARKS, as_option
 from lowfold.messages import reworded
 from lowfold.tables import Design, Table, TableError, read_table
-from lowfold.tables.account import Account
-from lowfold.tables.formats import WORKBOOK_SUFFIXES
+from lowfold.tables.io import WORKBOOK_SUFFIXES, format_of, read_folder, transposed_table
 from lowfold.tables.messages import TOTALS_REMEDY, listing
-from lowfold.tables.parts import read_folder
-from lowfold.tables.samples import join_samples
-from lowfold.tables.sources import format_of
-from lowfold.tables.transposing import transposed_table
+from lowfold.tables.schema import Account, join_samples
 
 Summary = dict[str, Any]
 

@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 from lowfold.tables import Table, TableError
-from lowfold.tables.account import Recipe
-from lowfold.tables.body import worded_columns
 from lowfold.tables.columns import as_numbers
 from lowfold.tables.messages import listing
 from lowfold.tables.names import find_column
+from lowfold.tables.schema import Recipe
+from lowfold.tables.table import worded_columns
 
 # A statistic of the fitted column, and the function that computes it for a new one.
 Size = tuple[float, Callable[[np.ndarray], float]]

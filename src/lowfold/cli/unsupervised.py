@@ -13,9 +13,9 @@ from lowfold.cli.lines import Ranges, ranges_of, wholly_outside
 from lowfold.model_selection import MIN_CLUSTERS, Dependence
 from lowfold.plot.canvas import MAX_POINTS, rows_to_draw
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection, build_design
-from lowfold.tables.columns import sort_columns
 from lowfold.tables.messages import listing
 from lowfold.tables.names import find_column
+from lowfold.tables.schema import sort_columns
 
 MIN_ROWS = 3
 # Up to this many values, a numeric label gets a legend rather than a colour bar.

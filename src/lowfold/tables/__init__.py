@@ -1,13 +1,21 @@
-"""Users' files: from a saved spreadsheet to arrays, and from results back to CSV."""
+"""Users' files: from a saved spreadsheet to arrays, and from results back to CSV.
 
-from lowfold.tables.account import Account
-from lowfold.tables.arrays import read_array
-from lowfold.tables.design import Design, apply_recipe, build_design
+`io` reads a file as a `Table`, `schema` chooses its columns and rows, and `streaming` passes over
+one that is larger than memory. The modules beside them read names, cells and numbers for them all.
+"""
+
+from lowfold.tables.io import csv_bytes, read_array, read_table, write_files
 from lowfold.tables.messages import TableError
-from lowfold.tables.reading import read_table
-from lowfold.tables.selection import Selection, apply_selection, select_columns
+from lowfold.tables.schema import (
+    Account,
+    Design,
+    Selection,
+    apply_recipe,
+    apply_selection,
+    build_design,
+    select_columns,
+)
 from lowfold.tables.table import Table
-from lowfold.tables.writing import csv_bytes, write_files
 
 __all__ = [
     "Account",

@@ -26,3 +26,8 @@ def listing(items: Iterable[object], limit: int = 6, total: int | None = None) -
 def counted(count: int, noun: str) -> str:
     """Put a count before a noun: "1 row", "1,030 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration_notes(names: list[str]) -> list[str]:
+    """Say in what unit durations were read."""
+    return [f"Read durations as seconds: {listing(names)}."] if names else []

@@ -4,7 +4,8 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from lowfold.tables.messages import TableError, listing
 
@@ -94,21 +95,35 @@ def find_column(wanted: str, names: Sequence[str], *, header: Sequence[str] = ()
     """
     if wanted in names:
         return wanted
-    key = _words(wanted)
-    matches = [name for name in names if _words(name) == key]
-    if len(matches) == 1:
+    if len(matches := _matches(wanted, names)) == 1:
         return matches[0]
-    keys = {_words(name): name for name in names}
+    listed = f"The header names {listing(map(repr, header or names), 12)}."
+    raise TableError(f"There is no column {wanted!r}. {did_you_mean(wanted, names) or listed}")
+
+
+def known_columns(wanted: Iterable[str], header: list[str]) -> set[str]:
+    """The columns that these names mean, passing over any that a later step will report."""
+    names = set()
+    for name in wanted:
+        with suppress(TableError):
+            names.add(find_column(name, header))
+    return names
+
+
+def did_you_mean(wanted: str, names: Sequence[str]) -> str:
+    """Suggest the names that are close to `wanted`, or say nothing if none is."""
+    key, keys = _words(wanted), {_words(name): name for name in names}
     close = (
-        matches
+        _matches(wanted, names)
         or [keys[match] for match in difflib.get_close_matches(key, keys, cutoff=0.7)]
         or [name for words, name in keys.items() if key and key in words]
     )
-    if close:
-        advice = f"Did you mean {' or '.join(map(repr, close[:3]))}?"
-    else:
-        advice = f"The header names {listing(map(repr, header or names), 12)}."
-    raise TableError(f"There is no column {wanted!r}. {advice}")
+    return f"Did you mean {' or '.join(map(repr, close[:3]))}?" if close else ""
+
+
+def _matches(wanted: str, names: Sequence[str]) -> list[str]:
+    key = _words(wanted)
+    return [name for name in names if _words(name) == key]
 
 
 def _split_words(name: str) -> str:

@@ -1,26 +1,13 @@
-"""A file's cells as a frame indexed by line, made from its text or from a typed frame."""
+"""A file's cells as a frame indexed by line: what reading gives, and a schema takes."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lowfold.tables.body import Body, without_empty_rows, worded_columns
 from lowfold.tables.cells import tidy_cells
-from lowfold.tables.delimited import read_rows
-from lowfold.tables.layout import SAMPLE_ROWS, Layout
-from lowfold.tables.messages import EmptyFile
-from lowfold.tables.names import column_names
-from lowfold.tables.numbers import SAMPLE_CELLS, find_decimal
-from lowfold.tables.spellings import Spellings, reopener
-from lowfold.tables.summaries import summary_lines
-from lowfold.tables.workbooks import DELIMITER
-
-# A long table is searched in pieces, lest its columns be copied whole.
-PIECE_ROWS = 2**17
 
 
 @dataclass(frozen=True)
@@ -46,6 +33,8 @@ class Table:
         the rows that have the target.
     is_part : bool
         Whether this is one of several parts, which need not have any usable row.
+    is_sample : bool
+        Whether these rows were drawn from more, so that counts among them are not worth a note.
     notes : list of str
         What was done in reading the file that the user should know.
     spellings : callable or None
@@ -59,6 +48,7 @@ class Table:
     roles: dict[str, str] = field(default_factory=dict)
     patchy: dict[str, tuple[int, int]] = field(default_factory=dict)
     is_part: bool = False
+    is_sample: bool = False
     notes: list[str] = field(default_factory=list)
     spellings: Callable[[list[str]], Mapping[str, pd.Series]] | None = field(
         default=None, repr=False, compare=False
@@ -81,43 +71,14 @@ class Table:
         return replace(self, frame=frame)
 
 
-def typed_frame(frame: pd.DataFrame, first_line: int = 1) -> pd.DataFrame:
-    """Give a frame that has its own types the names, lines and text cells of a file's."""
-    frame = frame.set_axis(column_names(list(frame.columns)), axis=1)
-    frame = frame.set_axis(pd.RangeIndex(first_line, first_line + len(frame)))
-    return frame.astype(dict.fromkeys(worded_columns(frame), "string"))
+def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the rows that have no value."""
+    # Most rows are cleared by their first cell, which saves a pass over the whole table.
+    suspects = frame[frame.iloc[:, :1].isna().all(axis=1)]
+    empty = suspects.index[suspects.isna().all(axis=1)]
+    return frame.drop(index=empty) if len(empty) else frame
 
 
-def decimal_of_frame(frame: pd.DataFrame) -> str | None:
-    """Find the decimal mark that the first rows of a `typed_frame` show in their text."""
-    cells = frame[worded_columns(frame)].head(SAMPLE_ROWS).fillna("").to_numpy()
-    return find_decimal(cells.ravel()[:SAMPLE_CELLS], DELIMITER)
-
-
-def from_text(
-    file: TextIO, layout: Layout, decimal: str | None, with_totals: bool = False, n_cells: int = 0
-) -> Table:
-    body, capacity = Body(layout, with_totals), int(1.1 * n_cells / len(layout.header))
-    (frame,) = body.trimmed([read_rows(file, layout, decimal or ".", body.identifiers, capacity)])
-    spellings = Spellings(reopener(file), layout, decimal or ".", body.names)
-    frame = frame.drop(columns=body.margins)
-    table = Table(frame, decimal, layout.names_line, body.footer_lines, notes=list(layout.notes))
-    table = replace(table, spellings=spellings)
-    return table if with_totals else _without_summaries(table)
-
-
-def from_frame(frame: pd.DataFrame, decimal: str | None, with_totals: bool) -> Table:
-    frame = without_empty_rows(typed_frame(frame))
-    if frame.empty:
-        raise EmptyFile("The file holds no values.")
-    table = Table(frame, decimal or decimal_of_frame(frame), 0, [])
-    return table if with_totals else _without_summaries(table)
-
-
-def _without_summaries(table: Table) -> Table:
-    starts = range(0, len(table.frame), PIECE_ROWS)
-    pieces = [partial(table.frame.iloc.__getitem__, slice(i, i + PIECE_ROWS)) for i in starts]
-    if not (lines := summary_lines(pieces, table.decimal)):
-        return table
-    footer_lines = sorted([*lines, *table.footer_lines])
-    return replace(table, frame=table.frame.drop(index=lines), footer_lines=footer_lines)
+def worded_columns(frame: pd.DataFrame) -> list[str]:
+    """Name the columns that are not stored as numbers."""
+    return [name for name, dtype in frame.dtypes.items() if dtype.kind not in "iuf"]

@@ -12,7 +12,6 @@ import pandas as pd
 from lowfold.cli.dependence import candidates
 from lowfold.cli.inputs import Summary, beside_input, read_input
 from lowfold.cli.lines import extrapolation, outside, ranges_of
-from lowfold.cli.mixed.new_labels import with_known_labels
 from lowfold.cli.mixed.words import certainty, findings, headline
 from lowfold.cli.outcome import MODEL, REPORT, Chart, Outcome, prepare_folder
 from lowfold.cli.selected import numbered_labels, summarise_selection
@@ -23,6 +22,7 @@ from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table, apply_selection, select_columns
 from lowfold.tables.messages import counted
 from lowfold.tables.names import find_column
+from lowfold.tables.schema import with_known_labels
 from lowfold.variational import MixedModel, formula_columns, rename_formula_columns
 
 OUTPUTS = ("coefficients.csv", "random_effects.csv", "group_effects.csv", "predictions.csv")

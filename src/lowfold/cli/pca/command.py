@@ -14,7 +14,6 @@ from lowfold.cli.outcome import MODEL, REPORT, Outcome, prepare_folder
 from lowfold.cli.pca import report
 from lowfold.cli.pca.rows import row_results
 from lowfold.cli.streaming import Stream, open_stream
-from lowfold.cli.streaming.tasks import collection
 from lowfold.cli.unsupervised import (
     Rows,
     read_dependence,
@@ -38,6 +37,7 @@ from lowfold.model_selection import Dependence
 from lowfold.report import Excerpt
 from lowfold.tables import Design, Table, apply_recipe
 from lowfold.tables.messages import counted
+from lowfold.tables.streaming import collection
 
 # A streamed model of gaps sums a square matrix of the columns for each part.
 MAX_COLUMNS = 2_000

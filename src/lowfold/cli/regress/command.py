@@ -31,8 +31,8 @@ from lowfold.plot.held_out import held_out_distances
 from lowfold.report import Excerpt
 from lowfold.spaces import EmbeddedSpace, Space
 from lowfold.tables import Selection, Table
-from lowfold.tables.arrays import ARRAY_SUFFIXES
 from lowfold.tables.cells import tidy_cells
+from lowfold.tables.io import ARRAY_SUFFIXES
 from lowfold.tables.names import find_column
 
 N_PROFILES = 2

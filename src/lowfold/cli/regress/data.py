@@ -16,12 +16,11 @@ from lowfold.cli.selected import numbered_labels, summarise_selection
 from lowfold.model_selection import Dependence
 from lowfold.spaces import Space
 from lowfold.tables import Selection, Table, apply_selection, build_design, select_columns
-from lowfold.tables.arrays import ARRAY_SUFFIXES
 from lowfold.tables.cells import looks_like_dates, tidy_cells
-from lowfold.tables.columns import sort_columns
+from lowfold.tables.io import ARRAY_SUFFIXES, ArrayFile
 from lowfold.tables.messages import counted, listing
 from lowfold.tables.names import find_column, role_by_name
-from lowfold.tables.stacks import ArrayFile, join_units, varying_columns
+from lowfold.tables.schema import join_units, sort_columns, varying_columns
 
 # Plain data that says which columns play which part, kept with the model.
 Plan = dict[str, Any]

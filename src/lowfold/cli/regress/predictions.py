@@ -18,7 +18,7 @@ from lowfold.frechet import means_for_any_labels
 from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table
 from lowfold.tables.messages import counted
-from lowfold.tables.recipes import label_shares
+from lowfold.tables.schema import label_shares
 
 
 class Predicted(NamedTuple):

@@ -9,7 +9,7 @@ from lowfold.spaces import Space, Wasserstein
 from lowfold.tables import Table
 from lowfold.tables.messages import TableError
 from lowfold.tables.names import find_column
-from lowfold.tables.stacks import fill_units
+from lowfold.tables.schema import fill_units
 
 
 def filled(table: Table, units: list[str], responses: list[str]) -> tuple[Table, list[str]]:

@@ -16,17 +16,13 @@ from lowfold.cli.lines import Lines
 from lowfold.cli.outcome import prepare_folder
 from lowfold.cli.streaming.cluster import connected, require_shared
 from lowfold.cli.streaming.scratch import scratch_folder
-from lowfold.cli.streaming.tasks import collection, each
 from lowfold.cli.unformatted import Respelling, saved_recipe
 from lowfold.cli.wording import DECIMAL_MARKS
-from lowfold.messages import reworded
 from lowfold.storage import read_archive
 from lowfold.tables import Account, Table
-from lowfold.tables.account import unseen_notes
-from lowfold.tables.parts import Part, read_parts
-from lowfold.tables.recipes import label_counts, spelt_columns
-from lowfold.tables.spill import Spill, Spilled
-from lowfold.tables.survey import draw_sample
+from lowfold.tables.io import Part, read_parts
+from lowfold.tables.schema import label_counts, spelt_columns, unseen_notes
+from lowfold.tables.streaming import Spill, Spilled, collection, draw_sample, each
 
 # A command reads a part's rows, and makes of them some named arrays or frames and some small facts.
 Read = Callable[[Table], Account]
@@ -118,12 +114,11 @@ class Stream:
             missing.update(tally["missing"])
             for name, counts in tally["unseen"].items():
                 unseen[name].update(counts)
-        notes = [reworded(note, unseen_labels="") for note in of_sample["notes"]]
         return of_sample | {
             "rows_used": self.n_used,
             "lines_left_out": Lines.joined(tally["lines"] for tally in self._tallies).first,
             "missing_values": dict(missing.most_common()),
-            "notes": [*filter(None, notes), *unseen_notes(unseen)],
+            "notes": [*of_sample["notes"], *unseen_notes(unseen)],
             "streamed": {
                 "rows": self.n_rows,
                 "rows_sampled": self.n_sampled,

@@ -1,0 +1,1 @@
+"""Delimited text: its layout, and its rows parsed in blocks."""

@@ -1,0 +1,1 @@
+"""Workbooks, whose chosen sheet becomes delimited text."""
