@@ -10,8 +10,8 @@ from benchmarks.cli.regress_dependence import DESIGNS, N_NULL
 from benchmarks.harness import benchmark, row, simulate
 from lowfold import AdditiveIndexRegressor
 from lowfold.cli.arguments import build_parser
+from lowfold.cli.commands.reduce.fit import fit_design
 from lowfold.cli.dependence import settle, with_units_marked
-from lowfold.cli.reduce.fit import fit_design
 from lowfold.model_selection import cross_fit, prediction_score
 from lowfold.tables import build_design, read_table
 

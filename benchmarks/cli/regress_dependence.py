@@ -1,5 +1,6 @@
 """How often `lowfold regress`, with default options, claims a relationship among dependent rows."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,8 +11,10 @@ from scipy.signal import lfilter
 from benchmarks.harness import benchmark, row, simulate
 from lowfold import GlobalFrechetRegression
 from lowfold.cli.arguments import build_parser
-from lowfold.cli.regress.data import read_training
-from lowfold.cli.regress.evidence import effect_table, held_out_score, is_relationship
+from lowfold.cli.commands.regress.data import read_training
+from lowfold.cli.commands.regress.evidence import effect_table, held_out_score
+from lowfold.cli.source import Source
+from lowfold.inference import relationship_found
 from lowfold.inference.held_out import held_out_errors
 from lowfold.model_selection import time_blocks
 from lowfold.spaces import Euclidean
@@ -69,12 +72,12 @@ def outcome(design, slope, seed):
         pd.DataFrame(values, columns=COLUMNS).round(3).assign(**extra).to_csv(path, index=False)
         words = ["--response", "y1", "y2", "--space", "euclidean", "--out", folder]
         options = build_parser().parse_args(["regress", str(path), *words])
-        data = read_training(options, Euclidean())
+        data = read_training(options, Source(options, ExitStack()), Euclidean())
     model = GlobalFrechetRegression()
     held_out = held_out_score(model, data)
     pvalue = effect_table(model, data, options)[0]
     fair = held_out_errors(model, data.X, data.y, units).r2 if slope else np.nan
-    return is_relationship(pvalue, held_out, data.dependence), pvalue <= 0.05, held_out.r2, fair
+    return relationship_found(pvalue, held_out, data.dependence), pvalue <= 0.05, held_out.r2, fair
 
 
 def means(design, slope, count):

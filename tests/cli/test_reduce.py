@@ -9,7 +9,7 @@ import pytest
 
 import lowfold
 from lowfold.cli import main
-from lowfold.cli.arguments.reduce import METHODS
+from lowfold.cli.commands.reduce.arguments import METHODS
 from lowfold.supervised import GradientLearning, SubspaceClassifier
 
 N = 120
@@ -209,7 +209,7 @@ def test_wide_tables_are_drawn_by_held_out_scores(rng, capsys, monkeypatch):
         drawn.append(scores)
         return lowfold.plot.reduction_figure(scores, *arguments, **options)
 
-    monkeypatch.setattr("lowfold.cli.reduce.results.reduction_figure", draw)
+    monkeypatch.setattr("lowfold.cli.commands.reduce.results.reduction_figure", draw)
     frame = pd.DataFrame(rng.normal(size=(40, 80))).add_prefix("x").assign(y=["u", "v"] * 20)
     assert reduce(frame, "--method", "sir") == 0
     assert "shows held-out scores" in capsys.readouterr().out

@@ -108,7 +108,7 @@ def test_streaming_fits_and_scores_every_row(run, frame, classes, monkeypatch):
 def test_a_process_of_its_own_gives_the_same_files(run, frame, monkeypatch):
     """There the folds are forked, wherever that is possible."""
     frame[:300].to_csv("t.csv", index=False)
-    monkeypatch.setattr("lowfold.cli.reduce.fit._FORKED_CELLS", 0)
+    monkeypatch.setattr("lowfold.cli.commands.reduce.fit._FORKED_CELLS", 0)
     run("reduce", "t.csv", "--target", "y")
     words = ["-m", "lowfold", "reduce", "t.csv", "--target", "y", "--out", "own"]
     printed = subprocess.run([sys.executable, *words], capture_output=True, check=True)

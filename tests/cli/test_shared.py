@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from lowfold.cli import inputs
+from lowfold.cli import source
 from lowfold.cli.arguments import build_parser
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
@@ -66,14 +66,14 @@ def test_a_value_too_large_to_square_is_named(run, frame):
 def test_a_file_that_is_read_ahead_gives_the_same_results_and_errors(run, frame, monkeypatch):
     Path("ragged.csv").write_text("a,b\n1,2\n3,4\n5,6,7\n")
     usual = run(*REGRESS.split()), run("pca", "ragged.csv", status=1)
-    threads, read = [], inputs.read_table
+    threads, read = [], source.read_table
 
     def noted(*arguments, **settings):
         threads.append(threading.current_thread())
         return read(*arguments, **settings)
 
-    monkeypatch.setattr(inputs, "AHEAD_BYTES", 0)
-    monkeypatch.setattr(inputs, "read_table", noted)
+    monkeypatch.setattr(source, "AHEAD_BYTES", 0)
+    monkeypatch.setattr(source, "read_table", noted)
     assert (run(*REGRESS.split()), run("pca", "ragged.csv", status=1)) == usual
     assert len(threads) == 2
     assert threading.current_thread() not in threads

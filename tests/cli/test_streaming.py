@@ -12,8 +12,7 @@ import pandas as pd
 import pytest
 
 from lowfold.cli import main
-from lowfold.cli.streaming.cluster import require_shared
-from lowfold.cli.streaming.scratch import scratch_folder
+from lowfold.cli.streaming import require_shared, scratch_folder
 from lowfold.decomposition.standardised import unwrapped
 from lowfold.storage import read_archive
 
@@ -169,7 +168,8 @@ def test_reduce_and_apply_equal_those_in_memory(run, frame, classes):
     assert_same("scores.csv", apart=["held_out_prediction"])
     assert 140 < pd.read_csv("out/scores.csv")["held_out_prediction"].count() < 200
     ours, theirs = (read_archive(f"{out}/model.lowfold")[1] for out in ("out", "whole"))
-    assert (ours["recipe"], list(ours["summary"])) == (theirs["recipe"], list(theirs["summary"]))
+    assert list(ours) == list(theirs)
+    assert all(ours[key] == theirs[key] for key in ("recipe", "target", "task", "classes"))
     np.testing.assert_allclose(ours["score_range"], theirs["score_range"])
 
     Path("out").rename("model")
@@ -222,7 +222,7 @@ def test_workers_must_see_the_folder(client, tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer_is_an_error(run, frame, monkeypatch):
-    monkeypatch.setattr("lowfold.cli.streaming.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("lowfold.cli.streaming.CONNECT_SECONDS", 0.2)
     frame.to_csv("t.csv", index=False)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

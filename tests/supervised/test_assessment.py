@@ -6,8 +6,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import balanced_accuracy_score, r2_score
 
 from lowfold import SIR, MultiTaskGradientLearning
-from lowfold.cli.reduce.results import score_of_tasks_alone
-from lowfold.model_selection import Dependence, cross_fit, prediction_score
+from lowfold.model_selection import Dependence, cross_fit, prediction_score, score_of_groups_alone
 from lowfold.supervised import (
     effective_sample_size,
     held_out_projections,
@@ -60,8 +59,8 @@ def test_the_interval_of_r2_covers(rng):
 
 def test_tasks_alone_guess_their_means_or_commonest_classes():
     y, tasks = np.array([0, 0, 3, 4, 4, 1]), np.array(list("aaabbb"))
-    assert score_of_tasks_alone(y, tasks, classes=True) == pytest.approx(4 / 6)
-    assert score_of_tasks_alone(y, tasks, classes=False) == pytest.approx(1 - 12 / 18)
+    assert score_of_groups_alone(y, tasks, classes=True) == pytest.approx(4 / 6)
+    assert score_of_groups_alone(y, tasks, classes=False) == pytest.approx(1 - 12 / 18)
 
 
 @pytest.mark.parametrize("labels", [("uv", "uv"), ("uv", "wv"), ("uvw", "uvw")])

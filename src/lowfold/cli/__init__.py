@@ -1,21 +1,17 @@
 """The ``lowfold`` command.
 
-A command NAME has two parts. ``arguments/NAME.py`` has ``add_to(commands)``, which declares its
-options. The package ``NAME`` has ``run(options) -> Outcome``, and for the models that it saves
-``apply(model, metadata, options) -> Outcome``. Neither function writes or prints anything:
-`lowfold.cli.outcome.deliver` does both. What must last until then, such as a stream's temporary
-files, is entered in ``options.cleanup``.
+`main` reads the `arguments`, gives FILE as a `source` to one of the `commands`, and delivers its
+`outcome`. The modules beside `commands` are what they share.
 """
 
 import io
 import sys
 import warnings
-from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack
 from importlib import import_module
 
-from lowfold.cli.arguments import build_parser
+from lowfold.cli.arguments import Options, build_parser
 from lowfold.cli.wording import in_command_terms
 
 __all__ = ["main"]
@@ -35,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         0 on success, 1 if the input or a file is at fault, 130 if interrupted. A wrong
         command line exits with 2.
     """
-    options = build_parser().parse_args(argv)
+    options = Options(build_parser().parse_args(argv))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A column's name must not crash a console that lacks its letters.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -44,9 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"lowfold: {kind}: {in_command_terms(str(message), options)}", file=sys.stderr)
 
     try:
-        with warnings.catch_warnings(), ExitStack() as options.cleanup:
+        with warnings.catch_warnings(), ExitStack() as cleanup:
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
-            _run(options)
+            _run(options, cleanup)
     except ValueError as error:
         say("error", error)
     except OSError as error:
@@ -62,11 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
-def _run(options: Namespace) -> None:
+def _run(options: Options, cleanup: ExitStack) -> None:
     # Imported only now, so that --help does not wait for NumPy, nor the file for scikit-learn.
-    from lowfold.cli.inputs import read_ahead
+    from lowfold.cli.source import Source
 
-    read_ahead(options)
+    source = Source(options, cleanup).read_ahead()
     from lowfold.cli.outcome import deliver
 
-    deliver(import_module(f"lowfold.cli.{options.command}").run(options), options)
+    command = import_module(f"lowfold.cli.commands.{options.command}.command")
+    deliver(command.run(options, source), options, source.passed_over())

@@ -1,10 +1,10 @@
 """Whether an input is read whole, streamed or refused."""
 
-from argparse import Namespace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from lowfold.cli.arguments import Options
 from lowfold.memory import available_memory
 from lowfold.tables.io import (
     STANDARD_INPUT,
@@ -21,7 +21,7 @@ REFUSE_PAST = 1 / 2
 INSTALL = 'pip install "lowfold[dask]"'
 
 
-def input_files(options: Namespace, path: Path) -> tuple[list[Member], list[str]]:
+def input_files(options: Options, path: Path) -> tuple[list[Member], list[str]]:
     """List the files of `path`, apart from this command's results and those of earlier ones."""
     if path.is_dir():
         if options.out.is_dir() and options.out.samefile(path):
@@ -34,7 +34,7 @@ def input_files(options: Namespace, path: Path) -> tuple[list[Member], list[str]
     return members(path, partial(_holds_results, options.out))
 
 
-def must_stream(options: Namespace, files: list[Member], obstacle: str | None) -> bool:
+def must_stream(options: Options, files: list[Member], obstacle: str | None) -> bool:
     """Say whether to stream, or raise an error if that is needed and impossible.
 
     An `obstacle` names what needs the whole table at once, such as "--method mixture".
@@ -72,7 +72,7 @@ def require_room(path: Path, files: list[Member], remedy: str) -> None:
         )
 
 
-def surely_read_whole(options: Namespace) -> bool:
+def surely_read_whole(options: Options) -> bool:
     """Say whether FILE is one file that no command would stream or refuse."""
     is_streamed = vars(options).get("stream") or vars(options).get("scheduler")
     path = options.file

@@ -1,79 +1,18 @@
-"""Read a command's file, and account for every row and column of it."""
+"""Account for every row and column of a command's file, and put results beside its rows."""
 
-from argparse import Namespace
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lowfold.cli.capacity import input_files, require_room, surely_read_whole
-from lowfold.cli.unformatted import Respelling, respelling
-from lowfold.cli.wording import DECIMAL_MARKS, as_option
+from lowfold.cli.wording import as_option
 from lowfold.messages import reworded
-from lowfold.tables import Design, Table, TableError, read_table
-from lowfold.tables.io import WORKBOOK_SUFFIXES, format_of, read_folder, transposed_table
+from lowfold.tables import Design, Selection, Table
+from lowfold.tables.cells import looks_like_dates
 from lowfold.tables.messages import TOTALS_REMEDY, listing
-from lowfold.tables.schema import Account, join_samples
+from lowfold.tables.schema import Account
 
 Summary = dict[str, Any]
-
-
-AHEAD_BYTES = 2**22
-
-
-def read_ahead(options: Namespace) -> None:
-    """Start parsing a long text, which needs little of the GIL, while the libraries load."""
-    path = options.file
-    # The other formats' readers import libraries of their own, and an array may not be a table.
-    is_text = path.suffix.lower() in (".csv", ".tsv", ".txt", ".gz")
-    if is_text and surely_read_whole(options) and path.stat().st_size > AHEAD_BYTES:
-        pool = ThreadPoolExecutor(1)
-        options.table = pool.submit(_read, options, None).result
-        pool.shutdown(wait=False)
-        import_module("matplotlib.figure")
-
-
-def read_input(options: Namespace, path: Path | None = None) -> Table:
-    """Read FILE, or a second table at `path`, as the reading options ask.
-
-    Of a FILE that is streamed, this gives the sample.
-    """
-    if path is not None:
-        return _read(options, path)
-    table = options.table() if options.table else _read(options, None)
-    if options.samples:
-        try:
-            sheet = _read(options, options.samples)
-        except TableError as error:
-            raise TableError(f"--samples {options.samples}: " + str(error)) from None
-        table = join_samples(table, sheet, options.samples)
-    return as_fitted(options, table)(table)
-
-
-def as_fitted(options: Namespace, table: Table) -> Respelling:
-    """Find what must change in FILE's table for the saved model, if there is one, to read it."""
-    if "model" not in options:
-        return Respelling()
-    return respelling(table, options.model, format_of(options.file) in WORKBOOK_SUFFIXES)
-
-
-def _read(options: Namespace, path: Path | None) -> Table:
-    of_file = {"sheet": options.sheet, "array": options.array, "transpose": options.transpose}
-    chosen = of_file if path is None else {}
-    decimal = DECIMAL_MARKS.get(options.decimal)
-    path = path or options.file
-    files, others = input_files(options, path)
-    require_room(path, files, "It must be read whole here, so use fewer rows.")
-    if not path.is_dir():
-        return read_table(
-            path, options.encoding, decimal, with_totals=options.with_totals, **chosen
-        )
-    options.passed_over = [*options.passed_over, *others]
-    table = read_folder(files, options.encoding, decimal, options.with_totals)
-    return transposed_table(table, options.with_totals) if chosen.get("transpose") else table
 
 
 def summarise_input(table: Table, design: Design) -> Summary:
@@ -153,3 +92,21 @@ def numbered(prefix: str, rows: Any) -> dict[str, Any]:
 
 def _lines(numbers: list[Any], total: int | None = None) -> str:
     return f"{'line' if len(numbers) == 1 else 'lines'} {listing(numbers, total=total)}"
+
+
+def summarise_selection(table: Table, selection: Selection, predictors: list[str]) -> Summary:
+    """As `summarise_input`. It warns of dates among the `predictors`, which are only labels."""
+    text = [name for name in predictors if selection.recipe["columns"][name] is not None]
+    summary = summarise_account(table, selection, list(selection.frame), text)
+    notes = summary["notes"] + [
+        f"{name!r} holds dates or times, and each was read as a category of its own. For a trend, "
+        "use a column of numbers, such as days since the start."
+        for name in text
+        if looks_like_dates(selection.frame[name].astype("string"))
+    ]
+    return summary | {"notes": notes}
+
+
+def numbered_labels(frame: pd.DataFrame, names: list[str]) -> list[str]:
+    """Pick the identifiers that must be declared labels. Words are labels anyway, in any case."""
+    return [name for name in names if pd.to_numeric(frame[name], errors="coerce").notna().any()]

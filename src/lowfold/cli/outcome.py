@@ -4,7 +4,6 @@ import json
 import math
 import os
 import warnings
-from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,16 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.cli.arguments import MODEL, REPORT, Options
 from lowfold.cli.inputs import Summary, describe_input
+from lowfold.cli.saved import Record, metadata_of
 from lowfold.cli.wording import in_command_terms
 from lowfold.plot import png_bytes
 from lowfold.report import Excerpt, Picture, Section, page
 from lowfold.storage import archive_bytes
 from lowfold.tables import csv_bytes, write_files
 from lowfold.tables.messages import counted, listing
-
-MODEL = "model.lowfold"
-REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -60,8 +58,8 @@ class Outcome:
     charts : list of Chart
     model : estimator, optional
         Saved as ``model.lowfold``.
-    metadata : dict
-        Plain JSON saved with the model, which the command's ``apply`` gets back.
+    record : Record, optional
+        Saved with the model, for the command's ``apply``.
     """
 
     title: str
@@ -74,10 +72,10 @@ class Outcome:
     excerpts: list[Excerpt] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     model: Any = None
-    metadata: Summary = field(default_factory=dict)
+    record: Record | None = None
 
 
-def prepare_folder(options: Namespace, names: Iterable[str] = (MODEL, REPORT)) -> None:
+def prepare_folder(options: Options, names: Iterable[str] = (MODEL, REPORT)) -> None:
     """Make ``--out``, or say why files of these names cannot be written there.
 
     `deliver` checks this too. A command calls it so as to fail before a long fit, not after it.
@@ -97,11 +95,11 @@ def prepare_folder(options: Namespace, names: Iterable[str] = (MODEL, REPORT)) -
         raise ValueError(f"{folder} is not writable. Choose another --out.")
 
 
-def deliver(outcome: Outcome, options: Namespace) -> None:
+def deliver(outcome: Outcome, options: Options, passed_over: list[str]) -> None:
     """Write all the files or none of them, and print the summary."""
     notes = [in_command_terms(note, options) for note in outcome.account["notes"]]
-    if others := options.passed_over:
-        notes.append(f"Passed over files that are not CSV or Parquet: {listing(others)}.")
+    if passed_over:
+        notes.append(f"Passed over files that are not CSV or Parquet: {listing(passed_over)}.")
     left_out = outcome.account["columns_left_out"]
     reasons = {name: in_command_terms(why, options) for name, why in left_out.items()}
     worded = {"notes": notes, "columns_left_out": reasons}
@@ -114,8 +112,8 @@ def deliver(outcome: Outcome, options: Namespace) -> None:
     for chart, picture in zip(outcome.charts, pictures, strict=True):
         if chart.file:
             files[chart.file] = picture.png
-    if outcome.model is not None:
-        metadata = _plain({**outcome.metadata, "command": options.command})
+    if outcome.record is not None:
+        metadata = _plain(metadata_of(options.command, outcome.record))
         files[MODEL] = archive_bytes(outcome.model, metadata)
     reading = _reading(outcome.account, options)
     files[REPORT] = _report(outcome, reading, pictures, list(files), options)
@@ -135,7 +133,7 @@ def _formatted(table: pd.DataFrame | list[Path]) -> bytes | list[Path]:
     return table if isinstance(table, list) else csv_bytes(table)
 
 
-def _reading(account: Summary, options: Namespace) -> list[str]:
+def _reading(account: Summary, options: Options) -> list[str]:
     rows = counted(account["rows_used"], "row")
     columns = counted(len(account["columns_used"]), "column")
     details = describe_input(account, remedies="keep" in options)
@@ -147,7 +145,7 @@ def _report(
     reading: list[str],
     pictures: list[Picture],
     names: list[str],
-    options: Namespace,
+    options: Options,
 ) -> bytes:
     sections = [
         Section("What was found", [*outcome.findings, *outcome.excerpts]),

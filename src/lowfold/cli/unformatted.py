@@ -8,17 +8,16 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lowfold.cli.saved import Record
 from lowfold.tables import Table, TableError
 from lowfold.tables.columns import as_numbers
 from lowfold.tables.messages import listing
 from lowfold.tables.names import find_column
-from lowfold.tables.schema import Recipe
 from lowfold.tables.table import worded_columns
 
 # A statistic of the fitted column, and the function that computes it for a new one.
@@ -53,32 +52,21 @@ class Respelling:
         return replace(table, frame=frame, notes=notes)
 
 
-def saved_recipe(metadata: dict[str, Any]) -> Recipe:
-    """Find the recipe in the metadata of any command's model."""
-    return metadata.get("plan", metadata)["recipe"]
-
-
-def respelling(table: Table, path: Path, is_workbook: bool) -> Respelling:
-    """Find what must change in `table` for the model at `path` to see what it was fitted to."""
-    # Imported only now, since a long file is parsed while the estimators load.
-    from lowfold.storage import read_archive
-
+def respelling(table: Table, model: Any, record: Record, is_workbook: bool) -> Respelling:
+    """Find what must change in `table` for the model to see what it was fitted to."""
     found, frame = Respelling(), table.frame
+    # Recipes have recorded their labels' shares for as long as number formats have been read.
+    if "shares" in record.recipe:
+        return found
     worded = set(worded_columns(frame))
     percents = {name for name in worded if frame[name].astype("string").str.contains("%").any()}
-    if not (percents or (worded and is_workbook)):
-        return found
-    model, metadata = read_archive(path)
-    # Recipes have recorded their labels' shares for as long as number formats have been read.
-    if "shares" in (recipe := saved_recipe(metadata)):
-        return found
-    for name, known in recipe["columns"].items():
+    for name, known in record.recipe["columns"].items():
         # The command reports a column that is absent or unreadable, if it needs it.
         with suppress(TableError):
             theirs = find_column(name, list(frame))
             if known is None and theirs in percents:
                 values = as_numbers(table, [theirs])[theirs].dropna().to_numpy()
-                is_small = _took_fractions(values, _fitted_size(name, model, metadata), is_workbook)
+                is_small = _took_fractions(values, _fitted_size(name, model, record), is_workbook)
                 (found.fractions if is_small else found.percents).append(theirs)
             elif known and theirs in worded and is_workbook:
                 found.labels[theirs] = _stored_labels(frame[theirs], known)
@@ -98,16 +86,16 @@ def _took_fractions(percents: np.ndarray, size: Size | None, is_workbook: bool) 
     return bool(new > 10 * fitted) if is_clear else is_workbook
 
 
-def _fitted_size(name: str, model: Any, metadata: dict[str, Any]) -> Size | None:
+def _fitted_size(name: str, model: Any, record: Record) -> Size | None:
     """Find what a model keeps of a column: its range, its mean and spread, or only its mean."""
-    if name in (ranges := metadata.get("plan", metadata).get("ranges", {})):
-        return max(map(abs, ranges[name])), lambda values: np.abs(values).max()
-    recipe, reducer = saved_recipe(metadata), getattr(model, "reducer_", model)
+    if name in record.ranges:
+        return max(map(abs, record.ranges[name])), lambda values: np.abs(values).max()
+    recipe, reducer = record.recipe, getattr(model, "reducer_", model)
     is_curve = hasattr(reducer, "length_")
     if "target" not in recipe or not (is_curve or hasattr(reducer, "mean_")):
         return None
     if name == recipe["target"]:
-        if reducer is model or hasattr(model, "classes_") or metadata["summary"].get("task_column"):
+        if reducer is model or hasattr(model, "classes_"):
             return None
         return model.predict(reducer.mean_[None]).item(), np.mean
     # The numeric predictors come first, in the recipe's order.

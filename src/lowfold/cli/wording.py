@@ -1,8 +1,8 @@
 """The running command's words for the slots of the library's messages, which speak of Python."""
 
-from argparse import Namespace
 from typing import Any
 
+from lowfold.cli.arguments import Options
 from lowfold.messages import reworded
 
 WORDS = {
@@ -33,7 +33,7 @@ COUNT_OPTIONS = {"pca": "--components", "reduce": "--dimension"}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 
 
-def in_command_terms(message: str, options: Namespace) -> str:
+def in_command_terms(message: str, options: Options) -> str:
     """Name options in place of parameters, and offer no remedy that this command lacks."""
     words = WORDS | _column_remedies(options)
     if count := COUNT_OPTIONS.get(options.command):
@@ -50,7 +50,7 @@ def as_option(parameter: str, value: Any) -> str:
     return flag if value is None or value is True else f"{flag} {value}"
 
 
-def _column_remedies(options: Namespace) -> dict[str, str]:
+def _column_remedies(options: Options) -> dict[str, str]:
     flags = " or ".join(f"--{name}" for name in ("ignore", "categories") if name in options)
     can_ignore = "ignore" in options
     return {
@@ -59,3 +59,8 @@ def _column_remedies(options: Namespace) -> dict[str, str]:
         "ignore_it": "name it after --ignore" if can_ignore else "leave it out",
         "keep_apart": " --categories keeps them apart." if "categories" in options else "",
     }
+
+
+def p_value(p: float) -> str:
+    """Write a p-value for a sentence."""
+    return "p < 0.0001" if p < 1e-4 else f"p = {p:.2g}"

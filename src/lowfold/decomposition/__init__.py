@@ -1,5 +1,6 @@
 """Unsupervised dimension reduction: principal components, curves and surfaces."""
 
+from lowfold.decomposition.dependent_rows import nuisance_dependence, residuals_drift
 from lowfold.decomposition.factors.fitting import TooManyFactorsError
 from lowfold.decomposition.factors.partitioned import refit_to_all_rows
 from lowfold.decomposition.factors.probabilistic_pca import ProbabilisticPCA
@@ -34,7 +35,9 @@ __all__ = [
     "check_components",
     "check_curve",
     "fit_parallel_analysis",
+    "nuisance_dependence",
     "refit_to_all_rows",
     "residual_autocorrelation",
+    "residuals_drift",
     "trace_curve",
 ]

@@ -15,8 +15,10 @@ from lowfold.inference.effects.result import EffectTest
 from lowfold.inference.held_out import HeldOutErrors, held_out_errors
 from lowfold.inference.selection.results import Selection, StableSelection
 from lowfold.inference.selection.variables import select_variables, stability_selection
+from lowfold.inference.verdict import SIGNIFICANCE_LEVELS, relationship_found
 
 __all__ = [
+    "SIGNIFICANCE_LEVELS",
     "Ball",
     "Band",
     "EffectTest",
@@ -32,6 +34,7 @@ __all__ = [
     "find_gross_responses",
     "held_out_errors",
     "prediction_ball",
+    "relationship_found",
     "residuals_differ",
     "select_variables",
     "stability_selection",

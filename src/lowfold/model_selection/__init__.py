@@ -1,5 +1,11 @@
 """Folds, cross-fitting and scores: how models are judged on rows that they never saw."""
 
+from lowfold.model_selection.baselines import (
+    beats_baseline,
+    confined_class,
+    score_of_groups_alone,
+    widened_to_baseline,
+)
 from lowfold.model_selection.clusters import MIN_CLUSTERS
 from lowfold.model_selection.cross_fitting import CrossFit, cross_fit
 from lowfold.model_selection.dependence import Dependence, find_dependence
@@ -13,6 +19,8 @@ __all__ = [
     "CrossFit",
     "Dependence",
     "GrossErrors",
+    "beats_baseline",
+    "confined_class",
     "cross_fit",
     "find_dependence",
     "find_gross_errors",
@@ -20,5 +28,7 @@ __all__ = [
     "leaks_target",
     "prediction_score",
     "probability_score",
+    "score_of_groups_alone",
     "time_blocks",
+    "widened_to_baseline",
 ]

@@ -2,11 +2,12 @@
 
 from lowfold.plot.bands import ball_radii, level_bands
 from lowfold.plot.bootstrap import subspace_uncertainty
-from lowfold.plot.canvas import png_bytes
+from lowfold.plot.canvas import png_bytes, rows_to_draw
 from lowfold.plot.components import biplot, loadings, scree
 from lowfold.plot.curves import column_curves
 from lowfold.plot.distributions import density_ridges, quantile_fan
 from lowfold.plot.effects import bound_trace, estimate_intervals, group_effects
+from lowfold.plot.held_out import coordinate_profiles, held_out_distances
 from lowfold.plot.manifolds import curve_through, surface_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
@@ -26,6 +27,7 @@ __all__ = [
     "chain_distances",
     "coefficient_intervals",
     "column_curves",
+    "coordinate_profiles",
     "curve_profiles",
     "curve_through",
     "density_ridges",
@@ -33,6 +35,7 @@ __all__ = [
     "estimate_intervals",
     "group_effects",
     "group_spreads",
+    "held_out_distances",
     "level_bands",
     "loadings",
     "matrix_heatmaps",
@@ -41,6 +44,7 @@ __all__ = [
     "png_bytes",
     "quantile_fan",
     "reduction_figure",
+    "rows_to_draw",
     "score_strip",
     "scree",
     "selection_frequencies",

@@ -108,7 +108,7 @@ def read_archive(path: str | os.PathLike) -> tuple[Any, Any]:
             model = Decoder(arrays).decode(versions.model_of(document), "model")
             if not is_model(model):
                 raise ValueError(f"it holds a {type(model).__name__} in place of a model")
-            return model, document["metadata"]
+            return model, versions.metadata_of(document)
         except container.Refusal as reason:
             raise ValueError(f"Cannot load {str(path)!r}: {reason}") from None
         except _SIGNS_OF_DAMAGE as error:

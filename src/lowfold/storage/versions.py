@@ -53,6 +53,20 @@ def model_of(document: dict[str, Any]) -> Any:
     return _from_version_1(document["model"]) if document["version"] == 1 else document["model"]
 
 
+def metadata_of(document: dict[str, Any]) -> Any:
+    """A checked document's metadata, in the present version. Only a command's has ever changed."""
+    metadata = document["metadata"]
+    if document["version"] > 1:
+        return metadata
+    # Two commands nested what is now their record. The old keys stay, for whoever reads them.
+    match metadata:
+        case {"command": "reduce", "summary": {"classes": dict() | None as sizes} as summary}:
+            return summary | {"classes": sizes and list(sizes)} | metadata
+        case {"command": "regress", "plan": {"recipe": dict()} as plan}:
+            return plan | metadata
+    return metadata
+
+
 def _from_version_1(node: Any) -> Any:
     """The same JSON with each record in the first version of its class, which may upgrade it."""
     match node:

@@ -99,7 +99,7 @@ def label_counts(table: Table, account: Account) -> dict[str, np.ndarray]:
     """Count the used rows that have each of the recipe's labels."""
     counts = {}
     for name in set(spelt_columns(account.recipe)).intersection(table.frame):
-        labels = account.recipe["columns"][name]
+        labels = account.recipe["columns"][name] or []
         cells = table.frame[name].loc[account.lines].value_counts()
         known = known_labels(tidy_cells(cells.index.to_series(), labels), labels)
         counts[name] = (

@@ -57,7 +57,7 @@ def spelt_columns(recipe: Recipe) -> list[str]:
 
 def label_shares(recipe: Recipe, name: str) -> dict[str, float]:
     """Give each label's share of the fitted rows, or equal shares if those were not recorded."""
-    labels = recipe["columns"][name]
+    labels = recipe["columns"][name] or []
     shares = recipe.get("shares", {}).get(name, ())
     if len(shares) != len(labels):
         shares = [1 / len(labels)] * len(labels)

@@ -126,9 +126,11 @@ def apply_selection(
     spelt = set(spelt_columns(recipe)).intersection(found)
     written = table.as_written(found[name] for name in spelt).frame
     labels, unseen = {}, {}
-    for name in (name for name in found if kinds[name] is not None):
-        cells = tidy_cells(written[found[name]], kinds[name])
-        known = known_labels(cells, kinds[name])
+    for name in found:
+        if (fitted := kinds[name]) is None:
+            continue
+        cells = tidy_cells(written[found[name]], fitted)
+        known = known_labels(cells, fitted)
         unknown = cells[known.isna()].dropna()
         if name in new_labels:
             known = known.fillna(cells.astype(object))

@@ -1,0 +1,1 @@
+"""``lowfold curve``."""

@@ -1,0 +1,195 @@
+"""``lowfold regress``: Fréchet regression, from a file to predictions and tests."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from lowfold.cli.arguments import MODEL, REPORT, Options
+from lowfold.cli.commands.regress.arguments import SPACES
+from lowfold.cli.commands.regress.data import (
+    Observations,
+    observe_part,
+    read_training,
+    select_part,
+)
+from lowfold.cli.commands.regress.evidence import effect_table, held_out_score, slips
+from lowfold.cli.commands.regress.figures import profile_figure
+from lowfold.cli.commands.regress.points import make_space
+from lowfold.cli.commands.regress.predictions import apply, predict, predict_all_rows
+from lowfold.cli.commands.regress.words import certainty, findings, headline, subject
+from lowfold.cli.dependence import summarise
+from lowfold.cli.lines import Ranges, ranges_of
+from lowfold.cli.outcome import Chart, Outcome, prepare_folder
+from lowfold.cli.saved import RegressRecord
+from lowfold.cli.source import Source
+from lowfold.cli.streaming import Stream, open_stream
+from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
+from lowfold.inference import relationship_found
+from lowfold.plot import held_out_distances
+from lowfold.report import Excerpt
+from lowfold.spaces import EmbeddedSpace, Space
+from lowfold.tables import Selection, Table
+from lowfold.tables.cells import tidy_cells
+from lowfold.tables.io import is_array_file
+from lowfold.tables.names import find_column
+from lowfold.tables.schema import Recipe
+
+__all__ = ["apply", "run"]
+
+N_PROFILES = 2
+SAMPLED = "the held-out score and distances, the tests and the figures"
+
+
+def run(options: Options, source: Source) -> Outcome:
+    """Fit to all the responses, score on held-out ones, and test each predictor."""
+    name = _space_name(options)
+    space = make_space(name, options)
+    source, stream = open_stream(source, _obstacle(options, space), labels=options.categories)
+    data = read_training(options, source, space)
+    X, y, dependence, layout = data.X, data.y, data.dependence, data.record.layout
+    groups = None if dependence is None else dependence.groups
+    assert y is not None
+    prepare_folder(options, ["predictions.csv", "effects.csv", MODEL, REPORT])
+    model = _model(options, space, list(X))
+    held_out = held_out_score(model, data)
+    mistyped = slips(model, data, held_out)
+    takes_groups = groups is not None and np.ptp(groups) > 0 and has_fit_parameter(model, "groups")
+    model.fit(X, y, **({"groups": groups} if takes_groups else {}))
+    overall, effects, untested = effect_table(model, data, options)
+    n_independent = held_out.n_units
+    if stream is None:
+        record = replace(data.record, ranges=_ranges(model, X))
+        predicted = predict(model, data, held_out_distance=held_out.distances)
+        account, n_responses = data.account, len(X)
+    else:
+        model, record, n_units = _fit_all_rows(stream, model, data)
+        distances = pd.Series(held_out.distances, X.index)
+        predicted = predict_all_rows(stream, model, replace(data, record=record), distances)
+        account, n_responses = stream.account(data.account, SAMPLED), stream.n_used
+        n_independent = n_units or (n_responses if n_independent == len(X) else n_independent)
+
+    summary = {
+        "response": layout["names"],
+        "space": name,
+        "method": options.method,
+        "predictors": list(X),
+        "units": data.record.units,
+        "groups": dependence and dependence.unit_column,
+        "dependence": summarise(dependence, options),
+        "n_responses": n_responses,
+        "n_independent": n_independent,
+        "held_out": {
+            "metric": "r2",
+            "score": held_out.r2,
+            "standard_error": held_out.standard_error,
+            "folds": held_out.n_folds,
+        },
+        "slips": mistyped,
+        "pvalue": overall,
+        "relationship_found": relationship_found(overall, held_out, dependence),
+        "effects": effects.to_dict("records"),
+        "untested": untested,
+        "doubtful_predictions": predicted.n_doubtful,
+    }
+    charts = [
+        Chart(*profile_figure(model, X, y, predictor, layout))
+        for predictor in effects["predictor"][:N_PROFILES]
+    ]
+    caption = "Each point is a response. Below the line, the model beats the overall mean."
+    charts.append(Chart(held_out_distances(held_out.spreads, held_out.distances), caption))
+    return Outcome(
+        title=f"What predicts {subject(summary)}",
+        headline=headline(summary),
+        summary=summary,
+        account=account,
+        findings=findings(summary),
+        certainty=certainty(summary),
+        tables={"predictions.csv": predicted.table, "effects.csv": effects},
+        excerpts=[Excerpt(effects, "What each predictor adds to the others.")] * (len(effects) > 1),
+        charts=charts,
+        model=model,
+        record=record,
+    )
+
+
+def _space_name(options: Options) -> str:
+    """Settle the space, and refuse options that contradict each other."""
+    is_distribution = options.unit or options.edges
+    if is_distribution and options.space not in (None, "wasserstein"):
+        raise ValueError(
+            f"--unit and --edges make distributions, which --space {options.space} cannot hold. "
+            "For repeated measures, use --groups."
+        )
+    if options.unit and (options.edges or len(options.response) > 1):
+        raise ValueError("With --unit, give one column of values after --response, and no --edges.")
+    if options.weight and not options.unit:
+        raise ValueError("--weight counts the rows of a unit. Name the unit after --unit.")
+    if not is_distribution and options.space is None:
+        raise ValueError(
+            "Say what a response is. If it is the distribution of many rows, name their shared "
+            f"column after --unit. Otherwise give --space: {', '.join(SPACES)}."
+        )
+    is_column = len(options.response) == 1 and not is_array_file(options.file)
+    if options.space == "wasserstein" and is_column and not options.unit:
+        raise ValueError("Name the column that a distribution's rows share after --unit.")
+    return options.space or "wasserstein"
+
+
+def _obstacle(options: Options, space: Space) -> str | None:
+    """Name what keeps a fit from being streamed."""
+    if options.unit or options.predictor_file:
+        return "--unit" if options.unit else "--predictor-file"
+    if options.method != "global":
+        return f"--method {options.method}"
+    return None if isinstance(space, EmbeddedSpace) else f"the curved --space {options.space}"
+
+
+def _model(options: Options, space: Any, predictors: list[str]) -> Any:
+    if options.method == "local":
+        periods = {find_column(name, predictors): length for name, length in options.period or ()}
+        return LocalFrechetRegression(space, options.bandwidth or "auto", period=periods or None)
+    if options.bandwidth or options.period:
+        raise ValueError("--bandwidth and --period need --method local.")
+    return FrechetForest(space) if options.method == "forest" else GlobalFrechetRegression(space)
+
+
+def _ranges(model: Any, X: pd.DataFrame) -> Ranges:
+    """A predictor that has a period has no end to go beyond."""
+    return ranges_of(X.drop(columns=list(getattr(model, "period", None) or ())))
+
+
+def _fit_all_rows(
+    stream: Stream, model: Any, sample: Observations
+) -> tuple[Any, RegressRecord, int]:
+    """Return the model, its record, and the number of labels in the column of units."""
+    read = partial(select_part, sample.record, needs_response=True)
+    unit = None if sample.dependence is None else sample.dependence.unit_column
+    if unit not in sample.account["columns_left_out"]:  # a pair of identifiers has no one column
+        unit = None
+    make = partial(_part_arrays, model.space_, sample.record, sample.X.dtypes.to_dict(), unit)
+    arrays, facts = stream.arrays(read, make)
+    recipe: Recipe = {**sample.record.recipe, "shares": stream.label_shares()}
+    ranges, units = zip(*facts, strict=True)
+    ends, count = pd.concat(map(pd.DataFrame, ranges)), len(np.unique(np.concatenate(units)))
+    record = replace(sample.record, recipe=recipe, ranges=ranges_of(ends))
+    return clone(model).fit(arrays["X"], arrays["y"]), record, count
+
+
+def _part_arrays(
+    space: Space,
+    record: RegressRecord,
+    types: dict[str, Any],
+    unit: str | None,
+    table: Table,
+    selection: Selection,
+) -> tuple[dict[str, Any], tuple[Ranges, np.ndarray]]:
+    data = observe_part(space, record, table, selection)
+    X = data.X.astype(types).reset_index(drop=True)
+    labels = tidy_cells(table.frame[unit][selection.lines]).dropna().unique() if unit else []
+    # There may be millions of units, so only their digests are kept.
+    return {"X": X, "y": data.y}, (ranges_of(X), pd.util.hash_array(np.array(labels, object)))

@@ -1,0 +1,72 @@
+"""The figure that shows each kind of response moving with a predictor."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lowfold import plot, spaces
+from lowfold.cli.commands.regress.points import columns_of_points
+from lowfold.cli.saved import Layout
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+N_STEPS = 60
+N_PANELS = 6
+MAX_LABELS = 12
+
+
+def profile_figure(
+    model: Any, X: pd.DataFrame, y: np.ndarray, name: str, layout: Layout
+) -> tuple["Figure", str]:
+    """Draw predictions as the predictor `name` moves and the others stay put, with a caption."""
+    space = model.space_
+    is_vector = space.point_ndim == 1 or isinstance(space, spaces.Grassmann)
+    queries = _path(X, name, N_STEPS if is_vector else N_PANELS)
+    values, points = queries[name].to_numpy(), model.find_means(queries).points
+    if values.dtype.kind == "f" and len(values) == 2:  # nothing lies between a flag's two values
+        values = np.array([f"{value:.12g}" for value in values], dtype=object)
+    caption = f"Predictions as {name} changes"
+    caption += (
+        ", with each other predictor held at its middle or commonest value."
+        if X.shape[1] > 1
+        else "."
+    )
+    if isinstance(space, spaces.Wasserstein):
+        unit = layout["names"][0] if len(layout["names"]) == 1 else ""
+        caption += " The bands show the spread within a distribution, and are not confidence bands."
+        return plot.quantile_fan(points, values, space, label=name, name=unit), caption
+    if isinstance(space, spaces.Sphere) and y.shape[1] == 3:
+        join = values.dtype.kind == "f"
+        figure = plot.sphere_path(points, values, label=name, observed=y, join=join)
+        return figure, f"{caption} Grey points are the observed directions."
+    if isinstance(space, spaces.KendallShape):
+        caption += " Position, size and rotation are removed."
+        return plot.shapes(points, values, label=name), caption
+    if isinstance(space, spaces.GraphLaplacian):
+        return plot.networks(points, values, label=name, names=layout.get("nodes")), caption
+    if isinstance(space, spaces.Grassmann):
+        shown = np.unique(np.linspace(0, len(values) - 1, N_PANELS).astype(int))
+        figure = plot.matrix_heatmaps((points @ points.mT)[shown], values[shown], label=name)
+        return figure, f"{caption} Each subspace is shown as the projection onto it."
+    if not is_vector:
+        return plot.matrix_heatmaps(points, values, label=name, names=layout.get("nodes")), caption
+    table = columns_of_points(space, points, layout)
+    return plot.coordinate_profiles(table.to_numpy(), values, list(table), label=name), caption
+
+
+def _path(X: pd.DataFrame, name: str, n_steps: int) -> pd.DataFrame:
+    """Rows that cross the range of one column, at the others' medians or commonest labels."""
+    column = X[name]
+    if column.dtype.kind != "f":
+        steps = np.sort(column.value_counts().index[:MAX_LABELS].to_numpy(dtype=object))
+    elif column.nunique() <= N_PANELS:
+        steps = np.unique(column)
+    else:
+        steps = np.linspace(column.min(), column.max(), n_steps)
+    typical = {
+        other: cells.quantile(0.5, "lower") if cells.dtype.kind == "f" else cells.mode().iloc[0]
+        for other, cells in X.items()
+    }
+    return pd.DataFrame(typical | {name: steps})

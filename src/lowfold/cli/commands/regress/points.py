@@ -1,0 +1,146 @@
+"""Responses of ``lowfold regress``: from columns to a space's points, and back to columns."""
+
+import math
+import re
+
+import numpy as np
+import pandas as pd
+
+from lowfold import spaces
+from lowfold.cli.arguments import Options
+from lowfold.cli.saved import Layout
+from lowfold.messages import reworded
+from lowfold.tables.messages import counted
+
+LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
+
+
+def make_space(name: str, options: Options) -> spaces.Space:
+    """Build the space that the command line calls `name`, such as "log-euclidean"."""
+    space = getattr(spaces, name.title().replace("-", ""))()
+    for setting in ("power", "bounds"):
+        if (value := getattr(options, setting)) is None:
+            continue
+        if setting not in space.get_params():
+            raise ValueError(f"--{setting} does not apply to --space {name}. Leave it out.")
+        space.set_params(**{setting: value})
+    if options.bounds and None not in options.bounds and options.bounds[0] >= options.bounds[1]:
+        raise ValueError("--bounds takes the lower limit first, and then a higher one.")
+    return space
+
+
+def as_points(
+    space: spaces.Space, values: np.ndarray, layout: Layout, lines: pd.Index
+) -> tuple[np.ndarray, Layout]:
+    """Make valid points of the responses, or name a faulty one by its place in the file."""
+    try:
+        if layout["edges"] is not None and isinstance(space, spaces.Wasserstein):
+            _check_shape(space, values, layout)
+            values = space.from_histograms(values, layout["edges"])
+        else:
+            if layout["form"] not in ("array", "samples"):
+                values, layout = _points_of_columns(space, values, layout)
+            _check_shape(space, values, layout)
+        if isinstance(space, spaces.GraphLaplacian) and values.min() >= 0 and values.any():
+            # A Laplacian that has an edge has a negative entry.
+            values, layout = space.from_adjacency(values), layout | {"adjacency": True}
+        return space.validate(values), layout
+    except ValueError as error:
+        place = f"The response {'in row' if layout['form'] == 'array' else 'on line'}"
+        message = reworded(str(error), point=lambda position: f"{place} {lines[position]}")
+        raise ValueError(message) from error
+
+
+def _check_shape(space: spaces.Space, values: np.ndarray, layout: Layout) -> None:
+    """Refuse responses of the wrong size in the command's terms, not the library's."""
+    shape, edges = values.shape[1:], layout["edges"]
+    if edges is not None:
+        needs, fits = f"one count fewer than its {len(edges)} --edges", shape == (len(edges) - 1,)
+    elif isinstance(space, spaces.Sphere):
+        needs, fits = "a row of 2 or more coordinates", len(shape) == 1 and shape[0] > 1
+    elif space.point_ndim == 1:
+        needs, fits = "a row of numbers", len(shape) <= 1
+    elif isinstance(space, spaces.KendallShape):
+        needs = "3 or more landmarks × 2 or 3 coordinates"
+        fits = len(shape) == 2 and shape[0] >= 3 and shape[1] in (2, 3)
+    elif isinstance(space, spaces.Grassmann):
+        needs, fits = "a matrix whose columns are a basis", len(shape) == 2
+    else:
+        needs, fits = "a square matrix", len(shape) == 2 and shape[0] == shape[1]
+    if not fits:
+        size = (
+            " × ".join(map(str, shape)) if len(shape) > 1 else counted(math.prod(shape), "number")
+        )
+        remedy = "Check --response and --space"
+        if layout["form"] == "array":
+            remedy += (
+                f", and that the array's first axis ({len(values):,} long) counts the responses"
+            )
+        raise ValueError(f"A response must be {needs}, but each is {size}. {remedy}.")
+
+
+def _points_of_columns(
+    space: spaces.Space, values: np.ndarray, layout: Layout
+) -> tuple[np.ndarray, Layout]:
+    names, width = layout["names"], layout["width"]
+    if isinstance(space, spaces.Sphere) and (pair := _latitude_and_longitude(names)):
+        north, east = (values[:, names.index(name)] for name in pair)
+        reading = {"form": "degrees", "to_360": bool(east.max() > 180)}
+        return space.from_lat_lon(north, east), layout | reading
+    if space.point_ndim == 1:
+        return values, layout
+    if isinstance(space, spaces.KendallShape | spaces.Grassmann):
+        width = width or (2 if isinstance(space, spaces.KendallShape) else 1)
+        if len(names) % width:
+            raise ValueError(
+                f"{counted(len(names), 'response column')} cannot make rows of {width}. "
+                "Check --response and --width."
+            )
+        return values.reshape(len(values), -1, width), layout
+    side, half = math.isqrt(len(names)), math.isqrt(2 * len(names))
+    is_triangle = half * (half + 1) == 2 * len(names)
+    if side**2 == len(names):
+        squares = values.reshape(-1, side, side)
+        # 36 columns are a whole 6 × 6 matrix or half of an 8 × 8 one.
+        if not is_triangle or np.allclose(squares, squares.mT, rtol=1e-4, atol=0):
+            return squares, layout
+    if not is_triangle:
+        raise ValueError(
+            f"{counted(len(names), 'response column')} make no symmetric matrix. Name all its "
+            "entries row by row (4, 9, 16, …), or those of its lower triangle (3, 6, 10, …)."
+        )
+    matrices, (i, j) = np.empty((len(values), half, half)), np.tril_indices(half)
+    matrices[:, i, j] = matrices[:, j, i] = values
+    return matrices, layout | {"form": "triangle"}
+
+
+def columns_of_points(space: spaces.Space, points: np.ndarray, layout: Layout) -> pd.DataFrame:
+    """Lay out predictions as the responses were, or for distributions, summarise them."""
+    names, form = layout["names"], layout["form"]
+    if layout.get("adjacency"):
+        points = spaces.GraphLaplacian.to_adjacency(points)
+    if isinstance(space, spaces.Wasserstein) and (form == "samples" or layout["edges"]):
+        laws = space.distributions(points)
+        quantiles = {f"q{100 * level:02.0f}": laws.quantile(level) for level in LEVELS}
+        table = pd.DataFrame({"mean": laws.mean(), "sd": laws.std(), **quantiles})
+    elif form == "degrees":
+        north, east = spaces.Sphere.to_lat_lon(points)
+        degrees = np.column_stack([north, east % 360 if layout["to_360"] else east])
+        table = pd.DataFrame(degrees, columns=_latitude_and_longitude(names))
+    elif form == "triangle":
+        table = pd.DataFrame(points[:, *np.tril_indices(points.shape[1])], columns=names)
+    else:
+        if form == "array":
+            places = np.ndindex(points.shape[1:])
+            names = ["_".join([names[0], *(str(k + 1) for k in place)]) for place in places]
+        table = pd.DataFrame(points.reshape(len(points), -1), columns=names)
+    return table.add_prefix("predicted_")
+
+
+def _latitude_and_longitude(names: list[str]) -> list[str] | None:
+    found = [
+        [name for name in names if re.search(rf"(?<![a-z]){word}(?![a-z])", name.lower())]
+        for word in ("lat(itude)?", "(long?|lng|longitude)")
+    ]
+    pair = [matches[0] for matches in found if len(matches) == 1]
+    return pair if len(set(pair)) == len(names) == 2 else None

@@ -1,5 +1,0 @@
-"""``lowfold mixed``."""
-
-from lowfold.cli.mixed.command import apply, run
-
-__all__ = ["apply", "run"]

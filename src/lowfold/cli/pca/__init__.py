@@ -1,5 +1,0 @@
-"""``lowfold pca``."""
-
-from lowfold.cli.pca.command import apply, run
-
-__all__ = ["apply", "run"]
