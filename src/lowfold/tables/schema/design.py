@@ -19,6 +19,9 @@ from lowfold.tables.schema.recipes import Recipe, label_shares, recipe_of
 from lowfold.tables.schema.selection import apply_selection, usable_rows
 from lowfold.tables.table import Table
 
+# Labels are encoded this many rows at a time, so that their indicators are never held twice.
+ENCODED_ROWS = 2**14
+
 
 @dataclass(frozen=True)
 class Design(Account):
@@ -275,9 +278,11 @@ def _encode(
         shares = (np.array(list(label_shares(recipe, name).values())) for name in names)
         table = TableEncoder(names, len(names), dict(enumerate(worded.values())), [])
         encoder = Indicators(table, dict(enumerate(shares)))
-        # A part of a streamed table may have no usable row.
-        marks = encoder(cells[names]) if len(cells) else np.empty((0, len(encoder.sources)))
-        X = np.column_stack([X, *marks.T])
+        numbers, X = X, np.empty_like(X, shape=(len(X), len(numeric) + len(encoder.sources)))
+        X[:, : len(numeric)] = numbers
+        for start in range(0, len(X), ENCODED_ROWS):
+            rows = slice(start, start + ENCODED_ROWS)
+            X[rows, len(numeric) :] = encoder(cells.iloc[rows][names])
         for source, title in zip(encoder.sources, encoder.names, strict=True):
             features.append((names[source], title.removeprefix(f"{names[source]}: ")))
     return X, pd.DataFrame(features, columns=["variable", "label"])
