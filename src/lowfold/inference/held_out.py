@@ -12,6 +12,7 @@ from lowfold.frechet.new_labels import label_counts, means_for_any_labels
 from lowfold.inference.linearised import Study
 from lowfold.inference.resampling import Units
 from lowfold.model_selection.folds import splits
+from lowfold.model_selection.scores import Skill
 from lowfold.numerics.sampling import generator
 from lowfold.validation import paired_in_memory, take_rows
 
@@ -113,9 +114,5 @@ def held_out_errors(
         distances[held] = space.metric(points[held], held_out_points(fit, X, training, held))
     spreads, scored = space.metric(space.find_means(points).points, points), ~np.isnan(distances)
     owners = np.unique(units.codes[scored], return_inverse=True)[1]
-    errors, totals = (np.bincount(owners, each[scored] ** 2) for each in (distances, spreads))
-    ratio = errors.sum() / totals.sum()
-    deviation = np.std(errors - ratio * totals, ddof=1) * np.sqrt(len(totals)) / totals.sum()
-    return HeldOutErrors(
-        distances, spreads, float(1 - ratio), float(deviation), len(folds), units.count
-    )
+    r2 = Skill.of(distances[scored] ** 2, spreads[scored] ** 2, owners)
+    return HeldOutErrors(distances, spreads, r2.score, r2.standard_error, len(folds), units.count)

@@ -1,5 +1,6 @@
 """Scores of held-out predictions, each beside a guess that ignores X and with an interval."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,38 @@ from lowfold.validation import check_groups
 
 # No one row's log loss exceeds minus the log of this.
 _LEAST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Skill:
+    """The share of a guess's loss that predictions spare. For squared errors it is R².
+
+    `ratio` is that of the two losses, and its `standard_error` is the delta method's.
+    """
+
+    ratio: float
+    standard_error: float
+    n_units: int
+
+    @classmethod
+    def of(cls, losses: np.ndarray, guesses: np.ndarray, units: np.ndarray | None) -> "Skill":
+        """From each row's two losses. Independent `units`, numbered from 0, add theirs up."""
+        if units is not None:
+            losses, guesses = np.bincount(units, losses), np.bincount(units, guesses)
+        n, ratio = len(losses), float(losses.sum() / guesses.sum())
+        error = np.std(losses - ratio * guesses, ddof=1) * np.sqrt(n) / guesses.sum()
+        return cls(ratio, float(error), n)
+
+    @property
+    def score(self) -> float:
+        return 1 - self.ratio
+
+    @property
+    def interval(self) -> list[float]:
+        """The 95% interval of the score, which is symmetric in the logarithm of the ratio."""
+        quantile = stdtrit(max(self.n_units - 2, 1), 0.975)
+        factor = float(np.exp(quantile * self.standard_error / (self.ratio or 1)))
+        return [1 - self.ratio * factor, 1 - self.ratio / factor]
 
 
 def prediction_score(
@@ -42,8 +75,8 @@ def prediction_score(
             "balanced": float(by_class.mean().mean()),
             "interval": _wilson(hits.to_numpy(), units),
         }
-    score, interval = _skill((y - predicted) ** 2, (y - y.mean()) ** 2, units)
-    return {"metric": "r2", "score": score, "baseline": 0.0, "interval": interval}
+    r2 = Skill.of((y - predicted) ** 2, (y - y.mean()) ** 2, units)
+    return {"metric": "r2", "score": r2.score, "baseline": 0.0, "interval": r2.interval}
 
 
 def probability_score(
@@ -65,10 +98,10 @@ def probability_score(
     losses = -np.log(np.maximum(probabilities[is_class], _LEAST_PROBABILITY))
     guesses = -np.log(is_class @ is_class.mean(axis=0))
     counts, n = is_class.sum(axis=0), len(y)
-    skill = interval = auc = None
+    skill = auc = None
     if (is_mixed := (counts > 0) & (counts < n)).any():
         units = None if groups is None else check_groups(groups, n)
-        skill, interval = _skill(losses, guesses, units)
+        skill = Skill.of(losses, guesses, units)
         wins = (
             np.sum(rankdata(probabilities, axis=0) * is_class, axis=0) - counts * (counts + 1) / 2
         )
@@ -76,8 +109,8 @@ def probability_score(
     return {
         "log_loss": float(losses.mean()),
         "baseline_log_loss": float(guesses.mean()),
-        "log_loss_skill": skill,
-        "log_loss_skill_interval": interval,
+        "log_loss_skill": skill and skill.score,
+        "log_loss_skill_interval": skill and skill.interval,
         "auc": auc,
     }
 
@@ -92,15 +125,3 @@ def _wilson(hits: np.ndarray, units: np.ndarray | None) -> list[float]:
         z = stdtrit(len(sums) - 1, 0.975)
     centre, half = share * n + z**2 / 2, z * np.sqrt(n * share * (1 - share) + z**2 / 4)
     return [float((centre - half) / (n + z**2)), float((centre + half) / (n + z**2))]
-
-
-def _skill(
-    losses: np.ndarray, guesses: np.ndarray, units: np.ndarray | None
-) -> tuple[float, list[float]]:
-    """One minus the ratio of the sums, and the delta method's interval for the ratio's log."""
-    if units is not None:
-        losses, guesses = np.bincount(units, losses), np.bincount(units, guesses)
-    n, ratio = len(losses), float(losses.sum() / guesses.sum())
-    error = np.std(losses - ratio * guesses, ddof=1) * np.sqrt(n) / (losses.sum() or 1)
-    factor = float(np.exp(stdtrit(max(n - 2, 1), 0.975) * error))
-    return 1 - ratio, [1 - ratio * factor, 1 - ratio / factor]
