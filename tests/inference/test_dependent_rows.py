@@ -94,6 +94,21 @@ def test_labels_that_follow_a_series(rng):
     assert differs(series(rng, 0.8)[:, 0] + 3 * (DAYS % 7 < 2), DAYS % 7 < 2)
 
 
+def test_before_and_after_in_a_random_walk(rng):
+    def differs(y):
+        return compare_groups(y, DAYS < 75, time=DAYS, n_resamples=39).pvalue <= 0.05
+
+    assert np.mean([differs(series(rng, 1, 3)) for _ in range(50)]) < 0.14
+    assert np.mean([differs(series(rng, 0)[:, 0] + 5 * (DAYS < 75)) for _ in range(10)]) > 0.7
+
+
+def test_a_comparison_in_time_ignores_the_order_of_the_rows(rng):
+    y, order, weeks = series(rng, 1, 2), rng.permutation(150), DAYS // 7
+    listed = compare_groups(y, weeks < 9, time=weeks, n_resamples=39)
+    shuffled = compare_groups(y[order], weeks[order] < 9, time=weeks[order], n_resamples=39)
+    assert_allclose(shuffled.resampled, listed.resampled)
+
+
 def test_bands_cover_among_series(rng):
     model, covered = GlobalFrechetRegression(Wasserstein()), []
     for _ in range(30):

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 from scipy.stats import ttest_1samp
 
-from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalues
+from lowfold import AdditiveIndexClassifier, AdditiveIndexRegressor
+from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalues, within_pvalue
 from lowfold.model_selection.clustering import Clustering, folds_of
+from lowfold.model_selection.effective_size import design_effects
 
 GROUPS = np.repeat(np.arange(40), 6)
 
@@ -50,3 +53,39 @@ def test_folds_and_thinning_keep_to_the_groups():
     for training, held in folds_of(len(GROUPS), 5, None, clustering):
         assert len(held) == 48
         assert not np.isin(GROUPS[held], GROUPS[training]).any()
+
+
+def test_the_design_effect_allows_for_groups_that_follow_on(rng):
+    groups = np.repeat(np.arange(300), 2)
+    series = lfilter([0.6], [1, -0.8], rng.normal(size=(1000, 2, 300)))[:, :, groups]
+    inflation = np.var([np.vdot(x - x.mean(), y) for x, y in series]) / len(groups)
+    found = [design_effects(x[:, None], y[:, None], groups) for x, y in series[:20]]
+    assert np.mean(found) == pytest.approx(inflation, rel=0.2)
+
+
+@pytest.mark.rate(0.9, draws=40)
+def test_groups_in_no_order_have_moultons_effect_alone(rng):
+    x = clustered(rng, 1, 1)
+    assert design_effects(x, x + clustered(rng, 1, 1), GROUPS) == pytest.approx(6)
+
+
+def test_the_test_within_groups_holds_for_random_walks(rng):
+    blocks, walks = np.arange(200) // 20, rng.normal(size=(200, 200, 4)).cumsum(axis=1)
+    null = [within_pvalue(each[:, 1:], each[:, :1], blocks) for each in walks]
+    true = [within_pvalue(each[:, 1:], each[:, :1] + 2 * each[:, 1:2], blocks) for each in walks]
+    assert np.mean(np.array(null) < 0.05) < 0.1  # three binomial standard errors
+    assert np.mean(np.array(true) < 0.05) > 0.9
+
+
+@pytest.mark.rate(0.95, draws=8)
+def test_unrelated_walks_in_blocks_are_no_structure(rng):
+    walks, order = rng.normal(size=(200, 7)).cumsum(axis=0), rng.permutation(200)
+    X, y = walks[order, 1:], walks[order, 0] > np.median(walks[:, 0])
+    assert not AdditiveIndexClassifier().fit(X, y, groups=order // 20).structure_found_
+
+
+@pytest.mark.rate(0.9, draws=4)
+def test_related_walks_in_blocks_are_found(rng):
+    walks = rng.normal(size=(200, 4)).cumsum(axis=0)
+    X, y = walks[:, 1:], walks[:, 1] + 0.5 * walks[:, 0]
+    assert AdditiveIndexRegressor().fit(X, y, groups=np.arange(200) // 20).structure_found_

@@ -10,11 +10,11 @@ import pandas as pd
 from scipy.stats import chi2
 
 from lowfold.frechet.base import new_space
-from lowfold.inference.anova_distances import Squares, squares_to_means
-from lowfold.inference.dependence import Timeline, independent_units
+from lowfold.inference.anova_distances import Squares, compact, squares_to_means
+from lowfold.inference.dependence import independent_units
 from lowfold.inference.resampling import Units, monte_carlo_pvalue, resample
 from lowfold.inference.result import Result
-from lowfold.model_selection.serial import time_steps
+from lowfold.model_selection.serial import N_BLOCKS, Timeline, cosine_surrogates, time_steps
 from lowfold.numerics.parallel import threads
 from lowfold.plot.canvas import panel_grid
 from lowfold.plot.significance import group_spreads, null_histogram
@@ -114,7 +114,8 @@ def compare_groups(
         a row and its exact copies are one unit.
     time : array of shape (n_samples,), optional
         Numbers or dates, for rows that depend on their neighbours. The labels then move in blocks
-        of time. The series must not wander as a random walk does; `effect_test` allows for that.
+        of time. If they have under ten runs, as before and after do, a series that may be a random
+        walk is also compared with surrogates of its spectrum, and the larger p-value is returned.
     n_resamples : int, default=999
     random_state : int, generator or None, default=0
     n_jobs : int, optional
@@ -137,10 +138,8 @@ def compare_groups(
     names, codes = _read_labels(labels, len(points))
     n, k = len(codes), len(names)
     units = independent_units(codes[:, None], points, groups, time)
-    if time is None:
-        order = np.lexsort([Units.of(None, points, codes).codes, units.codes])
-    else:
-        order = np.lexsort([codes, time_steps(time)])
+    keys = [units.codes] if time is None else [codes, time_steps(time)]
+    order = np.lexsort([Units.of(None, points, codes).codes, *keys])
     points, codes, units = points[order], codes[order], Units(units.codes[order], units.count)
 
     with threads(n_jobs):
@@ -148,18 +147,26 @@ def compare_groups(
         pooled = float(squares(np.zeros((1, n), int), 1).mean())
         own = squares(codes[None], k)
     terms = partial(_terms, k=k, pooled=pooled)
-    relabel = partial(_by_unit, codes, units)
-    if time is not None:
-        table = pd.DataFrame(space.coordinates(points))
-        residuals = (table - table.groupby(codes).transform("mean")).to_numpy()
-        n_blocks = Timeline.of(time_steps(time)[order], n).n_long_blocks(residuals)
-        relabel = partial(_by_block, codes, n_blocks)
-    draw = partial(_permuted_statistics, relabel=relabel, squares=squares, terms=terms)
-    batch_size = int(np.clip(_WORKSPACE // (n * k), 1, 128))
-    resampled = resample(draw, n_resamples, random_state, n_jobs, batch_size)
-
     mean_term, variance_term = terms(own, codes[None])[:, 0].tolist()
     statistic = mean_term + variance_term
+
+    def null(draw: Callable[..., np.ndarray], width: int, **given: Any) -> np.ndarray:
+        batch_size = int(np.clip(_WORKSPACE // (n * width), 1, 128))
+        return resample(partial(draw, **given), n_resamples, random_state, n_jobs, batch_size)
+
+    permuted = partial(null, _permuted_statistics, k, squares=squares, terms=terms)
+    if time is None:
+        resampled = permuted(relabel=partial(_by_unit, codes, units))
+    else:
+        table = compact(space.coordinates(points))
+        timeline, residuals = Timeline.of(time_steps(time)[order], n), _residuals(table, codes)
+        nulls = [permuted(relabel=partial(_by_block, codes, timeline.n_long_blocks(residuals)))]
+        # A few long runs can only be turned round the circle, whose join breaks a drift.
+        n_runs = 1 + np.count_nonzero(np.diff(codes))
+        if n_runs < N_BLOCKS and table.any() and not timeline.is_stationary(residuals):
+            ratios = null(_surrogate_ratios, table.shape[1], table=table, codes=codes)
+            nulls.append(statistic * ratios)
+        resampled = max(nulls, key=partial(monte_carlo_pvalue, statistic))
     return GroupComparison(
         statistic=statistic,
         pvalue=float(monte_carlo_pvalue(statistic, resampled)),
@@ -217,6 +224,26 @@ def _permuted_statistics(
 ) -> np.ndarray:
     permuted = relabel(rng, size)
     return terms(squares(permuted, permuted.max() + 1), permuted).sum(axis=0)
+
+
+def _surrogate_ratios(
+    rng: np.random.Generator, size: int, table: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """The statistics of surrogates of a series of coordinates, as multiples of its own.
+
+    In a curved space the coordinates' statistic is not the points', and so only its ratios serve.
+    """
+    tables = np.concatenate([table[None], cosine_surrogates(table, rng, size)])
+    squares = np.sum(_residuals(tables, codes) ** 2, axis=2)
+    labels, pooled = np.broadcast_to(codes, squares.shape), table.var(axis=0).sum()
+    statistics = _terms(squares, labels, codes.max() + 1, pooled).sum(axis=0)
+    return statistics[1:] / (statistics[0] or 1)
+
+
+def _residuals(tables: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The rows of a table, or of a stack of them, less the averages of their samples."""
+    members = np.eye(codes.max() + 1)[codes]
+    return tables - members @ ((members / members.sum(axis=0)).T @ tables)
 
 
 def _by_block(codes: np.ndarray, n_blocks: int, rng: np.random.Generator, size: int) -> np.ndarray:

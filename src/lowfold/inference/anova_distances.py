@@ -26,12 +26,14 @@ def squares_to_means(
     is_constant = np.all(points == points[0])
     if not (is_constant or (isinstance(space, EmbeddedSpace) and space.projects_exactly)):
         return partial(_to_searched_means, space, averager, points), means
-    table = space.coordinates(points)
-    table = (table - table[0]) * (not is_constant)
+    return partial(_to_averages, compact(space.coordinates(points) * (not is_constant))), means
+
+
+def compact(table: np.ndarray) -> np.ndarray:
+    """Centred rows with the same distances, in no more columns than there are rows."""
+    table = table - table[0]
     table -= table.mean(axis=0)
-    if table.shape[1] > len(table):
-        table = np.linalg.qr(table.T).R.T
-    return partial(_to_averages, table), means
+    return np.linalg.qr(table.T).R.T if table.shape[1] > len(table) else table
 
 
 def _weights(codes: np.ndarray, k: int) -> np.ndarray:

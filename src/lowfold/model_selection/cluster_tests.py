@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from scipy.special import fdtrc
+from scipy.special import fdtrc, stdtr
 
 # More groups are pooled into this many, which are as independent and cost almost no power.
 _MAX_TOTALS = 100
@@ -63,6 +63,35 @@ def rank_pvalues(A: np.ndarray, B: np.ndarray, groups: np.ndarray, count: int) -
         A = A - np.outer(A @ left[:, d], left[:, d])
         B = B - np.outer(B @ right[d], right[d])
     return pvalues
+
+
+def within_pvalue(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray) -> float:
+    """A test that no column is correlated with any output within the groups.
+
+    It is Ibragimov and Müller's (2010) t test of the groups' own estimates, here Fisher's z, with
+    Bonferroni's correction. It holds for the blocks of a random walk, whose levels drop out.
+    """
+    codes = pd.factorize(groups)[0]
+    count = min(codes.max() + 1, _MAX_TOTALS)
+    sums, squares, floors, counts = np.zeros((4, columns.shape[1], outputs.shape[1]))
+    for rows in (np.flatnonzero(codes == group) for group in range(count)):
+        if len(rows) > 3:
+            x, y = _unit_columns(columns[rows]), _unit_columns(outputs[rows])
+            z, varies = np.arctanh(0.9999 * x.T @ y), np.outer(x.any(axis=0), y.any(axis=0))
+            sums, squares, counts = sums + z, squares + z**2, counts + varies
+            floors += varies / (len(rows) - 3)
+    freedom, counts = np.maximum(counts - 1, 1), np.maximum(counts, 1)
+    # A few estimates can agree by chance, so they count as no closer than independent rows' are.
+    variances = np.maximum((squares - sums**2 / counts) * counts / freedom, floors)
+    pvalues = 2 * stdtr(freedom, -np.abs(sums) / np.sqrt(variances + 1e-300))
+    return float(min(1, pvalues.min() * pvalues.size))
+
+
+def _unit_columns(table: np.ndarray) -> np.ndarray:
+    """Centred columns of length 1, or exact zeros where they are constant."""
+    table = (table - table[0]).astype(float)
+    table -= table.mean(axis=0)
+    return table / np.maximum(np.linalg.norm(table, axis=0), 1e-100)
 
 
 def _zero_mean_pvalue(totals: np.ndarray, floor: float, positive: bool) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from lowfold.model_selection.effective_size import intraclass_correlations
+from lowfold.model_selection.effective_size import intraclass_correlations, variance_inflation
 from lowfold.model_selection.folds import held_out_masks
 from lowfold.numerics.sampling import folds, generator
 
@@ -49,9 +49,8 @@ class Clustering:
 
     @cached_property
     def design_effect(self) -> float:
-        """1 + (m − 1) ρₓ ρᵧ, by which groups of m rows inflate a variance (Moulton, 1986)."""
-        sizes = np.bincount(self.groups)
-        return float(1 + (sizes @ sizes / sizes.sum() - 1) * self.of_columns * self.of_outputs)
+        """The number of rows that count as one."""
+        return float(variance_inflation(self.groups, self.of_columns * self.of_outputs))
 
     def given(self, residuals: np.ndarray) -> "Clustering":
         """The clustering that a model leaves, from the `residuals` of the first rows."""

@@ -1,7 +1,14 @@
 """How many independent observations weighted or grouped rows are worth."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
+
+from lowfold.model_selection.cluster_tests import within_pvalue
+from lowfold.model_selection.serial import serial_correlations
+
+_WITHIN_LEVEL = 0.05
 
 
 def effective_weights(weights: np.ndarray) -> np.ndarray:
@@ -22,16 +29,32 @@ def trimmed(weights: np.ndarray) -> np.ndarray:
     return np.minimum(weights, caps.min())
 
 
-def design_effects(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """By how much the groups inflate the variance of each column's slope (Moulton, 1986).
+def variance_inflation(groups: np.ndarray, intraclass: Any, serial: Any = 0) -> Any:
+    """The design effect of `groups` on the covariance of x and y: 1 + (m b − 1) ρₓ ρᵧ.
 
-    That is 1 + (m − 1) ρₓ ρᵧ for groups of m rows, so only a column that clusters as the `outputs`
-    do is affected.
+    This is Moulton's (1986) factor for groups of m rows, where `intraclass` is the product of the
+    two intraclass correlations. If the means of successive groups have the autocorrelations rₓ and
+    rᵧ, whose product is `serial`, then b = (1 + rₓ rᵧ) / (1 − rₓ rᵧ) groups count as one
+    (Bartlett, 1935).
     """
-    of_outputs = intraclass_correlations(outputs, groups)
-    of_y = np.average(of_outputs, weights=outputs.var(axis=0) + 1e-9)
-    size = np.bincount(groups)[groups].mean()
-    return 1 + (size - 1) * of_y * intraclass_correlations(columns, groups)
+    sizes = np.bincount(groups)
+    return 1 + (sizes @ sizes / sizes.sum() * (1 + serial) / (1 - serial) - 1) * intraclass
+
+
+def design_effects(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The `variance_inflation` of each column's slope, for groups that are numbered in order.
+
+    Only a column that clusters as the `outputs` do is affected. Bartlett's factor guards against
+    unrelated drifts, and so is left out if the two tables are related within the groups as well.
+    """
+    weights = outputs.var(axis=0) + 1e-9
+    intraclass, serial = (
+        measure(columns, groups) * np.average(measure(outputs, groups), weights=weights)
+        for measure in (intraclass_correlations, serial_correlations)
+    )
+    if serial.any() and within_pvalue(columns, outputs, groups) < _WITHIN_LEVEL:
+        return variance_inflation(groups, intraclass)
+    return variance_inflation(groups, intraclass, serial)
 
 
 def intercept_gain(outputs: np.ndarray, groups: np.ndarray) -> float:

@@ -1,18 +1,28 @@
-"""Rows that depend on their neighbours in time: blocks to hold out, and a test that stays valid."""
+"""Rows that depend on their neighbours in time: their blocks, filter, surrogates and test."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.fft import dct, idct
 from scipy.sparse import csr_array
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr
 from scipy.stats import rankdata
+
+from lowfold.arrays import to_host
+from lowfold.validation import check_groups
 
 # Schmeiser (1982) advises 10 to 30 batches: the fewer, the more nearly independent.
 N_BLOCKS, _N_BATCHES = 10, 30
 # A series is held out in this many periods, each made of whole blocks.
 N_PERIODS = 5
 _MAX_LAGS = 12
+# The 1% point of Dickey and Fuller's n (1 − ρ), for a walk of 25 steps about its fitted line.
+_UNIT_ROOT = 22.5
+_FEWEST_BLOCKS = 4
 
 
 def time_blocks(time: Any, n_blocks: int = N_BLOCKS) -> np.ndarray:
@@ -54,11 +64,97 @@ def time_steps(time: Any, n_rows: int | None = None) -> np.ndarray:
     return steps
 
 
+@dataclass(frozen=True)
+class Timeline:
+    """Each row's place among the distinct times, and its time as a column of mean 0 and norm 1."""
+
+    steps: np.ndarray
+    line: np.ndarray
+
+    @classmethod
+    def of(cls, time: Any, n_rows: int) -> "Timeline":
+        steps, cells = time_steps(time, n_rows), pd.Series(np.asarray(time)).infer_objects()
+        if cells.dtype.kind in "mM":
+            cells = (cells - cells.min()).dt.total_seconds()
+        line = np.array(cells if cells.dtype.kind in "fiu" else steps, float)[:, None]
+        line -= line.mean()
+        return cls(steps, line / np.linalg.norm(line))
+
+    @property
+    def short_blocks(self) -> np.ndarray:
+        """Groups that are nearly independent once the rows have been through a `whitener`."""
+        return time_blocks(self.steps, _N_BATCHES)
+
+    def n_long_blocks(self, residuals: np.ndarray) -> int:
+        """Into how many nearly independent blocks unfiltered rows with these errors can be cut.
+
+        Each is worth two independent rows, by the effective size of an AR(1) series.
+        """
+        correlation = max(_autocorrelation(residuals, self.steps), 0)
+        size = (self.steps.max() + 1) * (1 - correlation) / (1 + correlation)
+        return int(np.clip(size / 2, _FEWEST_BLOCKS, N_BLOCKS))
+
+    def trend(self, design: np.ndarray) -> np.ndarray:
+        """The `line`, lest two trends pass for an effect, or no column if time is a predictor."""
+        centred = design - design.mean(axis=0)
+        is_time = np.abs(self.line.T @ centred) > 0.9999 * np.linalg.norm(centred, axis=0)
+        return self.line[:, :0] if is_time.any() else self.line
+
+    def detrended(self, table: np.ndarray) -> np.ndarray:
+        """The columns less their slopes along the `line`."""
+        return table - self.line @ (self.line.T @ table)
+
+    def is_stationary(self, residuals: np.ndarray) -> bool:
+        """Whether the blocks' means are clearly no random walk (Dickey and Fuller, 1979)."""
+        blocks = self.short_blocks
+        return bool((blocks.max() + 1) * (1 - _autocorrelation(residuals, blocks)) > _UNIT_ROOT)
+
+    def whitener(self, residuals: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A filter of tables that whitens these `residuals` of the fit without the tested terms.
+
+        A fit with those terms would absorb part of a drift, and leave too weak a filter. But the
+        filter for residuals that hold a trend removes it, so their trend is taken out first if
+        what is left `is_stationary`.
+        """
+        detrended = self.detrended(residuals)
+        kept = detrended if self.is_stationary(detrended) else residuals
+        return partial(prewhitened, residuals=kept, steps=self.steps)
+
+
+def ordered_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Check a user's groups, and number them from 0 in the order of their labels."""
+    check_groups(groups, n_rows)
+    return pd.factorize(np.asarray(to_host(groups)), sort=True)[0]
+
+
 def autocorrelations(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """For each column, the correlation of the means of successive `time_steps`."""
     means = _step_means(values - values.mean(axis=0), steps)
     means -= means.mean(axis=0)
     return np.sum(means[1:] * means[:-1], axis=0) / (np.sum(means**2, axis=0) + 1e-300)
+
+
+def serial_correlations(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The `autocorrelations` of groups in the order of their numbers, or 0 if chance explains one.
+
+    So blocks of time are told from units with arbitrary labels, at the 5% level.
+    """
+    distinct, steps = np.unique(groups, return_inverse=True)
+    found, count = autocorrelations(values, steps), len(distinct)
+    # Those of independent means are about normal, with this mean and deviation (Moran, 1948).
+    mean, deviation = -1 / count, (count - 2) / (count * np.sqrt(max(count - 1, 1)))
+    return np.where(found > mean + ndtri(0.95) * deviation, found.clip(0), 0)
+
+
+def cosine_surrogates(series: np.ndarray, rng: np.random.Generator, size: int) -> np.ndarray:
+    """`size` series with the spectrum of this one, whose cosines have been given random signs.
+
+    This is Theiler and others' (1992) method of surrogate data. Unlike Fourier's, the cosine
+    transform does not join the two ends, and its coefficients are independent for a random walk.
+    The columns share their signs, and so keep their covariance.
+    """
+    signs = rng.choice([-1.0, 1.0], (size, len(series), 1))
+    return idct(signs * dct(series, axis=0, norm="ortho"), axis=1, norm="ortho")
 
 
 def runs(n_rows: int, most: int, length: int) -> np.ndarray:
@@ -96,10 +192,10 @@ def serial_pvalue(
     if steps.max() < N_BLOCKS:  # too few times to model, so only rows of one time are compared
         periods, batches = steps, np.arange(len(y))
     else:
-        periods, batches = time_blocks(steps, N_PERIODS), time_blocks(steps, _N_BATCHES)
-        trend = np.linalg.qr(np.column_stack([np.ones(len(y)), steps]))[0]
-        y, predicted = (side - trend @ (trend.T @ side) for side in (y, predicted))
-        y, predicted = (prewhitened(side, y, steps) for side in (y, predicted))
+        timeline = Timeline.of(steps, len(y))
+        periods, batches = time_blocks(steps, N_PERIODS), timeline.short_blocks
+        y, predicted = timeline.detrended(y), timeline.detrended(predicted)
+        y, predicted = map(timeline.whitener(y), (y, predicted))
     # The rows on both sides of a held-out period give away its net change.
     y, predicted = (side - _step_means(side, periods)[periods] for side in (y, predicted))
     products = np.vecdot(y, predicted)
@@ -110,6 +206,10 @@ def serial_pvalue(
     ]
     error = np.sqrt(sum(len(each) * each.var(ddof=1) for each in sums))
     return float(stdtr(min(map(len, sums)) - 1, -products.sum() / (error + 1e-300)))
+
+
+def _autocorrelation(table: np.ndarray, steps: np.ndarray) -> float:
+    return float(np.average(autocorrelations(table, steps), weights=table.var(axis=0) + 1e-300))
 
 
 def _step_means(values: np.ndarray, steps: np.ndarray) -> np.ndarray:

@@ -11,14 +11,14 @@ from sklearn.utils.validation import column_or_1d
 
 from lowfold.arrays import is_lazy
 from lowfold.model_selection.effective_size import effective_weights, trimmed
+from lowfold.model_selection.frequencies import observations
+from lowfold.model_selection.serial import ordered_groups
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions
 from lowfold.partitions.eager import is_large_map
-from lowfold.preprocessing.duplicates import copy_groups
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
 from lowfold.validation import (
-    check_groups,
     check_labels,
     check_numbers,
     check_sample_weight,
@@ -49,7 +49,7 @@ class AllRows:
 
 @dataclass(frozen=True)
 class Training:
-    """Distinct rows, shuffled in a way that does not depend on the order in which they came.
+    """Observations, shuffled in a way that does not depend on the order in which they came.
 
     `y` holds numbers, or positions among the `classes`.
     """
@@ -74,11 +74,11 @@ class Training:
         require_target(y)
         weights = check_sample_weight(weights, n)
         kept = np.flatnonzero(weights)
-        require_rows(
-            len(kept), MIN_ROWS, "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
-        )
+        name = "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
+        if weights.max() <= 1:  # larger ones may yet prove to count rows
+            require_rows(len(kept), MIN_ROWS, name)
         classes, target = _read_target(all_y, n, kept, has_classes)
-        groups = None if groups is None else check_groups(groups, n)
+        groups = None if groups is None else ordered_groups(groups, n)
 
         # Where every row is searched, nothing is left to chance.
         rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)
@@ -93,10 +93,13 @@ class Training:
             whole, y, visit = encoder(table), target, _of_part
             values, sample_y, table = _rows(whole, chosen), target[chosen], Partitions(whole)
 
-        observation = copy_groups(values, sample_y)
-        firsts = np.unique(observation, return_index=True)[1]
-        complete = _rows(filled(values), firsts)
-        shuffled = Shuffle.of(complete, sample_y[firsts], rng).order
+        groups = None if groups is None else groups[chosen]
+        firsts, summed = observations(values, sample_y, weights[chosen], groups, size)
+        require_rows(max(len(kept), len(firsts)), MIN_ROWS, name)
+        shuffle = Shuffle.of(filled(values)[firsts], sample_y[firsts], rng)
+        # It puts equal rows last, but those that are left are observations like any other.
+        is_mixed = shuffle.n_distinct == len(firsts)
+        shuffled = shuffle.order if is_mixed else rng.permutation(shuffle.order)
         order = firsts[shuffled]
         all_rows = None
         # A sample that is largely duplicates already holds most of the distinct rows.
@@ -110,8 +113,8 @@ class Training:
             values[order],
             sample_y[order],
             classes,
-            trimmed(np.bincount(observation, weights[chosen]))[shuffled],
-            None if groups is None else groups[chosen[order]],
+            trimmed(summed)[shuffled],
+            None if groups is None else groups[order],
             all_rows,
         )
 
