@@ -15,7 +15,7 @@ from sklearn.base import clone
 import lowfold
 from lowfold import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression, spaces
 from lowfold.arrays import is_lazy, to_host
-from lowfold.partitions import eager
+from lowfold.partitions import limits
 
 FLAT = {
     "numbers": (None, lambda Z: Z[:, 0]),
@@ -166,7 +166,7 @@ def test_X_is_read_twice_and_y_once(rng, uneven):
 
 @pytest.mark.parametrize("source", ["dask", "map"])
 def test_a_long_embedding_is_never_gathered(rng, tmp_path, monkeypatch, source):
-    monkeypatch.setattr(eager, "PART_ENTRIES", 1000)
+    monkeypatch.setattr(limits, "PART_ENTRIES", 1000)
     X = rng.normal(size=(1600, 2))
     stored = np.lib.format.open_memmap(tmp_path / "y.npy", "w+", np.float32, (1600, 2000))
     stored[:] = X[:, :1] + rng.random(stored.shape, np.float32)

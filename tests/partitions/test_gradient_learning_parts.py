@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 import lowfold
 from lowfold import GradientLearning, SubspaceClassifier, SubspaceRegressor
 from lowfold.arrays import to_host
-from lowfold.partitions import eager
+from lowfold.partitions import limits
 from lowfold.preprocessing.target import Encoding, read_response
 from lowfold.spaces import Euclidean
 from lowfold.supervised.gradient import large_tables
@@ -55,7 +55,7 @@ def test_every_source_gives_the_same_fit(data, uneven, tmp_path, monkeypatch):
     expected = fitted(counted, y)
     assert sum(reads) <= 4 * N
 
-    monkeypatch.setattr(eager, "PART_ENTRIES", 50_000)
+    monkeypatch.setattr(limits, "PART_ENTRIES", 50_000)
     np.save(tmp_path / "X.npy", X)
     frame = uneven(pd.DataFrame(X, columns=list("abcde")).assign(y=y))
     on_device = xs.asarray(X, device=xs.Device("device1"))

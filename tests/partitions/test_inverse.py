@@ -11,10 +11,8 @@ from sklearn.base import clone
 
 import lowfold
 from lowfold import PHD, SAVE, SIR, PrincipalFittedComponents
-from lowfold.partitions import eager
-from lowfold.supervised.fitted_components import estimator, regression
-from lowfold.supervised.inverse import base, dimension_tests, survey, table
-from lowfold.supervised.inverse.tall_sample import TallSample
+from lowfold.partitions import limits
+from lowfold.supervised.inverse import curvature, dimension_tests, training
 
 METHODS = [SIR, SAVE, PHD, PrincipalFittedComponents]
 
@@ -39,9 +37,8 @@ def synchronous():
 @pytest.fixture
 def tall(monkeypatch):
     """Makes a few thousand rows count as a tall table."""
-    for module in (table, survey, estimator, regression):
-        monkeypatch.setattr(module, "MAX_INSPECTED_ROWS", 2000)
-    monkeypatch.setattr(base, "VALIDATION_ROWS", 300)
+    monkeypatch.setattr(limits, "MAX_SMALL_ROWS", 2000)
+    monkeypatch.setattr(training, "VALIDATION_ROWS", 300)
     monkeypatch.setattr(dimension_tests, "_PAIRED_ROWS", 200)
 
 
@@ -71,7 +68,7 @@ def test_a_frame_gives_the_fit_in_memory(method, kind, uneven, tall):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("fault", ["wild", "copied", "both"])
-def test_wild_cells_and_copies_are_found(method, fault, uneven, tall):
+def test_outliers_and_duplicates_are_found(method, fault, uneven, tall):
     rows = np.arange(len(X)) if fault == "wild" else np.arange(len(X)) % 1500 * 2
     table, y = X.copy(), Y.round() if fault == "both" else Y
     if fault != "copied":
@@ -87,7 +84,7 @@ def test_sums_give_the_tests_that_the_rows_give(method, uneven, request, monkeyp
     expected = method().fit(X[rows], Y[rows])
     shrunk = method(2, shrinkage=0.3).fit(X[rows], Y[rows])
     request.getfixturevalue("tall")
-    monkeypatch.setattr(base, "VALIDATION_ROWS", len(rows))  # so that both pair the same rows
+    monkeypatch.setattr(training, "VALIDATION_ROWS", len(rows))  # so that both pair the same rows
     assert_same(method().fit(uneven(X[rows]), Y[rows]), expected)
     found = clone(shrunk).fit(uneven(X[rows]), Y[rows])
     assert_allclose(found.components_, shrunk.components_, atol=1e-9)
@@ -113,7 +110,7 @@ def test_a_short_table_is_taken_whole(method, uneven):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_a_memory_map_streams_and_its_fit_saves(method, tmp_path, monkeypatch, tall):
-    monkeypatch.setattr(eager, "PART_ENTRIES", 1000)
+    monkeypatch.setattr(limits, "PART_ENTRIES", 1000)
     np.save(tmp_path / "X.npy", X.astype(np.float32))
     lowfold.save(method().fit(np.load(tmp_path / "X.npy", mmap_mode="r"), Y), tmp_path / "fit")
     assert_same(lowfold.load(tmp_path / "fit"), method().fit(X.astype(np.float32), Y))
@@ -127,8 +124,8 @@ def test_a_cluster_fits_a_tall_table(client, uneven):
 
 
 def test_bad_input_is_refused(uneven, tall):
-    with pytest.raises(ValueError, match=r"5,000 × 20,000.*PCA"):
-        SIR().fit(da.zeros((5000, 20_000)), np.arange(5000.0))
+    with pytest.raises(ValueError, match=r"50,000 × 20,000.*8 GB too large to collect"):
+        SIR().fit(da.zeros((50_000, 20_000)), np.arange(50_000.0))
     with pytest.raises(ValueError, match="y contains NaN at row 3000"):
         SIR().fit(uneven(X), uneven(np.where(np.arange(len(Y)) == 3000, np.nan, Y)))
     with pytest.raises(ValueError, match="X has 4000 rows but y has 3999"):
@@ -139,11 +136,15 @@ def test_bad_input_is_refused(uneven, tall):
 
 @pytest.mark.parametrize("tails", [np.asarray, np.exp])
 def test_the_largest_rows_and_a_sample_stand_for_all_in_the_tests(tails, rng, tall, monkeypatch):
-    monkeypatch.setattr(base, "VALIDATION_ROWS", 2000)
+    monkeypatch.setattr(training, "VALIDATION_ROWS", 2000)
     rows = tails(rng.normal(size=(20_000, 25)))
     y = np.sin(rows[:, 0]) ** 2 + rng.standard_t(5, len(rows))
     found = PHD().fit(rows, y).dimension_tests_["pvalue"]
-    monkeypatch.delattr(TallSample, "sum_and_adder")  # the inherited one makes an exact pass
+
+    def exact(sample, function, sizes, distinct):
+        return sample.sum(function), sample.sum
+
+    monkeypatch.setattr(curvature, "_sum_and_adder", exact)
     assert_allclose(found, PHD().fit(rows, y).dimension_tests_["pvalue"], atol=0.02)
 
 

@@ -14,7 +14,7 @@ from sklearn.base import clone
 from lowfold import PCA, SCoTLASS, SparsePCA, load, save
 from lowfold.arrays import to_host
 from lowfold.decomposition.permuted_correlations import outlier_limit, permuted_correlations
-from lowfold.partitions import eager
+from lowfold.partitions import limits
 
 DEVICE = xp.Device("device1")
 
@@ -40,7 +40,7 @@ def parted(request, uneven, tmp_path, monkeypatch):
         if request.param == "device":
             return xp.asarray(table, device=DEVICE)
         if request.param == "map":
-            monkeypatch.setattr(eager, "PART_ENTRIES", 1000)
+            monkeypatch.setattr(limits, "PART_ENTRIES", 1000)
             np.save(path := tmp_path / f"{len(list(tmp_path.iterdir()))}.npy", table)
             return np.load(path, mmap_mode="r")
         return uneven(pd.DataFrame(table) if request.param == "frame" else table)
@@ -197,7 +197,7 @@ def test_refusals(parted):
 @pytest.mark.parametrize("model", [PCA, SparsePCA])
 def test_impossible_requests_are_refused_before_any_pass(model):
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed")):
-        with pytest.raises(ValueError, match=r"at most 10,000 columns.*20\.0 GB"):
+        with pytest.raises(ValueError, match=r"too wide.*40 GB too large to collect"):
             model().fit(da.zeros((100_000, 50_000)))
         with pytest.raises(ValueError, match="at most 5"):
             model(6).fit(da.zeros((100_000, 5)))

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lowfold import PCA, BayesianLinearRegression, LocalizedSIR
 from lowfold.numerics.moments import moments
-from lowfold.partitions import Partitions, eager, is_partitioned
+from lowfold.partitions import Partitions, is_partitioned, limits
 from lowfold.validation import keeps_rows_paired
 
 RNG = np.random.default_rng(0)
@@ -22,7 +22,7 @@ FRAME = pd.DataFrame(X, columns=list("abcd"), index=np.arange(5000) % 7)
 
 @pytest.fixture
 def mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(eager, "PART_ENTRIES", 1000)
+    monkeypatch.setattr(limits, "PART_ENTRIES", 1000)
     np.save(tmp_path / "X.npy", X)
     return np.load(tmp_path / "X.npy", mmap_mode="r")
 

@@ -1,5 +1,4 @@
 import tracemalloc
-from operator import add
 
 import numpy as np
 import pandas as pd
@@ -14,11 +13,9 @@ from sklearn.neighbors import NearestCentroid
 
 from lowfold import SIR, SubspaceRegressor
 from lowfold import PrincipalFittedComponents as PFC
-from lowfold.preprocessing.outliers import Clipping
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import score_pvalues
-from lowfold.supervised.fitted_components.regression import BasisRegression
-from lowfold.supervised.inverse.joint import joint_moments
+from lowfold.supervised.inverse.cross_moments import cross_moments
 
 NOISES = {"isotropic": "iso", "diagonal": "aniso", "unstructured": "unstr"}
 
@@ -267,11 +264,9 @@ def test_moments_of_partitions_merge(rng):
     X, y = two_directions(rng)
     Y = y[:, None]
     basis = Basis.of_numbers(Y, "ranks", None)
-    merged = map(add, joint_moments(basis, X[:7], Y[:7]), joint_moments(basis, X[7:], Y[7:]))
-    model = PFC()._fit_regression(
-        BasisRegression.of_moments(*merged, X.dtype), Clipping.none(X.shape[1])
-    )
-    assert_allclose(model.components_, PFC().fit(X, y).components_, atol=1e-10)
+    merged = cross_moments(basis, X[:7] + 1e6, Y[:7]) + cross_moments(basis, X[7:] + 1e6, Y[7:])
+    expected = np.cov(X, basis(Y), rowvar=False, ddof=0)[: X.shape[1], X.shape[1] :]
+    assert_allclose(merged.covariance(), expected, atol=1e-9)
 
 
 def test_a_regressor_says_that_ratings_are_numbers(rng):

@@ -6,17 +6,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import polar
 
 from lowfold.numerics.moments import Moments
+from lowfold.preprocessing.target import Target
 from lowfold.supervised.inverse.candidates import (
-    SliceMeans,
-    SliceMoments,
     localized_candidate,
     save_candidate,
     sir_candidate,
 )
 from lowfold.supervised.inverse.sections import Sections, bisect
-from lowfold.supervised.inverse.slices import slice_codes
-from lowfold.supervised.inverse.survey import passes_spot_check, spot_rows
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.slices import SliceMeans, SliceMoments, slice_codes
+from lowfold.supervised.inverse.training import spot_rows, suspected_columns
 
 
 def whitened(X):
@@ -77,7 +75,7 @@ def test_blocks_of_a_large_slice_hold_every_row_once(rng):
 def test_sectioned_sum_is_its_definition(rng):
     z = whitened(rng.normal(size=(400, 3)))
     y = np.sin(z[:, 0]) + z[:, 1] ** 2
-    cut, targets = bisect(z * [1, 2, 0], 2), Targets("continuous", y[:, None])
+    cut, targets = bisect(z * [1, 2, 0], 2), Target("continuous", y[:, None])
     assert sorted(np.concatenate([part.rows for part in cut.parts])) == list(range(400))
 
     def inverse(rows):
@@ -102,9 +100,7 @@ def test_clean_rows_pass_the_spot_check(kind, rng):
     X = rng.normal(size=(150_000, 4))
     X = {"Gaussian": X, "skewed": X**2, "discrete": np.sign(X)}[kind]
     X[:, 3] = 0.1
-    targets = Targets("classes", rng.integers(2, size=(len(X), 1)))
-    rows = spot_rows(len(X))
-    assert passes_spot_check(X[rows], targets.take(rows), np.append(X[:, :3].std(axis=0), 0))
+    assert not len(suspected_columns(X[spot_rows(len(X))], np.append(X[:, :3].std(axis=0), 0)))
 
 
 def test_more_neighbours_than_memory_holds_are_refused():

@@ -179,10 +179,10 @@ def test_copied_rows_are_not_evidence(rng):
 
 def test_a_repeated_column_adds_nothing_to_the_dimension_tests(rng):
     X, y = rng.normal(size=(200, 4)), rng.normal(size=(200, 1))
-    coordinates = PrincipalCoordinates.of(X, standardise=True)
+    coordinates = PrincipalCoordinates.of(X, standardise=False)
     spectrum = np.array([0.05, 0.02, 0.01, 0]), np.diag(coordinates.variances**-0.5)
     for method in (SIR(), SAVE(), PHD()):
-        samples = (Sample(X, coordinates, Targets("continuous", np.tile(y, k))) for k in (1, 3))
+        samples = (Sample.of_fold(X, Targets("continuous", np.tile(y, k))) for k in (1, 3))
         once, thrice = (method._tests(sample, *spectrum)["pvalue"][0] for sample in samples)
         assert thrice == pytest.approx(once)
 

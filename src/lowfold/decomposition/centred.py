@@ -13,6 +13,7 @@ from lowfold.messages import THE_X
 from lowfold.numerics.coordinates import Scaling
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import CHUNK_ENTRIES, row_chunks, threads
+from lowfold.validation import require_finite
 
 # Up to this size a Gram matrix and its eigenvectors are cheap, whatever is asked for.
 SMALL_SIDE = 1000
@@ -141,6 +142,15 @@ def table_moments(X: Any, *, diagonal: bool) -> Moments:
             return moments(X, diagonal=diagonal).on_host()
         with threads() if X.size > CHUNK_ENTRIES else nullcontext():
             return moments(X, diagonal=diagonal)
+
+
+def checked_moments(X: Any, names: Any, *, diagonal: bool) -> Moments:
+    """The `table_moments`, or an error that locates a value that is not finite."""
+    total = table_moments(X, diagonal=diagonal)
+    if not np.isfinite(total.scatter).all():
+        require_finite(X, "X", names)
+        require_finite_squares(total)
+    return total
 
 
 def require_finite_squares(total: Moments) -> None:

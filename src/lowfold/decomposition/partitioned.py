@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.arrays import beside, is_lazy
-from lowfold.decomposition.centred import SMALL_SIDE, require_finite_squares
+from lowfold.arrays import beside
+from lowfold.decomposition.centred import checked_moments, require_finite_squares
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks, threads
-from lowfold.partitions import Partitions
-from lowfold.validation import check_part
+from lowfold.partitions import Partitions, is_small, limits
 
-# A table within both limits may be held whole: at most 256 MB of float64.
-FEW_ROWS, _FEW_ENTRIES = 100_000, 2**25
+FEW_ROWS = limits.MAX_SMALL_ROWS
 
 
 @dataclass(frozen=True)
@@ -26,12 +24,12 @@ class Summed:
 
     parts: Partitions
     total: Moments
-    is_map: bool
 
     @classmethod
-    def of(cls, X: Any, parts: Partitions) -> "Summed":
-        is_map = isinstance(X, np.memmap)
-        return cls(parts, _sum(parts, _part_moments, is_map), is_map)
+    def of(cls, parts: Partitions) -> "Summed":
+        if parts.is_held:  # it may be sparse, and has not been searched for NaN
+            return cls(parts, checked_moments(parts.whole(), parts.names, diagonal=False))
+        return cls(parts, _sum(parts, _part_moments))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,31 +40,28 @@ class Summed:
         return self.parts.dtype
 
     def sum(self, function: Callable[[Any], Any]) -> Any:
-        return _sum(self.parts, function, self.is_map)
+        return _sum(self.parts, function)
 
 
-def summed_or_whole(X: Any, parts: Partitions, *, wants_rows: bool = False) -> Any:
+def sums_or_rows(parts: Partitions, *, wants_rows: bool = False) -> Any:
     """The table as a `Summed`, or as one float matrix, which on a device stays there.
 
-    It comes whole if it is too wide for p × p sums, or if it is small and the caller `wants_rows`.
+    It comes whole if it is in memory already, if it is too wide for p × p sums, or if it is small
+    and the caller `wants_rows`.
     """
+    if parts.is_held:
+        return parts.whole()
     # A frame's length takes a pass, which may as well bring the moments if they are small.
     is_frame = parts.names is not None
-    summed = Summed.of(X, parts) if is_frame and parts.n_columns <= SMALL_SIDE else None
+    summed = Summed.of(parts) if is_frame and parts.n_columns <= limits.MAX_SMALL_COLUMNS else None
     n, p = parts.shape
-    is_small = n <= FEW_ROWS and n * p <= _FEW_ENTRIES
-    is_wide = p > min(n, MAX_SHORTER_SIDE)
-    if not is_lazy(X) and (is_wide or (is_small and wants_rows)):
-        return check_part(X)
-    if is_small and (is_wide or wants_rows):
-        return parts.take(np.arange(n))[0].astype(parts.dtype, copy=False)
-    if p > MAX_SHORTER_SIDE:
-        raise ValueError(
-            f"X is {n:,} × {p:,}, but a fit from partitions takes at most {MAX_SHORTER_SIDE:,} "
-            f"columns, since each would sum a matrix of {p * p * 8e-9:,.1f} GB. Keep fewer "
-            f"columns, or call X.compute() if its {n * p * 8e-9:,.1f} GB fit in memory."
-        )
-    return summed or Summed.of(X, parts)
+    if p > min(n, MAX_SHORTER_SIDE) or (wants_rows and is_small(n, p)):
+        return parts.whole()
+    return summed or Summed.of(parts)
+
+
+def summed_or_whole(X: Any, parts: Partitions) -> Any:
+    return sums_or_rows(parts)
 
 
 @dataclass
@@ -90,9 +85,8 @@ class CentredParts:
         return turn.T @ gram @ turn
 
 
-def _sum(parts: Partitions, function: Callable[[Any], Any], is_map: bool) -> Any:
-    # Dask and devices have threads of their own.
-    with threads() if is_map else nullcontext():
+def _sum(parts: Partitions, function: Callable[[Any], Any]) -> Any:
+    with threads() if parts.is_on_host else nullcontext():
         return parts.sum(function)
 
 

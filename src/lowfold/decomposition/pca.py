@@ -8,27 +8,24 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import lowfold.plot as plot
-from lowfold.decomposition.centred import SMALL_SIDE, require_finite_squares, table_moments
+from lowfold.decomposition.centred import SMALL_SIDE, checked_moments
 from lowfold.decomposition.covariance import check_covariance, check_mean
 from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.parallel_analysis import parallel_analysis
-from lowfold.decomposition.partitioned import Summed, summed_or_whole
+from lowfold.decomposition.partitioned import Summed, sums_or_rows
 from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.decomposition.spectrum import Spectrum
 from lowfold.messages import N_COMPONENTS_IS, THE_X
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
 from lowfold.numerics.moments import Moments
-from lowfold.partitions import Partitions, by_rows, is_partitioned
+from lowfold.partitions import Partitions, by_rows
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
-    check_features,
-    in_fitted_order,
     in_memory,
     paired_in_memory,
-    require_finite,
     require_rows,
 )
 
@@ -56,13 +53,13 @@ class PCA(LinearReducer):
     ----------
     n_components : int, float, "auto", "all" or None, default=None
         A count; or a fraction in (0, 1], for the fewest components that explain that share of the
-        variance; or "auto", for those whose variance exceeds what the table reaches with each
-        column shuffled on its own (Buja and Eyuboglu, 1992). None and "all" keep every direction
-        in which the rows vary.
+        variance; or "auto", for parallel analysis (Buja and Eyuboglu, 1992), which keeps those
+        whose variance exceeds what the table reaches with each column permuted on its own. None
+        and "all" keep every direction in which the rows vary.
     scale : bool, default=False
         Whether to divide each column by its standard deviation, and so analyse correlations.
     random_state : int, Generator or None, default=0
-        Seeds the shuffles of "auto", and the starts of the iterative solvers.
+        Seeds the permutations of "auto", and the starts of the iterative solvers.
 
     Attributes
     ----------
@@ -106,27 +103,27 @@ class PCA(LinearReducer):
         X : array, frame or sparse matrix of shape (n_samples, n_features)
         y : ignored
         groups : array of shape (n_samples,), optional
-            Labels of independent units, or blocks of time. "auto" then scrambles whole groups, in
+            Labels of independent units, or blocks of time. "auto" then permutes whole groups, in
             memory. They have no effect on the axes, nor on a count that is given.
         """
         if groups is not None and self.n_components == "auto":
             X, groups = paired_in_memory(X, groups)
         else:
             groups = None
-        if groups is None and is_partitioned(X):
-            parts = Partitions.recorded(self, X)
-            self._check_settings(parts.n_columns)
-            X = summed_or_whole(X, parts, wants_rows=self.n_components == "auto")
-            dtype = parts.dtype
-        else:
-            X = check_features(self, X, reset=True, sparse=True, finite=False)
-            dtype = X.dtype
+        table = Partitions.recorded(self, X, sparse=True, finite=False)
+        if not table.is_held:  # a bad setting should cost no pass
+            self._check_settings(table.n_columns)
+        wants_rows = self.n_components == "auto"
+        X = sums_or_rows(table, wants_rows=wants_rows) if groups is None else table.whole()
         n, p = X.shape
         require_rows(n, 2, "PCA")
         self._check_settings(p, n)
         is_narrow = p <= min(n, SMALL_SIDE)
-        total = self._checked_moments(X, diagonal=not is_narrow)
-        self._solve(self._spectrum(X, total, dtype), ordered_groups(groups, n))
+        if isinstance(X, Summed):
+            total = X.total
+        else:
+            total = checked_moments(X, table.names, diagonal=not is_narrow)
+        self._solve(self._spectrum(X, total, table.dtype), ordered_groups(groups, n))
         self._moments, self.n_samples_seen_ = total if is_narrow else None, n
         return self
 
@@ -138,12 +135,7 @@ class PCA(LinearReducer):
         than there are rows. Each call solves a p × p eigenproblem, so long chunks are faster.
         """
         is_first = not hasattr(self, "_moments")
-        parts = None
-        if is_partitioned(X):
-            X = X if is_first else in_fitted_order(self, X)
-            parts = Partitions.recorded(self, X, reset=is_first)
-        else:
-            X = check_features(self, X, reset=is_first, sparse=True, finite=False)
+        table = Partitions.recorded(self, X, reset=is_first, sparse=True, finite=False)
         self._check_settings(self.n_features_in_, without_rows="partial_fit")
         if self.n_features_in_ > MAX_SHORTER_SIDE:
             raise ValueError(
@@ -155,13 +147,12 @@ class PCA(LinearReducer):
                 "partial_fit cannot continue from fit_covariance, nor from a fit to more columns "
                 f"than rows or than {SMALL_SIDE:,}. Give every chunk to partial_fit of a new PCA."
             )
-        X = X if parts is None else Summed.of(X, parts)
-        total = self._checked_moments(X, diagonal=False)
+        total = Summed.of(table).total
         if not is_first:
             total = cast(Moments, self._moments) + total
         self._moments, self.n_samples_seen_ = total, int(total.weight)
         if total.weight > 1:
-            spectrum = self._spectrum(None, total, X.dtype)
+            spectrum = self._spectrum(None, total, table.dtype)
             if spectrum.max_rank > 0:
                 self._solve(spectrum)
         return self
@@ -199,7 +190,7 @@ class PCA(LinearReducer):
         return super().transform(X)
 
     def plot_scree(self, **options: Any) -> Any:
-        """Draw the variances, beside the scrambled reference if the count was "auto".
+        """Draw the variances, beside the parallel analysis if the count was "auto".
 
         Returns a figure. The options are those of `lowfold.plot.scree`.
         """
@@ -241,15 +232,6 @@ class PCA(LinearReducer):
                 f"n_components='auto' shuffles the rows, which {without_rows} does not hold. "
                 "Give a count or a fraction, or use fit."
             )
-
-    def _checked_moments(self, X: Any, *, diagonal: bool) -> Moments:
-        if isinstance(X, Summed):
-            return X.total
-        total = table_moments(X, diagonal=diagonal)
-        if not np.isfinite(total.scatter).all():
-            require_finite(X, "X", self._column_labels)
-            require_finite_squares(total)
-        return total
 
     def _spectrum(self, X: Any, total: Moments, dtype: np.dtype) -> Spectrum:
         columns = Scaling.of(total, dtype, standardise=bool(self.scale), ddof=1)

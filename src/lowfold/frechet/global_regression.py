@@ -6,13 +6,12 @@ import numpy as np
 
 from lowfold.arrays import beside, is_on_device, namespace, to_host
 from lowfold.frechet.base import FrechetRegressor, means_in_batches, new_space
-from lowfold.frechet.global_parts import partitioned_fit
+from lowfold.frechet.global_flat import fit_flat
 from lowfold.frechet.interpolation import interpolated_means
-from lowfold.frechet.least_squares import NormalEquations, whitened_design
+from lowfold.frechet.least_squares import whitened_design
 from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
-from lowfold.partitions import is_partitioned
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
 from lowfold.state import saved
 from lowfold.validation import all_or_nothing
@@ -84,9 +83,9 @@ class GlobalFrechetRegression(FrechetRegressor):
             A weight of 2 is the same as having the row twice.
         """
         space = new_space(self.space)
-        if isinstance(space, EmbeddedSpace) and (is_partitioned(X) or is_partitioned(y)):
+        if isinstance(space, EmbeddedSpace):
             with threads(self.n_jobs):
-                fit = partitioned_fit(self, space, X, y, sample_weight)
+                fit = fit_flat(self, space, X, y, sample_weight)
             self._encoding, self._coordinates, equations = fit
             self.space_, self._coefficients = space, equations.coefficients()
             return self
@@ -94,13 +93,9 @@ class GlobalFrechetRegression(FrechetRegressor):
         self._coordinates = PrincipalCoordinates.of(X, standardise=True, weights=weights)
         design = whitened_design(self._coordinates, X)
         with threads(self.n_jobs):
-            if isinstance(space, EmbeddedSpace):
-                equations = NormalEquations.of(space, design, points, weights)
-                self._coefficients = equations.coefficients()
-            else:
-                weighted = design.T * weights
-                self._to_coefficients = np.linalg.solve(weighted @ design, weighted)
-                self._averager = space.averager(points.copy())
+            weighted = design.T * weights
+            self._to_coefficients = np.linalg.solve(weighted @ design, weighted)
+            self._averager = space.averager(points.copy())
         return self
 
     def _averages(self, queries: Array) -> Array:

@@ -20,8 +20,11 @@ def sum_of_parts(function: Callable[..., Any], X: Any, y: Any, weights: Any = No
     """Add up ``function(X, y, weights)`` over unchecked parts of the rows.
 
     The parts are those of whichever of X and y is cut more finely, so that neither is gathered.
+    If both are in memory there is one part.
     """
     require_target(y)
+    if not (is_partitioned(X) or is_partitioned(y)):
+        return function(X, y, weights)
     if _fineness(X) >= _fineness(y):
         return Partitions(X).sum(function, y, weights, raw=True)
     X = as_pandas(X)  # whose slices keep their names

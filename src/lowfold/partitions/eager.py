@@ -1,5 +1,6 @@
-"""The parts of a memory map or of a device's array, which are slices."""
+"""The parts of an array, a memory map or a device's array, which are slices."""
 
+import math
 import mmap
 from collections.abc import Callable
 from functools import reduce
@@ -9,20 +10,18 @@ import numpy as np
 
 from lowfold.arrays import is_lazy, is_on_device, to_host
 from lowfold.numerics.parallel import DEVICE_ENTRIES, thread_map
+from lowfold.partitions import limits
 from lowfold.validation import in_memory, require_same_length
-
-# Entries in a part of a memory map: 32 MB of float64. A smaller map is an ordinary array.
-PART_ENTRIES = 2**22
 
 
 def is_large_map(X: Any) -> bool:
-    return isinstance(X, np.memmap) and X.size > PART_ENTRIES
+    return isinstance(X, np.memmap) and limits.is_streamed(X)
 
 
 def part_rows(X: Any, min_rows: int = 2048) -> list[slice]:
     """The rows of each part, which are enough to outweigh a merge of p × p sums."""
-    n, entries = X.shape[0], DEVICE_ENTRIES if is_on_device(X) else PART_ENTRIES
-    size = max(min_rows, entries // max(1, int(np.prod(X.shape[1:]))))
+    n, entries = X.shape[0], DEVICE_ENTRIES if is_on_device(X) else limits.PART_ENTRIES
+    size = max(min_rows, entries // max(1, math.prod(X.shape[1:])))
     return [slice(start, min(n, start + size)) for start in range(0, max(n, 1), size)]
 
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ import pandas as pd
 
 from lowfold.arrays import delayed_parts, is_lazy, to_host
 from lowfold.numerics.parallel import threads
-from lowfold.partitions.eager import is_large_map, rows_between, sliceable
-from lowfold.partitions.mapped import is_in_file, reader
+from lowfold.partitions.eager import rows_between, sliceable
+from lowfold.partitions.limits import is_streamed
 from lowfold.validation import UnstableRowsError, require_same_length
 
 # The results that one task merges.
@@ -88,8 +89,8 @@ class Source:
             table = sliceable(to_host(table))
             require_same_length(sum(self.counted()), len(table))
             pieces = [rows_between(table, slice(*span)) for span in _spans(self.counted())]
-            if is_large_map(table) and is_in_file(table):
-                return [delayed(reader(piece))() for piece in pieces]
+            if is_streamed(table) and _is_in_file(table):
+                return [delayed(_reader(piece))() for piece in pieces]
             return [delayed(piece, traverse=False) for piece in pieces]
         parts, lengths = _parts(table)
         is_trusted = self._is_trusting and (lengths is None or self.lengths is None)
@@ -164,3 +165,29 @@ def _cut(start: int, stop: int, *parts: Any) -> Any:
     if hasattr(parts[0], "iloc"):
         return pd.concat(parts).iloc[start:stop]
     return np.concatenate(parts)[start:stop]
+
+
+def _is_in_file(table: np.memmap) -> bool:
+    """Whether opening the file again gives these values. A copy-on-write map may hold others."""
+    return table.filename is not None and table.mode != "c" and Path(table.filename).is_file()
+
+
+def _reader(view: np.memmap) -> Callable[[], np.ndarray]:
+    """A small function that reads a slice of a map from its file, and so keeps it off the graph."""
+    if not view.size:
+        return partial(np.empty, view.shape, view.dtype)
+    whole = view
+    while isinstance(whole.base, np.memmap):
+        whole = whole.base
+    offset = whole.offset + view.ctypes.data - whole.ctypes.data
+    layout = {"shape": view.shape, "dtype": view.dtype, "strides": view.strides, "offset": offset}
+    return partial(_read, str(view.filename), layout)
+
+
+def _read(filename: str, layout: dict[str, Any]) -> np.ndarray:
+    if not Path(filename).is_file():
+        raise ValueError(
+            f"A worker cannot find the memory-mapped file {filename}. Put it where every worker "
+            "can read it, or pass a Dask array."
+        )
+    return np.ndarray(buffer=np.memmap(filename, np.uint8, "r"), **layout).copy()

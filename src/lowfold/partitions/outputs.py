@@ -11,8 +11,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import delayed_parts, is_lazy, whole_rows
-from lowfold.partitions.eager import is_large_map, part_rows, release, rows_between
+from lowfold.partitions.eager import part_rows, release, rows_between
 from lowfold.partitions.lazy import on_one_thread
+from lowfold.partitions.limits import is_streamed
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -26,7 +27,7 @@ def by_rows(method: Method) -> Method:
 
     @wraps(method)
     def wrapper(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if not (is_lazy(X) or is_large_map(X)):
+        if not is_streamed(X):
             return method(self, X, *arguments, **options)
         check_is_fitted(self)
         # A fit replaces its attributes, so a refit cannot reach the copy that lazy tasks hold.

@@ -1,4 +1,4 @@
-"""A table of numbers that is visited part by part, and never held whole."""
+"""A table as a source of sums and samples, which visits its rows part by part."""
 
 from collections.abc import Callable
 from copy import copy
@@ -12,24 +12,28 @@ from sklearn.base import BaseEstimator
 
 from lowfold.arrays import beside, is_lazy, is_on_device, to_host
 from lowfold.partitions import eager, lazy
-from lowfold.validation import check_features, check_part, column_names
-
-
-def is_partitioned(X: Any) -> bool:
-    """Whether `X` is a Dask collection, a large memory map or a device's array."""
-    return is_lazy(X) or is_on_device(X) or eager.is_large_map(X)
+from lowfold.partitions.limits import is_partitioned
+from lowfold.partitions.sampling import HeldRows
+from lowfold.validation import (
+    MAX_COLLECTED_BYTES,
+    check_features,
+    check_part,
+    column_names,
+    in_fitted_order,
+)
 
 
 class Partitions:
-    """The rows of a table for which `is_partitioned` holds.
+    """The rows of an array, a frame, a memory map, a Dask collection or a device's array.
 
     Each call of `sum` or `take` is one pass over the table. So is `len` for a Dask frame, unless
     another pass came first. The rows of a `stack` may have any shape, and are summed `raw` only.
     """
 
     def __init__(self, X: Any, *, stack: bool = False) -> None:
-        self.is_lazy = is_lazy(X)
-        self._source = lazy.Source(X) if self.is_lazy else eager.Source(X, stack)
+        self.is_lazy, self.is_held = is_lazy(X), False
+        self._X, self._source = X, lazy.Source(X) if self.is_lazy else eager.Source(X, stack)
+        self._steps: tuple[Callable[[Any], Any], ...] = ()
         if stack:
             return
         self.names = column_names(X)
@@ -39,12 +43,26 @@ class Partitions:
                 "row for each observation."
             )
         self.n_columns = X.shape[1]
-        self.dtype = _float_type(X)
 
     @classmethod
-    def recorded(cls, estimator: BaseEstimator, X: Any, *, reset: bool = True) -> "Partitions":
-        """The partitions of `X`, whose columns the estimator records, as `check_features` does."""
+    def held(cls, X: Any, names: Any = None) -> "Partitions":
+        """A float matrix that is in memory and has been checked, as a single part."""
         table = cls(X)
+        table.is_held, table.names = True, names
+        return table
+
+    @classmethod
+    def recorded(
+        cls, estimator: BaseEstimator, X: Any, *, reset: bool = True, **checks: bool
+    ) -> "Partitions":
+        """Any `X`, whose columns the estimator records, or with ``reset=False`` has recorded.
+
+        A table in memory passes through `check_features`, with these `checks`, and is `held`.
+        """
+        if not is_partitioned(X):
+            matrix = check_features(estimator, X, reset=reset, **checks)
+            return cls.held(matrix, estimator._column_labels)
+        table = cls(X if reset else in_fitted_order(estimator, X))
         row = np.zeros((1, table.n_columns))
         named = row if table.names is None else pd.DataFrame(row, columns=table.names)
         check_features(estimator, named, reset=reset)
@@ -57,6 +75,39 @@ class Partitions:
     def shape(self) -> tuple[int, int]:
         return len(self), self.n_columns
 
+    @property
+    def dtype(self) -> np.dtype:
+        """The type in which `check_features` would hold the table."""
+        return self._X.dtype if self.is_held else _float_type(self._X)
+
+    @property
+    def is_on_host(self) -> bool:
+        """Whether this process's threads do the work, and not Dask's or a device's."""
+        return not (self.is_lazy or is_on_device(self._X))
+
+    def map(self, function: Callable[[Any], Any]) -> "Partitions":
+        """The table with `function`, which keeps shape and type, applied to each checked part."""
+        if self.is_held:
+            return self.held(function(self._X), self.names)
+        mapped = copy(self)
+        mapped._steps = (*self._steps, function)
+        return mapped
+
+    def whole(self) -> Any:
+        """All the rows as one checked float matrix, which on a device stays there."""
+        if self.is_held:
+            return self._X
+        if not self.is_lazy:
+            return self._reader(raw=False)(self._X, 0)
+        n, p = self.shape
+        if (size := n * p * self.dtype.itemsize) > MAX_COLLECTED_BYTES:
+            raise ValueError(
+                f"X is {n:,} × {p:,}, which is too wide to be fitted part by part, and at "
+                f"{size / 1e9:,.0f} GB too large to collect. Keep fewer columns, or call "
+                "X.compute() if it fits in memory."
+            )
+        return self.take(np.arange(n))[0].astype(self.dtype, copy=False)
+
     def sum(self, function: Callable[..., Any], *others: Any, raw: bool = False) -> Any:
         """Add up ``function(part, *parts_of_others)`` over the parts that have rows.
 
@@ -65,8 +116,9 @@ class Partitions:
         Results merge by ``+``, and tuples of them entry by entry, in an order that does not depend
         on the workers. So lists concatenate: return ``[y]`` to gather y.
         """
-        names = None if raw else self.names
-        return self._sum(partial(_without_start, function, names, raw), others, raw)
+        if self.is_held:
+            return function(self._X, *others)
+        return self._sum(partial(_summed, self._reader(raw), function), others, raw)
 
     def take(self, rows: np.ndarray, *others: Any, raw: bool = False) -> tuple[Any, ...]:
         """These increasing `rows` of the table, and of each of `others`, in memory."""
@@ -77,24 +129,38 @@ class Partitions:
     ) -> tuple[tuple[Any, ...], Any]:
         """`take` and `sum` in a single pass."""
         self._source.counted()
-        pieces, total = self._sum(partial(_sampled, rows, function, self.names, raw), others, raw)
-        return tuple(joined(piece) for piece in pieces), total
+        pieces, total = self._sum(partial(_sampled, self._reader(raw), rows, function), others, raw)
+        return tuple(_joined(piece) for piece in pieces), total
 
-    def gather(self, function: Callable[[Any], Any], other: Any) -> list[Any]:
-        """``function(part)``, of the same length, for each part of a Dask collection of these rows.
+    def hold_and_sum(
+        self, rows: np.ndarray, function: Callable[..., Any], *others: Any
+    ) -> tuple[Any, Any]:
+        """Something that gives any of these `rows` when indexed, and the `sum`, in one pass."""
+        if self.is_held:
+            return self._X, self.sum(function, *others)
+        rows = np.unique(rows)
+        taken, total = self.take_and_sum(rows, function, *others)
+        return HeldRows(rows, taken[0], self.shape), total
+
+    def collected(self, other: Any) -> Any:
+        """`in_memory` for whatever has an entry for each row, in the order of later passes.
 
         The table itself is not read, and a frame learns its lengths without a pass. Later passes
         raise `UnstableRowsError` if the rows no longer come in this order.
         """
-        source = self._source if isinstance(self._source, lazy.Source) else lazy.Source(other)
-        return source.gather(function, other)
-
-    def collected(self, other: Any) -> Any:
-        """`in_memory` for whatever has an entry for each row, in the order of later passes."""
         if not is_lazy(other):
             return to_host(other)
-        pieces = self.gather(copy, other)
-        return joined([piece for piece in pieces if len(piece)] or pieces)
+        source = self._source if isinstance(self._source, lazy.Source) else lazy.Source(other)
+        pieces = source.gather(_compact, other)
+        pieces = [piece for piece in pieces if len(piece)] or pieces
+        if not isinstance(pieces[0], pd.Categorical):
+            return _joined(pieces)
+        labels = np.concatenate([np.asarray(piece) for piece in pieces])
+        return pd.Categorical(labels) if isinstance(other.dtype, pd.CategoricalDtype) else labels
+
+    def _reader(self, raw: bool) -> Callable[[Any, int], Any]:
+        """A map from a stored part, and the number of its first row, to what a pass sees of it."""
+        return _as_stored if raw else partial(_checked, self.names, self._steps)
 
     def _sum(self, visit: Callable[..., Any], others: tuple[Any, ...], raw: bool = False) -> Any:
         lengths, total = self._source.sum(partial(_visited, visit, raw), _merged, others)
@@ -104,7 +170,7 @@ class Partitions:
         return total
 
 
-def joined(pieces: list[Any]) -> Any:
+def _joined(pieces: list[Any]) -> Any:
     """Consecutive rows of arrays, frames or series as one. Nones give None."""
     if pieces[0] is None:
         return None
@@ -113,8 +179,14 @@ def joined(pieces: list[Any]) -> Any:
     return np.concatenate([to_host(piece) for piece in pieces])
 
 
+def _compact(part: Any) -> Any:
+    """A part without its index. Text travels as codes, and each label is then stored once."""
+    if isinstance(part, pd.Series):
+        return pd.Categorical(part) if part.dtype.kind == "O" else np.asarray(part)
+    return part.reset_index(drop=True) if isinstance(part, pd.DataFrame) else part
+
+
 def _float_type(X: Any) -> np.dtype:
-    """The type in which `check_features` would hold the table."""
     if is_on_device(X):
         is_single = X.dtype == array_namespace(X).float32
     else:
@@ -139,16 +211,25 @@ def _visited(
         raise ValueError(f"In partition {number}{place}: " + str(error)) from error
 
 
-def _without_start(
-    function: Callable[..., Any], names: Any, raw: bool, start: int, part: Any, *others: Any
-) -> Any:
-    return function(part if raw else check_part(part, names, start), *others)
+def _as_stored(part: Any, start: int) -> Any:
+    return part
+
+
+def _checked(names: Any, steps: tuple[Callable[[Any], Any], ...], part: Any, start: int) -> Any:
+    part = check_part(part, names, start)
+    for step in steps:
+        part = step(part)
+    return part
+
+
+def _summed(read: Any, function: Any, start: int, part: Any, *others: Any) -> Any:
+    return function(read(part, start), *others)
 
 
 def _sampled(
-    rows: np.ndarray, function: Any, names: Any, raw: bool, start: int, part: Any, *others: Any
+    read: Any, rows: np.ndarray, function: Any, start: int, part: Any, *others: Any
 ) -> tuple[Any, Any]:
-    part = part if raw else check_part(part, names, start)
+    part = read(part, start)
     inside = rows[slice(*np.searchsorted(rows, [start, start + part.shape[0]]))] - start
     pieces = tuple([_rows_of(table, inside)] for table in (part, *others))
     return pieces, None if function is None else function(part, *others)

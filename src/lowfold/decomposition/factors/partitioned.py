@@ -42,18 +42,20 @@ def refit_to_all_rows(model: Any, X: Any) -> Any:
     if is_scaled:
         model.mean_, model.scale_ = compute(*standardise(X))
     units = (model.mean_, model.scale_) if is_scaled else (0.0, 1.0)
-    table, heights = Partitions(X), [-np.inf]
+    table, log_likelihoods = Partitions(X), [-np.inf]
     n_rows = len(table)
 
     def step(state: tuple[Any, Any]) -> tuple[tuple[Any, Any], float]:
         _, fit = state
         noise = np.full_like(fit.mean_, fit.noise_variance_)
         factors = FactorModel(fit.mean_, fit.factor_loadings_.T, noise)
-        first, second, height = table.sum(partial(_expected_sums, factors, *units), raw=True)
-        heights.append(height)
+        first, second, log_likelihood = table.sum(
+            partial(_expected_sums, factors, *units), raw=True
+        )
+        log_likelihoods.append(log_likelihood)
         shift = first / n_rows
         better = _fit_moments(fit, fit.mean_ + shift, second / n_rows - np.outer(shift, shift))
-        return (fit, better), height - heights[-2]
+        return (fit, better), log_likelihood - log_likelihoods[-2]
 
     run = iterate(
         step,
@@ -64,7 +66,10 @@ def refit_to_all_rows(model: Any, X: Any) -> Any:
         remedy="Ask for fewer components, or leave out the emptiest columns.",
     )
     fit = run.state[0]  # the last one whose likelihood is known
-    fit.log_likelihood_, fit.log_likelihood_history_ = float(heights[-1]), np.array(heights[1:])
+    fit.log_likelihood_, fit.log_likelihood_history_ = (
+        float(log_likelihoods[-1]),
+        np.array(log_likelihoods[1:]),
+    )
     fit.n_iter_, fit.converged_ = run.n_iter, run.converged
     if is_scaled:
         model.estimator_ = fit
@@ -76,13 +81,13 @@ def _expected_sums(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The sums of E[x − μ] and of E[(x − μ)(x − μ)ᵀ], and the log-likelihood."""
     X = (part - mean) / scale
-    first, second, height = np.zeros(X.shape[1]), np.zeros((X.shape[1],) * 2), 0.0
+    first, second, log_likelihood = np.zeros(X.shape[1]), np.zeros((X.shape[1],) * 2), 0.0
     for rows, posterior in factors.posteriors(X):
         missing = np.isnan(X[rows])
         filled = np.where(missing, factors.expected(posterior), X[rows]) - factors.mean
         first += filled.sum(axis=0)
         second += filled.T @ filled + np.diag(missing.sum(axis=0) * factors.noise)
-        height += posterior.log_densities.sum()
+        log_likelihood += posterior.log_densities.sum()
         if (lacking := missing.any(axis=1)).any():
             # A row's missing cells covary through the posterior covariance of its factors.
             variances, axes = np.linalg.eigh(posterior.covariances[lacking])
@@ -90,7 +95,7 @@ def _expected_sums(
             for root in np.moveaxis(roots, 2, 0):
                 spread = root @ factors.loadings.T * missing[lacking]
                 second += spread.T @ spread
-    return first, second, height
+    return first, second, log_likelihood
 
 
 def _fit_moments(like: ProbabilisticPCA, mean: np.ndarray, covariance: np.ndarray) -> Any:

@@ -1,4 +1,4 @@
-"""Probabilistic PCA and factor analysis, for tables with or without gaps."""
+"""Probabilistic PCA and factor analysis, for tables with or without missing values."""
 
 from typing import Any, Self
 
@@ -44,9 +44,9 @@ class ProbabilisticPCA(LinearReducer):
     """The model x = μ + A z + ε, with z ~ N(0, I) and ε ~ N(0, Ψ), by maximum likelihood.
 
     The objective is Σᵢ log N(xᵢ | μ, A Aᵀ + Ψ), each row restricted to its observed cells. NaN,
-    pandas NA and polars nulls mark the gaps. Complete data with isotropic noise have the closed
-    form of Tipping and Bishop (1999). Otherwise accelerated EM climbs to a local maximum, at a
-    cost of n (p d² + d³) a step.
+    pandas NA and polars nulls mark missing values. Complete data with isotropic noise have the
+    closed form of Tipping and Bishop (1999). Otherwise accelerated EM climbs to a local maximum,
+    at a cost of n (p d² + d³) a step.
 
     Parameters
     ----------
@@ -175,7 +175,7 @@ class ProbabilisticPCA(LinearReducer):
 
     @by_rows
     def transform(self, X: Any) -> np.ndarray:
-        """``(X - mean_) @ components_.T``, or for a row with gaps its conditional expectation.
+        """``(X - mean_) @ components_.T``, or for an incomplete row its conditional expectation.
 
         With diagonal noise this is the posterior mean of the factors. With isotropic noise it is
         the principal component scores, and column k times √(λₖ − σ²) / λₖ is that posterior mean,
@@ -189,8 +189,8 @@ class ProbabilisticPCA(LinearReducer):
         scores, model = np.empty((len(X), self.n_components_)), self._model()
         for rows in model.chunks(len(X)):
             part = X[rows]
-            if (gaps := np.isnan(part)).any():
-                part = np.where(gaps, model.expected(self._condition(model, part)), part)
+            if (missing := np.isnan(part)).any():
+                part = np.where(missing, model.expected(self._condition(model, part)), part)
             scores[rows] = (part - self.mean_) @ self.components_.T
         return scores
 
@@ -208,7 +208,7 @@ class ProbabilisticPCA(LinearReducer):
         return rebuilt_rows(self, X, self.components_ if is_isotropic else self.factor_loadings_)
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
-        """A copy of `X` with each gap filled by its mean given the rest of its row.
+        """A copy of `X` with each missing value filled by its mean given the rest of its row.
 
         With diagonal noise, a lone cell counts for at most ten of its column's deviations.
 
@@ -223,10 +223,10 @@ class ProbabilisticPCA(LinearReducer):
         model = self._model()
         std = np.zeros_like(filled) if return_std else None
         for rows in model.chunks(len(filled)):
-            gaps, posterior = np.isnan(filled[rows]), self._condition(model, filled[rows])
-            np.copyto(filled[rows], model.expected(posterior), where=gaps)
+            missing, posterior = np.isnan(filled[rows]), self._condition(model, filled[rows])
+            np.copyto(filled[rows], model.expected(posterior), where=missing)
             if std is not None:
-                np.copyto(std[rows], model.deviations(posterior), where=gaps)
+                np.copyto(std[rows], model.deviations(posterior), where=missing)
         if std is None:
             return self._laid_out_as(X, filled)
         return self._laid_out_as(X, filled), self._laid_out_as(X, std)
@@ -293,14 +293,14 @@ def _informative_rows(
     array: np.ndarray, groups: np.ndarray | None, table: Any
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """The rows that are not empty, and their groups. An empty column is named as in `table`."""
-    gaps = np.isnan(array)
-    if (empty := np.flatnonzero(gaps.all(axis=0))).size:
+    missing = np.isnan(array)
+    if (empty := np.flatnonzero(missing.all(axis=0))).size:
         name = (column_names(table) or range(array.shape[1]))[empty[0]]
         raise ValueError(
             column_of_x(name) + f" has no observed value ({len(empty)} such columns in all). "
             "Drop it: nothing can be learned about it."
         )
-    is_empty = gaps.all(axis=1)
+    is_empty = missing.all(axis=1)
     rows = array[~is_empty] if is_empty.any() else array
     require_rows(len(rows), 3, "ProbabilisticPCA")
     return rows, None if groups is None else groups[~is_empty]

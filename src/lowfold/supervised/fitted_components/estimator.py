@@ -1,6 +1,5 @@
-"""The estimator, which joins the three steps: basis, moments and fit."""
+"""Principal fitted components: a basis of y, the regression of X on it, and the likelihood."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,9 +7,8 @@ import numpy as np
 from lowfold.messages import RAISE_LIMITS
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.sampling import generator
-from lowfold.preprocessing.outliers import Clipping, winsorized
-from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.outliers import Clipping
+from lowfold.preprocessing.target import Target
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
@@ -18,10 +16,7 @@ from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import CRITERIA, choose_dimension
 from lowfold.supervised.fitted_components.models import NOISES, Models
 from lowfold.supervised.fitted_components.regression import BasisRegression
-from lowfold.supervised.inverse.rare_columns import without_rare_columns
-from lowfold.supervised.inverse.sample import VALIDATION_ROWS
-from lowfold.supervised.inverse.table import MAX_INSPECTED_ROWS, Table, is_tall
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.training import Table
 from lowfold.supervised.inverse.whitening import check_shrinkage
 from lowfold.validation import all_or_nothing, check_choice, check_positive, require_rows
 
@@ -68,7 +63,7 @@ class PrincipalFittedComponents(SupervisedReducer):
         Where y lives, if it is a stack of distributions, matrices or other points. They are read
         as the few principal modes of their variation that are large, or that move with X.
     winsorize : bool, default=True
-        Whether the fit clips the far-out cells of any column that has most of its spread in them.
+        Whether the fit clips the outlying cells of any column that has most of its spread in them.
         With scarce rows it also sets aside a column that varies in only one or two of them.
     tol : float, default=1e-9
         The relative change in diagonal noise at which its iteration stops.
@@ -161,24 +156,13 @@ class PrincipalFittedComponents(SupervisedReducer):
             require_rows(len(table.X), 3, type(self).__name__)
             self.target_type_, self.classes_ = table.targets.kind, table.targets.classes
             self.n_outliers_ = table.targets.n_outliers
-            return self._fit_regression(*self._regression(table))
+            drop_rare = self.winsorize and self.noise == "unstructured" and self.shrinkage != 0
+            regression, clipping = BasisRegression.of(
+                table, self._basis(table.targets), winsorize=self.winsorize, drop_rare=drop_rare
+            )
+            return self._fit_regression(regression, clipping)
 
-    def _regression(self, table: Table) -> tuple[BasisRegression, Clipping]:
-        X, Y, basis = table.X, table.targets.columns, self._basis(table.targets)
-        if not isinstance(X, np.ndarray) or (len(X) > MAX_INSPECTED_ROWS and is_tall(*X.shape)):
-            return BasisRegression.of_tall(table, basis)
-        X, clipping = winsorized(X, self.winsorize)
-        if self.winsorize and self.noise == "unstructured" and self.shrinkage != 0:
-            X, n_odd = without_rare_columns(X, table.targets.numbers)
-            clipping = replace(clipping, counts=np.maximum(clipping.counts, n_odd))
-        key = table.targets.key()
-        found = BasisRegression.of_rows(X, Y, basis).examined(X, Y, basis, key)
-        if (targets := table.targets.clustered(table.groups, X, slice(None))).clustering:
-            rows = Shuffle.of(X, key, generator(0)).distinct[:VALIDATION_ROWS]
-            found = found.clustered(targets, basis, X[rows], rows)
-        return found, clipping
-
-    def _basis(self, targets: Targets) -> Basis:
+    def _basis(self, targets: Target) -> Basis:
         if targets.classes is not None:
             return Basis.of_classes(len(targets.classes))
         return Basis.of_numbers(targets.columns, *self._basis_settings())

@@ -1,7 +1,6 @@
 """The fit that every inverse regression shares: whiten, form a candidate matrix, decompose it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,26 +8,18 @@ import pandas as pd
 
 from lowfold.messages import N_COMPONENTS_IS, slot
 from lowfold.model_selection.clustering import folds_of
-from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
-from lowfold.preprocessing.outliers import Clipping, winsorized
-from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
-from lowfold.supervised.inverse.sample import VALIDATION_ROWS, Sample
-from lowfold.supervised.inverse.slicing import Slicing
-from lowfold.supervised.inverse.survey import Summary, Survey
-from lowfold.supervised.inverse.table import Table, is_tall
-from lowfold.supervised.inverse.tall_sample import TallSample
+from lowfold.supervised.inverse.sample import Sample
+from lowfold.supervised.inverse.training import Statistic, Survey, Table
 from lowfold.supervised.inverse.whitening import (
     PLENTY,
     check_shrinkage,
-    range_coordinates,
-    range_coordinates_of_moments,
     spectrum,
     unwhitened,
     whitening_factors,
@@ -54,7 +45,7 @@ class InverseRegression(SupervisedReducer):
     n_jobs: int | None
 
     _has_negative_eigenvalues = False
-    _needs_only_sums = True
+    _needs_rows = False
 
     @all_or_nothing
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
@@ -82,12 +73,11 @@ class InverseRegression(SupervisedReducer):
                 self.target,
                 self.space,
                 winsorize=self.winsorize,
-                may_stream=self._needs_only_sums,
+                needs_rows=self._needs_rows,
             )
             require_rows(len(table.X), MIN_ROWS, type(self).__name__)
-            sample, shrinkage, clipping = self._sample(table, shrinkage)
-            targets = table.targets
-            coordinates = sample.coordinates
+            sample, shrinkage = self._sample(table, shrinkage)
+            targets, coordinates = sample.targets, sample.coordinates
             coordinates.require_rank(dimension or 1)
             self._require_directions(sample, dimension or 1)
             candidate, count = self._candidate(sample), None
@@ -98,7 +88,7 @@ class InverseRegression(SupervisedReducer):
             directions = unwhitened(vectors, factors, coordinates.variances)
             # The tests compare every pair of response columns, and a space's are always few.
             has_tests = shrinkage == 0 and (self.space is not None or targets.columns.shape[1] == 1)
-            if sample.targets.clustering is not None:
+            if targets.clustering is not None:
                 tests = self._grouped_tests(sample, factors, vectors)
             else:
                 tests = self._tests(sample, eigenvalues, directions) if has_tests else None
@@ -108,7 +98,7 @@ class InverseRegression(SupervisedReducer):
                 count = self._cross_validate(sample, [shrinkage], dimension)[1]
 
         components = coordinates.in_columns(directions[:, : dimension or max(count, 1)].T)
-        self._set_fit(components, coordinates, clipping)
+        self._set_fit(components, coordinates, sample.survey.clipping)
         self.n_outliers_ = targets.n_outliers
         self.eigenvalues_, self.dimension_tests_ = eigenvalues, tests
         self.shrinkage_, self.structure_found_ = shrinkage, count > 0
@@ -134,53 +124,28 @@ class InverseRegression(SupervisedReducer):
         """A bound on the rank of the candidate matrix."""
         return sample.shape[1]
 
-    def _first_sums(self, table: Table) -> tuple[Slicing | None, Summary]:
-        """The slices, if any, of the first pass over a tall table, and what it adds up."""
+    def _statistic(self, table: Table) -> Statistic:
+        """What the first pass over a tall table adds up, beside the moments of X."""
         raise NotImplementedError
 
-    def _sample(
-        self, table: Table, shrinkage: float | None
-    ) -> tuple[Sample, float | None, Clipping]:
+    def _sample(self, table: Table, shrinkage: float | None) -> tuple[Sample, float | None]:
         """The rows in coordinates that suit the shrinkage, which becomes 0 if they are plenty."""
-        p = table.X.shape[1]
-        sample: Sample
-        if isinstance(table.X, np.ndarray) and not (
-            self._needs_only_sums and is_tall(*table.X.shape)
-        ):
-            X, clipping = winsorized(table.X, table.winsorize)
-            targets = table.targets.clustered(table.groups, X, slice(None))
-            shuffle = Shuffle.of(X, targets.key(), generator(self.random_state))
-            is_plain = not shrinkage and targets.effective_size(shuffle.n_distinct) >= PLENTY * p
-            found = (
-                PrincipalCoordinates.of(X, standardise=True) if is_plain else range_coordinates(X)
-            )
-            sample = Sample(X, found, targets, shuffle=shuffle)
+        p, rng = table.X.shape[1], generator(self.random_state)
+        if table.is_tall:
+            survey = Survey.of_sums(table, rng, self._statistic(table), winsorize=self.winsorize)
         else:
-            sample = self._tall_sample(table, shrinkage)
-            clipping = sample.survey.clipping
-        n, rank = sample.shape
+            survey = Survey.of_rows(table, rng, winsorize=self.winsorize)
+        is_plain = not shrinkage and survey.effective_size >= PLENTY * p
+        coordinates = survey.table.coordinates(by_range=not is_plain)
+        n, rank = survey.n_distinct, len(coordinates.variances)
         if shrinkage == 0 and rank >= n - 1:
             raise ValueError(
                 f"With shrinkage=0, {n} distinct rows of {p} columns fit any y perfectly. "
                 "Use shrinkage='auto', or a positive number."
             )
-        if shrinkage is None and sample.effective_size >= PLENTY * rank:
+        if shrinkage is None and survey.effective_size >= PLENTY * rank:
             shrinkage = 0.0
-        return replace(sample, is_shrunk=shrinkage != 0), shrinkage, clipping
-
-    def _tall_sample(self, table: Table, shrinkage: float | None) -> TallSample:
-        p, dtype = table.X.shape[1], table.X.dtype
-        rows = table.random_rows(VALIDATION_ROWS, generator(self.random_state))
-        slicing, summary = self._first_sums(table)
-        survey = Survey.of(table, summary, rows)
-        targets = table.targets.clustered(table.groups, survey.held(rows), rows)
-        if not shrinkage and targets.effective_size(survey.n_distinct) >= PLENTY * p:
-            found = PrincipalCoordinates.of_moments(survey.moments, dtype, standardise=True)
-        else:
-            found = range_coordinates_of_moments(survey.moments, survey.table.ranges(), dtype)
-        return TallSample(
-            survey.table.X, found, targets, survey=survey, surveyed=slicing, order=rows
-        )
+        return Sample(survey, coordinates, is_shrunk=shrinkage != 0), shrinkage
 
     def _require_directions(self, sample: Sample, dimension: int) -> None:
         if dimension > 1 and dimension > (most := self._max_directions(sample)):
@@ -196,15 +161,14 @@ class InverseRegression(SupervisedReducer):
     def _cross_validate(
         self, sample: Sample, shrinkages: list[float], dimension: int | None
     ) -> tuple[float, int]:
-        rows, targets = sample.drawn(VALIDATION_ROWS)
+        rows, targets = sample.drawn()
         strata = targets.columns[:, 0] if targets.kind == "classes" else None
         count = max(dimension, 4) if dimension else held_out.MAX_DIMENSION
         splits = folds_of(len(rows), held_out.N_FOLDS, strata, targets.clustering)
         fitted = []
         for training, rest in splits:
-            coordinates = PrincipalCoordinates.of(rows[training], standardise=False)
-            if len(coordinates.variances):
-                part = Sample(rows[training], coordinates, targets.take(training), sample.is_shrunk)
+            part = Sample.of_fold(rows[training], targets.take(training), sample.is_shrunk)
+            if len(part.coordinates.variances):
                 fitted.append(held_out.Fold(training, rest, self._scorer(part, rows[rest], count)))
         return held_out.cross_validate(fitted, targets, shrinkages, dimension)
 

@@ -12,10 +12,9 @@ import pandas as pd
 from scipy.special import chdtrc
 from scipy.stats.contingency import crosstab
 
-from lowfold.supervised.inverse.candidates import SliceMoments
-from lowfold.supervised.inverse.curvature import Residuals, curvatures
-from lowfold.supervised.inverse.sample import Adder, Sample
-from lowfold.supervised.inverse.slicing import Slicing
+from lowfold.supervised.inverse.curvature import Adder, Residuals, curvatures
+from lowfold.supervised.inverse.sample import Sample
+from lowfold.supervised.inverse.slices import SliceMoments, Slicing
 
 LEVEL = 0.01
 MAX_TESTS = 10
@@ -55,7 +54,7 @@ def save_tests(
     statistics = [n / 2 * squares[d:, d:].sum() for d in range(n_tests)]
     factor = np.sqrt(n / (n - 1))  # for a covariance with divisor n − 1
     means = np.zeros((1, q, q))
-    if sample.has_copies:  # the scores are white over all the rows, not over the distinct ones
+    if sample.has_duplicates:  # the scores are white over all the rows, not over the distinct ones
         (products,) = sample.sum(lambda z, Y: (z.T @ z,), distinct=True)
         means += factor * (directions.T @ products @ directions / n - np.eye(q))
     add_up = partial(sample.sum, distinct=True)
@@ -111,22 +110,22 @@ def _second_moment_tests(
     statistics: Sequence[float],
     means: np.ndarray,
     weights: np.ndarray,
-    n_copies: int,
+    multiplicity: int,
     overlap: float,
 ) -> pd.DataFrame:
     """Refer each statistic to the χ² that Gaussian rows give it, and to its law for any rows.
 
-    That law is a sum of χ² variables with `n_copies` degrees of freedom, weighted as in
+    That law is a sum of χ² variables with `multiplicity` degrees of freedom, weighted as in
     `_weight_sums`. It is replaced by the scaled χ² of the same mean and variance. Under heavy tails
     the Gaussian test finds directions that are not there.
     """
     sizes = means.shape[1] - np.arange(len(statistics))
-    df = n_copies * len(means) * sizes * (sizes + 1) // 2
+    df = multiplicity * len(means) * sizes * (sizes + 1) // 2
     pvalues = np.ones(len(statistics))
     for d, (total, total_of_squares) in enumerate(weights):
         if total > 1e-9:  # z² does not vary for a balanced two-valued column
             scale = overlap * total_of_squares / total
-            pvalues[d] = chdtrc(n_copies * total / scale, statistics[d] / scale)
+            pvalues[d] = chdtrc(multiplicity * total / scale, statistics[d] / scale)
     normal = chdtrc(df / overlap, np.array(statistics) / overlap)
     return frame_of_tests(statistic=statistics, df=df, pvalue=pvalues, pvalue_normal=normal)
 

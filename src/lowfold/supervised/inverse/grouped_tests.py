@@ -12,8 +12,8 @@ from scipy.stats import rankdata
 
 from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalues
 from lowfold.supervised.inverse.dimension_tests import MAX_TESTS, frame_of_tests
-from lowfold.supervised.inverse.sample import VALIDATION_ROWS, Sample
-from lowfold.supervised.inverse.slicing import Slicing
+from lowfold.supervised.inverse.sample import Sample
+from lowfold.supervised.inverse.slices import Slicing
 from lowfold.supervised.inverse.targets import Targets
 
 # The most entries in one group's matrices of second moments.
@@ -70,6 +70,6 @@ def _products(usual: np.ndarray, with_means: bool, z: np.ndarray, of_y: np.ndarr
 
 
 def _drawn(sample: Sample) -> tuple[np.ndarray, Targets, np.ndarray]:
-    rows, targets = sample.drawn(VALIDATION_ROWS)
+    rows, targets = sample.drawn()
     assert targets.clustering is not None
     return rows, targets, targets.clustering.groups

@@ -10,6 +10,7 @@ from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_
 from lowfold.supervised.inverse.candidates import average, localized_candidate
 from lowfold.supervised.inverse.sample import Sample
 from lowfold.supervised.inverse.sections import sectioned_candidate
+from lowfold.supervised.inverse.slices import slices_of
 from lowfold.supervised.inverse.whitening import whitening_factors
 from lowfold.validation import check_positive
 
@@ -42,7 +43,7 @@ class LocalizedSIR(InverseRegression):
     True
     """
 
-    _needs_only_sums = False
+    _needs_rows = True
 
     def __init__(
         self,
@@ -70,7 +71,7 @@ class LocalizedSIR(InverseRegression):
     def _candidate(self, sample: Sample) -> Candidate:
         n_neighbors = check_positive("n_neighbors", self.n_neighbors, whole=True)
         rows, targets = sample.shuffled()
-        columns = targets.slices(count_slices(self.n_slices, sample.shape[0] // 40, 10))
+        columns = slices_of(targets, count_slices(self.n_slices, sample.shape[0] // 40, 10))
         positions = rows
         if not sample.is_shrunk:
             positions = rows * whitening_factors(sample.coordinates.variances, 0)
@@ -112,7 +113,7 @@ class SectionedSIR(InverseRegression):
     (1, 3)
     """
 
-    _needs_only_sums = False
+    _needs_rows = True
 
     def __init__(
         self,
@@ -144,7 +145,7 @@ class SectionedSIR(InverseRegression):
         n_sections = (
             min(wanted, n)
             if wanted
-            else max(1, min(int(sample.effective_size) // max(5 * q, 25), 32))
+            else max(1, min(int(sample.survey.effective_size) // max(5 * q, 25), 32))
         )
         return n_sections, count_slices(self.n_slices, n // (10 * n_sections), 10)
 
@@ -154,5 +155,5 @@ class SectionedSIR(InverseRegression):
 
     def _max_directions(self, sample: Sample) -> int:
         n_sections, n_slices = self._counts(sample)
-        contrasts = sample.slicing(n_slices).n_contrasts
+        contrasts = sample.table.slicing(n_slices).n_contrasts
         return min(sample.shape[1], n_sections * contrasts)

@@ -9,15 +9,14 @@ import pandas as pd
 from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
-from lowfold.supervised.inverse.candidates import SliceMoments, average, save_candidate
+from lowfold.supervised.inverse.candidates import average, save_candidate
+from lowfold.supervised.inverse.cross_moments import cross_moments
 from lowfold.supervised.inverse.curvature import Residuals, curvatures, hessians
 from lowfold.supervised.inverse.dimension_tests import hessian_tests, save_tests
 from lowfold.supervised.inverse.grouped_tests import rank_functions, spread_tests
-from lowfold.supervised.inverse.joint import joint_moments
 from lowfold.supervised.inverse.sample import Sample
-from lowfold.supervised.inverse.slicing import Slicing
-from lowfold.supervised.inverse.survey import Summary, beside_moments
-from lowfold.supervised.inverse.table import Table
+from lowfold.supervised.inverse.slices import SliceMoments, Slicing
+from lowfold.supervised.inverse.training import Statistic, Table
 from lowfold.supervised.inverse.whitening import spectrum, whitening_factors
 from lowfold.validation import check_choice
 
@@ -73,15 +72,15 @@ class SAVE(InverseRegression):
     def _n_slices(self, n_rows: int, rank: int) -> int:
         return count_slices(self.n_slices, n_rows // (5 * rank), 5)
 
-    def _first_sums(self, table: Table) -> tuple[Slicing | None, Summary]:
-        slicing = Slicing.of(table.targets, self._n_slices(*table.X.shape))
+    def _statistic(self, table: Table) -> Statistic:
+        slicing = table.slicing(self._n_slices(*table.X.shape))
         _require_room(slicing, table.X.shape[1])
-        return slicing, partial(beside_moments, slicing.moments)
+        return slicing.moments
 
     def _slices(self, sample: Sample) -> tuple[Slicing, list[SliceMoments]]:
-        slicing = sample.slicing(self._n_slices(*sample.shape))
+        slicing = sample.table.slicing(self._n_slices(*sample.shape))
         _require_room(slicing, sample.shape[1])
-        return slicing, sample.kept(slicing, lambda: sample.slice_moments(slicing))
+        return slicing, sample.table.cached(slicing, lambda: sample.slice_moments(slicing))
 
     def _candidate(self, sample: Sample) -> Candidate:
         slices = self._slices(sample)[1]
@@ -154,13 +153,13 @@ class PHD(InverseRegression):
 
     _has_negative_eigenvalues = True
 
-    def _first_sums(self, table: Table) -> tuple[Slicing | None, Summary]:
-        return None, partial(joint_moments, table.targets.centring())
+    def _statistic(self, table: Table) -> Statistic:
+        return table.cached("statistic", lambda: partial(cross_moments, table.targets.centring()))
 
     def _residuals(self, sample: Sample, factors: np.ndarray) -> Residuals:
         check_choice("residuals", self.residuals, [True, False])
-        centring = sample.kept("centring", sample.targets.centring)
-        slopes = factors[:, None] ** 2 * sample.kept("cross", lambda: sample.cross(centring))
+        slopes = factors[:, None] ** 2 * sample.cross_covariance(self._statistic(sample.table))
+        centring = sample.table.cached("centring", sample.targets.centring)
         return Residuals(centring, slopes * self.residuals)
 
     def _candidate(self, sample: Sample) -> Candidate:

@@ -8,15 +8,9 @@ import numpy as np
 
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import Moments, moments
-from lowfold.supervised.inverse.candidates import (
-    SliceMeans,
-    SliceMoments,
-    average,
-    save_candidate,
-    sir_candidate,
-)
-from lowfold.supervised.inverse.joint import block
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.preprocessing.target import Target
+from lowfold.supervised.inverse.candidates import average, save_candidate, sir_candidate
+from lowfold.supervised.inverse.slices import SliceMeans, SliceMoments, slice_codes, slices_of
 
 _N_ROUNDS = 3
 # This many rows, in a random order, are enough to place a cut.
@@ -35,7 +29,7 @@ class Cut(NamedTuple):
 
 
 def sectioned_candidate(
-    z: np.ndarray, targets: Targets, n_sections: int, n_slices: int
+    z: np.ndarray, targets: Target, n_sections: int, n_slices: int
 ) -> np.ndarray:
     """The outer product over sections that are cut across the directions on which y depends.
 
@@ -46,7 +40,7 @@ def sectioned_candidate(
     if n_sections == 1:
         return sections.outer_product(Cut(np.arange(len(z)), []))[0]
     # Cutting the codes again keeps many classes from costing a covariance each.
-    coarse = Targets("continuous", targets.columns).slices(max(n_slices, 5))
+    coarse = (slice_codes(column, "continuous", max(n_slices, 5)) for column in targets.columns.T)
     slices = (SliceMoments.of(z, codes) for codes in coarse)
     metric = average(sir_candidate(each) + save_candidate(each) for each in slices)
     for _ in range(_N_ROUNDS):
@@ -79,7 +73,7 @@ class Sections(NamedTuple):
 
     z: np.ndarray
     overall: np.ndarray
-    targets: Targets
+    targets: Target
     numbers: np.ndarray
     n_slices: int
 
@@ -104,7 +98,7 @@ class Sections(NamedTuple):
         variances, total = local.numbers().var(axis=0), np.zeros((q, q))
         if local.kind == "classes":
             variances = variances.sum(keepdims=True)
-        for codes, variance in zip(local.slices(self.n_slices), variances, strict=True):
+        for codes, variance in zip(slices_of(local, self.n_slices), variances, strict=True):
             slices = SliceMeans.about(part, codes, joint.mean[:q])
             slopes = np.linalg.solve(self._covariance(joint), slices.means.T).T
             total += len(rows) / n * variance * sir_candidate(SliceMeans(slices.shares, slopes))
@@ -128,4 +122,4 @@ class Sections(NamedTuple):
         It also gets the ridge that the whitening gave the overall covariance.
         """
         q, trust = len(self.overall), joint.weight / (joint.weight + _POOLED_ROWS)
-        return np.eye(q) + trust * (block(joint, slice(q)).covariance() - self.overall)
+        return np.eye(q) + trust * (joint.covariance()[:q, :q] - self.overall)

@@ -1,6 +1,5 @@
 """Sliced inverse regression."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,8 @@ from lowfold.supervised.inverse.candidates import average, sir_candidate
 from lowfold.supervised.inverse.dimension_tests import sir_tests
 from lowfold.supervised.inverse.grouped_tests import mean_tests
 from lowfold.supervised.inverse.sample import Sample
-from lowfold.supervised.inverse.slicing import Slicing
-from lowfold.supervised.inverse.survey import Summary, beside_moments
-from lowfold.supervised.inverse.table import Table
+from lowfold.supervised.inverse.slices import Slicing
+from lowfold.supervised.inverse.training import Statistic, Table
 
 
 @saved("SIR")
@@ -44,7 +42,7 @@ class SIR(InverseRegression):
         Where y lives, if it is a stack of distributions, matrices or other points. They are read
         as the few principal modes of their variation that are large, or that move with X.
     winsorize : bool, default=True
-        Whether the fit clips the far-out cells of any column that has most of its spread in them.
+        Whether the fit clips the outlying cells of any column that has most of its spread in them.
     random_state : int, generator or None, default=0
         Deals the rows into folds and samples.
     n_jobs : int, optional
@@ -73,7 +71,7 @@ class SIR(InverseRegression):
     n_clipped_ : ndarray of shape (n_features,)
         The number of cells that `winsorize` clipped in each column. `summary` names them.
     n_outliers_ : int
-        The number of a `space`'s far-out points that `winsorize` pulled in.
+        The number of a `space`'s outlying points that were winsorized.
 
     Examples
     --------
@@ -108,11 +106,10 @@ class SIR(InverseRegression):
         return count_slices(self.n_slices, n_rows // 10, 10)
 
     def _slicing(self, sample: Sample) -> Slicing:
-        return sample.slicing(self._n_slices(sample.shape[0]))
+        return sample.table.slicing(self._n_slices(sample.shape[0]))
 
-    def _first_sums(self, table: Table) -> tuple[Slicing | None, Summary]:
-        slicing = Slicing.of(table.targets, self._n_slices(len(table.X)))
-        return slicing, partial(beside_moments, slicing.sums)
+    def _statistic(self, table: Table) -> Statistic:
+        return table.slicing(self._n_slices(len(table.X))).sums
 
     def _candidate(self, sample: Sample) -> Candidate:
         between = average(map(sir_candidate, sample.slice_means(self._slicing(sample))))

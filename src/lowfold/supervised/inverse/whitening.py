@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.numerics.coordinates import PrincipalCoordinates, column_scales
+from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.numerics.linalg import leading_eigenpairs, partial_eigenpairs
 from lowfold.numerics.moments import Moments, moments
 
@@ -18,32 +18,24 @@ from lowfold.numerics.moments import Moments, moments
 PLENTY = 10
 
 
-def range_coordinates(X: np.ndarray) -> PrincipalCoordinates:
+def range_coordinates(
+    X: np.ndarray | Moments, ranges: np.ndarray, dtype: np.dtype
+) -> PrincipalCoordinates:
     """Principal coordinates of the columns divided by their ranges: the metric of the shrinkage.
 
     Deviations would be as free of units, but they magnify a column that is nearly always zero, such
-    as a rare category or a pixel at the edge, and that is the column to be trusted least.
+    as a rare category or a pixel at the edge, and that is the column to be trusted least. `X` is
+    the rows, which were stored as `dtype`, or their moments.
     """
-    total = moments(X, diagonal=True)
-    deviations = column_scales(total, X.dtype, standardise=True)[0]
-    scale = np.where(deviations > 0, X.max(axis=0).astype(np.float64) - X.min(axis=0), 1.0)
-    scaled = X - total.mean
-    scaled *= (deviations > 0) / scale
-    found = PrincipalCoordinates.of(scaled, standardise=False)
-    found = replace(found, mean=total.mean, deviations=deviations, scale=scale)
-    return found.without_rounding(X.dtype)
-
-
-def range_coordinates_of_moments(
-    total: Moments, ranges: np.ndarray, dtype: np.dtype
-) -> PrincipalCoordinates:
-    """`range_coordinates`, from the whole scatter matrix of rows that were stored as `dtype`."""
-    deviations = column_scales(total, dtype, standardise=True)[0]
-    scale = np.where(deviations > 0, ranges, 1.0)
-    factor = (deviations > 0) / scale
-    scaled = Moments(total.weight, np.zeros(len(scale)), total.scatter * np.outer(factor, factor))
-    found = PrincipalCoordinates.of_moments(scaled, np.dtype(np.float64), standardise=False)
-    found = replace(found, mean=total.mean, deviations=deviations, scale=scale)
+    total = X if isinstance(X, Moments) else moments(X, diagonal=True)
+    columns = Scaling.of(total, dtype, standardise=True)
+    columns = replace(columns, scale=np.where(columns.deviations > 0, ranges, 1.0))
+    if isinstance(X, Moments):
+        scaled = Moments(X.weight, np.zeros_like(X.mean), columns.products(X.scatter))
+        found = PrincipalCoordinates.of_moments(scaled, np.dtype(np.float64), standardise=False)
+    else:
+        found = PrincipalCoordinates.of(columns.rows(X), standardise=False)
+    found = replace(found, mean=columns.mean, deviations=columns.deviations, scale=columns.scale)
     return found.without_rounding(dtype)
 
 

@@ -1,4 +1,4 @@
-"""The global fit in a flat space, to rows that are visited part by part."""
+"""Global Fréchet regression in a flat space: least squares, from sums over parts of the rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,25 +14,21 @@ from lowfold.frechet.least_squares import NormalEquations, whitened_design
 from lowfold.frechet.parts import require_weight, sum_of_parts, weights_of_part
 from lowfold.frechet.predictors import MAX_SURVEYED, Encoding, may_hold_labels, require_unique
 from lowfold.numerics import Array
-from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
+from lowfold.numerics.coordinates import PrincipalCoordinates, require_short_side
 from lowfold.numerics.moments import Moments, moments
-from lowfold.partitions import Partitions, is_partitioned
+from lowfold.partitions import Partitions, is_partitioned, limits
 from lowfold.spaces import EmbeddedSpace
 from lowfold.validation import (
     paired_in_memory,
     require_rows,
-    require_target,
+    require_same_length,
 )
 
-# Up to this width a p × p matrix is small, however few the rows are.
-_NARROW = 1000
 
-
-def partitioned_fit(
+def fit_flat(
     estimator: BaseEstimator, space: EmbeddedSpace, X: Any, y: Any, weights: Any
 ) -> tuple[Encoding, PrincipalCoordinates, NormalEquations]:
     """Whiten the predictors in one pass over X, and sum the equations in one over X and y."""
-    require_target(y)
     encode: Callable[..., Array] = _as_it_is
     if is_partitioned(X) and (summary := _summary(estimator, X, weights)):
         encoding, coordinates = summary
@@ -43,8 +39,8 @@ def partitioned_fit(
         encoding, X, weights = Encoding.learn_weighted(estimator, X, weights)
         require_rows(int(np.count_nonzero(weights)), 2, type(estimator).__name__)
         rows = slice(None) if weights.all() else weights > 0
-        shares = weights[rows] / weights[rows].mean()
-        coordinates = PrincipalCoordinates.of(X[rows], standardise=True, weights=shares)
+        weights = weights / weights[rows].mean()
+        coordinates = PrincipalCoordinates.of(X[rows], standardise=True, weights=weights[rows])
     equations = sum_of_parts(partial(_equations, space, encode, coordinates), X, y, weights)
     return encoding, coordinates, equations
 
@@ -60,13 +56,10 @@ def _summary(
     require_unique(table.names or [])
     encoding = _encoding(X, table, weights)
     width = len(encoding.sources)
-    if width > _NARROW and min(width, len(table)) > MAX_SHORTER_SIDE:
-        raise ValueError(
-            f"X is {len(table):,} × {width:,}, but its shorter side may be at most "
-            f"{MAX_SHORTER_SIDE:,}. Keep fewer columns, or fit on a sample of the rows."
-        )
-    if width > _NARROW and width > len(table):
-        return None
+    if width > limits.MAX_SMALL_COLUMNS:  # counting a frame's rows would otherwise waste a pass
+        require_short_side(len(table), width)
+        if width > len(table):
+            return None
     Partitions.recorded(estimator, X)
     encode = partial(encoding.of_part, names=table.names)
     n_counted, total = table.sum(partial(_moments, encode), weights, raw=True)
@@ -132,6 +125,7 @@ def _equations(
     weights: Any,
 ) -> NormalEquations | None:
     points, weights = space.validate(y), weights_of_part(weights, part.shape[0])
+    require_same_length(part.shape[0], points.shape[0])
     if not weights.any():
         return None
     design = whitened_design(coordinates, _counted(encode(part, weights > 0), weights))
@@ -139,5 +133,5 @@ def _equations(
 
 
 def _counted(stack: Array, weights: np.ndarray) -> Array:
-    """The rows that have weight. The others may be wild enough to cost digits."""
+    """The rows that have weight. The others may be large enough to cost digits."""
     return stack if weights.all() else take(stack, weights > 0)
