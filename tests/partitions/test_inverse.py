@@ -116,6 +116,21 @@ def test_a_memory_map_streams_and_its_fit_saves(method, tmp_path, monkeypatch, t
     assert_same(lowfold.load(tmp_path / "fit"), method().fit(X.astype(np.float32), Y))
 
 
+def test_a_few_duplicates_are_found_among_few_rows_of_many_entries(uneven, monkeypatch):
+    rows = np.append(np.arange(len(X)), [5, 2000])
+    expected = SIR().fit(X[rows], Y[rows])
+    monkeypatch.setattr(limits, "MAX_SMALL_ENTRIES", 10_000)
+    assert_same(SIR().fit(uneven(X[rows]), Y[rows]), expected)
+
+
+@pytest.mark.parametrize("model", [SIR(1, shrinkage=0.5), lowfold.PCA(2)])
+def test_a_table_too_wide_for_sums_is_collected(model, uneven, rng, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SMALL_ENTRIES", 100)
+    wide, y = rng.normal(size=(30, 60)), rng.normal(size=30)
+    found, expected = (clone(model).fit(table, y) for table in (uneven(wide), wide))
+    assert_allclose(found.components_, expected.components_, atol=1e-12)
+
+
 def test_a_cluster_fits_a_tall_table(client, uneven):
     X, y = problem(120_000)
     with dask.config.set(scheduler=client):

@@ -11,8 +11,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from lowfold import PCA, BayesianLinearRegression, LocalizedSIR
+from lowfold.arrays import to_host
 from lowfold.numerics.moments import moments
-from lowfold.partitions import Partitions, is_partitioned, limits
+from lowfold.partitions import Partitions, is_partitioned, limits, sample_rows
 from lowfold.validation import keeps_rows_paired
 
 RNG = np.random.default_rng(0)
@@ -60,6 +61,25 @@ def test_sums_and_samples_match_the_whole(table, kind, uneven):
     assert_array_equal(sample, X[rows])
     assert_array_equal(response, Y[rows])
     assert nothing is None
+
+
+def test_a_mapped_function_reaches_every_kind_of_read(table):
+    rows = np.array([4999, 3, 1500, 3])
+    for parts in (Partitions(table), Partitions.held(X)):
+        doubled = parts.map(lambda part: 2 * part)
+        held, total = doubled.hold_and_sum(rows, lambda part: moments(part).on_host())
+        assert_array_equal(held[rows], 2 * X[rows])
+        assert_allclose(total.mean, 2 * X.mean(axis=0), rtol=1e-12)
+        assert_array_equal(to_host(doubled.whole()), 2 * X)
+        assert_array_equal(to_host(parts.whole()), X)
+
+
+def test_a_sample_takes_several_rows_from_each_of_its_groups(rng):
+    groups = rng.permutation(np.arange(50_000) // 5)
+    rows = sample_rows(len(groups), 400, rng, groups)
+    assert len(np.unique(rows)) == 400
+    assert len(np.unique(groups[rows])) <= 100
+    assert sorted(sample_rows(30, 400, rng, groups[:30])) == list(range(30))
 
 
 def test_a_cluster_gives_the_same_bits(request, uneven):

@@ -15,7 +15,7 @@ from lowfold import SIR, SubspaceRegressor
 from lowfold import PrincipalFittedComponents as PFC
 from lowfold.supervised.fitted_components.basis import Basis
 from lowfold.supervised.fitted_components.dimension import score_pvalues
-from lowfold.supervised.inverse.cross_moments import cross_moments
+from lowfold.supervised.inverse.training import joint_moments
 
 NOISES = {"isotropic": "iso", "diagonal": "aniso", "unstructured": "unstr"}
 
@@ -264,9 +264,9 @@ def test_moments_of_partitions_merge(rng):
     X, y = two_directions(rng)
     Y = y[:, None]
     basis = Basis.of_numbers(Y, "ranks", None)
-    merged = cross_moments(basis, X[:7] + 1e6, Y[:7]) + cross_moments(basis, X[7:] + 1e6, Y[7:])
-    expected = np.cov(X, basis(Y), rowvar=False, ddof=0)[: X.shape[1], X.shape[1] :]
-    assert_allclose(merged.covariance(), expected, atol=1e-9)
+    merged = joint_moments(basis, X[:7], Y[:7]) + joint_moments(basis, X[7:], Y[7:])
+    expected = np.cov(X, basis(Y), rowvar=False, ddof=0)
+    assert_allclose(merged.covariance(), expected, atol=1e-10)
 
 
 def test_a_regressor_says_that_ratings_are_numbers(rng):

@@ -10,7 +10,7 @@ from lowfold.arrays import is_lazy, is_on_device
 PART_ENTRIES = 2**22
 # Past this many rows, sorting or permuting them all would cost more than a fit from their sums.
 MAX_SMALL_ROWS = 100_000
-# The most entries that a fit copies or brings together when it could do without: 256 MB.
+# The most entries that a fit copies, or brings together, when it could do without: 256 MB.
 MAX_SMALL_ENTRIES = 2**25
 # Up to this width a p × p sum is cheap, so it may be taken before the rows have been counted.
 MAX_SMALL_COLUMNS = 1000

@@ -7,13 +7,20 @@ import numpy as np
 
 from lowfold.messages import slot
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, PrincipalCoordinates
+from lowfold.numerics.moments import Moments
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import max_sample_rows
 from lowfold.preprocessing.outliers import Clipping
 from lowfold.supervised.fitted_components.basis import Basis
-from lowfold.supervised.inverse.cross_moments import CrossMoments, cross_moments
 from lowfold.supervised.inverse.grouped_tests import rank_functions
-from lowfold.supervised.inverse.training import VALIDATION_ROWS, Survey, Table
+from lowfold.supervised.inverse.training import (
+    VALIDATION_ROWS,
+    Statistic,
+    Survey,
+    Table,
+    block,
+    joint_moments,
+)
 
 
 def _require_narrow(basis: Basis, n: int) -> None:
@@ -22,6 +29,22 @@ def _require_narrow(basis: Basis, n: int) -> None:
             f"The basis has {basis.size:,} functions of y, but {n:,} rows allow at most {most:,}. "
             "Use a lower degree, or fewer slices or classes."
         )
+
+
+def _moments(
+    table: Table, basis: Basis, joint: Statistic
+) -> tuple[PrincipalCoordinates, np.ndarray, Moments]:
+    """The coordinates of X, its covariances with the basis, and the moments of the basis."""
+    n, p = table.X.shape
+    if p > min(n, MAX_SHORTER_SIDE):
+        coordinates, functions = table.coordinates(), basis(table.targets.columns)
+        total = Moments.of(functions)
+        centred = table.X.whole() - coordinates.mean
+        return coordinates, centred.T @ (functions - total.mean) / n, total
+    total = table.total(joint)
+    columns = block(total, slice(p))
+    coordinates = PrincipalCoordinates.of_moments(columns, table.X.dtype, standardise=True)
+    return coordinates, total.covariance()[:p, p:], block(total, slice(p, None))
 
 
 @dataclass(frozen=True)
@@ -57,7 +80,7 @@ class BasisRegression:
         """The regression of the winsorized table, and the account of what was clipped."""
         n, p = table.X.shape
         _require_narrow(basis, n)
-        statistic, rng = partial(cross_moments, basis), generator(0)
+        statistic, rng = partial(joint_moments, basis), generator(0)
         # The rows' leverages matter less as they grow many, and would then cost more than the fit.
         has_leverages = n <= max_sample_rows(basis.size)
         if table.is_tall:
@@ -67,7 +90,7 @@ class BasisRegression:
         else:
             survey = Survey.of_rows(table, rng, winsorize=winsorize, drop_rare=drop_rare)
         table = survey.table
-        found = cls._of_moments(table.coordinates(), table.total(statistic), survey.n_distinct)
+        found = cls._of_moments(*_moments(table, basis, statistic), survey.n_distinct)
         if table.targets.clustering is not None:
             found = found._clustered(survey, basis)
         elif has_leverages:
@@ -77,13 +100,17 @@ class BasisRegression:
 
     @classmethod
     def _of_moments(
-        cls, coordinates: PrincipalCoordinates, sums: CrossMoments, n_distinct: int
+        cls,
+        coordinates: PrincipalCoordinates,
+        covariances: np.ndarray,
+        functions: Moments,
+        n_distinct: int,
     ) -> "BasisRegression":
-        n, functions = sums.functions.weight, sums.functions
+        n = functions.weight
         if not functions.scatter.any():
-            return cls(n, n, coordinates, None, np.zeros((len(sums.mean), 1)))
+            return cls(n, n, coordinates, None, np.zeros((len(covariances), 1)))
         span = PrincipalCoordinates.of_moments(functions, np.dtype(np.float64), standardise=True)
-        cross = sums.covariance() / span.scale @ (span.axes / np.sqrt(span.variances))
+        cross = covariances / span.scale @ (span.axes / np.sqrt(span.variances))
         cross *= coordinates.scaling.factors[:, None]
         return cls(n, n_distinct, coordinates, span, cross)
 

@@ -14,7 +14,7 @@ from lowfold.partitions import Partitions
 from lowfold.preprocessing.outliers import Clipping
 from lowfold.supervised.inverse.slices import SliceMeans, SliceMoments, Slicing
 from lowfold.supervised.inverse.targets import Targets
-from lowfold.supervised.inverse.training import Statistic, Survey, Table
+from lowfold.supervised.inverse.training import Survey, Table
 
 # From the coordinates of some rows, and the columns of their response, to a tuple of sums.
 RowSums = Callable[[np.ndarray, np.ndarray], tuple[Any, ...]]
@@ -88,10 +88,13 @@ class Sample:
         found = map(SliceMoments.stack, self.table.total(slicing.moments))
         return [SliceMoments(s.shares, s.means - mean, s.covariances).along(axes) for s in found]
 
-    def cross_covariance(self, statistic: Statistic) -> np.ndarray:
-        """The coordinates' covariances with the functions in a `cross_moments` statistic."""
-        covariance = self.table.total(statistic).covariance()
-        return (covariance.T / self.coordinates.scale @ self.coordinates.axes).T
+    def covariances(self) -> np.ndarray:
+        """Those of the coordinates with the centred response."""
+        if not self.table.is_tall:
+            return self.rows.T @ self.targets.numbers() / len(self.rows)
+        coordinates, p = self.coordinates, len(self.coordinates.mean)
+        covariances = self.table.total(self.table.with_target()).covariance()[p:, :p]
+        return (covariances / coordinates.scale @ coordinates.axes).T
 
     def _at(self, rows: np.ndarray) -> tuple[np.ndarray, Targets]:
         return self.coordinates(self.survey.held, rows), self.targets.take(rows)

@@ -10,7 +10,6 @@ from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.inverse.base import Candidate, InverseRegression, count_slices
 from lowfold.supervised.inverse.candidates import average, save_candidate
-from lowfold.supervised.inverse.cross_moments import cross_moments
 from lowfold.supervised.inverse.curvature import Residuals, curvatures, hessians
 from lowfold.supervised.inverse.dimension_tests import hessian_tests, save_tests
 from lowfold.supervised.inverse.grouped_tests import rank_functions, spread_tests
@@ -154,11 +153,11 @@ class PHD(InverseRegression):
     _has_negative_eigenvalues = True
 
     def _statistic(self, table: Table) -> Statistic:
-        return table.cached("statistic", lambda: partial(cross_moments, table.targets.centring()))
+        return table.with_target()
 
     def _residuals(self, sample: Sample, factors: np.ndarray) -> Residuals:
         check_choice("residuals", self.residuals, [True, False])
-        slopes = factors[:, None] ** 2 * sample.cross_covariance(self._statistic(sample.table))
+        slopes = factors[:, None] ** 2 * sample.table.cached("covariances", sample.covariances)
         centring = sample.table.cached("centring", sample.targets.centring)
         return Residuals(centring, slopes * self.residuals)
 

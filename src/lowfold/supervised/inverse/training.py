@@ -6,7 +6,8 @@ depends on its shape alone, so the fit is the same wherever the table is stored.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,10 @@ from lowfold.numerics.coordinates import (
     require_short_side,
 )
 from lowfold.numerics.moments import Moments, moments
+from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_small, is_streamed, limits, sample_rows
-from lowfold.preprocessing.duplicates import Duplicates, row_hashes
+from lowfold.preprocessing.duplicates import Duplicates, count_values, row_hashes
 from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.preprocessing.outliers import Clipping, winsorized
 from lowfold.preprocessing.shuffle import Shuffle
@@ -56,6 +58,7 @@ class Table:
     """Checked rows and their target. Unless the table `is_tall`, `X` is held in memory.
 
     A `lazy_y` is read again where the partitions are, which spares sending them the `targets`.
+    Copies share the cache, so `X` is replaced only before any `total`, or before a `first_pass`.
     """
 
     X: Partitions
@@ -100,6 +103,10 @@ class Table:
 
     def slicing(self, n_slices: int) -> Slicing:
         return self.cached(n_slices, lambda: Slicing.of(self.targets, n_slices))
+
+    def with_target(self) -> Statistic:
+        """The statistic that gives the `joint_moments` of X and the centred target."""
+        return self.cached("joint", lambda: partial(joint_moments, self.targets.centring()))
 
     def coordinates(self, *, by_range: bool = False) -> PrincipalCoordinates:
         """Principal coordinates of the columns, divided by their deviations or their ranges."""
@@ -182,7 +189,8 @@ class Survey:
     ) -> "Survey":
         """Add up the `statistic` and draw `count` rows, by default `VALIDATION_ROWS`.
 
-        That is one pass, unless a spot check shows signs of outlying cells or of duplicate rows.
+        That is one pass. Signs of outlying cells in the `spot_rows` take two more, and a search
+        for duplicate rows takes one.
         """
         n, p = table.X.shape
         count = VALIDATION_ROWS if count is None else count
@@ -197,9 +205,8 @@ class Survey:
                 held, total = table.first_pass(wanted, statistic)
                 clipping = Clipping(counts, mean - total.mean)
         is_distinct, n_drawn = None, len(rows)
-        if _shuffle(table, held, spots).n_distinct < len(spots):
-            duplicates = Duplicates.among(np.concatenate(table.sum(_hashes)), table.targets.key())
-            is_distinct = None if duplicates is None else duplicates.is_original
+        if n <= limits.MAX_SMALL_ROWS or _shuffle(table, held, spots).n_distinct < len(spots):
+            is_distinct = _distinct_mask(table)
         table = _clustered(table, held, rows)
         if is_distinct is not None and len(rows):
             is_first = _shuffle(table, held, rows).originals == np.arange(len(rows))
@@ -221,6 +228,22 @@ class Survey:
         return self.order[: min(count or VALIDATION_ROWS, self.n_drawn)]
 
 
+def joint_moments(
+    functions: Callable[[np.ndarray], np.ndarray], X: np.ndarray, Y: np.ndarray
+) -> Moments:
+    """The moments of [X, functions(Y)], which is never held whole."""
+
+    def of_chunk(rows: slice) -> Moments:
+        return Moments.of(np.hstack([X[rows], functions(Y[rows])]))
+
+    return reduce(add, thread_map(of_chunk, row_chunks(*X.shape, min_rows=2048)))
+
+
+def block(joint: Moments, columns: slice) -> Moments:
+    """The moments of some of the columns."""
+    return Moments(joint.weight, joint.mean[columns], joint.scatter[columns, columns])
+
+
 def spot_rows(n_rows: int) -> np.ndarray:
     """10 √n random rows, in order. If every row has a duplicate, about 50 pairs are among them."""
     return np.sort(sample_rows(n_rows, int(10 * np.sqrt(n_rows)), generator(0)))
@@ -231,11 +254,12 @@ def suspected_columns(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
 
     Whether the outliers were drawn or not, the winsorized sample's spread falls far short.
     """
-    low, high = np.transpose(
-        [np.quantile(np.unique(column), [0.05, 0.95], method="nearest") for column in sample.T]
-    )
-    bulk = np.clip(sample, 2 * low - high, 2 * high - low)
-    return np.flatnonzero(deviations > _SPREAD_RATIO * bulk.std(axis=0, dtype=np.float64))
+    spreads = []
+    for column in np.ascontiguousarray(sample.T):
+        distinct = np.unique(column)
+        low, high = (distinct[round(level * (len(distinct) - 1))] for level in (0.05, 0.95))
+        spreads.append(np.clip(column, 2 * low - high, 2 * high - low).std(dtype=np.float64))
+    return np.flatnonzero(deviations > _SPREAD_RATIO * np.array(spreads))
 
 
 def _winsorized(X: Partitions, suspects: np.ndarray) -> tuple[Partitions, np.ndarray]:
@@ -252,6 +276,15 @@ def _winsorized(X: Partitions, suspects: np.ndarray) -> tuple[Partitions, np.nda
         low[columns], high[columns] = clipped.min(axis=0), clipped.max(axis=0)
         counts[columns] = clipping.counts
     return X.map(partial(np.clip, a_min=low, a_max=high)) if counts.any() else X, counts
+
+
+def _distinct_mask(table: Table) -> np.ndarray | None:
+    """One row of each set of duplicates. Without ties in y, or in a column of X, there are none."""
+    n, key = len(table.X), table.targets.key()
+    if count_values(key) == n or (table.X.is_held and count_values(table.X.whole()[:, 0]) == n):
+        return None
+    duplicates = Duplicates.among(np.concatenate(table.sum(_hashes)), key)
+    return None if duplicates is None else duplicates.is_original
 
 
 def _clustered(table: Table, held: Any, rows: np.ndarray | slice) -> Table:
@@ -275,7 +308,9 @@ def _extremes(X: np.ndarray) -> list[np.ndarray]:
 
 
 def _with_moments(statistic: Statistic, X: np.ndarray, Y: np.ndarray) -> tuple[Moments, Any]:
-    return moments(X), statistic(X, Y)
+    sums = statistic(X, Y)
+    # Joint moments already hold those of X.
+    return block(sums, slice(X.shape[1])) if isinstance(sums, Moments) else moments(X), sums
 
 
 def _encoded(function: Callable[..., Any], encode: Any, X: np.ndarray, y: Any, *others: Any) -> Any:
