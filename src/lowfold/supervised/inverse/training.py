@@ -123,7 +123,7 @@ class Table:
         """The `sum` of a statistic, which takes a pass only the first time."""
         return self.cached(statistic, lambda: self.sum(statistic))
 
-    def sum(self, function: Callable[..., Any], *others: np.ndarray) -> Any:
+    def sum(self, function: Callable[..., Any], *others: np.ndarray | None) -> Any:
         """Add up ``function(X, columns of the targets, *others)`` over the parts, in one pass."""
         return self.X.sum(*self._visit(function), *others)
 
@@ -236,7 +236,7 @@ def joint_moments(
     def of_chunk(rows: slice) -> Moments:
         return Moments.of(np.hstack([X[rows], functions(Y[rows])]))
 
-    return reduce(add, thread_map(of_chunk, row_chunks(*X.shape, min_rows=2048)))
+    return reduce(add, thread_map(of_chunk, row_chunks(len(X), X.shape[1], min_rows=2048)))
 
 
 def block(joint: Moments, columns: slice) -> Moments:
