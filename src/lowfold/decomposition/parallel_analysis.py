@@ -12,7 +12,7 @@ from scipy.sparse import csc_array, issparse
 from lowfold.arrays import beside, is_on_device
 from lowfold.decomposition.centred import Centred
 from lowfold.decomposition.grouped import Grouped
-from lowfold.decomposition.partitioned import FEW_ROWS, Summed
+from lowfold.decomposition.partitioned import Summed
 from lowfold.decomposition.permuted_correlations import (
     outlier_limit,
     outlying_cells,
@@ -21,6 +21,7 @@ from lowfold.decomposition.permuted_correlations import (
 from lowfold.decomposition.spectrum import Spectrum, leading_values, table_variances
 from lowfold.memory import require_room
 from lowfold.numerics.iteration import iterate, progress
+from lowfold.partitions.limits import MAX_SMALL_ROWS
 
 # A permutation test at 5%: independent columns exceed all of 19 permuted tables one time in 20.
 _MAX_DRAWS = 19
@@ -58,7 +59,9 @@ def parallel_analysis(spectrum: Spectrum, groups: np.ndarray | None = None) -> C
 
 def _compare(spectrum: Spectrum, variances: np.ndarray, groups: np.ndarray | None) -> Comparison:
     X = spectrum.X
-    is_long = isinstance(X, np.ndarray) and len(X) > FEW_ROWS and spectrum.total.scatter.ndim == 2
+    is_long = (
+        isinstance(X, np.ndarray) and len(X) > MAX_SMALL_ROWS and spectrum.total.scatter.ndim == 2
+    )
     prepare = _simulator if is_long or isinstance(X, Summed) else _permuter
     if groups is None:
         draw, largest_cell = prepare(spectrum, len(variances))

@@ -15,8 +15,6 @@ from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.partitions import Partitions, is_small, limits
 
-FEW_ROWS = limits.MAX_SMALL_ROWS
-
 
 @dataclass(frozen=True)
 class Summed:
@@ -58,10 +56,6 @@ def sums_or_rows(parts: Partitions, *, wants_rows: bool = False) -> Any:
     if p > min(n, MAX_SHORTER_SIDE) or (wants_rows and is_small(n, p)):
         return parts.whole()
     return summed or Summed.of(parts)
-
-
-def summed_or_whole(X: Any, parts: Partitions) -> Any:
-    return sums_or_rows(parts)
 
 
 @dataclass

@@ -14,10 +14,6 @@ from lowfold.partitions import limits
 from lowfold.validation import in_memory, require_same_length
 
 
-def is_large_map(X: Any) -> bool:
-    return isinstance(X, np.memmap) and limits.is_streamed(X)
-
-
 def part_rows(X: Any, min_rows: int = 2048) -> list[slice]:
     """The rows of each part, which are enough to outweigh a merge of p × p sums."""
     n, entries = X.shape[0], DEVICE_ENTRIES if is_on_device(X) else limits.PART_ENTRIES

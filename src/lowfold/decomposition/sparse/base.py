@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import to_host
 from lowfold.decomposition.covariance import check_covariance, check_mean
-from lowfold.decomposition.partitioned import Summed, summed_or_whole
+from lowfold.decomposition.partitioned import Summed, sums_or_rows
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.decomposition.sparse.covariance_operator import (
@@ -104,7 +104,7 @@ class SparseReducer(LinearReducer):
         if is_partitioned(X):
             parts = Partitions.recorded(self, X)
             self._check_settings(parts.n_columns, f"n_features={parts.n_columns}")
-            X = to_host(summed_or_whole(X, parts))
+            X = to_host(sums_or_rows(parts))
         else:
             X = check_features(self, X, reset=True)
         n, p = X.shape

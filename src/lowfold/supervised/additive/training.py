@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from lowfold.arrays import is_lazy
 from lowfold.model_selection.effective_size import effective_weights, trimmed
 from lowfold.model_selection.frequencies import observations
 from lowfold.model_selection.serial import ordered_groups
 from lowfold.numerics.sampling import generator
-from lowfold.partitions import Partitions
-from lowfold.partitions.eager import is_large_map
+from lowfold.partitions import Partitions, is_streamed, sample_rows
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
+from lowfold.preprocessing.target import class_codes
 from lowfold.validation import (
     check_labels,
     check_numbers,
@@ -66,9 +65,9 @@ class Training:
     def of(
         cls, X: Any, y: Any, weights: Any, groups: Any, *, has_classes: bool, random_state: Any
     ) -> "Training":
-        is_streamed = is_lazy(X) or is_large_map(X)
-        table = Partitions(X) if is_streamed else as_table(X)
-        collected = table.collected if is_streamed else in_memory
+        streams = is_streamed(X)
+        table = Partitions(X) if streams else as_table(X)
+        collected = table.collected if streams else in_memory
         all_y, weights, groups = map(collected, (y, weights, groups))
         n, p = table.shape
         require_target(y)
@@ -83,9 +82,9 @@ class Training:
         # Where every row is searched, nothing is left to chance.
         rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)
         size = int(np.clip(_MAX_SAMPLE_CELLS // max(p, 1), SEARCH_ROWS, MAX_SAMPLE_ROWS))
-        chosen = kept if len(kept) <= size else np.sort(rng.choice(kept, size, replace=False))
+        chosen = kept if len(kept) <= size else kept[np.sort(sample_rows(len(kept), size, rng))]
         visit: Callable[..., np.ndarray]
-        if is_streamed:
+        if streams:
             encoder, values, sample_y = _read_sample(table, X, y, chosen, classes)
             visit = partial(_of_raw_part, encoder, classes)
         else:
@@ -171,7 +170,7 @@ def _read_sample(
 
 def _coded(y: Any, classes: np.ndarray | None) -> np.ndarray:
     values = np.asarray(y).ravel()
-    return values.astype(float) if classes is None else pd.Index(classes).get_indexer(values)
+    return values.astype(float) if classes is None else class_codes(classes, values)
 
 
 def _of_raw_part(
