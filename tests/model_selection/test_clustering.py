@@ -4,6 +4,7 @@ from scipy.signal import lfilter
 from scipy.stats import ttest_1samp
 
 from lowfold import AdditiveIndexClassifier, AdditiveIndexRegressor
+from lowfold.model_selection import time_blocks
 from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalues, within_pvalue
 from lowfold.model_selection.clustering import Clustering, folds_of
 from lowfold.model_selection.effective_size import design_effects
@@ -81,11 +82,19 @@ def test_the_test_within_groups_holds_for_random_walks(rng):
 def test_unrelated_walks_in_blocks_are_no_structure(rng):
     walks, order = rng.normal(size=(200, 7)).cumsum(axis=0), rng.permutation(200)
     X, y = walks[order, 1:], walks[order, 0] > np.median(walks[:, 0])
-    assert not AdditiveIndexClassifier().fit(X, y, groups=order // 20).structure_found_
+    assert not AdditiveIndexClassifier().fit(X, y, groups=time_blocks(order)).structure_found_
 
 
 @pytest.mark.rate(0.9, draws=4)
 def test_related_walks_in_blocks_are_found(rng):
     walks = rng.normal(size=(200, 4)).cumsum(axis=0)
     X, y = walks[:, 1:], walks[:, 1] + 0.5 * walks[:, 0]
-    assert AdditiveIndexRegressor().fit(X, y, groups=np.arange(200) // 20).structure_found_
+    assert AdditiveIndexRegressor().fit(X, y, groups=time_blocks(range(200))).structure_found_
+
+
+@pytest.mark.rate(0.9, draws=4)
+def test_units_numbered_by_their_outcome_are_not_blocks_of_time(rng):
+    units = np.repeat(np.arange(20), 5)
+    X, y = rng.normal(size=(20, 5))[units] + 0.3 * rng.normal(size=(100, 5)), units >= 10
+    X[:, 0] += 4 * y
+    assert AdditiveIndexClassifier().fit(X, y, groups=units).structure_found_

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from lowfold.supervised.gradient.index_model import Problem, Start
+from lowfold.supervised.gradient.optimise import optimise_round
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import block_diag
 from scipy.optimize import approx_fprime
@@ -15,8 +17,6 @@ from sklearn.pipeline import Pipeline
 
 from lowfold import GradientLearning, MultiTaskGradientLearning
 from lowfold.supervised.gradient import rkhs_gradients
-from lowfold.supervised.gradient.index_model import Problem, Start
-from lowfold.supervised.gradient.optimise import optimise_round
 from lowfold.supervised.multi_task.search import task_problem
 
 NAMES = np.array(["north", "east", "south", "west"])

@@ -5,10 +5,8 @@ from typing import Any
 import numpy as np
 
 from lowfold.inference.resampling import Units
-from lowfold.model_selection.serial import Timeline, time_blocks, time_steps
+from lowfold.model_selection.serial import time_blocks, time_steps
 from lowfold.preprocessing.duplicates import groups_of_copies
-
-__all__ = ["Timeline", "independent_units"]
 
 
 def independent_units(design: np.ndarray, points: np.ndarray, groups: Any, time: Any) -> Units:

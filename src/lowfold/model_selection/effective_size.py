@@ -42,7 +42,7 @@ def variance_inflation(groups: np.ndarray, intraclass: Any, serial: Any = 0) -> 
 
 
 def design_effects(columns: np.ndarray, outputs: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The `variance_inflation` of each column's slope, for groups that are numbered in order.
+    """The `variance_inflation` of each column's slope.
 
     Only a column that clusters as the `outputs` do is affected. Bartlett's factor guards against
     unrelated drifts, and so is left out if the two tables are related within the groups as well.

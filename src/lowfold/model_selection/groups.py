@@ -5,12 +5,18 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
+from lowfold.model_selection.serial import TimeBlocks
 from lowfold.validation import check_groups, in_memory
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray | None:
-    """Each row's group, numbered from 0, if there are groups."""
-    return None if groups is None else check_groups(in_memory(groups), n_rows)
+    """Each row's group, numbered from 0, if there are groups. Blocks of time keep their order."""
+    if groups is None:
+        return None
+    codes = check_groups(in_memory(groups), n_rows)
+    if isinstance(groups, TimeBlocks):
+        return np.unique(np.asarray(groups), return_inverse=True)[1].view(TimeBlocks)
+    return codes
 
 
 def groups_option(

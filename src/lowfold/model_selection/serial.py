@@ -12,9 +12,6 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtr
 from scipy.stats import rankdata
 
-from lowfold.arrays import to_host
-from lowfold.validation import check_groups
-
 # Schmeiser (1982) advises 10 to 30 batches: the fewer, the more nearly independent.
 N_BLOCKS, _N_BATCHES = 10, 30
 # A series is held out in this many periods, each made of whole blocks.
@@ -23,6 +20,16 @@ _MAX_LAGS = 12
 # The 1% point of Dickey and Fuller's n (1 − ρ), for a walk of 25 steps about its fitted line.
 _UNIT_ROOT = 22.5
 _FEWEST_BLOCKS = 4
+
+
+class TimeBlocks(np.ndarray):
+    """Groups that follow each other in time, as their rows still do after indexing.
+
+    The data could not tell them from units that were numbered by their outcome.
+    """
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else np.asarray(array)
 
 
 def time_blocks(time: Any, n_blocks: int = N_BLOCKS) -> np.ndarray:
@@ -38,15 +45,17 @@ def time_blocks(time: Any, n_blocks: int = N_BLOCKS) -> np.ndarray:
     Returns
     -------
     ndarray of shape (n_samples,)
-        Each row's block, numbered from 0 in order of time.
+        Each row's block, numbered from 0 in order of time. Pass it on as it is, or indexed, so that
+        a fit knows that successive blocks can be alike.
 
     Examples
     --------
-    >>> time_blocks([2001, 2004, 2002, 2003, 2001, 2004], 3)
-    array([0, 2, 1, 1, 0, 2])
+    >>> time_blocks([2001, 2004, 2002, 2003, 2001, 2004], 3).tolist()
+    [0, 2, 1, 1, 0, 2]
     """
     steps = time_steps(time)
-    return np.unique((rankdata(steps) - 0.5) * n_blocks // len(steps), return_inverse=True)[1]
+    blocks = np.unique((rankdata(steps) - 0.5) * n_blocks // len(steps), return_inverse=True)[1]
+    return blocks.view(TimeBlocks)
 
 
 def time_steps(time: Any, n_rows: int | None = None) -> np.ndarray:
@@ -121,12 +130,6 @@ class Timeline:
         return partial(prewhitened, residuals=kept, steps=self.steps)
 
 
-def ordered_groups(groups: Any, n_rows: int) -> np.ndarray:
-    """Check a user's groups, and number them from 0 in the order of their labels."""
-    check_groups(groups, n_rows)
-    return pd.factorize(np.asarray(to_host(groups)), sort=True)[0]
-
-
 def autocorrelations(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """For each column, the correlation of the means of successive `time_steps`."""
     means = _step_means(values - values.mean(axis=0), steps)
@@ -135,10 +138,9 @@ def autocorrelations(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
 
 
 def serial_correlations(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The `autocorrelations` of groups in the order of their numbers, or 0 if chance explains one.
-
-    So blocks of time are told from units with arbitrary labels, at the 5% level.
-    """
+    """The `autocorrelations` of `TimeBlocks` that are significant at 5%, and otherwise 0."""
+    if not isinstance(groups, TimeBlocks):
+        return np.zeros(values.shape[1])
     distinct, steps = np.unique(groups, return_inverse=True)
     found, count = autocorrelations(values, steps), len(distinct)
     # Those of independent means are about normal, with this mean and deviation (Moran, 1948).

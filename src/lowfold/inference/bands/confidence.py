@@ -18,10 +18,9 @@ from lowfold.inference.bands.errors import (
 )
 from lowfold.inference.bands.estimates import LinearEstimates, global_estimates, local_estimate
 from lowfold.inference.bands.results import Ball, Band, describe_units, query_frame
-from lowfold.inference.dependence import Timeline
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import require_resamples, resample
-from lowfold.model_selection.serial import time_blocks
+from lowfold.model_selection.serial import Timeline, time_blocks
 from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Wasserstein

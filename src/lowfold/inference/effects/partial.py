@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
-from lowfold.inference.dependence import Timeline
 from lowfold.inference.effects.entries import entry_effects, entry_space, standard_entries
 from lowfold.inference.effects.flips import SignFlips
 from lowfold.inference.effects.result import EffectTest
@@ -18,6 +17,7 @@ from lowfold.inference.effects.variances import decorrelator
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import Units, monte_carlo_pvalue
 from lowfold.messages import slot
+from lowfold.model_selection.serial import Timeline
 from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.spaces import CurvedSpace

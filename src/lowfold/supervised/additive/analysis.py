@@ -17,7 +17,7 @@ from lowfold.supervised.additive.model import AdditiveIndexModel
 from lowfold.supervised.additive.path import Path
 from lowfold.supervised.additive.problem import Problem
 from lowfold.supervised.additive.search import Search, straightened
-from lowfold.supervised.additive.structure import _beats_constant, has_structure
+from lowfold.supervised.additive.structure import has_structure
 from lowfold.supervised.additive.sweeps import converge
 from lowfold.supervised.additive.training import SEARCH_ROWS, Training
 
@@ -99,9 +99,7 @@ def _choose(
             paths = [_search(problem, likelihoods, dimension)]
         fit = paths[-1].choice(dimension)
     assert fit is not None
-    if not (
-        found := (has_structure if fit.problem.y.ndim == 1 else _beats_constant)(paths[-1], fit)
-    ):
+    if not (found := has_structure(paths[-1], fit)):
         fit = paths[-1].choice(dimension or paths[-1].fits[0].dimension)
     return fit, pd.concat([path.table(fit) for path in paths], ignore_index=True), found
 

@@ -254,7 +254,8 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a pandas, polars or Dask frame, or to an array.
 
-        Only the proportions of `sample_weight` matter. `groups` names each row's patient, site or
+        In a contingency table whole `sample_weight` are frequencies.
+        Elsewhere only their proportions matter. `groups` names each row's patient, site or
         other unit, whose rows then count for no more than their likeness leaves them worth.
         """
         check_choice("likelihood", self.likelihood, ["auto", *LIKELIHOODS])

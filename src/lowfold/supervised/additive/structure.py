@@ -13,7 +13,12 @@ from scipy.stats import rankdata
 
 from lowfold.model_selection.comparison import paired_difference
 from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.likelihoods import Bernoulli, Gaussian, Likelihood
+from lowfold.supervised.additive.likelihoods import (
+    Bernoulli,
+    Gaussian,
+    Likelihood,
+    MultivariateGaussian,
+)
 from lowfold.supervised.additive.path import Path
 from lowfold.supervised.additive.problem import Problem
 from lowfold.supervised.additive.search import Search
@@ -57,20 +62,29 @@ def _beats_constant(path: Path, fit: Fit) -> bool:
 
 def _rank_correlation_z(fit: Fit) -> float:
     problem = fit.problem
-    covariance = np.cov(rankdata([problem.y, fit.left_out[0][0]], axis=1), aweights=problem.weights)
+    first = [fit.likelihood.observed(problem.y)[0], fit.left_out[0][0]]
+    covariance = np.cov(rankdata(first, axis=1), aweights=problem.weights)
     size = problem.weights.sum() / problem.design_effects.max()
     return covariance[0, 1] * np.sqrt(size / (covariance[0, 0] * covariance[1, 1] + 1e-300))
 
 
 def _by_ranks(problem: Problem) -> Iterator[tuple[Problem, Likelihood]]:
     """The problem of y's normal scores. If most rows share one value, it is tested as a hurdle."""
+    if problem.y.ndim > 1:
+        scores = _normal_scores(problem.y)
+        yield replace(problem, y=scores), MultivariateGaussian.of(scores)
+        return
     is_other = problem.y != np.median(problem.y)
     if is_other.mean() < 0.5:
         yield replace(problem, y=is_other.astype(int)), Bernoulli()
         problem = problem.take(is_other)
     if problem.n_rows >= MIN_ROWS:
-        scores = ndtri((rankdata(problem.y) - 0.5) / problem.n_rows)
+        scores = _normal_scores(problem.y)
         yield replace(problem, y=scores), Gaussian.of(scores)
+
+
+def _normal_scores(y: np.ndarray) -> np.ndarray:
+    return ndtri((rankdata(y, axis=0) - 0.5) / len(y))
 
 
 def _as_independent(problem: Problem) -> Iterator[Problem]:

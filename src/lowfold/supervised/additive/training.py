@@ -11,7 +11,7 @@ from sklearn.utils.validation import column_or_1d
 
 from lowfold.model_selection.effective_size import effective_weights, trimmed
 from lowfold.model_selection.frequencies import observations
-from lowfold.model_selection.serial import ordered_groups
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_streamed, sample_rows
 from lowfold.preprocessing.shuffle import Shuffle
@@ -77,7 +77,7 @@ class Training:
         if weights.max() <= 1:  # larger ones may yet prove to count rows
             require_rows(len(kept), MIN_ROWS, name)
         classes, target = _read_target(all_y, n, kept, has_classes)
-        groups = None if groups is None else ordered_groups(groups, n)
+        groups = read_groups(groups, n)
 
         # Where every row is searched, nothing is left to chance.
         rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)

@@ -12,7 +12,8 @@ from lowfold.model_selection.groups import read_groups
 from lowfold.numerics import Array
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.sampling import generator
-from lowfold.partitions import Partitions, is_partitioned
+from lowfold.partitions import Partitions, is_partitioned, is_small, max_sample_rows, sample_rows
+from lowfold.partitions.limits import MAX_SMALL_COLUMNS
 from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.preprocessing.outliers import Clipping
 from lowfold.validation import (
@@ -25,10 +26,6 @@ from lowfold.validation import (
     target_type,
 )
 
-# A sample holds at most this many entries, 128 MB. A table of twice as many may be taken whole.
-_SAMPLE_ENTRIES = 2**24
-# With more columns, such a sample would have too few rows for each.
-_MAX_COLUMNS = 1000
 _MAX_CLASSES = 1000
 MAX_SEARCH_ROWS = 60_000
 # The most rows that are added to a table's sample for each flag that it lacks.
@@ -57,18 +54,18 @@ class Sample:
         require_target(y)
         table = Partitions(X)
         n, p = table.shape
-        if p > _MAX_COLUMNS and 8 * n * p > MAX_COLLECTED_BYTES:
+        if p > MAX_SMALL_COLUMNS and 8 * n * p > MAX_COLLECTED_BYTES:
             raise ValueError(
                 f"X is {n:,} × {p:,}, or {8e-9 * n * p:,.0f} GB, but gradients are learned part by "
-                f"part for at most {_MAX_COLUMNS:,} columns. Reduce the columns first, for example "
+                f"part for at most {MAX_SMALL_COLUMNS:,} columns. Reduce the columns first, for example "
                 "with PCA, or pass a sample of the rows."
             )
         groups = read_groups(table.collected(groups), n)
-        if p > _MAX_COLUMNS or (n <= MAX_SEARCH_ROWS and n * p <= 2 * _SAMPLE_ENTRIES):
+        if p > MAX_SMALL_COLUMNS or (n <= MAX_SEARCH_ROWS and is_small(n, p)):
             rows, responses = table.take(np.arange(n), y)
             return cls(_named(rows, table), responses, groups)
-        size = min(MAX_SEARCH_ROWS, _SAMPLE_ENTRIES // p)
-        chosen = np.sort(generator(random_state).choice(n, size, replace=False))
+        size = min(MAX_SEARCH_ROWS, max_sample_rows(p))
+        chosen = np.sort(sample_rows(n, size, generator(random_state)))
         (rows, responses), (total, firsts) = table.take_and_sum(chosen, partial(_survey, target), y)
         missed = np.flatnonzero((np.ptp(rows, axis=0) == 0) & (total.scatter > 0))
         if len(missed):  # indicators so rare that the sample has none: two more passes fetch some
