@@ -57,7 +57,7 @@ def test_folds_and_thinning_keep_to_the_groups():
 
 
 def test_the_design_effect_allows_for_groups_that_follow_on(rng):
-    groups = np.repeat(np.arange(300), 2)
+    groups = time_blocks(np.arange(600), 300)
     series = lfilter([0.6], [1, -0.8], rng.normal(size=(1000, 2, 300)))[:, :, groups]
     inflation = np.var([np.vdot(x - x.mean(), y) for x, y in series]) / len(groups)
     found = [design_effects(x[:, None], y[:, None], groups) for x, y in series[:20]]

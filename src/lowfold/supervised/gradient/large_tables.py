@@ -57,8 +57,8 @@ class Sample:
         if p > MAX_SMALL_COLUMNS and 8 * n * p > MAX_COLLECTED_BYTES:
             raise ValueError(
                 f"X is {n:,} × {p:,}, or {8e-9 * n * p:,.0f} GB, but gradients are learned part by "
-                f"part for at most {MAX_SMALL_COLUMNS:,} columns. Reduce the columns first, for example "
-                "with PCA, or pass a sample of the rows."
+                f"part for at most {MAX_SMALL_COLUMNS:,} columns. Reduce the columns first, "
+                "for example with PCA, or pass a sample of the rows."
             )
         groups = read_groups(table.collected(groups), n)
         if p > MAX_SMALL_COLUMNS or (n <= MAX_SEARCH_ROWS and is_small(n, p)):
