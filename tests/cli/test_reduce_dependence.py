@@ -84,6 +84,13 @@ def test_random_walks_show_no_relationship_in_any_order_or_form_of_date(reduce, 
     assert shuffled["held_out"]["score"] == pytest.approx(summary["held_out"]["score"], abs=1e-3)
 
 
+def test_shuffled_walks_with_a_numeric_year_show_no_relationship(reduce, walks):
+    frame = walks.drop(columns="date").assign(year=1700 + np.arange(len(walks)))
+    summary = reduce(frame.sample(frac=1, random_state=0))
+    assert_nothing_found(summary)
+    assert held(summary) == ("time", None, "year", 10)
+
+
 def test_a_true_relationship_between_walks_is_found(reduce, walks, rng):
     summary = reduce(walks.assign(y=walks["a"] + 0.3 * rng.normal(size=len(walks))))
     assert summary["structure_found"]

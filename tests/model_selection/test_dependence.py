@@ -1,5 +1,7 @@
 """Finding dependence among rows, and holding it out, judged by rates over seeds."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -244,3 +246,49 @@ def test_a_table_sorted_by_a_total_that_was_dropped_is_no_series(rng):
     values = rng.normal(size=(400, 8)) + 2 * rng.normal(size=(400, 1))
     values = np.roll(values[np.argsort(values[:, 0] + values[:, 1])], 5, axis=0)
     assert find_dependence(values[:, 1:], values[:, 0]) is None
+
+
+@pytest.mark.rate(0.9)
+def test_overlapping_units_are_found_beside_columns_of_noise(rng):
+    X, y, units = visits(rng, p=5, jitter=0.2, free=3)
+    assert adjusted_rand_score(units, find_dependence(X, y).groups) > 0.7
+
+
+@pytest.mark.rate(0.9)
+def test_a_rough_function_of_independent_rows_is_no_cluster(rng):
+    X = rng.uniform(-1, 1, size=(300, 4))
+    assert find_dependence(X, np.sign(X[:, :3].prod(axis=1))) is None
+
+
+@pytest.mark.rate(0.9)
+@pytest.mark.parametrize("kind", ["noisy", "y only rises", "all only rise"])
+def test_steady_trends_with_no_date_are_a_series(rng, kind):
+    values = (1 + 0.3 * rng.uniform(-1, 1, size=(100, 4))).cumsum(axis=0)
+    noisy = {"noisy": slice(4), "y only rises": slice(1, 4), "all only rise": slice(0)}[kind]
+    values[:, noisy] += 10 * rng.normal(size=values[:, noisy].shape)
+    assert find_dependence(values[:, 1:], values[:, 0]).kind == "order"
+
+
+@pytest.mark.rate(0.9)
+def test_a_series_of_doses_is_no_trend(rng):
+    dose = np.geomspace(1, 100, 60)
+    X = np.column_stack([dose, rng.normal(size=60)])
+    for y in np.log(dose) + 0.3 * rng.normal(size=60), np.sqrt(dose):
+        assert find_dependence(X, y) is None
+
+
+@pytest.mark.rate(0.9)
+def test_a_shuffled_series_is_found_by_a_predictor_of_any_name(rng):
+    (X, y), order = series(rng, 1), rng.permutation(200)
+    found = find_dependence(pd.DataFrame(X).assign(Jahr=np.arange(200)).iloc[order], y[order])
+    assert (found.kind, found.time_column) == ("time", "Jahr")
+    assert_array_equal(found.time, order)
+
+
+@pytest.mark.rate(0.9)
+def test_a_clock_is_a_time_only_if_y_wanders_along_it(rng):
+    year = rng.permutation(150)
+    X = np.column_stack([year, rng.normal(size=150)])
+    find = partial(find_dependence, X, clocks={"year": year})
+    assert find(rng.normal(size=150).cumsum()[year]).time_column == "year"
+    assert find(np.tanh(year / 20 - 4) + 0.05 * rng.normal(size=150)) is None

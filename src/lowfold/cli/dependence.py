@@ -29,6 +29,8 @@ UNIT_NAME = re.compile(
 )
 # A count of the rows, or a column of text, that has one of these names gives their time.
 TIME_NAME = re.compile(r"(?i)t|time|step|second|minute|hour|day|week|month|quarter|year|period")
+# A predictor of one of these names may be a time. An hour is mostly that of the day, so is not.
+CLOCK_NAME = re.compile(r"(?i)t|time|step|day|week|month|quarter|year|yr|period")
 _FEW_SUBJECTS = 4
 
 
@@ -74,7 +76,15 @@ def settle(
         return Dependence.of_units(_varying(read_units(table, name)[lines]), name).along(drift)
 
     identifiers, times = candidates(table, account)
-    return find_dependence(X, y, classes=classes, identifiers=identifiers, times=times)
+    clocks = {
+        name: _filled(column)[lines]
+        for name, column in table.frame.select_dtypes("number").items()
+        if CLOCK_NAME.fullmatch(name) and column.count() and name not in times
+        if name != account.recipe.get("target") and name in account.recipe["columns"]
+    }
+    return find_dependence(
+        X, y, classes=classes, identifiers=identifiers, times=times, clocks=clocks
+    )
 
 
 def candidates(table: Table, account: Account) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -118,7 +128,10 @@ def describe(entry: Summary | None, verb: str = "Held out") -> list[str]:
     what, why = {
         "units": (f"whole {_plural(unit or 'unit')} ({count:,}, by {unit})", "rows repeat them"),
         "clusters": (f"whole clusters of alike rows ({count:,})", "they look like repeats"),
-        "time": (f"whole blocks of time (by {time})", "the data drift along it"),
+        "time": (
+            f"whole blocks of time (by {time or 'one of the columns'})",
+            "the data drift along it",
+        ),
         "order": ("whole blocks of consecutive rows", "each follows on from the last"),
     }[entry["kind"]]
     if entry["kind"] == "units" and time:

@@ -1,10 +1,10 @@
 """Folds, cross-fitting and scores: how models are judged on rows that they never saw."""
 
-from lowfold.model_selection.clusters import MIN_CLUSTERS
 from lowfold.model_selection.cross_fitting import CrossFit, cross_fit
 from lowfold.model_selection.dependence import Dependence, find_dependence
 from lowfold.model_selection.scores import prediction_score, probability_score
 from lowfold.model_selection.serial import time_blocks
+from lowfold.model_selection.sketch import MIN_CLUSTERS
 from lowfold.model_selection.suspects import GrossErrors, find_gross_errors, leaks_target
 from lowfold.numerics.jobs import forked
 

@@ -1,26 +1,27 @@
 """Find how a table's rows depend on each other, and so what must be held out together."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lowfold.model_selection import clusters
-from lowfold.model_selection.drift import differ, drifts_in_order, drifts_in_time
-from lowfold.model_selection.effective_size import intercept_gain, intraclass_correlations
+from lowfold.model_selection.clusters import labelled_partitions, nested_partitions
+from lowfold.model_selection.drift import drifts_in_time
+from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.model_selection.identifiers import MANY_UNITS, telling_units
-from lowfold.model_selection.leakage import PLAIN_CORRELATION, accompanied, flatters
+from lowfold.model_selection.leakage import flatters, likeliest_partition
+from lowfold.model_selection.order import find_clock, is_series, wanders_along
 from lowfold.model_selection.serial import N_PERIODS, serial_pvalue, time_blocks, time_steps
 from lowfold.model_selection.sketch import Sketch
+from lowfold.model_selection.ward import ward_clusters
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.table_encoder import as_table
 from lowfold.validation import check_groups
 
-# The share of y's variance that rows must be able to give away, if no column says that they belong
-# together. Clusters that run into each other could be mere neighbourhoods, so need more.
-_LEAST_LEAK, _LEAST_LEAK_IF_BLURRED = 0.1, 0.5
+# Groups with this intraclass correlation in most columns are what Ward's method would find again.
+_ALIKE = 0.75
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Dependence:
     time : ndarray of shape (n_samples,) or None
         Each row's place in time, from 0, if the data drift. Units may drift together.
     unit_column, time_column : str or None
-        The names under which the identifier and the time were given.
+        The names of the identifier and the time, if they have any.
     """
 
     kind: str
@@ -110,12 +111,13 @@ def find_dependence(
     classes: bool = False,
     identifiers: Any = None,
     times: Any = None,
+    clocks: Any = None,
 ) -> Dependence | None:
     """Say which rows must be held out together, lest a model be scored on what it has seen.
 
     The first of these to apply is taken: an identifier whose units differ in y; a time along which
-    y and some predictor drift; rows that plainly come in clusters, or follow on from their
-    neighbours; and any other identifier of twenty units or more.
+    y and some predictor drift; rows that plainly come in clusters, or follow on in the table's
+    order or along one of its columns; and any other identifier of twenty units or more.
 
     Parameters
     ----------
@@ -126,6 +128,9 @@ def find_dependence(
         Whether y holds labels.
     identifiers, times : dict or DataFrame, optional
         Columns that are not among the predictors, by name: labels, and numbers or dates.
+    clocks : dict or DataFrame, optional
+        Numbers that may be times or measurements, such as a year among the predictors, by name.
+        One counts as a time only if y wanders about a smooth curve in it.
 
     Returns
     -------
@@ -135,14 +140,14 @@ def find_dependence(
     Examples
     --------
     >>> rng = np.random.default_rng(0)
-    >>> patients = np.repeat(rng.normal(size=(30, 4)), 8, axis=0)
+    >>> patients = np.repeat(rng.normal(size=(30, 5)), 8, axis=0)
     >>> visits = patients + 0.05 * rng.normal(size=patients.shape)
-    >>> found = find_dependence(visits[:, :3], visits[:, 3])
+    >>> found = find_dependence(visits[:, :4], visits[:, 4])
     >>> found.kind, found.n_groups
     ('clusters', 30)
     """
     sketch = Sketch(as_table(X), y, classes)
-    identifiers, times = _columns(sketch, identifiers), _columns(sketch, times)
+    identifiers, times, clocks = (_columns(sketch, each) for each in (identifiers, times, clocks))
     if y is not None:
         _columns(sketch, {"y": y})
         if not classes and np.asarray(y).dtype.kind not in "biuf":
@@ -152,23 +157,27 @@ def find_dependence(
         for name, labels in identifiers.items()
         if 1 < _n_distinct(labels) < len(labels)
     ]
-    dated = [
-        Dependence.of_time(time, name) for name, time in times.items() if _n_distinct(time) > 1
-    ]
+    dated, wandering = (
+        [Dependence.of_time(time, name) for name, time in each.items() if _n_distinct(time) > 1]
+        for each in (times, {} if y is None else clocks)
+    )
+    wandering = [each for each in wandering if wanders_along(sketch, each.time)]
 
-    def first_drift(units: np.ndarray | None = None) -> Dependence | None:
-        return next((each for each in dated if drifts_in_time(sketch, each.time, units)), None)
+    def first_drift(times: list[Dependence], units: np.ndarray | None = None) -> Dependence | None:
+        return next((each for each in times if drifts_in_time(sketch, each.time, units)), None)
 
     if units := telling_units(sketch, repeating):
-        return Dependence.of_units(units[1], units[0]).along(first_drift(units[1]))
-    if found := first_drift() or (y is not None and _clustered(sketch)):
+        return Dependence.of_units(units[1], units[0]).along(
+            first_drift(dated + wandering, units[1])
+        )
+    if found := first_drift(dated) or next(iter(wandering), None):
         return found
     many = [Dependence.of_units(groups, name) for name, groups in repeating]
     many = [each for each in many if each.n_groups >= MANY_UNITS]
     # Units that are listed in runs already keep neighbouring rows together.
     in_runs = any(np.all(np.diff(each.groups) >= 0) for each in many)
-    ordered = None if y is None or in_runs else _ordered(sketch)
-    return ordered or max(many, key=lambda each: each.n_groups, default=None)
+    found = None if y is None else _undeclared(sketch, may_be_series=not in_runs)
+    return found or max(many, key=lambda each: each.n_groups, default=None)
 
 
 def _columns(sketch: Sketch, named: Any) -> dict[str, Any]:
@@ -183,45 +192,31 @@ def _columns(sketch: Sketch, named: Any) -> dict[str, Any]:
     return columns
 
 
-def _clustered(sketch: Sketch) -> Dependence | None:
-    points = clusters.measurements(sketch.numbers)
-    distinct = [*clusters.nested_partitions(sketch.values), *clusters.separate_clusters(points)]
-    distinct += clusters.labelled_partitions(sketch.values, sketch.numbers)
-    least, groups = _LEAST_LEAK, _likeliest(sketch, distinct, _LEAST_LEAK)
-    if groups is None:
-        least = _LEAST_LEAK_IF_BLURRED
-        groups = _likeliest(sketch, clusters.blurred_clusters(points), least)
-    if groups is None or not flatters(sketch, groups, least):
-        return None
-    return Dependence("clusters", groups)
+def _undeclared(sketch: Sketch, *, may_be_series: bool) -> Dependence | None:
+    """Distinct clusters, or else a series, or else blurred clusters, which a series also forms."""
+    groups, is_distinct = _clusters(sketch)
+    clusters = None if groups is None else Dependence("clusters", groups)
+    if (clusters and is_distinct) or not may_be_series:
+        return clusters
+    if is_series(sketch):
+        steps = np.arange(len(sketch.table))
+        return Dependence("order", time_blocks(steps), steps)
+    if (j := find_clock(sketch)) is None:
+        return clusters
+    names = getattr(sketch.table, "columns", None)
+    name = None if names is None else str(names[sketch.number_columns[j]])
+    return Dependence.of_time(sketch.numbers[:, j], name)
 
 
-def _ordered(sketch: Sketch) -> Dependence | None:
-    if not drifts_in_order(sketch, PLAIN_CORRELATION):
-        return None
-    steps = np.arange(len(sketch.table))
-    found = Dependence("order", time_blocks(steps), steps)
-    if sketch.classes:  # a table that is listed by class would have whole classes held out
-        shares = pd.crosstab(np.asarray(sketch.y), time_blocks(steps, N_PERIODS), normalize="index")
-        if len(shares) > 2 and (shares.max(axis=1) > 1 / 2).mean() > 1 / 2:
-            return None
-    return found if flatters(sketch, found.groups, _LEAST_LEAK, is_series=True) else None
-
-
-def _likeliest(sketch: Sketch, partitions: Iterable[np.ndarray], least: float) -> np.ndarray | None:
-    """Of those that could leak so much, the partition that best suits a random intercept for y."""
-    best, most = None, 0.0
-    # Clusters that are about as few as the classes are those classes, or their subtypes.
-    fewest = N_PERIODS * _n_distinct(sketch.y) if sketch.classes else 0
-    for groups in partitions:
-        # A cluster too large for a fold is a kind of row, such as those with no income.
-        if groups.max() + 1 < fewest or np.bincount(groups).max() > len(groups) / N_PERIODS:
-            continue
-        share = intraclass_correlations(sketch.outputs, groups).max() * accompanied(groups)
-        gain = intercept_gain(sketch.outputs, groups) if share > least else 0
-        if gain > most and differ(sketch.outputs, groups).any():
-            best, most = groups, gain
-    return best
+def _clusters(sketch: Sketch) -> tuple[np.ndarray | None, bool]:
+    exact = [*nested_partitions(sketch.values), *labelled_partitions(sketch.values, sketch.numbers)]
+    if (groups := likeliest_partition(sketch, exact)) is not None:
+        if flatters(sketch, groups):
+            return groups, True
+        is_alike = intraclass_correlations(sketch.numbers, groups) > _ALIKE
+        if 2 * is_alike.sum() > len(is_alike):
+            return None, False
+    return ward_clusters(sketch)
 
 
 def _n_distinct(column: Any) -> int:

@@ -6,11 +6,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from lowfold.model_selection.clusters import MIN_CLUSTERS, crossed
+from lowfold.model_selection.clusters import crossed
 from lowfold.model_selection.drift import differ
 from lowfold.model_selection.effective_size import intercept_gain
 from lowfold.model_selection.serial import N_PERIODS, runs
-from lowfold.model_selection.sketch import Sketch, normal_scores
+from lowfold.model_selection.sketch import MIN_CLUSTERS, Sketch, normal_scores
 
 # Holding out this many units costs next to nothing, so needs no evidence.
 MANY_UNITS = 20

@@ -1,44 +1,76 @@
 """How much of y a row's companions could give away, beside what its predictors explain."""
 
+from collections.abc import Iterable
+
 import numpy as np
+import pandas as pd
 from scipy.linalg.lapack import spotrf, spotri
 from scipy.stats import rankdata
 
-from lowfold.model_selection.effective_size import intraclass_correlations
-from lowfold.model_selection.serial import autocorrelations, runs
+from lowfold.model_selection.drift import differ
+from lowfold.model_selection.effective_size import intercept_gain, intraclass_correlations
+from lowfold.model_selection.serial import N_PERIODS, autocorrelations, runs
 from lowfold.model_selection.sketch import Sketch
 
-# Dependence is plain if companions' residuals correlate by this much, and matters if it could
-# raise the score by this share of what the predictors explain.
-PLAIN_CORRELATION, _MATERIAL_GAIN = 0.3, 0.2
+# Dependence that no column declares must be plain: a "medium" correlation (Cohen, 1988).
+PLAIN_CORRELATION = 0.3
+# It must also matter: these are shares of y's variance, and of what the predictors explain.
+_LEAST_LEAK, _MATERIAL_GAIN = 0.1, 0.2
 _MAX_ROWS, _FEWEST_GROUPS, _RUN_ROWS = 600, 30, 10
 _HARMONICS = np.arange(1, 7)
 _PENALTIES = (0.01, 0.1, 1.0)
 
 
-def flatters(sketch: Sketch, groups: np.ndarray, least: float, *, is_series: bool = False) -> bool:
-    """Whether holding out single rows could give away over `least` of y's variance, and matter.
+def likeliest_partition(
+    sketch: Sketch, partitions: Iterable[np.ndarray], rows: np.ndarray | slice = slice(None)
+) -> np.ndarray | None:
+    """Of the partitions of these rows that could leak y, the best fit to a random intercept."""
+    best, most, outputs = None, 0.0, sketch.outputs[rows]
+    # Clusters that are about as few as the classes are those classes, or their subtypes.
+    fewest = N_PERIODS * len(pd.unique(np.asarray(sketch.y))) if sketch.classes else 0
+    for groups in partitions:
+        # A cluster too large for a fold is a kind of row, such as those with no income.
+        if groups.max() + 1 < fewest or np.bincount(groups).max() > len(groups) / N_PERIODS:
+            continue
+        share = intraclass_correlations(outputs, groups).max() * _accompanied(groups)
+        gain = intercept_gain(outputs, groups) if share > _LEAST_LEAK else 0
+        if gain > most and differ(outputs, groups).any():
+            best, most = groups, gain
+    return best
 
-    A row's companions are the rest of its group or, in a series, its neighbours.
+
+def flatters(
+    sketch: Sketch,
+    groups: np.ndarray,
+    rows: np.ndarray | None = None,
+    *,
+    is_series: bool = False,
+    is_blurred: bool = False,
+) -> bool:
+    """Whether holding out rows singly could give away enough of y's variance to matter.
+
+    A row's companions are the rest of its group or, in a series, its neighbours. Blurred clusters
+    could be mere neighbourhoods, so must give away more than the predictors explain.
     """
-    rows = runs(len(groups), _MAX_ROWS, _RUN_ROWS) if is_series else _sample(groups)
+    some = runs(len(groups), _MAX_ROWS, _RUN_ROWS) if is_series else _sample(groups)
+    rows = some if rows is None else rows[some]
     outputs = sketch.outputs[rows]
-    residuals = _group_residuals(sketch.features(rows), outputs, groups[rows])
+    residuals = _group_residuals(sketch.features(rows), outputs, groups[some])
     if is_series:
         correlations = autocorrelations(residuals, np.arange(len(rows)))
     else:
-        correlations = intraclass_correlations(residuals, groups[rows])
+        correlations = intraclass_correlations(residuals, groups[some])
     total, unexplained = outputs.var(axis=0).sum(), residuals.var(axis=0)
-    shared = correlations @ unexplained
-    material = max(least * total, _MATERIAL_GAIN * (total - unexplained.sum()))
+    explained, shared = total - unexplained.sum(), correlations @ unexplained
     # Granger and Newbold (1974) suspect any R² above the Durbin-Watson statistic, 2 (1 − ρ).
-    if is_series and 1 - unexplained.sum() / total > 2 * (1 - shared / unexplained.sum()):
+    if is_series and explained / total > 2 * (1 - shared / unexplained.sum()):
         return True
+    material = max(_LEAST_LEAK * total, explained * (1 if is_blurred else _MATERIAL_GAIN))
     is_plain = shared > PLAIN_CORRELATION * unexplained.sum()
-    return bool(is_plain and shared * accompanied(groups) > material)
+    return bool(is_plain and shared * _accompanied(groups) > material)
 
 
-def accompanied(groups: np.ndarray) -> float:
+def _accompanied(groups: np.ndarray) -> float:
     """The share of the rows that are not alone in their group."""
     return float(np.mean(np.bincount(groups)[groups] > 1))
 

@@ -11,6 +11,10 @@ from scipy.stats import rankdata
 
 from lowfold.preprocessing.table_encoder import TableEncoder, filled
 
+# The level of each test, which its columns share by Bonferroni's rule.
+LEVEL = 0.005
+# Fewer clusters than this are kinds of row, such as species, and not a sample of units.
+MIN_CLUSTERS = 10
 _MAX_FEATURES, _MAX_OUTPUTS = 200, 20
 
 
@@ -31,19 +35,29 @@ class Sketch:
         return self.encoder(self.table)
 
     @cached_property
+    def number_columns(self) -> np.ndarray:
+        """The positions in the table of the `numbers`."""
+        kept = np.setdiff1d(np.arange(self.values.shape[1]), list(self.encoder.labels))
+        return _some(kept, _MAX_FEATURES)
+
+    @cached_property
     def numbers(self) -> np.ndarray:
         """The columns that are not labels, without gaps."""
-        kept = np.setdiff1d(np.arange(self.values.shape[1]), list(self.encoder.labels))
-        kept = _some(kept, _MAX_FEATURES)
+        kept = self.number_columns
         return filled(self.values if len(kept) == self.values.shape[1] else self.values[:, kept])
 
     @cached_property
-    def outputs(self) -> np.ndarray:
-        """The indicators of y's classes or its normal scores, or for want of a y those of X."""
+    def targets(self) -> np.ndarray:
+        """The indicators of y's classes or its columns, or for want of a y those of X."""
         if self.classes:
             return _indicators(pd.factorize(np.asarray(self.y))[0])
         y = self.numbers if self.y is None else np.asarray(self.y, float).reshape(len(self.y), -1)
-        return normal_scores(y[:, _some(np.arange(y.shape[1]), _MAX_OUTPUTS)])
+        return y[:, _some(np.arange(y.shape[1]), _MAX_OUTPUTS)]
+
+    @cached_property
+    def outputs(self) -> np.ndarray:
+        """The `targets`, with numbers as normal scores."""
+        return self.targets if self.classes else normal_scores(self.targets)
 
     def features(self, rows: np.ndarray) -> np.ndarray:
         """Some rows' numbers, beside the indicators of their commonest labels."""
@@ -55,6 +69,11 @@ class Sketch:
 def normal_scores(values: np.ndarray) -> np.ndarray:
     """Each column's ranks as Gaussian quantiles, so that no far-out value decides a check."""
     return ndtri((rankdata(values, axis=0) - 0.5) / len(values))
+
+
+def n_distinct(values: np.ndarray) -> np.ndarray:
+    """The number of values in each column."""
+    return 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0)
 
 
 def _indicators(codes: np.ndarray) -> np.ndarray:
