@@ -77,10 +77,10 @@ def settle(
 
     identifiers, times = candidates(table, account)
     clocks = {
-        name: _filled(column)[lines]
-        for name, column in table.frame.select_dtypes("number").items()
-        if CLOCK_NAME.fullmatch(name) and column.count() and name not in times
-        if name != account.recipe.get("target") and name in account.recipe["columns"]
+        name: _filled(table.frame[name])[lines]
+        for name in filter(CLOCK_NAME.fullmatch, account.recipe["columns"])
+        if name != account.recipe.get("target") and name not in times
+        if table.frame[name].dtype.kind in "iuf" and table.frame[name].count()
     }
     return find_dependence(
         X, y, classes=classes, identifiers=identifiers, times=times, clocks=clocks

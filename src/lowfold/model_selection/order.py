@@ -1,5 +1,7 @@
 """Series with no date: rows that follow on in the table's own order, or along a numeric column."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.polynomial.legendre import legvander
@@ -45,7 +47,7 @@ def is_series(sketch: Sketch) -> bool:
     return flatters(sketch, time_blocks(np.arange(len(sketch.table))), is_series=True)
 
 
-def wanders_along(sketch: Sketch, clock: np.ndarray) -> bool:
+def wanders_along(sketch: Sketch, clock: Any) -> bool:
     """Whether y strays from a smooth curve in this column, and stays astray from time to time."""
     rows = slice(None, None, len(clock) // MAX_ROWS + 1)
     return bool(_wander(rankdata(sketch.outputs[rows], axis=0), clock[rows]).any())
@@ -80,7 +82,7 @@ def _wander(ranks: np.ndarray, clock: np.ndarray, *, is_local: bool = False) -> 
         np.linspace(-1, 1, len(sizes)), min(len(sizes) // _STEPS_PER_DEGREE, _MAX_DEGREE)
     )
     left = means - curves @ np.linalg.lstsq(weights * curves, weights * means)[0]
-    shared = np.vecdot((weights * left)[1:], (weights * left)[:-1], axis=0) / len(ranks)
+    shared = np.sum((weights * left)[1:] * (weights * left)[:-1], axis=0) / len(ranks)
     left = _detrended(left, _FEWEST_STEPS) if is_local else left
     return _are_serial(normal_scores(left)) & (shared > _LEAST_WANDER * ranks.var(axis=0) + 1e-6)
 

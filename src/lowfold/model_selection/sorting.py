@@ -11,6 +11,8 @@ from scipy.special import ndtr
 
 from lowfold.model_selection.sketch import LEVEL, Sketch, normal_scores
 
+# A column with one value in more of the rows than this is too far from Gaussian to be tested.
+_MOST_TIED = 0.9
 # y sorts the rows if no more than this share of its changes go the other way, as between sections.
 _REVERSALS = 0.05
 # Successive steps that differ by less than this share of their sum come from a formula.
@@ -41,7 +43,8 @@ class Listing:
         is_by_y = bool(_is_monotone(y, _REVERSALS).all() and not _is_steady(y).any())
         keys = np.hstack([features[:, is_key], y]) if is_by_y else features[:, is_key]
         sections = features[:, np.count_nonzero(np.diff(features, axis=0), axis=0) == 2]
-        return cls(features, ~is_key, keys, sections, is_by_y, totals)
+        is_free = ~is_key & (_tied_shares(features) <= _MOST_TIED)
+        return cls(features, is_free, keys, sections, is_by_y, totals)
 
 
 def beyond(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
