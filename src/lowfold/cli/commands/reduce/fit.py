@@ -86,7 +86,8 @@ def fit_design(
     X, y = design.X, design.y.to_numpy()
     held: Held = {"groups": None, "cv": N_FOLDS}
     if dependence is not None:
-        held = {"groups": dependence.groups, "cv": dependence.cv(seed)}
+        # As plain groups: a series gets its verdict from its times, which is more powerful.
+        held = {"groups": np.asarray(dependence.groups), "cv": dependence.cv(seed)}
         if task == "classes":
             _refuse_confined_class(design.y, dependence)
     if isinstance(dimension, int) and dimension > X.shape[1]:
