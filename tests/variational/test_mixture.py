@@ -211,6 +211,7 @@ def test_a_far_value_takes_its_own_cluster_and_spares_the_others(n, value, rng):
     assert adjusted_rand_score(labels, model.predict(X)) > 0.99
     assert_allclose(model.covariances_[:3], [np.eye(4)] * 3, atol=0.3)
     assert model.means_[3, 0] == pytest.approx(value, rel=0.01)
+    assert (model.outliers_.tolist(), model.left_out_.size) == ([n], 0)
 
 
 def test_small_far_clusters_stay_apart(rng):

@@ -1,4 +1,4 @@
-"""What the supervised reducers share: their tags, their account of clipping, and a summary."""
+"""What the supervised reducers share: their tags, their account of winsorizing, and a summary."""
 
 import numpy as np
 from sklearn.utils import Tags
@@ -37,7 +37,7 @@ class SupervisedReducer(IndicatorsMixin, LinearReducer):
                 f"{', …' * (len(columns) > _NAMED_COLUMNS)}. Set winsorize=False to keep them."
             )
         if count := getattr(self, "n_outliers_", None):
-            lines.append(f"{count:,} far-out point(s) of y were pulled in.")
+            lines.append(f"{count:,} far-out point(s) of y were winsorized.")
         return "\n".join(lines)
 
     def _set_fit(

@@ -7,12 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from lowfold.numerics.parallel import row_chunks
+from lowfold.preprocessing.outliers import clip_cells
 
 # Beyond this, forming a row's precision matrix loses half the digits, and the slower QR is used.
 _MAX_SIGNAL_TO_NOISE = 1e8
-
-# No normal cell is this many SDs from its mean, but a nearly constant column's can be.
-_OUTLIER_SDS = 10
 
 
 @dataclass(frozen=True)
@@ -84,20 +82,10 @@ class FactorModel:
     def winsorized(self, X: np.ndarray) -> np.ndarray:
         """The rows with each outlying cell clipped, so that it cannot dominate the rest of its row.
 
-        A row that is far out as a whole has a limit that grows with its median cell.
+        A nearly constant column has so small a unit that a new value there can be far out.
         """
         deviations = np.sqrt(np.vecdot(self.loadings, self.loadings) + self.noise)
-        sizes = np.abs(X - self.mean) / np.where(deviations > 0, deviations, np.nan)
-        if not (has_outliers := (sizes > _OUTLIER_SDS).any(axis=1)).any():
-            return X
-        limits = (
-            _OUTLIER_SDS
-            * np.maximum(np.nanmedian(sizes[has_outliers], axis=1), 1)[:, None]
-            * deviations
-        )
-        clipped = X.copy()
-        clipped[has_outliers] = np.clip(X[has_outliers], self.mean - limits, self.mean + limits)
-        return clipped
+        return clip_cells(X, self.mean, deviations)
 
     def expected(self, posterior: Posterior) -> np.ndarray:
         """The conditional mean of each cell, were it missing."""

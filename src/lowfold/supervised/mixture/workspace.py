@@ -8,6 +8,7 @@ from scipy.stats import chi2
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks
+from lowfold.preprocessing.outliers import has_high_leverage
 from lowfold.state import saved
 from lowfold.supervised.mixture.narrowing import promising_directions
 from lowfold.supervised.mixture.target import Target
@@ -87,20 +88,19 @@ def _whitened(directions: np.ndarray, root: np.ndarray) -> np.ndarray:
 
 
 def without_outliers(X: np.ndarray, target: Target, at_least: int) -> tuple[np.ndarray, Workspace]:
-    """The rows to fit, and their workspace.
+    """The rows to fit, without those of high leverage, and their workspace.
 
-    A row is left out if it alone gives some direction a fifth of its variance. It would squash the
-    other rows along that direction, which the mixture would take for a perfect cluster.
+    Such a row would compress the others along its direction, which the mixture would take for a
+    perfect cluster.
     """
     n, sizes = len(X), np.bincount(target.groups)
     kept, space = np.arange(n), Workspace.of(X, target, at_least)
     for _ in range(_OUTLIER_ROUNDS):
-        z = space(X)[kept]
-        is_far = np.vecdot(z, z) > max(len(z) / 5, 3 * z.shape[1] + 15)
+        is_far = has_high_leverage(space(X)[kept])
         groups = target.groups[kept]
-        # A small class that lies far from the rest is the answer, not an accident.
+        # A small class that lies far from the rest is signal, and is kept.
         is_far &= (2 * np.bincount(groups, ~is_far, len(sizes)) > sizes)[groups]
-        is_far &= ~_in_telling_category(X[kept], is_far, target.take(kept))
+        is_far &= ~_in_relevant_category(X[kept], is_far, target.take(kept))
         rest = kept[~is_far]
         if not is_far.any() or n - len(rest) > max(_MAX_OUTLIER_SHARE * n, 3):
             break
@@ -110,15 +110,15 @@ def without_outliers(X: np.ndarray, target: Target, at_least: int) -> tuple[np.n
     return kept, space
 
 
-def _in_telling_category(X: np.ndarray, is_far: np.ndarray, target: Target) -> np.ndarray:
-    """Which rows are far because they share a rare flag that bears on y."""
-    is_telling = np.zeros(len(X), bool)
+def _in_relevant_category(X: np.ndarray, is_far: np.ndarray, target: Target) -> np.ndarray:
+    """Which rows are far because they share a rare binary indicator that bears on y."""
+    is_relevant = np.zeros(len(X), bool)
     if not is_far.any():
-        return is_telling
+        return is_relevant
     contrasts = target.contrasts()
     for column in X.T[np.ptp(X[~is_far], axis=0) == 0]:
         members = column != column[~is_far][0]
         if members.sum() > 1 and np.ptp(column[members]) == 0:
             statistic = np.sum(contrasts[members].sum(axis=0) ** 2) / members.sum()
-            is_telling |= members & (chi2.sf(statistic, contrasts.shape[1]) < _CATEGORY_LEVEL)
-    return is_telling
+            is_relevant |= members & (chi2.sf(statistic, contrasts.shape[1]) < _CATEGORY_LEVEL)
+    return is_relevant

@@ -8,6 +8,7 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_eigenpairs, leading_signs
 from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.preprocessing.outliers import FAR_OUT, RadialScale, clip_rows
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Space
 
 _MAX_MODES = 128
@@ -17,8 +18,6 @@ _CENTRE_POINTS = 64
 _SAMPLE_ENTRIES, _SAMPLE_POINTS = 2**23, (128, 2000)
 # Modes with less of the first's variance than this are rounding error.
 _FAINTEST = 1e-10
-# A point is an outlier beyond this multiple of the radius that holds nine in ten distinct points.
-_OUTLIER_RADIUS = 10
 
 # From a stack of points to a row of numbers for each, whose distances are close to the space's.
 Chart = Callable[[np.ndarray], np.ndarray]
@@ -38,43 +37,29 @@ def principal_modes(
     table = _charted(chart, points, sample, width)
     if not np.ptp(table, axis=0).any():
         return np.empty((len(points), 0)), 0
-    winsorized = _winsorizer(table) if winsorize else np.asarray
-    leading = PrincipalCoordinates.of(winsorized(table), standardise=False)
+    scale = RadialScale.of(table)
+
+    def clipped(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        outlyingness = scale.outlyingness(rows) if winsorize else np.zeros(len(rows))
+        return clip_rows(rows, outlyingness, scale.centre), outlyingness > FAR_OUT
+
+    leading = PrincipalCoordinates.of(clipped(table)[0], standardise=False)
     leading = replace(leading, axes=leading.axes[:, :_MAX_MODES].copy())
     mixing = np.random.default_rng(0).normal(size=table.shape[1])
 
     def scored(chunk: np.ndarray) -> np.ndarray:
-        rows = winsorized(given := chart(chunk))
-        is_pulled = np.any(rows != given, axis=1)
-        return np.column_stack([is_pulled, np.vecdot(rows - leading.mean, mixing), leading(rows)])
+        rows, is_far = clipped(chart(chunk))
+        return np.column_stack([is_far, np.vecdot(rows - leading.mean, mixing), leading(rows)])
 
     signed = _charted(scored, points, np.arange(len(points)), width)
-    n_pulled, signed = int(signed[:, 0].sum()), signed[:, 1:]
+    n_outliers, signed = int(signed[:, 0].sum()), signed[:, 1:]
     if signed.shape[1] == 1:
-        return signed[:, 1:], n_pulled
+        return signed[:, 1:], n_outliers
     final = PrincipalCoordinates.of(signed[order, 1:], standardise=False)
     scores = final(signed[:, 1:])[:, final.variances > _FAINTEST * final.variances[0]]
     # Matrix products round equal rows differently, which would hide ties and duplicate rows.
     _, firsts, copies = np.unique(signed[:, 0], return_index=True, return_inverse=True)
-    return (scores * leading_signs(scores[order].T))[firsts[copies]], n_pulled
-
-
-def _winsorizer(table: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A map that clips outlying rows' distances from the centre, so that none dominates a mode."""
-    radii = np.zeros(len(table))
-    for _ in range(4):  # the mean of the nearer half ignores outliers, and turns with the space
-        centre = table[radii <= np.median(radii)].mean(axis=0)
-        radii = np.linalg.norm(table - centre, axis=1)
-    limit = _OUTLIER_RADIUS * np.quantile(np.unique(radii), 0.9, method="higher")
-
-    def winsorized(rows: np.ndarray) -> np.ndarray:
-        radii = np.linalg.norm(rows - centre, axis=1, keepdims=True)
-        if radii.max() <= limit:
-            return rows
-        pulled = centre + (rows - centre) * (limit / np.maximum(radii, limit))
-        return np.where(radii > limit, pulled, rows)
-
-    return winsorized
+    return (scores * leading_signs(scores[order].T))[firsts[copies]], n_outliers
 
 
 def _charted(chart: Chart, points: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:

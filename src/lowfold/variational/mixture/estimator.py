@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.outliers import FAR_OUT, clip_rows, columnwise_outlyingness
 from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
@@ -20,9 +21,9 @@ from lowfold.validation import (
     check_level,
     check_positive,
     require_rows,
+    warn_caller,
 )
 from lowfold.variational.engine import ascend
-from lowfold.variational.mixture.outliers import absurd_rows, drawn_in, reaches, strays
 from lowfold.variational.mixture.response import covariances
 from lowfold.variational.mixture.search import Search
 from lowfold.variational.mixture.weights import WeightPrior, expected_product
@@ -30,17 +31,22 @@ from lowfold.variational.mixture.whitening import MAX_DIMENSIONS, Whitening
 
 # The most entries that `covariances_` may have: 800 MB.
 _MAX_COVARIANCE_ENTRIES = 10**8
+# Outliers count as if they were this many central ranges out when the coordinates are chosen.
+_CLIPPED_OUTLYINGNESS = 3
+# Beyond this, a row's squares leave too few digits for the spread of its cluster.
+_MAX_OUTLYINGNESS = 1e4
 
 
 @saved(
     "VariationalMixture",
     fitted="converged_ elbo_ elbo_history_ left_out_ mean_errors_ means_ n_components_ "
-    "n_features_in_ n_iter_ posterior_ prior_ weight_errors_ weights_ whitening_",
+    "n_features_in_ n_iter_ outliers_ posterior_ prior_ weight_errors_ weights_ whitening_",
+    added={"outliers_": None},
 )
 class VariationalMixture(DensityMixin, BaseEstimator):
     """A Bayesian Gaussian mixture that finds its own number of clusters.
 
-    The fit maximises the mean-field bound on the log evidence of Σₖ πₖ N(x | μₖ, Λₖ⁻¹), with a
+    The fit maximises the evidence lower bound (ELBO) of Σₖ πₖ N(x | μₖ, Λₖ⁻¹), with a
     Dirichlet or stick-breaking prior on π (Blei and Jordan, 2006). The components share a
     normal–Wishart prior whose scale and strength are estimated too, so units do not matter and
     the covariances are pooled as far as the data suggest. Merges and splits choose the number.
@@ -80,10 +86,13 @@ class VariationalMixture(DensityMixin, BaseEstimator):
     posterior_, prior_ : dict
         The engine's distributions of "weights" and "components", the latter in the coordinates
         ``whitening_(X)``.
+    outliers_ : ndarray of int
+        The positions of rows with a value over ten interdecile ranges outside its column's. They
+        are fitted, but are winsorized when the columns' scales are set.
     left_out_ : ndarray of int
-        The positions of rows with a value so absurdly far out that the fit ignored them.
+        Those of them that are over 10,000 ranges out, which the fit ignored.
     elbo_ : float
-        The bound with all its constants, in X's own units, given the estimated prior.
+        The ELBO with all its constants, in X's own units, given the estimated prior.
     elbo_history_ : ndarray of shape (n_iter_,)
     n_iter_ : int
     converged_ : bool
@@ -125,15 +134,17 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         weight_prior, n_dimensions = self._check_settings()
         X = check_features(self, X, reset=True)
         require_rows(len(X), 2, "VariationalMixture")
-        reach = reaches(X)
-        self.left_out_ = absurd_rows(reach)
+        outlyingness = columnwise_outlyingness(X)
+        self.outliers_ = np.flatnonzero(outlyingness > FAR_OUT)
+        self.left_out_ = _rows_to_leave_out(outlyingness)
         if self.left_out_.size:
-            X, reach = np.delete(X, self.left_out_, axis=0), np.delete(reach, self.left_out_)
+            X, outlyingness = (np.delete(a, self.left_out_, axis=0) for a in (X, outlyingness))
         with threads(self.n_jobs):
-            self.whitening_ = whitening = Whitening.of(drawn_in(X, reach), n_dimensions)
-            Z, jitter, rng = whitening(X), whitening.jitter(X), generator(self.random_state)
-            rows = Z, strays(reach, Z.shape[1]), whitening.deviations, jitter
-            factor = Search(*rows, weight_prior, self.prune, rng).factor()
+            self.whitening_ = whitening = Whitening.of(
+                clip_rows(X, outlyingness, to=_CLIPPED_OUTLYINGNESS), n_dimensions
+            )
+            rows = whitening(X), outlyingness > FAR_OUT, whitening.deviations, whitening.jitter(X)
+            factor = Search(*rows, weight_prior, self.prune, generator(self.random_state)).factor()
             posterior = ascend(
                 [factor], tol=self.tol * len(X), max_iter=self.max_iter, name="VariationalMixture"
             )
@@ -243,13 +254,26 @@ class VariationalMixture(DensityMixin, BaseEstimator):
             return map_rows(of_chunk, X) + np.log(np.maximum(self.weights_, np.finfo(float).tiny))
 
 
+def _rows_to_leave_out(outlyingness: np.ndarray) -> np.ndarray:
+    """The positions of the rows that cannot be fitted with the rest, with a warning if any."""
+    rows = np.flatnonzero(outlyingness > _MAX_OUTLYINGNESS)
+    if rows.size:
+        warn_caller(
+            f"{rows.size} of {len(outlyingness)} rows, first row {rows[0]}, lie over "
+            f"{_MAX_OUTLYINGNESS:,.0f} times a column's central range from the rest, and were left "
+            "out. See left_out_. If the values are real, take their logarithms. If they are codes "
+            "for missing values, impute them."
+        )
+    return rows
+
+
 def _intervals(
     means: np.ndarray, errors: np.ndarray, law: Any, level: float, index: pd.Index
 ) -> pd.DataFrame:
     check_level(level)
     if np.isnan(errors).any():
         raise ValueError(
-            "The fit is not at a strict maximum of the bound, so it has no linear response. "
+            "The fit is not at a strict maximum of the ELBO, so it has no linear response. "
             "Lower tol, raise max_iter, or leave prune on."
         )
     with np.errstate(invalid="ignore"):  # a constant column, or a lone weight, has no spread

@@ -83,19 +83,19 @@ class MixtureLikelihood(Factor):
         return log_joint(along(self.paths, weights.mean_log), components)
 
     def _pass(self, q: Beliefs) -> tuple[float, np.ndarray]:
-        """The bound, and each component's sums of monomials."""
+        """The ELBO's term, and each component's sums of monomials."""
 
         def of_chunk(rows: slice) -> tuple[float, np.ndarray]:
             features = monomials(self.X[rows], self.jitter)
-            bound, shares = assign(coefficients @ features)
-            return bound, shares @ features.T
+            elbo, shares = assign(coefficients @ features)
+            return elbo, shares @ features.T
 
         if (beliefs := [q[variable] for variable in self.variables]) != self._seen:
-            coefficients, bound, sums = self.coefficients(q), 0.0, np.zeros(())
+            coefficients, elbo, sums = self.coefficients(q), 0.0, np.zeros(())
             chunks = row_chunks(len(self.X), sum(coefficients.shape), min_rows=256)
             for part, part_sums in thread_map(of_chunk, chunks):
-                bound, sums = bound + part, sums + part_sums
-            self._seen, self._result = beliefs, (bound, sums)
+                elbo, sums = elbo + part, sums + part_sums
+            self._seen, self._result = beliefs, (elbo, sums)
         return self._result
 
 

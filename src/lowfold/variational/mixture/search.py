@@ -1,7 +1,7 @@
 """Choose the clusters and their shared prior by the ELBO, on a sample of the rows.
 
 Ascent alone empties a spare component very slowly and never divides one. So the components of
-k-means are merged one pair at a time, and the best of that path is split while the bound rises.
+k-means are merged one pair at a time, and the best of that path is split while the ELBO rises.
 Where clusters are long and lie side by side, k-means cuts across them all. So it is run again with
 distances measured by the covariance within the clusters found so far.
 """
@@ -39,7 +39,7 @@ _ROUND = 2
 # No cluster has less than this fraction of the rows' mean square, or it would lose all digits.
 _LEAST_VARIANCE = 1e-12
 
-# A flat cluster keeps this fraction of the usual variance, or rounding would swamp the bound.
+# A flat cluster keeps this fraction of the usual variance, or rounding would swamp the ELBO.
 _LEAST_THICKNESS = 1e-6
 
 # The most rows that the prior of a mean is worth, as in Fraley and Raftery. Estimated freely, it
@@ -49,18 +49,18 @@ _MAX_STRENGTH = 0.01
 
 @dataclass(frozen=True)
 class Clustering:
-    """Each component's `shares` of the rows, the prior that they suggest, and the ELBO."""
+    """The responsibilities in `shares`, the prior that they suggest, and the ELBO."""
 
     shares: np.ndarray
     prior: NormalWishart
-    bound: float = -np.inf
+    elbo: float = -np.inf
 
 
 class Search:
     """Moves among clusterings of whitened rows `Z`, whose columns had these `deviations`.
 
-    The rows marked in `is_outlier` stay out of the search, and are then clustered apart. They would
-    set the prior of all, so that every cluster became dearer.
+    If the rows marked in `is_outlier` are too few to show clusters of their own, they stay out of
+    the search, and are then clustered apart. They would inflate the prior covariance of all.
     """
 
     def __init__(
@@ -74,7 +74,8 @@ class Search:
         rng: np.random.Generator,
     ) -> None:
         self.Z, self.weights, self.prune = Z, weights, prune
-        self.outliers = Z[is_outlier & prune & (weights.n_components > 1)]
+        are_few = is_outlier.sum() <= min(max(Z.shape[1] + 1, 10), len(Z) / 10)
+        self.outliers = Z[is_outlier & are_few & prune & (weights.n_components > 1)]
         sample = _sample(Z[~is_outlier] if len(self.outliers) else Z, rng)
         self.points, (self.n, self.d) = sample * deviations, sample.shape
         self.most = weights.n_components - (len(self.outliers) > 0)
@@ -98,7 +99,7 @@ class Search:
         sums = sums[np.argsort(-sums[:, 0])]
         prior, paths = self.weights.on(len(sums))
         weights = Variable("weights", prior, prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1))
-        loose = self._loosened(found.prior)
+        loose = self._with_capped_df(found.prior)
         components = Variable("components", loose, self._posterior(loose, sums))
         return MixtureLikelihood(self.Z, weights, components, paths, self.jitter)
 
@@ -114,18 +115,18 @@ class Search:
         sphered = self.sample @ root
         start = self._from_labels(_k_means(sphered, self.most, self.rng)[0])
         candidate = self._after_merges(start, fewest=len(best.shares))
-        return self._after_splits(candidate) if candidate.bound > best.bound + 1 else best
+        return self._after_splits(candidate) if candidate.elbo > best.elbo + 1 else best
 
     def _from_labels(self, labels: np.ndarray) -> Clustering:
         vague = NormalWishart(np.zeros(self.d), _MAX_STRENGTH, Wishart(self.d + 2, np.eye(self.d)))
-        return self._settle(np.eye(self.most)[labels].T, vague)
+        return self._ascend(np.eye(self.most)[labels].T, vague)
 
     def _after_merges(self, current: Clustering, fewest: int = 1) -> Clustering:
         """The best clustering on the way down to `fewest` clusters, and beyond while that pays."""
         best = current
         while len(current.shares) > (1 if current is best else fewest):
-            current = self._settle(self._merged(current), current.prior)
-            best = max(current, best, key=lambda clustering: clustering.bound)
+            current = self._ascend(self._merged(current), current.prior)
+            best = max(current, best, key=lambda clustering: clustering.elbo)
         return best
 
     def _after_splits(self, best: Clustering) -> Clustering:
@@ -134,8 +135,8 @@ class Search:
         for _ in range(3 * self.most):
             if not k < len(best.shares) < self.most:
                 break
-            trial = self._settle(self._split(best.shares, k), best.prior)
-            if trial.bound > best.bound + 1:
+            trial = self._ascend(self._split(best.shares, k), best.prior)
+            if trial.elbo > best.elbo + 1:
                 best = trial
             else:
                 k += 1
@@ -145,12 +146,12 @@ class Search:
         """The components that follow from these sums of monomials."""
         return prior.moved(evidence_for(sums, self.d), 1)
 
-    def _loosened(self, prior: NormalWishart) -> NormalWishart:
+    def _with_capped_df(self, prior: NormalWishart) -> NormalWishart:
         """Cap the prior's weight: it came from these rows, and would narrow their intervals."""
         df = np.minimum(prior.precision.df, _MAX_DF_PER_DIMENSION * self.d)
         return replace(prior, precision=Wishart(df, prior.precision.mean / df))
 
-    def _settle(self, shares: np.ndarray, prior: NormalWishart) -> Clustering:
+    def _ascend(self, shares: np.ndarray, prior: NormalWishart) -> Clustering:
         """Alternate among the prior, the components and the rows, keeping the largest first."""
 
         def sweep(state: Clustering) -> tuple[Clustering, float]:
@@ -162,9 +163,9 @@ class Search:
             weights = weight_prior.moved((np.tensordot(sums[:, 0], paths, 1),), 1)
             components = self._posterior(prior, sums)
             coefficients = log_joint(along(paths, weights.mean_log), components)
-            bound, shares = assign(coefficients @ self.features)
-            bound -= weights.kl(weight_prior).sum() + components.kl(prior).sum()
-            return Clustering(shares, prior, bound), abs(bound - state.bound)
+            elbo, shares = assign(coefficients @ self.features)
+            elbo -= weights.kl(weight_prior).sum() + components.kl(prior).sum()
+            return Clustering(shares, prior, elbo), abs(elbo - state.elbo)
 
         tol = max(0.05, 1e-4 * self.n)
         return iterate(sweep, Clustering(shares, prior), tol=tol, max_iter=_MAX_SWEEPS).state
@@ -192,14 +193,14 @@ class Search:
         """The shares after the merge that lowers the ELBO least."""
         shares, sums = clustering.shares, clustering.shares @ self.features.T
 
-        def worth(sums: np.ndarray, entropies: list[float]) -> np.ndarray:
+        def partial_elbo(sums: np.ndarray, entropies: list[float]) -> np.ndarray:
             evidence = self._posterior(clustering.prior, sums).log_normaliser()
             return evidence - entr(sums[:, 0]) + entropies
 
-        own = worth(sums, [entr(share).sum() for share in shares])
+        own = partial_elbo(sums, [entr(share).sum() for share in shares])
         i, j = np.array(list(combinations(range(len(shares)), 2))).T
         joint = [entr(shares[a] + shares[b]).sum() for a, b in zip(i, j, strict=True)]
-        best = np.argmax(worth(sums[i] + sums[j], joint) - own[i] - own[j])
+        best = np.argmax(partial_elbo(sums[i] + sums[j], joint) - own[i] - own[j])
         pair = [i[best], j[best]]
         return np.vstack([np.delete(shares, pair, axis=0), shares[pair].sum(axis=0)])
 
