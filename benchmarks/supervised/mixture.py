@@ -17,7 +17,9 @@ from benchmarks.supervised.mixture_problems import (
     from_model,
     shuffled,
     single_index,
+    some_kinds,
     swiss_roll,
+    wide_tables,
     xor_clusters,
 )
 from benchmarks.supervised.problems import subspace_error
@@ -107,6 +109,20 @@ def coverage_for_classes():
 def coverage_for_numbers():
     """200 data sets from the model. Goal: the 95% radius covers in 92–98%."""
     report({"continuous": partial(from_model, "continuous")}, 200)
+
+
+def subgroup_agreement(X, kinds):
+    model = fit(X, kinds == 0, 1, n_chains=1, n_draws=30, max_r_hat=None)
+    return adjusted_rand_score(kinds, model.clusters_)
+
+
+@benchmark("mixture-accuracy-subgroups")
+def subgroups(n_seeds=20):
+    """The adjusted Rand index of `clusters_` in wide tables, told only one kind from the others."""
+    row("table", "three kinds", "two kinds")
+    for name, table in wide_tables().items():
+        cases = [[some_kinds(*table, count, seed) for seed in range(n_seeds)] for count in (3, 2)]
+        row(name, *(np.mean(simulate(subgroup_agreement, each)) for each in cases))
 
 
 @benchmark("mixture-accuracy-golub")

@@ -11,9 +11,8 @@ from scipy.stats import multivariate_normal, wishart
 
 from lowfold.numerics.diagnostics import effective_sample_size
 from lowfold.supervised.mixture import kernels
-from lowfold.supervised.mixture.base_measure import BaseMeasure
 from lowfold.supervised.mixture.model import Mixture, Rows
-from lowfold.supervised.mixture.sampler import Chain
+from lowfold.supervised.mixture.sampler import BaseMeasure, Chain
 from lowfold.supervised.mixture.target import NormalScale, Target
 
 N_ATOMS = 2

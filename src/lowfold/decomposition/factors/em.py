@@ -18,7 +18,7 @@ from lowfold.numerics.parallel import thread_map
 _MEMORY = 20
 
 # The shares of a corrected step that are given up, in turn, before plain EM takes over.
-_RETREATS = (0.0, 0.7, 0.9)
+_BACKTRACKS = (0.0, 0.7, 0.9)
 
 # Noise that collapses before the loadings have settled traps the fit at a poor maximum.
 _LARGEST_NOISE_CUT = 4
@@ -86,9 +86,9 @@ class FactorEM:
             lambda total, part: tuple(map(add, total, part)), parts
         )
         grams[:, :d, :d] += spreads
-        pulls = np.vecdot(spreads, model.loadings[:, None])
-        cross[:, :d] -= pulls
-        uncertainty = np.vecdot(pulls, model.loadings)
+        weighted = np.vecdot(spreads, model.loadings[:, None])
+        cross[:, :d] -= weighted
+        uncertainty = np.vecdot(weighted, model.loadings)
         latent_moments /= len(self.X)
         squares += uncertainty
         return Expectations(
@@ -134,7 +134,7 @@ class FactorEM:
         )
         target = here.parameters + direction
         target[:, -1] = np.where(is_held, lowest, np.maximum(target[:, -1], lowest))
-        for share in _RETREATS:
+        for share in _BACKTRACKS:
             there = self.expect(target + share * (here.parameters - target))
             if there.log_likelihood > here.log_likelihood:
                 return there

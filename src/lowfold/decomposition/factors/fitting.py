@@ -1,4 +1,4 @@
-"""Fit a factor model, with a number of factors that is given or that new rows bear out."""
+"""Fit a factor model, with a number of factors that is given or cross-validated."""
 
 from functools import cache
 
@@ -13,12 +13,12 @@ from lowfold.numerics.iteration import Run, progress, warn_unconverged
 from lowfold.numerics.sampling import folds, generator
 from lowfold.preprocessing.shuffle import Shuffle
 
-# Every count that is tried costs a run of EM, though only to this share of a factor's price.
+# Every count that is tried costs a run of EM, though only to this share of a factor's penalty.
 _MAX_SEARCHED_BY_EM = 20
 _SEARCH_TOL = 0.01
 _SEARCH_STEPS = 50
 _SEARCH_PATIENCE = 2
-# A factor that gains this many times its price is beyond doubt.
+# A factor that gains this many times its penalty is beyond doubt.
 _STEEP = 3
 
 _FOLDS = 3
@@ -31,8 +31,8 @@ _TRIAL_ROWS_PER_COLUMN = 10
 _COUNT_RATIO = 0.85
 _ERROR_RATIO = 1.02
 
-# Past this ratio the counts are too small. The closed form can afford to look beyond a bump.
-_HOPELESS_ERROR_RATIO = 1.5
+# Past this ratio the counts are too small. The closed form is cheap enough to search so far.
+_STOPPING_ERROR_RATIO = 1.5
 
 # An error counts for at most this many standard deviations, so that no one cell dominates.
 _LARGEST_ERROR = 4
@@ -95,16 +95,17 @@ def _best_count(X: np.ndarray, problem: FactorProblem, groups: np.ndarray | None
         effect = Grouped.of(rows, groups).design_effect
         above_chance = PCA("auto", scale=True).fit(rows, groups=groups).n_components_
         proposed = min(proposed, max(_penalised_count(problem, effect), above_chance))
-    return _confirmed_count(X, problem, proposed, groups) if proposed > 1 else 1
+    return _cross_validated_count(X, problem, proposed, groups) if proposed > 1 else 1
 
 
-def _price(problem: FactorProblem) -> float:
+def _parameter_penalty(problem: FactorProblem) -> float:
     """The Hannan–Quinn penalty for one parameter, in nats."""
     return np.log(np.log(max(problem.n_rows, 16)))
 
 
 def _rough_fit(problem: FactorProblem, d: int) -> Run[FactorModel]:
-    return problem.solve(d, _SEARCH_TOL * _price(problem) * len(problem.axes), _SEARCH_STEPS)
+    tol = _SEARCH_TOL * _parameter_penalty(problem) * len(problem.axes)
+    return problem.solve(d, tol, _SEARCH_STEPS)
 
 
 def _penalised_count(problem: FactorProblem, design_effect: float = 1) -> int:
@@ -119,41 +120,41 @@ def _penalised_count(problem: FactorProblem, design_effect: float = 1) -> int:
         limit = min(limit, int((2 * p + 1 - np.sqrt(8 * p + 1)) / 2))
     if not problem.has_closed_form:
         limit = min(limit, _MAX_SEARCHED_BY_EM)
-    prices = _prices(problem, limit, design_effect)
+    penalties = _penalties(problem, limit, design_effect)
 
     @cache
-    def merit(d: int) -> float:
-        return _rough_fit(problem, d).history[-1] - prices[d - 1]
+    def criterion(d: int) -> float:
+        return _rough_fit(problem, d).history[-1] - penalties[d - 1]
 
     # Columns in mixed units reward every factor. Two fits confirm that, in place of twenty.
-    if problem.is_isotropic and problem.has_missing and len(prices) == _MAX_SEARCHED_BY_EM:
+    if problem.is_isotropic and problem.has_missing and len(penalties) == _MAX_SEARCHED_BY_EM:
         filled = [problem.closed_form(d)[1] for d in range(1, limit + 1)]
-        steep = _STEEP * np.diff(prices)
-        if np.all(np.diff(filled) > steep) and merit(limit) - merit(limit - 1) > steep[-1]:
+        steep = _STEEP * np.diff(penalties)
+        if np.all(np.diff(filled) > steep) and criterion(limit) - criterion(limit - 1) > steep[-1]:
             return limit
     best = 1
-    for d in range(2, len(prices) + 1):
-        if merit(d) > merit(best):
+    for d in range(2, len(penalties) + 1):
+        if criterion(d) > criterion(best):
             best = d
         elif d - best >= _SEARCH_PATIENCE:
             break
     return best
 
 
-def _prices(problem: FactorProblem, limit: int, design_effect: float) -> list[float]:
+def _penalties(problem: FactorProblem, limit: int, design_effect: float) -> list[float]:
     """The penalty for 1, 2, … factors, up to `limit` or as many as the cells can support."""
-    p, prices = len(problem.axes), []
+    p, penalties = len(problem.axes), []
     for d in range(1, limit + 1):
         # Of the cells that the rows' own factors cannot fit, the subspace can fit a share.
         spare, absorbed = np.maximum(problem.row_counts - d, 0).sum(), (d + 1) * (p - d)
         if 2 * absorbed * design_effect > spare:
             break
         n_parameters = (p * d - d * (d - 1) / 2) / (1 - absorbed * design_effect / spare)
-        prices.append(_price(problem) * design_effect * n_parameters)
-    return prices
+        penalties.append(_parameter_penalty(problem) * design_effect * n_parameters)
+    return penalties
 
 
-def _confirmed_count(
+def _cross_validated_count(
     X: np.ndarray, problem: FactorProblem, proposed: int, groups: np.ndarray | None
 ) -> int:
     """The most factors, up to `proposed`, before the error in held-out cells starts to rise.
@@ -163,11 +164,11 @@ def _confirmed_count(
     """
     trials = _trials(X, problem, groups)
     d = min(proposed, min((len(part.variances) - 1 for part, _ in trials), default=1))
-    hopeless = _HOPELESS_ERROR_RATIO if problem.has_closed_form else _ERROR_RATIO
+    stopping_ratio = _STOPPING_ERROR_RATIO if problem.has_closed_form else _ERROR_RATIO
     errors: dict[int, float] = {}
     while d >= 1:
         errors[d] = sum(_squared_error(part, rows, d) for part, rows in trials)
-        if errors[d] > hopeless * min(errors.values()):
+        if errors[d] > stopping_ratio * min(errors.values()):
             break
         d = int(_COUNT_RATIO * d)
     # The error can dip again after it has risen, if no held-out row happens to be imputed badly.

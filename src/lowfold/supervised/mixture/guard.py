@@ -1,7 +1,7 @@
-"""Find the directions outside a subspace in which the rows are not the Gaussian of the model.
+"""Tests of normality and of linearity, for the directions outside a subspace.
 
 The joint likelihood rewards a subspace for any non-Gaussian direction that it takes in, whether or
-not y depends on it. These are the directions along which a chain must ignore that reward.
+not y depends on it. Along the directions that fail, a chain follows the conditional likelihood.
 """
 
 import numpy as np
@@ -14,12 +14,12 @@ _MIN_ROWS = 20
 
 
 def directions_to_guard(
-    z: np.ndarray, frame: np.ndarray, columns: np.ndarray, rivals: np.ndarray
+    z: np.ndarray, frame: np.ndarray, columns: np.ndarray, attractors: np.ndarray
 ) -> np.ndarray:
     """Orthonormal rows that span what is suspect outside the `frame`.
 
-    `columns` holds the directions of the original columns, and `rivals` those to which unguarded
-    chains were drawn, both in rows.
+    `columns` holds the directions of the original columns, and `attractors` those to which
+    unguarded chains were drawn, both in rows.
     """
     (n, q), d = z.shape, len(frame)
     if d == q or n < _MIN_ROWS:
@@ -29,8 +29,8 @@ def directions_to_guard(
     # A direction that was searched for has had q chances, not one, to look unusual.
     suspects = [
         _non_gaussian(rest, columns @ outside.T, 2 * np.log(len(columns) / _LEVEL)),
-        _non_gaussian(rest, rivals @ outside.T, 2 * (q - d) + 25),
-        _curved(rest, z @ frame.T),
+        _non_gaussian(rest, attractors @ outside.T, 2 * (q - d) + 25),
+        _nonlinear(rest, z @ frame.T),
     ]
     stacked = np.vstack(suspects)
     strengths, axes = np.linalg.eigh(stacked.T @ stacked)
@@ -39,18 +39,18 @@ def directions_to_guard(
 
 
 def _non_gaussian(rest: np.ndarray, directions: np.ndarray, threshold: float) -> np.ndarray:
-    """Those `directions` whose skewness and kurtosis give a chi-square above `threshold`."""
+    """The `directions` in which D'Agostino's K², of skewness and kurtosis, passes `threshold`."""
     lengths = np.linalg.norm(directions, axis=1)
     units = directions[lengths > 1e-6] / lengths[lengths > 1e-6, None]
     return units[normaltest(rest @ units.T).statistic > threshold] if len(units) else units
 
 
-def _curved(rest: np.ndarray, u: np.ndarray) -> np.ndarray:
-    """The directions whose mean given `u` is not linear."""
+def _nonlinear(rest: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The directions whose mean given `u` is not linear, by Roy's largest root."""
     (n, d), clipped = u.shape, np.clip(u, -3, 3)
     first, second = np.triu_indices(min(d, 4), 1)
-    bends = [clipped**2, clipped[:, first] * clipped[:, second], np.tanh(2 * u), np.sin(3 * u)]
-    basis = np.linalg.qr(np.hstack([np.ones((n, 1)), u, *bends]))[0][:, d + 1 :]
+    curves = [clipped**2, clipped[:, first] * clipped[:, second], np.tanh(2 * u), np.sin(3 * u)]
+    basis = np.linalg.qr(np.hstack([np.ones((n, 1)), u, *curves]))[0][:, d + 1 :]
     overlap = basis.T @ rest
     strengths, axes = leading_eigenpairs(overlap.T @ overlap)
     # The largest singular value of a Gaussian matrix is rarely far above this sum of roots.

@@ -109,21 +109,21 @@ def _project_off(vector: np.ndarray, frame: np.ndarray, spared: int) -> float:
 @compiled
 def turn_frame(
     frame: np.ndarray,
-    pulls: np.ndarray,
+    gradients: np.ndarray,
     normals: np.ndarray,
     betas: np.ndarray,
     uniforms: np.ndarray,
 ) -> None:
-    """Redraw each row of an orthonormal `frame` under the density ∝ exp Σⱼ pullsⱼ · frameⱼ.
+    """Redraw each row of an orthonormal `frame` under the density ∝ exp Σⱼ gradientsⱼ · frameⱼ.
 
     Given the others, a row is von Mises–Fisher on a sphere of m = q − d dimensions, and is drawn
     by Wood's (1994) rejection method from `betas`, which are Beta(m/2, m/2). A row whose proposals
-    all fail stays, which leaves the law intact. `pulls` and `normals` are overwritten.
+    all fail stays, which leaves the law intact. `gradients` and `normals` are overwritten.
     """
     d, q = frame.shape
     m = q - d
     for j in range(d):
-        strength = _project_off(pulls[j], frame, j)
+        strength = _project_off(gradients[j], frame, j)
         b = m / (2 * strength + math.sqrt(4 * strength * strength + m * m))
         peak = (1 - b) / (1 + b)
         for t in range(betas.shape[1]):
@@ -131,21 +131,21 @@ def turn_frame(
             ratio = (1 - peak * cosine) / (1 - peak * peak)
             if strength * (cosine - peak) + m * math.log(ratio) >= math.log(uniforms[j, t]):
                 for a in range(q):
-                    frame[j, a] = pulls[j, a]
+                    frame[j, a] = gradients[j, a]
                 _project_off(normals[j], frame, d)
                 sine = math.sqrt(1 - cosine * cosine)
                 for a in range(q):
-                    frame[j, a] = cosine * pulls[j, a] + sine * normals[j, a]
+                    frame[j, a] = cosine * gradients[j, a] + sine * normals[j, a]
                 break
 
 
 @compiled
-def reflect_frame(frame: np.ndarray, pulls: np.ndarray) -> None:
+def reflect_frame(frame: np.ndarray, gradients: np.ndarray) -> None:
     """Mirror each row in the mode of its law in `turn_frame`, which keeps its density."""
     for j in range(len(frame)):
-        _project_off(pulls[j], frame, j)
+        _project_off(gradients[j], frame, j)
         cosine = 0.0
         for a in range(frame.shape[1]):
-            cosine += pulls[j, a] * frame[j, a]
+            cosine += gradients[j, a] * frame[j, a]
         for a in range(frame.shape[1]):
-            frame[j, a] = 2 * cosine * pulls[j, a] - frame[j, a]
+            frame[j, a] = 2 * cosine * gradients[j, a] - frame[j, a]

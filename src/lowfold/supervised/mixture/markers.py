@@ -1,4 +1,4 @@
-"""Find a subgroup within a class of wide data, from the columns that mark it.
+"""Find a subgroup within a class of wide data, by sparse 2-means on its marker columns.
 
 With few rows and many columns, some direction clusters the rows in any way that one likes. What
 chance does not give is many single columns that agree on one split.
@@ -45,9 +45,9 @@ def marked_split(X: np.ndarray, groups: np.ndarray, rng: np.random.Generator) ->
         if len(part) < _MIN_ROWS or len(varies) < 2 * _N_MARKERS:
             continue
         part = part[:, varies]
-        table = _trimmed(part)
+        table = _winsorized_units(part)
         evidence, weights = _best_split(table)
-        chance = _chance(table, rng)
+        chance = _null_evidence(table, rng)
         if evidence - _MARGIN_OVER_CHANCE * chance > best:
             best, direction = evidence - _MARGIN_OVER_CHANCE * chance, np.zeros(X.shape[1])
             direction[varies] = weights / part.std(axis=0)
@@ -55,14 +55,16 @@ def marked_split(X: np.ndarray, groups: np.ndarray, rng: np.random.Generator) ->
     return split
 
 
-def _chance(table: np.ndarray, rng: np.random.Generator) -> float:
+def _null_evidence(table: np.ndarray, rng: np.random.Generator) -> float:
     """The evidence for the best split of tables that are like this one, but have no subgroups.
 
-    Shuffling each column keeps its distribution. Correlated columns agree on a split without any
-    subgroup, so the rows are also mixed by rotations, which keep the correlations.
+    A permutation test keeps each column's distribution. Correlated columns agree on a split without
+    any subgroup, so there is also a rotation test, which keeps the correlations.
     """
     rotations = np.linalg.qr(rng.standard_normal((_N_ROTATIONS, len(table), len(table)))).Q
-    mixed = np.median([_best_split(_trimmed(rotation @ table))[0] for rotation in rotations])
+    mixed = np.median(
+        [_best_split(_winsorized_units(rotation @ table))[0] for rotation in rotations]
+    )
     return max(float(mixed), _best_split(rng.permuted(table, axis=0))[0])
 
 
@@ -96,7 +98,7 @@ def _splits(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shares.max(axis=0), table > cuts
 
 
-def _trimmed(table: np.ndarray) -> np.ndarray:
+def _winsorized_units(table: np.ndarray) -> np.ndarray:
     """Unit columns, winsorized at their outer tenths."""
     return _unit(np.clip(table, *np.quantile(table, [0.1, 0.9], axis=0)))
 

@@ -126,9 +126,9 @@ class Mixture:
         # In these coordinates the components have unit covariance, and so has the noise, exactly.
         atoms = (self.atoms @ root).reshape(*weights.shape, size)[groups]
         noise = np.linalg.qr(rng.standard_normal((len(groups), size))).Q * np.sqrt(len(groups))
-        gaps = (atoms[np.arange(len(groups)), labels] + noise)[:, None] - atoms
-        shares = softmax(self.log_weights[groups] - np.vecdot(gaps, gaps) / 2, axis=1)
-        scores = (shares[:, None] @ gaps)[:, 0] @ root[:d].T
+        residuals = (atoms[np.arange(len(groups)), labels] + noise)[:, None] - atoms
+        shares = softmax(self.log_weights[groups] - np.vecdot(residuals, residuals) / 2, axis=1)
+        scores = (shares[:, None] @ residuals)[:, 0] @ root[:d].T
         return np.linalg.inv(scores.T @ scores / len(scores))
 
     def log_likelihood(self, rows: Rows) -> float:
@@ -143,6 +143,7 @@ def log_gains(draws: list[Mixture], rows: Rows) -> np.ndarray:
     )
 
 
-def _normal_density(gaps: np.ndarray, deviation: float) -> np.ndarray:
-    # The floor keeps one wild row from giving an infinite loss.
-    return np.exp(-np.minimum((gaps / deviation) ** 2 / 2, 300)) / (deviation * np.sqrt(2 * np.pi))
+def _normal_density(residuals: np.ndarray, deviation: float) -> np.ndarray:
+    # The floor keeps one outlier from giving an infinite loss.
+    exponents = np.minimum((residuals / deviation) ** 2 / 2, 300)
+    return np.exp(-exponents) / (deviation * np.sqrt(2 * np.pi))

@@ -1,16 +1,13 @@
 """Short pilot chains from several starts. The best predictor of y starts the main chains."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import thread_map
-from lowfold.supervised.gradient.index_model import Problem
 from lowfold.supervised.gradient.proposals import refined_directions
-from lowfold.supervised.gradient.search import find_model
 from lowfold.supervised.inverse.candidates import (
     SliceMoments,
     localized_candidate,
@@ -22,8 +19,6 @@ from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
 from lowfold.supervised.mixture.sampler import Chain
 
 PILOT_ROWS = 2000
-# Gradient learning's optimiser is cubic in the number of its parameters.
-_MAX_OPTIMISED = 150
 _DRAWS, _THIN = 8, 5
 # Pilots this many nats behind the best start chains too, so that R-hat sees their modes.
 _TIE = 8.0
@@ -63,14 +58,11 @@ class Pilot:
 
 
 class Starts:
-    """Orderings of the directions from inverse regressions and gradients, for any dimension.
-
-    The gradients' directions can be optimised for each dimension, at more cost than the pilots.
-    """
+    """The directions as ordered by SIR, SAVE, localized SIR and refined OPG."""
 
     def __init__(self, rows: Rows, columns: np.ndarray, *, optimises: bool = True) -> None:
         self.rows = rows = rows.head(PILOT_ROWS)
-        self.columns, self.optimises, z = columns, optimises, rows.z
+        self.columns, z = columns, rows.z
         codes = rows.target.slices()
         slices = SliceMoments.of(z, codes)
         # The rows of `columns` take whitened rows back to standardised ones.
@@ -81,23 +73,16 @@ class Starts:
             localized_candidate(z, codes, 6),
             localized_candidate(z, codes, 10, standardised),
         ]
-        outputs, is_continuous = rows.target.contrasts(), rows.target.is_continuous
-        self.problem = Problem(z, outputs, np.ones(z.shape[1]), is_continuous)
+        outputs = rows.target.contrasts()
+        self.by_gradients = (
+            refined_directions(z, outputs, np.ones(z.shape[1])) if outputs.any() else None
+        )
 
     def frames(self, d: int) -> list[np.ndarray]:
-        problem = self.problem
         frames = [leading_frame(candidate, d) for candidate in self.candidates]
-        if problem.Y.any() and d < len(problem.variances):
-            if self.optimises and d * len(problem.variances) <= _MAX_OPTIMISED:
-                basis = find_model(problem, d).basis
-            else:
-                basis = self._gradient_directions[:, :d]
-            frames.append(_signed(np.linalg.qr(basis)[0].T))
+        if self.by_gradients is not None and d < len(self.by_gradients):
+            frames.append(_signed(np.linalg.qr(self.by_gradients[:, :d])[0].T))
         return frames
-
-    @cached_property
-    def _gradient_directions(self) -> np.ndarray:
-        return refined_directions(self.problem.X, self.problem.Y, self.problem.variances)
 
 
 def good_pilots(
@@ -121,8 +106,8 @@ def good_pilots(
     free, conditional = _contenders(pilots[: len(frames)]), _contenders(pilots[len(frames) :])
     leaders = conditional if free[0].trails(conditional[0]) else free
     frame = leaders[0].frame
-    rivals = np.vstack([_farthest(pilot.frame, frame) for pilot in pilots[: len(frames)]])
-    guarded = directions_to_guard(rows.z, frame, starts.columns, rivals)
+    attractors = np.vstack([_farthest(pilot.frame, frame) for pilot in pilots[: len(frames)]])
+    guarded = directions_to_guard(rows.z, frame, starts.columns, attractors)
     if leaders is free and not len(guarded):
         return free
     partial = Pilot.run(rows, leaders[0].start, frame, guarded, rng)

@@ -7,6 +7,7 @@ integrates to a constant.
 """
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
 from typing import Any, Self
@@ -17,12 +18,61 @@ from scipy.special import gammaln
 
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.neighbours import nearest_rows
-from lowfold.supervised.mixture.base_measure import BaseMeasure
 from lowfold.supervised.mixture.model import Mixture, Rows
 
 _PROPOSALS = 4
 _REDRAW_EVERY = 4
 _LEAST_LOG_WEIGHT = -15.0
+# The prior's factor exp(−ridge · tr Ψ⁻¹ / 2) keeps Ψ from vanishing along a constant response.
+_BASE_RIDGE = 0.01
+
+
+@dataclass(frozen=True)
+class BaseMeasure:
+    """The Dirichlet process's base measure N(centre, Ψ), for Ψ = root · rootᵀ.
+
+    Ψ has one block for u and one for a continuous y.
+    Whitening fixes the rows' total covariance, which says little of Ψ when a few clusters hold most
+    rows. Taking Ψ = I then makes chance clusters too cheap, and the posterior too narrow. So the
+    centre and each block have the prior that no affine change alters.
+    """
+
+    centre: np.ndarray
+    root: np.ndarray
+    inverse_root: np.ndarray
+
+    @classmethod
+    def standard(cls, size: int) -> "BaseMeasure":
+        return cls(np.zeros(size), np.eye(size), np.eye(size))
+
+    def rotated(self, rotation: np.ndarray) -> "BaseMeasure":
+        """The same law for the coordinates w · rotation."""
+        root, inverse = (rotation.T @ part @ rotation for part in (self.root, self.inverse_root))
+        return BaseMeasure(self.centre @ rotation, root, inverse)
+
+    def redrawn(
+        self, atoms: np.ndarray, precision: np.ndarray, d: int, rng: np.random.Generator
+    ) -> "BaseMeasure":
+        """A Gibbs step on the centre and a Metropolis step on Ψ, given the occupied `atoms`."""
+        count, size = atoms.shape
+        centre = (atoms.sum(axis=0) + self.root @ rng.normal(0, math.sqrt(count), size)) / count
+        offsets = atoms - centre
+        scatter = offsets.T @ offsets + _BASE_RIDGE * np.eye(size)
+
+        def energy(root: np.ndarray, inverse: np.ndarray) -> float:
+            return np.vdot(inverse @ scatter, inverse) / 2 + np.vdot(precision @ root, root) / 4
+
+        # Multiplying the root by exp(step) is a symmetric proposal under the invariant prior.
+        step = rng.normal(0, 0.7 / (size * math.sqrt(count + size + 2)), (size, size))
+        step[:d, d:] = step[d:, :d] = 0
+        logs, axes, _ = lapack.dsyev(step + step.T)
+        scales = np.exp(logs)
+        root = self.root @ (axes * scales) @ axes.T
+        inverse = (axes / scales) @ axes.T @ self.inverse_root
+        loss = energy(root, inverse) - energy(self.root, self.inverse_root)
+        if loss + (count - size - 2) * logs.sum() < rng.exponential():
+            return BaseMeasure(centre, root, inverse)
+        return BaseMeasure(centre, self.root, self.inverse_root)
 
 
 class Chain:
@@ -144,32 +194,32 @@ class Chain:
 
     def _draw_frame(self, slopes: np.ndarray) -> None:
         (d, q), z, rng = self.frame.shape, self.rows.z, self.rng
-        forces = slopes.take(self.labels, axis=0)[:, :d]
+        row_gradients = slopes.take(self.labels, axis=0)[:, :d]
         if self.rows.target.is_continuous:
-            forces = forces - self.rows.target.y * self.precision[d, :d]
-        pulls = forces.T @ z
+            row_gradients = row_gradients - self.rows.target.y * self.precision[d, :d]
+        gradients = row_gradients.T @ z
         if self.guard is not None:
-            pulls -= self._off_frame(self._off_frame(self._marginal_pulls()) @ self.guard)
+            gradients -= self._off_frame(self._off_frame(self._marginal_gradients()) @ self.guard)
         # Given the labels, the frame barely moves. Overrelaxation doubles its step.
         if self.guard is None and self.n_sweeps % _REDRAW_EVERY:
-            self.kernels.reflect_frame(self.frame, pulls)
+            self.kernels.reflect_frame(self.frame, gradients)
         else:
             betas = rng.beta((q - d) / 2, (q - d) / 2, (d, _PROPOSALS))
             normals, uniforms = rng.standard_normal((d, q)), rng.random((d, _PROPOSALS))
-            self.kernels.turn_frame(self.frame, pulls, normals, betas, uniforms)
+            self.kernels.turn_frame(self.frame, gradients, normals, betas, uniforms)
         self.points[:, :d] = z @ self.frame.T
 
-    def _marginal_pulls(self) -> np.ndarray:
+    def _marginal_gradients(self) -> np.ndarray:
         """The gradient of Σ log p(uᵢ) in the frame, up to a term that lies within the frame."""
         mixture = self.state()
         slopes, offsets = mixture.gates()
         alive = mixture.log_weights.ravel() > _LEAST_LOG_WEIGHT
         u = self.points[:, : len(self.frame)].copy()
-        forces, offsets = np.zeros_like(u), offsets[alive]
+        row_gradients, offsets = np.zeros_like(u), offsets[alive]
         self.kernels.add_mean_slopes(
-            u, slopes[alive].T.copy(), offsets, *_scratch(len(offsets)), forces
+            u, slopes[alive].T.copy(), offsets, *_scratch(len(offsets)), row_gradients
         )
-        return forces.T @ self.rows.z
+        return row_gradients.T @ self.rows.z
 
     def _off_frame(self, vectors: np.ndarray) -> np.ndarray:
         return vectors - vectors @ self.frame.T @ self.frame

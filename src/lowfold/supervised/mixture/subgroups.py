@@ -1,4 +1,4 @@
-"""The wider subspace in which the rows form clusters, and the clusters within each class."""
+"""Projection pursuit for a wider subspace with clusters, and modal clustering in each class."""
 
 from itertools import combinations
 
@@ -18,7 +18,7 @@ _VALLEY_LEVEL, _SEARCH_COST = 0.01, 0.2
 def clustered_directions(
     starts: Starts, frame: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """`count` further directions, in rows, along which the rows clump when `frame` is given.
+    """`count` further directions, in rows, along which the rows cluster when `frame` is given.
 
     These chains are unguarded: a direction is welcome whether or not it bears on y.
     """
@@ -27,9 +27,9 @@ def clustered_directions(
         return frame[:0]
     outside = np.linalg.svd(frame)[2][d:]
     rest, columns = rows.z @ outside.T, starts.columns @ outside.T
-    # Subgroups show as directions that many columns share, or as ones with light tails.
-    spread, lightness = columns.T @ columns, -(rest.T * np.vecdot(rest, rest)) @ rest
-    extras = [leading_frame(candidate, count) @ outside for candidate in (spread, lightness)]
+    # Subgroups show as principal components, or as directions of low kurtosis (FOBI).
+    spread, low_kurtosis = columns.T @ columns, -(rest.T * np.vecdot(rest, rest)) @ rest
+    extras = [leading_frame(candidate, count) @ outside for candidate in (spread, low_kurtosis)]
     runs = [_draws(rows, np.vstack([frame, extra]), rng) for extra in extras]
     wide = mean_frame(max(runs, key=lambda run: sum(draw.log_likelihood(rows) for draw in run)))
     return np.linalg.svd(frame @ wide.T)[2][d:] @ wide
@@ -40,7 +40,7 @@ def find_clusters(
 ) -> np.ndarray:
     """Each row's cluster, from the most typical draw of a mixture of the `fitted` rows.
 
-    The more dimensions were searched for one in which the rows clump, the clearer a gap must be.
+    The more dimensions were searched for one in which the rows cluster, the clearer a gap must be.
     """
     level = _VALLEY_LEVEL * np.exp(-_SEARCH_COST * n_searched)
     sample = rows.take(fitted[:PILOT_ROWS])
@@ -69,14 +69,15 @@ def _joined(z: np.ndarray, labels: np.ndarray, is_fitted: np.ndarray, level: flo
             (np.linalg.norm(centres[a] - centres[b]), a, b) for a, b in combinations(centres, 2)
         )
         for _, a, b in pairs:
-            if _valley(z[is_fitted & np.isin(labels, [a, b])], centres[a], centres[b]) > level:
+            pair = z[is_fitted & np.isin(labels, [a, b])]
+            if _valley_pvalue(pair, centres[a], centres[b]) > level:
                 labels = np.where(labels == b, a, labels)
                 break
         else:
             return labels
 
 
-def _valley(z: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
+def _valley_pvalue(z: np.ndarray, start: np.ndarray, end: np.ndarray) -> float:
     """The p-value for fewer rows lying midway between two centres than round either of them."""
     step = end - start
     places = (z - start) @ step / max(step @ step, 1e-300)
@@ -91,19 +92,19 @@ def _draws(rows: Rows, frame: np.ndarray, rng: np.random.Generator) -> list[Mixt
 
 
 def _cluster_labels(mixture: Mixture, rows: Rows) -> np.ndarray:
-    """The peak that each row's likeliest component lies under, by group and by falling weight."""
+    """The mode that each row's likeliest component lies under, by group and by falling weight."""
     chunks = row_chunks(len(rows.z), len(mixture.atoms))
     best = np.concatenate([mixture.log_joint(rows.take(chunk)).argmax(axis=1) for chunk in chunks])
     groups, (n_groups, n_atoms) = rows.target.groups, mixture.log_weights.shape
     atoms = (mixture.atoms @ np.linalg.cholesky(mixture.precision)).reshape(n_groups, n_atoms, -1)
-    peaks = np.array([_peaks(*group) for group in zip(atoms, mixture.log_weights, strict=True)])
-    return np.unique(groups * n_atoms + peaks[groups, best], return_inverse=True)[1]
+    modes = np.array([_modes(*group) for group in zip(atoms, mixture.log_weights, strict=True)])
+    return np.unique(groups * n_atoms + modes[groups, best], return_inverse=True)[1]
 
 
-def _peaks(atoms: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
+def _modes(atoms: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
     """Number the components of unit covariance by the mode that mean shift takes them to.
 
-    The mixture often covers one clump with several components, which are no subgroups.
+    The mixture often covers one cluster with several components, which are no subgroups.
     """
     places = atoms
     for _ in range(_MEAN_SHIFTS):

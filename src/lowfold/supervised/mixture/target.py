@@ -1,4 +1,4 @@
-"""The response as the model sees it: classes, or numbers bent to a normal distribution."""
+"""The response as the model sees it: classes, or the normal scores of numbers."""
 
 from dataclasses import dataclass, replace
 

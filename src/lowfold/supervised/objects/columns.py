@@ -13,7 +13,11 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.objects.modes import principal_modes
-from lowfold.supervised.objects.relevance import related_blends, related_modes, trends
+from lowfold.supervised.objects.relevance import (
+    polynomial_features,
+    related_modes,
+    related_variates,
+)
 from lowfold.validation import (
     check_choice,
     in_memory,
@@ -22,7 +26,7 @@ from lowfold.validation import (
     require_target,
 )
 
-_MAX_MODES, _MAX_BLENDS = 8, 4
+_MAX_MODES, _MAX_VARIATES = 8, 4
 # The tests use at most this many rows, and fewer where X is so wide as to pass so many entries.
 _TESTED_ROWS, _TESTED_ENTRIES = 5000, 2_000_000
 # A mode with this share of the variance is kept untested, since no test sees every relationship.
@@ -41,8 +45,8 @@ def read_targets(
     """The response of an inverse regression, with or without a space."""
     if space is None:
         return Targets.read(y, len(X), target)
-    columns, n_pulled = response_columns(space, X, y, target, groups, winsorize)
-    return replace(Targets.read(columns, len(X), "continuous"), n_outliers=n_pulled)
+    columns, n_outliers = response_columns(space, X, y, target, groups, winsorize)
+    return replace(Targets.read(columns, len(X), "continuous"), n_outliers=n_outliers)
 
 
 def response_columns(
@@ -56,7 +60,7 @@ def response_columns(
     """A few columns, in units of distance, that hold what the points `y` say about `X`.
 
     They are the major principal modes of the points, any fainter ones that move with X, and any
-    blends of the remaining modes that do. The result depends on the points only through the
+    combinations of the remaining modes that do. The result depends on the points only through the
     space's geometry. Points that do not vary give one column of zeros. Also gives the number of
     outlying points that were winsorized.
     """
@@ -71,11 +75,11 @@ def response_columns(
     require_rows(len(X), 3, "A reduction for a space's points")
     X = winsorized(X, winsorize)[0]
     order = Shuffle.of(X, np.zeros(len(X)), generator(0)).order
-    modes, n_pulled = principal_modes(space, points, order, winsorize)
-    return _telling_modes(modes, X, groups), n_pulled
+    modes, n_outliers = principal_modes(space, points, order, winsorize)
+    return _relevant_modes(modes, X, groups), n_outliers
 
 
-def _telling_modes(modes: np.ndarray, X: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+def _relevant_modes(modes: np.ndarray, X: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     if modes.shape[1] < 2:
         return modes if modes.size else np.zeros((len(X), 1))
 
@@ -83,14 +87,15 @@ def _telling_modes(modes: np.ndarray, X: np.ndarray, groups: np.ndarray | None) 
     sample = shuffle.distinct[: np.clip(_TESTED_ENTRIES // X.shape[1], 1000, _TESTED_ROWS)]
     # Whitening nearly as many modes as rows would leave nothing of the points' geometry.
     modes = modes[:, : max(len(sample) // 3, 1)]
-    functions = trends(X[sample])
+    functions = polynomial_features(X[sample])
     variances = modes.var(axis=0)
     major = np.flatnonzero(variances > _MAJOR_SHARE * variances.sum())
     clustering = of_rows(Clustering.among(groups, X, modes, sample), sample)
     kept = np.union1d(major, related_modes(modes[sample], functions, clustering)[:_MAX_MODES])
-    if clustering is not None:  # a blend would be fitted to the rest of a row's group
+    if clustering is not None:  # a variate would be fitted to the rest of a row's group
         return modes[:, kept] if kept.size else modes[:, :_FALLBACK_MODES]
-    blends = related_blends(np.delete(modes, kept, axis=1), sample, functions[0])[:, :_MAX_BLENDS]
-    blends = blends[shuffle.originals] * leading_signs(blends[sample].T)
-    columns = np.hstack([modes[:, kept], blends])
+    variates = related_variates(np.delete(modes, kept, axis=1), sample, functions[0])
+    variates = variates[:, :_MAX_VARIATES]
+    variates = variates[shuffle.originals] * leading_signs(variates[sample].T)
+    columns = np.hstack([modes[:, kept], variates])
     return columns if columns.size else modes[:, :_FALLBACK_MODES]

@@ -1,4 +1,4 @@
-"""Which modes of a response move with X, however faint they are.
+"""Screen the modes of a response for dependence on X, however little variance they have.
 
 The reducers later test the chosen modes against the same X. So the tests here are strict: for an
 unrelated response they almost never choose anything, and the later tests keep their level.
@@ -18,12 +18,12 @@ from lowfold.supervised.gradient.proposals import partial_whitening
 
 _LEVEL = 0.005
 _PRODUCT_COLUMNS = 30
-# A blend must beat the best of shuffled data by this many SDs, which chance does once in 1,000.
-_N_SHUFFLES, _BLEND_Z = 40, 4.5
+# A variate must beat the best of permuted data by this many SDs, which chance does once in 1,000.
+_N_PERMUTATIONS, _VARIATE_Z = 40, 4.5
 _N_FOLDS = 10
 
 
-def trends(X: np.ndarray) -> list[np.ndarray]:
+def polynomial_features(X: np.ndarray) -> list[np.ndarray]:
     """Three sets of uncorrelated functions of X: linear ones, squares, and all products."""
     linear = _decorrelated(X)
     few = linear[:, :_PRODUCT_COLUMNS]
@@ -35,7 +35,7 @@ def trends(X: np.ndarray) -> list[np.ndarray]:
 def related_modes(
     modes: np.ndarray, functions: list[np.ndarray], clustering: Clustering | None
 ) -> np.ndarray:
-    """The modes whose ranks follow some set of `functions`, from the most certain down."""
+    """The modes whose normal scores follow some `functions`, by Bonferroni's test, surest first."""
     n, count = modes.shape
     scores = _normal_scores(modes)
     scores -= scores.mean(axis=0)
@@ -53,11 +53,12 @@ def related_modes(
     return ranked[pvalues[ranked] * count * len(functions) < _LEVEL]
 
 
-def related_blends(modes: np.ndarray, sample: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """Combinations of `modes` that follow the `linear` functions of the rows in `sample`.
+def related_variates(modes: np.ndarray, sample: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Canonical variates of `modes` with the `linear` functions of the rows in `sample`.
 
     A signal no wider than the noise is spread over many modes, and shows in none of them alone.
-    Each row's blend is weighted without that row, or its noise would be fitted to X as well.
+    The variates must pass a permutation test. They are cross-fitted, or each row's noise would be
+    fitted to X as well.
     """
     if min(modes.shape[1], linear.shape[1] + 1) < 2 or len(sample) < 2 * _N_FOLDS:
         return modes[:, :0]
@@ -65,17 +66,17 @@ def related_blends(modes: np.ndarray, sample: np.ndarray, linear: np.ndarray) ->
     units = modes / spreads
     known, rng = units[sample], generator(0)
     cross = linear.T @ known
-    chance = [np.linalg.norm(linear.T @ rng.permutation(known), 2) for _ in range(_N_SHUFFLES)]
+    chance = [np.linalg.norm(linear.T @ rng.permutation(known), 2) for _ in range(_N_PERMUTATIONS)]
     _, strengths, axes = np.linalg.svd(cross, full_matrices=False)
-    # Where every shuffle does equally well, rounding must not decide.
-    axes = axes[strengths > 1.001 * np.mean(chance) + _BLEND_Z * np.std(chance)].T
-    blends = units @ axes
+    # Where every permutation does equally well, rounding must not decide.
+    axes = axes[strengths > 1.001 * np.mean(chance) + _VARIATE_Z * np.std(chance)].T
+    variates = units @ axes
     if axes.size:
         for _, held in folds(np.arange(len(sample)), _N_FOLDS):
             rest = cross - linear[held].T @ known[held]
             own = np.linalg.svd(rest, full_matrices=False)[2][: axes.shape[1]].T
-            blends[sample[held]] = known[held] @ own @ orthogonal_procrustes(own, axes)[0]
-    return blends * np.linalg.norm(spreads[:, None] * axes, axis=0)
+            variates[sample[held]] = known[held] @ own @ orthogonal_procrustes(own, axes)[0]
+    return variates * np.linalg.norm(spreads[:, None] * axes, axis=0)
 
 
 def _normal_scores(table: np.ndarray) -> np.ndarray:
