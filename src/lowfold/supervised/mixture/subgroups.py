@@ -1,9 +1,9 @@
-"""Projection pursuit for a wider subspace with clusters, and modal clustering in each class."""
+"""Projection pursuit for a wider subspace with clusters, and the clusters in each class."""
 
 from itertools import combinations
 
 import numpy as np
-from scipy.special import bdtr, softmax
+from scipy.special import bdtr
 
 from lowfold.numerics.parallel import row_chunks
 from lowfold.supervised.mixture.model import Mixture, Rows
@@ -11,7 +11,6 @@ from lowfold.supervised.mixture.pilots import PILOT_ROWS, Starts, leading_frame,
 from lowfold.supervised.mixture.sampler import Chain
 
 _BURN_IN, _DRAWS, _THIN = 80, 12, 8
-_MEAN_SHIFTS = 30
 _VALLEY_LEVEL, _SEARCH_COST = 0.01, 0.2
 
 
@@ -56,7 +55,7 @@ def find_clusters(
 def _joined(z: np.ndarray, labels: np.ndarray, is_fitted: np.ndarray, level: float) -> np.ndarray:
     """Join clusters, the nearest first, until the fitted rows show a valley between every two.
 
-    One draw of a mixture has bumps by chance, and tiles a curved relation to y with many.
+    One draw of a mixture can cover a cluster, or a curved relation to y, with many components.
     """
     names, codes = np.unique(labels, return_inverse=True)
     means = np.array([z[labels == name].mean(axis=0) for name in names])
@@ -92,26 +91,11 @@ def _draws(rows: Rows, frame: np.ndarray, rng: np.random.Generator) -> list[Mixt
 
 
 def _cluster_labels(mixture: Mixture, rows: Rows) -> np.ndarray:
-    """The mode that each row's likeliest component lies under, by group and by falling weight."""
+    """Each row's likeliest component, numbered by group and by falling weight."""
     chunks = row_chunks(len(rows.z), len(mixture.atoms))
     best = np.concatenate([mixture.log_joint(rows.take(chunk)).argmax(axis=1) for chunk in chunks])
-    groups, (n_groups, n_atoms) = rows.target.groups, mixture.log_weights.shape
-    atoms = (mixture.atoms @ np.linalg.cholesky(mixture.precision)).reshape(n_groups, n_atoms, -1)
-    modes = np.array([_modes(*group) for group in zip(atoms, mixture.log_weights, strict=True)])
-    return np.unique(groups * n_atoms + modes[groups, best], return_inverse=True)[1]
-
-
-def _modes(atoms: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-    """Number the components of unit covariance by the mode that mean shift takes them to.
-
-    The mixture often covers one cluster with several components, which are no subgroups.
-    """
-    places = atoms
-    for _ in range(_MEAN_SHIFTS):
-        logits = places @ atoms.T + log_weights - np.vecdot(atoms, atoms) / 2
-        places = softmax(logits, axis=1) @ atoms
-    heaviest = np.argsort(-log_weights)
-    return (np.linalg.norm(places[:, None] - places[heaviest], axis=2) < 1).argmax(axis=1)
+    groups, ranks = rows.target.groups, np.argsort(np.argsort(-mixture.log_weights))
+    return np.unique(groups * ranks.shape[1] + ranks[groups, best], return_inverse=True)[1]
 
 
 def _most_typical(draws: list[Mixture], rows: Rows) -> Mixture:
