@@ -23,5 +23,6 @@ def test_marginal_screening_ranks_a_wave_first_on_any_scale(rng):
     y = np.cos(2.5 * X[:, :1]) + 0.3 * rng.normal(size=(200, 1))
     minus_log_p = marginal_minus_log_p(X, y)
     assert minus_log_p.argmax() == 0
-    assert np.mean(minus_log_p[1:] > -np.log(0.05)) < 0.05
+    # Each column takes the best of four degrees.
+    assert 0.02 < np.mean(minus_log_p[1:] > -np.log(0.05)) < 4 * 0.05
     assert_allclose(marginal_minus_log_p(np.exp(5 * X), y), minus_log_p)

@@ -5,6 +5,7 @@ A ridge regression is the dense alternative that a choice of columns has to beat
 """
 
 import numpy as np
+from scipy.special import chdtrc
 from scipy.stats import rankdata
 
 # Fewer columns than this can always be fitted together.
@@ -25,7 +26,11 @@ def marginal_minus_log_p(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """
     if not Y.size:
         return np.zeros(X.shape[1])
-    return _minus_log_p(_polynomials(rankdata(X, axis=0), 4), Y, len(X), degrees=(1, 2, 3, 4))
+    statistics = len(X) * _shares(_polynomials(rankdata(X, axis=0), 4), Y).sum(axis=1)
+    dof = Y.shape[1] * np.arange(1, 5)[:, None]
+    # The bound takes over where the exact tail underflows.
+    exact = -np.log(chdtrc(dof, statistics) + 1e-300)
+    return np.maximum(exact, _chernoff_bound(statistics, dof)).max(axis=0)
 
 
 def screen_columns(
@@ -78,20 +83,24 @@ def _polynomials(X: np.ndarray, count: int) -> np.ndarray:
     return curves
 
 
-def _minus_log_p(
-    curves: np.ndarray, targets: np.ndarray, dof: float, degrees: tuple[int, ...] = (1, 3)
-) -> np.ndarray:
-    """About minus the log p-value of each column's best polynomial among these `degrees`."""
+def _minus_log_p(curves: np.ndarray, targets: np.ndarray, dof: float) -> np.ndarray:
+    """About minus the log p-value of each column's line or cubic, whichever fits better."""
+    shares = _shares(curves, targets)[[0, 2]]
+    statistics = -dof * np.log1p(-np.minimum(shares, 0.999)).sum(axis=1)
+    return _chernoff_bound(statistics, targets.shape[1] * np.array([[1], [3]])).max(axis=0)
+
+
+def _shares(curves: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The R² for each degree of polynomial, each target and each column."""
     targets = targets - targets.mean(axis=0)
     targets = (targets / (np.linalg.norm(targets, axis=0) + 1e-100)).astype(np.float32)
-    shares = np.cumsum((targets.T @ curves) ** 2, axis=0)[np.subtract(degrees, 1)].astype(
-        np.float64
-    )
-    statistics = -dof * np.log1p(-np.minimum(shares, 0.999)).sum(axis=1)
-    expected = targets.shape[1] * np.array(degrees)[:, None]
-    # Chernoff's bound on the tail of a chi-squared variable.
-    ratios = np.maximum(statistics / expected, 1)
-    return np.max(expected / 2 * (ratios - 1 - np.log(ratios)), axis=0)
+    return np.cumsum((targets.T @ curves) ** 2, axis=0).astype(np.float64)
+
+
+def _chernoff_bound(statistics: np.ndarray, dof: np.ndarray) -> np.ndarray:
+    """A lower bound on minus the log of a chi-squared variable's tail."""
+    ratios = np.maximum(statistics / dof, 1)
+    return dof / 2 * (ratios - 1 - np.log(ratios))
 
 
 def interacting_columns(table: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -114,5 +114,5 @@ def _non_normality(table: np.ndarray) -> np.ndarray:
 
 def _weighted_factors(table: np.ndarray, minus_log_p: np.ndarray) -> np.ndarray:
     """Supervised principal components: each column's variance grows with its −log p."""
-    weights = np.sqrt(1 + minus_log_p)
+    weights = np.sqrt(minus_log_p)
     return PrincipalCoordinates.of(table * weights, standardise=False).axes * weights[:, None]
