@@ -6,10 +6,9 @@ import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response
-from lowfold.supervised.legacy.analysis import analyse
+from lowfold.supervised.gradient.analysis import analyse_columns
 
 
 class Grouped(NamedTuple):
@@ -27,8 +26,10 @@ def judge_groups(
     if (clustering := Clustering.among(groups, X, response.outputs, shuffle.distinct)) is None:
         return None
     coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=True)
-    analysis = analyse(X, coordinates, response, shuffle, None, generator(0), clustering)
-    left = of_rows(analysis.problem.clustering, slice(shuffle.n_distinct))
+    analysis = analyse_columns(X, coordinates, response, shuffle, groups, None)[0]
+    left = of_rows(clustering, shuffle.distinct)
     assert left is not None
+    if analysis.structure_found:
+        left = left.given(analysis.fit.residuals.T)
     kept = left.thinned()
     return Grouped(shuffle.distinct[kept], of_rows(left, kept), analysis.structure_found)

@@ -14,8 +14,6 @@ from lowfold.supervised.inverse.candidates import (
     save_candidate,
     sir_candidate,
 )
-from lowfold.supervised.legacy.index_model import Problem
-from lowfold.supervised.legacy.search import find_model
 from lowfold.supervised.mixture.guard import directions_to_guard
 from lowfold.supervised.mixture.model import Mixture, Rows, log_gains
 from lowfold.supervised.mixture.sampler import Chain
@@ -62,7 +60,7 @@ class Pilot:
 class Starts:
     """The directions as ordered by SIR, SAVE, localized SIR and refined OPG."""
 
-    def __init__(self, rows: Rows, columns: np.ndarray, *, optimises: bool = True) -> None:
+    def __init__(self, rows: Rows, columns: np.ndarray) -> None:
         self.rows = rows = rows.head(PILOT_ROWS)
         self.columns, z = columns, rows.z
         codes = rows.target.slices()

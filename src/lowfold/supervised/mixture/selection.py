@@ -123,7 +123,7 @@ class CrossValidation:
             X, target, (training, held_out) = self.X, self.target, self.folds[fold]
             space = Workspace.of(X[training], target.take(training), 1)
             rows = Rows(space(X[training]), target.take(training))
-            starts = Starts(rows, space.correlations, optimises=len(training) < _STEADY_ROWS)
+            starts = Starts(rows, space.correlations)
             rest = Rows(space(X[held_out]), target.take(held_out))
             self._prepared[fold] = _Fold(space.whitening, starts, rest)
         return self._prepared[fold]
