@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, softmax
+from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss, r2_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import euclidean_distances, log_loss, r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
@@ -161,12 +162,46 @@ def test_many_rows_are_calibrated_on_fewer_folds(rng, monkeypatch):
     assert_allclose(other.predict_proba(X), model.predict_proba(X))
 
 
-def test_many_scores_get_fishers_discriminant_as_a_rival(rng):
-    y = np.arange(150) % 3
-    X = rng.normal(size=(150, 4)) + np.eye(4)[y]
-    odds = OddsLink.fit(X, read_response(y, 150, "classes"), np.arange(150))(X)[:, :, 0]
-    expected = LinearDiscriminantAnalysis().fit(X, y).predict_proba(X)
-    assert_allclose(softmax(odds, axis=1), expected, atol=0.02)
+def test_kernel_ridge_leaves_rows_out_as_refits_would(rng):
+    y = np.arange(60) % 3
+    X = rng.normal(size=(60, 4)) + np.eye(4)[y]
+    link, left_out = OddsLink.fit(X, read_response(y, 60, "classes"), np.arange(60), None)
+    kernel = 1 / (1 + euclidean_distances(X / X.std(axis=0), squared=True) / 4)
+    ridge, targets = KernelRidge(alpha=0.03, kernel="precomputed"), 10 * (np.eye(3)[y] - 1 / 3)
+    assert_allclose(link(X)[:, :, 1], ridge.fit(kernel, targets).predict(kernel), atol=1e-6)
+    expected = cross_val_predict(ridge, kernel, targets, cv=LeaveOneOut())
+    assert_allclose(left_out[:, :, 1], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("slope", "n_fits"), [(4, 1), (0, 6)])
+def test_only_a_weak_signal_is_calibrated_on_folds(rng, monkeypatch, slope, n_fits):
+    X = rng.normal(size=(200, 5))
+    y, fit, fits = rng.random(200) < expit(slope * X[:, 0]), SIR.fit, []
+    monkeypatch.setattr(SIR, "fit", lambda self, X, y: fits.append(self) or fit(self, X, y))
+    SubspaceClassifier(SIR(1)).fit(X, y)
+    assert len(fits) == n_fits
+
+
+def test_counts_get_a_positive_mean_that_follows_their_rate(rng):
+    X = rng.uniform(-2, 2, size=(400, 1))
+    rates = np.exp(1.5 * X[:, 0])
+    found = SubspaceRegressor(PCA(1)).fit(X, rng.poisson(rates)).predict(X)
+    assert np.abs(np.log(found / rates)).mean() < 0.15
+
+
+def test_a_wild_new_row_gets_a_bounded_prediction(rng):
+    X = rng.normal(size=(100, 1))
+    model = SubspaceRegressor(PCA(1)).fit(X, X[:, 0] + 0.1 * rng.normal(size=100))
+    assert X.max() < model.predict([[1e9]])[0] < X.max() + np.ptp(X)
+
+
+@pytest.mark.parametrize("factors", [[0, 0], [1, 0], [1, 1], [1, 2, 3, 4, 5]])
+def test_scores_may_be_constant_or_collinear(rng, factors):
+    X = rng.normal(size=(80, 2))
+    reducer, y = FunctionTransformer(lambda X: X[:, :1] * factors), X[:, 0]
+    for model, target in (SubspaceRegressor(reducer), y), (SubspaceClassifier(reducer), y > 0):
+        score = model.fit(X, target).score(X, target)
+        assert score > 0.95 if any(factors) else -0.05 < score < 0.65
 
 
 @pytest.mark.parametrize("model", [SubspaceRegressor, SubspaceClassifier])

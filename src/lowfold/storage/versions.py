@@ -76,6 +76,11 @@ def _without_search(name: str, fields: dict[str, Any]) -> dict[str, Any]:
     fields = {key: value for key, value in fields.items() if key not in _DROPPED.get(name, ())}
     if name == "index_model":
         fields |= fields.pop("smoother")["record"][1]
+    if name == "odds_link":
+        _, shape = fields.pop("shape")["record"]
+        model = _without_search(*shape["model"]["record"])
+        fields |= {key: model[key] for key in ("basis", "stretch", "landmarks", "whitening")}
+        fields["coordinates"] = shape["coordinates"]
     if name == "task_results":
         _, analysis = fields.pop("analysis")["record"]
         fields["coordinates"] = analysis["coordinates"]

@@ -19,31 +19,36 @@ def held_out_slopes(estimates: np.ndarray, Y: np.ndarray) -> np.ndarray:
     return np.clip(1 + shortfall / np.maximum(np.sum(departures**2, axis=0), 1e-300), 0, 1)
 
 
+def model_chi_squared(odds: np.ndarray, codes: np.ndarray) -> float:
+    """Twice the log likelihood that the first rows' log `odds` gain over the classes' shares."""
+    shares, known = np.bincount(codes) / len(codes), codes[: len(odds)]
+    logs = log_softmax(odds, axis=1)[np.arange(len(odds)), known]
+    return 2 * float(np.sum(logs - np.log(shares[known])))
+
+
 @saved("calibration")
 @dataclass(frozen=True)
 class Calibration:
-    """A non-negative blend of rival log odds, plus a multiple of the log prior.
+    """Stacking: a non-negative sum of base learners' log odds, plus a multiple of the log prior.
 
-    Blend weights near zero leave only the priors, and weights that sum above 1 sharpen the odds.
+    Weights near zero leave only the priors, and weights that sum above 1 sharpen the odds.
     """
 
     log_priors: np.ndarray
     slopes: np.ndarray
 
     @classmethod
-    def fit(
-        cls, odds: np.ndarray, codes: np.ndarray, rows: np.ndarray | slice = slice(None)
-    ) -> "Calibration":
-        """Maximise the likelihood of held-out `odds` (n × n_classes × n_rivals) at these `rows`."""
+    def fit(cls, odds: np.ndarray, codes: np.ndarray, rows: np.ndarray) -> "Calibration":
+        """Maximise the likelihood of ``codes[rows]``, given those rows' held-out `odds`."""
         priors = np.bincount(codes, minlength=odds.shape[1]) / len(codes)
-        odds, codes = odds[rows], codes[rows]
-        n, n_classes, n_rivals = odds.shape
+        codes = codes[rows]
+        n, n_classes, n_learners = odds.shape
         terms = _with_prior(odds, np.log(priors))
         # As in Platt scaling, a little doubt about each label keeps the slopes finite.
         doubt = 1 / (n + 2)
         targets = np.eye(n_classes)[codes] * (1 - doubt) + doubt * priors
-        # The rivals are nearly collinear. A weak pull towards their average settles the blend.
-        usual = np.append(np.full(n_rivals, 1 / n_rivals), 0)
+        # The learners are nearly collinear. A weak pull towards the first settles the weights.
+        usual = np.eye(n_learners + 1)[0]
 
         def loss(slopes: np.ndarray) -> tuple[float, np.ndarray]:
             logs, gap = log_softmax(terms @ slopes, axis=1), slopes - usual
@@ -51,7 +56,7 @@ class Calibration:
                 np.exp(logs) - targets, terms
             )
 
-        bounds = [(0.0, np.inf)] * n_rivals + [(-1, 1)]
+        bounds = [(0.0, np.inf)] * n_learners + [(-1, 1)]
         return cls(np.log(priors), minimize(loss, usual, jac=True, bounds=bounds, tol=1e-12).x)
 
     def log_probabilities(self, odds: np.ndarray) -> np.ndarray:

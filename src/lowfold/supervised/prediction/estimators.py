@@ -28,7 +28,11 @@ from lowfold.state import saved
 from lowfold.supervised.gradient.estimator import MIN_ROWS, GradientLearning
 from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.prediction.assessment import effective_size
-from lowfold.supervised.prediction.calibration import Calibration, held_out_slopes
+from lowfold.supervised.prediction.calibration import (
+    Calibration,
+    held_out_slopes,
+    model_chi_squared,
+)
 from lowfold.supervised.prediction.link import MeanLink, OddsLink
 from lowfold.supervised.prediction.training_rows import projections_overfit
 from lowfold.validation import (
@@ -70,9 +74,8 @@ class TrainingRows:
         size = effective_size(self.values, self.response, self.shuffle, self.groups)
         return projections_overfit(size, self.values.shape[1])
 
-    @property
-    def n_folds_needed(self) -> int:
-        """How many of the folds it takes to correct a link that is fitted to these rows."""
+    def n_folds_needed(self, reducer: Any, left_out: Any) -> int:
+        """How many of the folds it takes to correct a link on this `reducer`'s scores."""
         if self.can_overfit:
             return N_FOLDS
         if self.response.classes is None:
@@ -80,7 +83,14 @@ class TrainingRows:
         if self.groups is not None:
             # A few groups cannot settle a calibration, however many rows they have.
             return N_FOLDS
-        counts = np.bincount(self.response.values[self.shuffle.distinct])
+        codes = self.response.values[self.shuffle.distinct]
+        # A linear reducer gains about one unit of χ² by chance for each column. Beside a far larger
+        # gain that is harmless, and the link's own leave-one-out values serve.
+        chi_squared = model_chi_squared(left_out[:, :, 0], codes)
+        is_flattered = projections_overfit(chi_squared, self.values.shape[1])
+        if isinstance(reducer, LinearReducer) and not is_flattered:
+            return 0
+        counts = np.bincount(codes)
         wanted = N_FOLDS * _CALIBRATION_ROWS / max(int(counts.sum() - counts.max()), 1)
         return min(N_FOLDS, int(np.ceil(wanted)))
 
@@ -145,9 +155,9 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
         """
         rows = self._read(X, y, groups)
         folds = rows.folds(cv)
-        self._fit_all(rows)
+        left_out = self._fit_all(rows)
         raw = self._fit_folds(rows, folds)
-        self._set_correction(raw, rows)
+        self._set_correction(raw, left_out, rows)
         for reducer, _ in raw.refits:
             self._share_indicators(reducer)
         return HeldOut(self._corrected(raw, rows), raw.refits)
@@ -165,18 +175,19 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
         with threads(self.n_jobs):
             sample = Sample.of(X, y, groups, self._target, self.random_state)
         rows = self._read(sample.X, sample.y, sample.groups)
-        self._fit_all(rows, None if sample.table is None else (X, y, groups))
-        count = rows.n_folds_needed
-        self._set_correction(
-            self._fit_folds(rows, rows.folds(N_FOLDS)[:count] if count else []), rows
-        )
+        left_out = self._fit_all(rows, None if sample.table is None else (X, y, groups))
+        count = rows.n_folds_needed(self.reducer_, left_out)
+        raw = self._fit_folds(rows, rows.folds(N_FOLDS)[:count] if count else [])
+        self._set_correction(raw, left_out, rows)
         return self
 
-    def _fit_all(self, rows: TrainingRows, whole: Any = None) -> None:
-        self.reducer_, self._link, self.n_clipped_scores_ = self._fit_pair(
+    def _fit_all(self, rows: TrainingRows, whole: Any = None) -> Any:
+        """Fit the reducer and the link, and give any leave-one-out values of the link."""
+        self.reducer_, self._link, left_out, self.n_clipped_scores_ = self._fit_pair(
             rows.X, rows.y, rows.groups, rows.shuffle.distinct, whole
         )
         self._share_indicators(self.reducer_)
+        return left_out
 
     def _share_indicators(self, reducer: Any) -> None:
         """Let a reducer that was fitted to the encoded columns take the frame itself, if it can."""
@@ -189,8 +200,8 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             return pd.DataFrame(array, columns=self._indicators.names, copy=False)
         return in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
 
-    def _set_correction(self, raw: HeldOut, rows: TrainingRows) -> None:
-        """Learn from the links' held-out values how to correct the fitted link."""
+    def _set_correction(self, raw: HeldOut, left_out: Any, rows: TrainingRows) -> None:
+        """Learn how to correct the fitted link from the folds' values, or its own `left_out`."""
         raise NotImplementedError
 
     def _corrected(self, raw: HeldOut, rows: TrainingRows) -> np.ndarray:
@@ -209,9 +220,10 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
 
     def _fit_pair(
         self, X: Any, y: np.ndarray, groups: np.ndarray | None, order: np.ndarray, whole: Any = None
-    ) -> tuple[Any, Any, np.ndarray]:
-        """A fitted copy of the reducer, the link on the rows in `order`, and its clipped scores.
+    ) -> tuple[Any, Any, Any, np.ndarray]:
+        """A fitted copy of the reducer, and the link on the rows in `order`.
 
+        Also the link's leave-one-out values, and the number of each score that it clipped.
         `whole` is the table, response and groups of which these are a sample, if they are one.
         """
         if self.reducer is None:
@@ -235,7 +247,7 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             response = read_response(y, len(y), self._target)
             winsorize = getattr(reducer, "winsorize", True) and self.winsorize
             scores, clipping = winsorized(_project(reducer, X), winsorize)
-            return reducer, self._link_type.fit(scores, response, order, groups), clipping.counts
+            return reducer, *self._link_type.fit(scores, response, order, groups), clipping.counts
 
     def _link_values(self, X: Any) -> np.ndarray:
         if is_on_device(X) and isinstance(getattr(self, "reducer_", None), LinearReducer):
@@ -253,7 +265,7 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             training, held = fold
             order = np.arange(len(training))
             groups = None if rows.groups is None else rows.groups[training]
-            reducer, link, _ = self._fit_pair(take_rows(X, training), y[training], groups, order)
+            reducer, link, *_ = self._fit_pair(take_rows(X, training), y[training], groups, order)
             found = link(_project(reducer, take_rows(X, held)))
             if response.classes is None:
                 return reducer, found
@@ -276,12 +288,12 @@ def _project(reducer: Any, X: Any) -> np.ndarray:
 class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     """Predict numbers by a smooth function of a reducer's projection.
 
-    The link is a low-rank Gaussian process (Rasmussen and Williams, 2006) whose metric and noise
-    level maximise the evidence.
+    The link is an index model of the scores: a straight function or a sparse Gaussian process
+    (Rasmussen and Williams, 2006), with a likelihood chosen as in `AdditiveIndexRegressor`.
     With fewer than eight rows for each column the reducer's training scores flatter it, so five
     more fits measure, on held-out rows, how far to shrink its predictions towards the mean.
     For a large table in Dask, in a memory map or on a device, a linear reducer of this library sees
-    all the rows. The link, and any other reducer, see a sample of up to 125,000.
+    all the rows. The link, and any other reducer, see a sample of up to 60,000.
 
     Parameters
     ----------
@@ -292,7 +304,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
         Whether the link clips far-out scores for its fit. False is passed on to the reducer, and a
         reducer's own False holds for the link too.
     random_state : int, generator or None, default=0
-        Chooses the landmarks and the folds.
+        Orders the rows for the link, and deals the folds.
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
 
@@ -330,7 +342,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
         estimates = self._link.mean + self.shrinkage_ * departures
         return beside(estimates[:, 0] if self._is_single else estimates, X)
 
-    def _set_correction(self, raw: HeldOut, rows: TrainingRows) -> None:
+    def _set_correction(self, raw: HeldOut, left_out: Any, rows: TrainingRows) -> None:
         self._is_single, self.shrinkage_ = rows.response.is_single, np.ones(len(rows.response.mean))
         if rows.can_overfit:
             Y = rows.y.reshape(len(rows.y), -1)
@@ -356,12 +368,13 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
 class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     """Predict classes by a smooth function of a reducer's projection.
 
-    The link is a kernel logistic regression. Its flexibility is chosen, and its output calibrated,
-    on held-out rows, from five more fits of both the reducer and the link, because the training
-    rows' own projections separate perfectly whenever the columns outnumber them. Fewer are made
-    once they hold out 2,000 rows beyond the commonest class. The calibration extends Platt (1999).
+    The link is an index model of the scores, whose log odds are straight or a sparse Gaussian
+    process. With over three scores it is stacked with a kernel ridge regression. The weights also
+    calibrate it, as in Platt (1999), on leave-one-out values. Those could flatter it with `groups`,
+    few rows or a weak signal for the number of columns, or a reducer other than a linear one of
+    this library. Up to five more fits of both the reducer and the link then give held-out values.
     For a large table in Dask, in a memory map or on a device, a linear reducer of this library sees
-    all the rows. The link, the further fits and any other reducer see a sample of up to 125,000.
+    all the rows. The link, the further fits and any other reducer see a sample of up to 60,000.
 
     Parameters
     ----------
@@ -372,7 +385,7 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
         Whether the link clips far-out scores for its fit. False is passed on to the reducer, and a
         reducer's own False holds for the link too.
     random_state : int, generator or None, default=0
-        Chooses the landmarks and the folds.
+        Orders the rows for the link, and deals the folds.
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
 
@@ -423,11 +436,14 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
         odds = self._link_values(X)
         return self._calibration.log_probabilities(odds)
 
-    def _set_correction(self, raw: HeldOut, rows: TrainingRows) -> None:
+    def _set_correction(self, raw: HeldOut, left_out: Any, rows: TrainingRows) -> None:
+        odds, judged = left_out, rows.shuffle.distinct[: len(left_out)]
         # Only the folds that `fit` takes, so that `fit_and_hold_out` gives the same model.
-        is_held = np.any([held for _, held in raw.refits[: rows.n_folds_needed]], axis=0)
+        if refits := raw.refits[: rows.n_folds_needed(self.reducer_, left_out)]:
+            judged = np.any([held for _, held in refits], axis=0)
+            odds = raw.predictions[judged]
         self.classes_ = np.unique(rows.y)
-        self._calibration = Calibration.fit(raw.predictions, rows.response.values, is_held)
+        self._calibration = Calibration.fit(odds, rows.response.values, judged)
 
     def _corrected(self, raw: HeldOut, rows: TrainingRows) -> np.ndarray:
         odds, codes = raw.predictions, rows.response.values
@@ -435,7 +451,7 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
         pairs = raw.against_others() if rows.groups is not None else []
         best = np.zeros(len(codes), int)
         for held, others in pairs or [(raw.is_held, raw.is_held)]:
-            calibration = Calibration.fit(odds, codes, others)
+            calibration = Calibration.fit(odds[others], codes, others)
             best[held] = calibration.log_probabilities(odds[held]).argmax(axis=1)
         labels = np.unique(rows.y)[best]
         return labels if raw.is_held.all() else np.where(raw.is_held, labels, np.array(None))

@@ -1,164 +1,192 @@
-"""Smooth functions from any reducer's scores to the response."""
+"""Smooth functions from any reducer's scores to the response, fitted as index models."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.linalg import solve
 
-from lowfold.model_selection.clustering import Clustering, design_effect, of_rows
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.logistic import fit_logistic
-from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.preprocessing.target import Response
 from lowfold.state import saved
-from lowfold.supervised.legacy.index_function import IndexFunction
-from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
-from lowfold.supervised.legacy.noise import outlier_weights
-from lowfold.supervised.legacy.optimise import optimise, optimise_round, with_more_inducing_points
-from lowfold.supervised.legacy.search import LANDMARK_DIMENSIONS, SEARCH_ROWS, with_missed_columns
-from lowfold.supervised.legacy.tempering import fit_tempered
+from lowfold.supervised.additive.analysis import _search
+from lowfold.supervised.additive.basis import Basis
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
+from lowfold.supervised.additive.link import Link
+from lowfold.supervised.additive.link_posterior import MAX_INDUCING
+from lowfold.supervised.additive.problem import Problem
+from lowfold.supervised.additive.search import MAX_DIMENSION
+from lowfold.supervised.additive.sweeps import converge, with_link_refitted
+from lowfold.supervised.additive.targets import for_classes, for_numbers
+from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, SEARCH_ROWS
+from lowfold.supervised.gradient.index_function import IndexFunction
 
-# Prior standard deviations of a log odds: its intercept, its slopes on unit scores, and the
-# departure from that plane in each of the rival links.
-_INTERCEPT, _SLOPE, _CURVATURES = 30, 5, (0.3, 3, 20)
-_LOGISTIC_ROWS = 20_000
-# The exact rival's rows and ridge, and the log odds that a fitted indicator of 1 stands for.
-_EXACT_ROWS, _EXACT_RIDGE, _EXACT_SLOPE = 1500, 0.03, 10
-# Added to the unit scores' variance within classes, of which a reducer that overfits leaves none.
-_LEAST_VARIANCE = 0.02
+# Inducing points cover up to this many scores.
+_FEW_SCORES = 3
+# The kernel ridge regression's rows and penalty, and the log odds that a fitted 1 stands for.
+_RIDGE_ROWS, _RIDGE_PENALTY, _RIDGE_SLOPE = 1500, 0.03, 10
 
 
-@saved("mean_link")
+def _standardising(coordinates: PrincipalCoordinates) -> Basis:
+    """The basis that scales the scores as these coordinates did, with no bounds."""
+    mean, beyond = coordinates.mean, np.array([-np.inf, 0, np.inf])
+    basis = Basis.straight(np.outer([-1, 1], np.ones(len(mean))), np.ones(2))
+    return replace(basis, knots=(mean[:, None] + beyond).ravel(), scale=coordinates.scale)
+
+
+def _mean_on_basis(arguments: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """Version 1 held a function of the scores' principal coordinates."""
+    coordinates, function = arguments.pop("coordinates"), arguments.pop("model")
+    arguments["basis"] = _standardising(coordinates)
+    arguments["function"] = replace(function, basis=coordinates.axes @ function.basis)
+    arguments["centre"] = np.zeros(len(arguments["to_user"]))
+
+
+@saved("mean_link", upgrades=[_mean_on_basis])
 @dataclass(frozen=True)
 class MeanLink:
-    """The targets' conditional mean given the scores."""
+    """The targets' conditional mean: mean + (function(basis(scores)) − centre) · to_user."""
 
-    coordinates: PrincipalCoordinates
-    model: IndexFunction
+    basis: Basis
+    function: IndexFunction
+    centre: np.ndarray
     to_user: np.ndarray
     mean: np.ndarray
 
     @classmethod
     def fit(
-        cls,
-        scores: np.ndarray,
-        response: Response,
-        order: np.ndarray,
-        groups: np.ndarray | None = None,
-    ) -> "MeanLink":
-        """Fit the Gaussian-process smoother with a full metric, on the rows in a random `order`."""
-        coordinates = PrincipalCoordinates.of(scores, standardise=True)
-        if len(coordinates.variances) == 0:  # constant scores, which give a constant link
-            coordinates = replace(
-                coordinates, axes=np.zeros((scores.shape[1], 1)), variances=np.ones(1)
-            )
-        clustering = Clustering.among(groups, scores, response.outputs, order)
-        problem = Problem.of(scores, coordinates, response, order, clustering)
-        model = fit_tempered(problem, _fit_robustly)[1]
-        return cls(coordinates, model.function, response.to_user, response.mean)
+        cls, scores: np.ndarray, response: Response, order: np.ndarray, groups: np.ndarray | None
+    ) -> tuple["MeanLink", None]:
+        """Fit the rows in a random `order`. A mean needs no leave-one-out values to correct it."""
+        order, is_single = order[:MAX_SAMPLE_ROWS], len(response.mean) == 1
+        # One target keeps its units, in which counts and amounts can be recognised.
+        y = response.values if is_single else response.outputs
+        y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+        likelihoods: list[Likelihood] = (
+            for_numbers(y[order], "auto") if y.ndim == 1 else [MultivariateGaussian.of(y[order])]
+        )
+        fit = _fit_index_model(scores, y, order, groups, likelihoods)
+        if fit.settings is not None:
+            # The directions were found with few inducing points. The last link can afford more.
+            settings = replace(fit.settings, n_inducing=MAX_INDUCING, rows=None)
+            fit = with_link_refitted(replace(fit, settings=settings, history=()))
+        function = IndexFunction(fit.coefficients.T, fit.link, fit.likelihood)
+        to_user = np.ones((1, 1)) if is_single else response.to_user
+        centre = response.mean if is_single else np.zeros(len(to_user))
+        return cls(fit.problem.basis, function, centre, to_user, response.mean), None
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return self.model(self.coordinates(scores)) @ self.to_user + self.mean
+        return (self.function(self.basis(scores).T) - self.centre) @ self.to_user + self.mean
 
 
-def _fit_robustly(problem: Problem) -> IndexModel:
-    weights = outlier_weights(problem.Y) if problem.is_continuous else None
-    start = Start.along(np.eye(len(problem.variances)), problem)
-    model = _fit_smoother(replace(problem, weights=weights), start)
-    if weights is not None:  # extreme rows that follow the trend get their weight back
-        weights = outlier_weights(problem.Y, model(problem.X))
-        model = _fit_smoother(replace(problem, weights=weights), model)
-    return model
+def _odds_as_functions(arguments: dict[str, Any], fitted: dict[str, Any]) -> None:
+    """Version 1 held three logistic regressions on shared features, and a kernel expansion.
+
+    The features were 30, five times some directions' scores, and whitened kernels of the same
+    scores once stretched.
+    """
+    coordinates, whitening = arguments.pop("coordinates"), arguments.pop("whitening")
+    straight = coordinates.axes @ arguments.pop("basis")
+    directions, d = np.hstack([straight, straight @ arguments.pop("stretch")]), straight.shape[1]
+    stretch, inducing = np.repeat([0.0, 1], d), np.pad(arguments.pop("landmarks"), ((0, 0), (d, 0)))
+    learners = []
+    for coefficients in np.moveaxis(arguments.pop("coefficients"), -1, 0):
+        intercept, slopes, bends = np.split(coefficients, [1, 1 + d])
+        heights = np.vstack([30 * intercept, 5 * slopes, 0 * slopes, whitening @ bends])
+        learners.append(IndexFunction(directions, Link(stretch, inducing, heights.T)))
+    to_unit = coordinates.axes / np.sqrt(coordinates.variances.sum())
+    learners.append(_kernel_expansion(to_unit, arguments.pop("centres"), arguments.pop("heights")))
+    arguments.update(basis=_standardising(coordinates), learners=learners)
 
 
-def _fit_smoother(problem: Problem, start: Start) -> IndexModel:
-    sample = problem.take(slice(SEARCH_ROWS))
-    model = optimise(sample, optimise_round(sample, start))
-    # The polish stops at a round that loses evidence, even if that was for want of landmarks.
-    if (larger := with_more_inducing_points(sample, model)) is not None:
-        rival = optimise(sample, optimise_round(sample, larger))
-        model = rival if rival.evidence > model.evidence else model
-    model = with_missed_columns(sample, model)
-    if len(problem.X) > SEARCH_ROWS:
-        return optimise_round(problem, model, max_iter=1, growth=len(problem.X) / SEARCH_ROWS)
-    return model
-
-
-@saved("odds_link")
+@saved("odds_link", upgrades=[_odds_as_functions])
 @dataclass(frozen=True)
 class OddsLink:
-    """Rival log odds of each class, from nearly linear to freely curved: n × n_classes × 4.
+    """The log odds of each class by each of the base `learners`: n × n_classes × n_learners.
 
-    Three share the metric and the landmarks of a least-squares link. That link alone would ripple
-    around a rare class, and forget a class beyond the edge of the data. The fourth is an exact
-    kernel ridge regression on the standardised scores, for when they are too many for landmarks.
-    Otherwise it has a single centre, and is zero. With so many scores the stiffest rival is
-    Fisher's linear discriminant, which needs fewer rows for its slopes than a logistic one.
+    The first is the index model. The second is a kernel ridge regression of the class indicators,
+    which draws boundaries among more scores than inducing points can cover. Among few it is zero.
     """
 
-    shape: MeanLink
-    coefficients: np.ndarray
-    centres: np.ndarray
-    heights: np.ndarray
+    basis: Basis
+    learners: list[IndexFunction]
 
     @classmethod
     def fit(
-        cls,
-        scores: np.ndarray,
-        response: Response,
-        order: np.ndarray,
-        groups: np.ndarray | None = None,
-    ) -> "OddsLink":
-        shape, rows = MeanLink.fit(scores, response, order, groups), order[:_LOGISTIC_ROWS]
-        # A narrower prior has the same effect as a tempered likelihood.
-        effect = design_effect(
-            of_rows(Clustering.among(groups, scores, response.outputs, rows), rows)
-        )
-        features = _features(shape, scores[rows])
-        indicators = np.eye(response.values.max() + 1)[response.values[rows]]
-        is_curved = np.arange(features.shape[1]) > shape.model.dimension
-        are_many = shape.model.dimension > LANDMARK_DIMENSIONS
-        rivals = [_discriminant(features, indicators, shape.model.dimension)] if are_many else []
-        for curvature in _CURVATURES[len(rivals) :]:  # each starts from the stiffer one before it
-            scales = np.where(is_curved, curvature, 1.0)[:, None] / np.sqrt(effect)
-            start = rivals[-1] / scales if rivals else None
-            rivals.append(scales * fit_logistic(features * scales.T, indicators, start))
-        exact = slice(_EXACT_ROWS if are_many else 1)
-        centres, known = _unit_rows(shape, scores[rows[exact]]), indicators[exact]
-        gram = cauchy_kernel(centres, centres) + effect * _EXACT_RIDGE * np.eye(len(centres))
-        heights = _EXACT_SLOPE * solve(gram, known - known.mean(axis=0), assume_a="pos")
-        return cls(shape, np.stack(rivals, axis=-1), centres, heights)
+        cls, scores: np.ndarray, response: Response, order: np.ndarray, groups: np.ndarray | None
+    ) -> tuple["OddsLink", np.ndarray]:
+        """Fit the rows in a random `order`. Also give the first rows' leave-one-out log odds."""
+        order, n_classes = order[:MAX_SAMPLE_ROWS], response.values.max() + 1
+        likelihoods = for_classes(max(n_classes, 2))
+        fit = _fit_index_model(scores, response.values, order, groups, likelihoods)
+        # Two classes share one output.
+        to_classes = np.eye(n_classes) if n_classes > 2 else np.array([[-0.5], [0.5]])[:n_classes]
+        link = replace(fit.link, heights=to_classes @ fit.link.heights)
+        ridge, left_out = _fit_kernel_ridge(fit.problem, n_classes)
+        own = (to_classes @ fit.left_out[0]).T[: len(left_out)]
+        learners = [IndexFunction(fit.coefficients.T, link), ridge]
+        return cls(fit.problem.basis, learners), np.dstack([own, left_out])
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        def log_odds(chunk: np.ndarray) -> np.ndarray:
-            rivals = np.tensordot(_features(self.shape, chunk), self.coefficients, axes=1)
-            exact = cauchy_kernel(_unit_rows(self.shape, chunk), self.centres) @ self.heights
-            return np.dstack([rivals, exact])
-
-        chunks = row_chunks(len(scores), len(self.centres) + len(self.coefficients))
-        return np.concatenate(list(thread_map(lambda rows: log_odds(scores[rows]), chunks)))
+        features = self.basis(scores).T
+        return np.dstack([learner(features) for learner in self.learners])
 
 
-def _discriminant(features: np.ndarray, indicators: np.ndarray, dimension: int) -> np.ndarray:
-    """The log odds of Gaussian classes with one covariance, as coefficients of the `_features`."""
-    scores, counts = features[:, 1 : dimension + 1] / _SLOPE, indicators.sum(axis=0)
-    means = scores.T @ indicators / np.maximum(counts, 1)
-    within = scores - indicators @ means.T
-    covariance = within.T @ within / len(scores) + _LEAST_VARIANCE * np.eye(dimension)
-    slopes = np.linalg.solve(covariance, means)
-    intercepts = np.log(counts + 0.5) - np.sum(means * slopes, axis=0) / 2
-    linear = np.vstack([intercepts / _INTERCEPT, slopes / _SLOPE])
-    linear -= linear.mean(axis=1, keepdims=True)
-    return np.pad(linear, ((0, features.shape[1] - len(linear)), (0, 0)))
+def _fit_index_model(
+    scores: np.ndarray,
+    y: np.ndarray,
+    order: np.ndarray,
+    groups: np.ndarray | None,
+    likelihoods: list[Likelihood],
+) -> Fit:
+    """The better of a straight link and a curved one, under the likelihood that suits `y`.
+
+    The reducer has chosen the dimension, so the curved link has a direction for each score.
+    """
+
+    def problem(basis: Basis, rows: np.ndarray) -> Problem:
+        own_groups = None if groups is None else groups[rows]
+        plain = Problem.of(basis, scores[rows], y[rows], np.ones(len(rows)), own_groups)
+        # A curved link mixes the scores, so the likelihood is tempered for the most clustered one.
+        effects = plain.design_effects
+        return replace(plain, weights=plain.weights / effects.max(), design_effects=effects**0)
+
+    if not np.ptp(scores[order], axis=0).any():
+        basis = Basis.straight(np.outer([-1, 1], np.ones(scores.shape[1])), np.ones(2))
+        return Fit.constant(problem(basis, order), likelihoods[-1])
+    basis = Basis.straight(scores[order], np.ones(len(order)))
+    searched = problem(basis, order[:SEARCH_ROWS])
+    dimension = int(np.clip(np.linalg.matrix_rank(searched.features), 1, MAX_DIMENSION))
+    fit = max(_search(searched, likelihoods, dimension).fits, key=lambda fit: fit.merit)
+    if len(order) > SEARCH_ROWS:
+        fit = converge(fit.on(problem(basis, order)), min_iter=3, max_iter=4)
+    return fit
 
 
-def _unit_rows(link: MeanLink, scores: np.ndarray) -> np.ndarray:
-    """Standardised scores, scaled to a mean squared length of 1."""
-    return link.coordinates(scores) / np.sqrt(link.coordinates.variances.sum())
+def _fit_kernel_ridge(problem: Problem, n_classes: int) -> tuple[IndexFunction, np.ndarray]:
+    """Regularised least-squares classification, and its leave-one-out values at the first rows."""
+    d = len(problem.features)
+    to_unit = np.eye(d) / np.sqrt(d)
+    if d <= _FEW_SCORES:
+        zero = _kernel_expansion(to_unit, np.empty((0, d)), np.empty((0, n_classes)))
+        return zero, np.zeros((problem.n_rows, n_classes))
+    rows = problem.features.T @ to_unit
+    centres, indicators = rows[:_RIDGE_ROWS], np.eye(n_classes)[problem.y[:_RIDGE_ROWS]]
+    targets = _RIDGE_SLOPE * (indicators - indicators.mean(axis=0))
+    penalty = _RIDGE_PENALTY / problem.weights.mean()
+    root = inverse_cholesky(cauchy_kernel(centres, centres) + penalty * np.eye(len(centres)))
+    heights = root.T @ (root @ targets)
+    left_out = targets - heights / np.sum(root**2, axis=0)[:, None]
+    return _kernel_expansion(to_unit, centres, heights), left_out
 
 
-def _features(link: MeanLink, scores: np.ndarray) -> np.ndarray:
-    X, model = link.coordinates(scores), link.model
-    curved = model.smoother.features(model.inputs(X))
-    return np.hstack([np.full((len(X), 1), _INTERCEPT), _SLOPE * X @ model.basis, curved])
+def _kernel_expansion(
+    directions: np.ndarray, centres: np.ndarray, heights: np.ndarray
+) -> IndexFunction:
+    """The function x ↦ k(x · directions, centres) · heights."""
+    d = directions.shape[1]
+    return IndexFunction(
+        directions, Link(np.ones(d), centres, np.pad(heights, ((1 + d, 0), (0, 0))).T)
+    )
