@@ -1,16 +1,18 @@
 """Whether an input is read whole, streamed or refused."""
 
-from argparse import Namespace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from lowfold.cli.arguments import Options
 from lowfold.memory import available_memory
-from lowfold.tables.arrays import ARRAY_SUFFIXES
-from lowfold.tables.folders import Member, members
-from lowfold.tables.formats import PARQUET_SUFFIXES, TYPED_FORMATS, WORKBOOK_SUFFIXES
-from lowfold.tables.sizes import size_in_memory
-from lowfold.tables.sources import STANDARD_INPUT, format_of
+from lowfold.tables.io import (
+    STANDARD_INPUT,
+    Member,
+    has_parts,
+    members,
+    size_in_memory,
+)
 
 # A command holds a few copies of its table. These are shares of the memory.
 STREAM_PAST = 1 / 5
@@ -19,7 +21,7 @@ REFUSE_PAST = 1 / 2
 INSTALL = 'pip install "lowfold[dask]"'
 
 
-def input_files(options: Namespace, path: Path) -> tuple[list[Member], list[str]]:
+def input_files(options: Options, path: Path) -> tuple[list[Member], list[str]]:
     """List the files of `path`, apart from this command's results and those of earlier ones."""
     if path.is_dir():
         if options.out.is_dir() and options.out.samefile(path):
@@ -32,20 +34,14 @@ def input_files(options: Namespace, path: Path) -> tuple[list[Member], list[str]
     return members(path, partial(_holds_results, options.out))
 
 
-def must_stream(options: Namespace, files: list[Member], obstacle: str | None) -> bool:
+def must_stream(options: Options, files: list[Member], obstacle: str | None) -> bool:
     """Say whether to stream, or raise an error if that is needed and impossible.
 
     An `obstacle` names what needs the whole table at once, such as "--method mixture".
     """
-    path, suffix = options.file, format_of(files[0].path)
-    # Such a file cannot be read in parts, though a folder of them can be read a file at a time.
-    is_whole = suffix in TYPED_FORMATS and suffix not in PARQUET_SUFFIXES and not path.is_dir()
-    if (
-        is_whole
-        or suffix in (*WORKBOOK_SUFFIXES, *ARRAY_SUFFIXES)
-        or options.sheet
-        or options.array
-    ):
+    path = options.file
+    # A folder of any format can be read a file at a time.
+    if not (path.is_dir() or has_parts(path)) or options.sheet or options.array:
         obstacle = obstacle or "a file that is not CSV or Parquet"
     elif options.transpose or options.samples:
         obstacle = obstacle or ("--transpose" if options.transpose else "--samples")
@@ -76,7 +72,7 @@ def require_room(path: Path, files: list[Member], remedy: str) -> None:
         )
 
 
-def surely_read_whole(options: Namespace) -> bool:
+def surely_read_whole(options: Options) -> bool:
     """Say whether FILE is one file that no command would stream or refuse."""
     is_streamed = vars(options).get("stream") or vars(options).get("scheduler")
     path = options.file

@@ -9,16 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import column_or_1d
 
-from lowfold.arrays import is_lazy
 from lowfold.model_selection.effective_size import effective_weights, trimmed
+from lowfold.model_selection.frequencies import observations
+from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.sampling import generator
-from lowfold.partitions import Partitions
-from lowfold.partitions.eager import is_large_map
-from lowfold.preprocessing.duplicates import copy_groups
+from lowfold.partitions import Partitions, is_streamed, sample_rows
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
+from lowfold.preprocessing.target import class_codes
 from lowfold.validation import (
-    check_groups,
     check_labels,
     check_numbers,
     check_sample_weight,
@@ -49,7 +48,7 @@ class AllRows:
 
 @dataclass(frozen=True)
 class Training:
-    """Distinct rows, shuffled in a way that does not depend on the order in which they came.
+    """Observations, shuffled in a way that does not depend on the order in which they came.
 
     `y` holds numbers, or positions among the `classes`.
     """
@@ -66,26 +65,26 @@ class Training:
     def of(
         cls, X: Any, y: Any, weights: Any, groups: Any, *, has_classes: bool, random_state: Any
     ) -> "Training":
-        is_streamed = is_lazy(X) or is_large_map(X)
-        table = Partitions(X) if is_streamed else as_table(X)
-        collected = table.collected if is_streamed else in_memory
+        streams = is_streamed(X)
+        table = Partitions(X) if streams else as_table(X)
+        collected = table.collected if streams else in_memory
         all_y, weights, groups = map(collected, (y, weights, groups))
         n, p = table.shape
         require_target(y)
         weights = check_sample_weight(weights, n)
         kept = np.flatnonzero(weights)
-        require_rows(
-            len(kept), MIN_ROWS, "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
-        )
+        name = "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
+        if weights.max() <= 1:  # larger ones may yet prove to count rows
+            require_rows(len(kept), MIN_ROWS, name)
         classes, target = _read_target(all_y, n, kept, has_classes)
-        groups = None if groups is None else check_groups(groups, n)
+        groups = read_groups(groups, n)
 
         # Where every row is searched, nothing is left to chance.
         rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)
         size = int(np.clip(_MAX_SAMPLE_CELLS // max(p, 1), SEARCH_ROWS, MAX_SAMPLE_ROWS))
-        chosen = kept if len(kept) <= size else np.sort(rng.choice(kept, size, replace=False))
+        chosen = kept if len(kept) <= size else kept[np.sort(sample_rows(len(kept), size, rng))]
         visit: Callable[..., np.ndarray]
-        if is_streamed:
+        if streams:
             encoder, values, sample_y = _read_sample(table, X, y, chosen, classes)
             visit = partial(_of_raw_part, encoder, classes)
         else:
@@ -93,10 +92,13 @@ class Training:
             whole, y, visit = encoder(table), target, _of_part
             values, sample_y, table = _rows(whole, chosen), target[chosen], Partitions(whole)
 
-        observation = copy_groups(values, sample_y)
-        firsts = np.unique(observation, return_index=True)[1]
-        complete = _rows(filled(values), firsts)
-        shuffled = Shuffle.of(complete, sample_y[firsts], rng).order
+        groups = None if groups is None else groups[chosen]
+        firsts, summed = observations(values, sample_y, weights[chosen], groups, size)
+        require_rows(max(len(kept), len(firsts)), MIN_ROWS, name)
+        shuffle = Shuffle.of(filled(values)[firsts], sample_y[firsts], rng)
+        # It puts equal rows last, but those that are left are observations like any other.
+        is_mixed = shuffle.n_distinct == len(firsts)
+        shuffled = shuffle.order if is_mixed else rng.permutation(shuffle.order)
         order = firsts[shuffled]
         all_rows = None
         # A sample that is largely duplicates already holds most of the distinct rows.
@@ -110,8 +112,8 @@ class Training:
             values[order],
             sample_y[order],
             classes,
-            trimmed(np.bincount(observation, weights[chosen]))[shuffled],
-            None if groups is None else groups[chosen[order]],
+            trimmed(summed)[shuffled],
+            None if groups is None else groups[order],
             all_rows,
         )
 
@@ -168,7 +170,7 @@ def _read_sample(
 
 def _coded(y: Any, classes: np.ndarray | None) -> np.ndarray:
     values = np.asarray(y).ravel()
-    return values.astype(float) if classes is None else pd.Index(classes).get_indexer(values)
+    return values.astype(float) if classes is None else class_codes(classes, values)
 
 
 def _of_raw_part(

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from lowfold.numerics.sampling import generator
 from lowfold.state import saved
-from lowfold.validation import check_positive
+from lowfold.validation import check_level, check_positive
 
 
 @saved("ApproximatePosterior")
@@ -24,11 +24,11 @@ class ApproximatePosterior:
     covariance : ndarray of shape (d, d)
         The linear response, widened for mildly heavy tails. Intervals and samples use it.
     variational_covariance : ndarray of shape (d, d)
-        The covariance of the q that maximises the bound.
+        The covariance of the q that maximises the ELBO.
     mean_field_covariance : ndarray of shape (d, d)
         That of the diagonal Gaussian nearest to q, which in the diagonal family is q itself.
     elbo_history : ndarray
-        The bound at the start and after each step.
+        The ELBO at the start and after each step.
     log_evidence, log_evidence_error : float
         The log of the density's integral by importance sampling, and its standard error.
     tail_shape : float
@@ -89,8 +89,7 @@ class ApproximatePosterior:
 
     def interval(self, level: float = 0.95) -> np.ndarray:
         """Central credible intervals, of shape (d, 2)."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, but got {level!r}.")
+        check_level(level)
         return self.mean[:, None] + np.outer(self.sd, [-1, 1]) * ndtri((1 + level) / 2)
 
     def sample(self, n_samples: int = 1000, random_state: Any = None) -> np.ndarray:

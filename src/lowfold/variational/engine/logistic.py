@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, logsumexp, ndtr
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.variational.engine import arguments
 from lowfold.variational.engine.family import Natural
-from lowfold.variational.engine.gaussian import Gaussian
+from lowfold.variational.engine.gaussian import Gaussian, hermite_rule
 from lowfold.variational.engine.graph import Beliefs, Factor, Variable
 
 # Up to this variance four Gauss–Hermite nodes are good to 1e-11, and several times cheaper.
@@ -20,7 +20,7 @@ _NARROW = 0.01
 class Logistic(Factor):
     """yᵢ ~ Bernoulli(σ(Xᵢ · coefficients)), for a `Gaussian` variable and y of zeros and ones.
 
-    Its message is that of Knowles and Minka (2011). It and the bound share one pass over the rows.
+    Its message is that of Knowles and Minka (2011). It and the ELBO share one pass over the rows.
 
     Examples
     --------
@@ -56,8 +56,10 @@ class Logistic(Factor):
         def of_chunk(rows: slice) -> tuple[float, np.ndarray, np.ndarray]:
             X, signs = self.X[rows], self.signs[rows]
             spread = X @ belief.root
-            loss, slope, bend = softplus_means(signs * (X @ belief.mean), np.vecdot(spread, spread))
-            np.multiply(X, np.sqrt(bend)[:, None], out=spread)
+            loss, slope, second = softplus_means(
+                signs * (X @ belief.mean), np.vecdot(spread, spread)
+            )
+            np.multiply(X, np.sqrt(second)[:, None], out=spread)
             return loss.sum(), (signs * slope) @ X, spread.T @ spread
 
         d = len(belief.mean)
@@ -91,15 +93,15 @@ def averaged_log_odds(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
 
 
 def _by_hermite_nodes(mean: np.ndarray, variance: np.ndarray, higher: bool) -> list[np.ndarray]:
-    nodes, weights = _hermite_rule()
+    nodes, weights = hermite_rule(4)
     x = mean + np.sqrt(variance) * nodes[:, None]
     odds = np.exp(-np.abs(x))
     larger = 1 / (1 + odds)
     smaller = odds * larger
-    bend = larger * smaller
+    second = larger * smaller
     if higher:
-        return [weights @ (bend * -np.tanh(x / 2)), weights @ (bend * (1 - 6 * bend))]
-    parts = np.maximum(x, 0) + np.log1p(odds), np.where(x > 0, larger, smaller), bend
+        return [weights @ (second * -np.tanh(x / 2)), weights @ (second * (1 - 6 * second))]
+    parts = np.maximum(x, 0) + np.log1p(odds), np.where(x > 0, larger, smaller), second
     return [weights @ part for part in parts]
 
 
@@ -112,14 +114,8 @@ def _by_probits(mean: np.ndarray, variance: np.ndarray, higher: bool) -> list[np
     density = np.exp(-(z**2) / 2) / (np.sqrt(2 * np.pi) * deviation)
     if higher:
         return [weights @ (-z / deviation * density), weights @ ((z**2 - 1) / total * density)]
-    chance = weights @ ndtr(z)
-    return [weights @ (total * density) + mean * chance, chance, weights @ density]
-
-
-@cache
-def _hermite_rule() -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(4)
-    return nodes, weights / weights.sum()
+    probability = weights @ ndtr(z)
+    return [weights @ (total * density) + mean * probability, probability, weights @ density]
 
 
 @cache

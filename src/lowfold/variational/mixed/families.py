@@ -5,11 +5,11 @@ Poisson counts, log(1 + exp η) for binomial ones, and η² / 2 for a Gaussian o
 """
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import gammaln, ndtr
+from scipy.special import expit, gammaln, ndtr
 
 from lowfold.numerics.parallel import row_chunks
-from lowfold.variational.mixed.problem import Family
+from lowfold.variational.engine.gaussian import hermite_rule
+from lowfold.variational.mixed.problem import FamilyName
 
 # An extreme trial step then gives a very poor value, which a line search rejects, and no overflow.
 _LARGEST_LOG_RATE = 150.0
@@ -30,11 +30,13 @@ _PROBIT_WEIGHTS, _PROBIT_SLOPES = np.array(
 
 # Up to this variance eight Gauss–Hermite nodes are as accurate, cheaper, and better in the tails.
 _NARROW = 0.4
-_NODES, _WEIGHTS = hermegauss(8)
-_WEIGHTS /= _WEIGHTS.sum()
+_NODES, _WEIGHTS = hermite_rule(8)
+# The trapezoid rule stays accurate for a wide effect, where Gauss–Hermite nodes miss the step.
+_TRAPEZOID_NODES = np.linspace(-9, 9, 181)
+_TRAPEZOID_WEIGHTS = np.exp(-(_TRAPEZOID_NODES**2) / 2) / np.exp(-(_TRAPEZOID_NODES**2) / 2).sum()
 
 
-def log_constant(family: Family, y: np.ndarray, trials: np.ndarray | None = None) -> np.ndarray:
+def log_constant(family: FamilyName, y: np.ndarray, trials: np.ndarray | None = None) -> np.ndarray:
     """The part of each row's log density that is free of η."""
     if family == "gaussian":
         return -(y**2 + np.log(2 * np.pi)) / 2
@@ -45,15 +47,7 @@ def log_constant(family: Family, y: np.ndarray, trials: np.ndarray | None = None
     return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
 
 
-def log_density(
-    family: Family, y: np.ndarray, eta: np.ndarray, trials: np.ndarray | None = None
-) -> np.ndarray:
-    """Each row's log p(y | η), with all constants."""
-    b = cumulant(family, eta, order=0)[0]
-    return y * eta - (b if trials is None else trials * b) + log_constant(family, y, trials)
-
-
-def cumulant(family: Family, eta: np.ndarray, order: int = 2) -> list[np.ndarray]:
+def cumulant(family: FamilyName, eta: np.ndarray, order: int = 2) -> list[np.ndarray]:
     """b(η) and its first `order` derivatives, up to four. Entries may be one and the same array."""
     if family == "gaussian":
         flat = np.zeros_like(eta)
@@ -73,11 +67,11 @@ def cumulant(family: Family, eta: np.ndarray, order: int = 2) -> list[np.ndarray
 
 
 def expected_cumulant(
-    family: Family, mean: np.ndarray, variance: np.ndarray, order: int = 2
+    family: FamilyName, mean: np.ndarray, variance: np.ndarray, order: int = 2
 ) -> list[np.ndarray]:
     """Bᵣ = E b⁽ʳ⁾(η) for η ~ N(mean, variance) and r = 0, …, `order`, up to four.
 
-    These are all the derivatives that a bound needs, since ∂Bᵣ/∂mean = Bᵣ₊₁ and
+    These are all the derivatives that an ELBO needs, since ∂Bᵣ/∂mean = Bᵣ₊₁ and
     ∂Bᵣ/∂variance = Bᵣ₊₂ / 2. Both arguments have one shape. Entries may be one and the same array.
     """
     if family == "gaussian":
@@ -116,3 +110,18 @@ def _by_probits(mean: np.ndarray, variance: np.ndarray, order: int) -> list[np.n
         bend = spread / scale**2
         expected += [-mean * (_PROBIT_WEIGHTS @ bend), _PROBIT_WEIGHTS @ (bend * (square - 1))]
     return expected[: order + 1]
+
+
+def mean_response(family: str, link: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The mean of the inverse link at ``link + u``, over u ~ N(0, variance)."""
+    if family == "gaussian":
+        return link
+    if family == "poisson":
+        return np.exp(link + variance / 2)
+    mean = expit(link)
+    if (uncertain := np.flatnonzero(variance)).size:
+        for chunk in row_chunks(len(uncertain), len(_TRAPEZOID_NODES)):
+            rows = uncertain[chunk]
+            eta = link[rows, None] + np.sqrt(variance[rows, None]) * _TRAPEZOID_NODES
+            mean[rows] = expit(eta) @ _TRAPEZOID_WEIGHTS
+    return mean
