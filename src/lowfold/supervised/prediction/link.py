@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.smoother import cauchy_kernel
@@ -144,24 +145,39 @@ def _fit_index_model(
     """The better of a straight link and a curved one, under the likelihood that suits `y`.
 
     The reducer has chosen the dimension, so the curved link has a direction for each score.
+    With `groups`, the likelihood is tempered by the design effect.
     """
+    varies = np.ptp(scores[order], axis=0).any()
+    spanning = scores[order] if varies else np.outer([-1, 1], np.ones(scores.shape[1]))
+    basis = Basis.straight(spanning, np.ones(len(spanning)))
 
-    def problem(basis: Basis, rows: np.ndarray) -> Problem:
-        own_groups = None if groups is None else groups[rows]
-        plain = Problem.of(basis, scores[rows], y[rows], np.ones(len(rows)), own_groups)
-        # A curved link mixes the scores, so the likelihood is tempered for the most clustered one.
-        effects = plain.design_effects
-        return replace(plain, weights=plain.weights / effects.max(), design_effects=effects**0)
+    def problem(rows: np.ndarray, effect: float) -> Problem:
+        return Problem.of(basis, scores[rows], y[rows], np.full(len(rows), 1 / effect))
 
-    if not np.ptp(scores[order], axis=0).any():
-        basis = Basis.straight(np.outer([-1, 1], np.ones(scores.shape[1])), np.ones(2))
-        return Fit.constant(problem(basis, order), likelihoods[-1])
-    basis = Basis.straight(scores[order], np.ones(len(order)))
-    searched = problem(basis, order[:SEARCH_ROWS])
-    dimension = int(np.clip(np.linalg.matrix_rank(searched.features), 1, MAX_DIMENSION))
-    fit = max(_search(searched, likelihoods, dimension).fits, key=lambda fit: fit.merit)
-    if len(order) > SEARCH_ROWS:
-        fit = converge(fit.on(problem(basis, order)), min_iter=3, max_iter=4)
+    if not varies:
+        return Fit.constant(problem(order, 1), likelihoods[-1])
+    rows = order[:SEARCH_ROWS]
+    dimension = min(int(np.linalg.matrix_rank(basis(scores[rows]))) or 1, MAX_DIMENSION)
+
+    def search(effect: float) -> Fit:
+        path = _search(problem(rows, effect), likelihoods, dimension)
+        return max(path.fits, key=lambda fit: fit.merit)
+
+    effect = 1.0
+    if groups is not None:
+        # The first fit takes all of y for noise, or it could memorise the groups.
+        plain = Problem.of(basis, scores[rows], y[rows], np.ones(len(rows)), groups[rows])
+        effect = plain.design_effects.max()
+    fit = search(effect)
+    if groups is not None:
+        residuals = fit.likelihood.observed(y[rows]) - fit.likelihood.mean(fit.eta, 0 * fit.eta)
+        left = design_effects(fit.eta.T, residuals.T, groups[rows]).max()
+        if left < effect:  # only the clustering of the noise lowers the rows' worth
+            effect, fit = left, search(left)
+    if len(order) > len(rows):
+        # Longer groups inflate the variance in proportion.
+        whole = problem(order, 1 + (effect - 1) * len(order) / len(rows))
+        fit = converge(fit.on(whole), min_iter=3, max_iter=4)
     return fit
 
 
