@@ -293,7 +293,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
     With fewer than eight rows for each column the reducer's training scores flatter it, so five
     more fits measure, on held-out rows, how far to shrink its predictions towards the mean.
     For a large table in Dask, in a memory map or on a device, a linear reducer of this library sees
-    all the rows. The link, and any other reducer, see a sample of up to 60,000.
+    all the rows, and any other a sample. The link always sees at most 60,000.
 
     Parameters
     ----------
@@ -374,7 +374,7 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
     few rows or a weak signal for the number of columns, or a reducer other than a linear one of
     this library. Up to five more fits of both the reducer and the link then give held-out values.
     For a large table in Dask, in a memory map or on a device, a linear reducer of this library sees
-    all the rows. The link, the further fits and any other reducer see a sample of up to 60,000.
+    all the rows. Any other, and the further fits, see a sample. The link sees at most 60,000.
 
     Parameters
     ----------
