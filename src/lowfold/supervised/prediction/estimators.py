@@ -247,7 +247,8 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             response = read_response(y, len(y), self._target)
             winsorize = getattr(reducer, "winsorize", True) and self.winsorize
             scores, clipping = winsorized(_project(reducer, X), winsorize)
-            return reducer, *self._link_type.fit(scores, response, order, groups), clipping.counts
+            link, left_out = self._link_type.fit(scores, response, order, groups)
+        return reducer, link, left_out, clipping.counts
 
     def _link_values(self, X: Any) -> np.ndarray:
         if is_on_device(X) and isinstance(getattr(self, "reducer_", None), LinearReducer):
