@@ -96,7 +96,7 @@ def _choose(
         if fit is not None and is_settled:
             paths.append(Search(problem, fit.likelihood, dimension, fit).finish())
         else:
-            paths = [_search(problem, likelihoods, dimension)]
+            paths = [search_likelihoods(problem, likelihoods, dimension)]
         fit = paths[-1].choice(dimension)
     assert fit is not None
     if not (found := has_structure(paths[-1], fit)):
@@ -104,7 +104,7 @@ def _choose(
     return fit, pd.concat([path.table(fit) for path in paths], ignore_index=True), found
 
 
-def _search(problem: Problem, likelihoods: list[Likelihood], dimension: int | None) -> Path:
+def search_likelihoods(problem: Problem, likelihoods: list[Likelihood], dimension: int | None) -> Path:
     """Take the first likelihood, unless another's first models predict better by an error.
 
     The loss is Poisson's deviance. The squared error of a skewed y would hang on a row or two.

@@ -30,14 +30,16 @@ class Periodogram:
     def of(cls, features: np.ndarray) -> "Periodogram":
         return cls(np.argsort(features[:, :_MAX_ROWS], axis=1, kind="stable").astype(np.int16))
 
-    def peaks(self, residuals: np.ndarray, scores: np.ndarray) -> list[tuple[int, int]]:
+    def peaks(self, residuals: np.ndarray, scores: np.ndarray | None) -> list[tuple[int, int]]:
         """The columns that stand out, strongest first, with the half periods of their cosines.
 
-        A column that acts only through an interaction shows in the residuals' size. That is taken
-        less a quartic in each of the known `scores`, since its partner shows there too.
+        A column that acts only through an interaction shows in the residuals' size. That is tried
+        too if `scores` are given, less a quartic in each of them, since its partner shows there.
         """
         rows = slice(self.orders.shape[1])
         residuals = residuals[:, rows]
+        if scores is None:
+            return self._peaks(residuals)
         sizes = np.sqrt(np.linalg.norm(residuals, axis=0))
         quartics = polyvander(scores[:, rows].T, 4).reshape(len(sizes), -1)
         sizes -= quartics @ np.linalg.lstsq(quartics, sizes)[0]

@@ -77,7 +77,9 @@ class Starts:
         """Straight features in which the fit's residuals curve, and the curves' half periods."""
         if self._periodogram is None:
             return []
-        return self._periodogram.peaks(fit.rows.derivatives(fit.eta).gradient, fit.scores)
+        # The size of a class's residual tells only of the distance to the boundary.
+        scores = None if fit.likelihood.has_classes else fit.scores
+        return self._periodogram.peaks(fit.rows.derivatives(fit.eta).gradient, scores)
 
     def least_dimension(self) -> int:
         """One less than the contrasts of the classes that give most of the additive fit's gain."""

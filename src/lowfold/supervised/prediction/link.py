@@ -11,7 +11,7 @@ from lowfold.numerics.linalg import inverse_cholesky
 from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.preprocessing.target import Response
 from lowfold.state import saved
-from lowfold.supervised.additive.analysis import _search
+from lowfold.supervised.additive.analysis import search_likelihoods
 from lowfold.supervised.additive.basis import Basis
 from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
@@ -160,7 +160,7 @@ def _fit_index_model(
     dimension = min(int(np.linalg.matrix_rank(basis(scores[rows]))) or 1, MAX_DIMENSION)
 
     def search(effect: float) -> Fit:
-        path = _search(problem(rows, effect), likelihoods, dimension)
+        path = search_likelihoods(problem(rows, effect), likelihoods, dimension)
         return max(path.fits, key=lambda fit: fit.merit)
 
     effect = 1.0
