@@ -4,20 +4,21 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from lowfold.supervised.gradient.index_model import Problem, Start
-from lowfold.supervised.gradient.optimise import optimise_round
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.linalg import block_diag
-from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal, norm
 from sklearn import config_context
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
 from lowfold import GradientLearning, MultiTaskGradientLearning
+from lowfold.supervised.additive.link import JITTER
+from lowfold.supervised.additive.link_posterior import LinkSettings
+from lowfold.supervised.additive.rows import RowLikelihood
 from lowfold.supervised.gradient import rkhs_gradients
-from lowfold.supervised.multi_task.search import task_problem
+from lowfold.supervised.multi_task.noise import TaskNoise
+from lowfold.supervised.multi_task.random_effects import TaskRows, TaskSettings
 
 NAMES = np.array(["north", "east", "south", "west"])
 
@@ -77,32 +78,29 @@ def test_plain_fit_solves_the_dense_objective(kernel, is_binary):
         assert_allclose(reducer.gradient_outer_product(None, "rkhs", task=name), norms, atol=1e-7)
 
 
-def test_evidence_is_that_of_the_dense_gaussian_process(rng):
-    X, Y, U = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), rng.normal(size=(30, 2))
+def test_random_effects_are_those_of_the_dense_gaussian_process(rng):
+    X, Y, U = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), rng.normal(size=(2, 30))
     tasks, weights = np.repeat([0, 1, 2], [14, 3, 13]), rng.uniform(0.5, 2, 30)
-    pooled = Problem(X, Y, np.ones(3), is_continuous=True)
-    own = optimise_round(pooled, Start.along(np.eye(3, 1), pooled), max_iter=1)
-    problem = task_problem(pooled, tasks, weights)
-    problem = replace(problem, precisions=np.array([2, 1, 0.5]), own_models={2: own})
+    noise = TaskNoise.of_tasks(Y, tasks, is_indicator=True)
+    noise = replace(noise, variances=np.array([[2, 1, 0.5], [1, 3, 1]])[:, tasks])
+    prior = TaskSettings.of(LinkSettings.smooth(2, 1), TaskRows.of_all(X, tasks))
+    posterior = prior.fit(U, 0 * U, Y.T, RowLikelihood(noise, Y, weights, np.ones(30)))[0]
 
-    def loss(point):
-        return problem.smooth(point[1:].reshape(30, 2), np.arange(6), np.exp(point[0])).loss(29)
-
-    fit, same = problem.smooth(U, np.arange(6), 0.1), tasks[:, None] == tasks
-    features, extra = fit.smoother.features(U), own.smoother.features(own.inputs(X))
-    extra = extra * (tasks == 2)[:, None] / np.sqrt(own.ridge * 0.5)
-    K = features @ features.T * (1 + problem.link_variance * same) / 0.1 + extra @ extra.T
-    K += problem.slope_variance * (X @ X.T) * same
-    roots = np.sqrt(weights * problem.precisions[tasks])[:, None]
-    contrasts = block_diag(*(np.linalg.svd(roots[tasks == t])[0][:, 1:] for t in range(3))) * roots
-    covariance, seen = contrasts.T @ K @ contrasts + np.eye(27), contrasts.T @ Y
-    scatter = seen.T @ np.linalg.solve(covariance, seen)
-    dense = 27 / 2 * np.linalg.slogdet(scatter)[1] + np.linalg.slogdet(covariance)[1]
-    assert fit.loss(29) * 27 / 29 == pytest.approx(dense, abs=1e-6)
-
-    by_inputs, by_ridge = fit.loss_gradients(29)
-    numeric = approx_fprime(np.r_[np.log(0.1), U.ravel()], loss, 1e-7)
-    assert_allclose(np.r_[by_ridge, by_inputs.ravel()], numeric, atol=1e-4)
+    Z, same = posterior.link.inducing, tasks[:, None] == tasks
+    to_inducing, among = (1 / (1 + cdist(A, Z, "sqeuclidean")) for A in (U.T * prior.stretch, Z))
+    bends = to_inducing @ np.linalg.solve(among + JITTER * np.eye(len(Z)), to_inducing.T)
+    within = X - np.array([X[tasks == t].mean(axis=0) for t in tasks])
+    own = [np.ones((30, 30)), U.T @ U, bends, within @ within.T / X.var(axis=0).sum()]
+    K = 100 + prior.slope_variance * U.T @ U + prior.amplitude * bends
+    K += same * np.tensordot(prior.variances, own, 1)
+    evidence = 0
+    for k, variances in enumerate(noise.variances / weights):
+        gain = K @ np.linalg.inv(K + np.diag(variances))
+        assert_allclose(posterior.link(U)[k], gain @ Y[:, k], atol=1e-4)
+        assert_allclose(posterior.variances()[k], np.diag(K - gain @ K), atol=1e-4)
+        evidence += multivariate_normal(cov=K + np.diag(variances)).logpdf(Y[:, k])
+        evidence -= norm(gain @ Y[:, k], np.sqrt(variances)).logpdf(Y[:, k]).sum()
+    assert posterior.evidence == pytest.approx(evidence, abs=1e-3)
 
 
 def test_shared_and_own_directions(fitted, subspace_error):
@@ -297,6 +295,14 @@ def test_a_curve_of_every_task_is_shared():
     reducer = MultiTaskGradientLearning().fit(X, y, np.arange(600) % 3)
     assert reducer.n_components_ == 4
     assert reducer.feature_importances_[:4].min() > 0.05
+
+
+def test_a_task_can_have_two_directions_of_its_own(rng):
+    X, y, tasks = draw(rng, sizes=(100,) * 4, own=np.zeros_like)
+    y += (tasks == "east") * (X[:, 3] ** 2 + np.sin(2 * X[:, 5]))
+    reducer = MultiTaskGradientLearning(1).fit(X, y, tasks)
+    assert set(np.argsort(reducer.task_importances_["east"])[-2:]) == {3, 5}
+    assert np.std((reducer.functions(X, tasks) - y)[tasks == "east"]) < 0.25
 
 
 def test_two_small_tasks_can_share_two_directions(subspace_error):

@@ -21,8 +21,9 @@ class JointModel:
         assert fit.link_posterior is not None
         self._fit, self._link = fit, fit.link_posterior
         self.slopes: Slopes = fit.link.slopes(self._link.features)
-        derivatives = rows.derivatives(fit.eta)
-        information = self.slopes.squared().pull(derivatives.diagonal)
+        eta = fit.eta if fit.settings is None else fit.link.at(self._link.features)
+        derivatives = rows.derivatives(eta)
+        information = self.slopes.squared().pull(fit.link.left_to_scores(derivatives.diagonal))
         if derivatives.cross is not None:
             information -= self.slopes.pull(derivatives.cross) ** 2
         self._own_information = information / np.minimum(rows.weights, 1)

@@ -57,6 +57,14 @@ class Link:
 
         return eta + np.hstack(list(thread_map(bend, self._chunks(U))))
 
+    def at(self, features: np.ndarray) -> np.ndarray:
+        """η at the rows that have these `features`."""
+        return self.heights @ features
+
+    def left_to_scores(self, information: np.ndarray) -> np.ndarray:
+        """How much of the rows' information is not spent on terms that compete with the scores."""
+        return information
+
     def features(self, U: Array) -> Array:
         """What the `heights` multiply."""
         if is_on_device(U):
@@ -103,7 +111,7 @@ class Link:
     def whitening(self) -> np.ndarray:
         """The map from the kernels to features that are orthonormal in the kernel's norm."""
         kernel = cauchy_kernel(self.inducing, self.inducing)
-        return inverse_cholesky(kernel + JITTER * np.eye(len(kernel)))
+        return inverse_cholesky(kernel + JITTER * np.eye(len(kernel))) if len(kernel) else kernel
 
     def shifted(self, offset: np.ndarray) -> "Link":
         """The same function of scores that are greater by `offset`."""

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from lowfold.model_selection.clustering import Clustering
+from lowfold.model_selection.clustering import Clustering, of_rows
 from lowfold.model_selection.cross_fitting import HeldOut, hold_out
 from lowfold.model_selection.folds import N_FOLDS, Fold, deal_folds
 from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.iteration import Run, progress, warn_unconverged
+from lowfold.numerics.iteration import Run, progress
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
@@ -23,7 +23,6 @@ from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient.estimator import MIN_ROWS
 from lowfold.supervised.gradient.rkhs_gradients import Settings
-from lowfold.supervised.legacy.index_model import Problem
 from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
 from lowfold.supervised.multi_task.plain import learn_task_gradients
 from lowfold.supervised.multi_task.results import TaskResults
@@ -64,7 +63,7 @@ class MultiTaskGradientLearning(SupervisedReducer):
 
         f₀(x) = g(Bᵀx),    fₜ(x) = cₜ + gₜ(Bᵀx) + βₜ·x + hₜ(Bₜᵀx),
 
-    with Gaussian-process links, and the directions and the size of each term maximise the evidence.
+    with Gaussian-process links, and random effects cₜ, gₜ and βₜ whose variances are learnt.
     With ``refine=False`` the gradients instead follow Guinney, Wu and Mukherjee (2011). They are
     the fields G₀ and Gₜ that minimise
 
@@ -75,8 +74,8 @@ class MultiTaskGradientLearning(SupervisedReducer):
     Parameters
     ----------
     n_components : int or "auto", default="auto"
-        The number of shared directions. "auto" adds them while that raises the evidence by more
-        than it would to leave them to the tasks.
+        The number of shared directions. "auto" adds them while that fits better than it would to
+        leave them to the tasks.
     target, refine, scale, kernel, degree, bandwidth, kernel_bandwidth, penalty, winsorize
         As for `GradientLearning`.
     task_penalty : float or "auto", default="auto"
@@ -187,31 +186,36 @@ class MultiTaskGradientLearning(SupervisedReducer):
         numbers = np.argsort(fitted)[np.searchsorted(np.sort(fitted), codes[order])]
         coordinates = PrincipalCoordinates.of(X[order], standardise=self.scale)
         coordinates.require_rank(dimension or 1)
+        rank = len(coordinates.variances)
 
         with threads(self.n_jobs), progress("Learning gradients"):
             common = response.common
-            clustering = Clustering.among(read_groups(groups, len(X)), X, common.outputs, order)
-            rows = (order, numbers, clustering)
-            analysis, left = analyse_tasks(X, coordinates, common, *rows, dimension, rng)
+            groups = read_groups(groups, len(X))
+            rows = (order, numbers, groups)
+            analysis = analyse_tasks(X, coordinates.scaling, common, *rows, dimension)
             residuals = analysis.residuals(X, common.outputs, order, numbers)
             if self.refine and (rescaled := response.on_one_scale(residuals, order, codes)):
                 response, common = rescaled, rescaled.common
-                analysis, left = analyse_tasks(X, coordinates, common, *rows, dimension, rng)
+                analysis = analyse_tasks(X, coordinates.scaling, common, *rows, dimension)
             fields: tuple[Any, Any] = (analysis.shared_field, analysis.own)
+            frames = (analysis.field_coordinates, analysis.coordinates)
             solved: TaskAnalysis | Run = analysis
             used: tuple[Any, ...] = (None,) * 4
             if not self.refine:
-                problem = Problem.of(X, coordinates, common, order, left)
-                shared, own, solved, used = learn_task_gradients(problem, numbers, settings)
-                fields = (shared, own)
-            elif not analysis.converged:
-                warn_unconverged("The polish", analysis.n_iter, "Try fewer components.")
-            frame = analysis.coordinates if self.refine else coordinates
-            results = TaskResults.of(analysis, fields, frame, response, X, order, codes, fitted)
+                clustering = of_rows(Clustering.among(groups, X, common.outputs, order), order)
+                shared, own, solved, used = learn_task_gradients(
+                    coordinates(X, order),
+                    common.outputs[order],
+                    numbers,
+                    settings,
+                    clustering and clustering.given(residuals),
+                )
+                fields, frames = (shared, own), (coordinates, coordinates)
+            results = TaskResults.of(analysis, fields, frames, response, X, order, codes, fitted)
 
         spectrum, components = results.shared.eigenpairs(analysis.dimension, standard=True)
         self._set_fit(components, coordinates, clipping)
-        self.eigenvalues_ = np.pad(spectrum, (0, len(coordinates.variances) - len(spectrum)))
+        self.eigenvalues_ = np.pad(spectrum, (0, rank))[:rank]
         self.feature_importances_, self.ranking_ = results.shared.ranked_importances()
         self._results, self.tasks_ = results, labels
         self.task_components_, self.task_importances_, self.task_shares_ = {}, {}, {}

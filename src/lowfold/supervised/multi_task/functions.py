@@ -4,11 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.state import saved
-from lowfold.supervised.legacy.index_function import IndexFunction
-from lowfold.supervised.legacy.index_model import IndexModel
-from lowfold.supervised.multi_task.linear import LinearFit
-from lowfold.supervised.multi_task.links import TaskFit, TaskProblem
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.link import Link
+from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.multi_task.noise import task_noise
+from lowfold.supervised.multi_task.random_effects import task_parts
+
+# In a task's level, a residual counts as no more than this many deviations.
+_GROSS = 6
 
 
 @saved("sum_function")
@@ -45,51 +50,58 @@ class SumFunction:
 
 
 def fitted_values(
-    X: np.ndarray,
-    tasks: np.ndarray,
-    functions: tuple[IndexFunction | SumFunction, list[SumFunction]],
+    X: np.ndarray, tasks: np.ndarray, shared: IndexFunction, own: list[SumFunction]
 ) -> np.ndarray:
     """f₀ + fₜ at each row."""
-    fitted = functions[0](X)
-    for t, function in enumerate(functions[1]):
+    fitted = shared(X)
+    for t, function in enumerate(own):
         fitted[tasks == t] += function(X[tasks == t])
     return fitted
 
 
-def link_functions(
-    problem: TaskProblem, model: IndexModel, fit: TaskFit
-) -> tuple[IndexModel, list[SumFunction]]:
-    """The shared link, with a mean of zero over the rows, and everything else about each task."""
-    shared = replace(model, smoother=fit.smoother.of_task(None))
-    level = shared(problem.X).mean(axis=0)
-    shared = replace(shared, smoother=replace(shared.smoother, intercept=-level))
-    links = [[replace(model, smoother=fit.smoother.of_task(t))] for t in range(len(problem.parts))]
-    for t, own in problem.own_models.items():
-        coefficients = fit.own_coefficients[t] / np.sqrt(own.ridge * problem.precisions[t])
-        links[t].append(replace(own, smoother=replace(own.smoother, coefficients=coefficients)))
-    return shared, _completed(problem, shared, links, problem.slope_variance * problem.precisions)
+def task_functions(
+    fit: Fit, columns: Scaling, scaled: np.ndarray
+) -> tuple[PrincipalCoordinates, IndexFunction, list[SumFunction]]:
+    """Coordinates that span the fit's directions, f₀ with a mean of zero, and each fₜ.
 
+    `scaled` holds the fit's rows, as the `columns` scale them.
+    """
+    (settings, posterior, link), noise, basis = task_parts(fit), task_noise(fit), fit.problem.basis
+    units = columns.scale[basis.column] / basis.scale[basis.column]
 
-def linear_functions(problem: TaskProblem, fit: LinearFit) -> tuple[SumFunction, list[SumFunction]]:
-    """The same for a linear fit."""
-    shared = SumFunction(-problem.X.mean(axis=0) @ fit.slopes, fit.slopes, [])
-    variances = np.full(len(problem.parts), fit.slope_variance)
-    return shared, _completed(problem, shared, [[] for _ in problem.parts], variances)
+    def weights(fit: Fit) -> np.ndarray:
+        found = np.zeros((scaled.shape[1], len(fit.directions)))
+        found[basis.column] = (fit.coefficients * units).T
+        return found
 
+    def function(fit: Fit, link: Link, first_row: int) -> IndexFunction:
+        link = link.shifted(scaled[first_row] @ weights(fit) - fit.scores[:, 0])
+        heights = noise.scale * link.heights
+        return IndexFunction(axes.T @ weights(fit), replace(link, heights=heights))
 
-def _completed(
-    problem: TaskProblem,
-    shared: IndexFunction | SumFunction,
-    links: list[list[IndexModel]],
-    slope_variances: np.ndarray,
-) -> list[SumFunction]:
-    """Add to each task's `links` the constant and the linear term, which were integrated out."""
-    functions = []
-    for part, own, variance in zip(problem.parts, links, slope_variances, strict=True):
-        X = problem.X[part.rows]
-        left = problem.Y[part.rows] - shared(X) - sum(link(X) for link in own)
-        pulls = part.roots * part.whiten(part.whiten(part.roots * left, variance), variance)
-        slopes = variance * X.T @ pulls
-        intercept = np.average(left - X @ slopes, axis=0, weights=part.roots[:, 0] ** 2)
-        functions.append(SumFunction(intercept, slopes, [link.function for link in own]))
-    return functions
+    pairs = zip(settings.parts, posterior.trends, strict=True)
+    slopes = [(noise.scale * trend @ part.axes).T for part, trend in pairs]
+    spanned = [weights(fit), *slopes, *(weights(curve) for curve in settings.curves.values())]
+    axes = np.linalg.qr(np.hstack(spanned))[0] * (columns.deviations > 0)[:, None]
+    centred = link.heights.copy()
+    centred[:, 0] -= link.shared(fit.scores).mean(axis=1)
+    shared = function(fit, replace(link.shared, heights=centred), 0)
+
+    # Student's likelihood finds the centre of skewed noise, and the levels restore its mean.
+    limits = _GROSS * np.sqrt(noise.variances)
+    residuals = np.clip(fit.problem.y.T / noise.scale - fit.eta, -limits, limits)
+    targets, curves, own = (noise.scale * (fit.eta + residuals)).T, settings.curves, []
+    for t, part in enumerate(settings.parts):
+        links = [function(fit, replace(link.shared, heights=link.departures[t]), 0)]
+        if t in curves:
+            links.append(function(curves[t], curves[t].link, part.rows[0]))
+        rest, rows = (
+            SumFunction(0 * targets[0], axes.T @ slopes[t], links),
+            scaled[part.rows] @ axes,
+        )
+        level = np.mean(targets[part.rows] - shared(rows) - rest(rows), axis=0)
+        own.append(replace(rest, intercept=level))
+    coordinates = PrincipalCoordinates(
+        columns.mean, columns.deviations, columns.scale, axes, np.ones(axes.shape[1])
+    )
+    return coordinates, shared, own

@@ -2,23 +2,25 @@
 
 import numpy as np
 
+from lowfold.model_selection.clustering import Clustering
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.kernels import Kernel, KernelFeatures
 from lowfold.supervised.gradient.gradient_field import evaluate_field
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
-from lowfold.supervised.legacy.index_model import Problem
 
 
 def learn_task_gradients(
-    problem: Problem, tasks: np.ndarray, settings: Settings
+    X: np.ndarray,
+    Y: np.ndarray,
+    tasks: np.ndarray,
+    settings: Settings,
+    clustering: Clustering | None,
 ) -> tuple[GradientField, list[GradientField], Run, tuple[float, ...]]:
     """The shared field, each task's own, the solver's run, and the bandwidths and penalties.
 
     The sum f₀ + fₜ is one field under a kernel on rows and tasks, so one solve gives all of them.
     """
-    joint, run, used = learn_gradients(
-        problem.X, problem.Y, settings, len(problem.X), tasks, problem.clustering
-    )
+    joint, run, used = learn_gradients(X, Y, settings, len(X), tasks, clustering)
     _, kernel_bandwidth, penalty, task_penalty = used
     kernel = Kernel(settings.kernel, kernel_bandwidth, settings.degree)
     landmarks, owners = joint.features.landmarks[:, :-1], joint.features.landmarks[:, -1]

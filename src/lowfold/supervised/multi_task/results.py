@@ -7,12 +7,11 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.state import saved
+from lowfold.supervised.gradient.index_function import IndexFunction
 from lowfold.supervised.gradient.outer_product import Field, GradientSummary
-from lowfold.supervised.legacy.index_function import IndexFunction
-from lowfold.supervised.legacy.noise import outlier_weights
 from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
-from lowfold.supervised.multi_task.small_tasks import SMALL_ROWS, level_shifts
+from lowfold.supervised.multi_task.pooling import SMALL_ROWS, level_shifts, robust_weights
 from lowfold.supervised.multi_task.tasks import TaskResponse
 
 # A direction is a task's own if it holds this much of the task's squared gradient.
@@ -38,17 +37,18 @@ class TaskResults:
         cls,
         analysis: TaskAnalysis,
         fields: tuple[Field, list[Field]],
-        coordinates: PrincipalCoordinates,
+        frames: tuple[PrincipalCoordinates, PrincipalCoordinates],
         response: TaskResponse,
         X: np.ndarray,
         order: np.ndarray,
         tasks: np.ndarray,
         fitted: np.ndarray,
     ) -> "TaskResults":
-        """Summarise `fields`, whose own parts are those of the `fitted` tasks. Others are flat."""
+        """Summarise the shared and the `fitted` tasks' fields, in `frames`. Others are flat."""
+        shared_frame, coordinates = frames
         scores, c = coordinates(X, order), len(response.common.to_user)
         typical = response.in_units(response.scales[fitted].mean(axis=0))
-        shared = GradientSummary.of(fields[0], scores, coordinates, typical)
+        shared = GradientSummary.of(fields[0], shared_frame(X, order), shared_frame, typical)
         functions, own = [], []
         for t, scale in enumerate(response.scales):
             field: Field
@@ -129,7 +129,7 @@ def _pooled_offsets(
         levels[t] = offsets[t] + own.mean(axis=0) @ units
     seen = response.varies[tasks]
     squares = ((Y - fitted)[seen] @ to_user) ** 2
-    noise = np.average(squares, axis=0, weights=outlier_weights(Y[seen], fitted[seen]))
+    noise = np.average(squares, axis=0, weights=robust_weights(Y[seen], fitted[seen]))
     noise = noise * response.scales**2 * seen.sum() / (seen.sum() - response.varies.sum())
     shifts = [level_shifts(*target, counts) for target in zip(levels.T, noise.T, strict=True)]
     return offsets + np.column_stack(shifts)

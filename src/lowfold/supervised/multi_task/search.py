@@ -1,131 +1,166 @@
-"""Search for the shared directions, one more at a time."""
+"""Fit models with more and more shared directions, for the engine's `Path` to choose among."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress
+from lowfold.numerics.linalg import leading_eigenpairs
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.link_posterior import LinkSettings
+from lowfold.supervised.additive.path import Path
+from lowfold.supervised.additive.problem import Problem
+from lowfold.supervised.additive.search import MAX_DIMENSION
+from lowfold.supervised.additive.starts import Starts
+from lowfold.supervised.additive.sweeps import converge
 from lowfold.supervised.gradient.proposals import moment_directions
-from lowfold.supervised.legacy.index_model import IndexModel, Problem, Start
-from lowfold.supervised.legacy.optimise import multi_start, optimise_round
-from lowfold.supervised.legacy.search import extended, margin, most_directions
-from lowfold.supervised.multi_task.candidates import (
-    Candidate,
-    fit_at,
-    links_at,
-    settled,
-    with_own_models,
-)
-from lowfold.supervised.multi_task.links import TaskFit, TaskProblem, TaskRows
-from lowfold.supervised.multi_task.narrowing import may_be_confused, untangled, without_private
-from lowfold.supervised.multi_task.own_directions import N_INDUCING, own_problems
+from lowfold.supervised.multi_task.noise import TaskNoise, task_noise
+from lowfold.supervised.multi_task.own_curves import MAX_OWN_DIRECTIONS, with_own_curves
+from lowfold.supervised.multi_task.random_effects import TaskRows, TaskSettings, task_parts
+from lowfold.supervised.multi_task.sweeps import TaskFit, converge_tasks, restarted, started
 
-# Moments are taken for this many of the largest tasks.
-_PROPOSING_TASKS = 30
+# Moments are taken for so many of the largest tasks, along so many principal axes.
+_PROPOSING_TASKS, _PROPOSING_AXES = 30, 64
+# With so few tasks, a blend of their own directions can pass for a shared one.
+_FEW_TASKS = 3
+# A pure interaction shows nothing until all its directions are there, so until some model gains
+# this much, the search goes on to this dimension.
+_CLEAR_NATS, _LEAST_SEARCHED = 10, 3
+# A line explains 2 / π of the variance of a step on Gaussian scores, and a little less is let by.
+_STEP_SHARE = 0.6
 
 
-def task_problem(pooled: Problem, tasks: np.ndarray, weights: np.ndarray | None) -> TaskProblem:
-    """The rows of `pooled` in tasks, which are numbered from 0 and at first differ moderately."""
-    count = tasks.max() + 1
-    return TaskProblem(
-        pooled.X,
-        pooled.Y,
-        pooled.variances,
-        pooled.is_continuous,
-        weights,
-        clustering=pooled.clustering,
-        parts=[TaskRows.of(pooled.X, np.flatnonzero(tasks == t), weights) for t in range(count)],
-        precisions=np.ones(count),
-        link_variance=0.25 * (count > 1),
-        slope_variance=(count > 1) / pooled.variances.sum(),
-    )
-
-
-def find_shared(problem: TaskProblem, pooled: np.ndarray, dimension: int | None) -> Candidate:
-    """The best model with `dimension` shared directions, or as many as the evidence supports.
-
-    The search goes past `dimension`, since further directions may prove to be single tasks' own.
-    The columns of `pooled` are directions that suit a single link for all tasks.
-    """
-    first = best = widest = latest = _best_of(
-        problem, _starts(problem, dimension or 1, pooled, None)
-    )
-    tried = {first.model.dimension: first}
-    while (d := latest.model.dimension + 1) <= most_directions(problem):
-        latest = tried[d] = _best_of(problem, _starts(problem, d, pooled, latest.model))
-        # Separate curves cost less than a wider link, even along a direction that all tasks use.
-        to_beat = best.model.evidence if best.hides_shared else best.evidence
-        if latest.evidence > max(to_beat, 0) + margin(best.model):
-            best = widest = latest
-        # One task's strong curve can pass for the shared one, until the link holds them both.
-        elif latest.model.evidence > widest.model.evidence + 10 and may_be_confused(latest):
-            widest = latest
-        # A pure interaction shows nothing until all of its directions are there.
-        elif d >= pooled.shape[1] and (best.evidence > 10 or d >= 3):
+def search(
+    problem: Problem, noise: TaskNoise, parts: list[TaskRows], dimension: int | None
+) -> Path:
+    """Add shared directions while they help, and offer the smaller models the tasks' own curves."""
+    path = _without_mere_steps(_shared_path(problem, noise, parts, dimension), dimension)
+    last = None
+    for d in [dimension] if dimension else range(1, path.choice(None).dimension + 1):
+        fit = with_own_curves(path.choice(d))
+        wider = [each for each in path.fits if each.dimension == d + 1]
+        is_doubtful = task_parts(fit)[0].curves or path.choice(None).dimension > d
+        if wider and is_doubtful and _may_blend(parts):
+            fit = max(fit, _narrowed(wider[-1]), key=lambda each: each.merit)
+        if last and path.criterion(fit) < path.criterion(last):
             break
-    narrowed = without_private(widest)
-    best = narrowed if narrowed.model.dimension <= best.model.dimension else without_private(best)
-    best = untangled(best, tried.get(best.model.dimension + 1), dimension)
-    if dimension not in (None, best.model.dimension):
-        best = first
-    # With the tasks' own curves out of the noise, the shared directions come out sharper.
+        last = fit
+    assert last is not None
+    # Own curves are no simpler than a shared direction, so they must win outright.
+    if path.criterion(last) <= path.criterion(path.choice(dimension)):
+        return path
+    return path.plus(with_own_curves(last, rounds=1, most=MAX_OWN_DIRECTIONS))
+
+
+def _shared_path(
+    problem: Problem, noise: TaskNoise, parts: list[TaskRows], dimension: int | None
+) -> Path:
+    """The models without own curves, up to one direction past the best, or past `dimension`."""
+    pooled = Fit.constant(problem, noise)
+    additive = converge(replace(pooled, likelihood=noise).on(problem), min_iter=3, max_iter=8)
+    proposals, path = Starts(pooled, additive), Path(_levels(pooled, parts), ())
+    principal = PrincipalCoordinates.of(problem.features.T.astype(float), standardise=False)
+    most = min(MAX_DIMENSION, len(principal.variances))
+    if dimension:
+        most = max(dimension, min(most, dimension + _may_blend(parts)))
+    best = last = path.constant
+    for d in range(1, most + 1):
+        with progress(f"Fitting {d} shared direction(s)"):
+            if d <= len(pooled.eta):
+                firsts = proposals.first(d)
+                path = path.plus(converge_tasks(restarted(firsts[0], _straight(d, parts))))
+            else:
+                firsts = proposals.afresh(pooled, d)
+            starts = [restarted(first, TaskSettings.of(first.settings, parts)) for first in firsts]
+            starts += proposals.following(last) if d > 1 else []
+            starts.append(_by_moments(last, d, principal))
+            trials = (converge_tasks(start, max_iter=2) for start in starts)
+            last = converge_tasks(max(trials, key=lambda fit: fit.evidence))
+        path = path.plus(last)
+        if d == 1 or dimension or path.is_worth_extending(best, last):
+            best = last
+        elif d >= _LEAST_SEARCHED or path.criterion(best) > _CLEAR_NATS:
+            break
+    return path
+
+
+def _may_blend(parts: list[TaskRows]) -> bool:
+    """Whether the tasks are few, and have rows enough to resolve a dense direction."""
+    n_rows, n_columns = sum(len(part.rows) for part in parts), parts[0].axes.shape[1]
+    return 1 < len(parts) <= _FEW_TASKS and n_columns < n_rows
+
+
+def _straight(dimension: int, parts: list[TaskRows]) -> TaskSettings:
+    return TaskSettings.of(replace(LinkSettings.smooth(dimension, 1), n_inducing=0), parts)
+
+
+def _levels(pooled: Fit, parts: list[TaskRows]) -> Fit:
+    """The model in which each task has a constant and nothing else."""
+    fit, problem, nothing = pooled, pooled.problem, np.zeros((1, pooled.problem.n_rows))
+    settings = _straight(1, parts).nearly_alike(0)
     for _ in range(3):
-        if not best.own_models:
-            break
-        problem, model = settled(replace(best.problem, own_models=best.own_models), best.model)
-        best = with_own_models(problem, model)
-    return best
+        assert fit.link_posterior is not None
+        leverage = np.full(problem.n_rows, fit.link_posterior.freedom.sum() / problem.n_rows)
+        fit = replace(
+            fit, likelihood=fit.likelihood.refit(problem.y, problem.weights, fit.eta, leverage)
+        )
+        posterior = settings.fit(nothing, nothing, fit.eta, fit.rows)[0]
+        fit = replace(
+            fit, eta=posterior.link(nothing), link=posterior.link, link_posterior=posterior
+        )
+    evidence = problem.weights @ fit.log_densities(fit.eta) + posterior.evidence
+    return TaskFit.of(replace(fit, settings=settings, history=(evidence,)))
 
 
-def refit(problem: TaskProblem, found: Candidate) -> tuple[TaskProblem, IndexModel, TaskFit]:
-    """Carry `found` to a `problem` of the same tasks, which may have more rows or new weights."""
-    problem = replace(
-        problem,
-        precisions=found.problem.precisions,
-        link_variance=found.problem.link_variance,
-        slope_variance=found.problem.slope_variance,
-        own_models=found.own_models,
+def _by_moments(fit: Fit, dimension: int, principal: PrincipalCoordinates) -> Fit:
+    """A further direction from each task's residuals apart, so that opposite effects add up."""
+    derivatives, parts = fit.rows.derivatives(fit.eta), list(task_parts(fit)[0].parts)
+    residuals = derivatives.gradient / np.sqrt(derivatives.information)
+    largest = sorted(parts, key=lambda part: -len(part.rows))[:_PROPOSING_TASKS]
+    apart = np.zeros((len(largest), *residuals.shape))
+    for own, part in zip(apart, largest, strict=True):
+        own[:, part.rows] = residuals[:, part.rows]
+    axes, known = principal.axes[:, :_PROPOSING_AXES], fit.coefficients[: dimension - 1]
+    X = (fit.problem.features.T - principal.mean) @ axes
+    new = moment_directions(
+        X, np.vstack(list(apart)).T, principal.variances[:_PROPOSING_AXES], (known @ axes).T, 1
     )
-    model = found.model
-    if (growth := len(problem.X) / len(found.problem.X)) > 1:
-        own_models = {
-            t: optimise_round(own_problem, found.own_models[t])
-            for t, own_problem in enumerate(own_problems(problem, links_at(problem, model)))
-            if t in found.own_models
-        }
-        problem = replace(problem, own_models=own_models)
-        turned = optimise_round(problem, model, max_iter=3 + int(np.log(growth)), growth=growth)
-        model = replace(turned, n_iter=model.n_iter + 1, converged=model.converged)
-    return problem, model, fit_at(problem, model)
+    settings = TaskSettings.of(LinkSettings.smooth(dimension, 1), parts)
+    return started(fit, np.vstack([known, (axes @ new).T]), settings)
 
 
-def _starts(
-    problem: TaskProblem, dimension: int, pooled: np.ndarray, smaller: IndexModel | None
-) -> list[Start]:
-    """Starts from the pooled directions, and from moments that are taken task by task."""
-    X, (n, c) = problem.X, problem.Y.shape
-    residuals = problem.Y if smaller is None else problem.Y - smaller(X)
-    largest = sorted(problem.parts, key=lambda part: -len(part.rows))[:_PROPOSING_TASKS]
-    # One output for each task, so that opposite trends add up instead of cancelling.
-    apart = np.zeros((n, len(largest), c))
-    for t, part in enumerate(largest):
-        apart[part.rows, t] = part.roots * (residuals[part.rows] - residuals[part.rows].mean(0))
+def _without_mere_steps(path: Path, dimension: int | None) -> Path:
+    """Only the straight models, if the classes of a wide table chose a link that is just a step.
 
-    def completed(known: np.ndarray, Y: np.ndarray) -> Start:
-        if missing := dimension - known.shape[1]:
-            known = np.hstack([known, moment_directions(X, Y, problem.variances, known, missing)])
-        return replace(Start.along(known, problem), n_landmarks=N_INDUCING)
-
-    known = pooled[:, :0] if smaller is None else smaller.basis
-    starts = [completed(known, Y) for Y in (apart.reshape(n, -1), apart.sum(axis=1))]
-    if smaller is not None:
-        starts = [extended(smaller, start.basis[:, -1:]) for start in starts]
-    if smaller is None or dimension <= pooled.shape[1]:
-        starts.append(completed(pooled[:, :dimension], apart.reshape(n, -1)))
-    return starts
+    There any plane nearly separates them, and a step on it leaves the tasks nothing to explain.
+    """
+    fit = path.choice(dimension)
+    (p, n), c = fit.problem.features.shape, len(fit.eta)
+    if not task_noise(fit).is_indicator or 10 * p * c < n or (dimension or 1) > c:
+        return path
+    scores, values = (A.T - A.mean(axis=1) for A in (fit.scores, fit.eta))
+    if np.sum((np.linalg.qr(scores)[0].T @ values) ** 2) < _STEP_SHARE * np.sum(values**2):
+        return path
+    return replace(path, fits=tuple(each for each in path.fits if each.link.is_straight))
 
 
-def _best_of(problem: TaskProblem, starts: list[Start]) -> Candidate:
-    """Multi-start: take a few steps from each start, and optimise the best."""
-    with progress(f"Fitting {starts[0].dimension} shared direction(s)"):
-        return with_own_models(*settled(*settled(problem, multi_start(problem, starts))))
+def _narrowed(wider: Fit) -> Fit:
+    """Multi-start for a model that leaves one of the shared directions to the tasks' own curves.
+
+    That one lies near the plane of the two axes along which g is flattest.
+    """
+    settings, posterior, link = task_parts(wider)
+    sizes, axes = leading_eigenpairs(np.cov(wider.scores) + 1e-9 * np.eye(wider.dimension))
+    slopes = link.shared.slopes(posterior.features).values.reshape(len(sizes), -1)
+    slopes = (axes * np.sqrt(sizes)).T @ slopes
+    axes = (axes / np.sqrt(sizes) @ leading_eigenpairs(slopes @ slopes.T)[1]).T @ wider.coefficients
+    # If the tasks' links could differ much at first, they would mask the curves.
+    smooth = LinkSettings.smooth(len(axes) - 1, 1)
+    settings, trials = TaskSettings.of(smooth, list(settings.parts)).nearly_alike(0.05), []
+    for angle in np.arange(4) * np.pi / 4:
+        cos, sin = np.cos(angle), np.sin(angle)
+        kept, dropped = np.array([[cos, sin], [-sin, cos]]) @ axes[-2:]
+        start = converge_tasks(started(wider, np.vstack([axes[:-2], kept]), settings), max_iter=1)
+        trials.append((with_own_curves(start, dropped, rounds=1), dropped))
+    return with_own_curves(*max(trials, key=lambda trial: trial[0].merit))

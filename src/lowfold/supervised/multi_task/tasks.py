@@ -12,7 +12,7 @@ from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response
-from lowfold.supervised.multi_task.small_tasks import (
+from lowfold.supervised.multi_task.pooling import (
     CHANCE_ROWS,
     SMALL_ROWS,
     pooled_scales,

@@ -1,9 +1,7 @@
-"""Levels and scales for tasks with too few rows to estimate their own, by empirical Bayes."""
+"""Partial pooling: empirical Bayes levels and scales for tasks with too few rows of their own."""
 
 import numpy as np
 from scipy.special import digamma, polygamma
-
-from lowfold.supervised.legacy.noise import outlier_weights
 
 # From this many rows on, a task's level and scale are not shrunk.
 SMALL_ROWS = 20
@@ -13,15 +11,19 @@ CHANCE_ROWS = 8
 _EXCESS_KURTOSIS = 4
 # A task this many standard deviations from the others is an outlier among them.
 _FAR = 4
+# A residual is gross beyond this multiple of the residuals' 90% quantile: 4.1 Gaussian SDs.
+_GROSS = 2.5
 
 
-def robust_weights(Y: np.ndarray) -> np.ndarray | None:
-    """`outlier_weights` for one task. In a small one, an outlier would set its own limit."""
-    if not 5 <= len(Y) < SMALL_ROWS:
-        return outlier_weights(Y)
-    sizes = np.linalg.norm(Y - np.median(Y, axis=0), axis=1)
-    limit = 3 * np.sort(sizes)[-2]
-    return (limit / np.maximum(sizes, limit)) ** 2 if 0 < 3 * limit < sizes.max() else None
+def robust_weights(Y: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray | None:
+    """Weights that winsorize the rows far from `fitted`, or from the median, if there are any."""
+    sizes = np.linalg.norm(Y - (np.median(Y, axis=0) if fitted is None else fitted), axis=1)
+    if 5 <= len(Y) < SMALL_ROWS:  # an outlier would set the quantile itself
+        limit, margin = 3 * np.sort(sizes)[-2], 3
+    else:  # ties count once, or the non-zeros of a mostly zero response would all be outliers
+        distinct = np.unique(Y[:, 0], return_index=True)[1]
+        limit, margin = _GROSS * np.quantile(sizes[distinct], 0.9), 2
+    return (limit / np.maximum(sizes, limit)) ** 2 if 0 < margin * limit < sizes.max() else None
 
 
 def pooled_scales(scales: np.ndarray, counts: np.ndarray) -> np.ndarray:

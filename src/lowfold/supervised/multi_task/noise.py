@@ -1,0 +1,67 @@
+"""Student's likelihood with a noise variance for each task."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lowfold.supervised.additive.fit import Fit
+from lowfold.supervised.additive.likelihoods import MultivariateGaussian
+
+# Each task's noise variance is shrunk towards the common one, as by this many rows.
+_PRIOR_ROWS = 10
+# Classes that separate would pay without limit for a sharper step, so their noise has a floor.
+# A rare class is no outlier, so their tails are as good as normal.
+_FLOOR, _CLASS_FLOOR = 1e-6, 0.2
+_DEGREES_OF_FREEDOM, _CLASS_DEGREES_OF_FREEDOM = 10.0, 1e6
+
+
+@dataclass(frozen=True)
+class TaskNoise(MultivariateGaussian):
+    """The likelihood of rows in these `tasks`. Its `variances` have a column for each row.
+
+    Classes are fitted by least squares too, so that f₀ and fₜ add up on the scale of the results.
+    """
+
+    tasks: np.ndarray
+    is_indicator: bool
+
+    @classmethod
+    def of_tasks(cls, y: np.ndarray, tasks: np.ndarray, *, is_indicator: bool) -> Self:
+        pooled = MultivariateGaussian.of(y)
+        scale = np.ones_like(pooled.scale) if is_indicator else pooled.scale
+        return cls(0 * scale, scale, np.ones(y.T.shape), tasks, is_indicator)
+
+    def on(self, tasks: np.ndarray) -> Self:
+        """The same noise for other rows of the same tasks."""
+        firsts = np.unique(self.tasks, return_index=True)[1]
+        return replace(self, variances=self.variances[:, firsts[tasks]], tasks=tasks)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        """Up to a constant, which is the same for every model of these rows."""
+        misfit = (self._tails + len(eta)) * np.log1p(self._distances(y, eta) / self._tails)
+        return -(misfit + np.log(self.variances).sum(axis=0)) / 2
+
+    def refit(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
+    ) -> Self:
+        weights = weights * self._robust_weights(y, eta)
+        squares = self._residuals(y, eta) ** 2 / (1 - np.minimum(leverage / len(eta), 0.95))
+        sums = np.array([np.bincount(self.tasks, weights * own) for own in squares])
+        counts = np.bincount(self.tasks, weights)
+        common = sums.sum(axis=1, keepdims=True) / counts.sum()
+        variances = (sums + _PRIOR_ROWS * common) / (counts + _PRIOR_ROWS)
+        floor = _CLASS_FLOOR if self.is_indicator else _FLOOR
+        return replace(self, variances=variances[:, self.tasks] + floor)
+
+    @property
+    def _tails(self) -> float:
+        return _CLASS_DEGREES_OF_FREEDOM if self.is_indicator else _DEGREES_OF_FREEDOM
+
+    def _robust_weights(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        return (self._tails + len(eta)) / (self._tails + self._distances(y, eta))
+
+
+def task_noise(fit: Fit) -> TaskNoise:
+    assert isinstance(fit.likelihood, TaskNoise)
+    return fit.likelihood
