@@ -19,7 +19,7 @@ from lowfold.supervised.additive.targets import for_classes, for_numbers
 from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
 from lowfold.supervised.gradient.differences import SAMPLE_ROWS, gradient_field
 from lowfold.supervised.gradient.outer_product import GradientSummary
-from lowfold.supervised.screening import screen_columns
+from lowfold.supervised.screening import leave_one_out_ridge, screen_columns
 
 
 def analyse_columns(
@@ -40,7 +40,8 @@ def analyse_columns(
         analysis = analyse_straight(X, response, shuffle, groups, dimension, whole)
         return analysis, analysis.slopes
     spread = np.sqrt(coordinates.variances.mean())
-    dense = analyse_straight(coordinates(X), response, shuffle, groups, dimension, scale=spread)
+    components = coordinates(X)
+    dense = analyse_straight(components, response, shuffle, groups, dimension, scale=spread)
     rows, effect = shuffle.distinct, dense.fit.problem.design_effects.max()
     columns = screen_columns(X[rows], response.outputs[rows], dimension or 1, effect)
     if columns is not None:
@@ -53,7 +54,13 @@ def analyse_columns(
             directions = np.zeros((X.shape[1], sparse.slopes.shape[1]))
             directions[columns] = sparse.slopes
             return sparse, directions
-    return dense, coordinates.in_columns(dense.slopes.T).T
+    slopes = dense.slopes
+    if response.classes is not None and dense.fit.link.is_straight:
+        # The evidence of separable classes shrinks them to their mean difference. Regressing each
+        # row's class centre on the components gives nearly Ahn and Marron's (2010) data piling.
+        centres = pd.DataFrame(components @ slopes).groupby(response.values).transform("mean")
+        slopes = leave_one_out_ridge(components[rows], centres.to_numpy()[rows])[1]
+    return dense, coordinates.in_columns(slopes.T).T
 
 
 def analyse_straight(

@@ -16,7 +16,8 @@ from lowfold.supervised.additive.basis import Basis
 from lowfold.supervised.additive.fit import Fit
 from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
 from lowfold.supervised.additive.link import Link
-from lowfold.supervised.additive.link_posterior import MAX_INDUCING
+from lowfold.supervised.additive.link_posterior import MAX_INDUCING, LinkPosterior, LinkSettings
+from lowfold.supervised.additive.rows import RowLikelihood
 from lowfold.supervised.additive.problem import Problem
 from lowfold.supervised.additive.search import MAX_DIMENSION
 from lowfold.supervised.additive.sweeps import converge, with_link_refitted
@@ -70,9 +71,8 @@ class MeanLink:
         )
         fit = _fit_index_model(scores, y, order, groups, likelihoods)
         if fit.settings is not None:
-            # The directions were found with few inducing points. The last link can afford more.
-            settings = replace(fit.settings, n_inducing=MAX_INDUCING, rows=None)
-            fit = with_link_refitted(replace(fit, settings=settings, history=()))
+            exact = _ExactScores(**vars(fit.settings) | {"n_inducing": MAX_INDUCING, "rows": None})
+            fit = converge(with_link_refitted(replace(fit, settings=exact, history=())))
         function = IndexFunction(fit.coefficients.T, fit.link, fit.likelihood)
         to_user = np.ones((1, 1)) if is_single else response.to_user
         centre = response.mean if is_single else np.zeros(len(to_user))
@@ -179,6 +179,22 @@ def _fit_index_model(
         whole = problem(order, 1 + (effect - 1) * len(order) / len(rows))
         fit = converge(fit.on(whole), min_iter=3, max_iter=4)
     return fit
+
+
+class _ExactScores(LinkSettings):
+    """A link that is not smoothed for uncertain inputs, and has all the inducing points it can.
+
+    The reducer has fixed the subspace, so the directions only turn the kernel's axes.
+    """
+
+    def fit(
+        self, U: np.ndarray, V: np.ndarray, eta: np.ndarray, rows: RowLikelihood
+    ) -> tuple[LinkPosterior, LinkSettings]:
+        return super().fit(U, 1e-6 * V, eta, rows)
+
+    def updated(self, posterior: LinkPosterior, signal_variance: float) -> LinkSettings:
+        found = super().updated(posterior, signal_variance)
+        return _ExactScores(**vars(found) | {"n_inducing": MAX_INDUCING})
 
 
 def _fit_kernel_ridge(problem: Problem, n_classes: int) -> tuple[IndexFunction, np.ndarray]:
