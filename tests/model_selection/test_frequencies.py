@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from lowfold import AdditiveIndexClassifier
 from lowfold.model_selection.frequencies import observations
-from lowfold.supervised.additive.training import Training
+from lowfold.supervised.additive.table import read_table
 
 CELLS, LABELS = np.array([[0.0], [0], [1], [1]]), np.array([0, 1, 0, 1])
 
@@ -74,6 +74,6 @@ def test_uneven_copies_of_measurements_are_merged(rng):
 
 def test_any_first_rows_are_a_fair_sample(rng):
     X = rng.integers(2, size=(2001, 5))
-    training = Training.of(X, X[:, 0], None, None, has_classes=True, random_state=0)
+    training = read_table(X, X[:, 0], None, None, has_classes=True, random_state=0)[1]
     assert len(training.y) == 2001
     assert training.y[:500].mean() == pytest.approx(0.5, abs=0.1)

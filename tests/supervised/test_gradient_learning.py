@@ -49,13 +49,8 @@ RESPONSES = {
 }
 
 
-# A response that is mostly zero gets a spare direction about half the time.
-RATES = dict.fromkeys(RESPONSES, 0.9) | {"mostly zero": 0.5}
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=pytest.mark.rate(RATES[name], draws=4)) for name in RATES]
-)
+@pytest.mark.parametrize("name", RESPONSES)
+@pytest.mark.rate(0.9, draws=4)
 def test_it_finds_the_directions_and_their_number(rng, subspace_error, name):
     d, response = RESPONSES[name]
     X = rng.normal(size=(400, 8))

@@ -13,10 +13,10 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.pipeline import Pipeline
 
 from lowfold import GradientLearning, MultiTaskGradientLearning
-from lowfold.supervised.additive.link import JITTER
-from lowfold.supervised.additive.link_posterior import LinkSettings
-from lowfold.supervised.additive.rows import RowLikelihood
 from lowfold.supervised.gradient import rkhs_gradients
+from lowfold.supervised.index_model.link import JITTER
+from lowfold.supervised.index_model.link_posterior import LinkSettings
+from lowfold.supervised.index_model.rows import RowLikelihood
 from lowfold.supervised.multi_task.noise import TaskNoise
 from lowfold.supervised.multi_task.random_effects import TaskRows, TaskSettings
 

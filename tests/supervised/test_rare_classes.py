@@ -1,11 +1,7 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 from lowfold import GradientLearning
-from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.supervised.legacy.rare_rows import with_flags_forward
-from lowfold.supervised.legacy.search import SEARCH_ROWS
 
 
 def top_rows(score, count):
@@ -23,7 +19,7 @@ def test_a_rare_class_buys_no_spare_direction(rng, n_rows, count, subspace_error
     assert subspace_error(reducer.components_, np.eye(10)[[1]] + np.eye(10)[[2]]) < 0.3
 
 
-@pytest.mark.rate(0.6, draws=10)  # as measured, and short of what a rule should reach
+@pytest.mark.rate(0.9, draws=10)
 def test_a_rare_class_keeps_a_true_second_direction(rng):
     X = rng.normal(size=(1000, 10))
     y = top_rows(X[:, :2].max(axis=1) + 0.3 * rng.normal(size=1000), 30)
@@ -32,9 +28,8 @@ def test_a_rare_class_keeps_a_true_second_direction(rng):
     assert set(np.flatnonzero(reducer.ranking_ <= 2)) == {0, 1}
 
 
-def test_rare_flags_come_forward_to_the_search(rng):
-    n = 4 * SEARCH_ROWS
-    X = np.column_stack([rng.normal(size=n), np.arange(n) >= n - 3, np.arange(n) % 2, np.ones(n)])
-    order = with_flags_forward(Shuffle(np.arange(n), n, np.arange(n)), X).order
-    assert X[order[:SEARCH_ROWS], 1].sum() == 3
-    assert_array_equal(order[order < n - 3], np.arange(n - 3))
+def test_a_flag_of_three_rows_in_twenty_thousand_gets_its_weight(rng):
+    X = np.column_stack([rng.normal(size=(20_000, 2)), np.arange(20_000) < 3])
+    y = X[:, 0] + 2 * X[:, 2] + 0.1 * rng.normal(size=20_000)
+    weights = GradientLearning().fit(X, y).components_[0]
+    assert weights[2] / weights[0] == pytest.approx(2, abs=0.3)

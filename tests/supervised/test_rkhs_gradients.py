@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from lowfold import GradientLearning
+from lowfold.numerics.gradient_field import FieldSolver
 from lowfold.numerics.kernels import Kernel, KernelFeatures
-from lowfold.supervised.gradient.gradient_field import FieldSolver
-from lowfold.supervised.gradient.local_sums import AllPairs, Neighbourhoods
+from lowfold.numerics.local_sums import AllPairs, Neighbourhoods
 
 KERNELS = {
     "gaussian": lambda A, B, width: np.exp(-cdist(A, B, "sqeuclidean") / (2 * width**2)),

@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.fft import dct, idct
 
-from lowfold.model_selection.effective_size import intraclass_correlations
-from lowfold.model_selection.folds import held_out_masks
+from lowfold.model_selection.effective_size import intraclass_correlations, variance_inflation
 from lowfold.model_selection.serial import autocorrelations
-from lowfold.numerics.sampling import generator
 from lowfold.validation import check_groups, in_memory
 
 # Groups count as serially correlated once their autocorrelation is this many standard errors high.
@@ -28,11 +26,6 @@ def ordered_groups(groups: Any, n_rows: int) -> np.ndarray | None:
     labels = np.asarray(in_memory(groups))
     codes = check_groups(labels, n_rows)
     return pd.factorize(labels, sort=True)[0] if labels.dtype.kind in "iufM" else codes
-
-
-def group_masks(groups: np.ndarray, n_folds: int) -> list[np.ndarray]:
-    """A mask of each fold's rows, which keeps the groups whole and is the same on every call."""
-    return held_out_masks(groups, groups, n_folds, generator(0), stratify=False, groups=groups)
 
 
 @dataclass(frozen=True)
@@ -79,9 +72,8 @@ class Grouped:
 
         It is Moulton's (1986) factor, with Bartlett's for serially correlated groups.
         """
-        serial = (1 + self.autocorrelation**2) / (1 - self.autocorrelation**2)
-        size = self.sizes[self.groups].mean()
-        return float(1 + (size * serial - 1) * self._intraclass.mean() ** 2)
+        intraclass = self._intraclass.mean() ** 2
+        return float(variance_inflation(self.groups, intraclass, self.autocorrelation**2))
 
     def sign_flipped(self, rng: np.random.Generator) -> np.ndarray:
         """Rows whose columns are unrelated, while each keeps its variance and its dependence.

@@ -11,9 +11,9 @@ from sklearn.utils.validation import has_fit_parameter
 from lowfold.frechet.new_labels import label_counts, means_for_any_labels
 from lowfold.inference.linearised import Study
 from lowfold.inference.resampling import Units
-from lowfold.model_selection.folds import splits
+from lowfold.model_selection.cross_fitting import hold_out
+from lowfold.model_selection.folds import Fold, deal_folds
 from lowfold.model_selection.scores import Skill
-from lowfold.numerics.sampling import generator
 from lowfold.validation import paired_in_memory, take_rows
 
 
@@ -52,13 +52,12 @@ def fit_with_groups(model: Any, X: Any, y: Any, groups: Any) -> Any:
     return clone(model).fit(X, y, **({key: groups} if wanted else {}))
 
 
-def unit_splits(X: Any, units: Units, cv: Any, random_state: Any) -> list[list[np.ndarray]]:
+def unit_splits(X: Any, units: Units, cv: Any, random_state: Any) -> list[Fold]:
     """Each fold's training rows and held-out rows, which have no unit in common."""
     # A splitter that takes no groups warns when it is given some.
     is_plain = hasattr(cv, "split") and units.count == len(X)
-    groups, rng = None if is_plain else units.codes, generator(random_state)
-    pairs = splits(X, np.zeros(len(X)), cv, rng, stratify=False, groups=groups)
-    return [[np.flatnonzero(side) for side in pair] for pair in pairs]
+    groups = None if is_plain else units.codes
+    return deal_folds(cv, X, np.zeros(len(X)), groups=groups, random_state=random_state)
 
 
 def held_out_points(fit: Any, X: Any, training: np.ndarray, held: np.ndarray) -> np.ndarray:
@@ -107,11 +106,14 @@ def held_out_errors(
     if np.all(points == points[0]):
         raise ValueError("All the responses are the same, so there is nothing to predict.")
     folds = unit_splits(study.design, units, cv, random_state)
-    distances = np.full(len(points), np.nan)
-    for training, held in folds:
+
+    def fit_fold(fold: Fold) -> tuple[None, np.ndarray]:
+        training, held = fold
         codes = None if groups is None else units.codes[training]
         fit = fit_with_groups(model, take_rows(X, training), points[training], codes)
-        distances[held] = space.metric(points[held], held_out_points(fit, X, training, held))
+        return None, space.metric(points[held], held_out_points(fit, X, training, held))
+
+    distances = hold_out(fit_fold, folds, len(points)).predictions
     spreads, scored = space.metric(space.find_means(points).points, points), ~np.isnan(distances)
     owners = np.unique(units.codes[scored], return_inverse=True)[1]
     r2 = Skill.of(distances[scored] ** 2, spreads[scored] ** 2, owners)

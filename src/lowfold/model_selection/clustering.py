@@ -8,8 +8,7 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from lowfold.model_selection.effective_size import intraclass_correlations, variance_inflation
-from lowfold.model_selection.folds import held_out_masks
-from lowfold.numerics.sampling import folds, generator
+from lowfold.model_selection.folds import Fold, deal_folds
 
 # Groups that inflate no variance by more than this factor are ignored.
 _NEGLIGIBLE_EFFECT = 1.1
@@ -77,15 +76,12 @@ def design_effect(clustering: Clustering | None) -> float:
 
 def folds_of(
     n_rows: int, n_folds: int, strata: np.ndarray | None, clustering: Clustering | None
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The (training, held-out) positions of rows that are in a random order. Groups stay whole."""
-    if clustering is None:
-        return folds(np.arange(n_rows), n_folds, strata)
+) -> list[Fold]:
+    """The folds of rows that are in a random order. Groups stay whole."""
     # Numbered as they come, the groups are dealt alike whatever their names.
-    groups = pd.factorize(clustering.groups)[0]
-    classes, stratify = groups if strata is None else strata, strata is not None
-    masks = held_out_masks(groups, classes, n_folds, generator(0), stratify=stratify, groups=groups)
-    return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in masks if not held.all()]
+    groups = None if clustering is None else pd.factorize(clustering.groups)[0]
+    folds = deal_folds(n_folds, np.arange(n_rows), strata=strata, groups=groups)
+    return [fold for fold in folds if len(fold.training)]
 
 
 def _correlations(table: np.ndarray, groups: np.ndarray) -> np.ndarray:

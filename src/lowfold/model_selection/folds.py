@@ -66,34 +66,6 @@ def deal_folds(
     return [Fold(order[training[order]], rows[held]) for training, held in masks]
 
 
-def splits(
-    values: np.ndarray,
-    y: np.ndarray,
-    cv: Any,
-    rng: np.random.Generator,
-    *,
-    stratify: bool,
-    groups: np.ndarray | None,
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """`deal_folds` as masks of each fold's training rows and held-out rows."""
-    strata, rows = y if stratify else None, np.arange(len(y))
-    folds = deal_folds(cv, values, y, strata=strata, groups=groups, random_state=rng)
-    return [(np.isin(rows, training), np.isin(rows, held)) for training, held in folds]
-
-
-def held_out_masks(
-    values: np.ndarray,
-    y: np.ndarray,
-    n_folds: int,
-    rng: np.random.Generator,
-    *,
-    stratify: bool,
-    groups: np.ndarray,
-) -> list[np.ndarray]:
-    """`deal_folds` as a mask of each fold's held-out rows."""
-    return [held for _, held in splits(values, y, n_folds, rng, stratify=stratify, groups=groups)]
-
-
 def _deal(order: np.ndarray, n_folds: int, strata: np.ndarray | None) -> np.ndarray:
     """The fold of each unit, when they are dealt in this `order`, one stratum after another."""
     dealt = order if strata is None else order[np.argsort(strata[order], kind="stable")]

@@ -181,3 +181,8 @@ class PrincipalCoordinates:
     def in_columns(self, directions: np.ndarray) -> np.ndarray:
         """Express gradients or directions, along the last axis, in the original columns' units."""
         return directions @ self.axes.T / self.scale
+
+
+def partial_whitening(variances: np.ndarray, n_rows: float) -> np.ndarray:
+    """Column factors that equalise the variances, but less so the fewer rows each column has."""
+    return (variances + variances.mean() * (0.1 + len(variances) / n_rows)) ** -0.5

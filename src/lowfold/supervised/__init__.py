@@ -12,10 +12,10 @@ from lowfold.supervised.prediction.assessment import (
     effective_sample_size,
     held_out_projections,
     judge_series,
+    projections_overfit,
     refit_keeping_structure,
 )
 from lowfold.supervised.prediction.estimators import SubspaceClassifier, SubspaceRegressor
-from lowfold.supervised.prediction.training_rows import projections_overfit
 
 __all__ = [
     "PHD",

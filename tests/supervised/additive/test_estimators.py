@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 
 from lowfold import AdditiveIndexClassifier, AdditiveIndexRegressor
 from lowfold.datasets import load_concrete
-from lowfold.supervised.additive.covariance import Covariance
+from lowfold.supervised.index_model.covariance import Covariance
 
 
 def rate(trial, count):
@@ -321,8 +321,8 @@ def test_a_wide_table(rng):
 def test_rows_beyond_the_sample_count(is_lazy, monkeypatch, rng):
     import dask.dataframe as dd
 
-    monkeypatch.setattr("lowfold.supervised.additive.training.SEARCH_ROWS", 500)
-    monkeypatch.setattr("lowfold.supervised.additive.training.MAX_SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("lowfold.supervised.additive.table.SEARCH_ROWS", 500)
+    monkeypatch.setattr("lowfold.supervised.additive.table.MAX_SAMPLE_ROWS", 1000)
     frame = pd.DataFrame(rng.normal(size=(30_000, 8))).add_prefix("x")
     frame["site"] = rng.choice(list("abc"), 30_000)
     mean = frame.iloc[:, :8].sum(axis=1) + 2 * (frame["site"] == "b")

@@ -6,11 +6,12 @@ import numpy as np
 
 from lowfold.decomposition.factors.model import FactorModel
 from lowfold.decomposition.factors.problem import FactorFit, FactorProblem, with_means
-from lowfold.decomposition.grouped import Grouped, group_masks
+from lowfold.decomposition.grouped import Grouped
 from lowfold.decomposition.pca import PCA
 from lowfold.messages import N_COMPONENTS_IS, OR_RAISE_LIMITS, THE_X
+from lowfold.model_selection.folds import deal_folds
 from lowfold.numerics.iteration import Run, progress, warn_unconverged
-from lowfold.numerics.sampling import folds, generator
+from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
 
 # Every count that is tried costs a run of EM, though only to this share of a factor's penalty.
@@ -189,12 +190,13 @@ def _trials(
     n_trial_rows = max(_TRIAL_ROWS, _TRIAL_ROWS_PER_COLUMN * X.shape[1])
     chosen = shuffle.distinct[:n_trial_rows]
     is_used = np.isin(shuffle.originals, chosen)  # a duplicate goes with its original
-    X, originals = X[is_used], shuffle.originals[is_used]
     if groups is None:
-        masks = [np.isin(originals, held_out) for _, held_out in folds(chosen, _FOLDS)]
+        folds = deal_folds(_FOLDS, chosen)
+        masks = [np.isin(shuffle.originals[is_used], chosen[fold.held]) for fold in folds]
     else:
-        masks = group_masks(groups[is_used], _FOLDS)
-    trials = []
+        folds = deal_folds(_FOLDS, groups[is_used], groups=groups[is_used])
+        masks = [np.isin(np.arange(is_used.sum()), fold.held) for fold in folds]
+    X, trials = X[is_used], []
     for is_held in masks:
         training, rows = X[~is_held], X[is_held]
         ranges = np.fmax.reduce(training, initial=np.nan) - np.fmin.reduce(training, initial=np.nan)

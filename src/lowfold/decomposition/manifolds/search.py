@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from lowfold.decomposition.grouped import Grouped, group_masks
+from lowfold.decomposition.grouped import Grouped
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import NodeStatistics, SplineModel, WeightedPoints
 from lowfold.decomposition.manifolds.starts import distinct, on_unit_grid, starting_layouts
 from lowfold.messages import RAISE_LIMITS
 from lowfold.model_selection.effective_size import intraclass_correlations
+from lowfold.model_selection.folds import deal_folds
 from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid
@@ -161,7 +162,8 @@ def effective_size(
     That effect (Moulton, 1986) multiplies the intraclass correlations of positions and residuals.
     Both are taken on held-out groups, since a `fit` that saw a group can pass through it.
     """
-    table, is_held = Grouped.of(points, groups), group_masks(groups, 2)[0]
+    table = Grouped.of(points, groups)
+    is_held = np.isin(np.arange(len(points)), deal_folds(2, points, groups=groups)[0].held)
     # A series traces one path, which is what the fit is to describe.
     if table.is_one_series or len(np.unique(points[~is_held], axis=0)) < _MIN_ROWS:
         return np.inf

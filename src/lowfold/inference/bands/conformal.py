@@ -122,8 +122,7 @@ def prediction_ball(
         return fit, space.metric(points[fold.held], held_out_points(fit, X, *fold))
 
     n_folds = 2 if method == "split" else _N_FOLDS
-    pairs = unit_splits(X, units, n_folds if cv is None else cv, random_state)
-    folds = [Fold(*pair) for pair in pairs]
+    folds = unit_splits(X, units, n_folds if cv is None else cv, random_state)
     if method == "split":
         held = folds[0].held
         n_independent = float(len(np.unique(codes[held])))

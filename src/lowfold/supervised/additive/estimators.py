@@ -12,18 +12,20 @@ from lowfold import plot
 from lowfold.arrays import beside
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import ClassifierMixin, RegressorMixin, TransformerMixin, by_rows
+from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.state import saved
-from lowfold.supervised.additive.analysis import analyse
-from lowfold.supervised.additive.basis import Basis
-from lowfold.supervised.additive.likelihoods import Likelihood
 from lowfold.supervised.additive.reading import (
     Reading,
     column_design_effects,
     curved_columns,
     curves_table,
 )
-from lowfold.supervised.additive.targets import LIKELIHOODS, for_classes, for_numbers
-from lowfold.supervised.additive.training import Training
+from lowfold.supervised.additive.table import read_table
+from lowfold.supervised.index_model.analysis import analyse
+from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.likelihoods import Likelihood
+from lowfold.supervised.index_model.targets import LIKELIHOODS, for_classes, for_numbers
+from lowfold.supervised.index_model.training import Training
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -123,9 +125,10 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     def curved_(self) -> np.ndarray:
         return self.shapes_ == "curved"
 
-    def _fit(self, training: Training, likelihoods: list[Likelihood]) -> None:
+    def _fit(
+        self, encoder: TableEncoder, training: Training, likelihoods: list[Likelihood]
+    ) -> None:
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
-        encoder = training.encoder
         basis = Basis.of(training.values, encoder, training.weights)
         analysis = analyse(basis, training, likelihoods, dimension)
         fit, model, reading = analysis.fit, analysis.model, Reading.of(analysis, training)
@@ -260,10 +263,10 @@ class AdditiveIndexRegressor(RegressorMixin, _AdditiveIndex):
         """
         check_choice("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
         with threads(self.n_jobs):
-            training = Training.of(
+            encoder, training = read_table(
                 X, y, sample_weight, groups, has_classes=False, random_state=self.random_state
             )
-            self._fit(training, for_numbers(training.y, self.likelihood))
+            self._fit(encoder, training, for_numbers(training.y, self.likelihood))
         return self
 
     @by_rows
@@ -314,11 +317,11 @@ class AdditiveIndexClassifier(ClassifierMixin, _AdditiveIndex):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit as `AdditiveIndexRegressor.fit` does. `y` holds one label for each row."""
         with threads(self.n_jobs):
-            training = Training.of(
+            encoder, training = read_table(
                 X, y, sample_weight, groups, has_classes=True, random_state=self.random_state
             )
             assert training.classes is not None
-            self._fit(training, for_classes(len(training.classes)))
+            self._fit(encoder, training, for_classes(len(training.classes)))
         self.classes_ = training.classes
         return self
 

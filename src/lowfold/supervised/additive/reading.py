@@ -11,11 +11,11 @@ from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.table_encoder import TableEncoder
-from lowfold.supervised.additive.analysis import Analysis
-from lowfold.supervised.additive.basis import CURVES, HARMONIC, LABEL, MISSING
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.model import AdditiveIndexModel
-from lowfold.supervised.additive.training import Training
+from lowfold.supervised.index_model.analysis import Analysis
+from lowfold.supervised.index_model.basis import CURVES, HARMONIC, LABEL, MISSING
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.model import IndexModel
+from lowfold.supervised.index_model.training import Training
 
 # A direction is sheared only if that takes this share off the sum of its columns' deviations.
 _WORTHWHILE = 0.1
@@ -109,7 +109,7 @@ def column_design_effects(fit: Fit, training: Training) -> np.ndarray:
     return effects
 
 
-def curved_columns(model: AdditiveIndexModel) -> np.ndarray:
+def curved_columns(model: IndexModel) -> np.ndarray:
     """Mark the columns that enter some direction through more than a straight line."""
     basis = model.basis
     is_curve = (basis.kind[basis.group] == CURVES) & model.coefficients.any(axis=0)
@@ -117,7 +117,7 @@ def curved_columns(model: AdditiveIndexModel) -> np.ndarray:
 
 
 def curves_table(
-    model: AdditiveIndexModel,
+    model: IndexModel,
     turn: np.ndarray,
     encoder: TableEncoder,
     design_effects: np.ndarray,
@@ -154,7 +154,7 @@ def curves_table(
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def _grid(model: AdditiveIndexModel, encoder: TableEncoder, column: int) -> np.ndarray:
+def _grid(model: IndexModel, encoder: TableEncoder, column: int) -> np.ndarray:
     """A column's labels or quantiles, every day if it has seasons, and NaN if any was missing."""
     forms, grid = model.basis.form[model.basis.column == column], model.basis.knots_of(column)
     if column in encoder.labels:
@@ -172,7 +172,7 @@ def _typical(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.isnan(cells).argmin(axis=0), np.arange(cells.shape[1])
 
 
-def _is_ordered(model: AdditiveIndexModel, columns: np.ndarray) -> np.ndarray:
+def _is_ordered(model: IndexModel, columns: np.ndarray) -> np.ndarray:
     return ~np.isin(columns, model.basis.column[model.basis.form == LABEL])
 
 
@@ -207,7 +207,7 @@ def _sheared(turn: np.ndarray, covariances: np.ndarray) -> np.ndarray:
 
 
 def _total_effects(
-    model: AdditiveIndexModel, parts: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+    model: IndexModel, parts: np.ndarray, predicted: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """The mean squared change in the prediction when a column's cell is another row's.
 

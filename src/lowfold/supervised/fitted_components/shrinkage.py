@@ -3,9 +3,9 @@
 import numpy as np
 
 from lowfold.model_selection.cluster_tests import rank_pvalues
+from lowfold.numerics.coordinates import partial_whitening
 from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
-from lowfold.supervised.gradient.proposals import partial_whitening
 from lowfold.supervised.inverse.held_out import SHRINKAGES
 from lowfold.supervised.inverse.whitening import PLENTY, whitening_factors
 

@@ -12,13 +12,13 @@ from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.partitions import Partitions
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Encoding, Response
-from lowfold.supervised.additive.analysis import Analysis, analyse
-from lowfold.supervised.additive.basis import VERY_WIDE, Basis
-from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
-from lowfold.supervised.additive.targets import for_classes, for_numbers
-from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
 from lowfold.supervised.gradient.differences import SAMPLE_ROWS, gradient_field
 from lowfold.supervised.gradient.outer_product import GradientSummary
+from lowfold.supervised.index_model.analysis import Analysis, analyse
+from lowfold.supervised.index_model.basis import VERY_WIDE, Basis
+from lowfold.supervised.index_model.likelihoods import Likelihood, MultivariateGaussian
+from lowfold.supervised.index_model.targets import for_classes, for_numbers
+from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
 from lowfold.supervised.screening import leave_one_out_ridge, screen_columns
 
 
@@ -88,7 +88,7 @@ def analyse_straight(
         all_rows = AllRows(lambda f: Partitions(X).sum(f, y, weights, raw=True), weights.sum())
     groups = None if groups is None else groups[rows]
     training = Training(
-        None, X[rows].astype(float), y[rows], response.classes, np.ones(len(rows)), groups, all_rows
+        X[rows].astype(float), y[rows], response.classes, np.ones(len(rows)), groups, all_rows
     )
     basis = Basis.straight(training.values, training.weights)
     if scale is not None:

@@ -13,8 +13,8 @@ from sklearn.isotonic import isotonic_regression
 from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.state import saved
-from lowfold.supervised.additive.analysis import Analysis
-from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.index_model.analysis import Analysis
+from lowfold.supervised.index_model.function import IndexFunction
 
 _MAX_VALUES = 5
 _MAX_COLUMNS = 32

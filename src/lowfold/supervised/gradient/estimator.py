@@ -22,10 +22,10 @@ from lowfold.spaces import Space
 from lowfold.state import saved
 from lowfold.supervised.base import SupervisedReducer
 from lowfold.supervised.gradient.analysis import analyse_columns, link_gradients
-from lowfold.supervised.gradient.index_function import IndexFunction
 from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.gradient.outer_product import GradientSummary
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
+from lowfold.supervised.index_model.function import IndexFunction
 from lowfold.supervised.objects.columns import response_columns
 from lowfold.validation import (
     all_or_nothing,

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from lowfold.model_selection.clustering import Clustering, folds_of, of_rows
+from lowfold.numerics.gradient_field import FieldSolver, evaluate_field
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.kernels import KERNEL_NAMES, Kernel, KernelFeatures
 from lowfold.numerics.lattice import descend
+from lowfold.numerics.local_sums import AllPairs, LocalSums, Neighbourhoods
 from lowfold.numerics.neighbours import nearest_rows, squared_distances
 from lowfold.numerics.parallel import row_chunks
 from lowfold.state import saved
-from lowfold.supervised.gradient.gradient_field import FieldSolver, evaluate_field
-from lowfold.supervised.gradient.local_sums import AllPairs, LocalSums, Neighbourhoods
 from lowfold.validation import check_choice, check_positive
 
 # Up to this many rows every pair and every kernel function is used. Beyond it the first rows,

@@ -7,7 +7,7 @@ import numpy as np
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import thread_map
-from lowfold.supervised.gradient.proposals import refined_directions
+from lowfold.supervised.index_model.opg import refined_directions
 from lowfold.supervised.inverse.candidates import (
     SliceMoments,
     localized_candidate,

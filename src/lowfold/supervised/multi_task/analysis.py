@@ -6,17 +6,17 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.preprocessing.target import Response
-from lowfold.supervised.additive.analysis import Analysis
-from lowfold.supervised.additive.basis import Basis
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.likelihoods import MultivariateGaussian
-from lowfold.supervised.additive.problem import Problem
-from lowfold.supervised.additive.structure import _beats_constant, has_structure
-from lowfold.supervised.additive.sweeps import converge
-from lowfold.supervised.additive.training import SEARCH_ROWS
 from lowfold.supervised.gradient.differences import gradient_field
-from lowfold.supervised.gradient.index_function import IndexFunction
 from lowfold.supervised.gradient.outer_product import Field
+from lowfold.supervised.index_model.analysis import Analysis
+from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.function import IndexFunction
+from lowfold.supervised.index_model.likelihoods import MultivariateGaussian
+from lowfold.supervised.index_model.problem import Problem
+from lowfold.supervised.index_model.structure import beats_constant, has_structure
+from lowfold.supervised.index_model.sweeps import converge
+from lowfold.supervised.index_model.training import SEARCH_ROWS
 from lowfold.supervised.multi_task.functions import SumFunction, fitted_values, task_functions
 from lowfold.supervised.multi_task.noise import TaskNoise, task_noise
 from lowfold.supervised.multi_task.own_curves import partial_residuals
@@ -73,7 +73,7 @@ def analyse_tasks(
     fit = path.choice(dimension)
     # The engine's test on ranks pools the tasks, and so misses their own effects. Groups need it.
     is_grouped = fit.problem.design_effects.max() > 1
-    if not (is_found := (has_structure if is_grouped else _beats_constant)(path, fit)):
+    if not (is_found := (has_structure if is_grouped else beats_constant)(path, fit)):
         fit = path.choice(dimension or 1)
     converged = fit.converged
     if n < len(X):

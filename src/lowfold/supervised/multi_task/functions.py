@@ -6,9 +6,9 @@ import numpy as np
 
 from lowfold.numerics.coordinates import PrincipalCoordinates, Scaling
 from lowfold.state import saved
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.link import Link
-from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.function import IndexFunction
+from lowfold.supervised.index_model.link import Link
 from lowfold.supervised.multi_task.noise import task_noise
 from lowfold.supervised.multi_task.random_effects import task_parts
 

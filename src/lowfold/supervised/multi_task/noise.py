@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.likelihoods import MultivariateGaussian
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.likelihoods import MultivariateGaussian
 
 # Each task's noise variance is shrunk towards the common one, as by this many rows.
 _PRIOR_ROWS = 10

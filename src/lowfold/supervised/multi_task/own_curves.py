@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.link_posterior import LinkSettings
-from lowfold.supervised.additive.path import Path
-from lowfold.supervised.additive.starts import Starts
-from lowfold.supervised.additive.sweeps import converge
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.link_posterior import LinkSettings
+from lowfold.supervised.index_model.path import Path
+from lowfold.supervised.index_model.starts import Starts
+from lowfold.supervised.index_model.sweeps import converge
 from lowfold.supervised.multi_task.noise import task_noise
 from lowfold.supervised.multi_task.random_effects import task_parts
 from lowfold.supervised.multi_task.sweeps import converge_tasks, started
@@ -82,4 +82,4 @@ def _proposals(constant: Fit, fit: Fit, hint: np.ndarray | None) -> list[np.ndar
     """The residuals' principal Hessian direction, a column that stands out, and the `hint`."""
     starts, columns = Starts(constant, constant), np.arange(len(fit.problem.features))
     axes = [1.0 * (columns == column) for column, _ in starts.missed_columns(fit)[:1]]
-    return [starts._by_residuals(fit)[0].coefficients, *axes, *([] if hint is None else [hint])]
+    return [starts.by_residuals(fit)[0].coefficients, *axes, *([] if hint is None else [hint])]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from lowfold.model_selection.clustering import Clustering
+from lowfold.numerics.gradient_field import evaluate_field
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.kernels import Kernel, KernelFeatures
-from lowfold.supervised.gradient.gradient_field import evaluate_field
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
 
 

@@ -11,10 +11,10 @@ from typing import Self
 import numpy as np
 
 from lowfold.numerics.linalg import inverse_cholesky
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.link import Link, Slopes
-from lowfold.supervised.additive.link_posterior import LinkPosterior, LinkSettings, fit_link
-from lowfold.supervised.additive.rows import RowLikelihood
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.link import Link, Slopes
+from lowfold.supervised.index_model.link_posterior import LinkPosterior, LinkSettings, fit_link
+from lowfold.supervised.index_model.rows import RowLikelihood
 
 # The kinds of a task's coefficients: cₜ, the line and the bends of gₜ, and βₜ.
 LEVEL, LINE, BEND, TREND = range(4)

@@ -7,8 +7,8 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs
 from lowfold.state import saved
-from lowfold.supervised.gradient.index_function import IndexFunction
 from lowfold.supervised.gradient.outer_product import Field, GradientSummary
+from lowfold.supervised.index_model.function import IndexFunction
 from lowfold.supervised.multi_task.analysis import TaskAnalysis
 from lowfold.supervised.multi_task.functions import SumFunction
 from lowfold.supervised.multi_task.pooling import SMALL_ROWS, level_shifts, robust_weights

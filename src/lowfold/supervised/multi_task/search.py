@@ -7,14 +7,14 @@ import numpy as np
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.linalg import leading_eigenpairs
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.link_posterior import LinkSettings
-from lowfold.supervised.additive.path import Path
-from lowfold.supervised.additive.problem import Problem
-from lowfold.supervised.additive.search import MAX_DIMENSION
-from lowfold.supervised.additive.starts import Starts
-from lowfold.supervised.additive.sweeps import converge
-from lowfold.supervised.gradient.proposals import moment_directions
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.link_posterior import LinkSettings
+from lowfold.supervised.index_model.opg import moment_directions
+from lowfold.supervised.index_model.path import Path
+from lowfold.supervised.index_model.problem import Problem
+from lowfold.supervised.index_model.search import MAX_DIMENSION
+from lowfold.supervised.index_model.starts import Starts
+from lowfold.supervised.index_model.sweeps import converge
 from lowfold.supervised.multi_task.noise import TaskNoise, task_noise
 from lowfold.supervised.multi_task.own_curves import MAX_OWN_DIRECTIONS, with_own_curves
 from lowfold.supervised.multi_task.random_effects import TaskRows, TaskSettings, task_parts

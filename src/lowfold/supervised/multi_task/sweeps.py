@@ -5,11 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from lowfold.numerics.iteration import iterate
-from lowfold.supervised.additive.direction import Direction
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.link_posterior import LinkSettings
-from lowfold.supervised.additive.sweeps import sweep, with_link_refitted
+from lowfold.supervised.index_model.direction import Direction
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.link_posterior import LinkSettings
+from lowfold.supervised.index_model.sweeps import converge, sweep, with_link_refitted
 from lowfold.supervised.multi_task.noise import task_noise
 from lowfold.supervised.multi_task.random_effects import task_parts
 
@@ -39,15 +38,7 @@ def restarted(fit: Fit, settings: LinkSettings) -> Fit:
 
 
 def converge_tasks(fit: Fit, *, min_iter: int = 2, max_iter: int = 12) -> Fit:
-    """Sweep until two sweeps gain under a nat, and as much again for each 500 rows."""
-    earliest = max(len(fit.history) + min_iter, 3)
-
-    def step(fit: Fit) -> tuple[Fit, float]:
-        fit = _sweep(fit)
-        return fit, np.inf if len(fit.history) < earliest else fit.evidence - fit.history[-3]
-
-    run = iterate(step, fit, tol=1 + fit.problem.n_rows / 500, max_iter=max_iter)
-    return TaskFit.of(replace(run.state, converged=run.converged))
+    return TaskFit.of(converge(fit, min_iter=min_iter, max_iter=max_iter, sweep=_sweep))
 
 
 def _sweep(fit: Fit) -> Fit:

@@ -11,10 +11,10 @@ from scipy.stats import rankdata
 
 from lowfold.model_selection.cluster_tests import association_pvalue
 from lowfold.model_selection.clustering import Clustering
-from lowfold.numerics.coordinates import PrincipalCoordinates
-from lowfold.numerics.sampling import folds, generator
+from lowfold.model_selection.folds import deal_folds
+from lowfold.numerics.coordinates import PrincipalCoordinates, partial_whitening
+from lowfold.numerics.sampling import generator
 from lowfold.supervised.fitted_components.dimension import score_pvalues
-from lowfold.supervised.gradient.proposals import partial_whitening
 
 _LEVEL = 0.005
 _PRODUCT_COLUMNS = 30
@@ -72,7 +72,7 @@ def related_variates(modes: np.ndarray, sample: np.ndarray, linear: np.ndarray) 
     axes = axes[strengths > 1.001 * np.mean(chance) + _VARIATE_Z * np.std(chance)].T
     variates = units @ axes
     if axes.size:
-        for _, held in folds(np.arange(len(sample)), _N_FOLDS):
+        for _, held in deal_folds(_N_FOLDS, sample):
             rest = cross - linear[held].T @ known[held]
             own = np.linalg.svd(rest, full_matrices=False)[2][: axes.shape[1]].T
             variates[sample[held]] = known[held] @ own @ orthogonal_procrustes(own, axes)[0]

@@ -12,8 +12,25 @@ from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response
 
+# With fewer rows for each column, a reducer's training scores overfit, even to noise.
+_FAIR_ROWS_PER_COLUMN = 8
 # About the rate at which the models' own verdicts err on independent rows.
 _SERIES_LEVEL = 0.01
+
+
+def projections_overfit(n_samples: float, n_features: int) -> bool:
+    """Whether a reducer's projections of its own rows would show order even in noise.
+
+    That is so with under eight rows for each column. Draw `held_out_projections` instead.
+
+    Parameters
+    ----------
+    n_samples : float
+        The number of rows, or their `effective_sample_size`.
+    n_features : int
+        The number of columns, counting an indicator for each label.
+    """
+    return bool(_FAIR_ROWS_PER_COLUMN * n_features > n_samples)
 
 
 def effective_sample_size(X: Any, y: Any, groups: Any = None, *, target: str = "auto") -> float:

@@ -27,14 +27,13 @@ from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.supervised.gradient.estimator import MIN_ROWS, GradientLearning
 from lowfold.supervised.gradient.large_tables import Sample
-from lowfold.supervised.prediction.assessment import effective_size
+from lowfold.supervised.prediction.assessment import effective_size, projections_overfit
 from lowfold.supervised.prediction.calibration import (
     Calibration,
     held_out_slopes,
     model_chi_squared,
 )
 from lowfold.supervised.prediction.link import MeanLink, OddsLink
-from lowfold.supervised.prediction.training_rows import projections_overfit
 from lowfold.validation import (
     TargetType,
     all_or_nothing,

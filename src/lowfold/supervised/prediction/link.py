@@ -7,23 +7,23 @@ import numpy as np
 
 from lowfold.model_selection.effective_size import design_effects
 from lowfold.numerics.coordinates import PrincipalCoordinates
+from lowfold.numerics.kernels import cauchy_kernel
 from lowfold.numerics.linalg import inverse_cholesky
-from lowfold.numerics.smoother import cauchy_kernel
 from lowfold.preprocessing.target import Response
 from lowfold.state import saved
-from lowfold.supervised.additive.analysis import search_likelihoods
-from lowfold.supervised.additive.basis import Basis
-from lowfold.supervised.additive.fit import Fit
-from lowfold.supervised.additive.likelihoods import Likelihood, MultivariateGaussian
-from lowfold.supervised.additive.link import Link
-from lowfold.supervised.additive.link_posterior import MAX_INDUCING, LinkPosterior, LinkSettings
-from lowfold.supervised.additive.rows import RowLikelihood
-from lowfold.supervised.additive.problem import Problem
-from lowfold.supervised.additive.search import MAX_DIMENSION
-from lowfold.supervised.additive.sweeps import converge, with_link_refitted
-from lowfold.supervised.additive.targets import for_classes, for_numbers
-from lowfold.supervised.additive.training import MAX_SAMPLE_ROWS, SEARCH_ROWS
-from lowfold.supervised.gradient.index_function import IndexFunction
+from lowfold.supervised.index_model.analysis import search_likelihoods
+from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.function import IndexFunction
+from lowfold.supervised.index_model.likelihoods import Likelihood, MultivariateGaussian
+from lowfold.supervised.index_model.link import Link
+from lowfold.supervised.index_model.link_posterior import MAX_INDUCING, LinkPosterior, LinkSettings
+from lowfold.supervised.index_model.problem import Problem
+from lowfold.supervised.index_model.rows import RowLikelihood
+from lowfold.supervised.index_model.search import MAX_DIMENSION
+from lowfold.supervised.index_model.sweeps import converge, with_link_refitted
+from lowfold.supervised.index_model.targets import for_classes, for_numbers
+from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS, SEARCH_ROWS
 
 # Inducing points cover up to this many scores.
 _FEW_SCORES = 3

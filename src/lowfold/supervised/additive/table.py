@@ -1,0 +1,156 @@
+"""From what users pass to `fit` to encoded, weighted rows in a fixed order."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import column_or_1d
+
+from lowfold.model_selection.effective_size import effective_weights, trimmed
+from lowfold.model_selection.frequencies import observations
+from lowfold.model_selection.groups import read_groups
+from lowfold.numerics.sampling import generator
+from lowfold.partitions import Partitions, is_streamed, sample_rows
+from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
+from lowfold.preprocessing.target import class_codes
+from lowfold.supervised.index_model.training import (
+    MAX_SAMPLE_ROWS,
+    MIN_ROWS,
+    SEARCH_ROWS,
+    AllRows,
+    RowSum,
+    Training,
+)
+from lowfold.validation import (
+    check_labels,
+    check_numbers,
+    check_sample_weight,
+    in_memory,
+    require_rows,
+    require_target,
+    require_whole_labels,
+)
+
+MAX_CLASSES = 200
+_MAX_SAMPLE_CELLS = 2**22
+
+
+def read_table(
+    X: Any, y: Any, weights: Any, groups: Any, *, has_classes: bool, random_state: Any
+) -> tuple[TableEncoder, Training]:
+    """The table's encoder, and its encoded rows."""
+    streams = is_streamed(X)
+    table = Partitions(X) if streams else as_table(X)
+    collected = table.collected if streams else in_memory
+    all_y, weights, groups = map(collected, (y, weights, groups))
+    n, p = table.shape
+    require_target(y)
+    weights = check_sample_weight(weights, n)
+    kept = np.flatnonzero(weights)
+    name = "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
+    if weights.max() <= 1:  # larger ones may yet prove to count rows
+        require_rows(len(kept), MIN_ROWS, name)
+    classes, target = _read_target(all_y, n, kept, has_classes)
+    groups = read_groups(groups, n)
+
+    # Where every row is searched, nothing is left to chance.
+    rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)
+    size = int(np.clip(_MAX_SAMPLE_CELLS // max(p, 1), SEARCH_ROWS, MAX_SAMPLE_ROWS))
+    chosen = kept if len(kept) <= size else kept[np.sort(sample_rows(len(kept), size, rng))]
+    visit: Callable[..., np.ndarray]
+    if streams:
+        encoder, values, sample_y = _read_sample(table, X, y, chosen, classes)
+        visit = partial(_of_raw_part, encoder, classes)
+    else:
+        encoder = TableEncoder.of(table if len(kept) == n else _rows(table, kept))
+        whole, y, visit = encoder(table), target, _of_part
+        values, sample_y, table = _rows(whole, chosen), target[chosen], Partitions(whole)
+
+    groups = None if groups is None else groups[chosen]
+    firsts, summed = observations(values, sample_y, weights[chosen], groups, size)
+    require_rows(max(len(kept), len(firsts)), MIN_ROWS, name)
+    shuffle = Shuffle.of(filled(values)[firsts], sample_y[firsts], rng)
+    # It puts equal rows last, but those that are left are observations like any other.
+    is_mixed = shuffle.n_distinct == len(firsts)
+    shuffled = shuffle.order if is_mixed else rng.permutation(shuffle.order)
+    order = firsts[shuffled]
+    all_rows = None
+    # A sample that is largely duplicates already holds most of the distinct rows.
+    if len(chosen) < len(kept) and len(firsts) > 0.9 * len(chosen):
+        final = effective_weights(trimmed(weights))
+        all_rows = AllRows(lambda f: table.sum(partial(visit, f), y, final, raw=True), final.sum())
+    return encoder, Training(
+        values[order],
+        sample_y[order],
+        classes,
+        trimmed(summed)[shuffled],
+        None if groups is None else groups[order],
+        all_rows,
+    )
+
+
+def _read_target(
+    y: Any, n_rows: int, kept: np.ndarray, has_classes: bool
+) -> tuple[np.ndarray | None, np.ndarray]:
+    if np.ndim(np.asarray(y)) != 1:
+        y = column_or_1d(y, warn=True)
+    if not has_classes:
+        values = check_numbers(y, n_rows)
+        if not (largest := np.abs(values).max()) < LARGEST or 0 < largest < 1 / LARGEST:
+            raise ValueError(f"y reaches {largest:.3g}, which cannot be squared. Change its unit.")
+        return None, values
+    require_whole_labels(y)
+    labels, codes = check_labels(y, n_rows)
+    present = np.unique(codes[kept])
+    if len(present) < 2:
+        raise ValueError(
+            f"y has one class, {str(labels[present[0]])!r}, so there is nothing to tell apart. "
+            "Give rows of at least two classes."
+        )
+    if len(present) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(present):,} classes, but at most {MAX_CLASSES} can be fitted. Merge the "
+            "rarer ones or, if y is a number, fit a regression."
+        )
+    return labels[present], np.searchsorted(present, codes).clip(max=len(present) - 1)
+
+
+def _read_sample(
+    table: Partitions, X: Any, y: Any, chosen: np.ndarray, classes: np.ndarray | None
+) -> tuple[TableEncoder, np.ndarray, np.ndarray]:
+    """One pass. y comes from the same tasks as X, which may not give their rows in one order."""
+    rows, responses = table.take(chosen, y, raw=True)
+    if isinstance(rows, pd.DataFrame):
+        # Partitions whose categories differ are joined as plain values.
+        rows = rows.astype(
+            {name: "category" for name, kind in X.dtypes.items() if kind == "category"}
+        )
+    try:
+        encoder = TableEncoder.of(rows)
+        return encoder, encoder(rows), _coded(responses, classes)
+    except ValueError as error:
+        if len(chosen) == len(table):
+            raise
+        raise ValueError("In a random sample of the rows: " + str(error)) from error
+
+
+def _coded(y: Any, classes: np.ndarray | None) -> np.ndarray:
+    values = np.asarray(y).ravel()
+    return values.astype(float) if classes is None else class_codes(classes, values)
+
+
+def _of_raw_part(
+    encoder: TableEncoder, classes: Any, function: RowSum, part: Any, y: Any, weights: np.ndarray
+) -> np.ndarray:
+    return function(encoder(part), _coded(y, classes), np.asarray(weights))
+
+
+def _of_part(function: RowSum, *part: np.ndarray) -> np.ndarray:
+    return function(*part)
+
+
+def _rows(table: Any, rows: np.ndarray) -> Any:
+    return table if len(rows) == len(table) else table.take(rows, axis=0)

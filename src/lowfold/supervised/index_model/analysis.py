@@ -1,0 +1,126 @@
+"""From training rows to a chosen and finished model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lowfold.messages import N_COMPONENTS
+from lowfold.model_selection.comparison import paired_difference
+from lowfold.numerics.iteration import progress
+from lowfold.supervised.index_model.all_rows import fit_all_rows
+from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.likelihoods import Likelihood
+from lowfold.supervised.index_model.model import IndexModel
+from lowfold.supervised.index_model.path import Path
+from lowfold.supervised.index_model.problem import Problem
+from lowfold.supervised.index_model.search import Search, straightened
+from lowfold.supervised.index_model.structure import has_structure
+from lowfold.supervised.index_model.sweeps import converge
+from lowfold.supervised.index_model.training import SEARCH_ROWS, Training
+
+# A longer table is searched again on this many rows, for directions that the first search missed.
+_SECOND_SEARCH_ROWS = 20_000
+# With less evidence than this, more rows may show something else altogether, so they start afresh.
+_SETTLED_NATS = 200
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """The chosen `fit`, finished on all the rows, and the `table` of those that were tried.
+
+    With several outputs and a straight link, the `dimension` is the rank of its slopes.
+    """
+
+    fit: Fit
+    dimension: int
+    table: pd.DataFrame
+    structure_found: bool
+
+    @property
+    def gain(self) -> float:
+        """The fit's log Bayes factor against a constant, on the rows that were searched."""
+        return float(self.table.log_evidence[self.table.chosen].iloc[-1])
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """For a straight basis, each column's coefficients in its own units."""
+        basis, coefficients = self.fit.problem.basis, self.fit.coefficients
+        slopes = np.zeros((len(basis.scale), len(coefficients)))
+        slopes[basis.column] = coefficients.T / basis.scale[basis.column, None]
+        return slopes
+
+    @cached_property
+    def model(self) -> IndexModel:
+        return IndexModel.of(self.fit)
+
+
+def analyse(
+    basis: Basis, training: Training, likelihoods: list[Likelihood], dimension: int | None
+) -> Analysis:
+    """Choose a likelihood and a dimension, test for structure, and finish on all the rows."""
+    if dimension is not None and dimension > basis.n_columns_used:
+        raise ValueError(
+            N_COMPONENTS
+            + f" is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
+            "vary. Ask for no more than that."
+        )
+    with progress("Fitting"):
+        fit, table, found = _choose(basis, training, likelihoods, dimension)
+        dimension, converged, n = fit.dimension, fit.converged, len(training.y)
+        if fit.problem.n_rows < n:
+            fit = converge(fit.on(Problem.of(basis, *training.first(n))), min_iter=3, max_iter=4)
+        fit = straightened(fit)
+        if training.all_rows is not None:
+            fit = fit_all_rows(fit, training.all_rows)
+    if fit.link.is_straight and len(fit.directions) > 1:
+        heights = np.hstack([fit.link.heights[:, :1], fit.projection(dimension)])
+        fit = replace(fit, link=replace(fit.link, heights=heights))
+    return Analysis(replace(fit, converged=converged or fit.converged), dimension, table, found)
+
+
+def _choose(
+    basis: Basis, training: Training, likelihoods: list[Likelihood], dimension: int | None
+) -> tuple[Fit, pd.DataFrame, bool]:
+    """Search on more and more of the rows. Give the choice, the table, and the verdict."""
+    paths: list[Path] = []
+    fit: Fit | None = None
+    n = len(training.y)
+    for size in sorted({min(n, SEARCH_ROWS), min(n, _SECOND_SEARCH_ROWS), n}):
+        is_settled = fit and fit.evidence > paths[-1].constant.evidence + _SETTLED_NATS
+        if is_settled and size > _SECOND_SEARCH_ROWS:
+            break
+        problem = Problem.of(basis, *training.first(size))
+        if fit is not None and is_settled:
+            paths.append(Search(problem, fit.likelihood, dimension, fit).finish())
+        else:
+            paths = [search_likelihoods(problem, likelihoods, dimension)]
+        fit = paths[-1].choice(dimension)
+    assert fit is not None
+    if not (found := has_structure(paths[-1], fit)):
+        fit = paths[-1].choice(dimension or paths[-1].fits[0].dimension)
+    return fit, pd.concat([path.table(fit) for path in paths], ignore_index=True), found
+
+
+def search_likelihoods(
+    problem: Problem, likelihoods: list[Likelihood], dimension: int | None
+) -> Path:
+    """Take the first likelihood, unless another's first models predict better by an error.
+
+    The loss is Poisson's deviance. The squared error of a skewed y would hang on a row or two.
+    """
+    preferred, *others = [Search(problem, each, dimension, None) for each in likelihoods]
+    for other in others:
+        origin = getattr(likelihoods[0], "origin", 0)
+        y = np.maximum(problem.y - origin, 0)
+        fits = [search.path.choice(None) for search in (preferred, other)]
+        means = [
+            np.maximum(f.likelihood.mean(*f.left_out)[0] - origin, y.mean() / 100) for f in fits
+        ]
+        losses = [mean - y * np.log(mean) for mean in means]
+        loss, error = paired_difference(losses[0], losses[1], problem.weights)
+        if loss > error:
+            preferred = other
+    return preferred.finish()

@@ -1,0 +1,97 @@
+"""The models that were tried on one problem, and the choice among them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from lowfold.supervised.index_model.fit import Fit
+
+# A curved link must gain this many nats for each of its directions, and this share of its whole
+# gain: no link is exact, so with rows enough any direction helps a little to mend it.
+_NATS_PER_DIRECTION = 2
+_SHARE_PER_DIRECTION = 0.01
+# Where little is left to explain, a direction can gain many nats and change no prediction
+# visibly. Above the first of these scores, it must add the second.
+_NEARLY_EXACT, _VISIBLE_GAIN = 0.9, 0.001
+
+
+@dataclass(frozen=True)
+class Path:
+    """The `constant` model, and the `fits` that were tried, from the simplest on."""
+
+    constant: Fit
+    fits: tuple[Fit, ...]
+
+    def plus(self, fit: Fit) -> "Path":
+        fits = sorted([*self.fits, fit], key=lambda f: (f.dimension, not f.link.is_straight))
+        return replace(self, fits=tuple(fits))
+
+    def up_to(self, dimension: int) -> "Path":
+        fits = (fit for fit in self.fits if fit.link.is_straight or fit.dimension <= dimension)
+        return replace(self, fits=tuple(fits))
+
+    def useful_axes(self) -> np.ndarray | None:
+        """All but the flattest axis of the choice, if that one cannot be what made it win.
+
+        A larger model can win merely because its link had more sweeps. By Poincaré's inequality,
+        an axis explains no more than its mean squared slope (Sobol' and Kucherenko, 2009). That
+        fails for sums of curves, whose scores can have gaps.
+        """
+        fit = self.choice(None)
+        if fit.link.is_straight or fit.dimension == 1 or not fit.problem.basis.is_straight:
+            return None
+        strengths, axes = fit.gradient_axes()
+        price = _NATS_PER_DIRECTION + _SHARE_PER_DIRECTION * (fit.merit - self.constant.merit)
+        information = fit.rows.derivatives(fit.eta).information
+        signal = np.sum(information * (fit.eta - fit.eta.mean(axis=1, keepdims=True)) ** 2)
+        return axes[:-1] if strengths[-1] < max(2 * price, _VISIBLE_GAIN * signal) else None
+
+    def choice(self, dimension: int | None) -> Fit:
+        """The simplest of the best fits, or of those that have this `dimension`."""
+        fits = [fit for fit in self.fits if dimension in (None, fit.dimension)]
+        best = max(fits, key=self.criterion)
+        enough = max(self.score(best) - _VISIBLE_GAIN, _NEARLY_EXACT)
+        return next(fit for fit in fits if fit is best or self.score(fit) > enough)
+
+    def is_worth_extending(self, smaller: Fit, larger: Fit) -> bool:
+        """Whether the last direction did so well that a further one might be chosen."""
+        if _NEARLY_EXACT < self.score(smaller) > self.score(larger) - _VISIBLE_GAIN / 2:
+            return False
+        gain = self.criterion(larger) - self.criterion(smaller)
+        return gain > -1
+
+    def criterion(self, fit: Fit) -> float:
+        """A fit's gain in merit over the constant, less the cost of its directions."""
+        gain = fit.merit - self.constant.merit
+        if fit.link.is_straight:
+            return gain
+        # A link can overfit the groups, so its gain is divided by the largest design effect.
+        additive = next((f for f in self.fits if f.link.is_straight), self.fits[0])
+        beyond = max(fit.merit - additive.merit, 0)
+        gain -= beyond * (1 - 1 / fit.problem.design_effects.max())
+        relative = _SHARE_PER_DIRECTION * max(gain, 0) * (fit.dimension - 1)
+        return gain - relative - _NATS_PER_DIRECTION * (fit.dimension + 1)
+
+    def score(self, fit: Fit) -> float:
+        """The leave-one-out R², or for classes the skill in Brier's score."""
+        weights = fit.problem.weights
+        return 1 - weights @ fit.squared_errors / max(
+            weights @ self.constant.squared_errors, 1e-300
+        )
+
+    def table(self, chosen: Fit | None) -> pd.DataFrame:
+        constant, weights = self.constant, self.constant.problem.weights
+        rows = [
+            {
+                "n_components": fit.dimension,
+                "link": "straight" if fit.link.is_straight else "curved",
+                "n_rows": len(weights),
+                "log_evidence": fit.evidence - constant.evidence,
+                "log_predictive": weights @ (fit.left_out_densities - constant.left_out_densities),
+                "score": self.score(fit),
+                "chosen": fit is chosen,
+            }
+            for fit in self.fits
+        ]
+        return pd.DataFrame(rows)

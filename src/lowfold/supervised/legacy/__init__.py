@@ -1,1 +1,0 @@
-"""The former engine, until its last users move."""
