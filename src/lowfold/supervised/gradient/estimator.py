@@ -144,6 +144,10 @@ class GradientLearning(SupervisedReducer):
     array([0, 1, 2])
     """
 
+    bandwidth_: float | None
+    kernel_bandwidth_: float | None
+    penalty_: float | None
+
     def __init__(
         self,
         n_components: int | str = "auto",
@@ -209,8 +213,8 @@ class GradientLearning(SupervisedReducer):
 
         with threads(self.n_jobs), progress("Learning gradients"):
             clipping = sample.clipping(clipping, X, winsorize)
-            has_passes = sample.table is not None and self.space is None and self.refine
-            whole = (sample.table, y) if has_passes else None
+            has_passes = self.space is None and self.refine
+            whole = (sample.table, y) if has_passes and sample.table is not None else None
             analysis, directions = analyse_columns(
                 X, coordinates, response, shuffle, groups, dimension, whole
             )

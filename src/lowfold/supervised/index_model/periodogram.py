@@ -5,6 +5,8 @@ local gradient either, and a link that starts smooth takes it for noise.
 """
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from numpy.polynomial.polynomial import polyvander
@@ -55,12 +57,10 @@ class Periodogram:
         series = series - series.mean(axis=1, keepdims=True)
         series /= np.sqrt(np.mean(series**2, axis=1, keepdims=True)) + 1e-100
         cosines, series = cosines.astype(np.float32), series.astype(np.float32)
-        powers = sum((each[self.orders] @ cosines) ** 2 for each in series)
+        powers = reduce(add, ((each[self.orders] @ cosines) ** 2 for each in series))
         # By chance each power is chi-squared. This is Bonferroni's test of the largest.
         heights = powers.max(axis=1)
         columns = np.flatnonzero(
             heights > max(chdtri(c, _LEVEL / powers.size), _LEAST_SHARE * n * c)
         )
-        return [
-            (j, half_periods[powers[j].argmax()]) for j in columns[np.argsort(-heights[columns])]
-        ]
+        return [(j, 1 + int(powers[j].argmax())) for j in columns[np.argsort(-heights[columns])]]

@@ -71,7 +71,7 @@ class MeanLink:
         )
         fit = _fit_index_model(scores, y, order, groups, likelihoods)
         if fit.settings is not None:
-            exact = _ExactScores(**vars(fit.settings) | {"n_inducing": MAX_INDUCING, "rows": None})
+            exact = _ExactScores.like(fit.settings, rows=None)
             fit = converge(with_link_refitted(replace(fit, settings=exact, history=())))
         function = IndexFunction(fit.coefficients.T, fit.link, fit.likelihood)
         to_user = np.ones((1, 1)) if is_single else response.to_user
@@ -187,6 +187,10 @@ class _ExactScores(LinkSettings):
     The reducer has fixed the subspace, so the directions only turn the kernel's axes.
     """
 
+    @classmethod
+    def like(cls, other: LinkSettings, rows: np.ndarray | None) -> LinkSettings:
+        return cls(other.stretch, other.amplitude, other.slope_variance, MAX_INDUCING, rows)
+
     def fit(
         self, U: np.ndarray, V: np.ndarray, eta: np.ndarray, rows: RowLikelihood
     ) -> tuple[LinkPosterior, LinkSettings]:
@@ -194,7 +198,7 @@ class _ExactScores(LinkSettings):
 
     def updated(self, posterior: LinkPosterior, signal_variance: float) -> LinkSettings:
         found = super().updated(posterior, signal_variance)
-        return _ExactScores(**vars(found) | {"n_inducing": MAX_INDUCING})
+        return self.like(found, found.rows)
 
 
 def _fit_kernel_ridge(problem: Problem, n_classes: int) -> tuple[IndexFunction, np.ndarray]:
