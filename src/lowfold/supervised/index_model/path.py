@@ -50,6 +50,11 @@ class Path:
     def choice(self, dimension: int | None) -> Fit:
         """The simplest of the best fits, or of those that have this `dimension`."""
         fits = [fit for fit in self.fits if dimension in (None, fit.dimension)]
+        problem = self.constant.problem
+        if problem.basis.is_straight and 2 * len(problem.features) > problem.n_rows:
+            # So many columns can lay any classes side by side on too few directions.
+            least = max((fit.dimension for fit in fits if fit.link.is_straight), default=0)
+            fits = [fit for fit in fits if fit.dimension >= least]
         best = max(fits, key=self.criterion)
         enough = max(self.score(best) - _VISIBLE_GAIN, _NEARLY_EXACT)
         return next(fit for fit in fits if fit is best or self.score(fit) > enough)

@@ -25,8 +25,8 @@ from lowfold.supervised.index_model.sweeps import converge, with_link_refitted
 from lowfold.supervised.index_model.targets import for_classes, for_numbers
 from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS, SEARCH_ROWS
 
-# Inducing points cover up to this many scores.
-_FEW_SCORES = 3
+# Inducing points cover up to this many scores. On this many rows a second learner costs little.
+_FEW_SCORES, _FEW_ROWS = 3, 300
 # The kernel ridge regression's rows and penalty, and the log odds that a fitted 1 stands for.
 _RIDGE_ROWS, _RIDGE_PENALTY, _RIDGE_SLOPE = 1500, 0.03, 10
 
@@ -108,7 +108,8 @@ class OddsLink:
     """The log odds of each class by each of the base `learners`: n × n_classes × n_learners.
 
     The first is the index model. The second is a kernel ridge regression of the class indicators,
-    which draws boundaries among more scores than inducing points can cover. Among few it is zero.
+    which draws boundaries among more scores than inducing points can cover, and between classes
+    that a reducer has piled up. For many rows of few scores it is zero.
     """
 
     basis: Basis
@@ -205,7 +206,7 @@ def _fit_kernel_ridge(problem: Problem, n_classes: int) -> tuple[IndexFunction, 
     """Regularised least-squares classification, and its leave-one-out values at the first rows."""
     d = len(problem.features)
     to_unit = np.eye(d) / np.sqrt(d)
-    if d <= _FEW_SCORES:
+    if d <= _FEW_SCORES and problem.n_rows > _FEW_ROWS:
         zero = _kernel_expansion(to_unit, np.empty((0, d)), np.empty((0, n_classes)))
         return zero, np.zeros((problem.n_rows, n_classes))
     rows = problem.features.T @ to_unit
