@@ -23,7 +23,7 @@ TRUTH = np.array([[1.0, -1, 0, 0, 0]])
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     """Keeps the search quick, and leaves the passes as much to do as for millions of rows."""
-    monkeypatch.setattr(large_tables, "MAX_SEARCH_ROWS", SAMPLE)
+    monkeypatch.setattr(large_tables, "MAX_SAMPLE_ROWS", SAMPLE)
     with dask.config.set(scheduler="synchronous"):
         yield
 
@@ -119,7 +119,7 @@ def test_a_short_table_is_taken_whole(data, uneven):
 
 @pytest.mark.parametrize("settings", [{"refine": False, "penalty": 0.01}, {"space": Euclidean()}])
 def test_the_fits_that_use_the_sample_alone(data, uneven, subspace_error, settings, monkeypatch):
-    monkeypatch.setattr(large_tables, "MAX_SEARCH_ROWS", 250)
+    monkeypatch.setattr(large_tables, "MAX_SAMPLE_ROWS", 250)
     X, y = data
     reducer = fitted(uneven(X), uneven(y[:, None]), **settings)
     assert subspace_error(reducer.components_, TRUTH) < 0.05

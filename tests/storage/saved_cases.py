@@ -103,6 +103,7 @@ CASES: dict[str, tuple] = {
     "pfc-classes": (lf.PrincipalFittedComponents(noise="isotropic"), X, LABELS),
     "gradient": (lf.GradientLearning(1), FRAME, Y),
     "gradient-classes": (lf.GradientLearning(1), X, LABELS),
+    "gradient-columns": (lf.GradientLearning(1), X, np.c_[Y, X[:, 0] ** 2]),
     "gradient-unrefined": (lf.GradientLearning(1, refine=False), X, Y),
     "gradient-wide": (lf.GradientLearning(1), WIDE[:30, :40], Y[:30]),
     "gradient-groups": (lf.GradientLearning(), np.c_[X, GROUP % 2], Y + 20 * (GROUP % 2)),

@@ -146,7 +146,7 @@ class _AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         self.link_ = "straight" if model.link.is_straight else "curved"
         self.likelihood_ = model.likelihood.name
         self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
-        self.n_outliers_ = int(fit.likelihood.are_gross(fit.problem.y, fit.eta).sum())
+        self.n_outliers_ = int(fit.likelihood.are_outliers(fit.problem.y, fit.eta).sum())
         self.n_iter_, self.converged_ = len(fit.history), fit.converged
 
     def _curves(self, columns: np.ndarray, level: float) -> pd.DataFrame:

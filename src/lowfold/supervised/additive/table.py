@@ -11,11 +11,10 @@ from sklearn.utils.validation import column_or_1d
 from lowfold.model_selection.effective_size import effective_weights, trimmed
 from lowfold.model_selection.frequencies import observations
 from lowfold.model_selection.groups import read_groups
-from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_streamed, sample_rows
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
-from lowfold.preprocessing.target import class_codes
+from lowfold.supervised.index_model.targets import engine_y
 from lowfold.supervised.index_model.training import (
     MAX_SAMPLE_ROWS,
     MIN_ROWS,
@@ -23,6 +22,7 @@ from lowfold.supervised.index_model.training import (
     AllRows,
     RowSum,
     Training,
+    search_generator,
 )
 from lowfold.validation import (
     check_labels,
@@ -56,8 +56,7 @@ def read_table(
     classes, target = _read_target(all_y, n, kept, has_classes)
     groups = read_groups(groups, n)
 
-    # Where every row is searched, nothing is left to chance.
-    rng = generator(random_state if len(kept) > SEARCH_ROWS else 0)
+    rng = search_generator(len(kept), random_state)
     size = int(np.clip(_MAX_SAMPLE_CELLS // max(p, 1), SEARCH_ROWS, MAX_SAMPLE_ROWS))
     chosen = kept if len(kept) <= size else kept[np.sort(sample_rows(len(kept), size, rng))]
     visit: Callable[..., np.ndarray]
@@ -73,7 +72,7 @@ def read_table(
     firsts, summed = observations(values, sample_y, weights[chosen], groups, size)
     require_rows(max(len(kept), len(firsts)), MIN_ROWS, name)
     shuffle = Shuffle.of(filled(values)[firsts], sample_y[firsts], rng)
-    # It puts equal rows last, but those that are left are observations like any other.
+    # A shuffle puts repeated rows last. Here they are separate observations, so they are mixed in.
     is_mixed = shuffle.n_distinct == len(firsts)
     shuffled = shuffle.order if is_mixed else rng.permutation(shuffle.order)
     order = firsts[shuffled]
@@ -130,22 +129,17 @@ def _read_sample(
         )
     try:
         encoder = TableEncoder.of(rows)
-        return encoder, encoder(rows), _coded(responses, classes)
+        return encoder, encoder(rows), engine_y(responses, classes)
     except ValueError as error:
         if len(chosen) == len(table):
             raise
         raise ValueError("In a random sample of the rows: " + str(error)) from error
 
 
-def _coded(y: Any, classes: np.ndarray | None) -> np.ndarray:
-    values = np.asarray(y).ravel()
-    return values.astype(float) if classes is None else class_codes(classes, values)
-
-
 def _of_raw_part(
     encoder: TableEncoder, classes: Any, function: RowSum, part: Any, y: Any, weights: np.ndarray
 ) -> np.ndarray:
-    return function(encoder(part), _coded(y, classes), np.asarray(weights))
+    return function(encoder(part), engine_y(y, classes), np.asarray(weights))
 
 
 def _of_part(function: RowSum, *part: np.ndarray) -> np.ndarray:

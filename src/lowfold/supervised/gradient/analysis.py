@@ -16,8 +16,7 @@ from lowfold.supervised.gradient.differences import SAMPLE_ROWS, gradient_field
 from lowfold.supervised.gradient.outer_product import GradientSummary
 from lowfold.supervised.index_model.analysis import Analysis, analyse
 from lowfold.supervised.index_model.basis import VERY_WIDE, Basis
-from lowfold.supervised.index_model.likelihoods import Likelihood, MultivariateGaussian
-from lowfold.supervised.index_model.targets import for_classes, for_numbers
+from lowfold.supervised.index_model.targets import engine_y, for_response, y_of
 from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
 from lowfold.supervised.screening import leave_one_out_ridge, screen_columns
 
@@ -76,12 +75,9 @@ def analyse_straight(
 
     The prior takes the columns as standardised, unless they have a common `scale`.
     """
-    is_one_column = response.classes is not None or len(response.mean) == 1
-    y = response.values if is_one_column else response.outputs
-    y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
-    rows, all_rows = shuffle.distinct[:MAX_SAMPLE_ROWS], None
+    y, rows, all_rows = y_of(response), shuffle.distinct[:MAX_SAMPLE_ROWS], None
     if whole is not None and 2 * shuffle.n_distinct > len(X):
-        visit = partial(_of_raw_part, Encoding.of(response), is_one_column)
+        visit = partial(_of_raw_part, Encoding.of(response))
         all_rows = AllRows(lambda f: whole[0].sum(partial(visit, f), whole[1]), len(whole[0]))
     elif len(rows) < shuffle.n_distinct:
         weights = (shuffle.originals == np.arange(len(X))).astype(float)
@@ -93,7 +89,7 @@ def analyse_straight(
     basis = Basis.straight(training.values, training.weights)
     if scale is not None:
         basis = replace(basis, scale=np.full(X.shape[1], scale))
-    return analyse(basis, training, _likelihoods(training), dimension)
+    return analyse(basis, training, for_response(training.y, training.classes), dimension)
 
 
 def link_gradients(
@@ -123,18 +119,7 @@ def in_means(response: Response) -> Response:
     return replace(response, to_standard=to_standard, to_user=np.ones((1, 1)))
 
 
-def _likelihoods(training: Training) -> list[Likelihood]:
-    if training.classes is not None:
-        return for_classes(max(len(training.classes), 2))
-    if training.y.ndim == 1:
-        return for_numbers(training.y, "auto")
-    return [MultivariateGaussian.of(training.y)]
-
-
-def _of_raw_part(encoding: Encoding, is_one_column: bool, function: RowSum, X: Any, y: Any) -> Any:
-    y = np.asarray(to_host(y))
-    if encoding.classes is not None:
-        y = pd.Index(encoding.classes).get_indexer(pd.Index(y.ravel()))
-    else:
-        y = y.ravel().astype(float) if is_one_column else encoding(y)
-    return function(X, y, np.ones(len(y)))
+def _of_raw_part(encoding: Encoding, function: RowSum, X: Any, y: Any) -> Any:
+    is_one_column = encoding.classes is not None or len(encoding.mean) == 1
+    y = engine_y(to_host(y), encoding.classes) if is_one_column else encoding(to_host(y))
+    return function(X, y[:, 0] if y.shape[1:] == (1,) else y, np.ones(len(y)))

@@ -73,7 +73,9 @@ def gradient_field(
     """
     fit, dimension, X = analysis.fit, analysis.dimension, X[:SAMPLE_ROWS]
     scores, y = fit.scores[:, : len(X)].T, fit.problem.y[: len(X)]
-    link = fit.link.shifted((X.mean(axis=0, dtype=float) - columns.mean) @ directions - scores.mean(axis=0))
+    link = fit.link.shifted(
+        (X.mean(axis=0, dtype=float) - columns.mean) @ directions - scores.mean(axis=0)
+    )
     overlap = _MAX_CLASS_OVERLAP if len(np.unique(y)) <= 2 else _MAX_OVERLAP
     discrete = _separated_columns(X, scores, overlap)
     weights = directions * columns.scale[:, None]

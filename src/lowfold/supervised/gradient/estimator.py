@@ -26,6 +26,7 @@ from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.gradient.outer_product import GradientSummary
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.supervised.index_model.function import IndexFunction
+from lowfold.supervised.index_model.training import MIN_ROWS, search_generator
 from lowfold.supervised.objects.columns import response_columns
 from lowfold.validation import (
     all_or_nothing,
@@ -37,15 +38,13 @@ from lowfold.validation import (
     require_rows,
 )
 
-MIN_ROWS = 5
-
 
 @saved(
     "GradientLearning",
     fitted="bandwidth_ classes_ converged_ feature_importances_ kernel_bandwidth_ n_iter_ "
-    "n_outliers_ penalty_ ranking_",
+    "dimension_table_ n_outliers_ penalty_ ranking_",
     stored_as={"_summary": "gradients"},
-    added={"n_outliers_": None},
+    added={"dimension_table_": None, "n_outliers_": None},
 )
 class GradientLearning(SupervisedReducer):
     """Find the directions of X that predict y, from the gradient of the regression function.
@@ -93,7 +92,7 @@ class GradientLearning(SupervisedReducer):
         Whether the fit clips the far-out cells of any column that has most of its spread in them.
         With ``refine=False`` no cell is clipped.
     random_state : int, generator or None, default=0
-        Chooses the order of the rows, and so the samples and the inducing points.
+        Draws the samples of a table of over 5,000 rows, and the rows that ``refine=False`` holds out.
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
 
@@ -104,6 +103,8 @@ class GradientLearning(SupervisedReducer):
     loadings_ : ndarray of shape (n_components_, n_features)
         The same directions for standardised columns, at unit length.
     n_components_ : int
+    dimension_table_ : DataFrame
+        The models that were tried, as for `AdditiveIndexRegressor`. Close rows mean an unsure count.
     encoded_names_ : ndarray of shape (n_features,)
         The columns that the other attributes refer to: a frame's numbers, and then an indicator
         for each of its labels.
@@ -205,7 +206,9 @@ class GradientLearning(SupervisedReducer):
         require_rows(len(X), MIN_ROWS, "GradientLearning")
         winsorize = self.refine and self.winsorize
         X, clipping = winsorized(X, winsorize)
-        shuffle = Shuffle.of(X, response.values, generator(self.random_state))
+        seed = self.random_state
+        rng = search_generator(len(X), seed) if self.refine else generator(seed)
+        shuffle = Shuffle.of(X, response.values, rng)
         # On rough data the search magnifies rounding, so even the sums follow the shuffled order.
         response = read(shuffle.order)
         coordinates = PrincipalCoordinates.of(X[shuffle.order], standardise=self.scale)
@@ -234,7 +237,7 @@ class GradientLearning(SupervisedReducer):
         rank = len(coordinates.variances)
         self.eigenvalues_ = np.pad(spectrum[: count if self.refine else rank], (0, rank))[:rank]
         self.feature_importances_, self.ranking_ = self._summary.ranked_importances()
-        self.structure_found_ = analysis.structure_found
+        self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
         self.target_type_, self.classes_ = response.kind, response.classes
         return self
 

@@ -16,6 +16,7 @@ from lowfold.partitions import Partitions, is_partitioned, is_small, max_sample_
 from lowfold.partitions.limits import MAX_SMALL_COLUMNS
 from lowfold.preprocessing.indicators import is_lazy_with_labels
 from lowfold.preprocessing.outliers import Clipping
+from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS
 from lowfold.validation import (
     MAX_COLLECTED_BYTES,
     check_labels,
@@ -27,8 +28,7 @@ from lowfold.validation import (
 )
 
 _MAX_CLASSES = 1000
-MAX_SEARCH_ROWS = 60_000
-# The most rows that are added to a table's sample for each flag that it lacks.
+# The most rows that are added to a table's sample for each rare indicator that it lacks.
 _ADDED_ROWS = 100
 # A column has outliers if its standard deviation is this many times that of the winsorized sample.
 _OUTLIER_SPREAD = 1.5
@@ -61,15 +61,15 @@ class Sample:
                 "for example with PCA, or pass a sample of the rows."
             )
         groups = read_groups(table.collected(groups), n)
-        if p > MAX_SMALL_COLUMNS or (n <= MAX_SEARCH_ROWS and is_small(n, p)):
+        if p > MAX_SMALL_COLUMNS or (n <= MAX_SAMPLE_ROWS and is_small(n, p)):
             rows, responses = table.take(np.arange(n), y)
             return cls(_named(rows, table), responses, groups)
-        size = min(MAX_SEARCH_ROWS, max_sample_rows(p))
+        size = min(MAX_SAMPLE_ROWS, max_sample_rows(p))
         chosen = np.sort(sample_rows(n, size, generator(random_state)))
         (rows, responses), (total, firsts) = table.take_and_sum(chosen, partial(_survey, target), y)
         missed = np.flatnonzero((np.ptp(rows, axis=0) == 0) & (total.scatter > 0))
         if len(missed):  # indicators so rare that the sample has none: two more passes fetch some
-            odd = table.sum(partial(OddRows.of, missed, rows[0, missed]))
+            odd = table.sum(partial(RareRows.of, missed, rows[0, missed]))
             added = np.concatenate([own[: size // len(missed)] for own in odd.positions])
             chosen = np.union1d(chosen, added)
             rows, responses = table.take(chosen, y)
@@ -154,18 +154,18 @@ def _named(rows: np.ndarray, table: Partitions) -> Any:
 
 
 @dataclass(frozen=True)
-class OddRows:
+class RareRows:
     """For some columns, the first positions among `n_rows` at which each is not as usual."""
 
     n_rows: int
     positions: list[np.ndarray]
 
     @classmethod
-    def of(cls, columns: np.ndarray, usual: np.ndarray, X: Array) -> "OddRows":
+    def of(cls, columns: np.ndarray, usual: np.ndarray, X: Array) -> "RareRows":
         is_odd = to_host(take(X, columns, axis=1) != beside(usual, X))
         return cls(len(is_odd), [np.flatnonzero(odd)[:_ADDED_ROWS] for odd in is_odd.T])
 
-    def __add__(self, later: "OddRows") -> "OddRows":
+    def __add__(self, later: "RareRows") -> "RareRows":
         pairs = zip(self.positions, later.positions, strict=True)
         positions = [np.append(own, self.n_rows + more)[:_ADDED_ROWS] for own, more in pairs]
-        return OddRows(self.n_rows + later.n_rows, positions)
+        return RareRows(self.n_rows + later.n_rows, positions)

@@ -21,7 +21,8 @@ from lowfold.supervised.index_model.sweeps import with_link_refitted
 from lowfold.supervised.index_model.training import AllRows
 
 _MAX_PASSES = 5
-# Passes stop once the next step would leave this many nats for each parameter, as chance does.
+# Passes stop once the log likelihood is within this of its maximum, for each parameter. The true
+# parameters would be as far from it.
 _TOLERANCE = 0.5
 
 
@@ -31,8 +32,8 @@ def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
     fit = with_link_refitted(replace(fit, problem=problem))
     assert fit.link_posterior is not None
     joint, derivatives = JointModel(fit, fit.rows), fit.rows.derivatives(fit.eta)
-    # The sample knows too little of the link's tails to size a step there, so its curvature keeps
-    # the prior's share. That leaves the solution alone.
+    # The sample underrates the curvature in the link's tails, so the steps are damped as by Levenberg
+    # and Marquardt, with the prior scaled like the rows. The solution is unchanged.
     damped = joint.with_link(fit.link_posterior.narrowed(growth))
     solve = partial(newton_step, damped, derivatives, max_iter=20)
 

@@ -20,11 +20,11 @@ from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
 from lowfold.state import saved
 
 # The forms of features. The features of one form and one column are a group under the prior.
-# Of two labels, only the second has a feature: a flag.
-STRAIGHT, FLAG, COSINE, HARMONIC, LABEL, MISSING = range(6)
+# Of two labels, only the second has a feature, which is binary.
+STRAIGHT, BINARY, COSINE, HARMONIC, LABEL, MISSING = range(6)
 # Groups of one kind share a hyperprior.
-KIND_OF_FORM = np.array([0, 0, 1, 1, 2, 2])
 LINES, CURVES, INDICATORS = range(3)
+KIND_OF_FORM = np.array([LINES, LINES, CURVES, CURVES, INDICATORS, INDICATORS])
 
 _N_KNOTS = 64
 # Cosines for each column, within a budget for the whole table.
@@ -87,7 +87,7 @@ class Basis:
                 features[MISSING].append((j, 0, 1))
             if j in encoder.labels:
                 labels = [(j, code, 1.0) for code in distinct if code != OTHER]
-                features[LABEL if len(labels) > 2 else FLAG] += labels[len(labels) < 3 :]
+                features[LABEL if len(labels) > 2 else BINARY] += labels[len(labels) < 3 :]
                 distinct = distinct[:0]
             elif len(distinct) > 2 or (len(distinct) == 2 and counts.min() > 1):
                 features[STRAIGHT].append((j, 0, 1))
@@ -210,7 +210,7 @@ class Basis:
             elif form == HARMONIC:
                 turns = cells[source] * np.abs(parameter) - 0.25 * (parameter < 0)
                 features[rows] = 2**0.5 * np.cos(2 * np.pi * turns)
-            elif form in (FLAG, LABEL):
+            elif form in (BINARY, LABEL):
                 known = np.where(cells >= 0, 2, np.nan).astype(dtype)
                 features[rows] = (cells[source] == parameter) * known[source]
             else:

@@ -104,7 +104,7 @@ class Direction:
         spent = min(np.sum(1 - marginal / variances) / problem.weights.sum(), 0.9)
         q, h = product(problem.features, scores), posterior.information * (1 - spent)
         h[active] = np.maximum(1 / marginal - 1 / variances, 1e-12)
-        # The two agree at the optimum. Short of it, each can be far too large.
+        # These two forms of q agree at the optimum. Short of it, each can be far too large.
         by_score, by_mean = q[active] + h[active] * mean, mean / marginal
         q[active] = np.where(np.abs(by_score) < np.abs(by_mean), by_score, by_mean)
         prior = self.prior.updated(

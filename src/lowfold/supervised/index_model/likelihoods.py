@@ -88,7 +88,7 @@ class Likelihood:
         """For several outputs: what of η matters, as a projection, and each output's weight."""
         raise NotImplementedError
 
-    def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    def are_outliers(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Mark the rows whose y is so far out that the fit does not take it at its word."""
         return np.zeros(len(y), bool)
 
@@ -178,7 +178,7 @@ class Gaussian(Likelihood):
     def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         return self.scale * slopes
 
-    def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    def are_outliers(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return self._residuals(y, eta) ** 2 > _GROSS**2 * self.nuisance(eta, eta)
 
     def _residuals(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
@@ -341,7 +341,7 @@ class _LogLinked(Likelihood):
     def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         return (self.mean(eta, 0 * eta) - self.origin) * slopes
 
-    def are_gross(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    def are_outliers(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return y - self.origin > self.ceiling
 
     def _bounded(self, y: np.ndarray, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

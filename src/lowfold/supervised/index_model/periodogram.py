@@ -45,7 +45,7 @@ class Periodogram:
         sizes = np.sqrt(np.linalg.norm(residuals, axis=0))
         quartics = polyvander(scores[:, rows].T, 4).reshape(len(sizes), -1)
         sizes -= quartics @ np.linalg.lstsq(quartics, sizes)[0]
-        # In the sizes, one half period is a mere trend: uneven noise, or what the moments see.
+        # A monotone trend in the sizes is heteroscedasticity, or a product that other starts find.
         by_size = {column: count for column, count in self._peaks(sizes[None]) if count > 1}
         by_value = dict(self._peaks(residuals))
         return list((by_value | by_size | by_value).items())

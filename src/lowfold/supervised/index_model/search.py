@@ -17,7 +17,7 @@ from lowfold.supervised.index_model.sweeps import converge
 MAX_DIMENSION = 8
 # A curve is doubtful below the first of these log Bayes factors, and sure above the second.
 _DOUBTFUL_NATS, _DECISIVE_NATS = 0.5, 6
-# Simpler curves may cost this much merit.
+# Curves are made straight if that lowers the fit's `merit` by less than this.
 _STRAIGHT_NATS = 2
 
 

@@ -1,12 +1,16 @@
-"""The likelihoods that may suit a response, the preferred one first."""
+"""A response as the engine takes it, and the likelihoods that may suit it, best first."""
+
+from typing import Any
 
 import numpy as np
 
+from lowfold.preprocessing.target import Response, class_codes
 from lowfold.supervised.index_model.likelihoods import (
     Bernoulli,
     Gaussian,
     Likelihood,
     Multinomial,
+    MultivariateGaussian,
     NegativeBinomial,
     Tweedie,
 )
@@ -19,8 +23,27 @@ _LEAST_ZEROS = 0.05
 _LONG_TAIL = 6
 
 
+def engine_y(y: Any, classes: np.ndarray | None) -> np.ndarray:
+    """One column of a checked y, as numbers or as positions among the `classes`."""
+    return np.asarray(y).ravel().astype(float) if classes is None else class_codes(classes, y)
+
+
+def y_of(response: Response) -> np.ndarray:
+    """Class codes; one column in its own units, in which counts can be recognised; or outputs."""
+    if response.classes is not None or len(response.mean) == 1:
+        return response.values
+    return response.outputs[:, 0] if response.outputs.shape[1] == 1 else response.outputs
+
+
+def for_response(y: np.ndarray, classes: np.ndarray | None) -> list[Likelihood]:
+    """Those for some rows of `y_of` a response."""
+    if classes is not None:
+        return for_classes(len(classes))
+    return for_numbers(y, "auto") if y.ndim == 1 else [MultivariateGaussian.of(y)]
+
+
 def for_classes(n_classes: int) -> list[Likelihood]:
-    return [Bernoulli() if n_classes == 2 else Multinomial(n_classes)]
+    return [Bernoulli() if n_classes <= 2 else Multinomial(n_classes)]
 
 
 def for_numbers(y: np.ndarray, name: str) -> list[Likelihood]:

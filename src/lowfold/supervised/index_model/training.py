@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lowfold.model_selection.effective_size import effective_weights
+from lowfold.numerics.sampling import generator
 
 MIN_ROWS = 5
 # The search starts on this many rows. A longer table gives a sample of at most so many, and is then
@@ -42,3 +44,8 @@ class Training:
         """The first rows, their y, weights that sum to their effective number, and their groups."""
         groups = None if self.groups is None else self.groups[:count]
         return self.values[:count], self.y[:count], effective_weights(self.weights[:count]), groups
+
+
+def search_generator(n_rows: int, random_state: Any) -> np.random.Generator:
+    """The generator of the rows' order. Where every row is searched, nothing is left to chance."""
+    return generator(random_state if n_rows > SEARCH_ROWS else 0)

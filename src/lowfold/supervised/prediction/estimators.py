@@ -25,8 +25,9 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
-from lowfold.supervised.gradient.estimator import MIN_ROWS, GradientLearning
+from lowfold.supervised.gradient.estimator import GradientLearning
 from lowfold.supervised.gradient.large_tables import Sample
+from lowfold.supervised.index_model.training import MIN_ROWS
 from lowfold.supervised.prediction.assessment import effective_size, projections_overfit
 from lowfold.supervised.prediction.calibration import (
     Calibration,
@@ -86,8 +87,8 @@ class TrainingRows:
         # A linear reducer gains about one unit of χ² by chance for each column. Beside a far larger
         # gain that is harmless, and the link's own leave-one-out values serve.
         chi_squared = model_chi_squared(left_out[:, :, 0], codes)
-        is_flattered = projections_overfit(chi_squared, self.values.shape[1])
-        if isinstance(reducer, LinearReducer) and not is_flattered:
+        is_overfitted = projections_overfit(chi_squared, self.values.shape[1])
+        if isinstance(reducer, LinearReducer) and not is_overfitted:
             return 0
         counts = np.bincount(codes)
         wanted = N_FOLDS * _CALIBRATION_ROWS / max(int(counts.sum() - counts.max()), 1)
@@ -100,7 +101,7 @@ class TrainingRows:
         folds = deal_folds(cv, self.values, y, strata=strata, groups=groups, shuffle=shuffle)
         if groups is not None or not isinstance(cv, Integral):
             return folds
-        # The copies of a training row add nothing, and would flatter the link.
+        # The copies of a training row add nothing, and would overfit the link.
         return [Fold(rows[shuffle.originals[rows] == rows], held) for rows, held in folds]
 
 
@@ -290,7 +291,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
 
     The link is an index model of the scores: a straight function or a sparse Gaussian process
     (Rasmussen and Williams, 2006), with a likelihood chosen as in `AdditiveIndexRegressor`.
-    With fewer than eight rows for each column the reducer's training scores flatter it, so five
+    With fewer than eight rows for each column the reducer's training scores are overfitted, so five
     more fits measure, on held-out rows, how far to shrink its predictions towards the mean.
     For a large table in Dask, in a memory map or on a device, a linear reducer of this library sees
     all the rows, and any other a sample. The link always sees at most 60,000.
@@ -352,7 +353,7 @@ class SubspaceRegressor(RegressorMixin, _SubspaceModel):
         values, Y = raw.predictions, rows.y.reshape(raw.predictions.shape)
         shrunk = values.copy()
         if rows.can_overfit:
-            # A mean and slope fitted to the rows that they correct would never score below zero.
+            # The other folds fit each correction, or the R² of noise would be biased upwards.
             for held, others in raw.against_others():
                 mean, slopes = Y[others].mean(axis=0), held_out_slopes(values[others], Y[others])
                 shrunk[held] = mean + slopes * (values[held] - mean)

@@ -15,14 +15,14 @@ from lowfold.supervised.index_model.analysis import search_likelihoods
 from lowfold.supervised.index_model.basis import Basis
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.function import IndexFunction
-from lowfold.supervised.index_model.likelihoods import Likelihood, MultivariateGaussian
+from lowfold.supervised.index_model.likelihoods import Likelihood
 from lowfold.supervised.index_model.link import Link
 from lowfold.supervised.index_model.link_posterior import MAX_INDUCING, LinkPosterior, LinkSettings
 from lowfold.supervised.index_model.problem import Problem
 from lowfold.supervised.index_model.rows import RowLikelihood
 from lowfold.supervised.index_model.search import MAX_DIMENSION
 from lowfold.supervised.index_model.sweeps import converge, with_link_refitted
-from lowfold.supervised.index_model.targets import for_classes, for_numbers
+from lowfold.supervised.index_model.targets import for_classes, for_response, y_of
 from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS, SEARCH_ROWS
 
 # Inducing points cover up to this many scores. On this many rows a second learner costs little.
@@ -63,13 +63,8 @@ class MeanLink:
     ) -> tuple["MeanLink", None]:
         """Fit the rows in a random `order`. A mean needs no leave-one-out values to correct it."""
         order, is_single = order[:MAX_SAMPLE_ROWS], len(response.mean) == 1
-        # One target keeps its units, in which counts and amounts can be recognised.
-        y = response.values if is_single else response.outputs
-        y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
-        likelihoods: list[Likelihood] = (
-            for_numbers(y[order], "auto") if y.ndim == 1 else [MultivariateGaussian.of(y[order])]
-        )
-        fit = _fit_index_model(scores, y, order, groups, likelihoods)
+        y = y_of(response)
+        fit = _fit_index_model(scores, y, order, groups, for_response(y[order], None))
         if fit.settings is not None:
             exact = _ExactScores.like(fit.settings, rows=None)
             fit = converge(with_link_refitted(replace(fit, settings=exact, history=())))
@@ -121,7 +116,7 @@ class OddsLink:
     ) -> tuple["OddsLink", np.ndarray]:
         """Fit the rows in a random `order`. Also give the first rows' leave-one-out log odds."""
         order, n_classes = order[:MAX_SAMPLE_ROWS], response.values.max() + 1
-        likelihoods = for_classes(max(n_classes, 2))
+        likelihoods = for_classes(n_classes)
         fit = _fit_index_model(scores, response.values, order, groups, likelihoods)
         # Two classes share one output.
         to_classes = np.eye(n_classes) if n_classes > 2 else np.array([[-0.5], [0.5]])[:n_classes]
