@@ -57,6 +57,14 @@ def test_a_file_of_version_1_keeps_its_arguments_and_public_attributes(path):
         assert isinstance(fields[name], dict | list) or value == fields[name]
 
 
+def test_a_file_of_version_1_keeps_its_outer_products():
+    for name, kinds in json.loads((FIXTURES / "outer-products-v1.json").read_text()).items():
+        model = lowfold.load(FIXTURES / "v1" / f"{name}.lowfold")
+        for kind, expected in kinds.items():
+            found = model.gradient_outer_product(kind=kind)
+            assert_allclose(found, expected, rtol=0, atol=1e-6 * np.abs(expected).max())
+
+
 def test_every_case_has_a_fixture():
     missing = set(NAMES) - {path.stem for path in FILES}
     assert not missing, "Run python tests/storage/saved_cases.py"

@@ -267,3 +267,29 @@ def test_classes_beyond_memory_are_refused():
     X = np.arange(600_000.0)[:, None]
     with pytest.raises(ValueError, match=r"300,000 classes in 600,000 rows would take 2,880 GB"):
         GradientLearning(target="classes").fit(X, X[:, 0] // 2)
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant(X, rng):
+    X[:, 7] = rng.dirichlet(np.ones(5), len(X)).sum(axis=1)
+    reducer = GradientLearning().fit(X, np.tanh(X[:, 0]) + 0.1 * rng.normal(size=len(X)))
+    assert_allclose(reducer.gradients(X)[:, 7], 0, atol=1e-12)
+
+
+@pytest.mark.rate(0.9, draws=4)
+def test_a_large_effect_in_few_rows_is_not_taken_for_outliers(rng):
+    X = rng.normal(size=(300, 5))
+    y = X[:, 0] + 20 * np.maximum(X[:, 1] - 1.6, 0) + 0.1 * rng.normal(size=300)
+    assert GradientLearning().fit(X, y).ranking_[1] == 1
+
+
+@pytest.mark.rate(0.9, draws=3)
+def test_several_numbers_get_the_rank_of_their_slopes(X, rng):
+    Y = X[:, :2] @ rng.normal(size=(2, 8)) + rng.normal(size=(len(X), 8))
+    assert GradientLearning().fit(X, Y).n_components_ == 2
+
+
+def test_a_binary_target_among_others_keeps_its_mean(X, rng):
+    Y = np.column_stack([X[:, 0], X[:, 1] + rng.logistic(size=len(X)) > 2.5])
+    assert SubspaceRegressor().fit(X, Y).predict(X)[:, 1].mean() == pytest.approx(
+        Y[:, 1].mean(), rel=0.1
+    )

@@ -17,6 +17,7 @@ from lowfold.supervised.index_model.likelihoods import (
     Bernoulli,
     Gaussian,
     Multinomial,
+    MultivariateGaussian,
     NegativeBinomial,
     Tweedie,
 )
@@ -25,8 +26,10 @@ from lowfold.supervised.index_model.problem import Problem
 from lowfold.supervised.index_model.sweeps import converge
 
 COUNTS = np.array([0.0, 1, 4, 0, 9, 2])
+COLUMNS = np.column_stack([COUNTS, COUNTS[::-1] ** 2])
 LIKELIHOODS = {
     "gaussian": (Gaussian.of(COUNTS), COUNTS, 1),
+    "several": (MultivariateGaussian.of(COLUMNS), COLUMNS, 2),
     "negative-binomial": (NegativeBinomial(9, 0.7), COUNTS, 1),
     "tweedie": (Tweedie(9, 0.7), COUNTS, 1),
     "bernoulli": (Bernoulli(), np.array([0, 1, 1, 0, 1, 0]), 1),
@@ -42,6 +45,14 @@ def test_a_likelihood_has_the_gradient_of_its_objective(name, rng):
     above, below = (likelihood.objective(y, eta + s, nuisance) for s in (step, -step))
     gradient = likelihood.derivatives(y, eta, nuisance).gradient
     assert_allclose(np.sum(gradient * step, axis=0), (above - below) / 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", LIKELIHOODS)
+def test_a_likelihood_has_the_slopes_of_its_mean(name, rng):
+    likelihood, _, n_outputs = LIKELIHOODS[name]
+    eta, step = rng.uniform(0, 1, size=(2, n_outputs, 6))
+    above, below = (likelihood.mean(eta + s * step, 0 * eta) for s in (1e-6, -1e-6))
+    assert_allclose(likelihood.mean_slopes(eta, step[None])[0], (above - below) / 2e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize("name", ["bernoulli", "multinomial"])

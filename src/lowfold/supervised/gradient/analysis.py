@@ -83,9 +83,7 @@ def analyse_straight(
         weights = (shuffle.originals == np.arange(len(X))).astype(float)
         all_rows = AllRows(lambda f: Partitions(X).sum(f, y, weights, raw=True), weights.sum())
     groups = None if groups is None else groups[rows]
-    training = Training(
-        X[rows].astype(float), y[rows], response.classes, np.ones(len(rows)), groups, all_rows
-    )
+    training = Training(X[rows], y[rows], response.classes, np.ones(len(rows)), groups, all_rows)
     basis = Basis.straight(training.values, training.weights)
     if scale is not None:
         basis = replace(basis, scale=np.full(X.shape[1], scale))

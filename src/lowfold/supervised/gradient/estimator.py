@@ -92,7 +92,7 @@ class GradientLearning(SupervisedReducer):
         Whether the fit clips the far-out cells of any column that has most of its spread in them.
         With ``refine=False`` no cell is clipped.
     random_state : int, generator or None, default=0
-        Draws the samples of a table of over 5,000 rows, and the rows that ``refine=False`` holds out.
+        Draws the samples of over 5,000 rows, and the rows that ``refine=False`` holds out.
     n_jobs : int, optional
         The number of threads, which never changes the result. By default, as many as BLAS uses.
 
@@ -104,7 +104,7 @@ class GradientLearning(SupervisedReducer):
         The same directions for standardised columns, at unit length.
     n_components_ : int
     dimension_table_ : DataFrame
-        The models that were tried, as for `AdditiveIndexRegressor`. Close rows mean an unsure count.
+        The models that were tried, as for `AdditiveIndexRegressor`.
     encoded_names_ : ndarray of shape (n_features,)
         The columns that the other attributes refer to: a frame's numbers, and then an indicator
         for each of its labels.

@@ -32,8 +32,8 @@ def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
     fit = with_link_refitted(replace(fit, problem=problem))
     assert fit.link_posterior is not None
     joint, derivatives = JointModel(fit, fit.rows), fit.rows.derivatives(fit.eta)
-    # The sample underrates the curvature in the link's tails, so the steps are damped as by Levenberg
-    # and Marquardt, with the prior scaled like the rows. The solution is unchanged.
+    # The sample underrates the curvature in the link's tails, so the steps are damped as by
+    # Levenberg and Marquardt, with the prior scaled like the rows. The solution is unchanged.
     damped = joint.with_link(fit.link_posterior.narrowed(growth))
     solve = partial(newton_step, damped, derivatives, max_iter=20)
 

@@ -12,7 +12,7 @@ from lowfold.numerics.iteration import progress
 from lowfold.supervised.index_model.all_rows import fit_all_rows
 from lowfold.supervised.index_model.basis import Basis
 from lowfold.supervised.index_model.fit import Fit
-from lowfold.supervised.index_model.likelihoods import Likelihood
+from lowfold.supervised.index_model.likelihoods import NEARLY_NORMAL, Gaussian, Likelihood
 from lowfold.supervised.index_model.model import IndexModel
 from lowfold.supervised.index_model.path import Path
 from lowfold.supervised.index_model.problem import Problem
@@ -25,6 +25,8 @@ from lowfold.supervised.index_model.training import SEARCH_ROWS, Training
 _SECOND_SEARCH_ROWS = 20_000
 # With less evidence than this, more rows may show something else altogether, so they start afresh.
 _SETTLED_NATS = 200
+# Residuals beyond this many deviations are worth a second search, if they hold this share of y.
+_OUTLYING, _OUTLYING_SHARE = 6, 0.2
 
 
 @dataclass(frozen=True)
@@ -123,4 +125,23 @@ def search_likelihoods(
         loss, error = paired_difference(losses[0], losses[1], problem.weights)
         if loss > error:
             preferred = other
-    return preferred.finish()
+    return _with_tails_explained(preferred.finish(), likelihoods[-1], dimension)
+
+
+def _with_tails_explained(path: Path, start: Likelihood, dimension: int | None) -> Path:
+    """The path with one more fit, begun under normal tails, if its outliers hold much of y.
+
+    Student's likelihood has a second mode, at which a large effect in a few rows passes for errors.
+    """
+    fit = path.choice(dimension)
+    noise, problem = fit.likelihood, fit.problem
+    if not isinstance(noise, Gaussian) or not isinstance(start, Gaussian):
+        return path
+    squares = fit.squared_errors
+    is_out = squares > (_OUTLYING * noise.scale) ** 2 * fit.rows.nuisance
+    if squares[is_out].sum() <= _OUTLYING_SHARE * path.constant.squared_errors.sum():
+        return path
+    search = Search(problem, replace(start, degrees_of_freedom=NEARLY_NORMAL), dimension, None)
+    other = search.finish().choice(dimension)
+    tails = replace(other.likelihood, degrees_of_freedom=start.degrees_of_freedom)
+    return path.plus(converge(replace(other, likelihood=tails), min_iter=3))

@@ -15,6 +15,8 @@ import numpy as np
 
 from lowfold.arrays import beside, is_on_device, namespace, take
 from lowfold.messages import THE_X
+from lowfold.numerics.coordinates import column_scales
+from lowfold.numerics.moments import moments
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
 from lowfold.state import saved
@@ -128,10 +130,11 @@ class Basis:
     def straight(cls, values: np.ndarray, weights: np.ndarray) -> "Basis":
         """A line in each column of numbers that varies, which makes a linear multi-index model."""
         low, high = values.min(axis=0), values.max(axis=0)
-        columns = np.flatnonzero(high > low)
-        mean = np.average(values, axis=0, weights=weights)
+        total = moments(values, weights, diagonal=True)
+        deviations = column_scales(total, values.dtype, standardise=True)[0]
+        columns, mean = np.flatnonzero(deviations), total.mean
         knots = np.column_stack([low, mean, high]).ravel()
-        scale = np.maximum(values.std(axis=0), (high - low) / _MAX_RANGE)
+        scale = np.maximum(deviations, (high - low) / _MAX_RANGE)
         zeros, offsets = np.zeros(len(columns)), np.arange(0, len(knots) + 1, 3)
         form = np.full(len(columns), STRAIGHT, np.int8)
         return cls(form, columns, zeros, zeros + 1, zeros, knots, 0 * knots, offsets, scale)

@@ -94,6 +94,8 @@ class Likelihood:
 
 
 _DEGREES_OF_FREEDOM = (10.0, 30.0)
+# With so many, only gross errors lose their say. A likelihood that starts with them keeps them.
+NEARLY_NORMAL = 1000.0
 # Where most of the noise is exactly zero, its variance stays above this share of the average.
 _VARIANCE_FLOOR = 0.03
 _LEAST_VARIANCE = 1e-6
@@ -102,6 +104,8 @@ _LEAST_VARIANCE = 1e-6
 _TREND_SHRINKAGE = 30
 # Residuals beyond this many deviations count as so many in the mean.
 _GROSS = 20
+# In a variance, they count as no more than this many.
+_WINSORIZED = 5
 _LEVELS = np.linspace(-1, 1, 33)
 
 
@@ -153,7 +157,7 @@ class Gaussian(Likelihood):
     ) -> Self:
         residuals, variances = self._residuals(y, eta), self.nuisance(eta, eta)
         squares = residuals**2 / (1 - np.minimum(leverage, 0.95))
-        typical = weights @ np.minimum(squares, 25 * variances) / weights.sum()
+        typical = weights @ np.minimum(squares, _WINSORIZED**2 * variances) / weights.sum()
         squares += _VARIANCE_FLOOR * typical + _LEAST_VARIANCE
         # A slight tilt keeps the quantiles distinct where many rows share one η.
         quantiles = np.sort(eta[0])[np.linspace(0, len(y) - 1, len(_LEVELS)).astype(int)]
@@ -161,7 +165,10 @@ class Gaussian(Likelihood):
         design = _legendre(np.interp(eta[0], quantiles, _LEVELS))
         trend = _variance_trend(design, squares, weights, variances, self.degrees_of_freedom)
         variances = np.exp(trend @ design)
-        nu = max(_DEGREES_OF_FREEDOM, key=lambda nu: weights @ _student(squares / variances, nu))
+        choices = (
+            [NEARLY_NORMAL] if self.degrees_of_freedom == NEARLY_NORMAL else _DEGREES_OF_FREEDOM
+        )
+        nu = max(choices, key=lambda nu: weights @ _student(squares / variances, nu))
         skew = weights @ np.clip(residuals / np.sqrt(variances), -_GROSS, _GROSS) / weights.sum()
         return replace(
             self,
@@ -188,9 +195,10 @@ class Gaussian(Likelihood):
 @saved("multivariate_gaussian_likelihood")
 @dataclass(frozen=True)
 class MultivariateGaussian(Likelihood):
-    """Several uncorrelated columns: y = centre + scale · (η + noise), with Student's tails.
+    """Several uncorrelated columns: y = centre + scale · (η + noise), each with its own variance.
 
-    Each column has its own noise variance. A row that is far out has little say in any of them.
+    The tails are nearly normal, since heavier ones would bias a skewed or binary column. They still
+    leave a gross error little say.
     """
 
     name: ClassVar[str] = "multivariate_gaussian"
@@ -210,7 +218,7 @@ class MultivariateGaussian(Likelihood):
         return np.zeros(len(self.centre))
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-        density = _student(self._distances(y, eta), _DEGREES_OF_FREEDOM[0], len(eta))
+        density = _student(self._distances(y, eta), NEARLY_NORMAL, len(eta))
         return density - np.log(self.variances).sum() / 2
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
@@ -220,9 +228,9 @@ class MultivariateGaussian(Likelihood):
     def refit(
         self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
     ) -> Self:
-        """A step of Kent, Tyler and Vardi's (1994) iteration for Student's scatter."""
-        weights = weights * self._robust_weights(y, eta)
+        """The variances of the winsorized residuals."""
         squares = self._residuals(y, eta) ** 2 / (1 - np.minimum(leverage / len(eta), 0.95))
+        squares = np.minimum(squares, _WINSORIZED**2 * self.variances)
         return replace(self, variances=squares @ weights[:, None] / weights.sum() + _LEAST_VARIANCE)
 
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -241,8 +249,7 @@ class MultivariateGaussian(Likelihood):
         return np.sum(self._residuals(y, eta) ** 2 / self.variances, axis=0)
 
     def _robust_weights(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        nu = _DEGREES_OF_FREEDOM[0]
-        return (nu + len(eta)) / (nu + self._distances(y, eta))
+        return (NEARLY_NORMAL + len(eta)) / (NEARLY_NORMAL + self._distances(y, eta))
 
 
 def _student(squares: np.ndarray, nu: float, size: int = 1) -> np.ndarray:

@@ -6,6 +6,7 @@ Scores U have shape (n_directions, n_rows), and η has shape (n_outputs, n_rows)
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from lowfold.arrays import beside, is_on_device, namespace
 from lowfold.numerics import Array
@@ -110,7 +111,8 @@ class Link:
 
     def whitening(self) -> np.ndarray:
         """The map from the kernels to features that are orthonormal in the kernel's norm."""
-        kernel = cauchy_kernel(self.inducing, self.inducing)
+        # Exact differences keep the matrix definite beside a point that is very far out.
+        kernel = 1 / (1 + cdist(self.inducing, self.inducing, "sqeuclidean"))
         return inverse_cholesky(kernel + JITTER * np.eye(len(kernel))) if len(kernel) else kernel
 
     def shifted(self, offset: np.ndarray) -> "Link":

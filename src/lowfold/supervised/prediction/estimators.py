@@ -371,7 +371,7 @@ class SubspaceClassifier(ClassifierMixin, _SubspaceModel):
 
     The link is an index model of the scores, whose log odds are straight or a sparse Gaussian
     process. With over three scores it is stacked with a kernel ridge regression. The weights also
-    calibrate it, as in Platt (1999), on leave-one-out values. Those could flatter it with `groups`,
+    calibrate it, as in Platt (1999), on leave-one-out values. Those could overfit with `groups`,
     few rows or a weak signal for the number of columns, or a reducer other than a linear one of
     this library. Up to five more fits of both the reducer and the link then give held-out values.
     For a large table in Dask, in a memory map or on a device, a linear reducer of this library sees
