@@ -71,6 +71,7 @@ class Starts:
         assert fit.settings is not None
         directions = [Direction.along(w, self._problem) for w in turn @ fit.coefficients]
         stretch = np.linalg.norm(turn @ np.cov(fit.scores) * fit.settings.stretch, axis=1)
+        stretch = np.maximum(stretch, fit.settings.stretch.min())  # a score can have shrunk to zero
         return _restarted(fit, directions, replace(fit.settings, stretch=stretch, rows=None))
 
     def missed_columns(self, fit: Fit) -> list[tuple[int, int]]:
