@@ -14,8 +14,8 @@ from sklearn.neighbors import NearestCentroid
 from lowfold import SIR, SubspaceRegressor
 from lowfold import PrincipalFittedComponents as PFC
 from lowfold.supervised.fitted_components.basis import Basis
-from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.inverse.training import joint_moments
+from lowfold.supervised.pillai import score_pvalues
 
 NOISES = {"isotropic": "iso", "diagonal": "aniso", "unstructured": "unstr"}
 

@@ -13,7 +13,7 @@ from lowfold.numerics.diagnostics import effective_sample_size
 from lowfold.supervised.mixture import kernels
 from lowfold.supervised.mixture.model import Mixture, Rows
 from lowfold.supervised.mixture.sampler import BaseMeasure, Chain
-from lowfold.supervised.mixture.target import NormalScale, Target
+from lowfold.supervised.mixture.target import MixtureTarget, NormalScale
 
 N_ATOMS = 2
 
@@ -56,7 +56,7 @@ def test_the_base_measure_matches_quadrature(rng):
 
 
 def test_atoms_follow_their_conditional_law_under_any_base_measure(rng):
-    target = Target(np.zeros(20, np.intp), np.empty((20, 0)), 1)
+    target = MixtureTarget(np.zeros(20, np.intp), np.empty((20, 0)), 1)
     rows = Rows(white(rng.normal(size=(20, 3))), target)
     chain, root = Chain(rows, np.eye(2, 3), np.empty((0, 3)), rng), np.array([[2, 1], [0, 0.5]])
     chain.base = BaseMeasure(np.array([1.0, -2]), root, np.linalg.inv(root))
@@ -99,7 +99,7 @@ def test_classes_match_the_enumeration_of_all_partitions(rng):
         doubled = cosine**2 - sine**2, 2 * cosine * sine
         return *doubled, chain.precision[0, 0], together, chain.concentration
 
-    rows = Rows(z, Target(groups, np.empty((6, 0)), 2))
+    rows = Rows(z, MixtureTarget(groups, np.empty((6, 0)), 2))
     means, errors = chain_means(rows, 1, statistics, 30_000, rng)
     assert np.all(np.abs(means - moments / mass) < 4 * errors)
     assert np.all(errors < [0.02, 0.02, 0.2, 0.02, 0.2])
@@ -135,7 +135,7 @@ def test_numbers_in_a_plane_match_importance_sampling_from_the_prior(rng):
         precision = chain.precision
         return *np.sum(chain.frame**2, axis=0)[:2], precision[2, 2], np.linalg.slogdet(precision)[1]
 
-    rows = Rows(z, Target(np.zeros(5, np.intp), y, 1))
+    rows = Rows(z, MixtureTarget(np.zeros(5, np.intp), y, 1))
     means, errors = chain_means(rows, 2, statistics, 8000, rng)
     errors = np.hypot(errors, expected_errors)
     assert np.all(np.abs(means - expected) < 4 * errors)
@@ -163,7 +163,7 @@ def test_the_predictive_density_is_the_joint_over_the_marginal(rng):
         return logsumexp([law.logpdf(w[:, columns]) for law in laws] + log_weights.T, axis=0)
 
     mixture = Mixture(np.eye(2), atoms, log_weights, precision)
-    rows = Rows(w[:, :2], Target(np.zeros(7, np.intp), w[:, 2:], 1))
+    rows = Rows(w[:, :2], MixtureTarget(np.zeros(7, np.intp), w[:, 2:], 1))
     assert_allclose(
         np.log(mixture.conditional(rows)), log_density(slice(3)) - log_density(slice(2))
     )

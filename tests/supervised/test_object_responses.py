@@ -27,7 +27,7 @@ from lowfold import (
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.spaces import CustomMetric, Euclidean, LogEuclidean, Sphere, Wasserstein
 from lowfold.supervised.inverse.sample import Sample
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.targets import ClusteredTarget
 from lowfold.supervised.objects.columns import response_columns
 from lowfold.supervised.objects.modes import principal_modes
 
@@ -182,7 +182,7 @@ def test_a_repeated_column_adds_nothing_to_the_dimension_tests(rng):
     coordinates = PrincipalCoordinates.of(X, standardise=False)
     spectrum = np.array([0.05, 0.02, 0.01, 0]), np.diag(coordinates.variances**-0.5)
     for method in (SIR(), SAVE(), PHD()):
-        samples = (Sample.of_fold(X, Targets("continuous", np.tile(y, k))) for k in (1, 3))
+        samples = (Sample.of_fold(X, ClusteredTarget("continuous", np.tile(y, k))) for k in (1, 3))
         once, thrice = (method._tests(sample, *spectrum)["pvalue"][0] for sample in samples)
         assert thrice == pytest.approx(once)
 

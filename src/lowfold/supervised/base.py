@@ -12,6 +12,9 @@ from lowfold.state import saved
 
 _NAMED_COLUMNS = 10
 
+# The fewest rows that any supervised fit takes.
+MIN_ROWS = 5
+
 
 @saved(
     fitted="eigenvalues_ n_clipped_ structure_found_ target_type_",

@@ -4,10 +4,10 @@ import numpy as np
 
 from lowfold.model_selection.cluster_tests import rank_pvalues
 from lowfold.numerics.coordinates import partial_whitening
-from lowfold.supervised.fitted_components.dimension import score_pvalues
 from lowfold.supervised.fitted_components.regression import BasisRegression
 from lowfold.supervised.inverse.held_out import SHRINKAGES
 from lowfold.supervised.inverse.whitening import PLENTY, whitening_factors
+from lowfold.supervised.pillai import score_pvalues
 
 
 def choose_shrinkage(regression: BasisRegression) -> float:

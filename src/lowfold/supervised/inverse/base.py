@@ -12,7 +12,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.base import SupervisedReducer
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
 from lowfold.supervised.inverse.sample import Sample
@@ -25,8 +25,6 @@ from lowfold.supervised.inverse.whitening import (
     whitening_factors,
 )
 from lowfold.validation import all_or_nothing, check_positive, require_rows
-
-MIN_ROWS = 5
 
 # From the whitening factors to the candidate matrix. Work that every shrinkage shares comes before.
 Candidate = Callable[[np.ndarray], np.ndarray]

@@ -14,16 +14,16 @@ from lowfold.model_selection.cluster_tests import association_pvalue, rank_pvalu
 from lowfold.supervised.inverse.dimension_tests import MAX_TESTS, frame_of_tests
 from lowfold.supervised.inverse.sample import Sample
 from lowfold.supervised.inverse.slices import Slicing
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.targets import ClusteredTarget
 
 # The most entries in one group's matrices of second moments.
 _MAX_ENTRIES = 100_000
 
 # From the coordinates of some rows and their response to functions of the response.
-Functions = Callable[[np.ndarray, Targets], np.ndarray]
+Functions = Callable[[np.ndarray, ClusteredTarget], np.ndarray]
 
 
-def rank_functions(count: int, rows: np.ndarray, targets: Targets) -> np.ndarray:
+def rank_functions(count: int, rows: np.ndarray, targets: ClusteredTarget) -> np.ndarray:
     """Class indicators, or cos(kπu) / k for k up to `count`, at each column's ranks u in (0, 1).
 
     These are the components of Cramér and von Mises's statistic. Unlike slices, they give the broad
@@ -69,7 +69,7 @@ def _products(usual: np.ndarray, with_means: bool, z: np.ndarray, of_y: np.ndarr
     return np.append(sums, 2 * z.T @ of_y if with_means else [])
 
 
-def _drawn(sample: Sample) -> tuple[np.ndarray, Targets, np.ndarray]:
+def _drawn(sample: Sample) -> tuple[np.ndarray, ClusteredTarget, np.ndarray]:
     rows, targets = sample.drawn()
     assert targets.clustering is not None
     return rows, targets, targets.clustering.groups

@@ -17,7 +17,7 @@ from lowfold.model_selection.clustering import Clustering, design_effect, of_row
 from lowfold.model_selection.comparison import paired_difference
 from lowfold.model_selection.one_standard_error import simplest_within_one_error
 from lowfold.numerics.neighbours import nearest_rows
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.targets import ClusteredTarget
 
 # From the heaviest down. Nearly collinear columns, such as spectra, need the lightest.
 SHRINKAGES = [ridge / (1 + ridge) for ridge in (30, 10, 3, 1, 0.3, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)]
@@ -61,7 +61,10 @@ class Trial:
 
 
 def cross_validate(
-    folds: Sequence[Fold], targets: Targets, shrinkages: Sequence[float], dimension: int | None
+    folds: Sequence[Fold],
+    targets: ClusteredTarget,
+    shrinkages: Sequence[float],
+    dimension: int | None,
 ) -> tuple[float, int]:
     """The best shrinkage, and the fewest directions that predict about as well as any number.
 
@@ -107,7 +110,7 @@ def _best(trials: Sequence[Trial]) -> Trial:
     return min(trials, key=lambda trial: trial.errors.mean())
 
 
-def _outputs(targets: Targets) -> np.ndarray:
+def _outputs(targets: ClusteredTarget) -> np.ndarray:
     """Class indicators, or ranks and their distances from the middle, which show a spread."""
     if targets.kind == "classes":
         return targets.numbers()

@@ -13,7 +13,7 @@ from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.partitions import Partitions
 from lowfold.preprocessing.outliers import Clipping
 from lowfold.supervised.inverse.slices import SliceMeans, SliceMoments, Slicing
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.targets import ClusteredTarget
 from lowfold.supervised.inverse.training import Survey, Table
 
 # From the coordinates of some rows, and the columns of their response, to a tuple of sums.
@@ -29,7 +29,7 @@ class Sample:
     is_shrunk: bool = False
 
     @classmethod
-    def of_fold(cls, X: np.ndarray, targets: Targets, is_shrunk: bool = False) -> "Sample":
+    def of_fold(cls, X: np.ndarray, targets: ClusteredTarget, is_shrunk: bool = False) -> "Sample":
         """For rows that are already scaled, winsorized, distinct and in a random order."""
         (n, p), table = X.shape, Table(Partitions.held(X), targets)
         survey = Survey(table, Clipping.none(p), X, np.arange(n), n, None)
@@ -40,7 +40,7 @@ class Sample:
         return self.survey.table
 
     @property
-    def targets(self) -> Targets:
+    def targets(self) -> ClusteredTarget:
         return self.table.targets
 
     @property
@@ -65,11 +65,11 @@ class Sample:
         rows = slice(None) if mask is None else mask
         return function(self.rows[rows], self.targets.columns[rows])
 
-    def drawn(self, count: int | None = None) -> tuple[np.ndarray, Targets]:
+    def drawn(self, count: int | None = None) -> tuple[np.ndarray, ClusteredTarget]:
         """The coordinates and the response of the rows that `Survey.drawn` gives."""
         return self._at(self.survey.drawn(count))
 
-    def shuffled(self) -> tuple[np.ndarray, Targets]:
+    def shuffled(self) -> tuple[np.ndarray, ClusteredTarget]:
         """The same for all the rows in the survey's order, duplicates included."""
         return self._at(self.survey.order)
 
@@ -96,7 +96,7 @@ class Sample:
         covariances = self.table.total(self.table.with_target()).covariance()[p:, :p]
         return (covariances / coordinates.scale @ coordinates.axes).T
 
-    def _at(self, rows: np.ndarray) -> tuple[np.ndarray, Targets]:
+    def _at(self, rows: np.ndarray) -> tuple[np.ndarray, ClusteredTarget]:
         return self.coordinates(self.survey.held, rows), self.targets.take(rows)
 
 

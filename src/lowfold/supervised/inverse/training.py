@@ -33,9 +33,8 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.rare_columns import without_rare_columns
 from lowfold.supervised.inverse.slices import Slicing
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.targets import ClusteredTarget, read_targets
 from lowfold.supervised.inverse.whitening import PLENTY, range_coordinates
-from lowfold.supervised.objects.columns import read_targets
 from lowfold.validation import check_choice, paired_in_memory
 
 # Held-out errors, and the tests for clustered rows, use at most this many rows.
@@ -62,7 +61,7 @@ class Table:
     """
 
     X: Partitions
-    targets: Targets
+    targets: ClusteredTarget
     groups: np.ndarray | None = None
     is_tall: bool = False
     lazy_y: Any = None
@@ -90,7 +89,7 @@ class Table:
         y, groups = parts.collected(y), read_groups(parts.collected(groups), len(parts))
         tall = not needs_rows and is_tall(*parts.shape)
         if tall and space is None:
-            return cls(parts, Targets.read(y, len(parts), target), groups, tall, lazy_y)
+            return cls(parts, ClusteredTarget.read(y, len(parts), target), groups, tall, lazy_y)
         X = parts.whole()
         targets = read_targets(X, y, target, space, groups, winsorize)
         return cls(Partitions.held(X), targets, groups, tall)

@@ -14,7 +14,7 @@ from lowfold.supervised.mixture.pilots import Starts, good_pilots
 from lowfold.supervised.mixture.posterior import Posterior, sample_posterior
 from lowfold.supervised.mixture.selection import CrossValidation, fits_beyond_chance
 from lowfold.supervised.mixture.subgroups import clustered_directions, find_clusters
-from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.target import MixtureTarget
 from lowfold.supervised.mixture.workspace import Workspace, without_outliers
 
 
@@ -46,7 +46,7 @@ class Analysis:
 
 def analyse(
     X: np.ndarray,
-    target: Target,
+    target: MixtureTarget,
     shuffle: Shuffle,
     settings: Settings,
     rng: np.random.Generator,
@@ -110,7 +110,7 @@ def analyse(
     )
 
 
-def _require_room_for_draws(settings: Settings, target: Target, q: int) -> None:
+def _require_room_for_draws(settings: Settings, target: MixtureTarget, q: int) -> None:
     """Each draw holds its components, and a few copies of its frame."""
     count, d = settings.n_chains * settings.n_draws, settings.dimension or 1
     entries = target.n_groups * target.n_atoms * (d + 2) + 4 * d * q + d * d

@@ -17,11 +17,12 @@ from lowfold.partitions import by_rows
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import read_response
 from lowfold.state import saved
+from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.mixture import prediction
 from lowfold.supervised.mixture.analysis import Settings, analyse
 from lowfold.supervised.mixture.grouped import judge_groups
 from lowfold.supervised.mixture.summaries import PosteriorSummaries
-from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.target import MixtureTarget
 from lowfold.validation import (
     all_or_nothing,
     check_features,
@@ -32,7 +33,6 @@ from lowfold.validation import (
     require_same_length,
 )
 
-MIN_ROWS = 5
 MIN_DRAWS = 4
 
 
@@ -193,7 +193,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
             )
         require_rows(len(X), MIN_ROWS, "BayesianMixtureOfInverses")
         rng = generator(self.random_state)
-        target, self._scale = Target.of(response)
+        target, self._scale = MixtureTarget.of(response)
         shuffle = Shuffle.of(X, response.values, rng)
         with threads(self.n_jobs), progress("Sampling subspaces"):
             grouped = judge_groups(read_groups(groups, len(X)), X, response, shuffle)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from lowfold.state import saved
-from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.target import MixtureTarget
 
 _SIMULATED_ROWS = 500
 
@@ -16,7 +16,7 @@ class Rows:
     """Whitened rows, and their response."""
 
     z: np.ndarray
-    target: Target
+    target: MixtureTarget
 
     def take(self, rows: slice | np.ndarray) -> "Rows":
         return Rows(self.z[rows], self.target.take(rows))

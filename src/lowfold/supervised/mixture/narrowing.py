@@ -10,7 +10,7 @@ from scipy.stats import normaltest
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.moments import moments
 from lowfold.supervised.inverse.rare_columns import without_rare_columns
-from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.target import MixtureTarget
 from lowfold.supervised.screening import (
     MAX_PAIRED_COLUMNS,
     MIN_COLUMNS,
@@ -30,7 +30,7 @@ _MIN_RIDGE_GAIN = 6
 
 
 def promising_directions(
-    X: np.ndarray, target: Target, coordinates: PrincipalCoordinates, at_least: int
+    X: np.ndarray, target: MixtureTarget, coordinates: PrincipalCoordinates, at_least: int
 ) -> np.ndarray | None:
     """Directions in the units of X, in columns, or None if it is best to keep them all.
 

@@ -12,7 +12,7 @@ from lowfold.spaces.grassmann import Grassmann
 from lowfold.supervised.inverse.held_out import STRUCTURE_Z, agreement
 from lowfold.supervised.mixture.model import Rows, log_gains
 from lowfold.supervised.mixture.pilots import PILOT_ROWS, Pilot, Starts, good_pilots
-from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.target import MixtureTarget
 from lowfold.supervised.mixture.workspace import Workspace
 
 _DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 10, 14, 20)
@@ -42,7 +42,7 @@ class CrossValidation:
     def __init__(
         self,
         X: np.ndarray,
-        target: Target,
+        target: MixtureTarget,
         order: np.ndarray,
         rng: np.random.Generator,
         n_jobs: int | None = None,

@@ -47,7 +47,7 @@ class NormalScale:
 
 
 @dataclass(frozen=True)
-class Target:
+class MixtureTarget:
     """Classes are `groups`, and `y` has no columns. Numbers are its one column, all in group 0."""
 
     groups: np.ndarray
@@ -55,7 +55,7 @@ class Target:
     n_groups: int
 
     @classmethod
-    def of(cls, response: Response) -> tuple["Target", NormalScale | None]:
+    def of(cls, response: Response) -> tuple["MixtureTarget", NormalScale | None]:
         values, n = response.values, len(response.values)
         if response.classes is not None:
             return cls(values.astype(np.intp), np.empty((n, 0)), len(response.classes)), None
@@ -71,7 +71,7 @@ class Target:
         """The number of components in each group's mixture."""
         return _COMPONENTS_FOR_NUMBERS if self.is_continuous else _COMPONENTS_FOR_A_CLASS
 
-    def take(self, rows: slice | np.ndarray) -> "Target":
+    def take(self, rows: slice | np.ndarray) -> "MixtureTarget":
         return replace(self, groups=self.groups[rows], y=self.y[rows])
 
     def slices(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.outliers import has_high_leverage
 from lowfold.state import saved
 from lowfold.supervised.mixture.narrowing import promising_directions
-from lowfold.supervised.mixture.target import Target
+from lowfold.supervised.mixture.target import MixtureTarget
 
 _OUTLIER_ROUNDS = 3
 _MAX_OUTLIER_SHARE = 0.05
@@ -37,7 +37,7 @@ class Workspace:
     root: np.ndarray
 
     @classmethod
-    def of(cls, X: np.ndarray, target: Target, at_least: int) -> "Workspace":
+    def of(cls, X: np.ndarray, target: MixtureTarget, at_least: int) -> "Workspace":
         """All the directions of X if the rows can support them, and else the promising ones."""
         coordinates = PrincipalCoordinates.of(X, standardise=True)
         coordinates.require_rank(at_least)
@@ -87,7 +87,9 @@ def _whitened(directions: np.ndarray, root: np.ndarray) -> np.ndarray:
     return directions / lengths @ (axes / np.sqrt(strengths))
 
 
-def without_outliers(X: np.ndarray, target: Target, at_least: int) -> tuple[np.ndarray, Workspace]:
+def without_outliers(
+    X: np.ndarray, target: MixtureTarget, at_least: int
+) -> tuple[np.ndarray, Workspace]:
     """The rows to fit, without those of high leverage, and their workspace.
 
     Such a row would compress the others along its direction, which the mixture would take for a
@@ -110,7 +112,7 @@ def without_outliers(X: np.ndarray, target: Target, at_least: int) -> tuple[np.n
     return kept, space
 
 
-def _in_relevant_category(X: np.ndarray, is_far: np.ndarray, target: Target) -> np.ndarray:
+def _in_relevant_category(X: np.ndarray, is_far: np.ndarray, target: MixtureTarget) -> np.ndarray:
     """Which rows are far because they share a rare binary indicator that bears on y."""
     is_relevant = np.zeros(len(X), bool)
     if not is_far.any():

@@ -1,6 +1,5 @@
 """The one step from a space's points to response columns, which every reducer shares."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
-from lowfold.supervised.inverse.targets import Targets
 from lowfold.supervised.objects.modes import principal_modes
 from lowfold.supervised.objects.relevance import (
     polynomial_features,
@@ -32,21 +30,6 @@ _TESTED_ROWS, _TESTED_ENTRIES = 5000, 2_000_000
 # A mode with this share of the variance is kept untested, since no test sees every relationship.
 _MAJOR_SHARE = 0.1
 _FALLBACK_MODES = 3
-
-
-def read_targets(
-    X: np.ndarray,
-    y: Any,
-    target: str,
-    space: Space | None,
-    groups: np.ndarray | None,
-    winsorize: bool,
-) -> Targets:
-    """The response of an inverse regression, with or without a space."""
-    if space is None:
-        return Targets.read(y, len(X), target)
-    columns, n_outliers = response_columns(space, X, y, target, groups, winsorize)
-    return replace(Targets.read(columns, len(X), "continuous"), n_outliers=n_outliers)
 
 
 def response_columns(

@@ -14,7 +14,7 @@ from lowfold.model_selection.clustering import Clustering
 from lowfold.model_selection.folds import deal_folds
 from lowfold.numerics.coordinates import PrincipalCoordinates, partial_whitening
 from lowfold.numerics.sampling import generator
-from lowfold.supervised.fitted_components.dimension import score_pvalues
+from lowfold.supervised.pillai import score_pvalues
 
 _LEVEL = 0.005
 _PRODUCT_COLUMNS = 30
