@@ -8,7 +8,13 @@ from scipy.linalg import eigvalsh, lapack
 from sklearn.base import BaseEstimator
 
 from lowfold.arrays import to_host
-from lowfold.validation import check_features, column_names, in_fitted_order, require_finite
+from lowfold.validation import (
+    check_features,
+    column_names,
+    fitted_columns,
+    in_fitted_order,
+    require_finite,
+)
 
 
 def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
@@ -25,8 +31,8 @@ def check_covariance(estimator: BaseEstimator, S: Any) -> np.ndarray:
     if isinstance(S, pd.DataFrame) and set(S.index) == set(S.columns) and S.index.is_unique:
         S = S.loc[S.columns]
     given = check_features(estimator, S, reset=True, finite=False)
-    require_finite(given, "S", estimator._column_labels)
-    labels = estimator._column_labels or range(len(given))
+    require_finite(given, "S", fitted_columns(estimator))
+    labels = fitted_columns(estimator) or range(len(given))
     variances = given.diagonal().astype(np.float64)
     if variances.min() < 0:
         raise ValueError(
@@ -70,7 +76,7 @@ def _is_rounding(variances: np.ndarray, correlations: np.ndarray) -> np.ndarray:
 
 def check_mean(estimator: BaseEstimator, mean: Any) -> np.ndarray:
     """Return a mean for each column that `check_covariance` recorded. None gives zeros."""
-    n_columns, labels = estimator.n_features_in_, estimator._column_labels
+    n_columns, labels = estimator.n_features_in_, fitted_columns(estimator)
     if mean is None:
         return np.zeros(n_columns)
     if isinstance(mean, pd.Series):

@@ -24,6 +24,7 @@ from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
+    fitted_columns,
     in_memory,
     paired_in_memory,
     require_rows,
@@ -207,7 +208,7 @@ class PCA(LinearReducer):
         """
         scores, axes = np.asarray(in_memory(self.transform(X))), self.components_ * self.scale_
         options = {"ratios": self.explained_variance_ratio_, **options}
-        return plot.biplot(scores, axes, self._column_labels, **options)
+        return plot.biplot(scores, axes, fitted_columns(self), **options)
 
     def _check_settings(self, p: int, n: float = np.inf, without_rows: str = "") -> None:
         check_choice("scale", self.scale, [False, True])

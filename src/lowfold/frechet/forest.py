@@ -13,7 +13,7 @@ from lowfold.numerics.parallel import map_rows, threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
 from lowfold.state import is_array, saved
-from lowfold.validation import all_or_nothing, check_choice, check_positive
+from lowfold.validation import all_or_nothing, check_choice, check_positive, fitted_columns
 
 # Rows times trees. The leaves' members then take 4 GB, and the nodes of full-depth trees 16 GB.
 MAX_SIZE = 200_000_000
@@ -153,7 +153,7 @@ class FrechetForest(FrechetRegressor):
         self.oob_error_, self.oob_score_ = forest.error, 1 - forest.error / variance
         relative = forest.losses / variance
         losses = _shared_among_duplicates(relative, sample, sources, self.n_features_in_)
-        self.importances_ = pd.Series(losses, self._column_labels, name="importance")
+        self.importances_ = pd.Series(losses, fitted_columns(self), name="importance")
         self.feature_importances_ = losses.clip(0) / (losses.clip(0).sum() or 1)
         return self
 

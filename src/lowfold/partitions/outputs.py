@@ -14,6 +14,7 @@ from lowfold.arrays import delayed_parts, is_lazy, whole_rows
 from lowfold.partitions.eager import part_rows, release, rows_between
 from lowfold.partitions.lazy import on_one_thread
 from lowfold.partitions.limits import is_streamed
+from lowfold.validation import fitted_columns
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -34,7 +35,7 @@ def by_rows(method: Method) -> Method:
         output = _Output(copy(self), method, arguments, options)
         names = self.get_feature_names_out() if method.__name__ == "transform" else None
         if method.__name__ == "inverse_transform":
-            names = self._column_labels
+            names = fitted_columns(self)
         result = _lazy(output, X, names) if is_lazy(X) else _streamed(output, X)
         if not output.n_results:
             return result

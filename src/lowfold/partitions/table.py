@@ -19,6 +19,7 @@ from lowfold.validation import (
     check_features,
     check_part,
     column_names,
+    fitted_columns,
     in_fitted_order,
 )
 
@@ -61,7 +62,7 @@ class Partitions:
         """
         if not is_partitioned(X):
             matrix = check_features(estimator, X, reset=reset, **checks)
-            return cls.held(matrix, estimator._column_labels)
+            return cls.held(matrix, fitted_columns(estimator))
         table = cls(X if reset else in_fitted_order(estimator, X))
         row = np.zeros((1, table.n_columns))
         named = row if table.names is None else pd.DataFrame(row, columns=table.names)

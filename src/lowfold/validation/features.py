@@ -80,12 +80,17 @@ def record_columns(estimator: BaseEstimator, indicators: Any) -> None:
     validate_data(estimator, pd.DataFrame(np.zeros((1, len(names))), columns=names))
 
 
+def fitted_columns(estimator: BaseEstimator) -> list[Any] | None:
+    """The column names, of any type, of the frame that was fitted. None if it was an array."""
+    return estimator._column_labels
+
+
 def variable_names(estimator: BaseEstimator) -> list[Any]:
     """The name of each column that `check_features` gives, or for an array its position."""
     check_is_fitted(estimator)
     if (indicators := _indicators_of(estimator)) is not None:
         return indicators.names
-    return estimator._column_labels or list(range(estimator.n_features_in_))
+    return fitted_columns(estimator) or list(range(estimator.n_features_in_))
 
 
 def _indicators_of(estimator: BaseEstimator) -> Any:
@@ -113,7 +118,7 @@ def check_device_features(estimator: BaseEstimator, X: Any) -> Any:
 
 def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
     """Reorder a frame that has the fitted columns in another order."""
-    names, fitted = column_names(X), estimator._column_labels
+    names, fitted = column_names(X), fitted_columns(estimator)
     if names is None or fitted is None or names == fitted:
         return X
     if set(names) == set(fitted):

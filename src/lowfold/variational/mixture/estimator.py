@@ -20,6 +20,7 @@ from lowfold.validation import (
     check_features,
     check_level,
     check_positive,
+    fitted_columns,
     require_rows,
     warn_caller,
 )
@@ -195,7 +196,7 @@ class VariationalMixture(DensityMixin, BaseEstimator):
         check_is_fitted(self)
         df = self.posterior_["components"].t_df[:, None]
         law = stats.t(df, self.means_, self.mean_errors_ * np.sqrt(1 - 2 / df))
-        levels = [range(self.n_components_), self._column_labels or range(self.n_features_in_)]
+        levels = [range(self.n_components_), fitted_columns(self) or range(self.n_features_in_)]
         index = pd.MultiIndex.from_product(levels, names=["cluster", "column"])
         return _intervals(self.means_, self.mean_errors_, law, level, index)
 

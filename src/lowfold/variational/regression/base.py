@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import row_chunks
 from lowfold.state import saved
-from lowfold.validation import check_level
+from lowfold.validation import check_level, fitted_columns
 
 # Each sweep factorises a dense matrix of this side a few times.
 MAX_DENSE_SIDE = 2_000
@@ -73,7 +73,7 @@ class CoefficientReporter(BaseEstimator):
     """An estimator with `coef_`, `intercept_` and their corrected standard errors."""
 
     def _interval_frame(self, means: Any, errors: Any, level: Any, df: float) -> pd.DataFrame:
-        names = self._column_labels or [f"x{j}" for j in range(self.n_features_in_)]
+        names = fitted_columns(self) or [f"x{j}" for j in range(self.n_features_in_)]
         reach = stats.t.ppf((1 + check_level(level)) / 2, df) * np.sqrt(1 - 2 / df) * errors
         columns = {"estimate": means, "standard_error": errors}
         return pd.DataFrame(

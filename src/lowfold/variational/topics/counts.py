@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
 from lowfold.memory import require_room
-from lowfold.validation import check_features, column_names
+from lowfold.validation import check_features, column_names, fitted_columns
 
 
 def check_counts(estimator: BaseEstimator, X: Any, reset: bool = False) -> csr_array:
@@ -17,7 +17,7 @@ def check_counts(estimator: BaseEstimator, X: Any, reset: bool = False) -> csr_a
     counts.sum_duplicates()
     counts.eliminate_zeros()
     if (negative := counts.data < 0).any():
-        entry, names = negative.argmax(), column_names(X) and estimator._column_labels
+        entry, names = negative.argmax(), column_names(X) and fitted_columns(estimator)
         row, column = counts.tocoo().row[entry], int(counts.indices[entry])
         raise ValueError(
             f"Negative values in data: X holds {counts.data[entry]:g} at row {row}, column "

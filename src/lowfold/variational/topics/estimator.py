@@ -14,7 +14,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.state import is_array, saved
-from lowfold.validation import all_or_nothing, check_choice, check_positive
+from lowfold.validation import all_or_nothing, check_choice, check_positive, fitted_columns
 from lowfold.variational.engine import Dirichlet, FactorGraph, Variable, ascend
 from lowfold.variational.topics.counts import (
     cap_document_lengths,
@@ -184,7 +184,7 @@ class TopicModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimato
         check_is_fitted(self)
         check_positive("n_words", n_words, whole=True)
         if vocabulary is None:
-            vocabulary = self._column_labels or range(self.n_features_in_)
+            vocabulary = fitted_columns(self) or range(self.n_features_in_)
         elif isinstance(vocabulary, dict):  # from word to column, as a CountVectorizer keeps it
             vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
         if len(vocabulary) != self.n_features_in_:
