@@ -71,6 +71,16 @@ def reworded(message: str, **words: str | Callable[..., str]) -> Message:
     return Message(*map(filled, Message(message).parts))
 
 
+def listing(
+    items: Iterable[object], limit: int = 6, total: int | None = None, *, separator: str = ", "
+) -> str:
+    """Join the first `limit` items, and count the rest, of `total` if that is given."""
+    words = [str(item) for item in items]
+    total = total or len(words)
+    rest = f" and {total - limit:,} more" if total > limit else ""
+    return Message(separator).join(words[:limit]) + rest
+
+
 def argument(parameter: str, value: Any = None) -> Message:
     """A parameter that the user may pass, perhaps with its value: ``sheet=`` or ``scale=True``."""
     text = f"{parameter}={'' if value is None else repr(value)}"

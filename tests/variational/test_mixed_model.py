@@ -103,7 +103,7 @@ def test_degrees_of_freedom_of_balanced_designs(rng):
 def test_separation_by_the_reference_of_many_levels_is_named_briefly(rng):
     level = np.repeat(range(60), 10)
     frame = pd.DataFrame({"f": level, "g": rng.integers(9, size=600), "count": level})
-    with pytest.raises(ValueError, match=r"with 54 more predicts .* in 10 of 600 rows"):
+    with pytest.raises(ValueError, match=r"and 54 more predicts .* in 10 of 600 rows"):
         fit(frame, "C(f) + (1 | g)", "poisson")
 
 

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from lowfold.cli.wording import as_option
-from lowfold.messages import reworded
+from lowfold.messages import listing, reworded
 from lowfold.tables import Design, Selection, Table
 from lowfold.tables.cells import looks_like_dates
-from lowfold.tables.messages import TOTALS_REMEDY, listing
+from lowfold.tables.messages import TOTALS_REMEDY
 from lowfold.tables.schema import Account
 
 Summary = dict[str, Any]

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
+from lowfold.messages import listing
 from lowfold.tables.columns import extremes
-from lowfold.tables.messages import counted, listing
+from lowfold.tables.messages import counted
 
 # A streamed table's list of lines stops at this length.
 LISTED_LINES = 1_000

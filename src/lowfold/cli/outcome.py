@@ -17,11 +17,12 @@ from lowfold.cli.arguments import MODEL, REPORT, Options
 from lowfold.cli.inputs import Summary, describe_input
 from lowfold.cli.saved import Record, metadata_of
 from lowfold.cli.wording import in_command_terms
+from lowfold.messages import listing
 from lowfold.plot import png_bytes
 from lowfold.report import Excerpt, Picture, Section, page
 from lowfold.storage import archive_bytes
 from lowfold.tables import csv_bytes, write_files
-from lowfold.tables.messages import counted, listing
+from lowfold.tables.messages import counted
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.saved import Record
+from lowfold.messages import listing
 from lowfold.tables import Table, TableError
 from lowfold.tables.columns import as_numbers
-from lowfold.tables.messages import listing
 from lowfold.tables.names import find_column
 from lowfold.tables.table import worded_columns
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowfold.messages import in_all
+from lowfold.messages import in_all, listing
 from lowfold.validation import check_sample_weight, require_finite
 
 
@@ -118,5 +118,5 @@ def _require_same_types(ids: pd.Index, wanted: pd.Index) -> None:
 
 
 def _some(ids: pd.Index) -> str:
-    listed = ", ".join(map(repr, ids[:3].tolist()))
-    return f"id {listed}" if len(ids) == 1 else f"{len(ids)} ids ({listed}{', …' * (len(ids) > 3)})"
+    listed = listing(map(repr, ids[:3].tolist()), 3, len(ids))
+    return f"id {listed}" if len(ids) == 1 else f"{len(ids)} ids ({listed})"

@@ -1,8 +1,6 @@
 """The error that tables raise, and the wording that their messages share."""
 
-from collections.abc import Iterable
-
-from lowfold.messages import Message, argument
+from lowfold.messages import argument, listing
 
 TOTALS_REMEDY = "If such a row is data, pass " + argument("with_totals", True) + "."
 
@@ -13,14 +11,6 @@ class TableError(ValueError):
 
 class EmptyFile(TableError):
     """A file without rows, which in a folder is passed over."""
-
-
-def listing(items: Iterable[object], limit: int = 6, total: int | None = None) -> str:
-    """Join the first `limit` items with commas, and count the rest, of `total` if that is given."""
-    words = [str(item) for item in items]
-    total = total or len(words)
-    rest = f" and {total - limit:,} more" if total > limit else ""
-    return Message(", ").join(words[:limit]) + rest
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from lowfold.tables.messages import TableError, listing
+from lowfold.messages import listing
+from lowfold.tables.messages import TableError
 
 ID_NAME = re.compile(
     r"(.* )?(id|uuid|identifier)|id .*|row ?(names?|number)|unnamed (0|\(column 1\))"

@@ -13,10 +13,10 @@ from lowfold.cli.lines import wholly_outside
 from lowfold.cli.saved import PCARecord, Record
 from lowfold.cli.source import Source
 from lowfold.decomposition import nuisance_dependence
+from lowfold.messages import listing
 from lowfold.model_selection import Dependence
 from lowfold.plot import rows_to_draw
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection, build_design
-from lowfold.tables.messages import listing
 from lowfold.tables.names import find_column
 from lowfold.tables.schema import sort_columns
 

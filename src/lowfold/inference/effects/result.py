@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.inference.result import Result
+from lowfold.messages import listing
 from lowfold.plot.canvas import panel_grid, shorten
 from lowfold.plot.significance import entry_map, null_histogram
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 _LEVEL = 0.05
 _FEW_UNITS = 15
-_MAX_LISTED = 6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,7 +69,7 @@ class EffectTest(Result):
             places = [f"({i}, {j})" for i, j in zip(ranked["row"], ranked["column"], strict=True)]
             lines.append(
                 f"  {len(found):,} of {len(self.entries):,} entries show it at family-wise level "
-                f"{_LEVEL:.0%}" + (f": {_listed(places)}" if places else "")
+                f"{_LEVEL:.0%}" + (f": {listing(places)}" if places else "")
             )
         if self.n_units < _FEW_UNITS:
             lines.append(f"  With only {self.n_units} independent units, the p-value is rough.")
@@ -101,13 +101,8 @@ class EffectTest(Result):
 
     def _title(self) -> str:
         kind = "a linear" if self.is_linear else "a linear or curved"
-        given = f", given {_listed(self.given)}" if self.given else ""
-        return f"Test for {kind} effect of {_listed(self.features)}{given}"
+        given = f", given {listing(self.given)}" if self.given else ""
+        return f"Test for {kind} effect of {listing(self.features)}{given}"
 
     def _statistic_name(self) -> str:
         return f"{'' if self.is_linear else 'weighted '}{'partial ' if self.given else ''}R²"
-
-
-def _listed(names: list[str]) -> str:
-    rest = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(names[:_MAX_LISTED]) + rest

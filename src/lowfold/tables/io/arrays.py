@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lowfold.messages import argument, slot
-from lowfold.tables.messages import TableError, listing
+from lowfold.messages import argument, listing, slot
+from lowfold.tables.messages import TableError
 from lowfold.tables.names import column_names, did_you_mean, find_column
 from lowfold.tables.table import Table
 

@@ -8,9 +8,10 @@ from itertools import product
 from pathlib import Path
 from urllib.parse import unquote
 
+from lowfold.messages import listing
 from lowfold.tables.io.formats import PARQUET, TEXT_SUFFIXES, TYPED_FORMATS
 from lowfold.tables.io.sources import plain_suffix
-from lowfold.tables.messages import TableError, listing
+from lowfold.tables.messages import TableError
 from lowfold.tables.names import tidy
 
 # A folder's table is its files of the first of these kinds that it has. Beside those, a file of a

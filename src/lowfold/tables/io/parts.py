@@ -9,7 +9,7 @@ from itertools import chain, groupby, islice
 
 import pandas as pd
 
-from lowfold.messages import argument
+from lowfold.messages import argument, listing
 from lowfold.tables.io.folders import Member
 from lowfold.tables.io.formats import TYPED_FORMATS
 from lowfold.tables.io.reading import opened_text, reopened_text
@@ -20,7 +20,7 @@ from lowfold.tables.io.text.body import Body
 from lowfold.tables.io.text.delimited import read_pieces
 from lowfold.tables.io.text.spellings import Spellings
 from lowfold.tables.io.typed import typed_pieces
-from lowfold.tables.messages import EmptyFile, TableError, listing
+from lowfold.tables.messages import EmptyFile, TableError
 from lowfold.tables.names import find_column, known_columns
 from lowfold.tables.numbers import SAMPLE_CELLS, contradicts
 from lowfold.tables.table import Table, without_empty_rows, worded_columns

@@ -12,8 +12,9 @@ from pathlib import Path, PurePath
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
+from lowfold.messages import listing
 from lowfold.tables.io.formats import TABLE_SUFFIXES
-from lowfold.tables.messages import TableError, listing
+from lowfold.tables.messages import TableError
 
 STANDARD_INPUT = Path("-")
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {

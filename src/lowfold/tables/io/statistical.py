@@ -5,8 +5,8 @@ from typing import IO, Any
 
 import pandas as pd
 
+from lowfold.messages import listing
 from lowfold.tables.io.columnar import Typed
-from lowfold.tables.messages import listing
 
 
 def read_statistical(kind: str, file: IO[bytes], encoding: str | None) -> Typed:

@@ -10,12 +10,13 @@ from typing import TextIO
 
 import pandas as pd
 
+from lowfold.messages import listing
 from lowfold.tables.cells import tidy_cells, without_missing_numbers
 from lowfold.tables.io.summaries.search import COLUMNS_TRIED, summary_lines
 from lowfold.tables.io.tabulating import from_text
 from lowfold.tables.io.text.layout import SAMPLE_ROWS, Layout, filled
 from lowfold.tables.io.text.records import records
-from lowfold.tables.messages import TOTALS_REMEDY, TableError, counted, listing
+from lowfold.tables.messages import TOTALS_REMEDY, TableError, counted
 from lowfold.tables.names import tidy
 from lowfold.tables.numbers import is_number_like
 from lowfold.tables.table import Table, worded_columns

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowfold.messages import slot
+from lowfold.messages import listing, slot
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.cells import AMBIGUOUS, tidy_cells
-from lowfold.tables.messages import TableError, counted, listing
+from lowfold.tables.messages import TableError, counted
 from lowfold.tables.schema.kinds import ROW_NAMES
 from lowfold.tables.schema.recipes import Recipe, spelt_columns
 from lowfold.tables.table import Table, worded_columns

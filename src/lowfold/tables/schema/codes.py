@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lowfold.messages import argument
-from lowfold.tables.messages import listing
+from lowfold.messages import argument, listing
 
 # For each column, the codes nearest its values: those and all that lie farther out mean missing.
 Limits = dict[str, list[float]]

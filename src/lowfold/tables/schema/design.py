@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from lowfold.messages import listing
 from lowfold.tables.cells import looks_like_dates, tidy_cells
 from lowfold.tables.columns import extremes
-from lowfold.tables.messages import TableError, counted, listing
+from lowfold.tables.messages import TableError, counted
 from lowfold.tables.names import find_column
 from lowfold.tables.numbers import looks_numeric
 from lowfold.tables.schema.account import Account, tally

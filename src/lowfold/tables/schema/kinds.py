@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lowfold.messages import argument, slot
+from lowfold.messages import argument, listing, slot
 from lowfold.tables.cells import (
     ambiguous_labels,
     looks_like_dates,
@@ -16,7 +16,7 @@ from lowfold.tables.cells import (
     without_missing_numbers,
 )
 from lowfold.tables.columns import extremes, joined_floats, refuse_huge
-from lowfold.tables.messages import duration_notes, listing
+from lowfold.tables.messages import duration_notes
 from lowfold.tables.names import role_by_name
 from lowfold.tables.numbers import looks_numeric, parse_numbers
 from lowfold.tables.schema.codes import Limits, code_limits, without_codes

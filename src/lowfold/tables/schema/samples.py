@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from lowfold.messages import slot
+from lowfold.messages import listing, slot
 from lowfold.preprocessing.labels import known_labels
 from lowfold.tables.cells import tidy_cells
-from lowfold.tables.messages import TableError, counted, listing
+from lowfold.tables.messages import TableError, counted
 from lowfold.tables.names import role_by_name
 from lowfold.tables.schema.kinds import row_name_role
 from lowfold.tables.table import Table, worded_columns

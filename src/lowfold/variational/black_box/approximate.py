@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import solve_triangular
 
+from lowfold.messages import listing
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_choice, check_positive, warn_caller
 from lowfold.variational.black_box.diagnosis import (
     ImportanceCheck,
     importance_check,
     line_checks,
-    listed,
     widening,
 )
 from lowfold.variational.black_box.elbo import (
@@ -112,8 +112,8 @@ def _fit(
     if diverged.size:
         converged = False
         problems.append(
-            f"The fit grows without limit along {listed([target.names[i] for i in diverged])}: the "
-            "posterior is probably improper. Give every parameter a proper prior."
+            f"The fit grows without limit along {listing((target.names[i] for i in diverged), 3)}: "
+            "the posterior is probably improper. Give every parameter a proper prior."
         )
     else:
         target.check_gradient(mean + times(elbo.draws[0], factor.T) / 2, widths)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, logsumexp, softmax
 
+from lowfold.messages import listing
 from lowfold.variational.black_box.target import Target
 
 _N_DRAWS = 4000
@@ -146,11 +147,9 @@ def line_checks(
         ratios.append(_line_sd(stops, density) / _line_sd(stops, np.exp(-(stops**2) / 2)))
         if complaint := _line_problem(stops, density, ratios[-1]):
             found.setdefault(complaint, []).append(name)
-    return [complaint.format(listed(names)) for complaint, names in found.items()], np.array(ratios)
-
-
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return [complaint.format(listing(names, 3)) for complaint, names in found.items()], np.array(
+        ratios
+    )
 
 
 def _log_density_along(

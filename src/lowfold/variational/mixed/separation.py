@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import nnls
 
-from lowfold.messages import row_at
+from lowfold.messages import listing, row_at
 from lowfold.numerics.iteration import iterate
 
 # Rounding in a row of X, whose entries are near 1. A row that crosses a boundary by less is on it.
@@ -24,9 +24,7 @@ def refuse_separation(
         return
     direction = _sparsest(X, factor, signs, direction, names)
     culprits = [repr(names[j]) for j in sorted(_support(factor, direction, names))]
-    if len(culprits) > _MAX_NAMED:
-        culprits[_MAX_NAMED:] = [f"{len(culprits) - _MAX_NAMED} more"]
-    culprit = " with ".join(culprits) or "'Intercept'"
+    culprit = listing(culprits, _MAX_NAMED, separator=" with ") or "'Intercept'"
     rows = np.flatnonzero(np.abs(X @ direction) > _MOVED)
     raise ValueError(
         f"Separation: {culprit} predicts the response perfectly in {len(rows)} of "

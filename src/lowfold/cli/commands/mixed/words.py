@@ -4,7 +4,8 @@ import math
 
 from lowfold.cli.inputs import Summary
 from lowfold.cli.wording import p_value
-from lowfold.tables.messages import counted, listing
+from lowfold.messages import listing
+from lowfold.tables.messages import counted
 
 FEW_GROUPS = 10
 MAX_LISTED = 12

@@ -9,7 +9,8 @@ from lowfold.cli.commands.unsupervised import Rows, scaling_note
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
 from lowfold.decomposition import ComponentCheck
-from lowfold.tables.messages import counted, listing
+from lowfold.messages import listing
+from lowfold.tables.messages import counted
 
 LEADING_COLUMNS = 4
 LEADING_COMPONENTS = 10

@@ -7,8 +7,9 @@ import pandas as pd
 
 from lowfold.cli.commands.reduce.fit import Fit
 from lowfold.cli.inputs import Summary, numbered
+from lowfold.messages import listing
 from lowfold.plot import column_curves
-from lowfold.tables.messages import counted, listing
+from lowfold.tables.messages import counted
 
 # curves.csv holds this many of the leading variables, and the report draws this many.
 MAX_CURVES, DRAWN_CURVES = 200, 6

@@ -20,11 +20,12 @@ from lowfold.cli.outcome import Chart, Outcome
 from lowfold.cli.saved import ReduceRecord
 from lowfold.cli.source import Source
 from lowfold.cli.streaming import Stream, open_stream
+from lowfold.messages import listing
 from lowfold.model_selection import prediction_score, probability_score
 from lowfold.plot import reduction_figure
 from lowfold.report import Excerpt
 from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection
-from lowfold.tables.messages import counted, listing
+from lowfold.tables.messages import counted
 from lowfold.tables.schema import Recipe
 
 PREVIEW_ROWS = 10

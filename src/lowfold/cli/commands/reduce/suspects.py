@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.inputs import Summary
+from lowfold.messages import listing
 from lowfold.model_selection import find_gross_errors, leaks_target
 from lowfold.tables import Design
-from lowfold.tables.messages import listing
 
 # Near-copies share their importance, so more than the first are tried.
 _LEADING = 5

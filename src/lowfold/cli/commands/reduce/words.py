@@ -7,8 +7,9 @@ from lowfold.cli.commands.reduce import suspects
 from lowfold.cli.commands.reduce.arguments import METHODS
 from lowfold.cli.inputs import Summary
 from lowfold.cli.wording import p_value
+from lowfold.messages import listing
 from lowfold.model_selection import beats_baseline
-from lowfold.tables.messages import counted, listing
+from lowfold.tables.messages import counted
 
 LEADING_VARIABLES = 10
 _SHAPES = {"straight": " (straight)", "curved": " (curved)"}

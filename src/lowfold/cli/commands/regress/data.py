@@ -13,12 +13,13 @@ from lowfold.cli.dependence import settle, with_units_marked
 from lowfold.cli.inputs import Summary, numbered_labels, summarise_selection
 from lowfold.cli.saved import Layout, RegressRecord
 from lowfold.cli.source import Source
+from lowfold.messages import listing
 from lowfold.model_selection import Dependence
 from lowfold.spaces import Space
 from lowfold.tables import Selection, Table, apply_selection, build_design, select_columns
 from lowfold.tables.cells import looks_like_dates, tidy_cells
 from lowfold.tables.io import ArrayFile, is_array_file
-from lowfold.tables.messages import counted, listing
+from lowfold.tables.messages import counted
 from lowfold.tables.names import find_column, role_by_name
 from lowfold.tables.schema import Recipe, join_units, sort_columns, varying_columns
 

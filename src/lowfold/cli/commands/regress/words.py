@@ -6,7 +6,8 @@ from lowfold.cli.dependence import describe
 from lowfold.cli.inputs import Summary
 from lowfold.cli.wording import p_value
 from lowfold.inference import SIGNIFICANCE_LEVELS
-from lowfold.tables.messages import counted, listing
+from lowfold.messages import listing
+from lowfold.tables.messages import counted
 
 FEW_UNITS = 15
 LEVEL, STRICT_LEVEL = SIGNIFICANCE_LEVELS

@@ -6,10 +6,10 @@ from itertools import islice, zip_longest
 from statistics import median_high
 from typing import TextIO
 
-from lowfold.messages import argument
+from lowfold.messages import argument, listing
 from lowfold.tables.io.text.header import is_data, lacks_corner
 from lowfold.tables.io.text.records import has_dittos, quote_dittos, records
-from lowfold.tables.messages import EmptyFile, TableError, listing
+from lowfold.tables.messages import EmptyFile, TableError
 from lowfold.tables.numbers import is_number_like
 
 # Commas come last and so lose ties: decimal commas can split every row evenly too.

@@ -11,9 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from lowfold.messages import listing
 from lowfold.tables.io.workbooks.number_formats import PERCENT, Format
 from lowfold.tables.io.workbooks.sheets import Rows, Workbook, is_filled
-from lowfold.tables.messages import duration_notes, listing
+from lowfold.tables.messages import duration_notes
 from lowfold.tables.numbers import SAMPLE_CELLS, find_decimal
 
 DELIMITER = "\t"

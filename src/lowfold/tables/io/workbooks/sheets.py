@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from lowfold.messages import argument
+from lowfold.messages import argument, listing
 from lowfold.tables.io.sources import opened
 from lowfold.tables.io.workbooks.number_formats import (
     Visit,
@@ -22,7 +22,7 @@ from lowfold.tables.io.workbooks.number_formats import (
     visit_xlsx,
     xlsx_sheet,
 )
-from lowfold.tables.messages import TableError, listing
+from lowfold.tables.messages import TableError
 from lowfold.tables.names import tidy
 
 Rows = list[list[Any]]
