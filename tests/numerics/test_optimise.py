@@ -11,12 +11,10 @@ def definite(rng, size):
     return root @ root.T / (2 * size)
 
 
-@pytest.mark.parametrize("is_preconditioned", [False, True])
-def test_anderson_weights_match_lagranges_solution(rng, is_preconditioned):
+def test_anderson_weights_match_lagranges_solution(rng):
     residuals = rng.normal(size=(4, 9))
-    metric = definite(rng, 9) if is_preconditioned else np.eye(9)
-    expected = np.linalg.solve(residuals @ metric @ residuals.T, np.ones(4))
-    weights = anderson_weights(residuals, residuals @ metric if is_preconditioned else None)
+    expected = np.linalg.solve(residuals @ residuals.T, np.ones(4))
+    weights = anderson_weights(residuals)
     assert_allclose(weights, expected / expected.sum())
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lowfold.memory import require_room
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.jobs import job_map
+from lowfold.numerics.moments import group_sums
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.validation import check_groups, check_positive
@@ -44,9 +44,7 @@ class Units:
 
     def totals(self, table: np.ndarray) -> np.ndarray:
         """The sum of each unit's rows."""
-        n = len(self.codes)
-        membership = csr_array((np.ones(n), (self.codes, np.arange(n))))
-        return (membership @ table.reshape(n, -1)).reshape(self.count, *table.shape[1:])
+        return group_sums(table, self.codes, self.count)
 
     def signs(self, rng: np.random.Generator, size: int) -> np.ndarray:
         """`size` rows of a random sign for each unit, as in the wild bootstrap."""

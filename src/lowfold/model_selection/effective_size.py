@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lowfold.model_selection.cluster_tests import within_pvalue
 from lowfold.model_selection.serial import serial_correlations
+from lowfold.numerics.moments import group_sums
 
 _WITHIN_LEVEL = 0.05
 
@@ -73,7 +73,7 @@ def intraclass_correlations(values: np.ndarray, groups: np.ndarray) -> np.ndarra
     if not 1 < n_groups < n:
         return np.zeros(values.shape[1])
     centred = values - values.mean(axis=0)
-    sums = csr_array((np.ones(n), (groups, np.arange(n)))) @ centred
+    sums = group_sums(centred, groups, n_groups)
     between = (1 / sizes) @ sums**2
     within = (np.einsum("ij,ij->j", centred, centred) - between) / (n - n_groups)
     between /= n_groups - 1

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 from operator import add
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from lowfold.arrays import namespace, to_host
 from lowfold.numerics import Array
@@ -93,3 +95,11 @@ def moments(X: Array, weights: Array | None = None, *, diagonal: bool = False) -
     # Merging costs as much as a few dozen rows, so chunks must be much longer than that.
     chunks = row_chunks(X.shape[0], X.shape[1], min_rows=32 if diagonal else 2048, like=X)
     return reduce(add, thread_map(of_chunk, chunks))
+
+
+def group_sums(values: np.ndarray, codes: np.ndarray, n_groups: int) -> np.ndarray:
+    """The sum of each group's rows, in float64. The `codes` run from 0 to `n_groups` − 1."""
+    n, shape = len(codes), values.shape[1:]
+    membership = csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(n_groups, n))
+    membership.check_format()  # the product does not check its indices
+    return (membership @ values.reshape(n, prod(shape))).reshape(n_groups, *shape)

@@ -12,22 +12,14 @@ import numpy as np
 SecantPairs = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
-def anderson_weights(
-    residuals: np.ndarray, preconditioned: np.ndarray | None = None, *, rcond: float | None = None
-) -> np.ndarray:
+def anderson_weights(residuals: np.ndarray, *, rcond: float | None = None) -> np.ndarray:
     """Anderson's mixing weights: those that sum to 1 and minimise the norm of Σ wᵢ rᵢ.
 
-    `residuals` has a row rᵢ for each recent iterate, the latest last. The norm is Euclidean, or
-    √(rᵀMr) if the rows Mrᵢ are given as `preconditioned`. The least squares are solved by their
-    normal equations, less the singular values below `rcond` times the largest.
+    `residuals` has a row rᵢ for each recent iterate, the latest last. The least squares are solved
+    by their normal equations, less the singular values below `rcond` times the largest.
     """
     changes = residuals[-1] - residuals[:-1]
-    if preconditioned is None:
-        gram, right_side = changes @ changes.T, changes @ residuals[-1]
-    else:
-        gram = changes @ (preconditioned[-1] - preconditioned[:-1]).T
-        right_side = changes @ preconditioned[-1]
-    weights = np.linalg.lstsq(gram, right_side, rcond=rcond)[0]
+    weights = np.linalg.lstsq(changes @ changes.T, changes @ residuals[-1], rcond=rcond)[0]
     return np.append(weights, 1 - weights.sum())
 
 

@@ -14,7 +14,7 @@ from lowfold.validation import check_choice
 # A row, or a cell of a new row, is an outlier beyond this many units of its scale.
 FAR_OUT = 10
 # The share of values beyond each end of the central range, and so the most that may be outliers.
-_CELL_TAIL, _ROW_TAIL = 0.05, 0.1
+CELL_TAIL, _ROW_TAIL = 0.05, 0.1
 _SAMPLE_ROWS = 20_000
 # Centred on a mean this many deviations away, scores would lose half a float32's digits.
 _FARTHEST_MEAN = 1000
@@ -84,7 +84,7 @@ def _bulk(column: np.ndarray) -> tuple[float, float, float, int]:
     values = column.astype(np.float64)
     values.sort()
     distinct = values[np.append(True, values[1:] != values[:-1])]
-    low, high = central_range(distinct, _CELL_TAIL)
+    low, high = central_range(distinct, CELL_TAIL)
     np.clip(values, low - 4 * (high - low), high + 4 * (high - low), out=values)
     return low, high, float(values.std()), len(distinct)
 

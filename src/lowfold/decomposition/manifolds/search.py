@@ -11,7 +11,7 @@ from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import NodeStatistics, SplineModel, WeightedPoints
 from lowfold.decomposition.manifolds.starts import distinct, on_unit_grid, starting_layouts
 from lowfold.messages import RAISE_LIMITS
-from lowfold.model_selection.effective_size import intraclass_correlations
+from lowfold.model_selection.effective_size import intraclass_correlations, variance_inflation
 from lowfold.model_selection.folds import deal_folds
 from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
@@ -175,4 +175,4 @@ def effective_size(
         )
         for part in (places, points[is_held] - mesh.at(places))
     )
-    return float(len(points) / (1 + (table.sizes[table.groups].mean() - 1) * of_places * of_errors))
+    return float(len(points) / variance_inflation(table.groups, of_places * of_errors))

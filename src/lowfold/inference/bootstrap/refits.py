@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -18,6 +17,7 @@ from lowfold.inference.bootstrap.result import SubspaceBootstrap
 from lowfold.inference.resampling import Units, resample
 from lowfold.model_selection.groups import groups_option, read_groups
 from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.duplicates import point_ranks
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.reducer import LinearReducer
 from lowfold.supervised.multi_task.tasks import check_tasks, split_tasks
@@ -187,7 +187,8 @@ def _indexable(y: Any) -> Any:
 def _units(X: Any, y: Any, groups: Any) -> Units:
     if y is not None and groups is None:
         # A duplicate in the other half would make the two agree, and the reducers count it once.
-        groups = Shuffle.of(X, _response_codes(y), generator(0)).originals
+        ranks = point_ranks(np.nan_to_num(np.asarray(y)))
+        groups = Shuffle.of(X, ranks, generator(0)).originals
     units = Units.of(groups, X @ np.cos(np.arange(X.shape[1])) if issparse(X) else X)
     if units.count < MIN_UNITS:
         raise ValueError(
@@ -195,15 +196,6 @@ def _units(X: Any, y: Any, groups: Any) -> Units:
             f"{MIN_UNITS}. Supply more."
         )
     return units
-
-
-def _response_codes(y: Any) -> np.ndarray:
-    """A number for each row, which rows with equal responses share."""
-    values = np.asarray(y).reshape(len(y), -1)
-    if values.dtype == object:  # ragged samples and the like cannot be hashed as they are
-        values = np.array([[repr(row)] for row in values.tolist()])
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False)
-    return pd.factorize(hashes, sort=True)[0].astype(float)
 
 
 def _refitter(

@@ -28,7 +28,7 @@ from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_small, is_streamed, limits, sample_rows
 from lowfold.preprocessing.duplicates import Duplicates, count_values, row_hashes
 from lowfold.preprocessing.indicators import is_lazy_with_labels
-from lowfold.preprocessing.outliers import Clipping, winsorized
+from lowfold.preprocessing.outliers import CELL_TAIL, Clipping, central_range, winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.rare_columns import without_rare_columns
@@ -255,8 +255,7 @@ def suspected_columns(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """
     spreads = []
     for column in np.ascontiguousarray(sample.T):
-        distinct = np.unique(column)
-        low, high = (distinct[round(level * (len(distinct) - 1))] for level in (0.05, 0.95))
+        low, high = central_range(np.unique(column), CELL_TAIL)
         spreads.append(np.clip(column, 2 * low - high, 2 * high - low).std(dtype=np.float64))
     return np.flatnonzero(deviations > _SPREAD_RATIO * np.array(spreads))
 

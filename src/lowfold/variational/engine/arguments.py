@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lowfold.numerics.moments import group_sums
 from lowfold.validation import require_finite
 from lowfold.variational.engine.family import Family
 from lowfold.variational.engine.graph import Variable
@@ -76,6 +77,5 @@ def members(groups: Any, n_rows: int, batch: tuple[int, ...]) -> np.ndarray:
 
 def totals(values: np.ndarray, codes: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:
     """Sum rows into the members of a batch."""
-    sums = np.zeros((batch[0] if batch else 1, *values.shape[1:]))
-    np.add.at(sums, codes, values)
+    sums = group_sums(values, codes, batch[0] if batch else 1)
     return sums.reshape(batch + values.shape[1:])

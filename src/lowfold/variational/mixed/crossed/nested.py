@@ -6,9 +6,9 @@ Sums go up the tree for the likelihood, and posterior weights come down it for t
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.special import logsumexp
 
+from lowfold.numerics.moments import group_sums
 from lowfold.variational.engine.gaussian import hermite_rule
 from lowfold.variational.mixed.crossed.layout import Layout
 from lowfold.variational.mixed.crossed.posterior import EffectsPosterior
@@ -53,7 +53,7 @@ class NestedRule:
         descent = []
         for term, members in zip(self._terms, self._members, strict=True):
             start, parents = end - term.Z.shape[1], term.codes[below]
-            logs = _sum_by(parents, logs)
+            logs = group_sums(logs, parents, term.n_levels)
             logs += self._log_weights(means[members][:, axes], roots[members], start, end)
             inner = np.prod([len(nodes) for nodes, _ in self._rules[start:end]])
             joint = logs.reshape(term.n_levels, -1, inner)
@@ -86,7 +86,3 @@ class NestedRule:
 
 def _grid(axes: list[np.ndarray]) -> np.ndarray:
     return np.array(np.meshgrid(*axes, indexing="ij")).reshape(len(axes), -1)
-
-
-def _sum_by(codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
