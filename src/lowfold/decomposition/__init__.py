@@ -6,7 +6,7 @@ from lowfold.decomposition.factors.partitioned import refit_to_all_rows
 from lowfold.decomposition.factors.probabilistic_pca import ProbabilisticPCA
 from lowfold.decomposition.manifolds.principal_curve import PrincipalCurve
 from lowfold.decomposition.manifolds.principal_surface import PrincipalSurface
-from lowfold.decomposition.manifolds.tracing import CurveTrace, trace_curve
+from lowfold.decomposition.manifolds.tracing import CurveTrace, root_where_lowest, trace_curve
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.sparse.scotlass import SCoTLASS
 from lowfold.decomposition.sparse.sparse_pca import SparsePCA
@@ -39,5 +39,6 @@ __all__ = [
     "refit_to_all_rows",
     "residual_autocorrelation",
     "residuals_drift",
+    "root_where_lowest",
     "trace_curve",
 ]

@@ -30,7 +30,7 @@ def sample_rows(n_rows: int, limit: int) -> np.ndarray:
 
 
 def fit_parallel_analysis(
-    X: Any, dependence: Dependence | None = None, *, scale: bool = False
+    X: Any, dependence: Dependence | None = None, *, scale: bool = False, all_rows: Any = None
 ) -> PCA:
     """Count the components above chance in a table that may have gaps or dependent rows.
 
@@ -43,6 +43,9 @@ def fit_parallel_analysis(
     dependence : Dependence, optional
     scale : bool, default=False
         Whether to standardise the columns.
+    all_rows : Dask array, optional
+        A long table of which `X` is a sample. All of it is tested, with the sample's means in its
+        gaps, unless there is a `dependence`, whose groups are known only for the sample.
 
     Returns
     -------
@@ -50,6 +53,8 @@ def fit_parallel_analysis(
         Its ``n_components_`` and ``structure_found_`` are the answer.
     """
     X = np.asarray(X)
+    if dependence is None and all_rows is not None:
+        return PCA("auto", scale=scale).fit(_mean_imputed(all_rows, X))
     if dependence is None:
         return _parallel_analysis(X, None, scale)
     if (time := dependence.time) is None:
@@ -66,12 +71,15 @@ def _parallel_analysis(X: np.ndarray, groups: np.ndarray | None, scale: bool) ->
     if groups is not None:  # a drift is seen in the order of the rows
         chosen = np.sort(np.arange(len(X))[chosen])
     rows = X[chosen]
-    missing = np.isnan(rows)
-    if missing.any():
-        # A mean is unrelated to the rest of its row, so it adds no structure of its own.
-        means = np.nansum(rows, axis=0) / np.maximum(np.count_nonzero(~missing, axis=0), 1)
-        rows = np.where(missing, means, rows)
+    if np.isnan(rows).any():
+        rows = _mean_imputed(rows, rows)
     return PCA("auto", scale=scale).fit(rows, groups=None if groups is None else groups[chosen])
+
+
+def _mean_imputed(table: Any, sample: np.ndarray) -> Any:
+    """`table` with the `sample`'s column means in its gaps, which adds no structure of its own."""
+    counts = np.count_nonzero(~np.isnan(sample), axis=0)
+    return np.where(np.isnan(table), np.nansum(sample, axis=0) / np.maximum(counts, 1), table)
 
 
 @dataclass(frozen=True)

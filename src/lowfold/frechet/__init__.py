@@ -4,10 +4,12 @@ from lowfold.frechet.forest import FrechetForest
 from lowfold.frechet.global_regression import GlobalFrechetRegression
 from lowfold.frechet.local_regression import LocalFrechetRegression
 from lowfold.frechet.new_labels import means_for_any_labels
+from lowfold.frechet.scoring import score_distances
 
 __all__ = [
     "FrechetForest",
     "GlobalFrechetRegression",
     "LocalFrechetRegression",
     "means_for_any_labels",
+    "score_distances",
 ]

@@ -13,7 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.arrays import beside, is_lazy, is_on_device, to_host
 from lowfold.frechet.parts import require_weight, sum_of_parts, weights_of_part
 from lowfold.frechet.predictors import Encoding
-from lowfold.frechet.scoring import ScoreSums, constant_r_squared, only_point, r_squared
+from lowfold.frechet.scoring import (
+    ScoreSums,
+    constant_r_squared,
+    r_squared,
+    score_distances,
+)
 from lowfold.numerics import Array
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import DEVICE_ENTRIES, threads
@@ -101,14 +106,11 @@ class FrechetRegressor(RegressorMixin, BaseEstimator, ABC):
             return r_squared(sums.error(), sums.variance(space))
         if is_lazy(X):
             X, y, sample_weight = paired_in_memory(X, y, sample_weight)
-        squares = to_host(self.residual_distances(X, y)) ** 2
-        weights = check_sample_weight(in_memory(sample_weight), len(squares))
-        error = np.average(squares, weights=weights)
+        distances = to_host(self.residual_distances(X, y))
+        weights = check_sample_weight(in_memory(sample_weight), len(distances))
         points = space.validate(y if is_on_device(y) else in_memory(y))
-        if len(squares) < 2 or only_point(points) is not None:
-            return constant_r_squared(error, to_host(points[:1, ...]), len(squares))
         with threads(self.n_jobs):
-            return r_squared(error, float(space.variance(points, weights)))
+            return score_distances(space, points, distances, weights)
 
     @abstractmethod
     def _averages(self, queries: Array) -> Array:

@@ -1,6 +1,7 @@
 """The Fréchet R², from responses that are held whole or from sums over their parts."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
@@ -8,7 +9,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from lowfold.arrays import beside, namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.moments import Moments, moments
-from lowfold.spaces import EmbeddedSpace
+from lowfold.spaces import EmbeddedSpace, Space
 from lowfold.validation import warn_caller
 
 
@@ -18,6 +19,30 @@ def only_point(points: Array) -> np.ndarray | None:
         return None
     is_constant = namespace(points).all(points == points[:1, ...])
     return np.array(to_host(points[:1, ...])) if is_constant else None
+
+
+def score_distances(space: Space, points: Array, distances: Any, weights: Any = None) -> float:
+    """The Fréchet R² of predictions that are already made, as a regression's ``score`` gives it.
+
+    Parameters
+    ----------
+    space : Space
+    points : array of shape (n_samples, ...)
+        The responses, as ``space.validate`` returns them.
+    distances : array of shape (n_samples,)
+        From each response to its prediction.
+    weights : array of shape (n_samples,), optional
+
+    Examples
+    --------
+    >>> from lowfold.spaces import Euclidean
+    >>> score_distances(Euclidean(), np.array([[0.0], [4.0]]), [1, 1])
+    0.75
+    """
+    error = np.average(np.square(distances), weights=weights)
+    if len(distances) < 2 or only_point(points) is not None:
+        return constant_r_squared(error, to_host(points[:1, ...]), len(distances))
+    return r_squared(error, float(space.variance(points, weights)))
 
 
 def r_squared(error: float, variance: float) -> float:

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from lowfold.frechet.new_labels import label_counts, means_for_any_labels
 from lowfold.inference.linearised import Study
 from lowfold.inference.resampling import Units
 from lowfold.model_selection.cross_fitting import hold_out
 from lowfold.model_selection.folds import Fold, deal_folds
+from lowfold.model_selection.groups import fit_with_groups
 from lowfold.model_selection.scores import Skill
 from lowfold.validation import paired_in_memory, take_rows
 
@@ -41,15 +40,6 @@ class HeldOutErrors:
     standard_error: float
     n_folds: int
     n_units: int
-
-
-def fit_with_groups(model: Any, X: Any, y: Any, groups: Any) -> Any:
-    """Fit a copy of `model`, telling it the groups if it has a use for them."""
-    final, key = model, "groups"
-    if isinstance(model, Pipeline):
-        final, key = model[-1], f"{model.steps[-1][0]}__groups"
-    wanted = groups is not None and np.ptp(groups) > 0 and has_fit_parameter(final, "groups")
-    return clone(model).fit(X, y, **({key: groups} if wanted else {}))
 
 
 def unit_splits(X: Any, units: Units, cv: Any, random_state: Any) -> list[Fold]:

@@ -8,6 +8,7 @@ from lowfold.model_selection.baselines import (
 )
 from lowfold.model_selection.cross_fitting import CrossFit, cross_fit
 from lowfold.model_selection.dependence import Dependence, find_dependence
+from lowfold.model_selection.groups import fit_with_groups
 from lowfold.model_selection.scores import prediction_score, probability_score
 from lowfold.model_selection.serial import time_blocks
 from lowfold.model_selection.sketch import MIN_CLUSTERS
@@ -24,6 +25,7 @@ __all__ = [
     "cross_fit",
     "find_dependence",
     "find_gross_errors",
+    "fit_with_groups",
     "forked",
     "leaks_target",
     "prediction_score",

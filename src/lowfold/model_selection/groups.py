@@ -3,6 +3,8 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from lowfold.model_selection.serial import TimeBlocks
@@ -26,3 +28,24 @@ def groups_option(
     if groups is None or not has_fit_parameter(estimator, "groups") or not np.ptp(groups[rows]):
         return {}
     return {"groups": groups[rows]}
+
+
+def fit_with_groups(model: Any, X: Any, y: Any, groups: np.ndarray | None) -> Any:
+    """Fit a copy of `model`, telling it the groups if there are several and it takes them.
+
+    Parameters
+    ----------
+    model : estimator or Pipeline
+        In a pipeline, the groups go to the last step.
+    X, y : as for the model's ``fit``
+    groups : ndarray of int of shape (n_samples,), or None
+
+    Returns
+    -------
+    The fitted copy.
+    """
+    final, prefix = model, ""
+    if isinstance(model, Pipeline):
+        final, prefix = model[-1], f"{model.steps[-1][0]}__"
+    options = {prefix + key: value for key, value in groups_option(final, groups).items()}
+    return clone(model).fit(X, y, **options)

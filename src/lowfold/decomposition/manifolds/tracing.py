@@ -35,6 +35,10 @@ class CurveTrace:
     distances: np.ndarray
     explained: float
 
+    def distance_limit(self, share: float) -> float:
+        """The distance from the curve within which this `share` of the rows lie."""
+        return float(np.quantile(self.distances, share))
+
 
 def trace_curve(model: Any, X: Any) -> CurveTrace:
     """Project rows onto a fitted `PrincipalCurve`, which may be `Standardised`.
@@ -58,3 +62,22 @@ def trace_curve(model: Any, X: Any) -> CurveTrace:
     return CurveTrace(
         grid, points, np.ptp(points, axis=0) / scale, positions[:, 0], distances, explained
     )
+
+
+def root_where_lowest(X: Any, values: Any) -> np.ndarray:
+    """A ``root`` that starts a `PrincipalCurve` at the end where some quantity is low.
+
+    It is the median of the twentieth of the rows with the lowest values, so no one row decides it.
+
+    Parameters
+    ----------
+    X : array or frame of shape (n_samples, n_features)
+    values : array-like of shape (n_samples,)
+        The quantity, which may have NaN. Negate it to start where it is high.
+
+    Returns
+    -------
+    ndarray of shape (n_features,)
+    """
+    X, values = np.asarray(X), np.asarray(values)
+    return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))

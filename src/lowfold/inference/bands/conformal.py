@@ -11,9 +11,10 @@ from sklearn.pipeline import Pipeline
 from lowfold.frechet.base import FrechetRegressor, new_space
 from lowfold.inference.bands.results import Ball, describe_units, query_frame
 from lowfold.inference.dependence import independent_units
-from lowfold.inference.held_out import fit_with_groups, held_out_points, unit_splits
+from lowfold.inference.held_out import held_out_points, unit_splits
 from lowfold.model_selection.cross_fitting import hold_out
 from lowfold.model_selection.folds import Fold
+from lowfold.model_selection.groups import fit_with_groups
 from lowfold.numerics.parallel import threads
 from lowfold.validation import (
     check_choice,

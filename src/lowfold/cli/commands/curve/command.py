@@ -28,6 +28,7 @@ from lowfold.decomposition import (
     Standardised,
     check_curve,
     residuals_drift,
+    root_where_lowest,
     trace_curve,
 )
 from lowfold.model_selection import Dependence
@@ -89,7 +90,7 @@ def run(options: Options, source: Source) -> Outcome:
             recipe=rows.design.recipe,
             ranges=ranges_of(rows.frame),
             label=rows.label_name,
-            far=float(np.quantile(path.distances, FAR)),
+            far=path.distance_limit(FAR),
         ),
     )
 
@@ -147,7 +148,7 @@ def _start(rows: Rows, options: Options) -> tuple[np.ndarray | None, str | None]
             f"{column.name!r} does not hold numbers that vary, so it cannot set the start. "
             "Use --start-line."
         )
-    centre = _lowest_rows_centre(X, column.to_numpy() * (1 if is_low else -1))
+    centre = root_where_lowest(X, column.to_numpy() * (1 if is_low else -1))
     return centre, f"where {column.name} is {'low' if is_low else 'high'}"
 
 
@@ -156,8 +157,3 @@ def _positions_table(rows: Rows, path: CurveTrace) -> pd.DataFrame:
     return rows.beside(
         {"position": path.positions, "fraction": fractions, "distance": path.distances}
     )
-
-
-def _lowest_rows_centre(X: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The median of the twentieth of the rows with the lowest `values`, which may be missing."""
-    return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))

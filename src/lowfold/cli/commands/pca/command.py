@@ -34,7 +34,6 @@ from lowfold.decomposition import (
     fit_parallel_analysis,
     refit_to_all_rows,
 )
-from lowfold.model_selection import Dependence
 from lowfold.report import Excerpt
 from lowfold.tables import Design, Table, apply_recipe
 from lowfold.tables.messages import counted
@@ -72,9 +71,7 @@ def run(options: Options, source: Source) -> Outcome:
         whole, ranges = None, ranges_of(rows.frame)
     else:
         whole, ranges = _all_rows(stream, recipe, rows.names)
-    test = _chance_test(
-        X, whole, dependence, has_gaps=method == "probabilistic", scale=options.scale
-    )
+    test = fit_parallel_analysis(X, dependence, scale=options.scale, all_rows=whole)
     model = _fit(method, test.n_components_, X, whole, options)
     reducer, scores = reducer_of(model), model.transform(X)
     check = check_components(model, X, dependence.groups if dependence else None)
@@ -152,16 +149,6 @@ def _all_rows(stream: Stream, recipe: Recipe, names: list[str]) -> tuple[Any, Ra
     """A streamed table as a Dask array, and the ranges of its columns."""
     arrays, ends = stream.arrays(partial(apply_recipe, recipe=recipe), _part_numbers)
     return arrays["X"], ranges_of(pd.DataFrame(np.vstack(ends), columns=names))
-
-
-def _chance_test(
-    X: np.ndarray, whole: Any, dependence: Dependence | None, *, has_gaps: bool, scale: bool
-) -> PCA:
-    """Compare with scrambled columns. Groups are known only for the sample `X` of a stream."""
-    if dependence is not None or whole is None:
-        return fit_parallel_analysis(X, dependence, scale=scale)
-    filled = np.where(np.isnan(whole), np.nanmean(X, axis=0), whole) if has_gaps else whole
-    return PCA("auto", scale=scale).fit(filled)
 
 
 def _fit(method: str, above_chance: int, X: np.ndarray, whole: Any, options: Options) -> Any:

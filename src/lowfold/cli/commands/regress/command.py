@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils.validation import has_fit_parameter
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
 from lowfold.cli.commands.regress.arguments import SPACES
@@ -30,6 +29,7 @@ from lowfold.cli.source import Source
 from lowfold.cli.streaming import Stream, open_stream
 from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
 from lowfold.inference import relationship_found
+from lowfold.model_selection import fit_with_groups
 from lowfold.plot import held_out_distances
 from lowfold.report import Excerpt
 from lowfold.spaces import EmbeddedSpace, Space
@@ -58,8 +58,7 @@ def run(options: Options, source: Source) -> Outcome:
     model = _model(options, space, list(X))
     held_out = held_out_score(model, data)
     mistyped = slips(model, data, held_out)
-    takes_groups = groups is not None and np.ptp(groups) > 0 and has_fit_parameter(model, "groups")
-    model.fit(X, y, **({"groups": groups} if takes_groups else {}))
+    model = fit_with_groups(model, X, y, groups)
     overall, effects, untested = effect_table(model, data, options)
     n_independent = held_out.n_units
     if stream is None:

@@ -16,7 +16,7 @@ from lowfold.cli.outcome import Outcome
 from lowfold.cli.saved import RegressRecord
 from lowfold.cli.source import Source
 from lowfold.cli.streaming import Stream, open_stream
-from lowfold.frechet import means_for_any_labels
+from lowfold.frechet import means_for_any_labels, score_distances
 from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table
 from lowfold.tables.messages import counted
@@ -39,8 +39,7 @@ def apply(model: Any, record: RegressRecord, options: Options, source: Source) -
     predicted = predict(model, data)
     shown, account, n_responses, r2 = predicted.table, data.account, len(data.X), None
     if predicted.distances is not None and len(shown) > 1:
-        error, variance = np.mean(predicted.distances**2), model.space_.variance(data.y)
-        r2 = float(1 - error / variance if variance > 0 else error == 0)
+        r2 = score_distances(model.space_, data.y, predicted.distances)
     if stream is not None:
         predicted = predict_all_rows(stream, model, data, None)
         account, n_responses = stream.account(account, "any score"), stream.n_used
