@@ -202,6 +202,7 @@ def test_automatic_count_does_not_interpolate_a_sparse_table(rng):
         ("diagonal", 200, 0),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*standard deviations out")
 def test_automatic_count_survives_nearly_constant_columns(rng, noise, n, share):
     digits = load_digits().data
     training, new = hide(rng, digits[:n], share), digits[600:1000]
@@ -354,10 +355,15 @@ def test_a_lone_wild_cell_is_drawn_in_but_a_remote_row_is_not(rng):
     remote = model.inverse_transform([[500]])
     gappy = np.where(np.arange(6) == 0, np.nan, [model.mean_, model.mean_, remote[0]])
     gappy[:2, 1] = 1e3, 1e6
-    filled = model.impute(gappy)
+    with pytest.warns(UserWarning, match=r"2 cell\(s\) in column\(s\) 1 lie over 10"):
+        filled = model.impute(gappy)
     assert_allclose(filled[:, 0], [filled[0, 0], filled[0, 0], remote[0, 0]], rtol=1e-4)
     assert_array_equal(filled[:, 1:], gappy[:, 1:])
-    assert_allclose(model.transform(gappy), model.transform(filled))
+    with pytest.warns(UserWarning, match="2 cell"):
+        scores = model.transform(gappy)
+    assert_allclose(scores, model.transform(filled))
+    # Complete rows have no gap for a wild cell to move, so there is nothing to warn of.
+    assert_array_equal(model.impute(filled), filled)
 
 
 def test_a_sample_that_cannot_fit_in_memory_is_refused(rng):

@@ -203,7 +203,9 @@ def test_a_large_vocabulary_empties_no_topic():
 @pytest.mark.parametrize("words", [TOPICS[0], TOPICS.mean(axis=0), np.full(200, 1 / 200)])
 def test_a_giant_document_takes_no_topic(words, rng):
     counts = np.vstack([X.toarray(), rng.poisson(1e7 * words)])
-    for model in TopicModel(5).fit(counts), TopicModel(5).partial_fit(counts):
+    for fit in TopicModel(5).fit, TopicModel(5).partial_fit:
+        with pytest.warns(UserWarning, match=rf"row\(s\) {len(counts) - 1} of X were scaled down"):
+            model = fit(counts)
         assert missed(model.components_, TOPICS) == 0
 
 

@@ -12,9 +12,10 @@ from lowfold.decomposition.factors.model import FactorModel, Posterior
 from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.rebuilding import rebuilt_rows
 from lowfold.memory import require_room
-from lowfold.messages import column_of_x
+from lowfold.messages import column_of_x, listing
 from lowfold.numerics.sampling import generator
 from lowfold.partitions import by_rows
+from lowfold.preprocessing.outliers import FAR_OUT
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
 from lowfold.validation import (
@@ -26,6 +27,8 @@ from lowfold.validation import (
     in_fitted_order,
     paired_in_memory,
     require_rows,
+    variable_names,
+    warn_caller,
 )
 
 # A factor that has vanished keeps this strength, so that it still has a direction.
@@ -187,11 +190,15 @@ class ProbabilisticPCA(LinearReducer):
         """
         X = check_features(self, X, reset=False, allow_nan=True)
         scores, model = np.empty((len(X), self.n_components_)), self._model()
+        n_clipped = np.zeros(X.shape[1], int)
         for rows in model.chunks(len(X)):
             part = X[rows]
             if (missing := np.isnan(part)).any():
-                part = np.where(missing, model.expected(self._condition(model, part)), part)
+                posterior, counts = self._condition(model, part)
+                n_clipped += counts
+                part = np.where(missing, model.expected(posterior), part)
             scores[rows] = (part - self.mean_) @ self.components_.T
+        self._warn_of_clipping(n_clipped)
         return scores
 
     @by_rows
@@ -210,7 +217,8 @@ class ProbabilisticPCA(LinearReducer):
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
         """A copy of `X` with each missing value filled by its mean given the rest of its row.
 
-        With diagonal noise, a lone cell counts for at most ten of its column's deviations.
+        With diagonal noise, a lone cell counts for at most ten of its column's deviations, and a
+        warning says so. Observed cells are returned as they are.
 
         Returns
         -------
@@ -220,13 +228,16 @@ class ProbabilisticPCA(LinearReducer):
             treat the fitted parameters as known.
         """
         filled = check_features(self, X, reset=False, allow_nan=True).copy()
-        model = self._model()
+        model, n_clipped = self._model(), np.zeros(filled.shape[1], int)
         std = np.zeros_like(filled) if return_std else None
         for rows in model.chunks(len(filled)):
-            missing, posterior = np.isnan(filled[rows]), self._condition(model, filled[rows])
+            missing = np.isnan(filled[rows])
+            posterior, counts = self._condition(model, filled[rows])
+            n_clipped += counts
             np.copyto(filled[rows], model.expected(posterior), where=missing)
             if std is not None:
                 np.copyto(std[rows], model.deviations(posterior), where=missing)
+        self._warn_of_clipping(n_clipped)
         if std is None:
             return self._laid_out_as(X, filled)
         return self._laid_out_as(X, filled), self._laid_out_as(X, std)
@@ -268,9 +279,25 @@ class ProbabilisticPCA(LinearReducer):
         noise = np.broadcast_to(self.noise_variance_, self.mean_.shape)
         return FactorModel(self.mean_, self.factor_loadings_.T, noise)
 
-    def _condition(self, model: FactorModel, rows: np.ndarray) -> Posterior:
+    def _condition(self, model: FactorModel, rows: np.ndarray) -> tuple[Posterior, np.ndarray]:
+        """The posterior for filling gaps, and each column's count of cells winsorized for that."""
         # Only diagonal noise can give a nearly constant column a tiny unit of its own.
-        return model.posterior(model.winsorized(rows) if np.ndim(self.noise_variance_) else rows)
+        clipped = model.winsorized(rows) if np.ndim(self.noise_variance_) else rows
+        counts = np.zeros(rows.shape[1], int)
+        if clipped is not rows:
+            missing = np.isnan(rows)
+            counts = ((clipped != rows) & ~missing)[missing.any(axis=1)].sum(axis=0)
+        return model.posterior(clipped), counts
+
+    def _warn_of_clipping(self, counts: np.ndarray) -> None:
+        if counts.any():
+            names = variable_names(self)
+            places = listing(repr(names[j]) for j in np.flatnonzero(counts))
+            warn_caller(
+                f"{counts.sum():,} cell(s) in column(s) {places} lie over {FAR_OUT} standard "
+                "deviations out, and counted as nearer in filling their rows' gaps. Correct any "
+                "that are errors, or fit again with such rows."
+            )
 
     def _laid_out_as(self, X: Any, values: np.ndarray) -> Any:
         """Give values in the fitted column order the kind, labels and column order of `X`."""

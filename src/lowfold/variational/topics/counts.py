@@ -7,7 +7,9 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
 from lowfold.memory import require_room
-from lowfold.validation import check_features, column_names, fitted_columns
+from lowfold.messages import listing
+from lowfold.preprocessing.outliers import FAR_OUT
+from lowfold.validation import check_features, column_names, fitted_columns, warn_caller
 
 
 def check_counts(estimator: BaseEstimator, X: Any, reset: bool = False) -> csr_array:
@@ -30,8 +32,12 @@ def cap_document_lengths(counts: csr_array, n_topics: int) -> csr_array:
     """Scale down, in place, each document so much longer than most that it could take a topic."""
     lengths = counts.sum(axis=1)
     if (used := lengths[lengths > 0]).size:
-        most = np.quantile(used, 0.9, method="lower") * max(10, len(used) / (8 * n_topics))
-        if used.max() > most:
+        most = np.quantile(used, 0.9, method="lower") * max(FAR_OUT, len(used) / (8 * n_topics))
+        if (long := np.flatnonzero(lengths > most)).size:
+            warn_caller(
+                f"The documents in row(s) {listing(long)} of X were scaled down to {most:,.6g} "
+                "tokens, since longer ones would take a topic. Split them to use every token."
+            )
             counts.data *= np.repeat(most / np.maximum(lengths, most), np.diff(counts.indptr))
     return counts
 
