@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from lowfold import PCA, SCoTLASS, SparsePCA, load, save
 from lowfold.arrays import to_host
-from lowfold.decomposition.permuted_correlations import outlier_limit, permuted_correlations
+from lowfold.decomposition.permuted_correlations import large_cell_limit, permuted_correlations
 from lowfold.partitions import limits
 
 DEVICE = xp.Device("device1")
@@ -92,7 +92,7 @@ def test_drawn_scrambles_are_like_real_ones(kind, rng):
         "heavy": rng.pareto(1.5, size=(n, p)),
     }[kind]
     Z = (table - table.mean(axis=0)) / table.std(axis=0, ddof=1)
-    outliers = [column[np.abs(column) > outlier_limit(n)] for column in Z.T]
+    outliers = [column[np.abs(column) > large_cell_limit(n)] for column in Z.T]
     drawn = [permuted_correlations(outliers, n, rng) for _ in range(60)]
     real = [np.corrcoef(rng.permuted(Z, axis=0).T) for _ in range(60)]
     drawn, real = (np.linalg.eigvalsh(matrices)[:, -1] for matrices in (drawn, real))

@@ -14,8 +14,8 @@ from lowfold.decomposition.centred import Centred
 from lowfold.decomposition.grouped import Grouped
 from lowfold.decomposition.partitioned import Summed
 from lowfold.decomposition.permuted_correlations import (
-    outlier_limit,
-    outlying_cells,
+    large_cell_limit,
+    large_cells,
     permuted_correlations,
 )
 from lowfold.decomposition.spectrum import Spectrum, leading_values, table_variances
@@ -120,13 +120,13 @@ def _sign_flipper(
 def _simulator(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray], float]:
     """The same for a table that is too long to shuffle quickly, or that is in parts."""
     n, deviations = int(spectrum.total.weight), spectrum.columns.scaled_deviations
-    outliers = outlying_cells(spectrum.X, spectrum.columns)
+    large = large_cells(spectrum.X, spectrum.columns)
 
     def draw() -> np.ndarray:
-        correlations = permuted_correlations(outliers, n, spectrum.rng)
+        correlations = permuted_correlations(large, n, spectrum.rng)
         return leading_values(correlations * deviations * deviations[:, None], count)
 
-    peaks = [np.abs(cells).max(initial=outlier_limit(n)) for cells in outliers]
+    peaks = [np.abs(cells).max(initial=large_cell_limit(n)) for cells in large]
     return draw, float(np.max(peaks * deviations))
 
 

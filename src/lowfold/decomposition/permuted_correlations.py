@@ -1,7 +1,7 @@
 """The correlations of a long table after its columns are permuted, drawn without moving rows.
 
 A correlation after permutation is a sum of n products, with variance 1 / (n − 1) whatever the
-columns hold. The products of ordinary cells add up as they would for normal data. Outlying cells,
+columns hold. The products of ordinary cells add up as they would for normal data. Large cells,
 as in rare indicators and heavy tails, share a row too seldom for that, so are put in random rows.
 """
 
@@ -17,18 +17,18 @@ from lowfold.numerics.coordinates import Scaling
 from lowfold.numerics.parallel import row_chunks
 
 
-def outlier_limit(n: int) -> float:
-    """The SDs beyond which a cell is outlying. A column can have at most 16 √n such cells.
+def large_cell_limit(n: int) -> float:
+    """The SDs beyond which a cell is large. A column can have at most 16 √n such cells.
 
     Two cells within the limit move a correlation by at most a sixteenth of its standard error.
     """
     return n**0.25 / 4
 
 
-def outlying_cells(X: np.ndarray | Summed, columns: Scaling) -> list[np.ndarray]:
-    """For each column, the standardised values of its outlying cells, in row order."""
+def large_cells(X: np.ndarray | Summed, columns: Scaling) -> list[np.ndarray]:
+    """For each column, the standardised values of its large cells, in row order."""
     deviations = np.where(columns.deviations > 0, columns.deviations, np.inf)
-    search = partial(_cells_beyond, columns.mean, outlier_limit(X.shape[0]) * deviations)
+    search = partial(_cells_beyond, columns.mean, large_cell_limit(X.shape[0]) * deviations)
     places, centred = map(np.concatenate, X.sum(search) if isinstance(X, Summed) else search(X))
     values = (centred / deviations[places])[np.argsort(places, kind="stable")]
     return np.split(values, np.bincount(places, minlength=len(deviations)).cumsum()[:-1])
@@ -46,17 +46,15 @@ def _cells_beyond(mean: np.ndarray, limits: np.ndarray, part: Any) -> tuple[list
     return [np.concatenate(columns)], [np.concatenate(values)]
 
 
-def permuted_correlations(
-    outliers: list[np.ndarray], n: int, rng: np.random.Generator
-) -> np.ndarray:
-    """One draw, for `n` rows and these standardised outlying cells of each column."""
-    shares = np.array([cells @ cells for cells in outliers]) / (n - 1)
-    correlations = _normal_correlations(len(outliers), n, rng)
+def permuted_correlations(large: list[np.ndarray], n: int, rng: np.random.Generator) -> np.ndarray:
+    """One draw, for `n` rows and these standardised large cells of each column."""
+    shares = np.array([cells @ cells for cells in large]) / (n - 1)
+    correlations = _normal_correlations(len(large), n, rng)
     correlations *= np.sqrt(np.maximum(1 - np.outer(shares, shares), 0))
-    places = np.concatenate([rng.choice(n, len(cells), replace=False) for cells in outliers])
+    places = np.concatenate([rng.choice(n, len(cells), replace=False) for cells in large])
     used, rows = np.unique(places, return_inverse=True)
-    ends = np.cumsum([0, *map(len, outliers)])
-    scattered = csc_array((np.concatenate(outliers), rows, ends), shape=(len(used), len(outliers)))
+    ends = np.cumsum([0, *map(len, large)])
+    scattered = csc_array((np.concatenate(large), rows, ends), shape=(len(used), len(large)))
     sums = scattered.sum(axis=0)
     correlations += ((scattered.T @ scattered).toarray() - np.outer(sums, sums) / n) / (n - 1)
     np.fill_diagonal(correlations, 1)
