@@ -13,6 +13,7 @@ from lowfold.inference.bands.results import Ball, describe_units, query_frame
 from lowfold.inference.dependence import independent_units
 from lowfold.inference.held_out import held_out_points, unit_splits
 from lowfold.model_selection.cross_fitting import hold_out
+from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
 from lowfold.numerics.parallel import threads
@@ -154,9 +155,7 @@ def _effective_rows(scores: np.ndarray, codes: np.ndarray) -> float:
     ranks, sizes = rankdata(scores), np.bincount(codes)
     if len(sizes) == len(codes) or np.ptp(ranks) == 0:
         return len(codes)
-    deviations = ranks - (np.bincount(codes, ranks) / sizes)[codes]
-    within = deviations @ deviations / (len(codes) - len(sizes))
-    correlation = max(1 - within / ranks.var(ddof=1), 0)
+    correlation = intraclass_correlations(ranks[:, None], codes)[0]
     return len(sizes) / np.mean(correlation + (1 - correlation) / sizes)
 
 
