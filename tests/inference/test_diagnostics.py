@@ -1,5 +1,6 @@
 """The commands' checks, on the inputs that a Python caller has."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from lowfold.decomposition import (
     check_curve,
     fit_parallel_analysis,
     residual_autocorrelation,
+    root_where_lowest,
     trace_curve,
 )
 from lowfold.inference import (
@@ -75,3 +77,18 @@ def test_checks_of_a_frame_are_those_of_its_array(rng):
             ]
         )
     np.testing.assert_allclose(*found, rtol=1e-6)
+
+
+def test_parallel_analysis_of_all_rows_fills_gaps_with_the_samples_means(rng):
+    X = rng.normal(size=(600, 1)) + rng.normal(size=(600, 5))
+    X[rng.random(X.shape) < 0.1] = np.nan
+    test = fit_parallel_analysis(X[:50], all_rows=da.from_array(X, chunks=(200, 5)))
+    filled = pd.DataFrame(X).fillna(pd.DataFrame(X[:50]).mean())
+    assert (test.n_samples_seen_, test.n_components_) == (600, 1)
+    assert test.explained_variance_[0] == pytest.approx(np.linalg.eigvalsh(filled.cov())[-1])
+
+
+def test_a_root_is_not_moved_by_one_stray_row():
+    X, values = np.arange(100.0)[:, None], np.arange(100.0)
+    values[[90, 50]] = -1, np.nan
+    assert root_where_lowest(X, values) == [2]
