@@ -28,14 +28,13 @@ from lowfold.numerics.sampling import generator
 from lowfold.partitions import Partitions, is_small, is_streamed, limits, sample_rows
 from lowfold.preprocessing.duplicates import Duplicates, count_values, row_hashes
 from lowfold.preprocessing.indicators import is_lazy_with_labels
-from lowfold.preprocessing.outliers import Clipping, winsorized
+from lowfold.preprocessing.outliers import CELL_TAIL, Clipping, central_range, winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.spaces import Space
 from lowfold.supervised.inverse.rare_columns import without_rare_columns
 from lowfold.supervised.inverse.slices import Slicing
-from lowfold.supervised.inverse.targets import Targets
+from lowfold.supervised.inverse.targets import ClusteredTarget, read_targets
 from lowfold.supervised.inverse.whitening import PLENTY, range_coordinates
-from lowfold.supervised.objects.columns import read_targets
 from lowfold.validation import check_choice, paired_in_memory
 
 # Held-out errors, and the tests for clustered rows, use at most this many rows.
@@ -62,7 +61,7 @@ class Table:
     """
 
     X: Partitions
-    targets: Targets
+    targets: ClusteredTarget
     groups: np.ndarray | None = None
     is_tall: bool = False
     lazy_y: Any = None
@@ -90,7 +89,7 @@ class Table:
         y, groups = parts.collected(y), read_groups(parts.collected(groups), len(parts))
         tall = not needs_rows and is_tall(*parts.shape)
         if tall and space is None:
-            return cls(parts, Targets.read(y, len(parts), target), groups, tall, lazy_y)
+            return cls(parts, ClusteredTarget.read(y, len(parts), target), groups, tall, lazy_y)
         X = parts.whole()
         targets = read_targets(X, y, target, space, groups, winsorize)
         return cls(Partitions.held(X), targets, groups, tall)
@@ -256,8 +255,7 @@ def suspected_columns(sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """
     spreads = []
     for column in np.ascontiguousarray(sample.T):
-        distinct = np.unique(column)
-        low, high = (distinct[round(level * (len(distinct) - 1))] for level in (0.05, 0.95))
+        low, high = central_range(np.unique(column), CELL_TAIL)
         spreads.append(np.clip(column, 2 * low - high, 2 * high - low).std(dtype=np.float64))
     return np.flatnonzero(deviations > _SPREAD_RATIO * np.array(spreads))
 
