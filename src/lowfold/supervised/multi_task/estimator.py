@@ -192,11 +192,11 @@ class MultiTaskGradientLearning(SupervisedReducer):
             common = response.common
             groups = read_groups(groups, len(X))
             rows = (order, numbers, groups)
-            analysis = analyse_tasks(X, coordinates.scaling, common, *rows, dimension)
+            analysis = analyse_tasks(X, coordinates, common, *rows, dimension)
             residuals = analysis.residuals(X, common.outputs, order, numbers)
             if self.refine and (rescaled := response.on_one_scale(residuals, order, codes)):
                 response, common = rescaled, rescaled.common
-                analysis = analyse_tasks(X, coordinates.scaling, common, *rows, dimension)
+                analysis = analyse_tasks(X, coordinates, common, *rows, dimension)
             fields: tuple[Any, Any] = (analysis.shared_field, analysis.own)
             frames = (analysis.field_coordinates, analysis.coordinates)
             solved: TaskAnalysis | Run = analysis
@@ -374,7 +374,8 @@ class MultiTaskGradientLearning(SupervisedReducer):
         usual = Counter(map(tuple, classes.values())).most_common(1)[0][0]
         kind = np.concatenate(list(classes.values())).dtype
         own = np.asarray(classes[task] if is_known else usual, kind)
-        # Of two labels the function is that of the last, which a task's only label also is.
+        # A single output is the probability of the last label. Indices 0 and -1 also suit a task
+        # that has only one label.
         return own[values.argmax(axis=1) if values.ndim > 1 else np.where(values > 0.5, -1, 0)]
 
     def _position(self, task: Any) -> int:

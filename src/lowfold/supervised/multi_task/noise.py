@@ -10,9 +10,10 @@ from lowfold.supervised.index_model.likelihoods import MultivariateGaussian
 
 # Each task's noise variance is shrunk towards the common one, as by this many rows.
 _PRIOR_ROWS = 10
-# Classes that separate would pay without limit for a sharper step, so their noise has a floor.
-# A rare class is no outlier, so their tails are as good as normal.
+# Added to the noise variance. Without a large floor, the likelihood of separable classes would grow
+# without bound as the link sharpened into a step.
 _FLOOR, _CLASS_FLOOR = 1e-6, 0.2
+# Classes get Gaussian tails, since Student's would downweight the rows of a rare class as outliers.
 _DEGREES_OF_FREEDOM, _CLASS_DEGREES_OF_FREEDOM = 10.0, 1e6
 
 

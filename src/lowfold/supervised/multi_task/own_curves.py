@@ -16,9 +16,9 @@ from lowfold.supervised.multi_task.sweeps import converge_tasks, started
 MAX_OWN_DIRECTIONS = 3
 # A task needs this many rows before a curve along a direction of its own can be told from noise.
 _MIN_ROWS = 20
-# Backfitting stops at a gain of so many nats for each curve.
+# Backfitting stops once a round gains fewer nats than this for each curve.
 _TOLERANCE = 0.5
-# A start is given up if two sweeps leave it so many nats behind.
+# A start is given up if two sweeps leave it this many nats behind the best fit.
 _HOPELESS_NATS = 3
 
 
@@ -27,7 +27,7 @@ def with_own_curves(
 ) -> Fit:
     """Alternate between the tasks' curves and the rest of the model, while its merit rises.
 
-    A curve has at `most` so many directions. The search for one also starts from any `hint`.
+    A curve has up to `most` directions. The search for one also starts from any `hint`.
     """
     best, parts = fit, task_parts(fit)[0].parts
     tasks = [t for t, part in enumerate(parts) if len(part.rows) >= _MIN_ROWS and len(parts) > 1]

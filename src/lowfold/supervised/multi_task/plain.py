@@ -23,14 +23,14 @@ def learn_task_gradients(
     joint, run, used = learn_gradients(X, Y, settings, len(X), tasks, clustering)
     _, kernel_bandwidth, penalty, task_penalty = used
     kernel = Kernel(settings.kernel, kernel_bandwidth, settings.degree)
-    landmarks, owners = joint.features.landmarks[:, :-1], joint.features.landmarks[:, -1]
+    inducing, owners = joint.features.landmarks[:, :-1], joint.features.landmarks[:, -1]
     heights = evaluate_field(joint.features.whitening, joint.kernel_coefficients)
 
     def field(rows: np.ndarray, factor: float) -> GradientField:
         if not rows.any():  # more tasks than inducing points
             return field(np.arange(len(rows)) == 0, 0)
-        features = KernelFeatures.at(landmarks[rows], kernel)
-        coefficients = evaluate_field(features(landmarks[rows]).T, factor * heights[rows])
+        features = KernelFeatures.at(inducing[rows], kernel)
+        coefficients = evaluate_field(features(inducing[rows]).T, factor * heights[rows])
         return GradientField(features, coefficients)
 
     own = [field(owners == t, penalty / task_penalty) for t in range(tasks.max() + 1)]

@@ -20,14 +20,15 @@ from lowfold.supervised.multi_task.own_curves import MAX_OWN_DIRECTIONS, with_ow
 from lowfold.supervised.multi_task.random_effects import TaskRows, TaskSettings, task_parts
 from lowfold.supervised.multi_task.sweeps import TaskFit, converge_tasks, restarted, started
 
-# Moments are taken for so many of the largest tasks, along so many principal axes.
+# The moment-based start uses at most this many of the largest tasks and leading principal axes.
 _PROPOSING_TASKS, _PROPOSING_AXES = 30, 64
-# With so few tasks, a blend of their own directions can pass for a shared one.
+# With this many tasks or fewer, a mixture of their own directions can look like a shared one.
 _FEW_TASKS = 3
-# A pure interaction shows nothing until all its directions are there, so until some model gains
-# this much, the search goes on to this dimension.
+# A pure interaction gains nothing until all its directions are in the model. So the search tries
+# at least `_LEAST_SEARCHED` directions, unless a smaller model beats the constant by `_CLEAR_NATS`.
 _CLEAR_NATS, _LEAST_SEARCHED = 10, 3
-# A line explains 2 / π of the variance of a step on Gaussian scores, and a little less is let by.
+# A link counts as a step if a line in its scores explains this share of its variance. For an exact
+# step at the mean of Gaussian scores the share is 2 / π = 0.64.
 _STEP_SHARE = 0.6
 
 

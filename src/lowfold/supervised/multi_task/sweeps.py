@@ -37,8 +37,8 @@ def restarted(fit: Fit, settings: LinkSettings) -> Fit:
     return with_link_refitted(replace(fit, settings=settings, history=()))
 
 
-def converge_tasks(fit: Fit, *, min_iter: int = 2, max_iter: int = 12) -> Fit:
-    return TaskFit.of(converge(fit, min_iter=min_iter, max_iter=max_iter, sweep=_sweep))
+def converge_tasks(fit: Fit, *, max_iter: int = 12) -> Fit:
+    return TaskFit.of(converge(fit, max_iter=max_iter, sweep=_sweep))
 
 
 def _sweep(fit: Fit) -> Fit:
