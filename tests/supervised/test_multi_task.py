@@ -329,6 +329,24 @@ def test_wide_and_sparse_with_an_outlier():
     assert [reducer.task_importances_[name].argmax() for name in NAMES] == [1, 2, 3, 4]
 
 
+def test_very_wide_table_is_screened_task_by_task():
+    X = np.random.default_rng(0).normal(size=(200, 1500))
+    mean = X[:, 7] * np.repeat([1, -1], 100)
+    y, tasks = mean + 0.3 * np.random.default_rng(1).normal(size=200), np.repeat([0, 1], 100)
+    reducer = MultiTaskGradientLearning().fit(X, y, tasks)
+    assert np.std(reducer.functions(X, tasks) - mean) < 0.08
+    assert np.count_nonzero(reducer.task_importances_[0]) < 5
+
+
+def test_wide_classes_keep_a_step_along_few_columns():
+    rng = np.random.default_rng(0)
+    X, tasks = rng.normal(size=(600, 60)), np.arange(600) % 4
+    y = X[:, 0] + X[:, 1] + 0.3 * rng.normal(size=600) > 0
+    reducer = MultiTaskGradientLearning().fit(X[:240], y[:240], tasks[:240])
+    errors = reducer.functions(X, tasks) - norm.cdf((X[:, 0] + X[:, 1]) / 0.3)
+    assert np.std(errors[240:]) < 0.15  # the best plane has 0.2
+
+
 def test_digit_maps(shared):
     digits = np.load(shared("data/usps.npz"))
     images, labels = digits["X_train"], digits["y_train"]

@@ -30,6 +30,8 @@ _CLEAR_NATS, _LEAST_SEARCHED = 10, 3
 # A link counts as a step if a line in its scores explains this share of its variance. For an exact
 # step at the mean of Gaussian scores the share is 2 / π = 0.64.
 _STEP_SHARE = 0.6
+# A step is trusted if each column that its plane uses has this many rows for each output.
+_ROWS_PER_COLUMN = 10
 
 
 def search(
@@ -132,13 +134,17 @@ def _by_moments(fit: Fit, dimension: int, principal: PrincipalCoordinates) -> Fi
 
 
 def _without_mere_steps(path: Path, dimension: int | None) -> Path:
-    """Only the straight models, if the classes of a wide table chose a link that is just a step.
+    """Only the straight models, if the link is just a step along a plane through many columns.
 
-    There any plane nearly separates them, and a step on it leaves the tasks nothing to explain.
+    With few rows for each of those columns, such a plane nearly separates any classes, and a step
+    on it leaves the tasks nothing to explain. The columns in use are counted as |w|₁² / |w|₂².
     """
     fit = path.choice(dimension)
-    (p, n), c = fit.problem.features.shape, len(fit.eta)
-    if not task_noise(fit).is_indicator or 10 * p * c < n or (dimension or 1) > c:
+    if not task_noise(fit).is_indicator or (dimension or 1) > len(fit.eta):
+        return path
+    sizes = np.linalg.norm(fit.coefficients, axis=0)
+    n_columns = sizes.sum() ** 2 / (sizes @ sizes + 1e-300)
+    if _ROWS_PER_COLUMN * n_columns * len(fit.eta) < fit.problem.n_rows:
         return path
     scores, values = (A.T - A.mean(axis=1) for A in (fit.scores, fit.eta))
     if np.sum((np.linalg.qr(scores)[0].T @ values) ** 2) < _STEP_SHARE * np.sum(values**2):
