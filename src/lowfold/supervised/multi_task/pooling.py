@@ -16,7 +16,10 @@ _GROSS = 2.5
 
 
 def robust_weights(Y: np.ndarray, fitted: np.ndarray | None = None) -> np.ndarray | None:
-    """Weights that winsorize the rows far from `fitted`, or from the median, if there are any."""
+    """Weights that winsorize the rows far from `fitted`, or from the median, if there are any.
+
+    `clip_outliers` looks six deviations out, which no value reaches in a task of under 38 rows.
+    """
     sizes = np.linalg.norm(Y - (np.median(Y, axis=0) if fitted is None else fitted), axis=1)
     if 5 <= len(Y) < SMALL_ROWS:  # an outlier would set the quantile itself
         limit, margin = 3 * np.sort(sizes)[-2], 3
