@@ -22,6 +22,7 @@ class TaskNoise(MultivariateGaussian):
     """The likelihood of rows in these `tasks`. Its `variances` have a column for each row.
 
     Classes are fitted by least squares too, so that f₀ and fₜ add up on the scale of the results.
+    Their tasks share one variance, since indicators have no units in which tasks could differ.
     """
 
     tasks: np.ndarray
@@ -51,9 +52,10 @@ class TaskNoise(MultivariateGaussian):
         sums = np.array([np.bincount(self.tasks, weights * own) for own in squares])
         counts = np.bincount(self.tasks, weights)
         common = sums.sum(axis=1, keepdims=True) / counts.sum()
+        if self.is_indicator:
+            return replace(self, variances=np.tile(common + _CLASS_FLOOR, len(y)))
         variances = (sums + _PRIOR_ROWS * common) / (counts + _PRIOR_ROWS)
-        floor = _CLASS_FLOOR if self.is_indicator else _FLOOR
-        return replace(self, variances=variances[:, self.tasks] + floor)
+        return replace(self, variances=variances[:, self.tasks] + _FLOOR)
 
     @property
     def _tails(self) -> float:
