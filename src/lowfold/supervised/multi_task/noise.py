@@ -10,9 +10,10 @@ from lowfold.supervised.index_model.likelihoods import MultivariateGaussian
 
 # Each task's noise variance is shrunk towards the common one, as by this many rows.
 _PRIOR_ROWS = 10
-# Classes that separate would pay without limit for a sharper step, so their noise has a floor.
-# A rare class is no outlier, so their tails are as good as normal.
+# Added to the noise variance. Without a large floor, the likelihood of separable classes would grow
+# without bound as the link sharpened into a step.
 _FLOOR, _CLASS_FLOOR = 1e-6, 0.2
+# Classes get Gaussian tails, since Student's would downweight the rows of a rare class as outliers.
 _DEGREES_OF_FREEDOM, _CLASS_DEGREES_OF_FREEDOM = 10.0, 1e6
 
 
@@ -21,6 +22,7 @@ class TaskNoise(MultivariateGaussian):
     """The likelihood of rows in these `tasks`. Its `variances` have a column for each row.
 
     Classes are fitted by least squares too, so that f₀ and fₜ add up on the scale of the results.
+    Their tasks share one variance, since indicators have no units in which tasks could differ.
     """
 
     tasks: np.ndarray
@@ -50,9 +52,10 @@ class TaskNoise(MultivariateGaussian):
         sums = np.array([np.bincount(self.tasks, weights * own) for own in squares])
         counts = np.bincount(self.tasks, weights)
         common = sums.sum(axis=1, keepdims=True) / counts.sum()
+        if self.is_indicator:
+            return replace(self, variances=np.tile(common + _CLASS_FLOOR, len(y)))
         variances = (sums + _PRIOR_ROWS * common) / (counts + _PRIOR_ROWS)
-        floor = _CLASS_FLOOR if self.is_indicator else _FLOOR
-        return replace(self, variances=variances[:, self.tasks] + floor)
+        return replace(self, variances=variances[:, self.tasks] + _FLOOR)
 
     @property
     def _tails(self) -> float:
