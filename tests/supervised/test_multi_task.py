@@ -379,3 +379,11 @@ def test_bad_tasks(tasks, message):
 def test_unknown_task(fitted, tasks):
     with pytest.raises(ValueError, match=r"'centre' is not among.*Leave tasks out"):
         fitted.functions(X[:2], tasks)
+
+
+@pytest.mark.rate(0.9, draws=2)
+def test_a_large_effect_in_few_rows_is_not_taken_for_outliers(rng):
+    X, tasks = rng.normal(size=(300, 3)), np.arange(300) % 2
+    y = X[:, 0] + 20 * np.maximum(X[:, 1] - 1.6, 0) + 0.1 * rng.normal(size=300)
+    fitted = MultiTaskGradientLearning().fit(X, y, tasks).functions(X, tasks)
+    assert np.var(y - fitted) < 0.1 * np.var(y)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# A log Bayes factor that is very strong evidence, on Kass and Raftery's (1995) scale.
+DECISIVE_NATS = 5
+
 
 def paired_difference(
     first: np.ndarray, second: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import chdtrc
 from scipy.stats import rankdata
 
+from lowfold.model_selection.comparison import DECISIVE_NATS
+
 # Fewer columns than this can always be fitted together.
 MIN_COLUMNS = 20
 _MAX_ENTRIES = 2**23
@@ -161,3 +163,9 @@ def leave_one_out_ridge(scores: np.ndarray, outputs: np.ndarray) -> tuple[float,
         errors = ((outputs - scores @ slopes) / np.maximum(1 - leverages, 1e-12)[:, None]) ** 2
         fits.append((errors.sum() / max(errors.size, 1), slopes))
     return min(fits, key=lambda fit: fit[0])
+
+
+def pays_for_screening(gain: float, rival_gain: float, n_kept: int, n_columns: int) -> bool:
+    """Whether a fit to screened columns wins by its log Bayes factor, once their choice is paid."""
+    log_choices = n_kept * (1 + np.log(n_columns / n_kept))
+    return bool(gain - log_choices > max(rival_gain, 0) + DECISIVE_NATS)

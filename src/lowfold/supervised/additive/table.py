@@ -14,10 +14,10 @@ from lowfold.model_selection.groups import read_groups
 from lowfold.partitions import Partitions, is_streamed, sample_rows
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
+from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.index_model.targets import engine_y
 from lowfold.supervised.index_model.training import (
     MAX_SAMPLE_ROWS,
-    MIN_ROWS,
     SEARCH_ROWS,
     AllRows,
     RowSum,

@@ -18,7 +18,7 @@ from lowfold.supervised.index_model.analysis import Analysis, analyse
 from lowfold.supervised.index_model.basis import VERY_WIDE, Basis
 from lowfold.supervised.index_model.targets import engine_y, for_response, y_of
 from lowfold.supervised.index_model.training import MAX_SAMPLE_ROWS, AllRows, RowSum, Training
-from lowfold.supervised.screening import leave_one_out_ridge, screen_columns
+from lowfold.supervised.screening import leave_one_out_ridge, pays_for_screening, screen_columns
 
 
 def analyse_columns(
@@ -45,11 +45,8 @@ def analyse_columns(
     columns = screen_columns(X[rows], response.outputs[rows], dimension or 1, effect)
     if columns is not None:
         sparse = analyse_straight(X[:, columns], response, shuffle, groups, dimension)
-        log_choices = len(columns) * (1 + np.log(X.shape[1] / len(columns)))
-        if (
-            sparse.structure_found
-            and sparse.gain / effect - log_choices > max(dense.gain / effect, 0) + 5
-        ):
+        gain, rival = sparse.gain / effect, dense.gain / effect
+        if sparse.structure_found and pays_for_screening(gain, rival, len(columns), X.shape[1]):
             directions = np.zeros((X.shape[1], sparse.slopes.shape[1]))
             directions[columns] = sparse.slopes
             return sparse, directions

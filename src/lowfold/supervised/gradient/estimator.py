@@ -20,13 +20,13 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response, response_of_modes
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.base import SupervisedReducer
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
 from lowfold.supervised.gradient.analysis import analyse_columns, link_gradients
 from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.gradient.outer_product import GradientSummary
 from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, learn_gradients
 from lowfold.supervised.index_model.function import IndexFunction
-from lowfold.supervised.index_model.training import MIN_ROWS, search_generator
+from lowfold.supervised.index_model.training import search_generator
 from lowfold.supervised.objects.columns import response_columns
 from lowfold.validation import (
     all_or_nothing,

@@ -25,8 +25,6 @@ from lowfold.supervised.index_model.training import SEARCH_ROWS, Training
 _SECOND_SEARCH_ROWS = 20_000
 # With less evidence than this, more rows may show something else altogether, so they start afresh.
 _SETTLED_NATS = 200
-# Residuals beyond this many deviations are worth a second search, if they hold this share of y.
-_OUTLYING, _OUTLYING_SHARE = 6, 0.2
 
 
 @dataclass(frozen=True)
@@ -129,17 +127,12 @@ def search_likelihoods(
 
 
 def _with_tails_explained(path: Path, start: Likelihood, dimension: int | None) -> Path:
-    """The path with one more fit, begun under normal tails, if its outliers hold much of y.
-
-    Student's likelihood has a second mode, at which a large effect in a few rows passes for errors.
-    """
+    """The path with one more fit, begun under normal tails, if its outliers hold much of y."""
     fit = path.choice(dimension)
     noise, problem = fit.likelihood, fit.problem
     if not isinstance(noise, Gaussian) or not isinstance(start, Gaussian):
         return path
-    squares = fit.squared_errors
-    is_out = squares > (_OUTLYING * noise.scale) ** 2 * fit.rows.nuisance
-    if squares[is_out].sum() <= _OUTLYING_SHARE * path.constant.squared_errors.sum():
+    if not path.may_hide_an_effect(fit, fit.squared_errors / noise.scale**2 / fit.rows.nuisance):
         return path
     search = Search(problem, replace(start, degrees_of_freedom=NEARLY_NORMAL), dimension, None)
     other = search.finish().choice(dimension)

@@ -218,7 +218,7 @@ class MultivariateGaussian(Likelihood):
         return np.zeros(len(self.centre))
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-        density = _student(self._distances(y, eta), NEARLY_NORMAL, len(eta))
+        density = _student(self.distances(y, eta), NEARLY_NORMAL, len(eta))
         return density - np.log(self.variances).sum() / 2
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
@@ -245,11 +245,12 @@ class MultivariateGaussian(Likelihood):
     def _residuals(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         return (y.T - self.centre) / self.scale - eta
 
-    def _distances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+    def distances(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Each row's squared Mahalanobis distance from its fitted value."""
         return np.sum(self._residuals(y, eta) ** 2 / self.variances, axis=0)
 
     def _robust_weights(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return (NEARLY_NORMAL + len(eta)) / (NEARLY_NORMAL + self._distances(y, eta))
+        return (NEARLY_NORMAL + len(eta)) / (NEARLY_NORMAL + self.distances(y, eta))
 
 
 def _student(squares: np.ndarray, nu: float, size: int = 1) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from lowfold.model_selection.comparison import DECISIVE_NATS
 from lowfold.supervised.index_model.fit import Fit
 
 # A curved link must gain this many nats for each of its directions, and this share of its whole
@@ -14,6 +15,8 @@ _SHARE_PER_DIRECTION = 0.01
 # Where little is left to explain, a direction can gain many nats and change no prediction
 # visibly. Above the first of these scores, it must add the second.
 _NEARLY_EXACT, _VISIBLE_GAIN = 0.9, 0.001
+# Residuals beyond this many deviations are worth a second search, if they hold this share of y.
+_OUTLYING, _OUTLYING_SHARE = 6, 0.2
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,19 @@ class Path:
     def choice(self, dimension: int | None) -> Fit:
         """The simplest of the best fits, or of those that have this `dimension`."""
         fits = [fit for fit in self.fits if dimension in (None, fit.dimension)]
-        problem = self.constant.problem
-        if problem.basis.is_straight and 2 * len(problem.features) > problem.n_rows:
-            # So many columns can lay any classes side by side on too few directions.
-            least = max((fit.dimension for fit in fits if fit.link.is_straight), default=0)
-            fits = [fit for fit in fits if fit.dimension >= least]
+        if self.constant.problem.basis.is_straight:
+            fits = _with_credible_dimension(fits)
         best = max(fits, key=self.criterion)
         enough = max(self.score(best) - _VISIBLE_GAIN, _NEARLY_EXACT)
         return next(fit for fit in fits if fit is best or self.score(fit) > enough)
+
+    def may_hide_an_effect(self, fit: Fit, distances: np.ndarray) -> bool:
+        """Whether outliers, by their squared standardised `distances`, hold much of y's variance.
+
+        Student's likelihood has a second mode, which takes a large effect in few rows for errors.
+        """
+        outlying = fit.squared_errors[distances > _OUTLYING**2].sum()
+        return bool(outlying > _OUTLYING_SHARE * self.constant.squared_errors.sum())
 
     def is_worth_extending(self, smaller: Fit, larger: Fit) -> bool:
         """Whether the last direction did so well that a further one might be chosen."""
@@ -100,3 +108,21 @@ class Path:
             for fit in self.fits
         ]
         return pd.DataFrame(rows)
+
+
+def _with_credible_dimension(fits: list[Fit]) -> list[Fit]:
+    """Of fits to straight columns, whose dimension is a finding, those that may be chosen."""
+    problem = fits[0].problem
+    if 2 * len(problem.features) > problem.n_rows:
+        # So many columns can lay any classes side by side on too few directions.
+        least = max((fit.dimension for fit in fits if fit.link.is_straight), default=0)
+        fits = [fit for fit in fits if fit.dimension >= least]
+    # Leaving out a row of high leverage is too approximate to overrule very strong evidence.
+    return [
+        fit
+        for fit in fits
+        if not any(
+            smaller.dimension < fit.dimension and smaller.evidence > fit.evidence + DECISIVE_NATS
+            for smaller in fits
+        )
+    ]

@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from lowfold.model_selection.comparison import paired_difference
+from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.likelihoods import (
     Bernoulli,
@@ -22,7 +23,6 @@ from lowfold.supervised.index_model.likelihoods import (
 from lowfold.supervised.index_model.path import Path
 from lowfold.supervised.index_model.problem import Problem
 from lowfold.supervised.index_model.search import Search
-from lowfold.supervised.index_model.training import MIN_ROWS
 
 # A gain in evidence shows structure if it is this large, times the root of the number of outputs,
 # and left-out rows bear it out by so many standard errors.

@@ -9,7 +9,6 @@ import numpy as np
 from lowfold.model_selection.effective_size import effective_weights
 from lowfold.numerics.sampling import generator
 
-MIN_ROWS = 5
 # The search starts on this many rows. A longer table gives a sample of at most so many, and is then
 # finished by passes over all of it.
 SEARCH_ROWS, MAX_SAMPLE_ROWS = 5000, 60_000

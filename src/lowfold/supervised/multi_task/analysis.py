@@ -24,7 +24,7 @@ from lowfold.supervised.multi_task.own_curves import partial_residuals
 from lowfold.supervised.multi_task.random_effects import TaskRows, task_parts
 from lowfold.supervised.multi_task.search import search
 from lowfold.supervised.multi_task.sweeps import converge_tasks
-from lowfold.supervised.screening import screen_columns
+from lowfold.supervised.screening import pays_for_screening, screen_columns
 
 # In the search no task has more than twice the rows of the runner-up, or this many.
 _LARGEST_TASK_ROWS = 200
@@ -91,8 +91,8 @@ def analyse_tasks(
     if len(kept):
         scaled = columns.rows(X)[:, kept]
         sparse = _analyse(scaled, _as_they_are(scaled), *rest)
-        margin = (sparse.gain - max(dense.gain, 0)) / dense.design_effect
-        if sparse.structure_found and margin > len(kept) * (1 + np.log(p / len(kept))) + 5:
+        gain, rival = (each.gain / dense.design_effect for each in (sparse, dense))
+        if sparse.structure_found and pays_for_screening(gain, rival, len(kept), p):
             return sparse.in_columns(columns, np.arange(p)[:, None] == kept)
     return dense.in_columns(columns, coordinates.axes)
 

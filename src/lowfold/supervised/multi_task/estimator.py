@@ -20,8 +20,7 @@ from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import read_response
 from lowfold.state import saved
-from lowfold.supervised.base import SupervisedReducer
-from lowfold.supervised.gradient.estimator import MIN_ROWS
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
 from lowfold.supervised.gradient.rkhs_gradients import Settings
 from lowfold.supervised.multi_task.analysis import TaskAnalysis, analyse_tasks
 from lowfold.supervised.multi_task.plain import learn_task_gradients

@@ -14,7 +14,7 @@ _PRIOR_ROWS = 10
 # without bound as the link sharpened into a step.
 _FLOOR, _CLASS_FLOOR = 1e-6, 0.2
 # Classes get Gaussian tails, since Student's would downweight the rows of a rare class as outliers.
-_DEGREES_OF_FREEDOM, _CLASS_DEGREES_OF_FREEDOM = 10.0, 1e6
+_DEGREES_OF_FREEDOM, _NORMAL = 10.0, 1e6
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class TaskNoise(MultivariateGaussian):
 
     tasks: np.ndarray
     is_indicator: bool
+    has_normal_tails: bool = False
 
     @classmethod
     def of_tasks(cls, y: np.ndarray, tasks: np.ndarray, *, is_indicator: bool) -> Self:
@@ -41,7 +42,7 @@ class TaskNoise(MultivariateGaussian):
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
         """Up to a constant, which is the same for every model of these rows."""
-        misfit = (self._tails + len(eta)) * np.log1p(self._distances(y, eta) / self._tails)
+        misfit = (self._tails + len(eta)) * np.log1p(self.distances(y, eta) / self._tails)
         return -(misfit + np.log(self.variances).sum(axis=0)) / 2
 
     def refit(
@@ -59,10 +60,10 @@ class TaskNoise(MultivariateGaussian):
 
     @property
     def _tails(self) -> float:
-        return _CLASS_DEGREES_OF_FREEDOM if self.is_indicator else _DEGREES_OF_FREEDOM
+        return _NORMAL if self.is_indicator or self.has_normal_tails else _DEGREES_OF_FREEDOM
 
     def _robust_weights(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
-        return (self._tails + len(eta)) / (self._tails + self._distances(y, eta))
+        return (self._tails + len(eta)) / (self._tails + self.distances(y, eta))
 
 
 def task_noise(fit: Fit) -> TaskNoise:

@@ -37,6 +37,21 @@ _ROWS_PER_COLUMN = 10
 def search(
     problem: Problem, noise: TaskNoise, parts: list[TaskRows], dimension: int | None
 ) -> Path:
+    """The path under Student's tails, and one fit begun under normal ones if outliers abound."""
+    path = _search(problem, noise, parts, dimension)
+    fit = path.choice(dimension)
+    if not path.may_hide_an_effect(fit, task_noise(fit).distances(problem.y, fit.eta)):
+        return path
+    other = _search(problem, replace(noise, has_normal_tails=True), parts, dimension).choice(
+        dimension
+    )
+    tails = replace(task_noise(other), has_normal_tails=False)
+    return path.plus(converge_tasks(replace(other, likelihood=tails)))
+
+
+def _search(
+    problem: Problem, noise: TaskNoise, parts: list[TaskRows], dimension: int | None
+) -> Path:
     """Add shared directions while they help, and offer the smaller models the tasks' own curves."""
     path = _without_mere_steps(_shared_path(problem, noise, parts, dimension), dimension)
     last = None

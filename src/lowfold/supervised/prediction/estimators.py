@@ -25,9 +25,9 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
+from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.gradient.estimator import GradientLearning
 from lowfold.supervised.gradient.large_tables import Sample
-from lowfold.supervised.index_model.training import MIN_ROWS
 from lowfold.supervised.prediction.assessment import effective_size, projections_overfit
 from lowfold.supervised.prediction.calibration import (
     Calibration,
