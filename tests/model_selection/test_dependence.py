@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
+from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
@@ -19,7 +20,9 @@ from lowfold.model_selection import (
     prediction_score,
     time_blocks,
 )
+from lowfold.model_selection.order import is_series
 from lowfold.model_selection.serial import prewhitened
+from lowfold.model_selection.sketch import Sketch
 from lowfold.model_selection.suspects import gives_away, gross_errors
 
 SEEDS = [np.random.SeedSequence(seed) for seed in range(8)]
@@ -292,3 +295,51 @@ def test_a_clock_is_a_time_only_if_y_wanders_along_it(rng):
     find = partial(find_dependence, X, clocks={"year": year})
     assert find(rng.normal(size=150).cumsum()[year]).time_column == "year"
     assert find(np.tanh(year / 20 - 4) + 0.05 * rng.normal(size=150)) is None
+
+
+def test_iris_has_no_clock():
+    assert find_dependence(*load_iris(return_X_y=True), classes=True) is None
+
+
+@pytest.mark.rate(0.9)
+def test_a_column_that_is_nearly_always_zero_wanders_along_nothing(rng):
+    income = rng.uniform(size=1000)
+    is_trained = rng.uniform(size=1000) < 0.3 * (np.abs(income - 0.2) < 0.05)
+    X = np.column_stack([income, is_trained, is_trained * rng.normal(size=1000)])
+    assert find_dependence(X, is_trained * income) is None
+
+
+@pytest.mark.rate(0.9, draws=10)
+@pytest.mark.parametrize("key", ["sample", "with gaps", "whole", "grid", "replicated grid"])
+def test_curves_in_the_column_that_sorts_the_rows_are_no_series(rng, key):
+    age = {
+        "whole": np.sort(rng.integers(60, size=200)) / 60,
+        "grid": np.arange(200) / 200,
+        "replicated grid": np.arange(40).repeat(5) / 40,
+    }.get(key, np.sort(rng.uniform(size=200)))
+    X = np.column_stack([age, np.sin(9 * age) + 0.2 * rng.normal(size=200)])
+    y = np.cos(9 * age) + 0.2 * rng.normal(size=200)
+    if key == "with gaps":
+        X[-5:, 0] = np.nan
+    assert find_dependence(X, y) is None
+
+
+@pytest.mark.rate(0.9, draws=10)
+@pytest.mark.parametrize("per_year", [1, 4, 12])
+def test_walks_are_a_series_beside_a_column_that_counts_their_time(rng, per_year):
+    X, y = series(rng, 1)
+    assert is_series(Sketch(np.column_stack([np.arange(200) // per_year, X]), y, False))
+
+
+@pytest.mark.rate(0.9, draws=10)
+@pytest.mark.parametrize("decimals", [2, 9])
+def test_transforms_of_one_column_make_no_clusters(rng, decimals):
+    x = rng.uniform(0.1, 1, 300).round(decimals)
+    y = np.sin(25 * x) + 0.05 * rng.normal(size=300)
+    assert find_dependence(np.column_stack([x, np.log(x), x**2, 1 / x]), y) is None
+
+
+@pytest.mark.parametrize("n_blocks", [0, -1, 2.5])
+def test_a_count_of_blocks_must_be_whole_and_positive(n_blocks):
+    with pytest.raises(ValueError, match="n_blocks must be a positive whole number"):
+        time_blocks(np.arange(20), n_blocks)

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.model_selection.leakage import PLAIN_CORRELATION
@@ -17,6 +18,8 @@ _LIFT = 2
 _MOSTLY_SPARED = 0.9
 # A column with more distinct values than this share of its rows repeats only through rounding.
 _MOST_DISTINCT = 0.95
+# Columns with this rank correlation are one measurement, but for rounding.
+_SAME_RANKS = 0.999
 
 
 def nested_partitions(values: np.ndarray) -> Iterator[np.ndarray]:
@@ -25,12 +28,20 @@ def nested_partitions(values: np.ndarray) -> Iterator[np.ndarray]:
     counts = n_distinct(head)
     repeating = np.flatnonzero((counts > 1) & (counts < _MOST_DISTINCT * len(head)))
     finest = repeating[np.argsort(-counts[repeating], kind="stable")][:_MAX_COLUMNS]
+    finest = finest[~repeats_ranks(head[:, finest])]
     columns = [_codes(head[:, j]) for j in finest]
     # A column whose every value comes in one run of rows may itself be the lost identifier.
     in_runs = [j for j in range(_SEEDS, len(columns)) if (np.diff(columns[j]) >= 0).all()]
     seeds = [*range(len(columns))[:_SEEDS], *in_runs[:_SEEDS]]
     for chosen in filter(None, dict.fromkeys(_nested(columns, seed) for seed in seeds)):
         yield reduce(crossed, (_codes(values[:, j]) for j in finest[list(chosen)]))
+
+
+def repeats_ranks(values: np.ndarray) -> np.ndarray:
+    """Mark the columns that are monotone functions of an earlier one, as log x is of x."""
+    ranks = rankdata(np.nan_to_num(values, nan=np.inf), axis=0) - (len(values) + 1) / 2
+    ranks /= np.linalg.norm(ranks, axis=0) + 1e-300
+    return np.triu(np.abs(ranks.T @ ranks) > _SAME_RANKS, 1).any(axis=0)
 
 
 def _nested(columns: list[np.ndarray], seed: int) -> tuple[int, ...]:

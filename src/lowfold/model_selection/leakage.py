@@ -103,11 +103,13 @@ def _group_residuals(features: np.ndarray, outputs: np.ndarray, groups: np.ndarr
 
 
 def _sample(groups: np.ndarray) -> np.ndarray:
-    """Few enough rows for a kernel: the first few of each of some groups, drawn at random."""
+    """Few enough rows for a kernel: a few of each of some groups, all drawn at random."""
     if len(groups) <= _MAX_ROWS:
         return np.arange(len(groups))
-    count = groups.max() + 1
-    rows = np.argsort(np.random.default_rng(0).permutation(count)[groups], kind="stable")
+    count, rng = groups.max() + 1, np.random.default_rng(0)
+    # In a sorted table a group's first rows are more alike than the rest.
+    turns = rng.permutation(count)[groups]
+    rows = np.lexsort((rng.random(len(groups)), turns))
     starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
     places = np.arange(len(rows)) - np.repeat(starts, np.diff(starts, append=len(rows)))
     return np.sort(rows[places < _MAX_ROWS // min(count, _FEWEST_GROUPS)][:_MAX_ROWS])

@@ -8,11 +8,19 @@ from numpy.polynomial.legendre import legvander
 from scipy.special import fdtrc
 from scipy.stats import rankdata
 
+from lowfold.model_selection.clusters import repeats_ranks
 from lowfold.model_selection.drift import MAX_ROWS, RUN_ROWS, follow_on
 from lowfold.model_selection.leakage import PLAIN_CORRELATION, flatters
 from lowfold.model_selection.serial import N_BLOCKS, N_PERIODS, runs, time_blocks
-from lowfold.model_selection.sketch import LEVEL, Sketch, normal_scores
-from lowfold.model_selection.sorting import Listing, beyond, is_gridded
+from lowfold.model_selection.sketch import LEVEL, Sketch, n_distinct, normal_scores
+from lowfold.model_selection.sorting import (
+    Listing,
+    beyond,
+    is_gridded,
+    is_mostly_tied,
+    tied_runs,
+    within,
+)
 
 # With no name to go by, a table is a series only if this share of its columns follow on.
 _SERIES_SHARE = 0.25
@@ -32,14 +40,19 @@ def is_series(sketch: Sketch) -> bool:
     listing = Listing.of(sketch, rows)
     if listing.has_running_totals or listing.is_by_y:
         return listing.has_running_totals
+    # Where a measurement sorts the rows, only the order among its ties can say anything more.
+    ties = tied_runs(sketch.values[rows][:, sketch.number_columns])
+    if not _are_serial(within(outputs, ties)).any():
+        return False
     free = numbers[:, listing.is_free[: numbers.shape[1]] & ~is_gridded(numbers)]
     if not free.size:
         return False
-    free, keys = normal_scores(free), listing.keys
+    free, keys = within(normal_scores(free), ties), listing.keys
+    # Beside a key of more values than a cubic can fit, a trend is a curve in that key.
+    if (n_distinct(keys) > 4).any():
+        free = _about_a_curve(free, keys[:, n_distinct(keys).argmax()])
     # A trend that is all that X and y share may be a spurious regression (Yule, 1926).
-    sections = np.hstack([keys, listing.sections])
-    is_trend = all(_are_serial(beyond(each, sections)).any() for each in (outputs, free))
-    if is_trend and not _agree_locally(numbers, outputs):
+    elif _share_a_trend(listing, free, outputs) and not _agree_locally(numbers, outputs):
         return True
     # Whatever sorted the rows may since have been dropped, so their positions stand in for it.
     if _are_serial(beyond(free, np.column_stack([keys, rows]))).mean() < _SERIES_SHARE:
@@ -57,20 +70,26 @@ def find_clock(sketch: Sketch) -> int | None:
     """Which of the `numbers` y and enough others wander along, whatever it is called."""
     rows = slice(None, None, len(sketch.table) // MAX_ROWS + 1)
     numbers, outputs = sketch.numbers[rows], rankdata(sketch.outputs[rows], axis=0)
-    counts = {
-        j: _wander(rankdata(numbers, axis=0), clock, is_local=True).sum()
+    shares = {
+        j: _wandering_share(numbers, clock)
         for j, clock in enumerate(numbers.T[:_MAX_CLOCKS])
         if _wander(outputs, clock, is_local=True).any()
     }
-    least = max(1, _SERIES_SHARE * (numbers.shape[1] - 1))
-    return max((j for j in counts if counts[j] >= least), key=counts.__getitem__, default=None)
+    clocks = [j for j in shares if shares[j] >= _SERIES_SHARE]
+    return max(clocks, key=shares.__getitem__, default=None)
+
+
+def _wandering_share(numbers: np.ndarray, clock: np.ndarray) -> float:
+    """The share of the columns that wander along the clock, of those that do not repeat it."""
+    others = numbers[:, ~repeats_ranks(np.column_stack([clock, numbers]))[1:]]
+    return _wander(rankdata(others, axis=0), clock, is_local=True).mean() if others.size else 0
 
 
 def _wander(ranks: np.ndarray, clock: np.ndarray, *, is_local: bool = False) -> np.ndarray:
     """Mark the columns whose residuals about a smooth curve in the clock are autocorrelated.
 
     A jump or a kink leaves such residuals too, but in one place. With `is_local` they must follow
-    on within short stretches as well, which only a series does.
+    on within short stretches as well, and about the most flexible curve, which only a series does.
     """
     order = np.argsort(clock)
     _, starts, sizes = np.unique(clock[order], return_index=True, return_counts=True)
@@ -78,17 +97,30 @@ def _wander(ranks: np.ndarray, clock: np.ndarray, *, is_local: bool = False) -> 
         return np.zeros(ranks.shape[1], bool)
     means = np.add.reduceat(ranks[order], starts) / sizes[:, None]
     weights = np.sqrt(sizes)[:, None]
-    curves = legvander(
-        np.linspace(-1, 1, len(sizes)), min(len(sizes) // _STEPS_PER_DEGREE, _MAX_DEGREE)
-    )
+    degree = _MAX_DEGREE if is_local else min(len(sizes) // _STEPS_PER_DEGREE, _MAX_DEGREE)
+    curves = legvander(np.linspace(-1, 1, len(sizes)), degree)
     left = means - curves @ np.linalg.lstsq(weights * curves, weights * means)[0]
     shared = np.sum((weights * left)[1:] * (weights * left)[:-1], axis=0) / len(ranks)
     left = _detrended(left, _FEWEST_STEPS) if is_local else left
-    return _are_serial(normal_scores(left)) & (shared > _LEAST_WANDER * ranks.var(axis=0) + 1e-6)
+    is_large = shared > _LEAST_WANDER * ranks.var(axis=0) + 1e-6
+    # Where a column stands still its residuals are the curve itself, which follows on.
+    return _are_serial(normal_scores(left)) & is_large & ~is_mostly_tied(means)
+
+
+def _about_a_curve(values: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """The residuals about a smooth curve in the order of the key's values."""
+    steps = np.unique(key, return_inverse=True)[1]
+    curves = legvander(2 * steps / steps.max() - 1, min(len(key) // _STEPS_PER_DEGREE, _MAX_DEGREE))
+    return values - curves @ np.linalg.lstsq(curves, values)[0]
 
 
 def _are_serial(values: np.ndarray) -> np.ndarray:
     return follow_on(values, np.arange(len(values)), PLAIN_CORRELATION)
+
+
+def _share_a_trend(listing: Listing, free: np.ndarray, outputs: np.ndarray) -> bool:
+    sections = np.hstack([listing.keys, listing.sections])
+    return all(_are_serial(beyond(each, sections)).any() for each in (outputs, free))
 
 
 def _agree_locally(numbers: np.ndarray, outputs: np.ndarray) -> bool:

@@ -12,6 +12,8 @@ from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtr
 from scipy.stats import rankdata
 
+from lowfold.validation import check_positive
+
 # Schmeiser (1982) advises 10 to 30 batches: the fewer, the more nearly independent.
 N_BLOCKS, _N_BATCHES = 10, 30
 # A series is held out in this many periods, each made of whole blocks.
@@ -53,6 +55,7 @@ def time_blocks(time: Any, n_blocks: int = N_BLOCKS) -> np.ndarray:
     >>> time_blocks([2001, 2004, 2002, 2003, 2001, 2004], 3).tolist()
     [0, 2, 1, 1, 0, 2]
     """
+    check_positive("n_blocks", n_blocks, whole=True)
     steps = time_steps(time)
     blocks = np.unique((rankdata(steps) - 0.5) * n_blocks // len(steps), return_inverse=True)[1]
     return blocks.view(TimeBlocks)

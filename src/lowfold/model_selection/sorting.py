@@ -43,7 +43,7 @@ class Listing:
         is_by_y = bool(_is_monotone(y, _REVERSALS).all() and not _is_steady(y).any())
         keys = np.hstack([features[:, is_key], y]) if is_by_y else features[:, is_key]
         sections = features[:, np.count_nonzero(np.diff(features, axis=0), axis=0) == 2]
-        is_free = ~is_key & (_tied_shares(features) <= _MOST_TIED)
+        is_free = ~is_key & ~is_mostly_tied(features)
         return cls(features, is_free, keys, sections, is_by_y, totals)
 
 
@@ -55,9 +55,42 @@ def beyond(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return left * (left.var(axis=0) > 1e-6)
 
 
+def tied_runs(numbers: np.ndarray) -> np.ndarray:
+    """Number the runs of rows that agree in every measurement that sorts the table.
+
+    A column that steps evenly or by a formula may be a count of time, so is no such measurement.
+    """
+    # Sorting puts a column's gaps at one end.
+    numbers = pd.DataFrame(numbers).ffill().bfill().fillna(0).to_numpy()
+    is_new = np.zeros(len(numbers), bool)
+    for column in numbers.T[_is_monotone(numbers)]:
+        if _is_sample(column[:, None]):
+            is_new[1:] |= np.diff(column) != 0
+    return is_new.cumsum()
+
+
+def within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The residuals about each group's mean."""
+    return values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
+
+
+def _is_sample(column: np.ndarray) -> bool:
+    """Whether a rising or falling column has the uneven steps, or ties, of a sorted sample."""
+    sizes = np.unique_counts(column).counts
+    # A year that comes four times over, beside its quarters, is no sample.
+    is_regular = np.median(sizes) > 1 and _tied_shares(sizes[:, None])[0] > 1 / 2
+    is_formula = np.abs(_contrasts(column)).mean() <= _FORMULA_CONTRAST
+    return not (is_regular or is_formula or _is_steady(column)[0])
+
+
 def is_gridded(values: np.ndarray) -> np.ndarray:
     """Mark the columns that mostly take one step, as those of a designed grid do."""
     return _tied_shares(np.diff(values, axis=0).round(9)) >= 1 / 2
+
+
+def is_mostly_tied(values: np.ndarray) -> np.ndarray:
+    """Mark the columns that have one value in nearly all the rows."""
+    return _tied_shares(values) > _MOST_TIED
 
 
 def _is_monotone(values: np.ndarray, reversals: float = 0) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.special import ndtr
 from sklearn.metrics import silhouette_score
 
+from lowfold.model_selection.clusters import repeats_ranks
 from lowfold.model_selection.leakage import flatters, likeliest_partition
 from lowfold.model_selection.sketch import LEVEL, MIN_CLUSTERS, Sketch, n_distinct, normal_scores
 
@@ -23,8 +24,8 @@ _DISTINCT = 0.5
 
 def ward_clusters(sketch: Sketch) -> tuple[np.ndarray | None, bool]:
     """Clusters that would flatter a score, if there are any, and whether they are distinct."""
-    numbers = sketch.numbers
-    numbers = numbers[:, n_distinct(numbers[:: len(numbers) // _CELL_ROWS + 1]) > 2]
+    sample = sketch.numbers[:: len(sketch.table) // _CELL_ROWS + 1]
+    numbers = sketch.numbers[:, (n_distinct(sample) > 2) & ~repeats_ranks(sample)]
     if numbers.shape[1] < 2 or len(numbers) <= 2 * MIN_CLUSTERS:
         return None, False
     numbers = numbers / numbers.std(axis=0)
