@@ -40,6 +40,19 @@ def test_each_group_may_have_its_own_table():
     assert worth(X, y, np.arange(1, 13), groups) == 78
 
 
+def test_a_repeated_line_adds_to_its_cell(rng):
+    cells, counts = np.indices((6, 2, 2)).reshape(3, -1).T, rng.integers(8, 500, 24)
+    lines = np.r_[:24, 0]
+    assert worth(cells[lines, :2], cells[lines, 2], counts[lines]) == counts.sum() + counts[0]
+
+
+@pytest.mark.rate(0.95)
+@pytest.mark.parametrize(("n_points", "n_classes"), [(20, 2), (60, 2), (30, 8)])
+def test_a_survey_that_seldom_repeats_a_cell_has_no_frequencies(rng, n_points, n_classes):
+    X, y = rng.integers(n_points, size=(100, 1)), rng.integers(n_classes, size=100)
+    assert worth(X, y, rng.integers(100, 900, 100)) <= 100
+
+
 def test_survey_weights_are_no_frequencies(rng):
     y, weights = rng.integers(2, size=200), rng.integers(100, 900, 200)
     for X in rng.integers(2, size=(200, 3)), rng.normal(size=(200, 1)), np.c_[:200]:
