@@ -79,3 +79,11 @@ def test_named_columns_are_typed_and_new_groups_allowed(read):
     assert new.frame.to_dict("list") == {"age": [5, 6], "id": ["03", "09"]}
     with pytest.raises(TableError, match="Line 2, column 'site': 'a' is not a number"):
         select_columns(read(TRAINING), ["site"], numeric=["site"])
+
+
+def test_a_version_1_recipe_matches_numbers_by_their_value(read):
+    table = read("code,y\n007,1\n010,2\n1.10,3\n2,4\n")
+    recipe = {"columns": {"code": ["1.1", "10", "2", "7"]}}
+    assert apply_selection(table, recipe).frame["code"].tolist() == ["7", "10", "1.1", "2"]
+    spelt = recipe | {"shares": {"code": [0.25] * 4}}
+    assert apply_selection(table, spelt).unseen == {"code": {"1.10": 1}}

@@ -11,11 +11,12 @@ _NUMBER = re.compile(r"(-?)([0-9]+)(?:[.,]([0-9]+))?")
 _PADDED_FRACTION = re.compile(r".*[.,][0-9]+0")
 
 
-def known_labels(cells: pd.Series, labels: Collection[str]) -> pd.Series:
+def known_labels(cells: pd.Series, labels: Collection[str], *, by_value: bool = False) -> pd.Series:
     """Respell cells as the known labels, or NaN.
 
     Case is ignored, and so are the zeros of 007 and 7.0, which saving a file drops and adds, and
-    a zero that 0.50 has lost. Where only zeros tell two labels apart, all zeros count.
+    a zero that 0.50 has lost. Where only zeros tell two labels apart, all zeros count. With
+    `by_value` the labels were made from numbers, so 1.10 is 1.1 as well.
     """
     counts, exact = Counter(map(_loosely, labels)), set(labels)
     zeros_count = any(n > 1 and _NUMBER.fullmatch(key) for key, n in counts.items())
@@ -24,7 +25,8 @@ def known_labels(cells: pd.Series, labels: Collection[str]) -> pd.Series:
     def known(cell: str) -> str | None:
         if cell in exact:
             return cell
-        if _NUMBER.fullmatch(cell) and (zeros_count or _PADDED_FRACTION.fullmatch(cell)):
+        is_padded = not by_value and _PADDED_FRACTION.fullmatch(cell)
+        if _NUMBER.fullmatch(cell) and (zeros_count or is_padded):
             return None
         return loose.get(_loosely(cell))
 

@@ -130,7 +130,7 @@ def apply_selection(
         if (fitted := kinds[name]) is None:
             continue
         cells = tidy_cells(written[found[name]], fitted)
-        known = known_labels(cells, fitted)
+        known = known_labels(cells, fitted, by_value=name not in spelt)
         unknown = cells[known.isna()].dropna()
         if name in new_labels:
             known = known.fillna(cells.astype(object))
