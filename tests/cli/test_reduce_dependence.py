@@ -162,3 +162,20 @@ def test_regress_names_a_mistyped_response(run, rng):
     slips = run("regress", "t.csv", "--response", "a", "b", "--space", "euclidean")["slips"]
     assert slips["lines"] == [9]
     assert slips["score_without"] > 0.85
+
+
+def test_a_predictor_that_is_the_time_is_named_under_any_method(reduce, rng):
+    frame = pd.DataFrame(rng.normal(size=(200, 4)).cumsum(axis=0), columns=list("abcy"))
+    frame = frame.assign(Jahr=np.arange(200) / 4, site=rng.choice(["north", "south"], 200))
+    summary = reduce(frame.sample(frac=1, random_state=0), "--method", "sir")
+    assert held(summary) == ("time", None, "Jahr", 10)
+
+
+def test_only_a_want_of_rows_is_laid_to_the_groups(reduce, rng):
+    frame = pd.DataFrame(rng.normal(size=(40, 4)), columns=list("abcd"))
+    frame = frame.assign(y=["no", "yes"] * 20, g=np.arange(40) // 4)
+    error = reduce(frame, "--groups", "g", "--method", "sir", "--dimension", 3, status=1)
+    assert "at most 1" in error
+    assert "--independent" not in error
+    few = frame.assign(y=frame["a"]).drop(columns="a")[:6]
+    assert "--independent takes them singly" in reduce(few, "--groups", "g", status=1)

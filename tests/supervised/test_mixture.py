@@ -219,7 +219,7 @@ def test_threaded_chains_give_the_same_draws(rng):
 def test_chains_that_disagree_warn(rng):
     X = rng.choice([-1.0, 1.0], (200, 10))
     y = link(X, rng)
-    with pytest.warns(ConvergenceWarning, match="R-hat is .* Raise n_draws"):
+    with pytest.warns(ConvergenceWarning, match="R-hat is .* raise n_draws"):
         model = BayesianMixtureOfInverses(1, n_draws=20).fit(X, y)
     assert not model.converged_
 

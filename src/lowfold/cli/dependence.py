@@ -14,7 +14,7 @@ import pandas as pd
 from lowfold.cli.inputs import Summary
 from lowfold.cli.times import read_times
 from lowfold.model_selection import MIN_CLUSTERS, Dependence, find_dependence
-from lowfold.tables import Account, Table, TableError
+from lowfold.tables import Account, Design, Table, TableError
 from lowfold.tables.cells import ambiguous_labels, looks_like_dates, tidy_cells
 from lowfold.tables.names import find_column, role_by_name
 
@@ -82,6 +82,8 @@ def settle(
         if name != account.recipe.get("target") and name not in times
         if table.frame[name].dtype.kind in "iuf" and table.frame[name].count()
     }
+    if isinstance(account, Design) and not isinstance(X, pd.DataFrame):
+        X = pd.DataFrame(X, columns=_feature_names(account), copy=False)
     return find_dependence(
         X, y, classes=classes, identifiers=identifiers, times=times, clocks=clocks
     )
@@ -128,10 +130,7 @@ def describe(entry: Summary | None, verb: str = "Held out") -> list[str]:
     what, why = {
         "units": (f"whole {_plural(unit or 'unit')} ({count:,}, by {unit})", "rows repeat them"),
         "clusters": (f"whole clusters of alike rows ({count:,})", "they look like repeats"),
-        "time": (
-            f"whole blocks of time (by {time or 'one of the columns'})",
-            "the data drift along it",
-        ),
+        "time": (f"whole blocks of time (by {time})", "the data drift along it"),
         "order": ("whole blocks of consecutive rows", "each follows on from the last"),
     }[entry["kind"]]
     if entry["kind"] == "units" and time:
@@ -163,6 +162,12 @@ def _roles(table: Table, account: Account) -> dict[str, str | None]:
         is_void = role == "identifier" and (name in fitted or name.startswith("__"))
         roles[name] = None if is_void else role
     return roles
+
+
+def _feature_names(design: Design) -> list[Any]:
+    """A number has its column's name, and an indicator its position."""
+    features = design.features[["variable", "label"]].to_numpy()
+    return [name if label == "" else j for j, (name, label) in enumerate(features)]
 
 
 def _filled(column: pd.Series) -> pd.Series:

@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from lowfold.messages import N_COMPONENTS
+from lowfold.messages import N_COMPONENTS, slot
 from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.iteration import progress, warn_unconverged
 from lowfold.numerics.linalg import leading_signs
@@ -220,7 +220,7 @@ class BayesianMixtureOfInverses(PosteriorSummaries):
         if self.structure_found_ and self.r_hat_ > settings.max_r_hat:
             remedy = (
                 f"R-hat is {self.r_hat_:.2f}, so predictions stand but radii and intervals may "
-                "not. Raise n_draws, or lower " + N_COMPONENTS + "."
+                "not. Lower " + N_COMPONENTS + slot("iteration_limits", ", or raise n_draws") + "."
             )
             warn_unconverged("The sampler", self.n_iter_, remedy)
         return self

@@ -1,5 +1,6 @@
 """The library calls behind ``lowfold reduce``."""
 
+import re
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,6 +30,8 @@ from lowfold.validation import target_type
 N_FOLDS = 5
 # The folds of a larger table run well enough on threads, and show their progress there.
 _FORKED_CELLS = 250_000
+# A refusal for want of rows counts them: "needs at least 5 rows", "8 distinct rows are too few".
+_TOO_FEW_ROWS = re.compile(r"\d (distinct )?rows")
 
 # The `groups` and `cv` that say which rows are held out together.
 Held = dict[str, Any]
@@ -111,7 +114,7 @@ def fit_design(
                 f" The class {str(labels[counts.argmin()])!r} has one row, so the fit that holds "
                 "it out sees one class fewer."
             )
-        if dependence is not None:
+        if dependence is not None and _TOO_FEW_ROWS.search(str(error)):
             message += (
                 f" Rows were held out in {dependence.n_groups:,} groups, which leaves a fit fewer "
                 "of them; --independent takes them singly."
