@@ -42,7 +42,7 @@ def is_series(sketch: Sketch) -> bool:
         return listing.has_running_totals
     # Where a measurement sorts the rows, only the order among its ties can say anything more.
     ties = tied_runs(sketch.values[rows][:, sketch.number_columns])
-    if not _are_serial(within(outputs, ties)).any():
+    if ties.any() and not _are_serial(within(outputs, ties)).any():
         return False
     free = numbers[:, listing.is_free[: numbers.shape[1]] & ~is_gridded(numbers)]
     if not free.size:
@@ -101,8 +101,9 @@ def _wander(ranks: np.ndarray, clock: np.ndarray, *, is_local: bool = False) -> 
     curves = legvander(np.linspace(-1, 1, len(sizes)), degree)
     left = means - curves @ np.linalg.lstsq(weights * curves, weights * means)[0]
     shared = np.sum((weights * left)[1:] * (weights * left)[:-1], axis=0) / len(ranks)
+    if not (is_large := shared > _LEAST_WANDER * ranks.var(axis=0) + 1e-6).any():
+        return is_large
     left = _detrended(left, _FEWEST_STEPS) if is_local else left
-    is_large = shared > _LEAST_WANDER * ranks.var(axis=0) + 1e-6
     # Where a column stands still its residuals are the curve itself, which follows on.
     return _are_serial(normal_scores(left)) & is_large & ~is_mostly_tied(means)
 

@@ -69,9 +69,10 @@ def tied_runs(numbers: np.ndarray) -> np.ndarray:
     return is_new.cumsum()
 
 
-def within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The residuals about each group's mean."""
-    return values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
+def within(values: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """The residuals about the mean of each of the `tied_runs`."""
+    sizes = np.bincount(runs)
+    return values - (np.add.reduceat(values, sizes.cumsum() - sizes) / sizes[:, None])[runs]
 
 
 def _is_sample(column: np.ndarray) -> bool:
