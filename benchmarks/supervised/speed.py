@@ -24,7 +24,7 @@ def against_peers():
         for name, (X, y, truth) in cases.items():
             ours, peers = partial(directions, X, y, 3), {"MAVE": partial(mave, X, y, 3)}
             error = partial(subspace_error, truth=truth)
-            compare(f"{name}, {n:,} × 10", ours, peers, error, "2× MAVE, with lower error")
+            compare(f"{name}, {n:,} × 10", ours, peers, error, "5× MAVE, with lower error")
     X, y, truth = make_swiss_roll(100_000, 50)
     compare(
         "Swiss roll, 100,000 × 50; xRFM gets 5,000 of the rows",

@@ -87,7 +87,9 @@ def test_random_effects_are_those_of_the_dense_gaussian_process(rng):
     posterior = prior.fit(U, 0 * U, Y.T, RowLikelihood(noise, Y, weights, np.ones(30)))[0]
 
     Z, same = posterior.link.inducing, tasks[:, None] == tasks
-    to_inducing, among = (1 / (1 + cdist(A, Z, "sqeuclidean")) for A in (U.T * prior.stretch, Z))
+    to_inducing, among = (
+        1 / (1 + cdist(A, Z, "sqeuclidean")) for A in (U.T * prior.inverse_scales, Z)
+    )
     bends = to_inducing @ np.linalg.solve(among + JITTER * np.eye(len(Z)), to_inducing.T)
     within = X - np.array([X[tasks == t].mean(axis=0) for t in tasks])
     own = [np.ones((30, 30)), U.T @ U, bends, within @ within.T / X.var(axis=0).sum()]

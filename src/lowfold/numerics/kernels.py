@@ -35,23 +35,23 @@ class Kernel:
         return linear if self.name == "linear" else linear**self.degree
 
 
-@saved("kernel_features")
+@saved("kernel_features", stored_as={"inducing": "landmarks"})
 @dataclass(frozen=True)
 class KernelFeatures:
-    """An orthonormal basis of the functions spanned by a kernel at some landmarks (Nyström).
+    """An orthonormal basis of the functions spanned by a kernel at some inducing points (Nyström).
 
     A function with coefficients a in this basis has squared kernel norm |a|².
     """
 
     kernel: Kernel
-    landmarks: Array
+    inducing: Array
     whitening: Array
 
     @classmethod
-    def at(cls, landmarks: Array, kernel: Kernel) -> "KernelFeatures":
+    def at(cls, inducing: Array, kernel: Kernel) -> "KernelFeatures":
         # Smaller eigenvalues are rounding error.
-        values, vectors = leading_eigenpairs(kernel(landmarks, landmarks), rtol=1e-14)
-        return cls(kernel, landmarks, vectors / values**0.5)
+        values, vectors = leading_eigenpairs(kernel(inducing, inducing), rtol=1e-14)
+        return cls(kernel, inducing, vectors / values**0.5)
 
     def __call__(self, X: Array) -> Array:
-        return self.kernel(X, self.landmarks) @ self.whitening
+        return self.kernel(X, self.inducing) @ self.whitening

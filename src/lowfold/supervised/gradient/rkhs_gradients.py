@@ -19,13 +19,13 @@ from lowfold.state import saved
 from lowfold.validation import check_choice, check_positive
 
 # Up to this many rows every pair and every kernel function is used. Beyond it the first rows,
-# which are a random sample, serve as centres and landmarks, and the cost is linear in n.
+# which are a random sample, serve as centres and inducing points, and the cost is linear in n.
 EXACT_ROWS = 2000
-_LANDMARKS = 400
+_INDUCING = 400
 # Each centre keeps its nearest twentieth of the rows, or as many as fit in this many numbers.
 _NEIGHBOURHOOD_SIZE = 2**13
 _TUNING_CENTRES = 500
-_TUNING_LANDMARKS = 150
+_TUNING_INDUCING = 150
 _HELD_ROWS = 1000
 
 
@@ -79,9 +79,9 @@ class GradientField:
 
     def gradients(self, X: np.ndarray) -> np.ndarray:
         heights = evaluate_field(self.features.whitening, self.kernel_coefficients)
-        kernel, landmarks = self.features.kernel, self.features.landmarks
-        chunks = row_chunks(len(X), len(landmarks))
-        return np.concatenate([evaluate_field(kernel(X[s], landmarks), heights) for s in chunks])
+        kernel, inducing = self.features.kernel, self.features.inducing
+        chunks = row_chunks(len(X), len(inducing))
+        return np.concatenate([evaluate_field(kernel(X[s], inducing), heights) for s in chunks])
 
 
 def learn_gradients(
@@ -105,8 +105,8 @@ def learn_gradients(
     bandwidth, *chosen = _choose(
         *_split(rows[:n_distinct], of_rows(clustering, slice(n_distinct))), settings
     )
-    landmarks = rows[: len(X) if len(X) <= EXACT_ROWS else _LANDMARKS].kernel_inputs.copy()
-    features = KernelFeatures.at(landmarks, _kernel(settings, *chosen))
+    inducing = rows[: len(X) if len(X) <= EXACT_ROWS else _INDUCING].kernel_inputs.copy()
+    features = KernelFeatures.at(inducing, _kernel(settings, *chosen))
     sums = _pair_sums(rows, EXACT_ROWS)(bandwidth)
     solver = FieldSolver(sums, features(rows[:EXACT_ROWS].kernel_inputs))
     run = solver.solve(chosen[1], tol=1e-10, max_iter=5000, name="The gradient solver")
@@ -221,7 +221,7 @@ def _choose(rows: _Rows, held: _Rows, settings: Settings) -> tuple[float, ...]:
 
     @lru_cache(2)
     def prepare(bandwidth: float, kernel: Kernel) -> tuple[FieldSolver, np.ndarray]:
-        features = KernelFeatures.at(rows[:_TUNING_LANDMARKS].kernel_inputs, kernel)
+        features = KernelFeatures.at(rows[:_TUNING_INDUCING].kernel_inputs, kernel)
         at_centres = features(rows[:_TUNING_CENTRES].kernel_inputs)
         return FieldSolver(sums_for(bandwidth), at_centres), features(held.kernel_inputs)
 

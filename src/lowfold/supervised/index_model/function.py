@@ -62,7 +62,7 @@ class IndexFunction:
         if link.is_straight:
             return self._slopes(np.zeros((1, self.dimension)))
         whitening = link.whitening() if self.whitening is None else self.whitening
-        return np.tensordot(whitening, self._slopes(link.inducing / link.stretch), 1)
+        return np.tensordot(whitening, self._slopes(link.inducing / link.inverse_scales), 1)
 
     def _inputs(self, scores: Array) -> Array:
         return scores if self.metric is None else scores @ beside(self.metric, scores)

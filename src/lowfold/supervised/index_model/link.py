@@ -22,18 +22,18 @@ JITTER = 1e-7
 @saved("additive_link")
 @dataclass(frozen=True)
 class Link:
-    """η = heights · [1, u, k(z₁, u), …], with the Cauchy kernel k on stretched scores.
+    """η = heights · [1, u, k(z₁, u), …], with the Cauchy kernel k on scores in units of length scales.
 
     Attributes
     ----------
-    stretch : ndarray of shape (n_directions,)
+    inverse_scales : ndarray of shape (n_directions,)
         The inverse length scales.
     inducing : ndarray of shape (n_inducing, n_directions)
-        The inducing points z, already stretched. A straight link has none.
+        The inducing points z, in those units. A straight link has none.
     heights : ndarray of shape (n_outputs, 1 + n_directions + n_inducing)
     """
 
-    stretch: np.ndarray
+    inverse_scales: np.ndarray
     inducing: np.ndarray
     heights: np.ndarray
 
@@ -83,18 +83,20 @@ class Link:
 
     def feature_slopes(self, features: np.ndarray) -> np.ndarray:
         """The derivatives of `features`, of shape (n_features, n_directions, n_rows)."""
-        d = len(self.stretch)
+        d = len(self.inverse_scales)
         slopes = np.zeros((len(features), d, features.shape[1]))
         slopes[1 : 1 + d] = np.eye(d)[:, :, None]
         bends = slopes[1 + d :]
-        np.subtract(self.inducing[:, :, None], features[1 : 1 + d] * self.stretch[:, None], bends)
-        bends *= 2 * self.stretch[:, None]
+        np.subtract(
+            self.inducing[:, :, None], features[1 : 1 + d] * self.inverse_scales[:, None], bends
+        )
+        bends *= 2 * self.inverse_scales[:, None]
         bends *= features[1 + d :, None] ** 2
         return slopes
 
     def slopes(self, features: Array) -> "Slopes":
         """The gradient of each output at the rows that have these `features`."""
-        xp, d, n = namespace(features), len(self.stretch), features.shape[1]
+        xp, d, n = namespace(features), len(self.inverse_scales), features.shape[1]
         linear = beside(self.heights[:, 1 : 1 + d].T[:, :, None], features)
         if self.is_straight:
             return Slopes(linear)
@@ -105,9 +107,9 @@ class Link:
             lambda rows: moments @ features[1 + d :, rows] ** 2, self._chunks(features), features
         )
         sums = xp.reshape(xp.concat(list(parts), axis=1), (d + 1, -1, n))
-        stretch = beside(self.stretch[:, None, None], features)
-        inputs = stretch * features[1 : 1 + d, None, :]
-        return Slopes(linear + 2 * stretch * (sums[1:, ...] - sums[0, ...] * inputs))
+        inverse_scales = beside(self.inverse_scales[:, None, None], features)
+        inputs = inverse_scales * features[1 : 1 + d, None, :]
+        return Slopes(linear + 2 * inverse_scales * (sums[1:, ...] - sums[0, ...] * inputs))
 
     def whitening(self) -> np.ndarray:
         """The map from the kernels to features that are orthonormal in the kernel's norm."""
@@ -119,10 +121,10 @@ class Link:
         """The same function of scores that are greater by `offset`."""
         heights = self.heights.copy()
         heights[:, 0] -= heights[:, 1 : 1 + len(offset)] @ offset
-        return replace(self, inducing=self.inducing + offset * self.stretch, heights=heights)
+        return replace(self, inducing=self.inducing + offset * self.inverse_scales, heights=heights)
 
     def _kernel(self, U: Array) -> Array:
-        return cauchy_kernel(beside(self.inducing, U), U.T * beside(self.stretch, U))
+        return cauchy_kernel(beside(self.inducing, U), U.T * beside(self.inverse_scales, U))
 
     def _chunks(self, U: Array) -> list[slice]:
         return row_chunks(U.shape[1], len(self.inducing), min_rows=1024, like=U)

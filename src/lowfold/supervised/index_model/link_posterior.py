@@ -20,7 +20,7 @@ _INTERCEPT_VARIANCE = 100.0
 # Whitening the features keeps more digits than whitening their sums. Past this, it costs too much.
 _FEW_ROWS = 512
 # The medians of the log-normal hyperpriors, for scores of unit variance.
-_USUAL_AMPLITUDE, USUAL_STRETCH = 0.3, 0.5
+_USUAL_AMPLITUDE, USUAL_INVERSE_SCALE = 0.3, 0.5
 # A length scale is at least this many posterior deviations of its score. On a finer one the link
 # could hide a step between the rows, where the charge on its gradient would not see it.
 _RESOLUTION = 6
@@ -33,7 +33,7 @@ _SPARE_INDUCING, _INDUCING_PER_FREEDOM, MAX_INDUCING = 12, 1.4, 200
 class LinkSettings:
     """The prior's inverse length scales and variances, and the rows that are inducing points."""
 
-    stretch: np.ndarray
+    inverse_scales: np.ndarray
     amplitude: float
     slope_variance: float
     n_inducing: float
@@ -41,9 +41,9 @@ class LinkSettings:
 
     @classmethod
     def smooth(cls, dimension: int, signal_variance: float) -> "LinkSettings":
-        stretch = np.full(dimension, USUAL_STRETCH)
+        inverse_scales = np.full(dimension, USUAL_INVERSE_SCALE)
         amplitude = _USUAL_AMPLITUDE * signal_variance
-        return cls(stretch, amplitude, signal_variance / 2, 8 + 10 * dimension)
+        return cls(inverse_scales, amplitude, signal_variance / 2, 8 + 10 * dimension)
 
     def fit(
         self, U: np.ndarray, V: np.ndarray, eta: np.ndarray, rows: RowLikelihood
@@ -143,17 +143,19 @@ def fit_link(
     (d, n), derivatives = U.shape, rows.derivatives(eta)
     information = derivatives.information
     total = information.sum(axis=0)
-    stretch = np.minimum(settings.stretch, np.sqrt(total.sum() / (V @ total + 1e-30)) / _RESOLUTION)
+    inverse_scales = np.minimum(
+        settings.inverse_scales, np.sqrt(total.sum() / (V @ total + 1e-30)) / _RESOLUTION
+    )
     chosen = settings.rows
     if chosen is None:
         count = int(min(settings.n_inducing, MAX_INDUCING, max(n // 2, 2)))
-        chosen = _inducing_rows(U.T * stretch, np.sqrt(total / total.mean() + 0.01), count)
-    inducing, size = U.T[chosen] * stretch, 1 + d + len(chosen)
-    link = Link(stretch, inducing, np.zeros((len(eta), size)))
+        chosen = _inducing_rows(U.T * inverse_scales, np.sqrt(total / total.mean() + 0.01), count)
+    inducing, size = U.T[chosen] * inverse_scales, 1 + d + len(chosen)
+    link = Link(inverse_scales, inducing, np.zeros((len(eta), size)))
     features, whitening = link.features(U), np.eye(size)
     whitening[1 + d :, 1 + d :] = link.whitening()
 
-    nodes, multiples = _systematic_sample(total * (stretch**2 @ V) + 1e-300, _N_NODES)
+    nodes, multiples = _systematic_sample(total * (inverse_scales**2 @ V) + 1e-300, _N_NODES)
     slopes, loose = (
         link.feature_slopes(features[:, nodes]).reshape(size, -1),
         V[:, nodes] * multiples,
@@ -178,13 +180,13 @@ def fit_link(
     else:
         start = _anchored(posterior, precision, right_side, eta, information.mean())
         posterior = _at_mode(posterior.moved(start), rows)
-    return posterior, replace(settings, stretch=stretch, rows=chosen)
+    return posterior, replace(settings, inverse_scales=inverse_scales, rows=chosen)
 
 
 def updated_settings(
     posterior: LinkPosterior, settings: LinkSettings, signal_variance: float
 ) -> LinkSettings:
-    """One step of Fisher scoring on the evidence, in the log amplitude and the log stretches.
+    """One step of Fisher scoring on the evidence, in the log amplitude and the log inverse length scales.
 
     The data enter only through the posterior at the inducing points, so no row is visited.
     """
@@ -194,15 +196,15 @@ def updated_settings(
     whitening, heights = posterior.whitening[bent, bent], link.heights[:, bent]
     learnt = np.eye(m) - posterior.covariance[:, bent, bent].mean(axis=0) / amplitude
     kernel, points = cauchy_kernel(link.inducing, link.inducing), link.inducing.T
-    by_stretch = -2 * kernel**2 * (points[:, :, None] - points[:, None]) ** 2
-    changes = np.concatenate([[kernel + JITTER * np.eye(m)], by_stretch])
+    by_inverse_scales = -2 * kernel**2 * (points[:, :, None] - points[:, None]) ** 2
+    changes = np.concatenate([[kernel + JITTER * np.eye(m)], by_inverse_scales])
     products = whitening.T @ learnt @ whitening @ changes
     gradient = np.sum((heights @ changes) * heights, axis=(1, 2)) / amplitude
     gradient = (gradient - n_outputs * np.einsum("kii->k", products)) / 2
     fisher = n_outputs / 2 * products.reshape(d + 1, -1) @ products.mT.reshape(d + 1, -1).T
 
-    usual = np.append(_USUAL_AMPLITUDE * signal_variance, np.full(d, USUAL_STRETCH))
-    current, precision = np.append(amplitude, link.stretch), np.append(0.25, np.ones(d))
+    usual = np.append(_USUAL_AMPLITUDE * signal_variance, np.full(d, USUAL_INVERSE_SCALE))
+    current, precision = np.append(amplitude, link.inverse_scales), np.append(0.25, np.ones(d))
     gradient -= precision * np.log(current / usual)
     step = np.linalg.solve(1.2 * fisher + np.diag(precision + 0.3), gradient)
     current *= np.exp(step / max(1, 2 * np.abs(step[1:]).max(), abs(step[0]) / 1.5))

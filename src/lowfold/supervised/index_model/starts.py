@@ -9,7 +9,7 @@ from lowfold.numerics.linalg import inverse_cholesky, leading_eigenpairs
 from lowfold.supervised.index_model.basis import LINES
 from lowfold.supervised.index_model.direction import Direction
 from lowfold.supervised.index_model.fit import Fit
-from lowfold.supervised.index_model.link_posterior import USUAL_STRETCH, LinkSettings
+from lowfold.supervised.index_model.link_posterior import USUAL_INVERSE_SCALE, LinkSettings
 from lowfold.supervised.index_model.opg import refined_directions
 from lowfold.supervised.index_model.periodogram import Periodogram
 from lowfold.supervised.index_model.problem import product
@@ -25,7 +25,7 @@ _MOST_OF_THE_GAIN = 0.9
 # A new start is dropped if it falls short of the incumbent by this share of the incumbent's gain.
 _HOPELESS_SHARE = 0.15
 # A uniform column spans 3.5 deviations, so this makes a half period about one length scale.
-_STRETCH_PER_HALF_PERIOD, _INDUCING_PER_HALF_PERIOD = 0.25, 8
+_INVERSE_SCALE_PER_HALF_PERIOD, _INDUCING_PER_HALF_PERIOD = 0.25, 8
 
 
 class Starts:
@@ -70,9 +70,15 @@ class Starts:
         """`fit` with only the combinations of its directions in the rows of `turn`."""
         assert fit.settings is not None
         directions = [Direction.along(w, self._problem) for w in turn @ fit.coefficients]
-        stretch = np.linalg.norm(turn @ np.cov(fit.scores) * fit.settings.stretch, axis=1)
-        stretch = np.maximum(stretch, fit.settings.stretch.min())  # a score can have shrunk to zero
-        return _restarted(fit, directions, replace(fit.settings, stretch=stretch, rows=None))
+        inverse_scales = np.linalg.norm(
+            turn @ np.cov(fit.scores) * fit.settings.inverse_scales, axis=1
+        )
+        inverse_scales = np.maximum(
+            inverse_scales, fit.settings.inverse_scales.min()
+        )  # a score can have shrunk to zero
+        return _restarted(
+            fit, directions, replace(fit.settings, inverse_scales=inverse_scales, rows=None)
+        )
 
     def missed_columns(self, fit: Fit) -> list[tuple[int, int]]:
         """Straight features in which the fit's residuals curve, and the curves' half periods."""
@@ -238,7 +244,7 @@ class Starts:
         least = LinkSettings.smooth(len(directions), 1).n_inducing
         settings = replace(
             fit.settings,
-            stretch=np.append(fit.settings.stretch, 0.7 * USUAL_STRETCH),
+            inverse_scales=np.append(fit.settings.inverse_scales, 0.7 * USUAL_INVERSE_SCALE),
             n_inducing=max(least, 1.1 * fit.settings.n_inducing),
             rows=None,
         )
@@ -250,7 +256,9 @@ def _resolving(settings: LinkSettings, half_periods: np.ndarray | int) -> LinkSe
     """Settings fine enough for a cosine with so many half periods along each direction."""
     return replace(
         settings,
-        stretch=np.maximum(settings.stretch, _STRETCH_PER_HALF_PERIOD * half_periods),
+        inverse_scales=np.maximum(
+            settings.inverse_scales, _INVERSE_SCALE_PER_HALF_PERIOD * half_periods
+        ),
         n_inducing=max(settings.n_inducing, _INDUCING_PER_HALF_PERIOD * np.max(half_periods)),
     )
 

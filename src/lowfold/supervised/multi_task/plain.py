@@ -23,7 +23,7 @@ def learn_task_gradients(
     joint, run, used = learn_gradients(X, Y, settings, len(X), tasks, clustering)
     _, kernel_bandwidth, penalty, task_penalty = used
     kernel = Kernel(settings.kernel, kernel_bandwidth, settings.degree)
-    inducing, owners = joint.features.landmarks[:, :-1], joint.features.landmarks[:, -1]
+    inducing, owners = joint.features.inducing[:, :-1], joint.features.inducing[:, -1]
     heights = evaluate_field(joint.features.whitening, joint.kernel_coefficients)
 
     def field(rows: np.ndarray, factor: float) -> GradientField:

@@ -69,7 +69,7 @@ class TaskLink(Link):
 
     @property
     def shared(self) -> Link:
-        return Link(self.stretch, self.inducing, self.heights)
+        return Link(self.inverse_scales, self.inducing, self.heights)
 
     def __call__(self, U: np.ndarray) -> np.ndarray:
         return self.at(self.features(U))
@@ -84,9 +84,9 @@ class TaskLink(Link):
         return information * self.shares_left
 
     def slopes(self, features: np.ndarray) -> Slopes:
-        values = np.empty((len(self.stretch), *self.offsets.shape))
+        values = np.empty((len(self.inverse_scales), *self.offsets.shape))
         for part, heights in zip(self.parts, self.heights + self.departures, strict=True):
-            link = Link(self.stretch, self.inducing, heights)
+            link = Link(self.inverse_scales, self.inducing, heights)
             values[:, :, part.rows] = link.slopes(features[:, part.rows]).values
         return Slopes(values)
 
@@ -213,7 +213,13 @@ class TaskPosterior(LinkPosterior):
         zeros = np.zeros((len(blocks), c, k))
         return cls(
             TaskLink(
-                link.stretch, link.inducing, zeros[0], list(settings.parts), zeros, offsets, shares
+                link.inverse_scales,
+                link.inducing,
+                zeros[0],
+                list(settings.parts),
+                zeros,
+                offsets,
+                shares,
             ),
             pooled.features,
             whitening,

@@ -81,17 +81,20 @@ def _odds_as_functions(arguments: dict[str, Any], fitted: dict[str, Any]) -> Non
     """Version 1 held three logistic regressions on shared features, and a kernel expansion.
 
     The features were 30, five times some directions' scores, and whitened kernels of the same
-    scores once stretched.
+    scores in units of their length scales.
     """
     coordinates, whitening = arguments.pop("coordinates"), arguments.pop("whitening")
     straight = coordinates.axes @ arguments.pop("basis")
     directions, d = np.hstack([straight, straight @ arguments.pop("stretch")]), straight.shape[1]
-    stretch, inducing = np.repeat([0.0, 1], d), np.pad(arguments.pop("landmarks"), ((0, 0), (d, 0)))
+    inverse_scales, inducing = (
+        np.repeat([0.0, 1], d),
+        np.pad(arguments.pop("landmarks"), ((0, 0), (d, 0))),
+    )
     learners = []
     for coefficients in np.moveaxis(arguments.pop("coefficients"), -1, 0):
         intercept, slopes, bends = np.split(coefficients, [1, 1 + d])
         heights = np.vstack([30 * intercept, 5 * slopes, 0 * slopes, whitening @ bends])
-        learners.append(IndexFunction(directions, Link(stretch, inducing, heights.T)))
+        learners.append(IndexFunction(directions, Link(inverse_scales, inducing, heights.T)))
     to_unit = coordinates.axes / np.sqrt(coordinates.variances.sum())
     learners.append(_kernel_expansion(to_unit, arguments.pop("centres"), arguments.pop("heights")))
     arguments.update(basis=_standardising(coordinates), learners=learners)
@@ -185,7 +188,7 @@ class _ExactScores(LinkSettings):
 
     @classmethod
     def like(cls, other: LinkSettings, rows: np.ndarray | None) -> LinkSettings:
-        return cls(other.stretch, other.amplitude, other.slope_variance, MAX_INDUCING, rows)
+        return cls(other.inverse_scales, other.amplitude, other.slope_variance, MAX_INDUCING, rows)
 
     def fit(
         self, U: np.ndarray, V: np.ndarray, eta: np.ndarray, rows: RowLikelihood
