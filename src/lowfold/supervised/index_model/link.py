@@ -22,7 +22,7 @@ JITTER = 1e-7
 @saved("additive_link")
 @dataclass(frozen=True)
 class Link:
-    """η = heights · [1, u, k(z₁, u), …], with the Cauchy kernel k on scores in units of length scales.
+    """η = heights · [1, u, k(z₁, u), …], with the Cauchy kernel k on scores in length scales.
 
     Attributes
     ----------

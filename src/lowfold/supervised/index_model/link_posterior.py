@@ -186,7 +186,7 @@ def fit_link(
 def updated_settings(
     posterior: LinkPosterior, settings: LinkSettings, signal_variance: float
 ) -> LinkSettings:
-    """One step of Fisher scoring on the evidence, in the log amplitude and the log inverse length scales.
+    """One step of Fisher scoring on the evidence, in the logs of the amplitude and the scales.
 
     The data enter only through the posterior at the inducing points, so no row is visited.
     """
