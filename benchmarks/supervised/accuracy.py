@@ -54,6 +54,12 @@ def unseen_errors():
     error_table(unseen_problem, problems.UNSEEN)
 
 
+@benchmark("gradient-further")
+def further_errors():
+    """The same on eight more problems that were used in the design."""
+    error_table(unseen_problem, problems.FURTHER)
+
+
 def dimension_outcome(draw, name, seed):
     X, y, truth = draw(name, 400, seed)
     reducer = GradientLearning().fit(X, y)
@@ -67,6 +73,7 @@ def dimension():
     """Shares of 50 draws each. Goals: dimension right in 92%, structure in shuffled y in 5%."""
     families = [
         (unseen_problem, lambda: problems.UNSEEN),
+        (unseen_problem, lambda: problems.FURTHER),
         (reference_problem, problems.reference_names),
     ]
     for draw, names in families:

@@ -28,9 +28,9 @@ def reference_problem(name, n, seed):
     return _reference()["draw"](name, n, seed)
 
 
-# Written after the main design, and never used to choose a setting.
+# Eight more that were used in the design.
 # Each is (columns, their distribution, dimension, mean as a function of the scores, noise SD).
-UNSEEN = {
+FURTHER = {
     "bump": (8, "normal", 2, lambda a, b: np.exp(-(a**2) - (b - 0.5) ** 2), 0.1),
     "hinges": (12, "laplace", 2, lambda a, b: np.maximum(a, 0) - np.maximum(b - a, 0), 0.3),
     "norm": (10, "uniform", 3, lambda a, b, c: np.sqrt(a**2 + b**2 + c**2), 0.15),
@@ -40,10 +40,21 @@ UNSEEN = {
     "cubic": (20, "normal", 1, lambda a: a**3 - 2 * a, 1.0),
     "counts": (10, "poisson", 2, lambda a, b: np.log1p(a**2) * np.arctan(b + 1), 0.2),
 }
+# Written after the design, and never used to choose a setting.
+UNSEEN = {
+    "softplus": (12, "normal", 2, lambda a, b: np.log1p(np.exp(2 * a)) * np.tanh(b), 0.2),
+    "ridge": (9, "laplace", 1, lambda a: np.exp(-np.abs(a)) + a / 4, 0.1),
+    "saddle": (14, "uniform", 2, lambda a, b: a**2 - b**2 + a * b / 2, 0.5),
+    "maximum": (10, "correlated", 3, lambda a, b, c: np.maximum(a, np.maximum(b, c)), 0.15),
+    "wave": (8, "mixture", 2, lambda a, b: np.sin(1.5 * a + b**2 / 2), 0.25),
+    "angle": (10, "normal", 2, lambda a, b: np.arctan2(a, 2 + b), 0.2),
+    "decay": (16, "poisson", 2, lambda a, b: a * np.exp(-(b**2) / 2), 0.2),
+    "three": (11, "uniform", 3, lambda a, b, c: np.abs(a) + np.sin(2 * b) * c, 0.3),
+}
 
 
 def unseen_problem(name, n, seed):
-    p, law, d, mean, noise = UNSEEN[name]
+    p, law, d, mean, noise = (FURTHER | UNSEEN)[name]
     rng = np.random.default_rng([seed, n, p, d])
     X = {
         "normal": lambda: rng.normal(size=(n, p)),

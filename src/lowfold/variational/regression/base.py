@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import row_chunks
+from lowfold.preprocessing.indicators import IndicatorsMixin
 from lowfold.state import saved
-from lowfold.validation import check_level, fitted_columns
+from lowfold.validation import check_level
 
 # Each sweep factorises a dense matrix of this side a few times.
 MAX_DENSE_SIDE = 2_000
@@ -69,11 +70,11 @@ def require_dense_side(side: int, what: str) -> None:
         )
 
 
-class CoefficientReporter(BaseEstimator):
+class CoefficientReporter(IndicatorsMixin, BaseEstimator):
     """An estimator with `coef_`, `intercept_` and their corrected standard errors."""
 
     def _interval_frame(self, means: Any, errors: Any, level: Any, df: float) -> pd.DataFrame:
-        names = fitted_columns(self) or [f"x{j}" for j in range(self.n_features_in_)]
+        names = self.encoded_names_
         reach = stats.t.ppf((1 + check_level(level)) / 2, df) * np.sqrt(1 - 2 / df) * errors
         columns = {"estimate": means, "standard_error": errors}
         return pd.DataFrame(
