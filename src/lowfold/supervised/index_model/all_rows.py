@@ -35,7 +35,8 @@ def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
     # The sample underrates the curvature in the link's tails, so the steps are damped as by
     # Levenberg and Marquardt, with the prior scaled like the rows. The solution is unchanged.
     damped = joint.with_link(fit.link_posterior.narrowed(growth))
-    solve = partial(newton_step, damped, derivatives, max_iter=20)
+    # An exact solve would also run along the scores' scales, which the link offsets to first order.
+    solve = partial(newton_step, damped, derivatives)
 
     def after(change: np.ndarray) -> Fit:
         return joint.moved(change, joint.eta_after(change))
