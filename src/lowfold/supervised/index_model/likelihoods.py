@@ -218,8 +218,12 @@ class MultivariateGaussian(Likelihood):
         return np.zeros(len(self.centre))
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-        density = _student(self.distances(y, eta), NEARLY_NORMAL, len(eta))
-        return density - np.log(self.variances).sum() / 2
+        """Winsorized as the variances are, or one outlier would count against every closer fit."""
+        squares = np.minimum(self._residuals(y, eta) ** 2 / self.variances, _WINSORIZED**2)
+        return -(squares + np.log(2 * np.pi * self.variances)).sum(axis=0) / 2
+
+    def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        return _student(self.distances(y, eta), NEARLY_NORMAL, len(eta))
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
         weights = self._robust_weights(y, eta) / self.variances

@@ -45,6 +45,9 @@ class TaskNoise(MultivariateGaussian):
         misfit = (self._tails + len(eta)) * np.log1p(self.distances(y, eta) / self._tails)
         return -(misfit + np.log(self.variances).sum(axis=0)) / 2
 
+    def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        return self.log_density(y, eta, nuisance)
+
     def refit(
         self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
     ) -> Self:
