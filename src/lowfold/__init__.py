@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lowfold.inference import prediction_ball as prediction_ball
     from lowfold.inference import select_variables as select_variables
     from lowfold.inference import stability_selection as stability_selection
+    from lowfold.inference import variable_tests as variable_tests
     from lowfold.storage import load as load
     from lowfold.storage import save as save
     from lowfold.supervised import PHD as PHD
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from lowfold.supervised import SIR as SIR
     from lowfold.supervised import AdditiveIndexClassifier as AdditiveIndexClassifier
     from lowfold.supervised import AdditiveIndexRegressor as AdditiveIndexRegressor
+    from lowfold.supervised import AdditiveIndexSurvival as AdditiveIndexSurvival
     from lowfold.supervised import BayesianMixtureOfInverses as BayesianMixtureOfInverses
     from lowfold.supervised import GradientLearning as GradientLearning
     from lowfold.supervised import LocalizedSIR as LocalizedSIR
@@ -61,6 +63,7 @@ _FAMILIES = {
         "prediction_ball",
         "select_variables",
         "stability_selection",
+        "variable_tests",
     ],
     "storage": ["load", "save"],
     "supervised": [
@@ -69,6 +72,7 @@ _FAMILIES = {
         "SIR",
         "AdditiveIndexClassifier",
         "AdditiveIndexRegressor",
+        "AdditiveIndexSurvival",
         "BayesianMixtureOfInverses",
         "GradientLearning",
         "LocalizedSIR",

@@ -1,6 +1,7 @@
 """Sufficient dimension reduction: the few combinations of columns that predict a response."""
 
-from lowfold.supervised.additive.estimators import AdditiveIndexClassifier, AdditiveIndexRegressor
+from lowfold.supervised.additive.classifier import AdditiveIndexClassifier
+from lowfold.supervised.additive.regressor import AdditiveIndexRegressor
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient.estimator import GradientLearning
 from lowfold.supervised.inverse.local import LocalizedSIR, SectionedSIR

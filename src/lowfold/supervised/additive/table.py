@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import column_or_1d
 
 from lowfold.model_selection.effective_size import effective_weights, trimmed
 from lowfold.model_selection.frequencies import observations
 from lowfold.model_selection.groups import read_groups
 from lowfold.partitions import Partitions, is_streamed, sample_rows
 from lowfold.preprocessing.shuffle import Shuffle
-from lowfold.preprocessing.table_encoder import LARGEST, TableEncoder, as_table, filled
+from lowfold.preprocessing.table_encoder import TableEncoder, as_table, filled
+from lowfold.supervised.additive.target import read_target
 from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.index_model.targets import engine_y
 from lowfold.supervised.index_model.training import (
@@ -25,16 +25,12 @@ from lowfold.supervised.index_model.training import (
     search_generator,
 )
 from lowfold.validation import (
-    check_labels,
-    check_numbers,
     check_sample_weight,
     in_memory,
     require_rows,
     require_target,
-    require_whole_labels,
 )
 
-MAX_CLASSES = 200
 _MAX_SAMPLE_CELLS = 2**22
 
 
@@ -53,7 +49,7 @@ def read_table(
     name = "AdditiveIndex" + ("Classifier" if has_classes else "Regressor")
     if weights.max() <= 1:  # larger ones may yet prove to count rows
         require_rows(len(kept), MIN_ROWS, name)
-    classes, target = _read_target(all_y, n, kept, has_classes)
+    classes, target = read_target(all_y, n, kept, has_classes)
     groups = read_groups(groups, n)
 
     rng = search_generator(len(kept), random_state)
@@ -89,32 +85,6 @@ def read_table(
         None if groups is None else groups[order],
         all_rows,
     )
-
-
-def _read_target(
-    y: Any, n_rows: int, kept: np.ndarray, has_classes: bool
-) -> tuple[np.ndarray | None, np.ndarray]:
-    if np.ndim(np.asarray(y)) != 1:
-        y = column_or_1d(y, warn=True)
-    if not has_classes:
-        values = check_numbers(y, n_rows)
-        if not (largest := np.abs(values).max()) < LARGEST or 0 < largest < 1 / LARGEST:
-            raise ValueError(f"y reaches {largest:.3g}, which cannot be squared. Change its unit.")
-        return None, values
-    require_whole_labels(y)
-    labels, codes = check_labels(y, n_rows)
-    present = np.unique(codes[kept])
-    if len(present) < 2:
-        raise ValueError(
-            f"y has one class, {str(labels[present[0]])!r}, so there is nothing to tell apart. "
-            "Give rows of at least two classes."
-        )
-    if len(present) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(present):,} classes, but at most {MAX_CLASSES} can be fitted. Merge the "
-            "rarer ones or, if y is a number, fit a regression."
-        )
-    return labels[present], np.searchsorted(present, codes).clip(max=len(present) - 1)
 
 
 def _read_sample(

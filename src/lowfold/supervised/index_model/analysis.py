@@ -136,5 +136,6 @@ def _with_tails_explained(path: Path, start: Likelihood, dimension: int | None) 
         return path
     search = Search(problem, replace(start, degrees_of_freedom=NEARLY_NORMAL), dimension, None)
     other = search.finish().choice(dimension)
+    assert isinstance(other.likelihood, Gaussian)
     tails = replace(other.likelihood, degrees_of_freedom=start.degrees_of_freedom)
     return path.plus(converge(replace(other, likelihood=tails), min_iter=3))

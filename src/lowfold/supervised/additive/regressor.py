@@ -1,0 +1,117 @@
+"""The additive index model for numbers."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from lowfold.arrays import beside
+from lowfold.numerics.parallel import threads
+from lowfold.partitions import RegressorMixin, by_rows
+from lowfold.state import saved
+from lowfold.supervised.additive.base import AdditiveIndex
+from lowfold.supervised.additive.table import read_table
+from lowfold.supervised.index_model.targets import LIKELIHOODS, for_numbers
+from lowfold.validation import (
+    all_or_nothing,
+    check_choice,
+)
+
+
+@saved("AdditiveIndexRegressor")
+class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
+    """Predict numbers by an additive multi-index model: sufficient dimension reduction by curves.
+
+    Each direction is u_k = Σ_j f_jk(x_j), and the mean of y follows a Gaussian process in u. With
+    one direction and a straight link this is a generalised additive model, and with straight
+    curves a multi-index model. A hierarchical prior selects the columns and smooths the curves, so
+    nothing needs tuning. Time is linear in the rows.
+
+    X may hold numbers, text, categories, dates and missing values. A label that the fit saw once or
+    never counts as an average one.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default="auto"
+        The number of directions. "auto" takes the fewest that predict about as well as any.
+    adjust : name, position or a list of them, optional
+        Covariates, such as age, sex or batch, that enter the model but not the directions.
+    likelihood : {"auto", "gaussian", "negative_binomial", "tweedie"}, default="auto"
+        "gaussian" noise may be heteroscedastic, skewed and heavy-tailed. The others have a log
+        link, for counts and for amounts with exact zeros. "auto" takes one of those for counts,
+        many zeros or a very long upper tail, unless "gaussian" predicts clearly better.
+    random_state : int, generator or None, default=0
+        Samples a table of over 5,000 rows. The fit to a shorter one draws nothing at random.
+    n_jobs : int, optional
+        The number of threads, which never changes the result. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    n_components_ : int
+    structure_found_ : bool
+        Whether y is related to X at all.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the mean squared change in the prediction that comes from giving it
+        another row's value.
+    loadings_ : ndarray of shape (n_components_, n_features_in_)
+        The standard deviation of each column's curve, negative if the curve falls on the whole.
+        Each row has unit length.
+    direction_shares_ : ndarray of shape (n_components_,)
+        Each direction's share of the link's mean squared gradient, greatest first.
+    shapes_ : ndarray of shape (n_features_in_,)
+        "straight", "curved", "labels" or "unused". ``curved_`` marks the second kind.
+    link_ : {"straight", "curved"}
+    likelihood_ : str
+    dimension_table_ : DataFrame
+        Each model that was tried: its ``n_components``, ``link`` and ``n_rows``; its
+        ``log_evidence`` and approximate leave-one-out ``log_predictive``, both as gains over a
+        constant; its leave-one-out ``score``; and whether it was ``chosen``.
+    n_outliers_ : int
+        The rows whose y was so far out that it was winsorized.
+    n_iter_, converged_
+        The chosen model's sweeps, and whether its evidence had stopped rising.
+
+    Examples
+    --------
+    >>> from lowfold.datasets import load_concrete
+    >>> X = load_concrete()
+    >>> y = X.pop("compressive_strength")
+    >>> model = AdditiveIndexRegressor().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.85
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        adjust: Any = None,
+        likelihood: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.adjust = adjust
+        self.likelihood = likelihood
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to a pandas, polars or Dask frame, or to an array.
+
+        In a contingency table whole `sample_weight` are frequencies.
+        Elsewhere only their proportions matter. `groups` names each row's patient, site or
+        other unit, whose rows then count for no more than their likeness leaves them worth.
+        """
+        check_choice("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
+        with threads(self.n_jobs):
+            encoder, training = read_table(
+                X, y, sample_weight, groups, has_classes=False, random_state=self.random_state
+            )
+            self._fit(encoder, training, for_numbers(training.y, self.likelihood))
+        return self
+
+    @by_rows
+    def predict(self, X: Any) -> np.ndarray:
+        """The estimated mean of y at each row. It is never negative if no fitted y was."""
+        return beside(self._means(X)[0], X)
