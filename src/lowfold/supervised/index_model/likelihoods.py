@@ -4,6 +4,7 @@ A likelihood gives each row a `nuisance` value, such as its noise variance, whic
 holds fixed during a step. Adding one means writing a subclass of `Likelihood`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -14,11 +15,15 @@ from lowfold.state import saved
 
 
 class Derivatives(NamedTuple):
-    """Each row's gradient in η, and its information matrix diag(diagonal) − cross · crossᵀ."""
+    """Each row's gradient in η, and its information matrix diag(diagonal) − cross · crossᵀ.
+
+    `absorbed` multiplies by the part of the information that profiled parameters take up.
+    """
 
     gradient: np.ndarray
     diagonal: np.ndarray
     cross: np.ndarray | None = None
+    absorbed: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property
     def information(self) -> np.ndarray:
@@ -30,7 +35,7 @@ class Derivatives(NamedTuple):
         product = self.diagonal * change
         if self.cross is not None:
             product -= self.cross * np.sum(self.cross * change, axis=0)
-        return product
+        return product if self.absorbed is None else product - self.absorbed(change)
 
     def weighted(self, weights: np.ndarray) -> "Derivatives":
         cross = None if self.cross is None else self.cross * np.sqrt(weights)
@@ -42,6 +47,8 @@ class Likelihood:
 
     name: ClassVar[str]
     has_classes: ClassVar[bool] = False
+    # Whether y is only labels or an order, so that it has no extreme values.
+    ignores_scale: ClassVar[bool] = False
     # The usual variance of η over the rows, which centres the priors.
     signal_variance: ClassVar[float] = 1.0
     # Whether one step of weighted least squares is safe, with no line search.
@@ -72,6 +79,16 @@ class Likelihood:
         """A step towards the best values of the likelihood's own parameters."""
         return self
 
+    def profiled(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray
+    ) -> tuple[Self, Callable[[np.ndarray], np.ndarray] | None]:
+        """The likelihood at the best of any parameters that follow η, and what they absorb."""
+        return self, None
+
+    def row_by_row(self) -> Self:
+        """The likelihood with those parameters held, so that it can be summed over chunks."""
+        return self
+
     def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """The prediction: one row for the mean of y, or a row for each class's probability."""
         raise NotImplementedError
@@ -83,6 +100,12 @@ class Likelihood:
     def observed(self, y: np.ndarray) -> np.ndarray:
         """What `mean` predicts, in the same shape."""
         return np.atleast_2d(y.T)
+
+    def residuals(self, y: np.ndarray, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return self.observed(y) - self.mean(eta, variance)
+
+    def pearson_residuals(self, derivatives: Derivatives) -> np.ndarray:
+        return derivatives.gradient / np.sqrt(derivatives.information.sum(axis=0))
 
     def contrasts(self, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For several outputs: what of η matters, as a projection, and each output's weight."""
@@ -316,7 +339,7 @@ class _LogLinked(Likelihood):
         eta = likelihood.intercept(y, ones)[:, None] * ones
         for _ in range(5):
             likelihood = likelihood.refit(y, ones, eta, 0 * ones)
-        gradient, information, _ = likelihood.derivatives(y, eta, ones)
+        gradient, information, *_ = likelihood.derivatives(y, eta, ones)
         excess = max(float(np.mean(gradient**2 / information)), 1)
         return replace(likelihood, excess=excess, origin=origin)
 
@@ -410,6 +433,7 @@ class _Classes(Likelihood):
     """
 
     has_classes: ClassVar[bool] = True
+    ignores_scale: ClassVar[bool] = True
     signal_variance: ClassVar[float] = 10.0
 
     def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:

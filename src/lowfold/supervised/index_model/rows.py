@@ -1,6 +1,6 @@
 """A likelihood on given rows, with their nuisance values held fixed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,11 +15,19 @@ class RowLikelihood:
     nuisance: np.ndarray
 
     def objective(self, eta: np.ndarray) -> float:
-        return self.weights @ self.likelihood.objective(self.y, eta, self.nuisance)
+        likelihood, _ = self.likelihood.profiled(self.y, self.weights, eta)
+        return self.weights @ likelihood.objective(self.y, eta, self.nuisance)
 
     def derivatives(self, eta: np.ndarray) -> Derivatives:
-        return self.likelihood.derivatives(self.y, eta, self.nuisance).weighted(self.weights)
+        likelihood, absorbed = self.likelihood.profiled(self.y, self.weights, eta)
+        derivatives = likelihood.derivatives(self.y, eta, self.nuisance)
+        return derivatives.weighted(self.weights)._replace(absorbed=absorbed)
 
     def own_derivatives(self, eta: np.ndarray) -> Derivatives:
         """The derivatives to remove in leaving a row out, with each weight raised to at least 1."""
-        return replace(self, weights=np.maximum(self.weights, 1)).derivatives(eta)
+        likelihood, _ = self.likelihood.profiled(self.y, self.weights, eta)
+        derivatives = likelihood.derivatives(self.y, eta, self.nuisance)
+        return derivatives.weighted(np.maximum(self.weights, 1))
+
+    def pearson_residuals(self, eta: np.ndarray) -> np.ndarray:
+        return self.likelihood.pearson_residuals(self.derivatives(eta))

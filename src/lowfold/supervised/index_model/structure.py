@@ -36,11 +36,11 @@ _UNCLUSTERED = 2
 def has_structure(path: Path, fit: Fit) -> bool:
     problem, likelihood = fit.problem, fit.likelihood
     is_grouped = problem.design_effects.max() > 1
-    if not is_grouped and (likelihood.has_classes or not _is_likelier(path, fit)):
+    if not is_grouped and (likelihood.ignores_scale or not _is_likelier(path, fit)):
         return beats_constant(path, fit)
-    if not likelihood.has_classes and _rank_correlation_z(fit) > _CERTAIN:
+    if not likelihood.ignores_scale and _rank_correlation_z(fit) > _CERTAIN:
         return True
-    robust = [(problem, likelihood)] if likelihood.has_classes else _by_ranks(problem)
+    robust = [(problem, likelihood)] if likelihood.ignores_scale else _by_ranks(problem)
     searches = (
         Search(independent, likelihood, None, None).finish()
         for problem, likelihood in robust
