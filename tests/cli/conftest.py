@@ -24,4 +24,5 @@ def run(tmp_path, capsys, monkeypatch):
 
 @pytest.fixture
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("lowfold.cli.outcome.png_bytes", lambda figure: b"")
+    monkeypatch.setattr("lowfold.cli.figures.png_bytes", lambda figure: b"")
+    monkeypatch.setattr("lowfold.cli.figures.vector_figure", lambda figure: (b"", (1, 1), []))

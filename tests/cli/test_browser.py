@@ -28,14 +28,15 @@ PROBE = """<!DOCTYPE html><meta charset="utf-8"><pre id="seen"></pre>
 function inspect(page) {
   document.getElementById("seen").textContent = JSON.stringify({
     text: page.body.innerText,
-    widths: [...page.images].map(image => image.naturalWidth),
+    scales: [...page.querySelectorAll("svg")].map(part => part.getScreenCTM().a),
     active: page.querySelectorAll("script, link, iframe, a, [src]:not([src^='data:'])").length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     border: page.defaultView.getComputedStyle(page.querySelector("main")).borderTopStyle,
   });
 }
 </script>
-<iframe src="out/report.html" width="375" onload="inspect(this.contentDocument)"></iframe>"""
+<iframe src="out/report.html" width="390" scrolling="no"
+  onload="inspect(this.contentDocument)"></iframe>"""
 
 
 def test_a_report_with_hostile_names_renders_as_text(tmp_path, rng):
@@ -57,7 +58,9 @@ def test_a_report_with_hostile_names_renders_as_text(tmp_path, rng):
     ).stdout.decode()
     seen = json.loads(html.unescape(re.search(r'<pre id="seen">(.*?)</pre>', dump, re.S)[1]))
 
-    for phrase in [*NAMES, "What predicts <b>y</b>", "Held-out R²", "How sure it is"]:
+    for phrase in [*NAMES, "What predicts <b>y</b>", "How the file was read"]:
         assert phrase in seen["text"]
-    assert [width > 1000 for width in seen["widths"]] == [True]
+    # The panels are stacked, so that text of 10 points gets at least 9 pixels.
+    assert len(seen["scales"]) > 2
+    assert min(seen["scales"]) >= 0.9
     assert (seen["active"], seen["overflow"], seen["border"]) == (0, 0, "solid")

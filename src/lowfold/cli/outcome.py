@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,24 +13,17 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
+from lowfold.cli.figures import PATTERN, Chart, remove_stale, render, render_png
 from lowfold.cli.inputs import Summary, describe_input
 from lowfold.cli.saved import Record, metadata_of
 from lowfold.cli.wording import in_command_terms
 from lowfold.messages import listing
-from lowfold.plot import png_bytes
-from lowfold.report import Excerpt, Picture, Section, page
+from lowfold.report import Excerpt, Section, page
 from lowfold.storage import archive_bytes
 from lowfold.tables import csv_bytes, write_files
 from lowfold.tables.messages import counted
 
-
-@dataclass(frozen=True)
-class Chart:
-    """A Matplotlib figure for the report. With a `file` name it is also written as a PNG."""
-
-    figure: Any
-    caption: str
-    file: str | None = None
+__all__ = ["Chart", "Outcome", "deliver", "prepare_folder"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,14 +41,21 @@ class Outcome:
     account : dict
         How the file was read, with the keys of `lowfold.cli.inputs.summarise_input`.
     findings, certainty : list of str
-        What was found and how sure it is, in plain words, for the terminal and the report.
-        Lines that start with two spaces are the items of a list.
+        What was found and how sure it is, in plain words, for the terminal. Lines that start with
+        two spaces are the items of a list. Without a `lead`, the report shows them too.
+    lead : list of str
+        The finding in sentences, which open the report.
+    sections : list of Section
+        The report's body. Their blocks are strings, `Excerpt` tables and `Chart` figures.
+    method : list of str
+        How it was done, which follows the account of the file at the report's end.
     tables : dict
         The CSV files by name, such as ``scores.csv``. Their indexes are not written. A streamed
         table is a list of the files that hold its pieces.
-    excerpts : list of Excerpt
-        Small tables that the report shows.
-    charts : list of Chart
+    excerpts, charts : list of Excerpt, list of Chart
+        Tables and figures that need no section of their own.
+    images : dict
+        Figures that the report does not show, by the name of their PNG file.
     model : estimator, optional
         Saved as ``model.lowfold``.
     record : Record, optional
@@ -69,9 +68,13 @@ class Outcome:
     account: Summary
     findings: list[str]
     certainty: list[str] = field(default_factory=list)
+    lead: list[str] = field(default_factory=list)
+    sections: list[Section] = field(default_factory=list)
+    method: list[str] = field(default_factory=list)
     tables: Mapping[str, pd.DataFrame | list[Path]]
     excerpts: list[Excerpt] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
+    images: Mapping[str, Any] = field(default_factory=dict)
     model: Any = None
     record: Record | None = None
 
@@ -80,13 +83,14 @@ def prepare_folder(options: Options, names: Iterable[str] = (MODEL, REPORT)) -> 
     """Make ``--out``, or say why files of these names cannot be written there.
 
     `deliver` checks this too. A command calls it so as to fail before a long fit, not after it.
-    Every option that is a `Path` to a file counts as an input.
+    Every option that is a `Path` to a file counts as an input. The figures' names are not known
+    so early, so all that could be one are checked.
     """
     folder = options.out
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"--out names a folder, but {folder} is a file.")
     inputs = [path for path in vars(options).values() if isinstance(path, Path) and path.is_file()]
-    for path in (folder / name for name in names):
+    for path in [*(folder / name for name in names), *folder.glob(PATTERN)]:
         if path.is_dir():
             raise ValueError(f"{path} is a folder, so it cannot be written. Choose another --out.")
         if path.exists() and any(map(path.samefile, inputs)):
@@ -108,25 +112,27 @@ def deliver(outcome: Outcome, options: Options, passed_over: list[str]) -> None:
     # Arrow formats the tables without the GIL, which drawing holds.
     with ThreadPoolExecutor(1) as pool:
         formatted = pool.map(_formatted, outcome.tables.values())
-        pictures = [Picture(_render(chart.figure), chart.caption) for chart in outcome.charts]
-        files = dict(zip(outcome.tables, formatted, strict=True))
-    for chart, picture in zip(outcome.charts, pictures, strict=True):
-        if chart.file:
-            files[chart.file] = picture.png
+        figures: dict[str, bytes] = {}
+        sections = [_drawn(section, figures) for section in _sections(outcome)]
+        figures |= {name: render_png(figure) for name, figure in outcome.images.items()}
+        files = dict(zip(outcome.tables, formatted, strict=True)) | figures
     if outcome.record is not None:
         metadata = _plain(metadata_of(options.command, outcome.record))
         files[MODEL] = archive_bytes(outcome.model, metadata)
     reading = _reading(outcome.account, options)
-    files[REPORT] = _report(outcome, reading, pictures, list(files), options)
+    files[REPORT] = _report(outcome, sections, reading, list(files), options)
     prepare_folder(options, files)
     write_files(options.out, files)
+    remove_stale(options.out, files)
 
     outputs = [str(options.out / name) for name in files]
     if options.json:
         summary = {"file": str(options.file), **outcome.summary, **outcome.account}
         print(json.dumps(_plain({**summary, "outputs": outputs}), indent=2))
     else:
-        parts = [reading, outcome.findings, outcome.certainty, [f"Wrote {listing(outputs, 12)}"]]
+        names = dict.fromkeys(PATTERN if Path(name).match(PATTERN) else name for name in files)
+        wrote = f"Wrote {listing((str(options.out / name) for name in names), 12)}"
+        parts = [reading, outcome.findings, outcome.certainty, [wrote]]
         print("\n\n".join("\n".join(lines) for lines in parts if lines))
 
 
@@ -141,29 +147,34 @@ def _reading(account: Summary, options: Options) -> list[str]:
     return [f"Used {rows} and {columns} of {options.file}.", *details]
 
 
+def _sections(outcome: Outcome) -> list[Section]:
+    return [
+        *outcome.sections,
+        Section("Results", [*outcome.charts, *outcome.excerpts]),
+        Section("How sure it is", [] if outcome.lead else outcome.certainty),
+    ]
+
+
+def _drawn(section: Section, files: dict[str, bytes]) -> Section:
+    blocks = [render(item, files) if isinstance(item, Chart) else item for item in section.blocks]
+    return replace(section, blocks=blocks)
+
+
 def _report(
     outcome: Outcome,
+    sections: list[Section],
     reading: list[str],
-    pictures: list[Picture],
     names: list[str],
     options: Options,
 ) -> bytes:
-    sections = [
-        Section("What was found", [*outcome.findings, *outcome.excerpts]),
-        Section("How sure it is", outcome.certainty),
-        Section("Figures", pictures),
+    appendix = [
         Section("How the file was read", reading),
+        Section("Method", outcome.method),
         Section("Files beside this report", [f"  {name}" for name in names]),
     ]
     source = f"lowfold {options.command} · {options.file.name}"
-    return page(outcome.title, outcome.headline, source, sections)
-
-
-def _render(figure: Any) -> bytes:
-    with warnings.catch_warnings():
-        # A letter that the font lacks is drawn as a box, which is warning enough.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        return png_bytes(figure)
+    lead = outcome.lead or [line for line in outcome.findings if line != f"{outcome.headline}."]
+    return page(outcome.title, outcome.headline, source, sections, lead=lead, appendix=appendix)
 
 
 def _plain(value: Any) -> Any:

@@ -19,8 +19,10 @@ from lowfold.plot.shapes import shapes
 from lowfold.plot.significance import entry_map, group_spreads, null_histogram
 from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
+from lowfold.plot.vector import VectorFigure, vector_figure
 
 __all__ = [
+    "VectorFigure",
     "ball_radii",
     "biplot",
     "bound_trace",
@@ -54,4 +56,5 @@ __all__ = [
     "sphere_path",
     "subspace_uncertainty",
     "surface_through",
+    "vector_figure",
 ]

@@ -26,7 +26,9 @@ def panel_grid(count: int, title: str) -> tuple[Figure, list[Axes]]:
 
     rows = -(-count // 3)
     columns = -(-count // rows)
-    figure = Figure(figsize=(4.8 * columns, 4 * rows + 0.4), layout="constrained")
+    # Three such panels fit a report's page, and the text of one can be read on a phone.
+    size = (max(4 * columns, 4.8), 3.3 * rows + 0.4 * bool(title))
+    figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title, fontweight="bold", **LITERAL)
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
     for panel in panels:

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 import pandas as pd
@@ -13,6 +13,8 @@ from lowfold.report.markup import Markup, element
 
 MAX_ROWS = 30
 MAX_COLUMNS = 12
+# Text of 10 points in a figure gets this many pixels, times ten, unless the page is too narrow.
+PIXELS_PER_POINT = 1.2
 # Should markup ever slip through, the browser still runs nothing and fetches nothing.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -26,6 +28,21 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Drawing:
+    """The contents of an SVG file, what it shows, and the name of a `file` that holds it too.
+
+    The page lays out the `parts` as many abreast as fit. Each is a left edge, a top edge, a width
+    and a height, in points like the `size`.
+    """
+
+    svg: bytes
+    size: tuple[float, float]
+    parts: Sequence[tuple[float, float, float, float]]
+    caption: str
+    file: str = ""
+
+
+@dataclass(frozen=True)
 class Excerpt:
     """A table, shown without its index and cut to 30 rows and 12 columns.
 
@@ -36,7 +53,7 @@ class Excerpt:
     caption: str
 
 
-Block = str | Excerpt | Picture
+Block = str | Excerpt | Picture | Drawing
 
 
 @dataclass(frozen=True)
@@ -44,10 +61,18 @@ class Section:
     """Blocks under a heading. A string is a paragraph, or after two spaces an item of a list."""
 
     heading: str
-    blocks: Sequence[Block]
+    blocks: Sequence[Any]
 
 
-def page(title: str, headline: str, source: str, sections: Sequence[Section]) -> bytes:
+def page(
+    title: str,
+    headline: str,
+    source: str,
+    sections: Sequence[Section],
+    *,
+    lead: Sequence[Block] = (),
+    appendix: Sequence[Section] = (),
+) -> bytes:
     """Make an HTML file that holds no script and needs no other file.
 
     Parameters
@@ -56,6 +81,10 @@ def page(title: str, headline: str, source: str, sections: Sequence[Section]) ->
         The heading, the result in one line below it, and a small line above it.
     sections : sequence of Section
         Those without blocks are left out.
+    lead : sequence of str, optional
+        The finding in sentences, under the headline.
+    appendix : sequence of Section, optional
+        What comes last, in smaller type.
 
     Examples
     --------
@@ -70,39 +99,69 @@ def page(title: str, headline: str, source: str, sections: Sequence[Section]) ->
         element("title", title),
         element("style", Markup(files("lowfold.report").joinpath("style.css").read_text("utf-8"))),
     )
+    numbers = count(1)
+
+    def written(sections: Sequence[Section]) -> Iterator[Markup]:
+        for part in sections:
+            if part.blocks:
+                yield element(
+                    "section", element("h2", part.heading), *_blocks(part.blocks, numbers)
+                )
+
     header = element(
         "header",
         element("p", source, class_="source"),
         element("h1", title),
         element("p", headline, class_="headline"),
+        *_blocks(lead, numbers),
     )
-    parts = [
-        element("section", element("h2", section.heading), *_blocks(section.blocks))
-        for section in sections
-        if section.blocks
-    ]
-    html = element("html", head, element("body", element("main", header, *parts)), lang="en")
+    main = element("main", header, *written(sections), element("footer", *written(appendix)))
+    html = element("html", head, element("body", main), lang="en")
     # A file's name may hold bytes that are not text in any encoding.
     return f"<!DOCTYPE html>\n{html}".encode(errors="replace")
 
 
-def _blocks(blocks: Sequence[Block]) -> Iterator[Markup]:
+def _blocks(blocks: Sequence[Block], numbers: Iterator[int]) -> Iterator[Markup]:
     for are_items, run in groupby(
         blocks, lambda block: isinstance(block, str) and block[:2] == "  "
     ):
         if are_items:
             yield element("ul", *(element("li", str(item).strip()) for item in run))
         else:
-            yield from map(_block, run)
+            yield from (_block(block, numbers) for block in run)
 
 
-def _block(block: Block) -> Markup:
+def _block(block: Block, numbers: Iterator[int]) -> Markup:
+    if isinstance(block, Drawing):
+        return _drawing(block, next(numbers))
     if isinstance(block, Excerpt):
         return _table(block)
     if isinstance(block, Picture):
         source = f"data:image/png;base64,{b64encode(block.png).decode()}"
         return _figure(element("img", src=source, alt=block.caption), block.caption)
     return element("p", block)
+
+
+def _drawing(drawing: Drawing, number: int) -> Markup:
+    """Embed the SVG once, as an image so that nothing in it can act, and show it in windows."""
+    source = f"data:image/svg+xml;base64,{b64encode(drawing.svg).decode()}"
+    width, height = (f"{length:.2f}" for length in drawing.size)
+    image = element("image", id=f"figure-{number}", href=source, width=width, height=height)
+    windows = [
+        element(
+            "svg",
+            element("use", href=f"#figure-{number}") if place else image,
+            viewBox=" ".join(f"{length:.2f}" for length in part),
+            width=f"{PIXELS_PER_POINT * part[2]:.0f}",
+            height=f"{PIXELS_PER_POINT * part[3]:.0f}",
+        )
+        for place, part in enumerate(drawing.parts)
+    ]
+    caption = [element("b", f"Figure {number}."), drawing.caption]
+    if drawing.file:
+        caption += [" ", element("span", f"Saved as {drawing.file}.", class_="file")]
+    panels = element("div", *windows, class_="panels", role="img", aria_label=drawing.caption)
+    return element("figure", panels, element("figcaption", *caption))
 
 
 def _figure(content: Markup, caption: str) -> Markup:
@@ -112,11 +171,11 @@ def _figure(content: Markup, caption: str) -> Markup:
 
 def _table(excerpt: Excerpt) -> Markup:
     shown, caption = excerpt.frame.iloc[:MAX_ROWS, :MAX_COLUMNS], excerpt.caption
-    for noun, count, total in zip(
+    for noun, n_shown, total in zip(
         ("rows", "columns"), shown.shape, excerpt.frame.shape, strict=True
     ):
-        if count < total:
-            caption += f" The first {count} of {total:,} {noun} are shown."
+        if n_shown < total:
+            caption += f" The first {n_shown} of {total:,} {noun} are shown."
     kinds = ["number" if dtype.kind in "iuf" else "text" for dtype in shown.dtypes]
 
     def row(tag: str, cells: Any) -> Markup:
