@@ -20,7 +20,7 @@ from lowfold.supervised.additive.reading import (
     curved_columns,
     curves_table,
 )
-from lowfold.supervised.index_model.analysis import analyse
+from lowfold.supervised.index_model.analysis import Analysis, analyse
 from lowfold.supervised.index_model.basis import Basis
 from lowfold.supervised.index_model.likelihoods import Likelihood
 from lowfold.supervised.index_model.training import Training
@@ -124,7 +124,7 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _fit(
         self, encoder: TableEncoder, training: Training, likelihoods: list[Likelihood]
-    ) -> None:
+    ) -> Analysis:
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         basis = Basis.of(training.values, encoder, training.weights)
         analysis = analyse(basis, training, likelihoods, dimension)
@@ -145,6 +145,7 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
         self.n_outliers_ = int(fit.likelihood.are_outliers(fit.problem.y, fit.eta).sum())
         self.n_iter_, self.converged_ = len(fit.history), fit.converged
+        return analysis
 
     def _curves(self, columns: np.ndarray, level: float) -> pd.DataFrame:
         fitted = self._model, self._turn, self._encoder, self._design_effects

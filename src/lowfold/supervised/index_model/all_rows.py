@@ -29,7 +29,7 @@ _TOLERANCE = 0.5
 def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
     growth = all_rows.effective_size / fit.problem.weights.sum()
     problem = replace(fit.problem, weights=fit.problem.weights * growth)
-    fit = with_link_refitted(replace(fit, problem=problem))
+    fit = with_link_refitted(replace(fit, problem=problem, likelihood=fit.likelihood.row_by_row()))
     assert fit.link_posterior is not None
     joint, derivatives = JointModel(fit, fit.rows), fit.rows.derivatives(fit.eta)
     # The sample underrates the curvature in the link's tails, so the steps are damped as by

@@ -172,7 +172,7 @@ class Fit:
     @property
     def residuals(self) -> np.ndarray:
         """The leave-one-out residuals, of shape (n_outputs, n_rows)."""
-        return self.likelihood.observed(self.problem.y) - self.likelihood.mean(*self.left_out)
+        return self.likelihood.residuals(self.problem.y, *self.left_out)
 
 
 def without_row(variance: np.ndarray, information: np.ndarray) -> np.ndarray:

@@ -127,8 +127,7 @@ class Starts:
         """Those of gradient learning on the straight columns, as coefficients, best first."""
         problem = self._problem
         # Pearson's residuals: Student's own would ignore the tails, where the signal may be.
-        derivatives = self._constant.rows.derivatives(self._constant.eta)
-        residuals = derivatives.gradient / np.sqrt(derivatives.information.sum(axis=0))
+        residuals = self._constant.rows.pearson_residuals(self._constant.eta)
         straight = self._likeliest_columns(self._additive, _GRADIENT_COLUMNS)
         X = np.clip(problem.features[straight, :_GRADIENT_ROWS].T, -_BOUND, _BOUND).astype(float)
         X -= X.mean(axis=0)
