@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 
 from lowfold.model_selection.folds import N_FOLDS, Fold, deal_folds
 from lowfold.model_selection.groups import groups_option, read_groups
@@ -13,7 +13,9 @@ from lowfold.numerics.iteration import progress
 from lowfold.numerics.jobs import job_map
 from lowfold.numerics.parallel import thread_map, threads
 from lowfold.numerics.sampling import generator
+from lowfold.numerics.survival import TimeGrid
 from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.survival import Survival, is_survival, joined
 from lowfold.preprocessing.table_encoder import TableEncoder, as_table, filled
 from lowfold.validation import (
     check_labels,
@@ -78,7 +80,8 @@ class CrossFit:
     Attributes
     ----------
     predictions : ndarray of shape (n_samples,)
-        NaN, or for classes None, in any row that ``cv`` never held out.
+        NaN, or for classes None, in any row that ``cv`` never held out. A survival model's are its
+        risks, which lowfold's give relative to the fitted rows' mean, and so alike in every fold.
     probabilities : ndarray of shape (n_samples, n_classes) or None
         For a classifier, with a column for each of the sorted `classes`.
     classes : ndarray or None
@@ -109,13 +112,13 @@ def cross_fit(
 ) -> CrossFit:
     """Fit copies of a predictor that each miss one fold, and predict that fold with each.
 
-    Classes are dealt evenly, and copies of a row stay in its fold.
+    Classes and events are dealt evenly, and copies of a row stay in its fold.
 
     Parameters
     ----------
-    estimator : regressor, or classifier with ``predict_proba``
+    estimator : regressor, survival model, or classifier with ``predict_proba``
     X : DataFrame or array-like of shape (n_samples, n_features)
-    y : array-like of shape (n_samples,)
+    y : array-like of shape (n_samples,), or a time and an event column
     sample_weight : array-like of shape (n_samples,), optional
         Passed on to each fit.
     groups : array-like of shape (n_samples,), optional
@@ -141,11 +144,16 @@ def cross_fit(
     >>> np.allclose(cross_fit(LinearRegression(), x[:, None], 2 * x).predictions, 2 * x)
     True
     """
-    X, y, sample_weight, groups = paired_in_memory(X, y, sample_weight, groups)
-    X, classes = as_table(X), None
+    X, y, sample_weight, groups = paired_in_memory(X, joined(y), sample_weight, groups)
+    X, classes, strata = as_table(X), None, None
     if is_classifier(estimator):
         classes, codes = check_labels(y, len(X))
-        y = classes[codes]
+        y, strata = classes[codes], codes
+    elif is_survival(y) and not is_regressor(estimator):
+        outcome = Survival.of(y, len(X))
+        outcome.require_events()
+        y, strata = outcome.records, outcome.event.astype(int)
+        codes = TimeGrid.of(outcome.time, outcome.event)(outcome.time, outcome.event)
     else:
         y = codes = check_numbers(y, len(X)).reshape(len(X))
     if sample_weight is not None:
@@ -160,7 +168,7 @@ def cross_fit(
         cv,
         values,
         codes,
-        strata=None if classes is None else codes,
+        strata=strata,
         groups=groups,
         shuffle=Shuffle.of(filled(values), codes, rng) if groups is None else None,
         random_state=rng,

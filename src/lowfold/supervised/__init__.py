@@ -2,6 +2,7 @@
 
 from lowfold.supervised.additive.classifier import AdditiveIndexClassifier
 from lowfold.supervised.additive.regressor import AdditiveIndexRegressor
+from lowfold.supervised.additive.survival import AdditiveIndexSurvival
 from lowfold.supervised.fitted_components.estimator import PrincipalFittedComponents
 from lowfold.supervised.gradient.estimator import GradientLearning
 from lowfold.supervised.inverse.local import LocalizedSIR, SectionedSIR
@@ -24,6 +25,7 @@ __all__ = [
     "SIR",
     "AdditiveIndexClassifier",
     "AdditiveIndexRegressor",
+    "AdditiveIndexSurvival",
     "BayesianMixtureOfInverses",
     "GradientLearning",
     "LocalizedSIR",

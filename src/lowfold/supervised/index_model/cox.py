@@ -1,0 +1,119 @@
+"""Cox's proportional hazards, as a Poisson likelihood whose baseline hazard is profiled out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar, Self
+
+import numpy as np
+
+from lowfold.numerics.survival import RiskSets, information_root, relative_hazards
+from lowfold.state import saved
+from lowfold.supervised.index_model.covariance import Covariance
+from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.likelihoods import Derivatives, Likelihood
+
+
+@saved("cox_likelihood")
+@dataclass(frozen=True)
+class Cox(Likelihood):
+    """The hazard is a baseline times exp(η), and y holds the codes of a `TimeGrid`.
+
+    Given the baseline, a row's event is a Poisson count with mean exp(η) times its exposure. At the
+    best baseline, the log densities add up to Efron's partial likelihood less the number of events.
+    So Newton's steps follow the partial likelihood exactly, while each row keeps a term of its own
+    to be left out.
+
+    Attributes
+    ----------
+    exposures, log_hazards : ndarray of shape (2 * n_times + 2,)
+        The baseline, as `RiskSets` gives it for each code.
+    centre : float
+        The η of an average row, whose risk is 0.
+    is_held : bool
+        Whether the baseline stays as it is when η moves.
+    """
+
+    name: ClassVar[str] = "cox"
+    ignores_scale: ClassVar[bool] = True
+
+    exposures: np.ndarray
+    log_hazards: np.ndarray
+    centre: float = 0.0
+    is_held: bool = False
+
+    @classmethod
+    def on(cls, n_times: int) -> "Cox":
+        return cls(np.ones(2 * n_times + 2), np.zeros(2 * n_times + 2))
+
+    @property
+    def n_times(self) -> int:
+        return len(self.exposures) // 2 - 1
+
+    def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.zeros(1)
+
+    def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        hazards, codes = relative_hazards(eta[0]), y.astype(int)
+        of_event = self.log_hazards[codes] + (y > self.n_times) * np.log(hazards)
+        return of_event - hazards * self.exposures[codes]
+
+    def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
+        expected = relative_hazards(eta) * self.exposures[y.astype(int)]
+        return Derivatives((y > self.n_times) - expected, expected + 1e-9)
+
+    def refit(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
+    ) -> Self:
+        centre = float(weights @ eta[0] / weights.sum())
+        return replace(self.profiled(y, weights, eta)[0], centre=centre)
+
+    def profiled(
+        self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray
+    ) -> tuple[Self, Callable[[np.ndarray], np.ndarray] | None]:
+        if self.is_held:
+            return self, None
+        sets, hazards = RiskSets.of(y, weights, eta[0], self.n_times), relative_hazards(eta[0])
+        best = replace(self, exposures=sets.exposures, log_hazards=sets.log_hazards)
+        return best, partial(_absorbed, sets, y, weights * hazards)
+
+    def row_by_row(self) -> Self:
+        """A chunk's own risk sets would mislead, if the table were sorted by time."""
+        return replace(self, is_held=True)
+
+    def mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return eta - self.centre
+
+    def mean_slopes(self, eta: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        return slopes
+
+    def residuals(self, y: np.ndarray, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """The martingale residuals."""
+        return self.derivatives(y, eta, variance).gradient
+
+    def pearson_residuals(self, derivatives: Derivatives) -> np.ndarray:
+        """On a common scale, since the earliest events would otherwise outweigh all the rest."""
+        return derivatives.gradient / np.sqrt(derivatives.diagonal.mean())
+
+
+def _absorbed(sets: RiskSets, y: np.ndarray, hazards: np.ndarray, change: np.ndarray) -> np.ndarray:
+    return sets.absorbed(y, hazards, change[0])[None]
+
+
+def profile_covariances(fit: Fit) -> list[Covariance]:
+    """Each direction's covariance under the partial likelihood.
+
+    The sweeps take the baseline as known, which understates the error of a strong effect.
+    """
+    problem, likelihood = fit.problem, fit.likelihood
+    assert isinstance(likelihood, Cox)
+    slopes = fit.link.slopes(fit.link.features(fit.scores)).values[:, 0]
+    rows = problem.y, problem.weights, fit.eta[0], likelihood.n_times
+    return [
+        Covariance.of(
+            *information_root(problem.features[posterior.active] * slope, *rows),
+            posterior.prior_variances,
+        )[0]
+        for direction, slope in zip(fit.directions, slopes, strict=True)
+        if (posterior := direction.posterior)
+    ]
