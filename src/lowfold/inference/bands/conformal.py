@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 from sklearn.pipeline import Pipeline
 
 from lowfold.frechet.base import FrechetRegressor, new_space
 from lowfold.inference.bands.results import Ball, describe_units, query_frame
 from lowfold.inference.dependence import independent_units
 from lowfold.inference.held_out import held_out_points, unit_splits
+from lowfold.model_selection.conformal import effective_rows, highest_level
 from lowfold.model_selection.cross_fitting import hold_out
-from lowfold.model_selection.effective_size import intraclass_correlations
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
 from lowfold.numerics.parallel import threads
@@ -138,25 +137,17 @@ def prediction_ball(
             found = hold_out(lambda fold: (None, fit_fold(fold)[1]), folds, len(X), n_jobs)
         held = np.flatnonzero(found.is_held)
         scores = found.predictions[held]
-        n_independent = _effective_rows(scores, np.unique(codes[held], return_inverse=True)[1])
+        n_independent = effective_rows(
+            scores, 1 / np.bincount(codes[held])[codes[held]], codes[held]
+        )
         _require_enough(n_independent, level, "Lower the level")
         how = f"cross-conformal prediction on {len(folds)} folds of {describe_units(codes)}"
 
-    # The new response takes one place in the ranking, and may take the last.
-    share = min(level * (1 + 1 / n_independent), 1) - 1e-12
+    share = min(level / highest_level(n_independent), 1) - 1e-12
     radius = np.quantile(scores, share, weights=1 / units.sizes[codes[held]], method="inverted_cdf")
     centres = fit.predict(at)
     radii = np.full(len(centres), radius)
     return Ball(query_frame(at), level, False, how, space, centres, radii, "a new response")
-
-
-def _effective_rows(scores: np.ndarray, codes: np.ndarray) -> float:
-    """How many independent rows would fix a quantile as well as these units do, counted equally."""
-    ranks, sizes = rankdata(scores), np.bincount(codes)
-    if len(sizes) == len(codes) or np.ptp(ranks) == 0:
-        return len(codes)
-    correlation = intraclass_correlations(ranks[:, None], codes)[0]
-    return len(sizes) / np.mean(correlation + (1 - correlation) / sizes)
 
 
 def _require_enough(n_independent: float, level: float, remedy: str) -> None:

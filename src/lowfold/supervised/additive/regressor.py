@@ -3,21 +3,25 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import RegressorMixin, by_rows
 from lowfold.state import saved
 from lowfold.supervised.additive.base import AdditiveIndex
+from lowfold.supervised.additive.intervals import Intervals
 from lowfold.supervised.additive.table import read_table
 from lowfold.supervised.index_model.targets import LIKELIHOODS, for_numbers
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
+    check_level,
+    warn_caller,
 )
 
 
-@saved("AdditiveIndexRegressor")
+@saved("AdditiveIndexRegressor", stored_as={"_intervals": "intervals"}, added={"_intervals": None})
 class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
     """Predict numbers by an additive multi-index model: sufficient dimension reduction by curves.
 
@@ -108,10 +112,48 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
             encoder, training = read_table(
                 X, y, sample_weight, groups, has_classes=False, random_state=self.random_state
             )
-            self._fit(encoder, training, for_numbers(training.y, self.likelihood))
+            analysis = self._fit(encoder, training, for_numbers(training.y, self.likelihood))
+            self._intervals = Intervals.of(analysis, training, self.feature_importances_)
         return self
 
     @by_rows
     def predict(self, X: Any) -> np.ndarray:
         """The estimated mean of y at each row. It is never negative if no fitted y was."""
         return beside(self._means(X)[0], X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """Limits between which a new row's y falls with probability `level`.
+
+        `fit` calibrates them on held-out residuals, as in conformal prediction. Their width follows
+        the noise, and each side misses about equally often. After a fit with `groups` they are for
+        a row of a new unit. They hold the prediction, and are never negative if no fitted y was.
+
+        Parameters
+        ----------
+        X : frame or array of shape (n_samples, n_features)
+        level : float, default=0.9
+            If the fitted rows are too few to show so rare a miss, the residuals' tails are
+            continued as Student's, with a warning.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper limits. Lazy for a Dask collection.
+        """
+        check_is_fitted(self)
+        if self._intervals is None:
+            raise ValueError("This model was saved without prediction intervals. Fit it again.")
+        needed, n_rows = check_level(level) / (1 - level) - 1e-9, self._intervals.n_rows
+        if n_rows < needed:
+            warn_caller(
+                f"Intervals at level {level} need {np.ceil(needed):.0f} independent rows or "
+                f"groups, but the fitted ones count as {np.floor(n_rows):.0f}. The limits are "
+                "extrapolated. Lower the level, or add data."
+            )
+        return self._limits(X, level)
+
+    @by_rows
+    def _limits(self, X: Any, level: float) -> np.ndarray:
+        with threads(self.n_jobs):
+            values = self._encoder(X)
+            return beside(self._intervals(values, self._model.predict(values)[0], level), X)
