@@ -39,13 +39,14 @@ class SurvivalMixin:
 
 
 def concordance_score(
-    y: Any, risk: Any, groups: Any = None, *, sample_weight: Any = None
+    y: Any, risk: Any, groups: Any = None, *, sample_weight: Any = None, against: Any = None
 ) -> dict[str, Any]:
     """Score risks by Harrell's concordance, in the form of `prediction_score`.
 
     It is the share of the pairs with a known order in which the higher risk fails first. Equal
     risks count a half. The 95% ``interval`` is the infinitesimal jackknife's, on the logit scale.
-    With `groups`, the labels of independent units, it counts those and not the rows.
+    With `groups`, the labels of independent units, it counts those and not the rows. Given other
+    risks to score them `against`, the ``score`` and its interval are of the paired gain over those.
 
     Examples
     --------
@@ -58,23 +59,27 @@ def concordance_score(
         raise ValueError(
             "No row is known to outlive an event, so there is no concordance. Score more rows."
         )
+    baseline = 0.5 if against is None else 0.0
+    if against is not None:
+        excess -= concordant_pairs(outcome.time, outcome.event, _read(y, against)[1], weights)[1]
     if groups is not None:
         units = check_groups(groups, len(risk))
         pairs, excess = np.bincount(units, pairs), np.bincount(units, excess)
-    somers, n = np.clip(excess.sum() / pairs.sum(), -1, 1), np.count_nonzero(pairs)
+    somers, n = excess.sum() / pairs.sum(), np.count_nonzero(pairs)
     # Each pair is counted at both of its rows.
     error = np.linalg.norm(excess - somers * pairs) / pairs.sum()
-    score, quantile = (1 + somers) / 2, stdtrit(max(n - 1, 1), 0.975)
-    if error > 1e-12:
-        reach = quantile * error * np.sqrt(n / max(n - 1, 1)) / (score * (1 - score))
-        interval = expit(logit(score) + np.array([-reach, reach]))
-    else:  # a perfect order has no spread, so the rule of three bounds what it may hide
-        unseen = min(3 / min(n, outcome.event.sum()), 1) * (abs(somers) > 0.5)
-        interval = np.clip([score - unseen, score + unseen], 0, 1)
+    score, free = min(baseline + somers / 2, 1), max(n - 1, 1)
+    reach = stdtrit(free, 0.975) * error * np.sqrt(n / free) * np.array([-1, 1])
+    if against is not None:
+        interval = score + reach
+    elif (spread := score * (1 - score)) > 1e-12:
+        interval = expit(logit(score) + reach / spread)
+    else:  # a perfect order has no variance, so the rule of three bounds what it may hide
+        interval = np.clip(score + np.array([-3, 3]) / min(n, outcome.event.sum()), 0, 1)
     return {
         "metric": "concordance",
         "score": float(score),
-        "baseline": 0.5,
+        "baseline": baseline,
         "interval": interval.tolist(),
         "standard_error": float(error),
     }
@@ -167,7 +172,7 @@ def _grouped(by: Any, n_groups: int, n_rows: int) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index(names))
 
 
-def _read(y: Any, risk: Any, weights: Any) -> tuple[Survival, np.ndarray, np.ndarray]:
+def _read(y: Any, risk: Any, weights: Any = None) -> tuple[Survival, np.ndarray, np.ndarray]:
     outcome, risk = Survival.of(y), np.asarray(risk, float)
     if risk.shape != outcome.time.shape:
         raise ValueError(
