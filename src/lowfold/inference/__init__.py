@@ -15,6 +15,8 @@ from lowfold.inference.effects.result import EffectTest
 from lowfold.inference.held_out import HeldOutErrors, held_out_errors
 from lowfold.inference.selection.results import Selection, StableSelection
 from lowfold.inference.selection.variables import select_variables, stability_selection
+from lowfold.inference.variables.analysis import variable_tests
+from lowfold.inference.variables.result import VariableTests
 from lowfold.inference.verdict import SIGNIFICANCE_LEVELS, relationship_found
 
 __all__ = [
@@ -27,6 +29,7 @@ __all__ = [
     "Selection",
     "StableSelection",
     "SubspaceBootstrap",
+    "VariableTests",
     "bootstrap_subspace",
     "compare_groups",
     "confidence_band",
@@ -38,4 +41,5 @@ __all__ = [
     "residuals_differ",
     "select_variables",
     "stability_selection",
+    "variable_tests",
 ]

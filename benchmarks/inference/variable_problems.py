@@ -1,0 +1,74 @@
+"""Tables in which it is known which columns matter."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtr
+
+
+class Design(NamedTuple):
+    """Columns are correlated at 0.6: in a "chain", in "blocks" of ten, or by one "factor"."""
+
+    n: int
+    p: int
+    n_true: int = 10
+    signal: float = 0.7  # the share of the variance that the columns explain
+    correlation: str = "chain"
+    unit_size: int = 1
+    classes: bool = False
+    straight: bool = False
+
+
+SHAPES = [
+    lambda z: z,
+    lambda z: np.tanh(2 * z),
+    np.abs,
+    lambda z: np.exp(z / 2),
+    lambda z: np.sin(2 * z),
+    lambda z: z > 0.5,
+    lambda z: z**2,
+]
+
+
+def correlated(rng, n, p, kind):
+    z = rng.normal(size=(n, p))
+    if kind == "chain":
+        for j in range(1, p):
+            z[:, j] = 0.6 * z[:, j - 1] + 0.8 * z[:, j]
+        return z
+    blocks = np.arange(p) // (10 if kind == "blocks" else p)
+    return np.sqrt(0.4) * z + np.sqrt(0.6) * rng.normal(size=(n, blocks[-1] + 1))[:, blocks]
+
+
+def draw(design, seed):
+    """X, y, the groups and a mask of the true columns.
+
+    A third of the columns are lognormal and a tenth are labels. With units, a fifth are constant
+    within a unit, and half the variance of the others and of the noise lies between units.
+    """
+    n, p, n_true, signal, kind, unit_size, classes, straight = design
+    rng = np.random.default_rng(seed)
+    z, noise, groups = correlated(rng, n, p, kind), rng.normal(size=n), None
+    if unit_size > 1:
+        groups = np.arange(n) // unit_size
+        between = correlated(rng, groups[-1] + 1, p, kind)[groups]
+        z = np.where(np.arange(p) % 5 == 2, between, (z + between) / np.sqrt(2))
+        noise = (noise + rng.normal(size=groups[-1] + 1)[groups]) / np.sqrt(2)
+    true, mean, columns = rng.choice(p, n_true, replace=False), np.zeros(n), {}
+    codes = (4 * ndtr(z)).astype(int).clip(0, 3)
+    for j in range(p):
+        number = np.exp(z[:, j]) if j % 3 == 1 and not straight else z[:, j]
+        is_label = j % 10 == 9 and not straight
+        columns[f"x{j}"] = pd.Categorical.from_codes(codes[:, j], [*"abcd"]) if is_label else number
+    for k, j in enumerate(true):
+        effect = SHAPES[0 if straight else k % len(SHAPES)](z[:, j])
+        if j % 10 == 9 and not straight:
+            effect = rng.normal(size=4)[codes[:, j]]
+        mean += rng.choice([-1, 1]) * (effect - effect.mean()) / effect.std()
+    if n_true:
+        mean *= np.sqrt(signal / (1 - signal)) / mean.std()
+    y = mean + noise
+    if classes:
+        y = np.where(ndtr(noise) < expit(1.7 * mean - 1), "case", "control")
+    return pd.DataFrame(columns), y, groups, np.isin(np.arange(p), true)

@@ -1,0 +1,1 @@
+"""Which columns matter, each given all the others."""

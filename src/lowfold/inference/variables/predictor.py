@@ -1,0 +1,205 @@
+"""A model's cross-fitted predictions, and what they become when cells are swapped between rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from lowfold.frechet.base import FrechetRegressor
+from lowfold.frechet.new_labels import label_counts, means_for_any_labels
+from lowfold.inference.held_out import unit_splits
+from lowfold.inference.linearised import Study, linearise
+from lowfold.model_selection.cross_fitting import CrossFit, _predictions, cross_fit, hold_out
+from lowfold.model_selection.folds import Fold
+from lowfold.model_selection.groups import fit_with_groups
+from lowfold.preprocessing.duplicates import point_ranks
+from lowfold.validation import check_labels, check_numbers, take_rows
+
+# The columns that a model's effects are sought in, beyond those that show an effect of their own.
+_FAVOURITES = 20
+# Residuals are winsorized at this multiple of their ninth decile, which is 4 σ for normal ones.
+_REACH = 2.4
+_MAX_OUTPUTS = 10
+# The cells of a table that one call of `predict` is given.
+_CELLS = 2**23
+
+Predict = Callable[[Any], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Arrays have a row for each output, and a column for each row of `X`.
+
+    Attributes
+    ----------
+    response : ndarray
+        Numbers, indicators of classes, or coordinates of points.
+    folds : list of (callable, ndarray)
+        What each fold's fit predicts for a table, and a mask of the rows that it never saw.
+    reliance : ndarray of shape (n_features,) or None
+        The fits' own ``feature_importances_``, if they have any.
+    keys : ndarray of shape (n_samples,)
+        Numbers that are equal where the responses are.
+    scale : str
+        What the importances are shares of.
+    """
+
+    X: Any
+    response: np.ndarray
+    predictions: np.ndarray
+    folds: list[tuple[Predict, np.ndarray]]
+    reliance: np.ndarray | None
+    keys: np.ndarray
+    scale: str
+
+    def residuals(self, predictions: np.ndarray) -> np.ndarray:
+        return self.response - predictions
+
+    @property
+    def variation(self) -> np.ndarray:
+        """The residuals of a constant."""
+        return self.response - self.response.mean(axis=1, keepdims=True)
+
+    def take(self, rows: np.ndarray) -> "Predictor":
+        return replace(
+            self,
+            X=take_rows(self.X, rows),
+            response=self.response[:, rows],
+            predictions=self.predictions[:, rows],
+            folds=[(predict, is_held[rows]) for predict, is_held in self.folds],
+            keys=self.keys[rows],
+        )
+
+    def swapped(self, blocks: list[np.ndarray], donors: np.ndarray) -> np.ndarray:
+        """The predictions when, for each of the `blocks` of columns, other rows lend their cells.
+
+        `donors` has the shape (n_blocks, n_draws, n_samples), and the result has an axis of outputs
+        before the last. A call of `predict` has a fixed cost, so one serves many blocks.
+        """
+        found = np.empty((*donors.shape, len(self.predictions)))
+        found[:] = self.predictions.T
+        is_used = [self.reliance is None or self.reliance[block].any() for block in blocks]
+        size = max(_CELLS // self.X.shape[1], 1)
+        for predict, is_held in self.folds:
+            needed = np.array(is_used, bool)[:, None, None] & is_held
+            places = np.array(np.nonzero(np.broadcast_to(needed, donors.shape)))
+            for start in range(0, places.shape[1], size):
+                owners, _, rows = where = tuple(places[:, start : start + size])
+                lenders = donors[where]
+                swaps = [(blocks[k], np.where(owners == k, lenders, rows)) for k in set(owners)]
+                found[where] = predict(_with_cells(self.X, rows, swaps))
+        return found.swapaxes(-1, -2)
+
+    def favourites(self, rng: np.random.Generator) -> np.ndarray:
+        """The columns that the model leans on most.
+
+        If it does not say, blocks of columns are shuffled, and those that move it most are halved.
+        """
+        n, p = self.X.shape
+        if self.reliance is not None:
+            order = np.argsort(-self.reliance, kind="stable")[:_FAVOURITES]
+            return order[self.reliance[order] > 0]
+        blocks, donors = np.array_split(np.arange(p), min(p, 2 * _FAVOURITES)), rng.permutation(n)
+        while len(blocks) > _FAVOURITES:
+            swapped = self.swapped(blocks, np.broadcast_to(donors, (len(blocks), 1, n)))
+            moves = np.sum((swapped - self.predictions) ** 2, axis=(1, 2, 3))
+            blocks = [blocks[k] for k in np.argsort(moves)[-_FAVOURITES:] if moves[k] > 0]
+            if all(len(block) == 1 for block in blocks):
+                break
+            blocks = [half for b in blocks for half in np.array_split(b, min(len(b), 2))]
+        return np.concatenate([np.empty(0, int), *blocks])
+
+
+def final_step(model: Any) -> Any:
+    return model[-1] if isinstance(model, Pipeline) else model
+
+
+def held_out_predictor(
+    model: Any, X: Any, y: Any, groups: np.ndarray | None, given: CrossFit | None, **options: Any
+) -> Predictor:
+    """Cross-fit `model` with these `options`, unless that is `given`."""
+    if isinstance(final_step(model), FrechetRegressor):
+        return _of_points(model, X, y, groups, options["cv"], options["random_state"])
+    found = given or cross_fit(model, X, y, groups=groups, **options)
+    if len(found.predictions) != len(X):
+        raise ValueError(
+            f"held_out has predictions of {len(found.predictions)} rows, but X has {len(X)}. "
+            "Pass the cross_fit of this model to this X and y."
+        )
+
+    def predict_by(fit: Any) -> Predict:
+        return lambda rows: _predictions(fit, rows, np.arange(len(rows)), found.classes).reshape(
+            len(rows), -1
+        )
+
+    folds = [(predict_by(fit), is_held) for fit, is_held in found.refits]
+    reliance = _reliance([fit for fit, _ in found.refits], X.shape[1])
+    if found.probabilities is not None:
+        classes, codes = check_labels(y, len(X))
+        response = (codes == np.arange(len(classes))[:, None]).astype(float)
+        return Predictor(
+            X, response, found.probabilities.T, folds, reliance, codes, "a constant's Brier score"
+        )
+    y = check_numbers(y, len(X)).reshape(len(X))
+    errors = y - found.predictions
+    centre = np.nanmedian(errors)
+    reach = _REACH * np.nanquantile(np.abs(errors - centre), 0.9) or np.inf
+    response = y - errors + np.clip(errors, centre - reach, centre + reach)
+    return Predictor(
+        X, response[None], found.predictions[None], folds, reliance, y, "the variance of y"
+    )
+
+
+def _of_points(model: Any, X: Any, y: Any, groups: Any, cv: Any, random_state: Any) -> Predictor:
+    """A Fréchet regression, in the leading principal coordinates of its responses."""
+    is_chain = isinstance(model, Pipeline)
+    study = Study.of(final_step(model), np.arange(len(X))[:, None] if is_chain else X, y, groups)
+    space, points = study.space, study.points
+    base = space.mean(points)
+
+    def coordinates(points: np.ndarray) -> np.ndarray:
+        return linearise(space, points, "A test of variables", base).reshape(len(points), -1)
+
+    response = coordinates(points)
+    axes = np.linalg.svd(response - response.mean(axis=0), full_matrices=False)[2][:_MAX_OUTPUTS].T
+
+    def fit_fold(fold: Fold) -> tuple[Predict, np.ndarray]:
+        rows, codes = take_rows(X, fold.training), study.units.codes[fold.training]
+        fit = fit_with_groups(model, rows, points[fold.training], None if groups is None else codes)
+        counts = None if is_chain else label_counts(fit, rows)
+
+        def predict(X: Any) -> np.ndarray:
+            means = (
+                fit.predict(X) if counts is None else means_for_any_labels(fit, X, counts).points
+            )
+            return coordinates(means) @ axes
+
+        return predict, predict(take_rows(X, fold.held))
+
+    found = hold_out(fit_fold, unit_splits(study.design, study.units, cv, random_state), len(X))
+    keys, scale = point_ranks(points), "the Fréchet variance"
+    return Predictor(X, (response @ axes).T, found.predictions.T, found.refits, None, keys, scale)
+
+
+def _reliance(fits: list[Any], n_columns: int) -> np.ndarray | None:
+    shares = [getattr(fit, "feature_importances_", None) for fit in fits]
+    if any(np.shape(share) != (n_columns,) for share in shares):
+        return None
+    return np.abs(np.array(shares)).sum(axis=0)
+
+
+def _with_cells(X: Any, rows: np.ndarray, swaps: list[tuple[np.ndarray, np.ndarray]]) -> Any:
+    """Some `rows` of a table, in which each of the `swaps` takes its columns from other rows."""
+    if isinstance(X, pd.DataFrame):
+        table = X.take(rows).reset_index(drop=True)
+        for columns, donors in swaps:
+            for j in columns:
+                table.isetitem(j, X.iloc[:, j].array.take(donors))
+        return table
+    table = X[rows]
+    for columns, donors in swaps:
+        table[:, columns] = X[np.ix_(donors, columns)]
+    return table
