@@ -1,5 +1,6 @@
 """What the predictors share whose few directions are each a sum of one curve for each column."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold import plot
 from lowfold.arrays import beside
+from lowfold.messages import listing
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.state import saved
+from lowfold.supervised.additive.adjusters import adjustable, adjuster_positions
 from lowfold.supervised.additive.reading import (
     Reading,
     column_design_effects,
@@ -35,8 +38,10 @@ _LEADING_COLUMNS = 10
 
 
 @saved(
-    fitted="converged_ dimension_table_ direction_shares_ feature_importances_ likelihood_ "
-    "link_ loadings_ n_components_ n_features_in_ n_iter_ n_outliers_ shapes_ structure_found_",
+    fitted="adjusters_score_ converged_ dimension_table_ direction_shares_ feature_importances_ "
+    "likelihood_ link_ loadings_ n_components_ n_features_in_ n_iter_ n_outliers_ shapes_ "
+    "structure_found_",
+    added={"adjusters_score_": None},
     stored_as={
         "_design_effects": "design_effects",
         "_encoder": "encoder",
@@ -68,7 +73,7 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         Parameters
         ----------
         columns : name, position or a list of them, optional
-            By default all those that the model uses, the most important first.
+            By default all those that the directions use, the most important first.
         level : float, default=0.95
             That of the pointwise credible band, which takes the link as known.
 
@@ -77,7 +82,9 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         DataFrame
             With the columns ``variable``; ``value``, a number in the column's own units, a date, a
             label, or None for a missing cell; ``direction``, counted from 1; and ``effect``,
-            ``low`` and ``high``, in standard deviations of the direction.
+            ``low`` and ``high``, in standard deviations of the direction. An adjuster has the
+            direction 0, and its effect is on y or, for other likelihoods than the Gaussian, on the
+            log mean, log odds or log hazard. With over two classes it has one for each ``class``.
         """
         check_is_fitted(self)
         chosen = self._ranking() if columns is None else self._positions(columns)
@@ -90,8 +97,18 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             f"{self.n_components_} direction(s) and a {self.link_} link; {self.likelihood_} y.",
             f"{self.curved_.sum()} column(s) curve." if self.curved_.any() else "No column curves.",
         ]
+        beyond = ""
+        if self.adjusters_score_ is not None:
+            names = listing(map(self._encoder.name, np.flatnonzero(self.shapes_ == "adjusted")))
+            gain = self.dimension_table_.query("chosen")["score"].iloc[-1]
+            lines.append(
+                f"Adjusted for {names}. In left-out rows the adjusters alone explain "
+                f"{max(self.adjusters_score_, 0):.0%}, and the directions {max(gain, 0):.0%} of "
+                "the rest."
+            )
+            beyond = " beyond the adjusters"
         if not self.structure_found_:
-            lines.append("No relationship was found, so the directions may be mere noise.")
+            lines.append(f"No relationship was found{beyond}, so the directions may be mere noise.")
         if self.n_outliers_:
             lines.append(f"{self.n_outliers_} far-out value(s) of y were winsorized.")
         for column in self._ranking()[:_LEADING_COLUMNS]:
@@ -103,7 +120,11 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Plot the `curves` of these columns, by default the six most important, as a figure."""
         check_is_fitted(self)
         chosen = self._ranking()[:6] if columns is None else self._positions(columns)
-        return plot.column_curves(self._curves(chosen, level))
+        curves = self._curves(chosen, level)
+        if "class" in curves:
+            panels = curves["variable"].astype(str) + ": " + curves["class"].astype(str)
+            curves["variable"] = panels.where(curves["class"].notna(), curves["variable"])
+        return plot.column_curves(curves)
 
     def plot_directions(self, X: Any, y: Any) -> Any:
         """Plot `y` along the leading directions, beside the importances, as a figure."""
@@ -123,11 +144,19 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return self.shapes_ == "curved"
 
     def _fit(
-        self, encoder: TableEncoder, training: Training, likelihoods: list[Likelihood]
+        self,
+        encoder: TableEncoder,
+        training: Training,
+        likelihoods: list[Likelihood],
+        targets: Sequence[Any] = (),
     ) -> Analysis:
+        """`targets` are the names of y, which may not be adjusters."""
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
-        basis = Basis.of(training.values, encoder, training.weights)
-        analysis = analyse(basis, training, likelihoods, dimension)
+        adjusters = adjuster_positions(self.adjust, encoder.names, encoder.n_columns, targets)
+        training = adjustable(training, encoder, adjusters)
+        table = training.values, encoder, training.weights
+        basis, adjusting = Basis.of(*table, adjusters), Basis.of_adjusters(*table, adjusters)
+        analysis = analyse(basis, training, likelihoods, dimension, adjusting)
         fit, model, reading = analysis.fit, analysis.model, Reading.of(analysis, training)
         self._encoder, self._model, self._turn = encoder, model, reading.turn
         self._design_effects = column_design_effects(fit, training)
@@ -140,6 +169,10 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.shapes_ = np.where(curved_columns(model), "curved", "straight")
         self.shapes_[list(encoder.labels)] = "labels"
         self.shapes_[~reading.loadings.any(axis=0)] = "unused"
+        self.shapes_[adjusters] = "adjusted"
+        self.adjusters_score_ = 0.0 if len(adjusters) else None
+        if analysis.adjusters_alone is not None:
+            self.adjusters_score_ = float(analysis.adjusters_alone["score"])
         self.link_ = "straight" if model.link.is_straight else "curved"
         self.likelihood_ = model.likelihood.name
         self.structure_found_, self.dimension_table_ = analysis.structure_found, analysis.table
@@ -149,7 +182,7 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _curves(self, columns: np.ndarray, level: float) -> pd.DataFrame:
         fitted = self._model, self._turn, self._encoder, self._design_effects
-        return curves_table(*fitted, columns, check_level(level))
+        return curves_table(*fitted, columns, check_level(level), getattr(self, "classes_", None))
 
     def _means(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -165,7 +198,8 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _ranking(self) -> np.ndarray:
         order = np.argsort(-self.feature_importances_, kind="stable")
-        return order[: max(np.sum(self.shapes_ != "unused"), 1)]
+        order = order[self.shapes_[order] != "adjusted"]
+        return order[: max(np.sum(self.shapes_[order] != "unused"), 1)]
 
     @property
     def _n_features_out(self) -> int:

@@ -70,7 +70,8 @@ class AdditiveIndexClassifier(ClassifierMixin, AdditiveIndex):
                 X, y, sample_weight, groups, has_classes=True, random_state=self.random_state
             )
             assert training.classes is not None
-            self._fit(encoder, training, for_classes(len(training.classes)))
+            likelihoods = for_classes(len(training.classes))
+            self._fit(encoder, training, likelihoods, [getattr(y, "name", None)])
         self.classes_ = training.classes
         return self
 

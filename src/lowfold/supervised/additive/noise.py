@@ -7,8 +7,9 @@ from scipy.linalg import block_diag
 
 from lowfold.state import saved
 from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.covariance import product
 from lowfold.supervised.index_model.fit import without_row
-from lowfold.supervised.index_model.problem import Problem, product
+from lowfold.supervised.index_model.problem import Problem
 
 # The prior deviations of the log scale: its rise over all the knots, its further step from one
 # knot to the next, and a feature's coefficient.

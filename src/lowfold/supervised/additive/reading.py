@@ -12,8 +12,10 @@ from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.supervised.index_model.analysis import Analysis
-from lowfold.supervised.index_model.basis import CURVES, HARMONIC, LABEL, MISSING
+from lowfold.supervised.index_model.basis import CURVES, HARMONIC, LABEL, LEVEL, MISSING, Basis
 from lowfold.supervised.index_model.fit import Fit
+from lowfold.supervised.index_model.likelihoods import Gaussian
+from lowfold.supervised.index_model.link import quadratic_forms
 from lowfold.supervised.index_model.model import IndexModel
 from lowfold.supervised.index_model.training import Training
 
@@ -50,7 +52,7 @@ class Reading:
         # Each used column's curves are held at every one of these rows.
         count = _MAX_ENTRIES // (model.basis.n_columns_used * len(model.coefficients))
         values, _, weights, _ = training.first(int(np.clip(count, 100, _MAX_ROWS)))
-        covariance = np.cov(analysis.fit.scores, aweights=training.weights, bias=True)
+        covariance = np.cov(analysis.fit.inputs, aweights=training.weights, bias=True)
         basis, weights = model.basis, weights / weights.sum()
         features = basis(values)
         columns, place = np.unique(basis.column, return_inverse=True)
@@ -59,8 +61,8 @@ class Reading:
         parts = np.stack([csr_array((w, spread)) @ features for w in model.coefficients], axis=1)
         U = parts.sum(axis=0)
         link_features = model.link.features(U)
-        eta = model.link.heights @ link_features
-        predicted = model.likelihood.mean(eta, np.zeros_like(eta))
+        eta, offset = model.link.heights @ link_features, model.offset(values)
+        predicted = model.likelihood.mean(eta + offset, np.zeros_like(eta))
         output_weights = predicted @ weights if len(eta) > 1 else np.ones(1)
 
         def of_contrasts(outputs: np.ndarray) -> np.ndarray:
@@ -80,7 +82,8 @@ class Reading:
         deviations = np.sqrt(np.abs(np.sum(turn @ covariance * turn, axis=1, keepdims=True)))
         turn /= np.where(deviations > 0, deviations, 1)
         # A direction rises with the prediction, or with the later classes.
-        trend = np.arange(1, len(predicted) + 1) @ predicted
+        unadjusted = model.likelihood.mean(eta + offset @ weights[:, None], np.zeros_like(eta))
+        trend = np.arange(1, len(predicted) + 1) @ unadjusted
         turn *= np.where(turn @ U @ (weights * (trend - weights @ trend)) < 0, -1, 1)[:, None]
 
         slopes = of_contrasts(model.link.slopes(link_features).values)
@@ -95,7 +98,7 @@ class Reading:
         sizes = np.sqrt(np.maximum(np.einsum("kl,jlm,km->kj", turn, covariances, turn), 0))
         loadings[:, columns] = np.where((rises.T < 0) & _is_ordered(model, columns), -sizes, sizes)
         loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
-        importances[columns] = _total_effects(model, parts, predicted, weights)
+        importances[columns] = _total_effects(model, parts, offset, predicted, weights)
         return cls(turn, _shares(squares[order]), loadings, _shares(importances))
 
 
@@ -106,6 +109,9 @@ def column_design_effects(fit: Fit, training: Training) -> np.ndarray:
         used = fit.coefficients.any(axis=0)
         own = design_effects(problem.features[used].T, fit.residuals.T, training.groups)
         np.maximum.at(effects, problem.basis.column[used], own)
+        if (adjusters := problem.adjusters) is not None:
+            own = design_effects(adjusters.features[1:].T, fit.residuals.T, training.groups)
+            np.maximum.at(effects, adjusters.basis.column, own)
     return effects
 
 
@@ -123,42 +129,81 @@ def curves_table(
     design_effects: np.ndarray,
     columns: np.ndarray,
     level: float,
+    classes: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """Each column's part of each direction along its range, with a pointwise credible band."""
-    basis, tables = model.basis, []
+    """Each column's part of each direction along its range, with a pointwise credible band.
+
+    An adjuster's part of η is given as direction 0, for each of several `classes`.
+    """
+    tables, adjustment = [], model.adjustment
     for column in columns.tolist():
+        is_adjuster = adjustment is not None and column in adjustment.basis.column
+        basis = adjustment.basis if adjustment and is_adjuster else model.basis
         own = np.flatnonzero(basis.column == column)
-        grid = _grid(model, encoder, column)
+        grid = _grid(basis, encoder, column)
         features = np.zeros((len(own), len(grid)))
         if len(own) and len(grid):
             features = basis.take(own)(
                 np.broadcast_to(grid[:, None], (len(grid), len(basis.scale)))
             )
-        variances = []
-        for active, covariance in zip(model.active, model.covariances, strict=True):
-            used = features[np.isin(own, active)]
-            block = covariance.block(np.flatnonzero(np.isin(active, own)))
-            variances.append(np.maximum(np.sum(block @ used * used, axis=0), 0))
-        effects = (turn @ model.coefficients[:, own] @ features).ravel()
-        spreads = np.sqrt(design_effects[column] * turn**2 @ np.array(variances)).ravel()
-        margins = ndtri((1 + level) / 2) * spreads
+        if is_adjuster:
+            parts, variances = _adjuster_curves(model, 1 + own, features)
+        else:
+            parts, variances = _direction_curves(model, turn, own, features)
+        effects, count = parts.ravel(), len(parts)
+        margins = ndtri((1 + level) / 2) * np.sqrt(design_effects[column] * variances).ravel()
         table = {
             "variable": [encoder.name(column)] * len(effects),
-            "value": pd.Series(encoder.decode(column, grid) * len(turn), dtype=object),
-            "direction": np.repeat(np.arange(1, len(turn) + 1), len(grid)),
+            "value": pd.Series(encoder.decode(column, grid) * count, dtype=object),
+            "direction": np.repeat(np.arange(1, count + 1) * (not is_adjuster), len(grid)),
             "effect": effects,
             "low": effects - margins,
             "high": effects + margins,
         }
+        if is_adjuster and count > 1 and classes is not None:
+            table["class"] = pd.Series(np.repeat(classes, len(grid)), dtype=object)
         tables.append(pd.DataFrame(table))
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def _grid(model: IndexModel, encoder: TableEncoder, column: int) -> np.ndarray:
+def _direction_curves(
+    model: IndexModel, turn: np.ndarray, own: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What these `features`, whose positions are `own`, add to each direction, and its variance."""
+    variances = []
+    for active, covariance in zip(model.active, model.covariances, strict=True):
+        used = features[np.isin(own, active)]
+        block = covariance.block(np.flatnonzero(np.isin(active, own)))
+        variances.append(np.maximum(np.sum(block @ used * used, axis=0), 0))
+    return turn @ model.coefficients[:, own] @ features, turn**2 @ np.array(variances)
+
+
+def _adjuster_curves(
+    model: IndexModel, own: np.ndarray, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for each output, whose variance includes that of what the adjuster moves in x."""
+    adjustment = model.adjustment
+    assert adjustment is not None
+    effects = adjustment.effects[:, own] @ features
+    variances = quadratic_forms(np.array([C.block(own) for C in adjustment.covariances]), features)
+    variances += quadratic_forms(model.link_covariance, adjustment.link_loadings[:, own] @ features)
+    variances += model.trend**2 @ [
+        C.variances(adjustment.loadings[np.ix_(active, own)] @ features)
+        for active, C in zip(model.active, model.covariances, strict=True)
+    ]
+    if len(effects) > 1:  # classes' probabilities ignore what their outputs share
+        effects -= effects.mean(axis=0)
+    unit = model.likelihood.scale if isinstance(model.likelihood, Gaussian) else 1
+    return unit * effects, unit**2 * variances
+
+
+def _grid(basis: Basis, encoder: TableEncoder, column: int) -> np.ndarray:
     """A column's labels or quantiles, every day if it has seasons, and NaN if any was missing."""
-    forms, grid = model.basis.form[model.basis.column == column], model.basis.knots_of(column)
+    forms, grid = basis.form[basis.column == column], basis.knots_of(column)
     if column in encoder.labels:
         grid = np.arange(len(encoder.labels[column]), dtype=float)
+    elif LEVEL in forms:
+        grid = basis.parameter[(basis.column == column) & (basis.form == LEVEL)]
     elif HARMONIC in forms:
         step = 1 if np.all(grid % 1 == 0) else 1 / 24
         grid = np.arange(
@@ -207,7 +252,11 @@ def _sheared(turn: np.ndarray, covariances: np.ndarray) -> np.ndarray:
 
 
 def _total_effects(
-    model: IndexModel, parts: np.ndarray, predicted: np.ndarray, weights: np.ndarray
+    model: IndexModel,
+    parts: np.ndarray,
+    offset: np.ndarray,
+    predicted: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
     """The mean squared change in the prediction when a column's cell is another row's.
 
@@ -221,6 +270,7 @@ def _total_effects(
     def of(columns: slice) -> np.ndarray:
         swapped = U[:, rows] + parts[columns][:, :, partners] - parts[columns][:, :, rows]
         eta = model.eta(swapped.transpose(1, 0, 2).reshape(d, -1))
+        eta += np.tile(offset[:, rows], len(swapped))
         moved = model.likelihood.mean(eta, np.zeros_like(eta)).reshape(
             len(predicted), -1, len(rows)
         )

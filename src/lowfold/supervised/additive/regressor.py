@@ -52,7 +52,10 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
     ----------
     n_components_ : int
     structure_found_ : bool
-        Whether y is related to X at all.
+        Whether y is related to X at all or, with `adjust`, beyond the adjusters.
+    adjusters_score_ : float or None
+        The leave-one-out score of any adjusters alone. They then stand for the constant in
+        ``dimension_table_``.
     feature_importances_ : ndarray of shape (n_features_in_,)
         Each column's share of the mean squared change in the prediction that comes from giving it
         another row's value.
@@ -62,7 +65,7 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
     direction_shares_ : ndarray of shape (n_components_,)
         Each direction's share of the link's mean squared gradient, greatest first.
     shapes_ : ndarray of shape (n_features_in_,)
-        "straight", "curved", "labels" or "unused". ``curved_`` marks the second kind.
+        "straight", "curved", "labels", "unused" or "adjusted". ``curved_`` marks the second kind.
     link_ : {"straight", "curved"}
     likelihood_ : str
     dimension_table_ : DataFrame
@@ -112,8 +115,10 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
             encoder, training = read_table(
                 X, y, sample_weight, groups, has_classes=False, random_state=self.random_state
             )
-            analysis = self._fit(encoder, training, for_numbers(training.y, self.likelihood))
-            self._intervals = Intervals.of(analysis, training, self.feature_importances_)
+            likelihoods = for_numbers(training.y, self.likelihood)
+            analysis = self._fit(encoder, training, likelihoods, [getattr(y, "name", None)])
+            assert analysis.training is not None
+            self._intervals = Intervals.of(analysis, analysis.training, self.feature_importances_)
         return self
 
     @by_rows

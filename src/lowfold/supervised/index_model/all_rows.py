@@ -12,6 +12,7 @@ from lowfold.arrays import beside, namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.optimise import lbfgs_direction
+from lowfold.supervised.index_model.adjustment import adjuster_features
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.joint import JointModel
 from lowfold.supervised.index_model.model import IndexModel
@@ -30,8 +31,9 @@ def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
     growth = all_rows.effective_size / fit.problem.weights.sum()
     problem = replace(fit.problem, weights=fit.problem.weights * growth)
     fit = with_link_refitted(replace(fit, problem=problem, likelihood=fit.likelihood.row_by_row()))
+    fit = fit.with_effects_linearised()
     assert fit.link_posterior is not None
-    joint, derivatives = JointModel(fit, fit.rows), fit.rows.derivatives(fit.eta)
+    joint, derivatives = JointModel.of(fit, fit.rows), fit.rows.derivatives(fit.eta)
     # The sample underrates the curvature in the link's tails, so the steps are damped as by
     # Levenberg and Marquardt, with the prior scaled like the rows. The solution is unchanged.
     damped = joint.with_link(fit.link_posterior.narrowed(growth))
@@ -53,7 +55,7 @@ def fit_all_rows(fit: Fit, all_rows: AllRows) -> Fit:
             sums = all_rows.total(partial(_sums, start, model, fit.link_posterior.whitening))
             tick()
             penalty = joint.penalty(parameters)
-            objective, found = sums[0] - parameters @ penalty / 2, sums[1:] - penalty
+            objective, found = sums[0] - parameters @ penalty / 2, joint.chained(sums[1:]) - penalty
             secants.append((step, gradient - found))
             if is_better := objective > highest:
                 best, highest, gradient = best + step, objective, found
@@ -79,19 +81,26 @@ def _sums(
 
     def of(chunk: slice) -> np.ndarray:
         features = xp.asarray(model.basis(values[chunk, :], np.float32), dtype=xp.float64)
-        initial = _through(start, features)[1]
+        initial, Z = _through(start, features)[1], np.empty((0, features.shape[1]))
+        link_features, eta = _through(model, features)
+        if start.adjustment is not None and model.adjustment is not None:
+            Z = adjuster_features(model.adjustment.basis, values[chunk])
+            initial += start.adjustment.effects @ Z
+            eta += model.adjustment.effects @ Z
         nuisance = model.likelihood.nuisance(initial, np.zeros_like(initial))
         rows = RowLikelihood(model.likelihood, y[chunk], weights[chunk], nuisance)
-        link_features, eta = _through(model, features)
-        gradient = beside(rows.derivatives(eta).gradient, features)
+        by_eta = rows.derivatives(eta).gradient
+        gradient = beside(by_eta, features)
         by_score = xp.sum(model.link.slopes(link_features).values * gradient, axis=1)
         by_feature, totals = to_host(by_score @ features.T), to_host(xp.sum(by_score, axis=1))
         parts = zip(by_feature, totals, model.active, model.centres, strict=True)
         by_direction = [sums[active] - total * centre for sums, total, active, centre in parts]
         by_link = to_host(gradient @ link_features.T) @ whitening.T
-        return np.concatenate([[rows.objective(eta)], *by_direction, by_link.ravel()])
+        return np.concatenate(
+            [[rows.objective(eta)], *by_direction, by_link.ravel(), (by_eta @ Z.T).ravel()]
+        )
 
-    return np.sum([of(chunk) for chunk in model.basis.chunks(len(y), values)], axis=0)
+    return np.sum([of(chunk) for chunk in model.chunks(len(y), values)], axis=0)
 
 
 def _through(model: IndexModel, features: Array) -> tuple[Array, np.ndarray]:

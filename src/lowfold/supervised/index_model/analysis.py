@@ -1,5 +1,6 @@
 """From training rows to a chosen and finished model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -31,13 +32,16 @@ _SETTLED_NATS = 200
 class Analysis:
     """The chosen `fit`, finished on all the rows, and the `table` of those that were tried.
 
-    With several outputs and a straight link, the `dimension` is the rank of its slopes.
+    With several outputs and a straight link, the `dimension` is the rank of its slopes. The table
+    gives gains over any adjusters, whose own are in the row `adjusters_alone`.
     """
 
     fit: Fit
     dimension: int
     table: pd.DataFrame
     structure_found: bool
+    adjusters_alone: pd.Series | None = None
+    training: Training | None = None
 
     @property
     def gain(self) -> float:
@@ -58,7 +62,11 @@ class Analysis:
 
 
 def analyse(
-    basis: Basis, training: Training, likelihoods: list[Likelihood], dimension: int | None
+    basis: Basis,
+    training: Training,
+    likelihoods: list[Likelihood],
+    dimension: int | None,
+    adjusting: Basis | None = None,
 ) -> Analysis:
     """Choose a likelihood and a dimension, test for structure, and finish on all the rows."""
     if dimension is not None and dimension > basis.n_columns_used:
@@ -67,32 +75,46 @@ def analyse(
             + f" is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
             "vary. Ask for no more than that."
         )
+
+    def problem_of(size: int) -> Problem:
+        return Problem.of(basis, *training.first(size), adjusting)
+
     with progress("Fitting"):
-        fit, table, found = _choose(basis, training, likelihoods, dimension)
+        fit, paths, found = _choose(problem_of, len(training.y), likelihoods, dimension)
+        table = pd.concat([path.table(fit) for path in paths], ignore_index=True)
+        alone = paths[-1].adjusters_alone()
+        del paths  # they hold much memory
         dimension, converged, n = fit.dimension, fit.converged, len(training.y)
         if fit.problem.n_rows < n:
-            fit = converge(fit.on(Problem.of(basis, *training.first(n))), min_iter=3, max_iter=4)
+            fit = converge(fit.on(problem_of(n)), min_iter=3, max_iter=4)
         fit = straightened(fit)
         if training.all_rows is not None:
             fit = fit_all_rows(fit, training.all_rows)
     if fit.link.is_straight and len(fit.directions) > 1:
         heights = np.hstack([fit.link.heights[:, :1], fit.projection(dimension)])
         fit = replace(fit, link=replace(fit.link, heights=heights))
-    return Analysis(replace(fit, converged=converged or fit.converged), dimension, table, found)
+        if fit.effects is not None:
+            fit = replace(fit, eta=fit.eta_from(fit.link(fit.inputs)))
+    if training.all_rows is None:
+        fit = fit.with_effects_shrunk()
+    fit = replace(fit, converged=converged or fit.converged)
+    return Analysis(fit, dimension, table, found, alone, training)
 
 
 def _choose(
-    basis: Basis, training: Training, likelihoods: list[Likelihood], dimension: int | None
-) -> tuple[Fit, pd.DataFrame, bool]:
-    """Search on more and more of the rows. Give the choice, the table, and the verdict."""
+    problem_of: Callable[[int], Problem],
+    n: int,
+    likelihoods: list[Likelihood],
+    dimension: int | None,
+) -> tuple[Fit, list[Path], bool]:
+    """Search on more and more of the rows. Give the choice, the paths, and the verdict."""
     paths: list[Path] = []
     fit: Fit | None = None
-    n = len(training.y)
     for size in sorted({min(n, SEARCH_ROWS), min(n, _SECOND_SEARCH_ROWS), n}):
         is_settled = fit and fit.evidence > paths[-1].constant.evidence + _SETTLED_NATS
         if is_settled and size > _SECOND_SEARCH_ROWS:
             break
-        problem = Problem.of(basis, *training.first(size))
+        problem = problem_of(size)
         if fit is not None and is_settled:
             paths.append(Search(problem, fit.likelihood, dimension, fit).finish())
         else:
@@ -101,7 +123,7 @@ def _choose(
     assert fit is not None
     if not (found := has_structure(paths[-1], fit)):
         fit = paths[-1].choice(dimension or paths[-1].fits[0].dimension)
-    return fit, pd.concat([path.table(fit) for path in paths], ignore_index=True), found
+    return fit, paths, found
 
 
 def search_likelihoods(

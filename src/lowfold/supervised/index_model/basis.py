@@ -4,6 +4,9 @@ A numeric column gives its standardised value and cosines of its rank, so that i
 indifferent to skew and to outlying cells. A date also gives harmonics of the year, the week and
 the day. Labels give indicators. A cell that is missing or unknown has the average of every feature,
 and a column that had missing cells has an indicator of them.
+
+What an adjuster's features miss is left to the other columns, so it has more: a square and a cube
+for its tails and, if it holds whole numbers, which may be codes, an indicator of each.
 """
 
 from collections import defaultdict
@@ -23,10 +26,10 @@ from lowfold.state import saved
 
 # The forms of features. The features of one form and one column are a group under the prior.
 # Of two labels, only the second has a feature, which is binary.
-STRAIGHT, BINARY, COSINE, HARMONIC, LABEL, MISSING = range(6)
+STRAIGHT, BINARY, COSINE, HARMONIC, LABEL, MISSING, POWER, LEVEL = range(8)
 # Groups of one kind share a hyperprior.
 LINES, CURVES, INDICATORS = range(3)
-KIND_OF_FORM = np.array([LINES, LINES, CURVES, CURVES, INDICATORS, INDICATORS])
+KIND_OF_FORM = np.array([LINES, LINES, CURVES, CURVES, INDICATORS, INDICATORS, CURVES, INDICATORS])
 
 _N_KNOTS = 64
 # Cosines for each column, within a budget for the whole table.
@@ -37,6 +40,9 @@ _MAX_RANGE = 8
 # The k-th cosine's prior variance falls as this power of k, between a Brownian path's 2 and a
 # cubic spline's 4.
 _DECAY = 2.3
+# Adjusters have a cosine for so many rows. Their whole numbers have an indicator for so many rows,
+# and so many in all.
+_ROWS_PER_COSINE, _ROWS_PER_LEVEL, _MOST_LEVELS = 20, 3, 500
 # Periods in days, and the harmonics of each.
 _CYCLES = {365.25: 6, 7.0: 3, 1.0: 4}
 
@@ -50,7 +56,8 @@ class Basis:
     ----------
     form, column : ndarray of shape (n_features,)
     parameter : ndarray of shape (n_features,)
-        A cosine's frequency, a label's code, or a harmonic's cycles per day (negative for a sine).
+        A cosine's frequency, a label's code, a power, a whole number, or a harmonic's cycles per
+        day (negative for a sine).
     variance : ndarray of shape (n_features,)
         The prior variance, relative to the group's.
     mean : ndarray of shape (n_features,)
@@ -71,17 +78,51 @@ class Basis:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, encoder: TableEncoder, weights: np.ndarray) -> "Basis":
-        """The basis for the columns of an encoded table, whose rows have these weights.
+    def of(
+        cls, values: np.ndarray, encoder: TableEncoder, weights: np.ndarray, without: Any = ()
+    ) -> "Basis":
+        """The basis for an encoded table, `without` some columns, whose rows have these weights."""
+        chosen = np.setdiff1d(np.arange(values.shape[1]), without)
+        if (basis := cls._of(values, encoder, weights, chosen, are_adjusters=False)) is None:
+            raise ValueError(
+                "No column of "
+                + THE_X
+                + (" but the adjusters" if len(without) else "")
+                + " can predict anything: each is nearly constant, or text that "
+                "differs in every row. Give a column of numbers, or of labels that repeat."
+            )
+        return basis
 
-        What happens in one row only gets no feature, since it could only fit that row's noise.
-        """
-        columns = np.sort(values.T, axis=1)
+    @classmethod
+    def of_adjusters(
+        cls, values: np.ndarray, encoder: TableEncoder, weights: np.ndarray, chosen: np.ndarray
+    ) -> "Basis | None":
+        """The basis for the `chosen` columns as adjusters, if any of them varies."""
+        return cls._of(values, encoder, weights, chosen, are_adjusters=True)
+
+    @classmethod
+    def _of(
+        cls,
+        values: np.ndarray,
+        encoder: TableEncoder,
+        weights: np.ndarray,
+        chosen: np.ndarray,
+        *,
+        are_adjusters: bool,
+    ) -> "Basis | None":
+        """What happens in one row only gets no feature, which could only fit that row's noise."""
+        columns = values.T[chosen]
+        columns.sort(axis=1)
         varies = np.fmax.reduce(columns, axis=1) > columns[:, 0]
-        n_cosines = _cosines_for(int(varies.sum() - varies[list(encoder.labels)].sum()))
+        n_numeric = int(np.sum(varies & ~np.isin(chosen, list(encoder.labels))))
+        n_cosines = _cosines_for(n_numeric)
+        if are_adjusters:
+            n_cosines = min(n_cosines, len(values) // (_ROWS_PER_COSINE * max(n_numeric, 1)) + 1)
+        levels: dict[int, np.ndarray] = {}
         features: dict[int, list[tuple[int, float, float]]] = defaultdict(list)
-        knots, ranks, scale = [], [], np.ones(len(columns))
-        for j, cells in enumerate(columns):
+        knots, ranks, scale = [], [], np.ones(values.shape[1])
+        n_knots = np.zeros(values.shape[1], int)
+        for j, cells in zip(chosen.tolist(), columns, strict=True):
             present = cells[: np.searchsorted(cells, np.nan)]
             bounds = np.flatnonzero(np.concatenate([[True], present[1:] != present[:-1], [True]]))
             distinct, counts = present[bounds[:-1][: len(present)]], np.diff(bounds)
@@ -101,17 +142,21 @@ class Basis:
                 features[COSINE] += [(j, k, k**-_DECAY) for k in frequencies]
                 if j in encoder.dates:
                     features[HARMONIC] += [(j, *harmonic) for harmonic in _harmonics(distinct)]
+            if are_adjusters and len(distinct) > 3:
+                features[POWER] += [(j, 2, 1), (j, 3, 0.3)]
+                if not np.any(distinct % 1):
+                    levels[j] = distinct
             found = _rank_knots(distinct, counts)
+            n_knots[j] = len(found[0])
             knots.append(found[0])
             ranks.append(found[1])
+        room = min(len(values) // _ROWS_PER_LEVEL, _MOST_LEVELS)
+        for j in sorted(levels, key=lambda j: len(levels[j])):
+            if (room := room - len(levels[j])) >= 0:
+                features[LEVEL] = sorted([*features[LEVEL], *((j, code, 1) for code in levels[j])])
         rows = [(form, *feature) for form in sorted(features) for feature in features[form]]
         if not rows:
-            raise ValueError(
-                "No column of "
-                + THE_X
-                + " can predict anything: each is nearly constant, or text that "
-                "differs in every row. Give a column of numbers, or of labels that repeat."
-            )
+            return None
         form, column, parameter, variance = np.array(rows, dtype=float).T.copy()
         basis = cls(
             form.astype(np.int8),
@@ -121,7 +166,7 @@ class Basis:
             np.zeros(len(rows)),
             np.concatenate(knots),
             np.concatenate(ranks),
-            np.cumsum([0, *map(len, knots)]),
+            np.append(0, np.cumsum(n_knots)),
             scale,
         )
         return replace(basis, mean=basis._means(values, weights))
@@ -216,6 +261,15 @@ class Basis:
             elif form in (BINARY, LABEL):
                 known = np.where(cells >= 0, 2, np.nan).astype(dtype)
                 features[rows] = (cells[source] == parameter) * known[source]
+            elif form == LEVEL:
+                known = np.where(np.isnan(cells), np.nan, 2).astype(dtype)
+                features[rows] = (cells[source] == parameter) * known[source]
+            elif form == POWER:
+                ends = self.knots[
+                    [self.offsets[columns, None], self.offsets[columns + 1, None] - 1]
+                ]
+                lines = self._standardised(np.clip(cells, *ends), columns)
+                features[rows] = (lines[source] / 2) ** parameter
             else:
                 features[rows] = 2 * np.isnan(cells)
         return features

@@ -13,6 +13,12 @@ from lowfold.state import saved
 _CHUNK_ROWS = 2048
 
 
+def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``left @ right`` as float64, but computed in the precision of the larger of them."""
+    dtype = left.dtype if left.size > right.size else right.dtype
+    return (left.astype(dtype, copy=False) @ right.astype(dtype, copy=False)).astype(float)
+
+
 def weighted_gram(features: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Σᵢ wᵢ fᵢfᵢᵀ, accumulated in float64."""
     roots = np.sqrt(weights).astype(features.dtype)

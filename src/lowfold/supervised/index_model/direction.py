@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lowfold.supervised.index_model.basis import CURVES, LINES
-from lowfold.supervised.index_model.covariance import Covariance
-from lowfold.supervised.index_model.problem import Problem, product
+from lowfold.supervised.index_model.covariance import Covariance, product
+from lowfold.supervised.index_model.problem import Problem
 from lowfold.supervised.index_model.shrinkage import Cavities, Shrinkage
 
 # A feature is inactive in a sweep if its prior variance is under this share of its squared standard

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from lowfold.supervised.index_model.covariance import product
 from lowfold.supervised.index_model.direction import Posterior
 from lowfold.supervised.index_model.fit import Fit, without_row
 from lowfold.supervised.index_model.link import Slopes
 from lowfold.supervised.index_model.link_posterior import LinkPosterior
-from lowfold.supervised.index_model.problem import product
 from lowfold.supervised.index_model.rows import RowLikelihood
 
 
@@ -38,6 +38,10 @@ class JointModel:
         self._prior = np.concatenate([posterior.prior_variances for posterior in self.posteriors])
         self._scores = self._score_changes(self.parameters) + self.offset(self.parameters)[:, None]
 
+    @staticmethod
+    def of(fit: Fit, rows: RowLikelihood) -> "JointModel":
+        return (JointModel if fit.effects is None else _AdjustedModel)(fit, rows)
+
     def with_link(self, posterior: LinkPosterior) -> "JointModel":
         """The same linearisation, with another prior and covariance for the link."""
         model = copy(self)
@@ -52,6 +56,10 @@ class JointModel:
     def pull(self, gradient: np.ndarray) -> np.ndarray:
         own = map(product, self._features, self.slopes.pull(gradient))
         return np.concatenate([*own, self._link.pull(gradient).ravel()])
+
+    def chained(self, gradient: np.ndarray) -> np.ndarray:
+        """The gradient in the parameters, from that in an `IndexModel`'s coefficients."""
+        return gradient
 
     def penalty(self, parameters: np.ndarray) -> np.ndarray:
         of_link = self._link.penalty(self._of_link(parameters))
@@ -98,3 +106,57 @@ class JointModel:
 
     def _of_link(self, parameters: np.ndarray) -> np.ndarray:
         return parameters[self._last :].reshape(self._link.coefficients.shape)
+
+
+class _AdjustedModel(JointModel):
+    """The same for η = ã + (I − P) g, with the coefficients of ã last."""
+
+    def __init__(self, fit: Fit, rows: RowLikelihood) -> None:
+        super().__init__(fit, rows)
+        assert fit.effects is not None
+        self._effects, self._adjusters = fit.effects, fit.effects.adjusters
+        # g takes whole scores, though only their residuals inform the directions' posteriors.
+        for features, posterior in zip(self._features, self.posteriors, strict=True):
+            loadings = self._adjusters.loadings[posterior.active].astype(features.dtype)
+            features += loadings @ self._adjusters.features
+        self._scores = self._score_changes(self.parameters) + self.offset(self.parameters)[:, None]
+        self._size = len(self.parameters)
+        self.parameters = np.append(self.parameters, fit.effects.coefficients)
+
+    def push(self, change: np.ndarray) -> np.ndarray:
+        own, of_effects = self._split(change)
+        moved = self._adjusters.residuals(self.slopes.push(self._score_changes(own)))
+        return moved + self._link.push(self._of_link(own)) + self._effects.push(of_effects)
+
+    def pull(self, gradient: np.ndarray) -> np.ndarray:
+        of_g = self._pull_of_g(self._adjusters.residuals_transposed(gradient))
+        return np.append(of_g, self._effects.pull(gradient))
+
+    def chained(self, gradient: np.ndarray) -> np.ndarray:
+        own, of_effects = self._split(gradient)
+        through_effects = self._pull_of_g(self._adjusters.regress_transposed(of_effects))
+        return np.append(own - through_effects, of_effects)
+
+    def penalty(self, parameters: np.ndarray) -> np.ndarray:
+        own, of_effects = self._split(parameters)
+        return np.append(super().penalty(own), self._effects.penalty(of_effects))
+
+    def precondition(self, gradient: np.ndarray) -> np.ndarray:
+        own, of_effects = self._split(gradient)
+        return np.append(super().precondition(own), self._effects.precondition(of_effects))
+
+    def eta_after(self, change: np.ndarray) -> np.ndarray:
+        own, of_effects = self._split(change)
+        return self._effects.moved(of_effects).added_to(super().eta_after(own))
+
+    def moved(self, change: np.ndarray, eta: np.ndarray) -> Fit:
+        own, of_effects = self._split(change)
+        return replace(super().moved(own, eta), effects=self._effects.moved(of_effects))
+
+    def _pull_of_g(self, gradient: np.ndarray) -> np.ndarray:
+        own = map(product, self._features, self.slopes.pull(gradient))
+        return np.concatenate([*own, replace(self._link, partialled=None).pull(gradient).ravel()])
+
+    def _split(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        of_effects = parameters[self._size :].reshape(self._effects.coefficients.shape)
+        return parameters[: self._size], of_effects

@@ -5,12 +5,13 @@ the posterior covariance of its scores. That is what a mean-field bound charges 
 uncertainty, and without it the link and the directions would fit the noise together.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lowfold.numerics.kernels import cauchy_kernel
 from lowfold.numerics.linalg import inverse_cholesky
+from lowfold.supervised.index_model.adjustment import Effects
 from lowfold.supervised.index_model.covariance import weighted_gram
 from lowfold.supervised.index_model.link import JITTER, Link, quadratic_forms
 from lowfold.supervised.index_model.newton import ascend
@@ -65,6 +66,8 @@ class LinkPosterior:
         The prior variances.
     charge, covariance : ndarray of shape (n_outputs, n_coefficients, n_coefficients)
         The quadratic form of the charge on the gradient, and the posterior covariance.
+    partialled, offset
+        With adjusters, the features' residuals on them, and their part of η.
     """
 
     link: Link
@@ -75,6 +78,8 @@ class LinkPosterior:
     charge: np.ndarray
     covariance: np.ndarray
     log_determinant: float
+    partialled: np.ndarray | None = field(default=None, kw_only=True)
+    offset: np.ndarray | float = field(default=0.0, kw_only=True)
 
     @classmethod
     def of_intercept(cls, link: Link, U: np.ndarray, information: np.ndarray) -> "LinkPosterior":
@@ -92,6 +97,11 @@ class LinkPosterior:
         )
 
     @property
+    def design(self) -> np.ndarray:
+        """The derivatives of η in the heights."""
+        return self.features if self.partialled is None else self.partialled
+
+    @property
     def freedom(self) -> np.ndarray:
         """Each coefficient's degrees of freedom, summed over the outputs."""
         return np.sum(1 - np.einsum("cii->ci", self.covariance) / self.prior, axis=0)
@@ -106,17 +116,17 @@ class LinkPosterior:
 
     def variances(self) -> np.ndarray:
         """The variance of each output at each row."""
-        return quadratic_forms(self.heights_covariance(), self.features)
+        return quadratic_forms(self.heights_covariance(), self.design)
 
     def push(self, change: np.ndarray) -> np.ndarray:
         """The change in η that a change in the coefficients makes."""
-        return change @ self.whitening @ self.features
+        return change @ self.whitening @ self.design
 
     def eta_after(self, change: np.ndarray) -> np.ndarray:
-        return self.push(self.coefficients + change)
+        return self.offset + self.push(self.coefficients + change)
 
     def pull(self, gradient: np.ndarray) -> np.ndarray:
-        return gradient @ self.features.T @ self.whitening.T
+        return gradient @ self.design.T @ self.whitening.T
 
     def penalty(self, coefficients: np.ndarray) -> np.ndarray:
         """The gradient of the prior's and the charge's terms."""
@@ -137,7 +147,12 @@ class LinkPosterior:
 
 
 def fit_link(
-    U: np.ndarray, V: np.ndarray, eta: np.ndarray, rows: RowLikelihood, settings: LinkSettings
+    U: np.ndarray,
+    V: np.ndarray,
+    eta: np.ndarray,
+    rows: RowLikelihood,
+    settings: LinkSettings,
+    effects: Effects | None = None,
 ) -> tuple[LinkPosterior, LinkSettings]:
     """Fit the link to scores `U` with variances `V`, starting from the values `eta`."""
     (d, n), derivatives = U.shape, rows.derivatives(eta)
@@ -164,7 +179,12 @@ def fit_link(
     prior = np.repeat(
         [_INTERCEPT_VARIANCE, settings.slope_variance, settings.amplitude], [1, d, len(chosen)]
     )
-    precision = _grams(whitening, features, information) + charge
+    design, offset = (
+        (features, 0.0)
+        if effects is None
+        else (effects.adjusters.residuals(features), effects.values)
+    )
+    precision = _grams(whitening, design, information) + charge
     diagonal = np.einsum("cii->ci", precision)
     # Whitening magnifies the rounding errors of the sums.
     diagonal += 1 / prior + 1e-15 / JITTER * len(chosen) * diagonal[:, :1]
@@ -174,6 +194,7 @@ def fit_link(
     posterior = LinkPosterior(
         link, features, whitening, link.heights, prior, charge, covariance, log_determinant
     )
+    posterior, eta = replace(posterior, partialled=design, offset=offset), eta - offset
     right_side = posterior.pull(information * eta + derivatives.gradient)
     if rows.likelihood.is_quadratic:
         posterior = posterior.moved(posterior.precondition(right_side))
@@ -231,7 +252,7 @@ def _anchored(
     mean_information: float,
 ) -> np.ndarray:
     """A step of weighted least squares in which even confident rows stay near their `eta`."""
-    some = posterior.whitening @ posterior.features[:, :_N_CANDIDATES]
+    some = posterior.whitening @ posterior.design[:, :_N_CANDIDATES]
     weight = 0.05 * mean_information * eta.shape[1] / some.shape[1]
     right_side = right_side + weight * eta[:, :_N_CANDIDATES] @ some.T
     return np.linalg.solve(precision + weight * (some @ some.T), right_side[:, :, None])[:, :, 0]

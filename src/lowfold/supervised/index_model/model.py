@@ -1,11 +1,13 @@
 """A fitted additive index model: all that prediction needs, and no row of the data."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lowfold.numerics.parallel import thread_map
 from lowfold.state import saved
+from lowfold.supervised.index_model.adjustment import adjuster_features
 from lowfold.supervised.index_model.basis import Basis
 from lowfold.supervised.index_model.covariance import Covariance
 from lowfold.supervised.index_model.fit import Fit
@@ -16,10 +18,46 @@ from lowfold.supervised.index_model.link import Link, quadratic_forms
 _MARGIN = 0.25
 
 
+@saved("additive_adjustment")
+@dataclass(frozen=True)
+class Adjustment:
+    """The adjusters' term of η, in the `adjuster_features` of a `basis`.
+
+    Attributes
+    ----------
+    effects : ndarray of shape (n_outputs, n_adjuster_features)
+    covariances : list
+        For each output, that of its effects, given the directions and the link.
+    loadings, link_loadings : ndarray
+        What the adjusters predict of the model's features and of the link's. The posterior is
+        uncertain only of the rest.
+    """
+
+    basis: Basis
+    effects: np.ndarray
+    covariances: list[Covariance]
+    loadings: np.ndarray
+    link_loadings: np.ndarray
+
+    @classmethod
+    def of(cls, fit: Fit, used: np.ndarray) -> "Adjustment | None":
+        if (effects := fit.effects) is None:
+            return None
+        adjusters = effects.adjusters
+        link_loadings = adjusters.regress(fit.link.features(fit.inputs))
+        return cls(
+            adjusters.basis,
+            effects.coefficients - fit.link.heights @ link_loadings,
+            list(effects.covariances),
+            adjusters.loadings[used],
+            link_loadings,
+        )
+
+
 @saved("additive_index")
 @dataclass(frozen=True)
 class IndexModel:
-    """y ~ likelihood(link(coefficients · basis(x))), with its posterior.
+    """y ~ likelihood(link(coefficients · basis(x)) + any adjustment), with its posterior.
 
     Attributes
     ----------
@@ -43,14 +81,15 @@ class IndexModel:
     likelihood: Likelihood
     bounds: np.ndarray
     trend: np.ndarray
+    adjustment: Adjustment | None = None
 
     @classmethod
     def of(cls, fit: Fit) -> "IndexModel":
         posteriors = [direction.posterior for direction in fit.directions if direction.posterior]
         used = np.unique(np.concatenate([posterior.active for posterior in posteriors]))
-        low, high = fit.scores.min(axis=1, keepdims=True), fit.scores.max(axis=1, keepdims=True)
+        low, high = fit.inputs.min(axis=1, keepdims=True), fit.inputs.max(axis=1, keepdims=True)
         centred = fit.scores - fit.scores.mean(axis=1, keepdims=True)
-        trend = np.linalg.lstsq(centred @ centred.T, centred @ fit.eta.T, 1e-6)[0].T
+        trend = np.linalg.lstsq(centred @ centred.T, centred @ (fit.eta - fit.offset).T, 1e-6)[0].T
         assert fit.link_posterior is not None
         return cls(
             fit.problem.basis.take(used),
@@ -63,7 +102,12 @@ class IndexModel:
             fit.likelihood,
             np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)]),
             trend,
+            Adjustment.of(fit, used),
         )
+
+    def chunks(self, n_rows: int, like: Any = None) -> list[slice]:
+        bases = [self.basis, *([self.adjustment.basis] if self.adjustment else [])]
+        return max(bases, key=lambda basis: len(basis.form)).chunks(n_rows, like)
 
     def scores(self, values: np.ndarray) -> np.ndarray:
         """The scores of encoded rows, of shape (n_directions, n_rows)."""
@@ -77,10 +121,11 @@ class IndexModel:
         def at(rows: slice) -> np.ndarray:
             features = self.basis(values[rows])
             U = self.coefficients @ features
-            variance = self.variance(features, self.link.features(np.clip(U, *self.bounds)))
-            return self.likelihood.mean(self.eta(U), variance)
+            link_features = self.link.features(np.clip(U, *self.bounds))
+            variance = self.variance(features, link_features, values[rows])
+            return self.likelihood.mean(self.eta(U) + self.offset(values[rows]), variance)
 
-        return np.hstack(list(thread_map(at, self.basis.chunks(len(values)))))
+        return np.hstack(list(thread_map(at, self.chunks(len(values)))))
 
     def eta(self, U: np.ndarray) -> np.ndarray:
         """The link, which beyond its `bounds` climbs no faster than it did on average."""
@@ -91,11 +136,24 @@ class IndexModel:
             eta[:, beyond] = np.median([eta[:, beyond], edge, continued], axis=0)
         return eta
 
-    def variance(self, features: np.ndarray, link_features: np.ndarray) -> np.ndarray:
-        """The posterior variance of η, to first order."""
+    def offset(self, values: np.ndarray) -> np.ndarray:
+        """What any adjusters add to the link, at encoded rows."""
+        if self.adjustment is None:
+            return np.zeros((len(self.link.heights), len(values)))
+        return self.adjustment.effects @ adjuster_features(self.adjustment.basis, values)
+
+    def variance(
+        self, features: np.ndarray, link_features: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        """The posterior variance of η at encoded rows, to first order."""
+        slopes, own = self.link.slopes(link_features), np.zeros(1)
+        if (adjustment := self.adjustment) is not None:
+            Z = adjuster_features(adjustment.basis, values)
+            features = features - adjustment.loadings @ Z
+            link_features = link_features - adjustment.link_loadings @ Z
+            own = np.array([C.variances(Z) for C in adjustment.covariances])
         parts = zip(self.active, self.centres, self.covariances, strict=True)
         V = np.array(
             [C.variances(features[active] - centre[:, None]) for active, centre, C in parts]
         )
-        own = quadratic_forms(self.link_covariance, link_features)
-        return self.link.slopes(link_features).squared().push(V) + own
+        return slopes.squared().push(V) + quadratic_forms(self.link_covariance, link_features) + own

@@ -93,6 +93,17 @@ class Path:
             weights @ self.constant.squared_errors, 1e-300
         )
 
+    def adjusters_alone(self) -> pd.Series | None:
+        """The `table`'s row for any adjusters alone, which are part of the `constant` model."""
+        if self.constant.effects is None:
+            return None
+        plain = replace(self.constant.problem, adjusters=None)
+        return (
+            Path(Fit.constant(plain, self.constant.likelihood), (self.constant,))
+            .table(None)
+            .iloc[0]
+        )
+
     def table(self, chosen: Fit | None) -> pd.DataFrame:
         constant, weights = self.constant, self.constant.problem.weights
         rows = [

@@ -7,12 +7,12 @@ import numpy as np
 
 from lowfold.numerics.linalg import inverse_cholesky, leading_eigenpairs
 from lowfold.supervised.index_model.basis import LINES
+from lowfold.supervised.index_model.covariance import product
 from lowfold.supervised.index_model.direction import Direction
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.link_posterior import USUAL_INVERSE_SCALE, LinkSettings
 from lowfold.supervised.index_model.opg import refined_directions
 from lowfold.supervised.index_model.periodogram import Periodogram
-from lowfold.supervised.index_model.problem import product
 from lowfold.supervised.index_model.sweeps import with_link_refitted
 
 # Gradient learning sees this many rows and columns, and offers this many directions. Principal
@@ -99,7 +99,11 @@ class Starts:
         gain = weights @ additive.log_densities(additive.eta) - self._constant.evidence
         for d in range(1, len(scores)):
             design = np.vstack([np.ones(len(weights)), scores[:d]])
-            eta = np.linalg.lstsq(design @ design.T, design @ additive.eta.T)[0].T @ design
+            eta = (
+                np.linalg.lstsq(design @ design.T, design @ (additive.eta - additive.offset).T)[0].T
+                @ design
+            )
+            eta += additive.offset
             if (
                 weights @ additive.log_densities(eta) - self._constant.evidence
                 > _MOST_OF_THE_GAIN * gain
@@ -160,13 +164,10 @@ class Starts:
         problem, hopeful = self._problem, []
         shortfall = _HOPELESS_SHARE * abs(incumbent.evidence - self._constant.evidence)
         for fit in starts:
-            link_posterior = fit.link_posterior
-            assert link_posterior is not None
-            leverage = np.full(problem.n_rows, link_posterior.freedom.sum() / problem.n_rows)
+            leverage = np.full(problem.n_rows, fit.freedom / problem.n_rows)
             likelihood = fit.likelihood.refit(problem.y, problem.weights, fit.eta, leverage)
             fit = replace(fit, likelihood=likelihood)
-            evidence = problem.weights @ fit.log_densities(fit.eta) + link_posterior.evidence
-            if evidence > incumbent.evidence - shortfall:
+            if fit.evidence_given_directions > incumbent.evidence - shortfall:
                 hopeful.append(with_link_refitted(fit))
         return hopeful
 

@@ -38,7 +38,7 @@ def has_structure(path: Path, fit: Fit) -> bool:
     is_grouped = problem.design_effects.max() > 1
     if not is_grouped and (likelihood.ignores_scale or not _is_likelier(path, fit)):
         return beats_constant(path, fit)
-    if not likelihood.ignores_scale and _rank_correlation_z(fit) > _CERTAIN:
+    if not likelihood.ignores_scale and _rank_correlation_z(path, fit) > _CERTAIN:
         return True
     robust = [(problem, likelihood)] if likelihood.ignores_scale else _by_ranks(problem)
     searches = (
@@ -60,9 +60,11 @@ def beats_constant(path: Path, fit: Fit) -> bool:
     return bool(_is_likelier(path, fit) and gain > _ERRORS * error)
 
 
-def _rank_correlation_z(fit: Fit) -> float:
+def _rank_correlation_z(path: Path, fit: Fit) -> float:
     problem = fit.problem
     first = [fit.likelihood.observed(problem.y)[0], fit.left_out[0][0]]
+    if fit.effects is not None:
+        first = [path.constant.residuals[0], fit.left_out_link[0]]
     covariance = np.cov(rankdata(first, axis=1), aweights=problem.weights)
     size = problem.weights.sum() / problem.design_effects.max()
     return covariance[0, 1] * np.sqrt(size / (covariance[0, 0] * covariance[1, 1] + 1e-300))

@@ -16,6 +16,7 @@ from lowfold.supervised.index_model.joint import JointModel
 from lowfold.supervised.index_model.link_posterior import (
     MAX_INDUCING,
     LinkPosterior,
+    fit_link,
 )
 from lowfold.supervised.index_model.newton import ascend
 
@@ -27,11 +28,10 @@ def sweep(fit: Fit) -> Fit:
     problem, likelihood = fit.problem, fit.likelihood
     # A start comes with its link fitted.
     is_start = fit.link_posterior is not None and not fit.history
-    model = JointModel(fit if is_start else with_link_refitted(fit), fit.rows)
+    linked = fit if is_start else with_link_refitted(fit)
+    model = JointModel.of(linked.with_effects_linearised(), fit.rows)
     change, eta, _ = ascend(model, model.parameters, fit.rows)
     moved = model.moved(change, eta)
-    link_posterior = moved.link_posterior
-    assert link_posterior is not None
 
     is_unit = fit.settings is not None
     signal_variance = 1 if is_unit else likelihood.signal_variance
@@ -41,13 +41,13 @@ def sweep(fit: Fit) -> Fit:
         for direction, scores in zip(moved.directions, gradients, strict=True)
     ]
     odds = np.sum(fit.rows.own_derivatives(eta).information * moved.cavity_variance, axis=0)
-    leverage = odds / (1 + odds) + link_posterior.freedom.sum() / problem.weights.sum()
+    leverage = odds / (1 + odds) + moved.freedom / problem.weights.sum()
     moved = replace(
         moved,
         likelihood=likelihood.refit(problem.y, problem.weights, eta, leverage),
         directions=tuple(direction for direction, _ in updates),
     )
-    evidence = problem.weights @ moved.log_densities(eta) + link_posterior.evidence
+    evidence = moved.evidence_given_directions
     return replace(moved, history=(*fit.history, evidence + sum(own for _, own in updates)))
 
 
@@ -74,7 +74,7 @@ def with_link_refitted(fit: Fit) -> Fit:
     """Bring the directions to unit variance, uncertainty included, and fit the link to them."""
     if (settings := fit.settings) is None:
         information = fit.rows.derivatives(fit.eta).information
-        posterior = LinkPosterior.of_intercept(fit.link, fit.scores, information)
+        posterior = LinkPosterior.of_intercept(fit.link, fit.inputs, information)
         return replace(fit, link_posterior=posterior)
     if fit.link_posterior is not None and fit.history:
         settings = settings.updated(fit.link_posterior, fit.likelihood.signal_variance)
@@ -82,14 +82,17 @@ def with_link_refitted(fit: Fit) -> Fit:
         if (is_short and len(fit.history) % 2) or len(fit.history) % _REPLACE_EVERY == 2:
             settings = replace(settings, rows=None)
     V = np.array([direction.variances for direction in fit.directions])
-    factors = (fit.scores.var(axis=1) + V.mean(axis=1) + 1e-12) ** -0.5
-    U, V = fit.scores * factors[:, None], V * factors[:, None] ** 2
-    posterior, settings = settings.fit(U, V, fit.eta, fit.rows)
+    factors = (fit.inputs.var(axis=1) + V.mean(axis=1) + 1e-12) ** -0.5
+    U, V = fit.inputs * factors[:, None], V * factors[:, None] ** 2
+    if fit.effects is None:
+        posterior, settings = settings.fit(U, V, fit.eta, fit.rows)
+    else:
+        posterior, settings = fit_link(U, V, fit.eta, fit.rows, settings, fit.effects)
     return replace(
         fit,
         directions=tuple(map(Direction.scaled, fit.directions, factors)),
         link=posterior.link,
-        eta=posterior.link.at(posterior.features),
+        eta=fit.eta_from(posterior.link.at(posterior.features)),
         settings=settings,
         link_posterior=posterior,
     )
