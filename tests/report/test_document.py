@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from lowfold.report import Excerpt, Picture, Section, page
+from lowfold.report import Drawing, Excerpt, Picture, Section, number, page
 
 HOSTILE = "\"><script>alert('&amp;')</script>"
 
@@ -21,6 +21,20 @@ def test_text_is_escaped_wherever_it_lands():
     assert "<script" not in text
     assert text.count("&lt;script&gt;") == text.count("&amp;amp;") == 12
     assert 'alt="&quot;&gt;' in text
+
+
+def test_the_finding_comes_first_and_a_drawing_is_embedded_once():
+    drawing = Drawing(b"<svg/>", (20, 10), [(0, 0, 10, 10), (10, 0, 10, 10)], HOSTILE, HOSTILE)
+    body, last = [Section("body", [drawing, drawing])], [Section("last", ["method"])]
+    text = page("title", "headline", "", body, lead=[f"finding {HOSTILE}"], appendix=last).decode()
+    places = [text.index(word) for word in (">finding", "Figure 1.", "Figure 2.", ">method")]
+    assert places == sorted(places)
+    assert (text.count("base64,"), text.count("<svg"), text.count("<script")) == (2, 4, 0)
+    assert text.count('<use href="#figure-2"') == 1
+
+
+def test_numbers_keep_their_thousands_and_lose_a_negative_zero():
+    assert [number(x) for x in (999.7, -0.0, -1e-7, 2e15)] == ["1,000", "0", "−1e-07", "2e+15"]
 
 
 def test_indented_lines_form_one_list_and_empty_sections_vanish():

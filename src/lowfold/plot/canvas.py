@@ -52,7 +52,7 @@ def shorten(name: object, width: int = 24) -> str:
 
 def name_ticks(axis: Axis, names: Iterable[object], **style: Any) -> None:
     """Put names at 0, 1, 2, … along an axis, skipping evenly if there are too many to read."""
-    labels = [shorten(name) for name in names]
+    labels = ["\n".join(map(shorten, str(name).split("\n")[:3])) for name in names]
     step = -(-len(labels) // 20)
     axis.set_ticks(range(0, len(labels), step), labels[::step], **LITERAL, **style)
 

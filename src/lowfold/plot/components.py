@@ -120,7 +120,7 @@ def biplot(
             "two of them, counting from 0."
         )
     labels = _column_labels(names, axes.shape[1])
-    figure, ax = single_panel(ax, (6.8, 5.6))
+    figure, ax = single_panel(ax, (6.8, 5))
     rows = rows_to_draw(len(points))
     colours = item_colours(ax, len(points), values, label)[rows]
     points, tips = points[rows][:, pair], axes[list(pair)].T
@@ -174,8 +174,8 @@ def loadings(
     if count <= _MAX_NUMBERED_COMPONENTS:
         for j, k in np.argwhere(table):
             colour = "white" if abs(table[j, k]) > 0.6 * limit else "black"
-            text = format(table[j, k], ".2f" if 0.1 <= limit < 100 else ".2g").replace("-", "−")
-            ax.text(k, j, text, ha="center", va="center", color=colour, fontsize=8)
+            text = format(table[j, k], "z.2f" if 0.1 <= limit < 100 else ".2g").replace("-", "−")
+            ax.text(k, j, text, ha="center", va="center", color=colour, fontsize=9)
     name_ticks(ax.xaxis, range(1, count + 1))
     ax.set_yticks(range(len(shown)), [labels[j] for j in shown], **LITERAL)
     ax.set_xlabel("component")
@@ -191,13 +191,13 @@ def _draw_arrows(ax: Axes, tips: np.ndarray, labels: list[str], reach: float) ->
     order = np.argsort(np.abs(tips[:, 1]))
     for rank, j in enumerate(order):
         placed = places[order[:rank]]
-        while np.any(np.all(np.abs(placed - places[j]) < reach * np.array([0.45, 0.075]), axis=1)):
+        while np.any(np.all(np.abs(placed - places[j]) < reach * np.array([0.6, 0.11]), axis=1)):
             places[j, 1] += np.copysign(0.02 * reach, tips[j, 1])
     for tip, place, text in zip(tips, places, labels, strict=True):
         ax.annotate("", tuple(tip), (0, 0), arrowprops=arrow)
         ax.plot(*np.transpose([tip, place]), color="0.4", linewidth=0.5)
         side = "left" if tip[0] >= 0 else "right"
-        ax.text(place[0], place[1], text, ha=side, va="center", fontsize=8, bbox=box, **LITERAL)
+        ax.text(place[0], place[1], text, ha=side, va="center", fontsize=9, bbox=box, **LITERAL)
     ax.update_datalim(places * [1.4, 1.1])
     ax.autoscale_view()
 

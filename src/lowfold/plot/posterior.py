@@ -74,4 +74,5 @@ def draw_intervals(panel: Axes, table: pd.DataFrame, *, thin: bool = False) -> N
     panel.hlines(places, table["lower"], table["upper"], colors=colours, lw=0.5 if thin else 1.5)
     panel.scatter(table["estimate"], places, s=3 if thin else 16, c=colours)
     name_ticks(panel.yaxis, table.index)
-    panel.invert_yaxis()
+    margin = max(0.5, 0.02 * len(table))
+    panel.set_ylim(len(table) - 1 + margin, -margin)

@@ -142,7 +142,7 @@ def _legend(target: Figure | Axes, palette: np.ndarray, names: Any, label: str |
 
     handles = [Line2D([], [], color=colour, linewidth=2.5) for colour in palette]
     place: dict[str, Any] = (
-        {"loc": "center left", "bbox_to_anchor": (1.02, 0.5)}
+        {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
         if isinstance(target, Axes)
         else {"loc": "outside right center"}
     )

@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.transforms import Bbox
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 DENSE_POINTS = 1_500
 # A figure of three panels shrinks to a journal's page, where this makes over 300 dots an inch.
 DPI = 200
+# The widest panel, in inches, whose text can be read on a phone.
+MAX_PANEL_WIDTH = 5.3
 # Text stays text, so that it can be edited, and the viewer finds a font for any script.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "lowfold", "svg.image_inline": True}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -36,6 +39,8 @@ class VectorFigure(NamedTuple):
 def vector_figure(figure: Figure) -> VectorFigure:
     """Render a figure as SVG, with dense clouds of points as images. Its layout is then fixed.
 
+    A figure of one panel cannot be cut, so it is made at most 5.3 inches wide.
+
     Examples
     --------
     >>> from lowfold.plot import scree
@@ -44,19 +49,24 @@ def vector_figure(figure: Figure) -> VectorFigure:
     """
     from matplotlib import rc_context
 
+    shown = [ax for ax in figure.axes if ax.get_visible()]
+    bars = [ax for ax in shown if ax.get_label() == "<colorbar>"]
+    panels = [ax for ax in shown if ax not in bars]
     if engine := figure.get_layout_engine():
+        if len(panels) == 1:
+            figure.set_figwidth(min(figure.get_figwidth(), MAX_PANEL_WIDTH))
         # Left to `savefig`, the layout would cost a further drawing for each format.
         engine.execute(figure)
         with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
             figure.set_layout_engine(None)
-    for panel in figure.axes:
+    for panel in panels:
         for points in panel.collections:
             if len(points.get_offsets()) > DENSE_POINTS:  # type: ignore[arg-type]
                 points.set_rasterized(True)
     scale, top = 72 / figure.dpi, figure.bbox.height
     parts = [
         (box.x0 * scale, (top - box.y1) * scale, box.width * scale, box.height * scale)
-        for box in _parts(figure)
+        for box in (_parts(figure, panels, bars) if len(panels) > 1 else [figure.bbox])
     ]
     text = io.StringIO()
     with rc_context({**_SETTINGS, "savefig.bbox": None}):  # type: ignore[arg-type]
@@ -65,15 +75,11 @@ def vector_figure(figure: Figure) -> VectorFigure:
     return VectorFigure(svg, (figure.bbox.width * scale, top * scale), parts)
 
 
-def _parts(figure: Figure) -> list[Bbox]:
+def _parts(figure: Figure, axes: list[Axes], bars: list[Axes]) -> list[Bbox]:
     """Cut along the gutters that cross the whole figure, so that the parts line up."""
     from matplotlib.transforms import Bbox
 
-    shown = [ax for ax in figure.axes if ax.get_visible()]
-    bars = [ax for ax in shown if ax.get_label() == "<colorbar>"]
-    if len(shown) - len(bars) < 2:
-        return [figure.bbox]
-    panels = [ax.get_tightbbox() or ax.bbox for ax in shown if ax not in bars]
+    panels = [ax.get_tightbbox() or ax.bbox for ax in axes]
     keys = [legend.get_window_extent() for legend in figure.legends]
     for bar in (ax.get_tightbbox() or ax.bbox for ax in bars):
         beside = Bbox.from_extents(0, bar.y0, bar.x0, bar.y1)

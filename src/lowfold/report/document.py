@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from lowfold.report.markup import Markup, element
+from lowfold.report.numbers import number
 
 MAX_ROWS = 30
 MAX_COLUMNS = 12
-# Text of 10 points in a figure gets this many pixels, times ten, unless the page is too narrow.
-PIXELS_PER_POINT = 1.2
+# How large figures are shown where there is room: a panel among others, and one alone.
+PIXELS_PER_POINT, PIXELS_PER_POINT_ALONE = 1.15, 1.5
 # Should markup ever slip through, the browser still runs nothing and fetches nothing.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -142,25 +143,28 @@ def _block(block: Block, numbers: Iterator[int]) -> Markup:
     return element("p", block)
 
 
-def _drawing(drawing: Drawing, number: int) -> Markup:
+def _drawing(drawing: Drawing, place: int) -> Markup:
     """Embed the SVG once, as an image so that nothing in it can act, and show it in windows."""
     source = f"data:image/svg+xml;base64,{b64encode(drawing.svg).decode()}"
     width, height = (f"{length:.2f}" for length in drawing.size)
-    image = element("image", id=f"figure-{number}", href=source, width=width, height=height)
+    image = element("image", id=f"figure-{place}", href=source, width=width, height=height)
+    scale = PIXELS_PER_POINT if len(drawing.parts) > 1 else PIXELS_PER_POINT_ALONE
     windows = [
         element(
             "svg",
-            element("use", href=f"#figure-{number}") if place else image,
+            element("use", href=f"#figure-{place}") if index else image,
             viewBox=" ".join(f"{length:.2f}" for length in part),
-            width=f"{PIXELS_PER_POINT * part[2]:.0f}",
-            height=f"{PIXELS_PER_POINT * part[3]:.0f}",
+            width=f"{scale * part[2]:.0f}",
+            height=f"{scale * part[3]:.0f}",
         )
-        for place, part in enumerate(drawing.parts)
+        for index, part in enumerate(drawing.parts)
     ]
-    caption = [element("b", f"Figure {number}."), drawing.caption]
+    caption = [element("b", f"Figure {place}."), drawing.caption]
     if drawing.file:
         caption += [" ", element("span", f"Saved as {drawing.file}.", class_="file")]
-    panels = element("div", *windows, class_="panels", role="img", aria_label=drawing.caption)
+    # No more parts stand abreast than in the figure itself. The addition is for the gaps.
+    style = f"max-width: {scale * drawing.size[0] + 40:.0f}px"
+    panels = element("div", *windows, class_="panels", style=style, role="img", aria_label=drawing.caption)
     return element("figure", panels, element("figcaption", *caption))
 
 
@@ -190,6 +194,4 @@ def _table(excerpt: Excerpt) -> Markup:
 def _cell(value: Any) -> str:
     if pd.isna(value):
         return ""
-    if not pd.api.types.is_float(value):
-        return str(value)
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    return number(value, 4) if pd.api.types.is_float(value) else str(value)

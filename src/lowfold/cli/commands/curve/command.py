@@ -16,7 +16,7 @@ from lowfold.cli.commands.unsupervised import (
     reducer_of,
     with_strays_named,
 )
-from lowfold.cli.dependence import describe, summarise
+from lowfold.cli.dependence import summarise
 from lowfold.cli.lines import ranges_of
 from lowfold.cli.outcome import Outcome, prepare_folder
 from lowfold.cli.saved import CurveRecord
@@ -79,12 +79,14 @@ def run(options: Options, source: Source) -> Outcome:
         summary=summary,
         account=rows.account(),
         findings=report.findings(summary),
-        certainty=[*describe(summary["dependence"]), *report.certainty(summary)],
+        certainty=report.certainty(summary),
+        lead=report.lead(summary),
+        sections=report.sections(rows, model, path, leading, check, summary),
+        method=report.method(summary),
         tables={
             "positions.csv": _positions_table(rows, path),
             "curve.csv": points,
         },
-        charts=report.charts(rows, model, path, leading, check),
         model=model,
         record=CurveRecord(
             recipe=rows.design.recipe,

@@ -7,9 +7,12 @@ import pandas as pd
 
 from lowfold import plot
 from lowfold.cli.commands.unsupervised import Rows, scaling_note
+from lowfold.cli.dependence import describe
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
+from lowfold.cli.phrases import change
 from lowfold.decomposition import CurveCheck, CurveTrace
+from lowfold.report import Section
 
 LEADING_COLUMNS = 6
 # The least rank correlations at which an order is called steady, and rough.
@@ -18,39 +21,62 @@ STEADY, ROUGH = 0.9, 0.7
 
 def course(values: np.ndarray) -> dict[str, float]:
     """Sum up one column's values along the curve."""
-    return {"start": values[0], "end": values[-1], "least": values.min(), "most": values.max()}
+    ends = {"start": values[0], "end": values[-1], "least": values.min(), "most": values.max()}
+    return ends | {"total_variation": np.abs(np.diff(values)).sum()}
 
 
 def headline(summary: Summary) -> str:
     """State the result in one line."""
+    if _is_unreliable(summary):
+        return "No reliable order of the rows was found"
     order = f"; the order of the rows is {_verdict(summary)}" if summary["rows_checked"] else ""
     return _share(summary) + order
 
 
+def lead(summary: Summary) -> list[str]:
+    """Say how the columns change along the curve, unless its order is not to be trusted."""
+    lines = _straightness(summary)
+    if not summary["rows_checked"]:
+        return [*lines, *_changes(summary), "There are too few rows to check this on others."]
+    check = (
+        "Curves through half of the rows order the other half with a rank correlation of "
+        f"{summary['order_agreement']:.2f} to this one. They explain "
+        f"{summary['held_out_explained']:.0%} of those rows' variance, and straight lines "
+        f"{summary['held_out_explained_by_line']:.0%}."
+    )
+    if _is_unreliable(summary):
+        return [
+            check,
+            "The positions are written, but other rows would give another order.",
+            *lines,
+        ]
+    return [*lines, *_changes(summary), check]
+
+
 def findings(summary: Summary) -> list[str]:
     """Say what the curve is, and how the columns change along it."""
-    lines = [f"{_share(summary)}."]
-    if summary["straight"]:
-        lines.append(
-            "No one curve follows the rows, or they need no bend, so this is the first principal "
-            "component. They may branch or fill a cloud. --smoothness 0.1 bends it regardless."
-        )
+    positions, scaling = method(summary)
+    return [f"{_share(summary)}.", *_straightness(summary), positions, *_changes(summary), scaling]
+
+
+def method(summary: Summary) -> list[str]:
+    """Say how positions are measured."""
     start = summary["start"] or "by convention; --start-low, --start-high or --start-line moves it"
-    lines += [
+    return [
         f"Positions run from 0 to {summary['length']:.4g}. The start was put {start}.",
-        "The columns that change most along it:",
-        *(f"  {name}: {_change(**ends)}" for name, ends in summary["leading_columns"].items()),
+        scaling_note(summary["scaled"]),
     ]
-    return [*lines, scaling_note(summary["scaled"])]
 
 
 def certainty(summary: Summary) -> list[str]:
     """Say how the curve holds for rows that it has not seen."""
+    held = describe(summary["dependence"])
     if not summary["rows_checked"]:
-        return ["There are too few rows to check the curve on rows that it has not seen."]
+        return [*held, "There are too few rows to check the curve on rows that it has not seen."]
     agreement = summary["order_agreement"]
     verdict = _verdict(summary)
     return [
+        *held,
         f"The order of the rows is {verdict}: a curve through half of {summary['rows_checked']:,} "
         f"rows orders the other half with a rank correlation of {agreement:.3f} to this one.",
         "The halves' curves, which are fitted afresh, explain "
@@ -60,18 +86,20 @@ def certainty(summary: Summary) -> list[str]:
     ]
 
 
-def charts(
-    rows: Rows, model: Any, path: CurveTrace, leading: np.ndarray, check: CurveCheck | None
-) -> list[Chart]:
+def sections(
+    rows: Rows,
+    model: Any,
+    path: CurveTrace,
+    leading: np.ndarray,
+    check: CurveCheck | None,
+    summary: Summary,
+) -> list[Section]:
     """Draw the curve, the columns along it and, with more columns than rows, held-out places."""
     X, names = rows.design.X, [rows.names[j] for j in leading]
     profiles = plot.curve_profiles(
         path.positions, X[:, leading], path.grid, path.points[:, leading], names
     )
-    drawn = [
-        curve_chart(rows, model, path),
-        Chart(profiles, "The columns that change most, along the curve."),
-    ]
+    drawn = [curve_chart(rows, model, path)]
     if check and X.shape[1] >= len(X):
         chosen, values = rows.to_draw(check.rows)
         figure = plot.score_strip(
@@ -81,8 +109,13 @@ def charts(
             "With so many columns a curve flatters its own rows, so here each row is placed by a "
             "curve that did not see it. The figures below use the fitted rows."
         )
-        drawn.insert(0, Chart(figure, caption))
-    return drawn
+        drawn.insert(0, Chart(figure, caption, name="held-out"))
+    columns = Chart(profiles, "The columns that change most, along the curve.", name="columns")
+    return [
+        Section("The rows", drawn),
+        Section("The columns", [columns]),
+        Section("How sure it is", certainty(summary)),
+    ]
 
 
 def curve_chart(rows: Rows, model: Any, path: CurveTrace) -> Chart:
@@ -98,10 +131,12 @@ def curve_chart(rows: Rows, model: Any, path: CurveTrace) -> Chart:
         path.points / scale,
         path.positions[chosen] if values is None else values,
         label="position" if values is None else rows.label_name,
-        ax=Figure(figsize=(7, 5), layout="constrained").add_subplot(),
+        ax=Figure(figsize=(5.3, 4), layout="constrained").add_subplot(),
     )
     view = "" if is_flat else ", seen along the two directions in which the rows vary most"
-    return Chart(figure, f"The curve{view}. A ring marks its start.{rows.drawn_note()}")
+    return Chart(
+        figure, f"The curve{view}. A ring marks its start.{rows.drawn_note()}", name="curve"
+    )
 
 
 def _share(summary: Summary) -> str:
@@ -115,7 +150,28 @@ def _verdict(summary: Summary) -> str:
     return "steady" if agreement >= STEADY else "rough" if agreement >= ROUGH else "unreliable"
 
 
-def _change(start: float, end: float, least: float, most: float) -> str:
-    if abs(end - start) >= 0.9 * (most - least):
-        return f"{'rises' if end > start else 'falls'} from {start:.4g} to {end:.4g}"
-    return f"starts at {start:.4g}, moves between {least:.4g} and {most:.4g}, and ends at {end:.4g}"
+def _is_unreliable(summary: Summary) -> bool:
+    return bool(summary["rows_checked"]) and _verdict(summary) == "unreliable"
+
+
+def _straightness(summary: Summary) -> list[str]:
+    return [
+        "No one curve follows the rows, or they need no bend, so this is the first principal "
+        "component. They may branch or fill a cloud. --smoothness 0.1 bends it regardless."
+    ] * summary["straight"]
+
+
+def _changes(summary: Summary) -> list[str]:
+    return [
+        "The columns that change most along it:",
+        *(f"  {name} {_change(**ends)}" for name, ends in summary["leading_columns"].items()),
+    ]
+
+
+def _change(start: float, end: float, least: float, most: float, total_variation: float) -> str:
+    # A column is said to rise if nine tenths of its movement is upward.
+    if abs(end - start) >= 0.8 * total_variation:
+        return change(start, end, verb=True)
+    if abs(end - start) < 0.01 * (most - least):
+        return f"ranges {change(least, most)}, and ends where it started"
+    return f"rises and falls, ranging {change(least, most)}; in all it goes {change(start, end)}"

@@ -9,17 +9,16 @@ from typing import Any
 import pandas as pd
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
-from lowfold.cli.commands.mixed.words import certainty, findings, headline
+from lowfold.cli.commands.mixed import report, words
 from lowfold.cli.dependence import candidates
 from lowfold.cli.inputs import beside_input, numbered_labels, summarise_selection
 from lowfold.cli.lines import extrapolation, outside, ranges_of
-from lowfold.cli.outcome import Chart, Outcome, prepare_folder
+from lowfold.cli.outcome import Outcome, prepare_folder
 from lowfold.cli.saved import Record
 from lowfold.cli.source import Source
 from lowfold.cli.streaming import open_stream
 from lowfold.inference import residuals_differ
 from lowfold.messages import reworded
-from lowfold.plot import estimate_intervals
 from lowfold.report import Excerpt
 from lowfold.tables import Selection, Table, apply_selection, select_columns
 from lowfold.tables.messages import counted
@@ -28,7 +27,6 @@ from lowfold.tables.schema import with_known_labels
 from lowfold.variational import MixedModel, formula_columns, rename_formula_columns
 
 OUTPUTS = ("coefficients.csv", "random_effects.csv", "group_effects.csv", "predictions.csv")
-MAX_GROUP_FIGURES = 3
 TRUTHS = {"true", "false"}
 
 
@@ -80,17 +78,15 @@ def run(options: Options, source: Source) -> Outcome:
     summary["unmodelled"] = _unmodelled(model, table, selection, frame)
     return Outcome(
         title=f"A mixed model of {roles.response[0]}",
-        headline=headline(summary),
+        headline=report.headline(summary),
         summary=summary,
         account=summarise_selection(table, selection, roles.predictors),
-        findings=findings(summary),
-        certainty=certainty(summary),
+        findings=words.findings(summary),
+        certainty=words.certainty(summary),
+        lead=report.lead(summary),
+        sections=report.sections(model, summary),
+        method=[words.fitted(summary), words.method(summary)],
         tables=dict(zip(OUTPUTS, tables, strict=True)),
-        excerpts=[
-            Excerpt(fixed, "Coefficients, with 95% intervals."),
-            Excerpt(random, "Standard deviations and correlations, with 95% intervals."),
-        ],
-        charts=_charts(model),
         model=model,
         record=Record(recipe=selection.recipe, ranges=ranges_of(frame[roles.predictors])),
     )
@@ -227,14 +223,3 @@ def _group_effects(model: MixedModel) -> pd.DataFrame:
         for name, effects in model.group_effects_.items()
         for term in effects
     )
-
-
-def _charts(model: MixedModel) -> list[Chart]:
-    # The intercept is in other units, and would squeeze the rest against zero.
-    slopes = model.intervals().drop(index="Intercept", errors="ignore").dropna()
-    caption = "Coefficients with 95% intervals, in their own units. Grey ones could be zero."
-    charts = [Chart(estimate_intervals(slopes), caption)] if len(slopes) else []
-    return charts + [
-        Chart(model.plot_group_effects(name), f"The effect of each {name}, with 95% intervals.")
-        for name in list(model.group_effects_)[:MAX_GROUP_FIGURES]
-    ]

@@ -17,7 +17,7 @@ from lowfold.cli.commands.unsupervised import (
     reducer_of,
     with_strays_named,
 )
-from lowfold.cli.dependence import describe, summarise
+from lowfold.cli.dependence import summarise
 from lowfold.cli.inputs import Summary, numbered
 from lowfold.cli.lines import Ranges, ranges_of
 from lowfold.cli.outcome import Outcome, prepare_folder
@@ -34,7 +34,6 @@ from lowfold.decomposition import (
     fit_parallel_analysis,
     refit_to_all_rows,
 )
-from lowfold.report import Excerpt
 from lowfold.tables import Design, Table, apply_recipe
 from lowfold.tables.messages import counted
 from lowfold.tables.schema import Recipe
@@ -95,25 +94,23 @@ def run(options: Options, source: Source) -> Outcome:
         "leading_columns": [report.leading_columns(axis, rows.names) for axis in axes],
         "cells_imputed": n_imputed,
     }
-    components = _components_table(reducer, axes, summary)
+    certainty = report.certainty(summary, account["rows_used"])
     return Outcome(
         title="Principal components",
         headline=report.headline(summary),
         summary=summary,
         account=account,
         findings=report.findings(summary),
-        certainty=[
-            *describe(summary["dependence"]),
-            *report.certainty(summary, account["rows_used"]),
-        ],
+        certainty=certainty,
+        lead=report.lead(summary, rows, scores),
+        sections=report.sections(rows, scores, axes, test, check, summary, certainty),
+        method=report.method(summary),
         tables={
             "scores.csv": tables.pop("scores.csv"),
             "loadings.csv": _loadings_table(model, axes, rows),
-            "components.csv": components,
+            "components.csv": _components_table(reducer, axes, summary),
             **tables,
         },
-        excerpts=[Excerpt(components, "The components, as in components.csv.")],
-        charts=report.charts(rows, scores, axes, test, check, summary),
         model=model,
         record=PCARecord(recipe=recipe, ranges=ranges, label=rows.label_name),
     )

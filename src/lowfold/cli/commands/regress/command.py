@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
+from lowfold.cli.commands.regress import report
 from lowfold.cli.commands.regress.arguments import SPACES
 from lowfold.cli.commands.regress.data import (
     Observations,
@@ -17,21 +18,18 @@ from lowfold.cli.commands.regress.data import (
     select_part,
 )
 from lowfold.cli.commands.regress.evidence import effect_table, held_out_score, slips
-from lowfold.cli.commands.regress.figures import profile_figure
 from lowfold.cli.commands.regress.points import make_space
 from lowfold.cli.commands.regress.predictions import apply, predict, predict_all_rows
-from lowfold.cli.commands.regress.words import certainty, findings, headline, subject
+from lowfold.cli.commands.regress.words import certainty, findings, method, subject
 from lowfold.cli.dependence import summarise
 from lowfold.cli.lines import Ranges, ranges_of
-from lowfold.cli.outcome import Chart, Outcome, prepare_folder
+from lowfold.cli.outcome import Outcome, prepare_folder
 from lowfold.cli.saved import RegressRecord
 from lowfold.cli.source import Source
 from lowfold.cli.streaming import Stream, open_stream
 from lowfold.frechet import FrechetForest, GlobalFrechetRegression, LocalFrechetRegression
 from lowfold.inference import relationship_found
 from lowfold.model_selection import fit_with_groups
-from lowfold.plot import held_out_distances
-from lowfold.report import Excerpt
 from lowfold.spaces import EmbeddedSpace, Space
 from lowfold.tables import Selection, Table
 from lowfold.tables.cells import tidy_cells
@@ -41,7 +39,6 @@ from lowfold.tables.schema import Recipe
 
 __all__ = ["apply", "run"]
 
-N_PROFILES = 2
 SAMPLED = "the held-out score and distances, the tests and the figures"
 
 
@@ -95,22 +92,17 @@ def run(options: Options, source: Source) -> Outcome:
         "untested": untested,
         "doubtful_predictions": predicted.n_doubtful,
     }
-    charts = [
-        Chart(*profile_figure(model, X, y, predictor, layout))
-        for predictor in effects["predictor"][:N_PROFILES]
-    ]
-    caption = "Each point is a response. Below the line, the model beats the overall mean."
-    charts.append(Chart(held_out_distances(held_out.spreads, held_out.distances), caption))
     return Outcome(
         title=f"What predicts {subject(summary)}",
-        headline=headline(summary),
+        headline=report.headline(summary),
         summary=summary,
         account=account,
         findings=findings(summary),
         certainty=certainty(summary),
         tables={"predictions.csv": predicted.table, "effects.csv": effects},
-        excerpts=[Excerpt(effects, "What each predictor adds to the others.")] * (len(effects) > 1),
-        charts=charts,
+        lead=report.lead(model, data, held_out, summary),
+        sections=report.sections(model, data, held_out, summary),
+        method=method(summary),
         model=model,
         record=record,
     )

@@ -23,7 +23,7 @@ def profile_figure(
     """Draw predictions as the predictor `name` moves and the others stay put, with a caption."""
     space = model.space_
     is_vector = space.point_ndim == 1 or isinstance(space, spaces.Grassmann)
-    queries = _path(X, name, N_STEPS if is_vector else N_PANELS)
+    queries = path(X, name, N_STEPS if is_vector else N_PANELS)
     values, points = queries[name].to_numpy(), model.find_means(queries).points
     if values.dtype.kind == "f" and len(values) == 2:  # nothing lies between a flag's two values
         values = np.array([f"{value:.12g}" for value in values], dtype=object)
@@ -51,12 +51,13 @@ def profile_figure(
         figure = plot.matrix_heatmaps((points @ points.mT)[shown], values[shown], label=name)
         return figure, f"{caption} Each subspace is shown as the projection onto it."
     if not is_vector:
-        return plot.matrix_heatmaps(points, values, label=name, names=layout.get("nodes")), caption
+        names = layout.get("nodes") or range(1, points.shape[1] + 1)  # as predictions.csv counts
+        return plot.matrix_heatmaps(points, values, label=name, names=names), caption
     table = columns_of_points(space, points, layout)
     return plot.coordinate_profiles(table.to_numpy(), values, list(table), label=name), caption
 
 
-def _path(X: pd.DataFrame, name: str, n_steps: int) -> pd.DataFrame:
+def path(X: pd.DataFrame, name: str, n_steps: int) -> pd.DataFrame:
     """Rows that cross the range of one column, at the others' medians or commonest labels."""
     column = X[name]
     if column.dtype.kind != "f":
@@ -65,6 +66,11 @@ def _path(X: pd.DataFrame, name: str, n_steps: int) -> pd.DataFrame:
         steps = np.unique(column)
     else:
         steps = np.linspace(column.min(), column.max(), n_steps)
+    return at_typical_values(X, name, steps)
+
+
+def at_typical_values(X: pd.DataFrame, name: str, steps: np.ndarray) -> pd.DataFrame:
+    """Rows in which one column takes these `steps`, and the others a typical value."""
     typical = {
         other: cells.quantile(0.5, "lower") if cells.dtype.kind == "f" else cells.mode().iloc[0]
         for other, cells in X.items()

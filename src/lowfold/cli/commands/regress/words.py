@@ -24,35 +24,41 @@ def subject(summary: Summary) -> str:
     return f"the distribution of {names}" if summary["units"] else names
 
 
-def headline(summary: Summary) -> str:
-    """State the result in one line."""
-    p, score = summary["pvalue"], f"eld-out R²: {summary['held_out']['score']:.3f}"
-    if math.isnan(p):
-        return f"H{score}"
-    article = "A" if summary["relationship_found"] else "No clear"
-    return f"{article} relationship ({p_value(p)}); h{score}"
+def method(summary: Summary) -> list[str]:
+    """Say what was fitted."""
+    each = f", one for each {' and '.join(summary['units'])}" if summary["units"] else ""
+    return [
+        f"Response: {subject(summary)}, in the {summary['space']} space "
+        f"({counted(summary['n_responses'], 'response')}{each}).",
+        f"Fitted {METHODS[summary['method']]}, on {listing(summary['predictors'], 12)}.",
+    ]
+
+
+def slips(summary: Summary) -> list[str]:
+    """Name the responses that may be mistyped."""
+    if not (found := summary["slips"]):
+        return []
+    return [
+        f"Missed by more than all the other responses together, so check for a slip: line "
+        f"{listing(found['lines'])}. Without that, R² is {found['score_without']:.3f}."
+    ]
+
+
+def unclear(summary: Summary) -> list[str]:
+    """Name the predictors that were tested and add nothing clear."""
+    names = [row["predictor"] for row in summary["effects"] if row["pvalue"] > LEVEL]
+    return [f"No clear effect, given the others: {listing(names, 12)}."] * bool(names)
 
 
 def findings(summary: Summary) -> list[str]:
     """Say what was fitted, how well it predicts, and which predictors matter."""
-    each = f", one for each {' and '.join(summary['units'])}" if summary["units"] else ""
     r2 = summary["held_out"]["score"]
     meaning = f"so the predictors account for {r2:.0%} of the variation among new responses"
     if r2 < 0.005:
         meaning = "so new responses are predicted no better than by the overall mean"
     elif not (summary["relationship_found"] or math.isnan(summary["pvalue"])):
         meaning = "which chance could give"
-    lines = [
-        f"Response: {subject(summary)}, in the {summary['space']} space "
-        f"({counted(summary['n_responses'], 'response')}{each}).",
-        f"Fitted {METHODS[summary['method']]}, on {listing(summary['predictors'], 12)}.",
-        f"Held-out R²: {r2:.3f}, {meaning}.",
-    ]
-    if slips := summary["slips"]:
-        lines.append(
-            f"Missed by more than all the other responses together, so check for a slip: line "
-            f"{listing(slips['lines'])}. Without that, R² is {slips['score_without']:.3f}."
-        )
+    lines = [*method(summary), f"Held-out R²: {r2:.3f}, {meaning}.", *slips(summary)]
     tested = [row for row in summary["effects"] if not math.isnan(row["pvalue"])]
     if len(summary["effects"]) == 1 or not tested:
         return lines
@@ -65,9 +71,7 @@ def findings(summary: Summary) -> list[str]:
             f"  {row['predictor']}: {row['adjusted_share']:.1%} ({p_value(row['pvalue'])})"
             for row in clear
         ]
-    if unclear := [row["predictor"] for row in tested if row["pvalue"] > LEVEL]:
-        lines.append(f"No clear effect, given the others: {listing(unclear, 12)}.")
-    return lines
+    return lines + unclear(summary)
 
 
 def certainty(summary: Summary) -> list[str]:
