@@ -76,7 +76,9 @@ def test_regress_gives_the_change_of_the_entry_that_moves(run, frame, no_picture
     run(*words, "y", "b")
     low, high, first, last = numbers("As a goes from # to #, y falls from # to # ")
     assert (last - first) / (high - low) == pytest.approx(-20, rel=0.05)
-    assert np.ptp(numbers("As arm goes from u to v, y rises from # to # ")) == pytest.approx(30, abs=2)
+    assert np.ptp(numbers("As arm goes from u to v, y rises from # to # ")) == pytest.approx(
+        30, abs=2
+    )
     run(*words, "b", "c")
     assert "No clear relationship" in opening()
     assert "goes from" not in opening()

@@ -19,6 +19,7 @@ from lowfold.plot.shapes import shapes
 from lowfold.plot.significance import entry_map, group_spreads, null_histogram
 from lowfold.plot.sparsity import sparsity_path
 from lowfold.plot.sphere import sphere_path
+from lowfold.plot.survival import survival_curves
 from lowfold.plot.vector import VectorFigure, vector_figure
 
 __all__ = [
@@ -56,5 +57,6 @@ __all__ = [
     "sphere_path",
     "subspace_uncertainty",
     "surface_through",
+    "survival_curves",
     "vector_figure",
 ]

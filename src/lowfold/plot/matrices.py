@@ -57,13 +57,15 @@ def matrix_heatmaps(
 
     figure, panels = item_panels(len(stack), values, label)
     ticks = range(k) if names is None else names
+    is_crowded = k > 20 or max(len(str(tick)) for tick in ticks) > 2
     for panel, matrix in zip(panels, stack, strict=True):
         image = panel.imshow(matrix, norm=scale, cmap=colours, interpolation="nearest")
-        name_ticks(panel.xaxis, ticks, rotation=90 if names is not None or k > 20 else 0)
+        name_ticks(panel.xaxis, ticks, rotation=90 if is_crowded else 0)
         name_ticks(panel.yaxis, ticks)
         panel.tick_params(length=0, labelsize=8)
         panel.spines[:].set_visible(False)
-        panel.label_outer()
+        if len(stack) > 6:  # a report has no more, and may show each panel apart
+            panel.label_outer()
     bar = figure.colorbar(image, ax=panels, shrink=0.8, aspect=28)
     bar.set_label(scale_label or "", **LITERAL)
     return figure

@@ -164,7 +164,9 @@ def _drawing(drawing: Drawing, place: int) -> Markup:
         caption += [" ", element("span", f"Saved as {drawing.file}.", class_="file")]
     # No more parts stand abreast than in the figure itself. The addition is for the gaps.
     style = f"max-width: {scale * drawing.size[0] + 40:.0f}px"
-    panels = element("div", *windows, class_="panels", style=style, role="img", aria_label=drawing.caption)
+    panels = element(
+        "div", *windows, class_="panels", style=style, role="img", aria_label=drawing.caption
+    )
     return element("figure", panels, element("figcaption", *caption))
 
 

@@ -58,6 +58,8 @@ def lead(summary: Summary) -> list[str]:
     lines += [f"  {_effect(row, summary)}" for row in unclear[: max(1, LEADING_TERMS - len(clear))]]
     if rest := [row["term"] for row in unclear[max(1, LEADING_TERMS - len(clear)) :]]:
         lines.append(f"  and likewise {listing(rest, 5)}")
+    if any(_is_part_of_curve(row, summary) for row in clear[:LEADING_TERMS]):
+        lines.append("Terms made from one column act together, so none alone gives its effect.")
     scale = words.SCALES.get(summary["family"])
     for row in summary["random_effects"]:
         if row["parameter"] == "sd(Intercept)":
@@ -153,28 +155,33 @@ def _column(factor: str) -> str:
 def _partners(row: Summary, summary: Summary) -> list[str]:
     """The columns with which a term interacts."""
     own, found = set(map(_column, _factors(row))), []
-    for other in words.slopes(summary):
-        if own < set(columns := list(map(_column, _factors(other)))):
+    for other in summary["coefficients"]:
+        is_interaction = ":" in other["term"] and not math.isnan(other["estimate"])
+        if is_interaction and own < set(columns := list(map(_column, _factors(other)))):
             found += [name for name in columns if name not in own]
     return list(dict.fromkeys(found))
 
 
 def _has_one_direction(row: Summary, summary: Summary) -> bool:
-    """A part of an interaction, a polynomial or a spline has none."""
+    return not (
+        len(_factors(row)) > 1 or _partners(row, summary) or _is_part_of_curve(row, summary)
+    )
+
+
+def _is_part_of_curve(row: Summary, summary: Summary) -> bool:
+    """Say whether a term shares its column with others, as in a polynomial or a spline."""
     term = row["term"]
-    if len(_factors(row)) > 1 or _partners(row, summary):
-        return False
-    if term.endswith("]"):
-        return "[T." in term
-    others = [other["term"] for other in words.slopes(summary) if other is not row]
-    names = [
-        name for name in formula_columns(summary["formula"]).predictors if _mentions(term, name)
-    ]
-    return not any(_mentions(other, name) for other in others for name in names)
+    if len(_factors(row)) > 1 or term.endswith("]"):
+        return len(_factors(row)) == 1 and "[T." not in term
+    others = [other["term"] for other in words.slopes(summary) if len(_factors(other)) == 1]
+    names = [n for n in formula_columns(summary["formula"]).predictors if _mentions(term, n)]
+    return any(_mentions(other, name) for other in others if other != term for name in names)
 
 
 def _mentions(term: str, name: str) -> bool:
-    return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", _column(term)) is not None
+    # A bare name such as "dose per kg" holds no other column, whatever words it has.
+    inside = "(" in term and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", _column(term))
+    return term == name or bool(inside)
 
 
 def _cause(factor: str) -> str:
