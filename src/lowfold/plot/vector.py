@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +18,12 @@ DPI = 200
 # The widest panel, in inches, whose text can be read on a phone.
 MAX_PANEL_WIDTH = 5.3
 # Text stays text, so that it can be edited, and the viewer finds a font for any script.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "lowfold", "svg.image_inline": True}
+_SETTINGS: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "lowfold",
+    "svg.image_inline": True,
+    "savefig.bbox": None,
+}
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 Box = tuple[float, float, float, float]
@@ -69,7 +74,7 @@ def vector_figure(figure: Figure) -> VectorFigure:
         for box in (_parts(figure, panels, bars) if len(panels) > 1 else [figure.bbox])
     ]
     text = io.StringIO()
-    with rc_context({**_SETTINGS, "savefig.bbox": None}):  # type: ignore[arg-type]
+    with rc_context(_SETTINGS):
         figure.savefig(text, format="svg", dpi=DPI, metadata={"Date": None})
     svg = _NOT_XML.sub("\ufffd", text.getvalue()).encode(errors="replace")
     return VectorFigure(svg, (figure.bbox.width * scale, top * scale), parts)
