@@ -15,6 +15,8 @@ from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
 from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.index_model.training import AllRows, RowSum, Training
 
+# A column that puts more values of y than this in their exact order is a copy of it.
+_MANY_VALUES = 10
 _ADJUST = slot("adjust", "adjust")
 _NOT_THE_TARGET = ", which would leave the directions nothing to explain. Take it out of " + _ADJUST
 
@@ -59,21 +61,30 @@ def adjuster_positions(
     return np.array(sorted(positions), int)
 
 
+def refuse_targets(
+    adjust: Any,
+    encoder: TableEncoder,
+    values: np.ndarray,
+    targets: Sequence[np.ndarray],
+    *,
+    are_classes: bool = False,
+) -> None:
+    """Raise an error if an adjuster among these encoded rows is a recoding of some target."""
+    for j in adjuster_positions(adjust, encoder.names, encoder.n_columns).tolist():
+        cells, is_label = values[:, j], j in encoder.labels
+        known = ~np.isnan(cells) & ~(is_label & (cells == OTHER))
+        if known.mean() > 0.5 and any(
+            _is_recoding(cells[known], target[known], is_label, are_classes) for target in targets
+        ):
+            problem = " is the target or a recoding of it" + _NOT_THE_TARGET + "."
+            raise ValueError(column_of_x(encoder.name(j)) + problem)
+
+
 def adjustable(training: Training, encoder: TableEncoder, adjusters: np.ndarray) -> Training:
     """The rows less those alone with their label of an adjuster, whose effect would absorb them."""
     labels: dict[int, np.ndarray] = {}
-    for j in adjusters.tolist():
-        cells, is_label = training.values[:, j], j in encoder.labels
-        if _is_target(cells, is_label, training):
-            raise ValueError(
-                column_of_x(encoder.name(j))
-                + " is the target or a recoding of it"
-                + _NOT_THE_TARGET
-                + "."
-            )
-        if not is_label:
-            continue
-        labels[j] = np.setdiff1d(cells, [OTHER])
+    for j in sorted(set(adjusters.tolist()) & set(encoder.labels)):
+        labels[j] = np.setdiff1d(training.values[:, j], [OTHER])
         kept = _have_known(labels, training.values)
         classes = training.classes
         is_class_lost = classes is not None and len(np.unique(training.y[kept])) < 2
@@ -102,22 +113,16 @@ def adjustable(training: Training, encoder: TableEncoder, adjusters: np.ndarray)
     )
 
 
-def _is_target(cells: np.ndarray, is_label: bool, training: Training) -> bool:
-    """Whether the cells are one to one with classes or labels, or else in the same order as y."""
-    is_known = ~np.isnan(cells) & ~(is_label & (cells == OTHER))
-    if 2 * is_known.sum() < len(cells):
-        return False
-    ranks = rankdata(cells[is_known], "dense")
-    for target in training.y.reshape(len(cells), -1).T:
-        own = rankdata(target[is_known], "dense")
-        if not 1 < own.max() == ranks.max():
-            continue
-        if is_label or training.classes is not None:
-            if len(np.unique(own * (own.max() + 1) + ranks)) == own.max():
-                return True
-        elif np.array_equal(own, ranks) or np.array_equal(own, ranks.max() + 1 - ranks):
-            return True
-    return False
+def _is_recoding(cells: np.ndarray, target: np.ndarray, is_label: bool, are_classes: bool) -> bool:
+    """Whether they are one to one, as labels or classes, or else rise or fall together."""
+    ranks, own = rankdata(cells, "dense"), rankdata(target, "dense")
+    count = own.max()
+    if is_label or are_classes:
+        return 1 < count == ranks.max() == len(np.unique(own * (count + 1) + ranks))
+    # Survival times are merged on a grid, so the cells may be the finer of the two.
+    is_fine = 1 < count == ranks.max() or _MANY_VALUES < count < ranks.max()
+    steps = np.diff(own[np.lexsort([own, ranks])]), np.diff(own[np.lexsort([-own, ranks])])
+    return bool(is_fine and (steps[0].min() >= 0 or steps[1].max() <= 0))
 
 
 def _have_known(labels: dict[int, np.ndarray], values: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.state import saved
-from lowfold.supervised.additive.adjusters import adjustable, adjuster_positions
+from lowfold.supervised.additive.adjusters import adjustable, adjuster_positions, refuse_targets
 from lowfold.supervised.additive.reading import (
     Reading,
     column_design_effects,
@@ -153,6 +153,8 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """`targets` are the names of y, which may not be adjusters."""
         dimension = check_positive("n_components", self.n_components, whole=True, auto=True)
         adjusters = adjuster_positions(self.adjust, encoder.names, encoder.n_columns, targets)
+        are_classes = training.classes is not None
+        refuse_targets(self.adjust, encoder, training.values, [training.y], are_classes=are_classes)
         training = adjustable(training, encoder, adjusters)
         table = training.values, encoder, training.weights
         basis, adjusting = Basis.of(*table, adjusters), Basis.of_adjusters(*table, adjusters)
