@@ -107,7 +107,7 @@ def sections(model: MixedModel, summary: Summary) -> list[Section]:
 def _intervals_figure(slopes: list[Summary]) -> Any:
     from matplotlib.figure import Figure
 
-    table = pd.DataFrame(slopes, [_in_words(row).replace("× ", "×\n") for row in slopes])
+    table = pd.DataFrame(slopes, [_in_words(row).replace(" ×", "\n×") for row in slopes])
     height = 0.8 + 0.38 * min(len(table), MAX_DRAWN_TERMS)
     ax = Figure(figsize=(5.3, height), layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
@@ -120,7 +120,6 @@ def _in_words(row: Summary) -> str:
 
 def _table(rows: list[Summary], keys: list[str]) -> pd.DataFrame:
     intervals = ["" if math.isnan(row["estimate"]) else _range(row) for row in rows]
-    intervals = [text.replace(" ", "\N{NO-BREAK SPACE}") for text in intervals]
     return pd.DataFrame(rows, columns=[*keys, "estimate"]).assign(**{"95% interval": intervals})
 
 
