@@ -12,7 +12,7 @@ Y = ("--response", "y", "--space", "euclidean")
 
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch, no_pictures):
-    monkeypatch.setattr("lowfold.cli.commands.regress.command.N_PROFILES", 0)
+    monkeypatch.setattr("lowfold.cli.commands.regress.report.N_PROFILES", 0)
     monkeypatch.setattr("lowfold.cli.commands.regress.command.held_out_distances", lambda *_: None)
     monkeypatch.setattr("lowfold.cli.outcome._render", lambda figure: b"")
 
