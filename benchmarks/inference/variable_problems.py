@@ -72,3 +72,43 @@ def draw(design, seed):
     if classes:
         y = np.where(ndtr(noise) < expit(1.7 * mean - 1), "case", "control")
     return pd.DataFrame(columns), y, groups, np.isin(np.arange(p), true)
+
+
+def trap(name, seed, n=400):
+    """As `draw`, for a table in which a useless column is easily taken for a true one."""
+    rng = np.random.default_rng(seed)
+    X, noise, groups = correlated(rng, n, 12, "chain"), rng.normal(size=n), None
+    a, b, c, jitter = X[:, 0], X[:, 4], X[:, 8], 0.3 * rng.normal(size=(3, n))
+    if name == "functions of true columns":
+        X[:, 1:4] = np.transpose([a**2, np.sin(2 * b), np.exp(c)] + jitter)
+        y = a**2 + np.sin(2 * b) + np.exp(c) / 2 + noise
+    elif name == "product of true columns":
+        X[:, 2], y = a * b + 2 * jitter[0], a * b + c + noise
+    elif name == "pure interaction":
+        y = a * b + c + noise
+    elif name == "heteroscedastic":
+        X[:, 2], y = np.exp(X[:, 2]), a + b + c + noise * np.exp((X[:, 2] + X[:, 6]) / 2)
+    elif name == "skewed, heavy-tailed y":
+        y = np.exp((a + b + c) / 2 + rng.standard_t(4, size=n) / 2)
+    elif name == "rare class, rare flags":
+        X[:, 1:4], y = X[:, 1:4] > 2, np.where(a + b + c + 2 * noise > 4.5, "case", "control")
+    elif name == "20 unequal units":
+        groups = np.sort(np.append(np.arange(20), rng.choice(20, n - 20, p=np.arange(1, 21) / 210)))
+        X[:, 1:4], slopes = X[groups, 1:4], rng.normal(size=(2, 20))[:, groups]
+        y = a + b + c + slopes[0] + slopes[1] * X[:, 6] / 2 + noise
+    elif name == "censoring follows a column":
+        time, end = rng.exponential(np.exp(-(a + b + c) / 2)), rng.exponential(np.exp(X[:, 1]))
+        y = np.rec.fromarrays([time <= end, np.minimum(time, end)], names="event,time")
+    return pd.DataFrame(X).add_prefix("x"), y, groups, np.isin(np.arange(12), [0, 4, 8])
+
+
+TRAPS = [
+    "functions of true columns",
+    "product of true columns",
+    "pure interaction",
+    "heteroscedastic",
+    "skewed, heavy-tailed y",
+    "rare class, rare flags",
+    "20 unequal units",
+    "censoring follows a column",
+]

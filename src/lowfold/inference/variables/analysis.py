@@ -7,21 +7,25 @@ import pandas as pd
 from scipy.stats import false_discovery_control
 
 from lowfold.inference.variables.conditional import Findings, Problem
-from lowfold.inference.variables.features import Features, near_copies
-from lowfold.inference.variables.predictor import held_out_predictor
+from lowfold.inference.variables.features import Features, merged_indicators, near_copies
+from lowfold.inference.variables.predictor import adjusters_of, held_out_predictor
 from lowfold.inference.variables.result import VariableTests
 from lowfold.inference.variables.statistics import explained_limits
 from lowfold.inference.variables.strata import Strata
+from lowfold.memory import require_room
 from lowfold.model_selection.cross_fitting import CrossFit
 from lowfold.model_selection.frequencies import observations
 from lowfold.model_selection.groups import read_groups
 from lowfold.numerics.iteration import progress
 from lowfold.numerics.parallel import row_chunks, thread_map, threads
 from lowfold.numerics.sampling import generator
+from lowfold.preprocessing.survival import joined
 from lowfold.preprocessing.table_encoder import TableEncoder, as_table
 from lowfold.validation import check_level, check_positive, paired_in_memory
 
 _MIN_UNITS = 10
+# The table, its codes, and five features in single precision, twice while they are joined.
+_BYTES_PER_CELL = 56
 # Screening passes on this many clusters, and any others whose q-value is below this.
 _SHORTLIST, _SHORTLIST_QVALUE = 20, 0.5
 
@@ -94,10 +98,16 @@ def variable_tests(
     if not (held_out is None or isinstance(held_out, CrossFit)):
         raise TypeError(f"held_out must be the result of cross_fit, not {held_out!r:.80}.")
     check_level(level)
-    X, y, groups = paired_in_memory(X, y, groups)
+    X, y, groups = paired_in_memory(X, joined(y), groups)
     X = as_table(X)
     encoder, groups = TableEncoder.of(X), read_groups(groups, len(X))
     _require_units(len(X) if groups is None else groups.max() + 1, groups is not None)
+    require_room(
+        _BYTES_PER_CELL * X.shape[0] * X.shape[1],
+        f"Tests of {X.shape[0]:,} × {X.shape[1]:,} cells",
+        "Use a sample of the rows, or the most variable columns.",
+    )
+    adjusters = adjusters_of(model, encoder)
     table, labels, rng = encoder(X), list(encoder.labels), generator(random_state)
     if encoder.names is not None:
         X = X.astype({encoder.names[position]: "category" for position in labels}) if labels else X
@@ -117,12 +127,13 @@ def variable_tests(
     if not np.ptp(predictor.keys):
         raise ValueError("All the values of y are the same, so there is nothing to explain.")
 
-    adjusters = np.empty(0, int)
     with threads(n_jobs):
+        table, owners = merged_indicators(table, labels, adjusters)
+        labels = sorted({*labels, *owners[owners != np.arange(len(owners))].tolist()})
         features = Features.of(table, labels)
         if not len(features.values):
             raise ValueError("No column of X varies, so there is nothing to test.")
-        leaders = near_copies(features, table.shape[1], max_correlation, adjusters)
+        leaders = near_copies(features, table.shape[1], max_correlation, adjusters)[owners]
         problem = Problem.of(predictor, table, labels, features, strata, adjusters)
         found = _test_clusters(problem, leaders, rng)
 

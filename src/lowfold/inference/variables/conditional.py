@@ -39,7 +39,7 @@ _LEAST_OWN = 1e-4
 
 
 class Findings(NamedTuple):
-    """A p-value, the arguments of `explained_limits`, and the share of the trend that is its own."""
+    """A p-value, the arguments of `explained_limits`, and the tolerance of the trend."""
 
     pvalue: np.ndarray
     squares: np.ndarray

@@ -88,7 +88,7 @@ class Dictionary:
         return basis, np.array(chosen, int)
 
     def explained(self, targets: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sum of squares that each feature alone adds to `basis`, and its expectation by chance.
+        """The sum of squares that each feature alone adds to `basis`, and that due to chance.
 
         Both are zero for a feature that the basis already holds.
         """

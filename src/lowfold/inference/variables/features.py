@@ -62,6 +62,28 @@ class Features:
         )
 
 
+def merged_indicators(
+    table: np.ndarray, labels: list[int], apart: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Undo one-hot encoding, under which each indicator would be hidden by the others.
+
+    A run of columns with a single 1 in each row becomes labels in its first column, and constants.
+    Returns the table, and for each column the first of its run. Those `apart` join no run.
+    """
+    is_binary = np.all((table == 0) | (table == 1), axis=0)
+    is_binary[labels], is_binary[apart] = False, False
+    owners, merged = np.arange(table.shape[1]), table
+    for first in np.flatnonzero(is_binary):
+        end, counts = first + 1, table[:, first].copy()
+        while end < len(owners) and is_binary[end] and counts.max() <= 1 and not counts.all():
+            end, counts = end + 1, counts + table[:, end]
+        if owners[first] == first and end > first + 1 and np.all(counts == 1):
+            merged = table.copy() if merged is table else merged
+            merged[:, first:end], owners[first:end] = 0, first
+            merged[:, first] = table[:, first:end].argmax(axis=1)
+    return merged, owners
+
+
 def near_copies(features: Features, n_columns: int, limit: float, apart: np.ndarray) -> np.ndarray:
     """For each column, the leader of its cluster, with which its correlation is over `limit`.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from lowfold.frechet.base import FrechetRegressor
@@ -15,7 +16,11 @@ from lowfold.inference.linearised import Study, linearise
 from lowfold.model_selection.cross_fitting import CrossFit, _predictions, cross_fit, hold_out
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
+from lowfold.model_selection.survival import martingale_residuals
 from lowfold.preprocessing.duplicates import point_ranks
+from lowfold.preprocessing.survival import Survival, is_survival
+from lowfold.preprocessing.table_encoder import TableEncoder
+from lowfold.supervised.additive.adjusters import adjuster_positions
 from lowfold.validation import check_labels, check_numbers, take_rows
 
 # The columns that a model's effects are sought in, beyond those that show an effect of their own.
@@ -113,6 +118,31 @@ class Predictor:
         return np.concatenate([np.empty(0, int), *blocks])
 
 
+class SurvivalPredictor(Predictor):
+    """Its `response` holds censored outcomes, and its residuals are martingale residuals.
+
+    A prediction is a log relative hazard times the share of rows with events, so that to first
+    order it moves the residuals by as much as it moves itself.
+    """
+
+    def residuals(self, predictions: np.ndarray) -> np.ndarray:
+        outcomes = self.response[0]
+        return martingale_residuals(outcomes, predictions[0] / outcomes["event"].mean())[None]
+
+    @property
+    def variation(self) -> np.ndarray:
+        return self.residuals(np.zeros(self.predictions.shape))
+
+
+def adjusters_of(model: Any, encoder: TableEncoder) -> np.ndarray:
+    """The positions of the columns that `model` adjusts for. A pipeline's must go by name."""
+    adjust = getattr(final_step(model), "adjust", None)
+    if isinstance(model, Pipeline):
+        named = np.atleast_1d(np.array(adjust, object))
+        return np.flatnonzero([isinstance(n, str) and n in named for n in encoder.names or []])
+    return adjuster_positions(adjust, encoder.names, encoder.n_columns)
+
+
 def final_step(model: Any) -> Any:
     return model[-1] if isinstance(model, Pipeline) else model
 
@@ -130,13 +160,22 @@ def held_out_predictor(
             "Pass the cross_fit of this model to this X and y."
         )
 
+    is_censored = is_survival(y) and not is_regressor(model)
+    outcomes = Survival.of(y, len(X)).records if is_censored else None
+    rate = 1.0 if outcomes is None else outcomes["event"].mean()
+
     def predict_by(fit: Any) -> Predict:
-        return lambda rows: _predictions(fit, rows, np.arange(len(rows)), found.classes).reshape(
-            len(rows), -1
-        )
+        def predict(X: Any) -> np.ndarray:
+            return rate * _predictions(fit, X, np.arange(len(X)), found.classes).reshape(len(X), -1)
+
+        return predict
 
     folds = [(predict_by(fit), is_held) for fit, is_held in found.refits]
     reliance = _reliance([fit for fit, _ in found.refits], X.shape[1])
+    if outcomes is not None:
+        risks, keys = rate * found.predictions[None], np.unique(outcomes, return_inverse=True)[1]
+        scale = "the martingale residuals' variance"
+        return SurvivalPredictor(X, outcomes[None], risks, folds, reliance, keys, scale)
     if found.probabilities is not None:
         classes, codes = check_labels(y, len(X))
         response = (codes == np.arange(len(classes))[:, None]).astype(float)
@@ -188,7 +227,8 @@ def _reliance(fits: list[Any], n_columns: int) -> np.ndarray | None:
     shares = [getattr(fit, "feature_importances_", None) for fit in fits]
     if any(np.shape(share) != (n_columns,) for share in shares):
         return None
-    return np.abs(np.array(shares)).sum(axis=0)
+    # A model's adjusters move its predictions, though they have no share in its directions.
+    return np.abs(np.array(shares)).sum(axis=0) + (getattr(fits[0], "shapes_", "") == "adjusted")
 
 
 def _with_cells(X: Any, rows: np.ndarray, swaps: list[tuple[np.ndarray, np.ndarray]]) -> Any:
