@@ -15,7 +15,7 @@ from lowfold.state import saved
 from lowfold.supervised.additive.noise import Noise, fit_noise
 from lowfold.supervised.index_model.analysis import Analysis
 from lowfold.supervised.index_model.basis import Basis
-from lowfold.supervised.index_model.held_out import held_out_means, optimism
+from lowfold.supervised.index_model.held_out import held_out_means
 from lowfold.supervised.index_model.training import Training
 
 _MOST_ROWS, _MOST_KNOTS = 10_000, 9
@@ -61,7 +61,7 @@ class Intervals:
         fit = analysis.fit
         _, y, weights, groups = training.first(_MOST_ROWS)
         fitted = fit.likelihood.mean(fit.eta, fit.variance)[0, :_MOST_ROWS]
-        held_out = held_out_means(fit, training, _MOST_ROWS)
+        held_out, optimism = held_out_means(fit, training, _MOST_ROWS)
         residuals = y - held_out
         knots = _knots(fitted, np.abs(fitted - held_out), np.abs(residuals))
         positions = np.interp(held_out, knots, np.arange(len(knots)))
@@ -82,7 +82,7 @@ class Intervals:
         extrapolation = Extrapolation.of(
             fit.problem.basis, np.concatenate(used), importances, fitted.std(), scales.mean()
         )
-        return cls(knots, noise, _LEVELS, quantiles * optimism(fit), support, extrapolation, n_rows)
+        return cls(knots, noise, _LEVELS, quantiles * optimism, support, extrapolation, n_rows)
 
     def __call__(self, values: np.ndarray, means: np.ndarray, level: float) -> np.ndarray:
         """The limits for encoded rows that have these predictions, of shape (n_rows, 2)."""
