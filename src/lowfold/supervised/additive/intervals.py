@@ -11,12 +11,14 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from lowfold.model_selection.conformal import effective_rows, highest_level
+from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.state import saved
+from lowfold.supervised.additive.extrapolation import Extrapolation
 from lowfold.supervised.additive.noise import Noise, fit_noise
 from lowfold.supervised.index_model.analysis import Analysis
 from lowfold.supervised.index_model.basis import Basis
 from lowfold.supervised.index_model.held_out import held_out_means
-from lowfold.supervised.index_model.training import Training
+from lowfold.supervised.index_model.problem import Problem
 
 _MOST_ROWS, _MOST_KNOTS = 10_000, 9
 _LEVELS = np.array([0, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.975, 0.99, 0.995, 0.999])
@@ -26,8 +28,6 @@ _TAIL_ROWS = 10
 _TAIL_FREEDOM = 4
 # An end of y's range that holds this share of the rows is a floor or a ceiling.
 _HEAPED = 0.05
-# A cell is outside the data once it passes a column's range by this share of it.
-_MARGIN = 0.25
 
 
 @saved("additive_intervals")
@@ -53,36 +53,36 @@ class Intervals:
     levels: np.ndarray
     quantiles: np.ndarray
     support: np.ndarray
-    extrapolation: "Extrapolation"
+    extrapolation: Extrapolation
     n_rows: float
 
     @classmethod
-    def of(cls, analysis: Analysis, training: Training, importances: np.ndarray) -> "Intervals":
-        fit = analysis.fit
-        _, y, weights, groups = training.first(_MOST_ROWS)
+    def of(cls, analysis: Analysis, encoder: TableEncoder, importances: np.ndarray) -> "Intervals":
+        fit, model, training = analysis.fit, analysis.model, analysis.training
+        assert training is not None
+        values, y, weights, groups = training.first(_MOST_ROWS)
         fitted = fit.likelihood.mean(fit.eta, fit.variance)[0, :_MOST_ROWS]
         held_out, optimism = held_out_means(fit, training, _MOST_ROWS)
-        residuals = y - held_out
-        knots = _knots(fitted, np.abs(fitted - held_out), np.abs(residuals))
+        errors = np.abs(y - held_out)
+        knots = _knots(fitted, np.abs(fitted - held_out), errors)
         positions = np.interp(held_out, knots, np.arange(len(knots)))
-        worth = effective_rows(np.abs(residuals), weights, groups) / weights.sum()
-        noise, scales = fit_noise(
-            fit.problem, np.abs(residuals), worth * weights, positions, len(knots)
-        )
-        scores = residuals / scales
-        n_rows = effective_rows(scores, weights, groups)
 
-        ends = np.array([training.y.min(), training.y.max()])
-        at_end = y == ends[:, None]
-        is_heaped = (at_end @ weights >= _HEAPED * weights.sum()) & (at_end.sum(axis=1) > 2)
-        support = np.where(is_heaped, ends, [0 if ends[0] >= 0 else -np.inf, np.inf])
-        weights = weights * n_rows / weights.sum()
-        quantiles = _quantiles(scores, weights, positions, len(knots), at_end & is_heaped[:, None])
-        used = [basis.column for basis in (analysis.model.basis, noise.basis) if basis]
-        extrapolation = Extrapolation.of(
-            fit.problem.basis, np.concatenate(used), importances, fitted.std(), scales.mean()
-        )
-        return cls(knots, noise, _LEVELS, quantiles * optimism, support, extrapolation, n_rows)
+        problem, bases = fit.problem, [model.basis]
+        if model.adjustment is not None:  # the noise may follow them like any other column
+            problem = Problem.of(Basis.of(values, encoder, weights), values, y, weights)
+            bases.append(model.adjustment.basis)
+        shares = weights / weights.sum()
+        worth = shares * effective_rows(errors, weights, groups)
+        noise, scales = fit_noise(problem, errors, worth, positions, len(knots))
+
+        scores, (support, heaps) = (y - held_out) / scales, _support(training.y, shares)
+        n_rows = effective_rows(scores, weights, groups)
+        quantiles = optimism * _quantiles(scores, shares * n_rows, positions, len(knots), heaps)
+        used = np.unique(np.concatenate([b.column for b in (*bases, noise.basis) if b is not None]))
+        # The scales are mean absolute errors, of which a long-tailed deviation is about 1.5.
+        effects, error = fitted.std() * np.sqrt(importances), 1.5 * float(scales.mean())
+        outside = Extrapolation.of(values, groups, used, list(encoder.labels), effects, error)
+        return cls(knots, noise, _LEVELS, quantiles, support, outside, n_rows)
 
     def __call__(self, values: np.ndarray, means: np.ndarray, level: float) -> np.ndarray:
         """The limits for encoded rows that have these predictions, of shape (n_rows, 2)."""
@@ -100,42 +100,13 @@ class Intervals:
         )
 
 
-@saved("additive_extrapolation")
-@dataclass(frozen=True)
-class Extrapolation:
-    """The error that no residual shows: a column's effect may go on past its range, either way.
-
-    Attributes
-    ----------
-    columns : ndarray of shape (n_columns,)
-    ranges : ndarray of shape (2, n_columns)
-    effects : ndarray of shape (n_columns,)
-        The standard deviation of what each column adds to the prediction.
-    usual_error : float
-        Any row that is well outside gains this too, even beside the quietest rows.
-    """
-
-    columns: np.ndarray
-    ranges: np.ndarray
-    effects: np.ndarray
-    usual_error: float
-
-    @classmethod
-    def of(
-        cls, basis: Basis, used: np.ndarray, importances: np.ndarray, signal: float, error: float
-    ) -> "Extrapolation":
-        columns = np.intersect1d(used, np.flatnonzero(np.diff(basis.offsets) > 1))
-        ranges = basis.knots[np.array([basis.offsets[columns], basis.offsets[columns + 1] - 1])]
-        return cls(columns, ranges, signal * np.sqrt(importances[columns]), 1.5 * float(error))
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        """Its standard deviation at encoded rows."""
-        cells, (low, high) = values[:, self.columns], self.ranges
-        beyond = np.maximum(low - cells, cells - high) / (high - low) - _MARGIN
-        # A range is about four deviations. A missing cell is not outside.
-        beyond = 4 * np.fmin(np.fmax(beyond, 0), 1e6)
-        reach = np.minimum(beyond.max(axis=1, initial=0), 1)
-        return np.hypot(np.linalg.norm(beyond * self.effects, axis=1), reach * self.usual_error)
+def _support(y: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values that y cannot pass, and which of the first rows are heaped at each."""
+    ends = np.array([y.min(), y.max()])
+    at_end = y[: len(shares)] == ends[:, None]
+    is_heaped = (at_end @ shares >= _HEAPED) & (at_end.sum(axis=1) > 2)
+    support = np.where(is_heaped, ends, [0 if ends[0] >= 0 else -np.inf, np.inf])
+    return support, at_end & is_heaped[:, None]
 
 
 def _knots(fitted: np.ndarray, shifts: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -117,8 +117,7 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
             )
             likelihoods = for_numbers(training.y, self.likelihood)
             analysis = self._fit(encoder, training, likelihoods, [getattr(y, "name", None)])
-            assert analysis.training is not None
-            self._intervals = Intervals.of(analysis, analysis.training, self.feature_importances_)
+            self._intervals = Intervals.of(analysis, encoder, self.feature_importances_)
         return self
 
     @by_rows

@@ -37,5 +37,6 @@ def held_out_means(fit: Fit, training: Training, count: int) -> tuple[np.ndarray
         problem = fit.problem.take(fold.training)
         problem = replace(problem, weights=effective_weights(problem.weights))
         refit = converge(fit.on(problem), min_iter=_SWEEPS, max_iter=_SWEEPS)
-        means[fold.held] = IndexModel.of(refit).predict(values[fold.held])[0]
+        model = IndexModel.of(refit.with_effects_shrunk())
+        means[fold.held] = model.predict(values[fold.held])[0]
     return means, optimism**0.5
