@@ -13,8 +13,8 @@ Y = ("--response", "y", "--space", "euclidean")
 @pytest.fixture(autouse=True)
 def no_figures(monkeypatch, no_pictures):
     monkeypatch.setattr("lowfold.cli.commands.regress.report.N_PROFILES", 0)
-    monkeypatch.setattr("lowfold.cli.commands.regress.command.held_out_distances", lambda *_: None)
-    monkeypatch.setattr("lowfold.cli.outcome._render", lambda figure: b"")
+    monkeypatch.setattr("lowfold.cli.commands.regress.report.held_out_distances", lambda *_: None)
+    monkeypatch.setattr("lowfold.cli.figures.vector_figure", lambda figure: (b"", (1, 1), []))
 
 
 def test_copied_rows(run):

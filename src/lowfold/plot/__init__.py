@@ -8,6 +8,7 @@ from lowfold.plot.curves import column_curves
 from lowfold.plot.distributions import density_ridges, quantile_fan
 from lowfold.plot.effects import bound_trace, estimate_intervals, group_effects
 from lowfold.plot.held_out import coordinate_profiles, held_out_distances
+from lowfold.plot.importances import importance_intervals
 from lowfold.plot.manifolds import curve_through, surface_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
@@ -39,6 +40,7 @@ __all__ = [
     "group_effects",
     "group_spreads",
     "held_out_distances",
+    "importance_intervals",
     "level_bands",
     "loadings",
     "matrix_heatmaps",
