@@ -12,7 +12,15 @@ from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.parallel import row_chunks
 from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.supervised.index_model.analysis import Analysis
-from lowfold.supervised.index_model.basis import CURVES, HARMONIC, LABEL, LEVEL, MISSING, Basis
+from lowfold.supervised.index_model.basis import (
+    CURVES,
+    HARMONIC,
+    LABEL,
+    LEVEL,
+    MISSING,
+    STEP,
+    Basis,
+)
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.likelihoods import Gaussian
 from lowfold.supervised.index_model.link import quadratic_forms
@@ -204,6 +212,9 @@ def _grid(basis: Basis, encoder: TableEncoder, column: int) -> np.ndarray:
         grid = np.arange(len(encoder.labels[column]), dtype=float)
     elif LEVEL in forms:
         grid = basis.parameter[(basis.column == column) & (basis.form == LEVEL)]
+    elif STEP in forms:
+        cuts = basis.parameter[(basis.column == column) & (basis.form == STEP)]
+        grid = np.sort(np.concatenate([grid, cuts, np.nextafter(cuts, np.inf)]))
     elif HARMONIC in forms:
         step = 1 if np.all(grid % 1 == 0) else 1 / 24
         grid = np.arange(

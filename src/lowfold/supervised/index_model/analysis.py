@@ -16,8 +16,9 @@ from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.likelihoods import NEARLY_NORMAL, Gaussian, Likelihood
 from lowfold.supervised.index_model.model import IndexModel
 from lowfold.supervised.index_model.path import Path
-from lowfold.supervised.index_model.problem import Problem
+from lowfold.supervised.index_model.problem import Problem, robust_outputs
 from lowfold.supervised.index_model.search import Search, straightened
+from lowfold.supervised.index_model.steps import with_steps
 from lowfold.supervised.index_model.structure import has_structure
 from lowfold.supervised.index_model.sweeps import converge
 from lowfold.supervised.index_model.training import SEARCH_ROWS, Training
@@ -75,6 +76,8 @@ def analyse(
             + f" is {dimension}, but X has only {basis.n_columns_used} feature(s) that "
             "vary. Ask for no more than that."
         )
+    if adjusting is not None:
+        adjusting = with_steps(adjusting, training.values, robust_outputs(training.y))
 
     def problem_of(size: int) -> Problem:
         return Problem.of(basis, *training.first(size), adjusting)

@@ -6,7 +6,8 @@ the day. Labels give indicators. A cell that is missing or unknown has the avera
 and a column that had missing cells has an indicator of them.
 
 What an adjuster's features miss is left to the other columns, so it has more: a square and a cube
-for its tails and, if it holds whole numbers, which may be codes, an indicator of each.
+for its tails and, if it holds whole numbers, which may be codes, an indicator of each. Others may
+gain `steps`.
 """
 
 from collections import defaultdict
@@ -26,10 +27,12 @@ from lowfold.state import saved
 
 # The forms of features. The features of one form and one column are a group under the prior.
 # Of two labels, only the second has a feature, which is binary.
-STRAIGHT, BINARY, COSINE, HARMONIC, LABEL, MISSING, POWER, LEVEL = range(8)
+STRAIGHT, BINARY, COSINE, HARMONIC, LABEL, MISSING, POWER, LEVEL, STEP = range(9)
 # Groups of one kind share a hyperprior.
 LINES, CURVES, INDICATORS = range(3)
-KIND_OF_FORM = np.array([LINES, LINES, CURVES, CURVES, INDICATORS, INDICATORS, CURVES, INDICATORS])
+KIND_OF_FORM = np.array(
+    [LINES, LINES, CURVES, CURVES, INDICATORS, INDICATORS, CURVES, INDICATORS, CURVES]
+)
 
 _N_KNOTS = 64
 # Cosines for each column, within a budget for the whole table.
@@ -56,8 +59,8 @@ class Basis:
     ----------
     form, column : ndarray of shape (n_features,)
     parameter : ndarray of shape (n_features,)
-        A cosine's frequency, a label's code, a power, a whole number, or a harmonic's cycles per
-        day (negative for a sine).
+        A cosine's frequency, a label's code, a power, a level or threshold, or a harmonic's cycles
+        per day (negative for a sine).
     variance : ndarray of shape (n_features,)
         The prior variance, relative to the group's.
     mean : ndarray of shape (n_features,)
@@ -261,9 +264,10 @@ class Basis:
             elif form in (BINARY, LABEL):
                 known = np.where(cells >= 0, 2, np.nan).astype(dtype)
                 features[rows] = (cells[source] == parameter) * known[source]
-            elif form == LEVEL:
+            elif form in (LEVEL, STEP):
                 known = np.where(np.isnan(cells), np.nan, 2).astype(dtype)
-                features[rows] = (cells[source] == parameter) * known[source]
+                compare = np.equal if form == LEVEL else np.greater
+                features[rows] = compare(cells[source], parameter) * known[source]
             elif form == POWER:
                 ends = self.knots[
                     [self.offsets[columns, None], self.offsets[columns + 1, None] - 1]

@@ -49,8 +49,7 @@ class Problem:
             adjusters = Adjusters.partialled_out_of(features, adjusting, own, weights)
         if groups is None:
             return cls(basis, features, y, weights, np.ones(len(features)), adjusters)
-        is_classes = y.dtype.kind == "i"
-        outputs = np.eye(y.max() + 1)[y] if is_classes else rankdata(y.reshape(len(y), -1), axis=0)
+        outputs = robust_outputs(y)
         if adjusters is not None:
             outputs = adjusters.residuals(outputs.T).T
         effects = design_effects(features.T, outputs, groups)
@@ -84,3 +83,10 @@ class Problem:
     @property
     def n_rows(self) -> int:
         return len(self.y)
+
+
+def robust_outputs(y: np.ndarray) -> np.ndarray:
+    """Indicators of classes, or else ranks, of shape (n_rows, n_outputs)."""
+    if y.dtype.kind == "i":
+        return np.eye(y.max() + 1)[y]
+    return rankdata(y.reshape(len(y), -1), axis=0)
