@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 from lowfold.arrays import beside, is_on_device
 from lowfold.numerics.linalg import leading_signs
 from lowfold.numerics.parallel import row_chunks, thread_map, threads
+from lowfold.numerics.sparse import times
 from lowfold.partitions import TransformerMixin, by_rows
 from lowfold.state import saved
 from lowfold.validation import check_device_features, check_features
@@ -39,7 +40,7 @@ class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         X = check_features(self, X, reset=False, sparse=get_tags(self).input_tags.sparse)
         if issparse(X):
             # Nothing is squared here, so late centring loses no more than X's own rounding.
-            return X @ self.components_.T - self.components_ @ self.mean_
+            return times(X, self.components_.T) - self.components_ @ self.mean_
         scores = np.empty((len(X), self.n_components_))
 
         def project(rows: slice) -> None:

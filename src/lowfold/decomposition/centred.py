@@ -13,12 +13,15 @@ from lowfold.messages import THE_X
 from lowfold.numerics.coordinates import Scaling
 from lowfold.numerics.moments import Moments, moments
 from lowfold.numerics.parallel import CHUNK_ENTRIES, row_chunks, threads
+from lowfold.numerics.sparse import canonical, column_scatter, column_sums, entry_columns
 from lowfold.validation import require_finite
 
 # Up to this size a Gram matrix and its eigenvectors are cheap, whatever is asked for.
 SMALL_SIDE = 1000
 # A mean within this many deviations of zero may come off after squaring: it costs about one digit.
 _HARMLESS_MEAN = 4
+# From this many stored entries, a compiled product repays the loading of Numba.
+_COMPILED_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,7 @@ class Centred:
             body = columns.rows(X)
             return cls(body, namespace(X).mean(body, axis=0))
         if issparse(X):
-            body = _shift_full_columns(X)[0]
-            body.data *= columns.factors[body.indices]
+            body = _shift_full_columns(X, columns.factors)[0]
         else:
             is_near = np.all(np.abs(columns.mean) <= _HARMLESS_MEAN * columns.deviations)
             if is_near and np.all(columns.scale == 1) and X.dtype == np.float64 and X.flags.forc:
@@ -59,13 +61,23 @@ class Centred:
 
     def gram_times(self, V: np.ndarray) -> np.ndarray:
         """TᵀT V."""
+        tall = self._transposed if self.is_wide else self.body
+        if V.ndim == 1 and issparse(tall) and tall.format == "csr" and tall.nnz > _COMPILED_ENTRIES:
+            from lowfold.decomposition.sparse_products import gram_times
+
+            if not self.is_wide:
+                return gram_times(tall, V, np.full(tall.shape[0], self.offset @ V))
+            image = gram_times(tall, V - V.mean(), np.zeros(tall.shape[0]))
+            return image - image.mean()
         image = self._times(V)
         return to_host(self._across_columns(image) if self.is_wide else self._across_rows(image))
 
     def gram_within(self, V: np.ndarray) -> np.ndarray:
         """VᵀTᵀT V, squared only after the product, so that small directions keep their digits."""
         gram = np.zeros((V.shape[1], V.shape[1]))
-        body = self.body.tocsc() if self.is_wide and issparse(self.body) else self.body
+        body = self.body
+        if issparse(body):
+            body = body.tocsc() if self.is_wide else body.tocsr()
         V = beside(V, self.offset)
         for part in row_chunks(max(body.shape), V.shape[1], min_rows=2048, like=V):
             if self.is_wide:
@@ -107,7 +119,8 @@ class Centred:
     def largest_cell(self) -> float:
         """The largest size of an entry of Z, or for a sparse table a bound on it."""
         if issparse(self.body):
-            return float(np.abs(self.body.data).max(initial=0) + np.abs(self.offset).max())
+            data = self.body.data
+            return float(max(data.max(initial=0), -data.min(initial=0)) + np.abs(self.offset).max())
         xp = namespace(self.body)
         ends = xp.stack([xp.min(self.body, axis=0), xp.max(self.body, axis=0)])
         return float(xp.max(xp.abs(ends - self.offset)))
@@ -163,32 +176,35 @@ def require_finite_squares(total: Moments) -> None:
 
 def _sparse_moments(X: Any, diagonal: bool) -> Moments:
     n, p = X.shape
-    if not diagonal and X.nnz > n * p / 10:  # dense products on short chunks are then faster
-        parts = (Moments.of(X[rows].toarray()) for rows in row_chunks(n, p, min_rows=512))
+    if diagonal:
+        return Moments(n, *column_scatter(canonical(X)))
+    # Dense products on short chunks are faster unless the table is very sparse.
+    if X.nnz > n * p / 25:
+        X = X.tocsr()
+        parts = (Moments.of(X[rows].toarray()) for rows in row_chunks(n, p, min_rows=1024))
         return sum(parts, next(parts))
     body, shift = _shift_full_columns(X)
     offset = np.ones(n) @ body / n
-    if diagonal:
-        scatter = np.bincount(body.indices, body.data**2, p) - n * offset**2
-    else:
-        scatter = (body.T @ body).toarray() - n * np.outer(offset, offset)
-    return Moments(n, shift + offset, scatter)
+    return Moments(n, shift + offset, (body.T @ body).toarray() - n * np.outer(offset, offset))
 
 
-def _shift_full_columns(X: Any) -> tuple[csr_array, np.ndarray]:
-    """A float64 copy of `X` with its mostly non-zero columns centred, and the shift that it took.
+def _shift_full_columns(X: Any, factors: np.ndarray | None = None) -> tuple[Any, np.ndarray]:
+    """`X` in float64 with its columns that have no zero centred, and the shift that it took.
 
-    The mean of any other column is at most its deviation. Filling in these at most doubles them.
+    A zero keeps any other column's mean within √n deviations. The columns are then multiplied by
+    the `factors`. Only the values are copied: the result shares the indices of `X`.
     """
-    n, p = X.shape
-    body = csr_array(X, dtype=np.float64, copy=True)
-    body.sum_duplicates()
-    is_full = np.bincount(body.indices, minlength=p) > n / 2
-    shift = np.zeros(p)
-    if is_full.any():
-        # The second round removes the rounding of the first, so a constant becomes exactly zero.
-        for _ in range(2):
-            step = np.ones(n) @ body / n * is_full
-            body = body - csr_array(csc_array(np.ones((n, 1))) @ csr_array(step[None]))
-            shift += step
+    (n, p), X = X.shape, canonical(X)
+    kind = csr_array if X.format == "csr" else csc_array
+    body = kind((X.data.astype(np.float64), X.indices, X.indptr), shape=X.shape)
+    shift, (counts, sums) = np.zeros(p), column_sums(body)
+    # The second round removes the rounding of the first, so a constant becomes exactly zero.
+    for _ in range(2 * bool(np.any(counts == n))):
+        step = sums / n * (counts == n)
+        for span, columns in entry_columns(body):
+            body.data[span] -= step[columns]
+        shift, sums = shift + step, np.ones(n) @ body
+    if factors is not None and np.any(factors[counts > 0] != 1):
+        for span, columns in entry_columns(body):
+            body.data[span] *= factors[columns]
     return body, shift

@@ -92,7 +92,7 @@ def _permuter(spectrum: Spectrum, count: int) -> tuple[Callable[[], np.ndarray],
     body = table.body
     if not is_on_device(body):
         # Columns are contiguous in the copy, which is then shuffled in place.
-        body = csc_array(body) if issparse(body) else np.array(body, order="F")
+        body = csc_array(body, copy=True) if issparse(body) else np.array(body, order="F")
 
     def draw() -> np.ndarray:
         nonlocal body

@@ -14,7 +14,7 @@ from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.parallel_analysis import parallel_analysis
 from lowfold.decomposition.partitioned import Summed, sums_or_rows
 from lowfold.decomposition.rebuilding import rebuilt_rows
-from lowfold.decomposition.spectrum import Spectrum
+from lowfold.decomposition.spectrum import Spectrum, require_small
 from lowfold.messages import N_COMPONENTS_IS, THE_X
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
 from lowfold.numerics.moments import Moments
@@ -97,11 +97,11 @@ class PCA(LinearReducer):
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> "PCA":
-        """Find the components of an array, a frame or a sparse matrix.
+        """Find the components of an array, a frame, a sparse matrix or an AnnData object.
 
         Parameters
         ----------
-        X : array, frame or sparse matrix of shape (n_samples, n_features)
+        X : array, frame, sparse matrix or AnnData of shape (n_samples, n_features)
         y : ignored
         groups : array of shape (n_samples,), optional
             Labels of independent units, or blocks of time. "auto" then permutes whole groups, in
@@ -119,6 +119,8 @@ class PCA(LinearReducer):
         n, p = X.shape
         require_rows(n, 2, "PCA")
         self._check_settings(p, n)
+        if self.n_components in (None, "all"):
+            require_small(X)
         is_narrow = p <= min(n, SMALL_SIDE)
         if isinstance(X, Summed):
             total = X.total

@@ -1,5 +1,6 @@
 """Principal variances and axes, by whichever solver suits the table."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ from lowfold.decomposition.eigensolvers import (
 from lowfold.decomposition.partitioned import CentredParts, Summed
 from lowfold.numerics.coordinates import MAX_SHORTER_SIDE, Scaling
 from lowfold.numerics.moments import Moments
+from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 
 # Entries in the axes of a sparse table, which are dense: 4 GB.
@@ -114,7 +116,7 @@ class Spectrum:
                 f"Set n_components to at most {_MAX_AXIS_ENTRIES // p:,}."
             )
         if not _needs_lanczos(self.X, count):
-            _require_small(self.X)
+            require_small(self.X)
         table = self.table
         values, vectors = self._gram_eigenpairs(table, count)
         if not table.is_wide:
@@ -133,7 +135,8 @@ class Spectrum:
         if is_dense and (pairs := block_eigenpairs(table.gram_times, size, count, self.rng)):
             return pairs
         if _needs_lanczos(self.X, count):
-            return lanczos_eigenpairs(table.gram_times, size, count, self.rng)
+            with threads() if issparse(self.X) else nullcontext():
+                return lanczos_eigenpairs(table.gram_times, size, count, self.rng)
         # Single precision must save more than the further products and eigenvectors cost.
         pays = size >= 250 + 10 * count and length >= 15 * size and isinstance(self.X, np.ndarray)
         pays = pays and is_dense and 1 / _SINGLE_RANGE < self.total_variance < _SINGLE_RANGE
@@ -148,7 +151,7 @@ def table_variances(table: Centred, count: int, rng: np.random.Generator) -> np.
     n, p = table.body.shape
     if _needs_lanczos(table.body, count):
         return lanczos_eigenpairs(table.gram_times, min(n, p), count, rng)[0] / (n - 1)
-    _require_small(table.body)
+    require_small(table.body)
     return leading_values(table.gram, count) / (n - 1)
 
 
@@ -164,10 +167,12 @@ def _needs_lanczos(X: Any, count: int) -> bool:
     return side > (SMALL_SIDE if issparse(X) else MAX_SHORTER_SIDE) and 10 * count <= side
 
 
-def _require_small(X: Any) -> None:
+def require_small(X: Any) -> None:
+    """Refuse a table that is too large for all its components to be found."""
     n, p = X.shape
     if min(n, p) > MAX_SHORTER_SIDE:
         raise ValueError(
             f"X is {n:,} × {p:,}. With both sides above {MAX_SHORTER_SIDE:,}, only the leading "
-            f"components can be found. Set n_components to a count of at most {min(n, p) // 10:,}."
+            f"components can be found. Set n_components to a count of at most {min(n, p) // 10:,}, "
+            "such as 50."
         )

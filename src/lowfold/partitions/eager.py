@@ -1,4 +1,4 @@
-"""The parts of an array, a memory map or a device's array, which are slices."""
+"""The parts of an array, a memory map, a sparse table or a device's array, which are slices."""
 
 import math
 import mmap
@@ -11,7 +11,7 @@ import numpy as np
 from lowfold.arrays import is_lazy, is_on_device, to_host
 from lowfold.numerics.parallel import DEVICE_ENTRIES, thread_map
 from lowfold.partitions import limits
-from lowfold.validation import in_memory, require_same_length
+from lowfold.validation import MatrixTable, in_memory, require_same_length
 
 
 def part_rows(X: Any, min_rows: int = 2048) -> list[slice]:
@@ -31,6 +31,8 @@ def sliceable(table: Any) -> Any:
 def rows_between(table: Any, rows: slice) -> Any:
     if table is None:
         return None
+    if isinstance(table, MatrixTable):
+        return table[rows].dense()
     return table.iloc[rows] if hasattr(table, "iloc") else table[rows, ...]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.arrays import is_lazy, is_on_device
+from lowfold.validation import MatrixTable
 
 # Entries in a part of a memory map: 32 MB of float64. A smaller map is an ordinary array.
 PART_ENTRIES = 2**22
@@ -17,7 +18,9 @@ MAX_SMALL_COLUMNS = 1000
 
 
 def is_streamed(X: Any) -> bool:
-    """Whether `X` is out of core: a Dask collection or a large memory map."""
+    """Whether `X` is never dense and whole: in Dask, a large memory map or a long sparse table."""
+    if isinstance(X, MatrixTable):
+        return X.streams
     return is_lazy(X) or (isinstance(X, np.memmap) and X.size > PART_ENTRIES)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from sklearn import base, get_config
 
 from lowfold.arrays import is_lazy
-from lowfold.validation import paired_in_memory
+from lowfold.validation import from_obs, paired_in_memory
 
 
 def _kept_lazy(plain: Callable[..., Any], wrapped: Callable[..., Any]) -> Callable[..., Any]:
@@ -45,12 +45,17 @@ class TransformerMixin(base.TransformerMixin, auto_wrap_output_keys=None):  # ty
             setattr(cls, name, _kept_lazy(plain, getattr(cls, name)))
 
 
+def _scored(model: Any, X: Any, y: Any, weights: Any) -> list[Any]:
+    y, weights = from_obs(X, y), from_obs(X, weights)
+    return paired_in_memory(model.predict(X), y, weights)
+
+
 class RegressorMixin(base.RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The R² of `predict`."""
         from sklearn.metrics import r2_score
 
-        predictions, y, weights = paired_in_memory(self.predict(X), y, sample_weight)
+        predictions, y, weights = _scored(self, X, y, sample_weight)
         return float(r2_score(y, predictions, sample_weight=weights))
 
 
@@ -59,5 +64,5 @@ class ClassifierMixin(base.ClassifierMixin):
         """The accuracy of `predict`."""
         from sklearn.metrics import accuracy_score
 
-        predictions, y, weights = paired_in_memory(self.predict(X), y, sample_weight)
+        predictions, y, weights = _scored(self, X, y, sample_weight)
         return float(accuracy_score(y, predictions, sample_weight=weights))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
@@ -14,7 +15,7 @@ from lowfold.arrays import delayed_parts, is_lazy, whole_rows
 from lowfold.partitions.eager import part_rows, release, rows_between
 from lowfold.partitions.lazy import on_one_thread
 from lowfold.partitions.limits import is_streamed
-from lowfold.validation import fitted_columns
+from lowfold.validation import MatrixTable, fitted_columns, is_large_sparse
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -24,11 +25,14 @@ def by_rows(method: Method) -> Method:
 
     A Dask array gives a Dask array. A Dask frame gives a frame or a series with the same index, or
     an array if each row's output has several axes. Nothing is computed until it is asked for.
+    A large sparse table is taken a part at a time.
     """
 
     @wraps(method)
     def wrapper(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if not is_streamed(X):
+        # Scores are a sparse product, but any other output may need its rows dense.
+        is_product = method.__name__ == "transform" and hasattr(self, "components_")
+        if not (is_streamed(X) or (is_large_sparse(X) and not is_product)):
             return method(self, X, *arguments, **options)
         check_is_fitted(self)
         # A fit replaces its attributes, so a refit cannot reach the copy that lazy tasks hold.
@@ -116,10 +120,17 @@ def _labelled(output: _Output, example: np.ndarray, names: Any, part: pd.DataFra
     return pd.DataFrame(values, part.index, names)
 
 
-def _streamed(output: _Output, X: np.memmap) -> np.ndarray:
-    example = output(np.asarray(X[:1]))
+def _streamed(output: _Output, X: Any) -> np.ndarray:
+    is_map = isinstance(X, np.memmap)
+    X = X if is_map else replace(MatrixTable.of(X).in_rows(), streams=False)
+    example = output(np.asarray(X[:1]) if is_map else X[:1])
     result = np.empty((len(X), *example.shape[1:]), example.dtype)
     for rows in part_rows(X):
-        result[rows] = output(np.asarray(X[rows]))
+        try:
+            result[rows] = output(np.asarray(X[rows]) if is_map else X[rows])
+        except ValueError as error:
+            if not rows.start:
+                raise
+            raise ValueError(f"Among the rows from {rows.start} on: " + str(error)) from error
         release(X)
     return result

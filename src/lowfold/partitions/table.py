@@ -79,7 +79,7 @@ class Partitions:
     @property
     def dtype(self) -> np.dtype:
         """The type in which `check_features` would hold the table."""
-        return self._X.dtype if self.is_held else _float_type(self._X)
+        return _float_type(self._X)
 
     @property
     def is_on_host(self) -> bool:
@@ -99,7 +99,7 @@ class Partitions:
         if self.is_held:
             return self._X
         if not self.is_lazy:
-            return self._reader(raw=False)(self._X, 0)
+            return self._reader(raw=False)(eager.rows_between(self._X, slice(None)), 0)
         n, p = self.shape
         if (size := n * p * self.dtype.itemsize) > MAX_COLLECTED_BYTES:
             raise ValueError(

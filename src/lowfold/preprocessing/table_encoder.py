@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
 from lowfold.messages import column_of_x
+from lowfold.numerics.sampling import generator
+from lowfold.numerics.sparse import times
 from lowfold.preprocessing.labels import known_labels
 from lowfold.state import saved
 from lowfold.validation import (
+    MatrixTable,
     as_pandas,
     in_memory,
+    is_matrix_table,
     is_number_type,
     require_finite,
     require_room_for_floats,
@@ -24,6 +27,7 @@ MAX_LABELS = 1000
 # The code of a label that was too rare to learn, or never seen.
 OTHER = -1.0
 LARGEST = 1e150
+_SKETCHES = 2
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _DAY = pd.Timedelta(days=1)
 # Text with over this many distinct values, of which this share are numbers or dates, is taken for a
@@ -73,6 +77,8 @@ class TableEncoder:
 
     def __call__(self, X: Any, first_row: int = 0) -> np.ndarray:
         """The codes of a table that has these columns, and perhaps others beside them."""
+        if is_matrix_table(X):
+            X = MatrixTable.of(X).select(self.names)
         table = self._select(as_table(X))
         special = _not_numbers(table, also=[*self.labels, *self.dates])
         if special:
@@ -112,12 +118,15 @@ class TableEncoder:
                 listed = "".join(f"\n- {name}" for name in absent[:5])
                 raise ValueError(f"Columns seen at fit time, yet now missing:{listed}")
             table = table[self.names]
+        self._require_width(table)
+        return table
+
+    def _require_width(self, table: Any) -> None:
         if table.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {table.shape[1]} features, but TableEncoder is expecting {self.n_columns} "
                 "features as input. Give the columns that it was fitted to."
             )
-        return table
 
     def _codes(self, position: int, cells: pd.Series, first_row: int) -> np.ndarray:
         if (labels := self.labels.get(position)) is not None:
@@ -142,15 +151,38 @@ class TableEncoder:
 def as_table(X: Any) -> Any:
     """A pandas frame or a two-dimensional array, in memory."""
     X = in_memory(X)
-    if issparse(X):
-        raise TypeError("Sparse data was passed for X. Convert it with X.toarray().")
+    X = MatrixTable.of(X) if is_matrix_table(X) else X
     require_room_for_floats(X)
-    X = as_pandas(X)
+    X = X.dense() if isinstance(X, MatrixTable) else as_pandas(X)
     if isinstance(X, pd.DataFrame) and X.size:
         return X
     # NumPy would turn the numbers of a mixed list into text, and None into "None".
     array = np.array(X, dtype=object) if isinstance(X, list) else X
     return check_array(array, dtype=None, ensure_all_finite=False, input_name="X")
+
+
+def rows_and_codes(X: Any, estimator: Any = None) -> tuple[Any, np.ndarray]:
+    """X as a table from which to take folds, and numbers by which to sort and match its rows.
+
+    An `estimator` of another library is given an AnnData object's matrix alone.
+    """
+    if is_matrix_table(X):
+        table = MatrixTable.of(X).in_rows()
+        codes = sketch(table.matrix) if table.is_large else rows_and_codes(table.dense())[1]
+        is_named = table.names is not None and type(estimator).__module__.startswith("lowfold.")
+        return table if is_named else table.matrix, codes
+    X = as_table(X)
+    encoder = TableEncoder.of(X)
+    codes = encoder(X)
+    if encoder.names is not None:
+        # A fold that lacks the one word among digits must still read them as labels.
+        X = X.astype({encoder.names[position]: "category" for position in encoder.labels})
+    return X, codes
+
+
+def sketch(matrix: Any) -> np.ndarray:
+    """A few random projections, which stand for a sparse matrix's rows in sorting and matching."""
+    return times(matrix, generator(0).standard_normal((matrix.shape[1], _SKETCHES)))
 
 
 def require_unique(names: list[Any]) -> None:

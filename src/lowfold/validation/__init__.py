@@ -12,8 +12,16 @@ from lowfold.validation.features import (
     fitted_columns,
     in_fitted_order,
     record_columns,
+    record_names,
     require_room_for_floats,
     variable_names,
+)
+from lowfold.validation.matrices import (
+    MatrixTable,
+    from_obs,
+    is_anndata,
+    is_large_sparse,
+    is_matrix_table,
 )
 from lowfold.validation.pairing import UnstableRowsError, keeps_rows_paired, require_same_order
 from lowfold.validation.points import check_mean_weights, check_points, refuse_points
@@ -43,6 +51,7 @@ from lowfold.validation.settings import check_choice, check_level, check_positiv
 __all__ = [
     "MAX_CLASS_CODES",
     "MAX_COLLECTED_BYTES",
+    "MatrixTable",
     "TargetType",
     "UnstableRowsError",
     "all_or_nothing",
@@ -64,13 +73,18 @@ __all__ = [
     "check_scores",
     "column_names",
     "fitted_columns",
+    "from_obs",
     "in_fitted_order",
     "in_memory",
+    "is_anndata",
+    "is_large_sparse",
+    "is_matrix_table",
     "is_number_type",
     "keeps_rows_paired",
     "non_numeric_columns",
     "paired_in_memory",
     "record_columns",
+    "record_names",
     "refuse_points",
     "require_finite",
     "require_room_for_floats",

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.arrays import delayed_parts, is_lazy, to_host
+from lowfold.validation.matrices import from_obs
 from lowfold.validation.pairing import paired
 
 # A method that cannot work part by part computes a Dask collection of up to this size.
@@ -20,8 +21,11 @@ def in_memory(table: Any) -> Any:
 
 
 def paired_in_memory(X: Any, *partners: Any) -> list[Any]:
-    """`in_memory` for X and for whatever else has an entry for each of its rows, in one graph."""
-    with paired([X, *partners]) as tables:
+    """`in_memory` for X and for whatever else has an entry for each of its rows, in one graph.
+
+    The `partners` of an AnnData object may name columns of its `obs`.
+    """
+    with paired([X, *(from_obs(X, partner) for partner in partners)]) as tables:
         lazy = list(filter(is_lazy, tables))
         if len(lazy) < 2:
             return list(map(in_memory, tables))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from lowfold.validation.matrices import from_obs
 from lowfold.validation.pairing import keeps_rows_paired
 
 Fit = TypeVar("Fit", bound=Callable[..., Any])
@@ -15,12 +16,15 @@ def all_or_nothing(fit: Fit) -> Fit:
     """Make a fit that fails, or is interrupted, leave the estimator as it was.
 
     Otherwise it would pair the new table's column names with the old table's directions. Every fit
-    passes through here, so this is also where its Dask arguments are paired.
+    passes through here, so this is also where its Dask arguments are paired, and where names of
+    columns in an AnnData object's `obs` are looked up.
     """
 
     @wraps(fit)
     def wrapper(self: Any, *arguments: Any, **options: Any) -> Any:
-        before = dict(vars(self))
+        before, X = dict(vars(self)), arguments[0] if arguments else options.get("X")
+        arguments = tuple(from_obs(X, value) for value in arguments)
+        options = {name: from_obs(X, value) for name, value in options.items()}
         try:
             return fit(self, *arguments, **options)
         except BaseException:

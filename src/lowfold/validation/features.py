@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from lowfold.arrays import as_floats, is_on_device, to_host
 from lowfold.memory import require_room
 from lowfold.validation.collecting import in_memory
+from lowfold.validation.matrices import MatrixTable, is_matrix_table, require_unique_names
 from lowfold.validation.rows import (
     column_names,
     is_number_type,
@@ -33,7 +35,8 @@ def check_features(
     """Return `X` as a finite float matrix, without copying one that already is.
 
     With ``reset`` the estimator records the columns. Without it they must be the recorded ones,
-    and a frame's are matched by name. With ``sparse`` a sparse matrix is let through as CSR. A
+    and a frame's are matched by name. With ``sparse`` a sparse matrix is let through as CSR or
+    CSC, in its own type. Otherwise an estimator whose tags allow one gets its dense copy. A
     caller whose own sums reveal NaN and infinity saves a pass with ``finite=False``, and then
     calls `require_finite` to locate them. With ``allow_nan`` NaN passes; infinity does not.
 
@@ -42,7 +45,19 @@ def check_features(
     X = in_memory(X)
     if not reset:
         check_is_fitted(estimator)
-    elif hasattr(estimator, "_learn_indicators"):
+    if is_matrix_table(X):
+        table = MatrixTable.of(X).select(None if reset else fitted_columns(estimator))
+        is_sparse = issparse(table.matrix)
+        if is_sparse and sparse and (reset or _indicators_of(estimator) is None):
+            return _check_sparse(estimator, table, reset, finite)
+        if is_sparse and not get_tags(estimator).input_tags.sparse:
+            raise TypeError(
+                f"Sparse data was passed for X, but {type(estimator).__name__} needs dense data. "
+                "Convert it with X.toarray(), or reduce it with PCA first."
+            )
+        require_room_for_floats(table)
+        X = table.dense()
+    if reset and hasattr(estimator, "_learn_indicators"):
         estimator._indicators = estimator._learn_indicators(X)
     if (indicators := _indicators_of(estimator)) is not None:
         if reset:
@@ -61,7 +76,6 @@ def check_features(
         estimator,
         X,
         reset=reset,
-        accept_sparse="csr" if sparse else False,
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
     )
@@ -71,6 +85,24 @@ def check_features(
     elif finite:
         require_finite(array, "X", column_names(X))
     return array
+
+
+def _check_sparse(estimator: BaseEstimator, table: MatrixTable, reset: bool, finite: bool) -> Any:
+    if reset:
+        record_names(estimator, table.names, table.shape[1])
+    elif table.names is None or fitted_columns(estimator) is None:  # or else they were matched
+        validate_data(estimator, table[:1].dense(), reset=False, skip_check_array=True)
+    matrix = table.matrix if table.matrix.format == "csc" else table.matrix.tocsr()
+    if finite:
+        require_finite(matrix, "X", table.names)
+    return matrix
+
+
+def record_names(estimator: BaseEstimator, names: list[Any] | None, n_columns: int) -> None:
+    """Have an estimator take tables of so many columns of numbers, with these names or none."""
+    require_unique_names(names or [])
+    row = np.zeros((1, n_columns))
+    check_features(estimator, row if names is None else pd.DataFrame(row, None, names), reset=True)
 
 
 def record_columns(estimator: BaseEstimator, indicators: Any) -> None:
@@ -121,6 +153,8 @@ def in_fitted_order(estimator: BaseEstimator, X: Any) -> Any:
     names, fitted = column_names(X), fitted_columns(estimator)
     if names is None or fitted is None or names == fitted:
         return X
+    if is_matrix_table(X):
+        return MatrixTable.of(X).select(fitted)
     if set(names) == set(fitted):
         return X[fitted]
     # Where scikit-learn has recorded the names, it reports this itself.

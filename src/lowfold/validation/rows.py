@@ -11,11 +11,13 @@ from scipy.sparse import issparse
 
 from lowfold.arrays import is_on_device, to_host
 from lowfold.messages import at_row, in_all, slot
+from lowfold.validation.matrices import is_anndata
 
 
 def column_names(table: Any) -> list[Any] | None:
-    """The column names of a pandas or polars frame, and None for anything else."""
-    return list(table.columns) if hasattr(table, "columns") else None
+    """The column names of a frame or an AnnData object, and None for anything else."""
+    names = table.var_names if is_anndata(table) else getattr(table, "columns", None)
+    return None if names is None else list(names)
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
@@ -66,7 +68,7 @@ def require_finite(
             return
         array = to_host(array)
     with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(array.sum()):  # one pass and no mask in the usual case
+        if np.isfinite(_entries(array).sum()):  # one pass and no mask in the usual case
             return
     stored = array.tocoo() if issparse(array) else None
     bad = ~np.isfinite(array if stored is None else stored.data)
@@ -85,6 +87,10 @@ def require_finite(
         + in_all(f"{bad.sum()} such values")
         + ". Drop those rows or fill in the values first."
     )
+
+
+def _entries(array: Any) -> np.ndarray:
+    return array.data if issparse(array) else array
 
 
 def require_rows(n_rows: int, minimum: int, who: str) -> None:

@@ -3,9 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import to_host
+from lowfold.decomposition.centred import SMALL_SIDE, checked_moments
 from lowfold.decomposition.covariance import check_covariance, check_mean
 from lowfold.decomposition.partitioned import Summed, sums_or_rows
 from lowfold.decomposition.pca import PCA
@@ -14,8 +17,10 @@ from lowfold.decomposition.sparse.covariance_operator import (
     Covariance,
     FactoredCovariance,
     FormedCovariance,
+    SparseCovariance,
 )
 from lowfold.decomposition.sparse.problem import SparseProblem, adjusted_variances
+from lowfold.decomposition.spectrum import Spectrum
 from lowfold.messages import N_COMPONENTS_IS, argument
 from lowfold.numerics.coordinates import Scaling, require_short_side
 from lowfold.numerics.moments import Moments, moments
@@ -27,6 +32,7 @@ from lowfold.validation import (
     check_choice,
     check_features,
     check_positive,
+    is_large_sparse,
     require_rows,
 )
 
@@ -106,13 +112,15 @@ class SparseReducer(LinearReducer):
             self._check_settings(parts.n_columns, f"n_features={parts.n_columns}")
             X = to_host(sums_or_rows(parts))
         else:
-            X = check_features(self, X, reset=True)
+            X = check_features(self, X, reset=True, sparse=is_large_sparse(X))
         n, p = X.shape
         require_rows(n, 2, type(self).__name__)
         count = self._check_settings(min(n - 1, p), f"n_samples={n} and n_features={p}")
         if isinstance(X, Summed):
             count = count or self._count_components(given, groups)
             return self._read_moments(X.total, X.dtype, count)
+        if issparse(X):
+            return self._read_sparse(X, count or self._count_components(X, groups))
         require_short_side(n, p)
         count = count or self._count_components(X, groups)
         total = moments(X, diagonal=p > n)
@@ -122,6 +130,15 @@ class SparseReducer(LinearReducer):
         factor = np.subtract(X.T, total.mean[:, None], order="C")
         factor *= columns.factors[:, None] / np.sqrt(n - 1)
         return self._checked_problem(FactoredCovariance(factor), count), columns
+
+    def _read_sparse(self, X: Any, count: int) -> tuple[SparseProblem, Scaling]:
+        p, dtype = X.shape[1], Partitions.held(X).dtype
+        total = checked_moments(X, None, diagonal=p > SMALL_SIDE)
+        if p <= SMALL_SIDE:
+            return self._read_moments(total, dtype, count)
+        columns = Scaling.of(total, dtype, standardise=self.scale, ddof=1)
+        S = SparseCovariance(Spectrum(X, total, columns, dtype, 0))
+        return self._checked_problem(S, count), columns
 
     def _read_covariance(self, S: Any, mean: Any) -> tuple[SparseProblem, Scaling]:
         S = check_covariance(self, S)
@@ -190,6 +207,11 @@ class SparseReducer(LinearReducer):
                 f"n_components={count} components."
             )
         return np.full(count, values, dtype=int if whole else float)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def _regress_columns(S: Covariance, loadings: np.ndarray) -> np.ndarray:

@@ -8,7 +8,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from lowfold.decomposition.sparse.acceleration import Sweep, descend
-from lowfold.decomposition.sparse.covariance_operator import Covariance, FormedCovariance
+from lowfold.decomposition.sparse.covariance_operator import (
+    Covariance,
+    FactoredCovariance,
+    FormedCovariance,
+    SparseCovariance,
+)
 from lowfold.decomposition.sparse.elastic_net import soft_threshold
 from lowfold.decomposition.sparse.problem import (
     SparseProblem,
@@ -164,6 +169,13 @@ def _null_standard_error(S: Covariance) -> float:
 
     S does not record its n rows, but with many more columns than rows its rank is n − 1.
     """
+    p = np.count_nonzero(S.variances)
+    rank = min(S.n_rows - 1, p) if isinstance(S, SparseCovariance) else _rank(S)
+    # A higher rank may come of a few collinear columns. At a lower one, chance explains anything.
+    return rank**-0.5 if 2 * np.log(p) < rank < p / 2 else 0.0
+
+
+def _rank(S: FormedCovariance | FactoredCovariance) -> int:
     variances = S.variances
     factors = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
     if isinstance(S, FormedCovariance):
@@ -172,10 +184,7 @@ def _null_standard_error(S: Covariance) -> float:
     else:
         standardised = S.factor * factors[:, None]
         products = standardised.T @ standardised
-    rank = lapack.dpstrf(products.T, tol=_NULL * products.max(), overwrite_a=True)[2]
-    p = np.count_nonzero(variances)
-    # A higher rank may come of a few collinear columns. At a lower one, chance explains anything.
-    return rank**-0.5 if 2 * np.log(p) < rank < p / 2 else 0.0
+    return lapack.dpstrf(products.T, tol=_NULL * products.max(), overwrite_a=True)[2]
 
 
 def _above_universal_threshold(correlations: np.ndarray, error: float) -> np.ndarray:

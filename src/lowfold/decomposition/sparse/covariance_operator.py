@@ -1,11 +1,13 @@
 """A covariance matrix S as the sparse methods use it, whether or not it is small enough to form."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import LinAlgError, lapack
 
 from lowfold.decomposition.eigensolvers import direct_eigenpairs
+from lowfold.decomposition.spectrum import Spectrum
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,48 @@ class FactoredCovariance:
         return values, np.linalg.qr(self.factor @ scores.T)[0].T
 
 
-Covariance = FormedCovariance | FactoredCovariance
+@dataclass(frozen=True)
+class SparseCovariance:
+    """S held as the rows of a large sparse matrix, which are centred only in products."""
+
+    spectrum: Spectrum
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return self.spectrum.columns.scaled_deviations**2
+
+    @property
+    def size(self) -> int:
+        return self.spectrum.X.nnz
+
+    @property
+    def n_rows(self) -> int:
+        return self.spectrum.X.shape[0]
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return (self.spectrum.table.body.T @ self._scores(vectors)).T / (self.n_rows - 1)
+
+    def solve(self, columns: np.ndarray, ridge: float, right_side: np.ndarray) -> np.ndarray:
+        table = self.spectrum.table
+        part, offset = table.body[:, columns], table.offset[columns]
+        scatter = (part.T @ part).toarray() - self.n_rows * np.outer(offset, offset)
+        return _ridge_solve(scatter / (self.n_rows - 1), ridge, right_side)
+
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        projected = self._scores(vectors)
+        return projected.T @ projected / (self.n_rows - 1)
+
+    def leading(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.spectrum.solve(count)
+
+    def _scores(self, vectors: np.ndarray) -> np.ndarray:
+        table, used = self.spectrum.table, np.flatnonzero(vectors.any(axis=0))
+        if 3 * len(used) < vectors.shape[1]:
+            return table.body[:, used] @ vectors[:, used].T - vectors @ table.offset
+        return table.body @ vectors.T - vectors @ table.offset
+
+
+Covariance = FormedCovariance | FactoredCovariance | SparseCovariance
 
 
 def _sparse_product(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:

@@ -92,7 +92,7 @@ def _read_sample(
 ) -> tuple[TableEncoder, np.ndarray, np.ndarray]:
     """One pass. y comes from the same tasks as X, which may not give their rows in one order."""
     rows, responses = table.take(chosen, y, raw=True)
-    if isinstance(rows, pd.DataFrame):
+    if isinstance(rows, pd.DataFrame) and table.is_lazy:
         # Partitions whose categories differ are joined as plain values.
         rows = rows.astype(
             {name: "category" for name, kind in X.dtypes.items() if kind == "category"}

@@ -1,10 +1,12 @@
 """The gradient-learning estimator."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside, is_on_device
@@ -20,7 +22,7 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response, response_of_modes
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer, takes_sparse
 from lowfold.supervised.gradient.analysis import analyse_columns, link_gradients
 from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.gradient.outer_product import GradientSummary
@@ -28,6 +30,7 @@ from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, 
 from lowfold.supervised.index_model.function import IndexFunction
 from lowfold.supervised.index_model.training import search_generator
 from lowfold.supervised.objects.columns import response_columns
+from lowfold.supervised.screening import Screen
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -181,12 +184,13 @@ class GradientLearning(SupervisedReducer):
         self.n_jobs = n_jobs
 
     @all_or_nothing
+    @takes_sparse
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the gradients and their directions.
 
         Parameters
         ----------
-        X : array or frame of shape (n_samples, n_features)
+        X : array, frame, sparse matrix or AnnData of shape (n_samples, n_features)
             In memory, in a memory map, in Dask or on a device.
         y : array of shape (n_samples,) or (n_samples, n_targets)
             Numbers or class labels. With a `space`, a stack of its points.
@@ -300,6 +304,19 @@ class GradientLearning(SupervisedReducer):
         check_is_fitted(self)
         columns = check_columns(self, features)
         return self._summary.outer_product(columns, kind)
+
+    def _widen(self, screen: Screen) -> None:
+        super()._widen(screen)
+        own = self._summary.coordinates
+        mean, axes = screen.widened_mean(own.mean), screen.in_columns(own.axes.T / own.scale).T
+        wide = PrincipalCoordinates(mean, screen.deviations, mean**0, axes, own.variances)
+        self._summary = replace(self._summary, coordinates=wide)
+        self.feature_importances_, self.ranking_ = self._summary.ranked_importances()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _response_reader(
         self, X: np.ndarray, y: Any, groups: np.ndarray | None

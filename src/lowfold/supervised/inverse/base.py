@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import Tags
 
 from lowfold.messages import N_COMPONENTS_IS, slot
 from lowfold.model_selection.clustering import folds_of
@@ -12,7 +13,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer, takes_sparse
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
 from lowfold.supervised.inverse.sample import Sample
@@ -46,12 +47,13 @@ class InverseRegression(SupervisedReducer):
     _needs_rows = False
 
     @all_or_nothing
+    @takes_sparse
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Find the directions.
 
         Parameters
         ----------
-        X : array or frame of shape (n_samples, n_features)
+        X : array, frame, sparse matrix or AnnData of shape (n_samples, n_features)
             `SIR`, `SAVE` and `PHD` read a tall Dask collection or memory map part by part, unless
             they have a `space`.
         y : array of shape (n_samples,) or (n_samples, n_targets)
@@ -102,6 +104,11 @@ class InverseRegression(SupervisedReducer):
         self.shrinkage_, self.structure_found_ = shrinkage, count > 0
         self.target_type_, self.classes_ = targets.kind, targets.classes
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _candidate(self, sample: Sample) -> Candidate:
         raise NotImplementedError

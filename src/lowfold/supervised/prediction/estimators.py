@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -22,6 +23,7 @@ from lowfold.partitions import ClassifierMixin, RegressorMixin, by_rows
 from lowfold.preprocessing.indicators import IndicatorsMixin
 from lowfold.preprocessing.outliers import winsorized
 from lowfold.preprocessing.shuffle import Shuffle
+from lowfold.preprocessing.table_encoder import sketch
 from lowfold.preprocessing.target import Response, read_response
 from lowfold.reducer import LinearReducer
 from lowfold.state import saved
@@ -36,12 +38,15 @@ from lowfold.supervised.prediction.calibration import (
 )
 from lowfold.supervised.prediction.link import MeanLink, OddsLink
 from lowfold.validation import (
+    MatrixTable,
     TargetType,
     all_or_nothing,
     check_device_features,
     check_features,
     in_fitted_order,
     in_memory,
+    is_large_sparse,
+    is_matrix_table,
     paired_in_memory,
     record_columns,
     require_finite,
@@ -58,7 +63,7 @@ _CALIBRATION_ROWS = 2000
 class TrainingRows:
     """X and y as a reducer should see them, the encoded response, and a random row order.
 
-    `values` is X as an array.
+    `values` is X as an array, or the `sketch` of a large sparse one.
     """
 
     X: Any
@@ -68,11 +73,15 @@ class TrainingRows:
     shuffle: Shuffle
     groups: np.ndarray | None
 
+    @property
+    def n_columns(self) -> int:
+        return self.X.shape[1]
+
     @cached_property
     def can_overfit(self) -> bool:
         """Whether a reducer has columns enough to overfit its training rows."""
         size = effective_size(self.values, self.response, self.shuffle, self.groups)
-        return projections_overfit(size, self.values.shape[1])
+        return projections_overfit(size, self.n_columns)
 
     def n_folds_needed(self, reducer: Any, left_out: Any) -> int:
         """How many of the folds it takes to correct a link on this `reducer`'s scores."""
@@ -87,7 +96,7 @@ class TrainingRows:
         # A linear reducer gains about one unit of χ² by chance for each column. Beside a far larger
         # gain that is harmless, and the link's own leave-one-out values serve.
         chi_squared = model_chi_squared(left_out[:, :, 0], codes)
-        is_overfitted = projections_overfit(chi_squared, self.values.shape[1])
+        is_overfitted = projections_overfit(chi_squared, self.n_columns)
         if isinstance(reducer, LinearReducer) and not is_overfitted:
             return 0
         counts = np.bincount(codes)
@@ -198,7 +207,14 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
         """The checked columns of `X`, with their names if they have any."""
         if self._indicators is not None:
             return pd.DataFrame(array, columns=self._indicators.names, copy=False)
-        return in_fitted_order(self, X) if hasattr(self, "feature_names_in_") else array
+        if not hasattr(self, "feature_names_in_"):
+            return array
+        if not is_matrix_table(X):
+            return in_fitted_order(self, X)
+        table = MatrixTable(array, list(self.feature_names_in_))
+        if not issparse(array):
+            return table.dense()
+        return table if self.reducer is None or isinstance(self.reducer, LinearReducer) else array
 
     def _set_correction(self, raw: HeldOut, left_out: Any, rows: TrainingRows) -> None:
         """Learn how to correct the fitted link from the folds' values, or its own `left_out`."""
@@ -210,12 +226,13 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
 
     def _read(self, X: Any, y: Any, groups: Any) -> TrainingRows:
         X, y, groups = paired_in_memory(X, y, groups)
-        array = check_features(self, X, reset=True)
+        checked = check_features(self, X, reset=True, sparse=is_large_sparse(X))
+        array = sketch(checked) if issparse(checked) else checked
         response = read_response(y, len(array), self._target)
         require_rows(len(array), MIN_ROWS + 2, type(self).__name__)
         shuffle = Shuffle.of(array, response.values, generator(self.random_state))
         y = np.asarray(y, float) if response.classes is None else response.classes[response.values]
-        X = self._for_reducer(X, array)
+        X = self._for_reducer(X, checked)
         return TrainingRows(X, y, array, response, shuffle, read_groups(groups, len(array)))
 
     def _fit_pair(
@@ -255,8 +272,14 @@ class _SubspaceModel(IndicatorsMixin, BaseEstimator):
             return self._link(_project(self.reducer_, check_device_features(self, X)))
         check_is_fitted(self)
         if self._indicators is None or not isinstance(self.reducer_, IndicatorsMixin):
-            X = self._for_reducer(X, check_features(self, X, reset=False))
+            checked = check_features(self, X, reset=False, sparse=is_large_sparse(X))
+            X = self._for_reducer(X, checked)
         return self._link(_project(self.reducer_, X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _fit_folds(self, rows: TrainingRows, folds: list[Fold]) -> HeldOut:
         """The link at the held-out rows of each fold, from a fit to its training rows."""

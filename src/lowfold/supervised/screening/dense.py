@@ -1,4 +1,4 @@
-"""Variable screening, for when the columns are too many to fit together.
+"""Screening the columns of a dense table.
 
 Columns can be judged singly (sure independence screening), by forward selection, or in pairs.
 A ridge regression is the dense alternative that a choice of columns has to beat.
