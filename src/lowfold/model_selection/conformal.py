@@ -1,5 +1,7 @@
 """Conformal prediction's quantiles of held-out scores, for weighted and grouped rows."""
 
+from typing import Any
+
 import numpy as np
 from scipy.stats import rankdata
 
@@ -17,6 +19,6 @@ def effective_rows(scores: np.ndarray, weights: np.ndarray, groups: np.ndarray |
     return float(np.round(1 / variance, 6))
 
 
-def highest_level(n_rows: float) -> float:
+def highest_level(n_rows: Any) -> Any:
     """How often a new score is below all of so many. It takes a place in their ranking too."""
     return n_rows / (n_rows + 1)
