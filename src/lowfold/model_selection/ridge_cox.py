@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.model_selection.survival import SurvivalMixin
 from lowfold.numerics.iteration import iterate
 from lowfold.numerics.linalg import leading_eigenpairs
-from lowfold.numerics.survival import RiskSets, TimeGrid, information_root, relative_hazards
+from lowfold.numerics.survival import RiskSets, TimeGrid, relative_hazards
 from lowfold.preprocessing.indicators import one_hot
 from lowfold.preprocessing.survival import Survival, joined
 from lowfold.preprocessing.table_encoder import TableEncoder, as_table
@@ -93,11 +93,9 @@ def _ridge_cox(
     def step(state: tuple[np.ndarray, float]) -> tuple[tuple[np.ndarray, float], float]:
         slopes, penalty = state
         eta = slopes @ Z
-        expected = RiskSets.of(codes, weights, eta, n_times).exposures[codes] * relative_hazards(
-            eta
-        )
-        gradient = Z @ (weights * (event - expected))
-        root, sizes = information_root(Z, codes, weights, eta, n_times)
+        sets, hazards = RiskSets.of(codes, weights, eta, n_times), weights * relative_hazards(eta)
+        gradient = Z @ (weights * event - hazards * sets.exposures[codes])
+        root, sizes = sets.information_root(codes, hazards, Z)
         information, turn = np.linalg.eigh((root * sizes) @ root.T)
         information = np.maximum(information, 1e-9)
         # The evidence is maximised on the likelihood's quadratic approximation.

@@ -61,7 +61,9 @@ def concordance_score(
         )
     baseline = 0.5 if against is None else 0.0
     if against is not None:
-        excess -= concordant_pairs(outcome.time, outcome.event, _read(y, against)[1], weights)[1]
+        excess = (
+            excess - concordant_pairs(outcome.time, outcome.event, _read(y, against)[1], weights)[1]
+        )
     if groups is not None:
         units = check_groups(groups, len(risk))
         pairs, excess = np.bincount(units, pairs), np.bincount(units, excess)

@@ -9,6 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
+from lowfold.numerics.moments import group_sums
+
 # Beyond this many distinct times, neighbouring events are tied. Each tie then holds a thousandth of
 # them, which moves a coefficient by far less than its standard error.
 MAX_TIMES = 1000
@@ -43,6 +45,11 @@ class TimeGrid:
             np.searchsorted(self.times, time, "right"),
         )
         return event * (size + 1.0) + size - reached
+
+    def decode(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How many of the times each row reached, and whether it had the event."""
+        event, later = np.divmod(codes, len(self.times) + 1)
+        return len(self.times) - later, event > 0
 
 
 def relative_hazards(eta: np.ndarray) -> np.ndarray:
@@ -105,6 +112,31 @@ class RiskSets:
         spread = _accumulated(plain * at_risk - once * tied, once * at_risk - twice * tied)
         return hazards * spread[codes.astype(int)]
 
+    def information_root(
+        self, codes: np.ndarray, hazards: np.ndarray, features: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Columns and weights whose Gram matrix is the information about the `features`' slopes.
+
+        That is a sum of covariances over nested risk sets. So it splits into each row's distance
+        from the mean of its code, and that mean's distance from the rows that outlive it.
+        """
+        size, codes = self.totals.shape[2], codes.astype(int)
+        places = 2 * (codes % size) + codes // size
+        masses = self.totals[2].T.ravel()
+        sums = group_sums((features * hazards).T, places, 2 * size).T
+        means, later = sums / (masses + 1e-300), np.cumsum(masses)[:-1]
+        between = means[:, 1:] - np.cumsum(sums, axis=1)[:, :-1] / (later + 1e-300)
+        whole, (plain, once, _) = self.exposures[:size], self._moments
+        lived = np.column_stack([whole, np.append(whole[1:], 0)]).ravel()[1:]
+        tied = np.column_stack([0 * plain, plain - once]).ravel()[1:]
+        weights = later * masses[1:] * (lived / (later + masses[1:] + 1e-300) + tied)
+        is_tied, is_used = self.totals[0].ravel()[codes] > 1, weights > 0
+        within = features[:, is_tied] - means[:, places[is_tied]]
+        return (
+            np.hstack([within, between[:, is_used]]),
+            np.append((hazards * self.exposures[codes])[is_tied], weights[is_used]),
+        )
+
     @cached_property
     def _events(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Each event's time, its share l / d, its tie's mean weight, and its risk set's hazard."""
@@ -132,22 +164,6 @@ def _accumulated(steps: np.ndarray, spared: np.ndarray) -> np.ndarray:
     """By code, the sum of the `steps` up to its time, of which its own event is `spared` a part."""
     sums = np.cumsum(steps[::-1])[::-1]
     return np.concatenate([sums, sums - spared])
-
-
-def information_root(
-    features: np.ndarray, codes: np.ndarray, weights: np.ndarray, eta: np.ndarray, n_times: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Features and weights whose Gram matrix is the partial likelihood's information.
-
-    That is a sum of covariances over nested risk sets. By Welford's update, each row adds the
-    square of its distance from the mean of those that outlive it. Ties make this approximate.
-    """
-    exposures = RiskSets.of(codes, weights, eta, n_times).exposures[codes.astype(int)]
-    order = np.lexsort([codes, codes % (n_times + 1)])
-    features, hazards = features[:, order], (weights * relative_hazards(eta))[order]
-    sums = np.cumsum(hazards)
-    means = np.cumsum(features * hazards, axis=1) / sums
-    return features[:, 1:] - means[:, :-1], (exposures[order] * hazards / sums)[1:] * sums[:-1]
 
 
 def product_limit(time: np.ndarray, event: np.ndarray) -> tuple[np.ndarray, ...]:

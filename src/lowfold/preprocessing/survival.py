@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.arrays import is_lazy
-from lowfold.messages import at_row, in_all, slot
+from lowfold.messages import at_row, in_all
 from lowfold.validation import as_pandas, in_memory, require_same_length, require_target
 
 _EVENT_NAME = re.compile("event|stat|dead|death|died|delta|fail|observed|cens|relapse|recur", re.I)
@@ -32,11 +32,11 @@ def is_survival(y: Any) -> bool:
 
 @dataclass(frozen=True)
 class Survival:
-    """Checked times, with durations in days, and events. `time_first` says how they were given."""
+    """Checked times, with durations in days, and events, with their `names` and order as given."""
 
     time: np.ndarray
     event: np.ndarray
-    time_name: str
+    names: tuple[Any, Any]
     time_first: bool
 
     @classmethod
@@ -47,8 +47,7 @@ class Survival:
         time, event = (first, second) if time_first else (second, first)
         if n_rows is not None:
             require_same_length(n_rows, len(time))
-        name = time.name if isinstance(time.name, str) else "time"
-        return cls(read_times(time), _read_events(event), name, time_first)
+        return cls(read_times(time), _read_events(event), (time.name, event.name), time_first)
 
     def require_events(self, kept: Any = slice(None)) -> None:
         if not self.event[kept].any():
@@ -185,7 +184,7 @@ def _numbers(cells: pd.Series) -> np.ndarray:
 
 def _named(role: str, cells: pd.Series) -> str:
     is_named = isinstance(cells.name, str) and cells.name != role
-    return slot(f"the_{role}", f"The {role}" + (f" {cells.name!r}" if is_named else ""))
+    return f"The {role}" + (f" {cells.name!r}" if is_named else "")
 
 
 def _refuse(role: str, cells: pd.Series, is_bad: Any, remedy: str) -> None:

@@ -8,14 +8,16 @@ from scipy.special import ndtri
 
 from lowfold.messages import listing
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
-from lowfold.supervised.index_model.basis import MISSING, Basis
+from lowfold.supervised.additive.reading import _adjuster_curves, _direction_curves
+from lowfold.supervised.index_model.basis import LEVEL, MISSING, Basis
 from lowfold.supervised.index_model.model import IndexModel
 
 
-def quartiles(basis: Basis, values: np.ndarray) -> np.ndarray:
-    """The lower and upper quartile of each column that the basis uses, and zeros for the rest."""
-    found = np.zeros((len(basis.scale), 2))
-    for column in np.unique(basis.column):
+def quartiles(model: IndexModel, values: np.ndarray) -> np.ndarray:
+    """The lower and upper quartile of each column that the model uses, and zeros for the rest."""
+    found = np.zeros((len(model.basis.scale), 2))
+    adjusters = model.adjustment.basis.column if model.adjustment else model.basis.column
+    for column in np.union1d(model.basis.column, adjusters):
         found[column] = np.nanquantile(values[:, column], [0.25, 0.75], method="nearest")
     return found
 
@@ -29,18 +31,21 @@ def hazard_ratio_table(
     level: float,
 ) -> pd.DataFrame:
     """For each `wanted` column, its values or else the usual ones, against the first of them."""
-    rows = []
+    rows, adjustment = [], model.adjustment
     for column, cells in wanted.items():
+        basis = (
+            adjustment.basis if adjustment and column in adjustment.basis.column else model.basis
+        )
         codes = (
-            _usual(model.basis, encoder, column, quartiles[column])
+            _usual(basis, encoder, column, quartiles[column])
             if cells is None
             else _given(encoder, column, cells)
         )
         if len(codes) < 2:
             continue
-        logs, variances = _contrasts(model, column, codes)
+        logs, variances = _contrasts(model, basis, column, codes)
         margins = ndtri((1 + level) / 2) * np.sqrt(design_effects[column] * variances)
-        margins[margins == 0] = np.nan
+        margins = np.where((margins == 0) & (codes[1:] != codes[0]), np.nan, margins)
         reference, *values = encoder.decode(column, codes)
         for value, log, margin in zip(values, logs, margins, strict=True):
             ratios = np.exp([log, log - margin, log + margin])
@@ -49,19 +54,16 @@ def hazard_ratio_table(
     return pd.DataFrame(rows, columns=names, dtype=object).astype(dict.fromkeys(names[3:], float))
 
 
-def _contrasts(model: IndexModel, column: int, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _contrasts(model: IndexModel, basis: Basis, column: int, codes: np.ndarray) -> np.ndarray:
     """The change in η from the first code to each other one, and its variance."""
-    basis, variances = model.basis, np.zeros(len(codes) - 1)
     if not len(own := np.flatnonzero(basis.column == column)):
-        return 0 * variances, variances
+        return np.zeros((2, len(codes) - 1))
     features = basis.take(own)(np.broadcast_to(codes[:, None], (len(codes), len(basis.scale))))
     changes = features[:, 1:] - features[:, :1]
-    slopes = model.link.heights[0, 1:] if model.link.is_straight else model.trend[0]
-    for slope, active, covariance in zip(slopes, model.active, model.covariances, strict=True):
-        used = changes[np.isin(own, active)]
-        block = covariance.block(np.flatnonzero(np.isin(active, own)))
-        variances += slope**2 * np.maximum(np.sum(block @ used * used, axis=0), 0)
-    return slopes @ model.coefficients[:, own] @ changes, variances
+    if basis is not model.basis:
+        return np.vstack(_adjuster_curves(model, 1 + own, changes))
+    slopes = model.link.heights[:, 1:] if model.link.is_straight else model.trend
+    return np.vstack(_direction_curves(model, slopes, own, changes))
 
 
 def _usual(basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray) -> np.ndarray:
@@ -69,7 +71,9 @@ def _usual(basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray) -
     missing = [np.nan] * (MISSING in basis.form[basis.column == column])
     if column in encoder.labels:
         return np.append(np.arange(len(encoder.labels[column]), dtype=float), missing)
-    if pair[0] == pair[1]:
+    if (is_level := (basis.column == column) & (basis.form == LEVEL)).any():
+        pair = basis.parameter[is_level]
+    elif pair[0] == pair[1]:
         knots = basis.knots_of(column)
         pair = np.unique([*knots[:1], *knots[-1:]])
     return np.append(pair, missing)

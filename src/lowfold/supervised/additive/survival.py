@@ -1,7 +1,6 @@
 """The additive index model for censored times."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -9,19 +8,23 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from lowfold import plot
 from lowfold.arrays import beside, is_lazy, whole_rows
 from lowfold.model_selection.survival import SurvivalMixin, kaplan_meier
 from lowfold.numerics.parallel import threads
-from lowfold.numerics.survival import RiskSets, TimeGrid, relative_hazards
+from lowfold.numerics.survival import MAX_TIMES, RiskSets, TimeGrid, relative_hazards
 from lowfold.partitions import by_rows
-from lowfold.plot.survival import survival_curves
 from lowfold.preprocessing.survival import Survival, joined, read_times
+from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.state import saved
+from lowfold.supervised.additive.adjusters import adjuster_positions, refuse_targets
 from lowfold.supervised.additive.base import AdditiveIndex
 from lowfold.supervised.additive.hazard_ratios import hazard_ratio_table, quartiles
 from lowfold.supervised.additive.table import read_table
-from lowfold.supervised.index_model.cox import Cox, profile_covariances
+from lowfold.supervised.index_model.analysis import Analysis
+from lowfold.supervised.index_model.cox import Cox, with_profile_covariances
 from lowfold.supervised.index_model.model import IndexModel
+from lowfold.supervised.index_model.training import Training
 from lowfold.validation import (
     all_or_nothing,
     check_level,
@@ -116,22 +119,20 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
             encoder, training = read_table(
                 X, codes, sample_weight, groups, has_classes=False, random_state=self.random_state
             )
+            _refuse_outcome(self.adjust, encoder, training, grid, outcome.names)
             analysis = self._fit(encoder, training, [likelihood])
-            self._model = replace(self._model, covariances=profile_covariances(analysis.fit))
+            self._model = with_profile_covariances(self._model, analysis.fit)
+            training = analysis.training
             count = partial(_risk_totals, self._model, len(grid.times))
             if training.all_rows is None:
                 totals = count(training.values, training.y, training.weights)
             else:
                 totals = training.all_rows.total(count)
         self.times_, self.cumulative_hazard_ = grid.times, RiskSets(totals).cumulative_hazard
-        self._quartiles = quartiles(self._model.basis, training.values)
+        self._quartiles = quartiles(self._model, training.values)
         self.n_events_ = int(outcome.event[kept].sum())
         self.follow_up_ = float(outcome.time[kept].max())
-        table, rows = self.dimension_table_, analysis.fit.problem
-        events = (
-            table.n_rows * (rows.weights @ (rows.y > len(grid.times)) + 1e-9) / rows.weights.sum()
-        )
-        table["score"] = -np.expm1(np.minimum(-2 * table.log_predictive / events, 10))
+        self._score_by_likelihood(analysis, grid)
         return self
 
     @by_rows
@@ -181,8 +182,8 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
         Parameters
         ----------
         columns : name, position, a list of them or a dict, optional
-            By default all those that the model uses. A dict gives each column's own values, with
-            the reference first: ``{"age": [50, 60, 70]}``.
+            By default the adjusters, and all that the model uses. A dict gives each column's own
+            values, with the reference first: ``{"age": [50, 60, 70]}``.
         level : float, default=0.95
             That of the credible interval. A column that the model does not use has none.
 
@@ -198,7 +199,8 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
             positions = self._positions(list(columns)).tolist()
             wanted = dict(zip(positions, columns.values(), strict=True))
         else:
-            chosen = self._ranking() if columns is None else self._positions(columns)
+            used = np.append(np.flatnonzero(self.shapes_ == "adjusted"), self._ranking())
+            chosen = used if columns is None else self._positions(columns)
             wanted = dict.fromkeys(chosen.tolist())
         fitted = self._model, self._encoder, self._design_effects, self._quartiles
         return hazard_ratio_table(*fitted, wanted, check_level(level))
@@ -222,7 +224,22 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
         curves = self.kaplan_meier(X, y, n_groups, level)
         names = map(str, map(self._encoder.name, range(self.n_features_in_)))
         importances = dict(zip(names, self.feature_importances_, strict=True))
-        return survival_curves(curves, name=Survival.of(y).time_name, importances=importances)
+        name = Survival.of(y).names[0]
+        name = name if isinstance(name, str) else "time"
+        return plot.survival_curves(curves, name=name, importances=importances)
+
+    def _score_by_likelihood(self, analysis: Analysis, grid: TimeGrid) -> None:
+        """Martingale residuals are no smaller under a better model, so their R² says nothing."""
+        training = analysis.training
+        event_rate = np.average(grid.decode(training.y)[1], weights=training.weights)
+
+        def explained(table: Any) -> Any:
+            gain = table["log_predictive"] / (table["n_rows"] * event_rate + 1e-9)
+            return -np.expm1(-2 * np.maximum(gain, -5))
+
+        self.dimension_table_["score"] = explained(self.dimension_table_)
+        if analysis.adjusters_alone is not None:
+            self.adjusters_score_ = float(explained(analysis.adjusters_alone))
 
 
 def _coded(y: Any, outcome: Survival, grid: TimeGrid) -> Any:
@@ -240,6 +257,18 @@ def _coded_part(grid: TimeGrid, time_first: bool, part: Any) -> Any:
     outcome = Survival.of(part, time_first=time_first)
     codes = grid(outcome.time, outcome.event)
     return pd.Series(codes, part.index) if isinstance(part, pd.DataFrame) else codes
+
+
+def _refuse_outcome(
+    adjust: Any, encoder: TableEncoder, training: Training, grid: TimeGrid, names: tuple[Any, Any]
+) -> None:
+    """Raise an error if an adjuster is the time or the event, by name or by value."""
+    if len(adjuster_positions(adjust, encoder.names, encoder.n_columns, names)):
+        reached, event = grid.decode(training.y)
+        refuse_targets(adjust, encoder, training.values, [event])
+        # On a grid of quantiles, censored rows are out of step with the events beside them.
+        rows = event if event.sum() > MAX_TIMES / 10 else slice(None)
+        refuse_targets(adjust, encoder, training.values[rows], [reached[rows]])
 
 
 def _risk_totals(

@@ -7,11 +7,12 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from lowfold.numerics.survival import RiskSets, information_root, relative_hazards
+from lowfold.numerics.survival import RiskSets, relative_hazards
 from lowfold.state import saved
 from lowfold.supervised.index_model.covariance import Covariance
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.likelihoods import Derivatives, Likelihood
+from lowfold.supervised.index_model.model import IndexModel
 
 
 @saved("cox_likelihood")
@@ -100,20 +101,26 @@ def _absorbed(sets: RiskSets, y: np.ndarray, hazards: np.ndarray, change: np.nda
     return sets.absorbed(y, hazards, change[0])[None]
 
 
-def profile_covariances(fit: Fit) -> list[Covariance]:
-    """Each direction's covariance under the partial likelihood.
+def with_profile_covariances(model: IndexModel, fit: Fit) -> IndexModel:
+    """The model of this fit, with the covariances of the partial likelihood.
 
     The sweeps take the baseline as known, which understates the error of a strong effect.
     """
     problem, likelihood = fit.problem, fit.likelihood
     assert isinstance(likelihood, Cox)
-    slopes = fit.link.slopes(fit.link.features(fit.scores)).values[:, 0]
-    rows = problem.y, problem.weights, fit.eta[0], likelihood.n_times
-    return [
-        Covariance.of(
-            *information_root(problem.features[posterior.active] * slope, *rows),
-            posterior.prior_variances,
-        )[0]
+    sets = RiskSets.of(problem.y, problem.weights, fit.eta[0], likelihood.n_times)
+    hazards = problem.weights * relative_hazards(fit.eta[0])
+
+    def covariance(features: np.ndarray, prior: np.ndarray) -> Covariance:
+        return Covariance.of(*sets.information_root(problem.y, hazards, features), prior)[0]
+
+    slopes = fit.link.slopes(fit.link.features(fit.inputs)).values[:, 0]
+    covariances = [
+        covariance(problem.features[posterior.active] * slope, posterior.prior_variances)
         for direction, slope in zip(fit.directions, slopes, strict=True)
         if (posterior := direction.posterior)
     ]
+    if (adjustment := model.adjustment) and (effects := fit.effects):
+        own = covariance(effects.adjusters.features, effects.prior)
+        adjustment = replace(adjustment, covariances=[own])
+    return replace(model, covariances=covariances, adjustment=adjustment)
