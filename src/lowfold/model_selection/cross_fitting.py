@@ -16,11 +16,12 @@ from lowfold.numerics.sampling import generator
 from lowfold.numerics.survival import TimeGrid
 from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.survival import Survival, is_survival, joined
-from lowfold.preprocessing.table_encoder import TableEncoder, as_table, filled
+from lowfold.preprocessing.table_encoder import filled, rows_and_codes
 from lowfold.validation import (
     check_labels,
     check_numbers,
     check_sample_weight,
+    from_obs,
     paired_in_memory,
     take_rows,
 )
@@ -117,7 +118,7 @@ def cross_fit(
     Parameters
     ----------
     estimator : regressor, survival model, or classifier with ``predict_proba``
-    X : DataFrame or array-like of shape (n_samples, n_features)
+    X : DataFrame, array-like, sparse matrix or AnnData of shape (n_samples, n_features)
     y : array-like of shape (n_samples,), or a time and an event column
     sample_weight : array-like of shape (n_samples,), optional
         Passed on to each fit.
@@ -144,26 +145,22 @@ def cross_fit(
     >>> np.allclose(cross_fit(LinearRegression(), x[:, None], 2 * x).predictions, 2 * x)
     True
     """
-    X, y, sample_weight, groups = paired_in_memory(X, joined(y), sample_weight, groups)
-    X, classes, strata = as_table(X), None, None
+    X, y, sample_weight, groups = paired_in_memory(X, joined(from_obs(X, y)), sample_weight, groups)
+    (X, values), classes, strata = rows_and_codes(X, estimator), None, None
     if is_classifier(estimator):
-        classes, codes = check_labels(y, len(X))
+        classes, codes = check_labels(y, len(values))
         y, strata = classes[codes], codes
     elif is_survival(y) and not is_regressor(estimator):
-        outcome = Survival.of(y, len(X))
+        outcome = Survival.of(y, len(values))
         outcome.require_events()
         y, strata = outcome.records, outcome.event.astype(int)
         codes = TimeGrid.of(outcome.time, outcome.event)(outcome.time, outcome.event)
     else:
-        y = codes = check_numbers(y, len(X)).reshape(len(X))
+        y = codes = check_numbers(y, len(values)).reshape(len(values))
     if sample_weight is not None:
-        sample_weight = check_sample_weight(sample_weight, len(X))
-    groups = read_groups(groups, len(X))
-    encoder = TableEncoder.of(X)
-    values, rng = encoder(X), generator(random_state)
-    if encoder.names is not None:
-        # A fold that lacks the one word among digits must still read them as labels.
-        X = X.astype({encoder.names[position]: "category" for position in encoder.labels})
+        sample_weight = check_sample_weight(sample_weight, len(values))
+    groups = read_groups(groups, len(values))
+    rng = generator(random_state)
     folds = deal_folds(
         cv,
         values,
@@ -200,7 +197,7 @@ def _predictions(fit: Any, X: Any, rows: np.ndarray, classes: np.ndarray | None)
     if classes is None:
         return np.asarray(fit.predict(take_rows(X, rows))) if len(rows) else np.empty(0)
     # A class that the fit never saw is as likely as half a row.
-    odds = np.full((len(rows), len(classes)), 0.5 / len(X))
+    odds = np.full((len(rows), len(classes)), 0.5 / X.shape[0])
     if len(rows):
         odds[:, np.isin(classes, fit.classes_)] = fit.predict_proba(take_rows(X, rows))
     return odds / odds.sum(axis=1, keepdims=True)

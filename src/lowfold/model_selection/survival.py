@@ -20,6 +20,7 @@ from lowfold.validation import (
     check_level,
     check_positive,
     check_sample_weight,
+    from_obs,
     paired_in_memory,
 )
 
@@ -29,7 +30,8 @@ class SurvivalMixin:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's concordance of `predict`: 0.5 by chance, and 1 for a perfect order."""
-        risk, y, weights = paired_in_memory(self.predict(X), joined(y), sample_weight)  # type: ignore[attr-defined]
+        y, sample_weight = joined(from_obs(X, y)), from_obs(X, sample_weight)
+        risk, y, weights = paired_in_memory(self.predict(X), y, sample_weight)  # type: ignore[attr-defined]
         return concordance_score(y, risk, sample_weight=weights)["score"]
 
     def __sklearn_tags__(self) -> Tags:

@@ -60,7 +60,7 @@ def test_straight_fit_agrees_with_coxph(reference, case):
     np.testing.assert_allclose(np.sqrt(1000 * variances) / basis.scale, R["se"], rtol=1e-3)
 
 
-@pytest.mark.parametrize(("step", "adjust"), [(None, None), (0.5, None), (0.5, [0])])
+@pytest.mark.parametrize(("step", "adjust"), [(None, None), (0.5, None), (0.1, [0])])
 def test_default_fit_to_linear_data_is_cox_regression(rng, step, adjust):
     X = rng.normal(size=(3000, 3))
     X[:, 1] += 0.5 * X[:, 0]
@@ -68,8 +68,9 @@ def test_default_fit_to_linear_data_is_cox_regression(rng, step, adjust):
     model, cox = AdditiveIndexSurvival(adjust=adjust).fit(X, y), RidgeCox(0).fit(X, y)
     assert model.link_ == "straight"
     assert not model.curved_.any()
-    np.testing.assert_allclose(unit_ratios(model, range(3))[0], cox.coef_, atol=0.03)
-    assert np.std(model.predict(X) - cox.predict(X)) < 0.04
+    slopes = np.linalg.lstsq(X - X.mean(axis=0), model.predict(X))[0]
+    np.testing.assert_allclose(slopes, cox.coef_, atol=0.02)
+    np.testing.assert_allclose(unit_ratios(model, [1, 2])[0], cox.coef_[1:], atol=0.02)
 
 
 def test_curves_follow_the_true_survival(rng):
@@ -83,10 +84,11 @@ def test_curves_follow_the_true_survival(rng):
     assert len(model.times_) <= 1000
 
 
-def test_an_interaction_is_found(rng):
+@pytest.mark.parametrize("step", [None, 0.5])
+def test_an_interaction_is_found(rng, step):
     X = rng.normal(size=(1400, 6))
     truth = 1.5 * X[:, 0] * X[:, 1]
-    y = censored(rng, truth)
+    y = censored(rng, truth, step)
     model = AdditiveIndexSurvival().fit(X[:700], y[:700])
     assert model.feature_importances_[:2].sum() > 0.9
     assert model.score(X[700:], y[700:]) > concordance_score(y[700:], truth[700:])["score"] - 0.03

@@ -20,7 +20,9 @@ from lowfold.state import saved
 from lowfold.supervised.additive.adjusters import adjuster_positions, refuse_targets
 from lowfold.supervised.additive.base import AdditiveIndex
 from lowfold.supervised.additive.hazard_ratios import hazard_ratio_table, quartiles
+from lowfold.supervised.additive.sparse import ScreenedEncoder
 from lowfold.supervised.additive.table import read_table
+from lowfold.supervised.base import MIN_ROWS
 from lowfold.supervised.index_model.analysis import Analysis
 from lowfold.supervised.index_model.cox import Cox, with_profile_covariances
 from lowfold.supervised.index_model.model import IndexModel
@@ -29,8 +31,10 @@ from lowfold.validation import (
     all_or_nothing,
     check_level,
     check_sample_weight,
+    from_obs,
     in_memory,
     paired_in_memory,
+    require_rows,
     warn_caller,
 )
 
@@ -111,7 +115,10 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
         `sample_weight` and `groups` are as for `AdditiveIndexRegressor`.
         """
         outcome = Survival.of(y := joined(y))
-        kept = check_sample_weight(in_memory(sample_weight), len(outcome.time)) > 0
+        weights = check_sample_weight(in_memory(sample_weight), len(outcome.time))
+        kept = weights > 0
+        if weights.max() <= 1:  # larger ones may yet prove to count rows
+            require_rows(int(kept.sum()), MIN_ROWS, type(self).__name__)
         outcome.require_events(kept)
         grid = TimeGrid.of(outcome.time[kept], outcome.event[kept])
         likelihood, codes = Cox.on(len(grid.times)), _coded(y, outcome, grid)
@@ -202,7 +209,9 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
             used = np.append(np.flatnonzero(self.shapes_ == "adjusted"), self._ranking())
             chosen = used if columns is None else self._positions(columns)
             wanted = dict.fromkeys(chosen.tolist())
-        fitted = self._model, self._encoder, self._design_effects, self._quartiles
+        if isinstance(encoder := self._encoder, ScreenedEncoder):
+            encoder, wanted = encoder.unpooled(wanted, must=columns is not None)
+        fitted = self._model, encoder, self._design_effects, self._quartiles
         return hazard_ratio_table(*fitted, wanted, check_level(level))
 
     def kaplan_meier(self, X: Any, y: Any, n_groups: int = 3, level: float = 0.95) -> pd.DataFrame:
@@ -211,7 +220,7 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
         The table is that of `lowfold.model_selection.kaplan_meier`. Give rows that the fit never
         saw, since its own rows' curves lie too far apart.
         """
-        X, y = paired_in_memory(X, joined(y))
+        X, y = paired_in_memory(X, joined(from_obs(X, y)))
         scores = np.asarray(self.transform(X))
         y = Survival.of(y, len(scores)).records
         tables = [kaplan_meier(y, each, n_groups=n_groups, level=level) for each in scores.T]
@@ -220,7 +229,7 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
 
     def plot_directions(self, X: Any, y: Any, n_groups: int = 3, level: float = 0.95) -> Any:
         """Plot the `kaplan_meier` curves beside the importances, as a figure."""
-        X, y = paired_in_memory(X, joined(y))
+        X, y = paired_in_memory(X, joined(from_obs(X, y)))
         curves = self.kaplan_meier(X, y, n_groups, level)
         names = map(str, map(self._encoder.name, range(self.n_features_in_)))
         importances = dict(zip(names, self.feature_importances_, strict=True))

@@ -78,6 +78,12 @@ class Cox(Likelihood):
         best = replace(self, exposures=sets.exposures, log_hazards=sets.log_hazards)
         return best, partial(_absorbed, sets, y, weights * hazards)
 
+    def inexactness(self, y: np.ndarray, weights: np.ndarray) -> float:
+        """Efron's rule flattens high hazards, to second order in the tied share of a risk set."""
+        sizes = RiskSets.totals_of(y, weights, 0 * y, self.n_times)[1]
+        tied = sizes[1] / (np.cumsum(sizes.sum(axis=0)) + 1e-300)
+        return float(sizes[1] @ tied / (sizes[1].sum() + 1e-300)) ** 2
+
     def row_by_row(self) -> Self:
         """A chunk's own risk sets would mislead, if the table were sorted by time."""
         return replace(self, is_held=True)

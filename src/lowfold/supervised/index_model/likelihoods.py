@@ -85,6 +85,10 @@ class Likelihood:
         """The likelihood at the best of any parameters that follow η, and what they absorb."""
         return self, None
 
+    def inexactness(self, y: np.ndarray, weights: np.ndarray) -> float:
+        """The share of a model's gain that a curved link may owe to an approximation made here."""
+        return 0.0
+
     def row_by_row(self) -> Self:
         """The likelihood with those parameters held, so that it can be summed over chunks."""
         return self
