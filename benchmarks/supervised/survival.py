@@ -65,9 +65,9 @@ def held_out(make, X, y):
     return np.mean(scores), seconds / 5
 
 
-def forest():
+def forest(leaf=15):
     kind = optional("sksurv.ensemble").RandomSurvivalForest
-    return kind(100, min_samples_leaf=15, low_memory=True, random_state=0)
+    return kind(100, min_samples_leaf=leaf, low_memory=True, random_state=0)
 
 
 def peer_cox():
@@ -84,6 +84,17 @@ def tables():
             own, X = held_out(AdditiveIndexSurvival, frame, y), one_hot(frame)
             trees, cox = held_out(forest, X, y), held_out(peer_cox, X, y)
             row(name, own[0], trees[0], cox[0], held_out(RidgeCox, frame, y)[0], own[1], trees[1])
+
+
+@benchmark("survival-default-forest")
+def default_forest():
+    """The same for the forest's default leaves of three rows, on the tables of under 2,000 rows."""
+    row("", "ours", "seconds", "forest", "seconds")
+    with threadpool_limits(1):
+        for name, frame, y in real_tables():
+            if len(y) < 2000:
+                own = held_out(AdditiveIndexSurvival, frame, y)
+                row(name, *own, *held_out(lambda: forest(3), one_hot(frame), y))
 
 
 def claims_structure(kind, seed):
