@@ -151,10 +151,9 @@ class Problem:
         without = halves.mean(axis=0)
         fixed = extended(basis, strata.whiten(self.metric @ without))
         residuals = strata.whiten(predictor.residuals(without))
-        nested = [added_by(np.vstack(shapes[:end]), fixed) for end in (1, 2, 3)]
-        response = _sphered(residuals_on(fixed, self.metric @ residuals))
-        pvalues = [covariance_test(tested, response, fixed, strata).pvalue for tested in nested]
-        _, squares, chance, count = covariance_test(nested[-1], residuals, fixed, strata)
+        curve = added_by(np.vstack(shapes), fixed)
+        pvalues = self._curve_pvalues(shapes, fixed, without)
+        _, squares, chance, count = covariance_test(curve, residuals, fixed, strata)
 
         # Each product takes its factors from different draws, whose noise then averages out.
         effects = [strata.whiten(predictor.predictions - half) for half in halves]
@@ -168,11 +167,27 @@ class Problem:
         a, b, of_a, of_b, of_all = (residuals_on(full, part) for part in effects + errors)
         gains = np.sum(a * (of_b + of_all) + b * (of_a + of_all), axis=0) / 2
         gains *= gains.sum() > 0
-        rows = gains + np.sum((residuals @ nested[-1].T @ nested[-1]) ** 2, axis=0)
+        rows = gains + np.sum((residuals @ curve.T @ curve) ** 2, axis=0)
         totals = np.sum(self.variation**2, axis=0)
         further = np.sum(strata.totals((rows - totals * rows.sum() / totals.sum())[None]) ** 2)
         pvalue = combined(np.array(pvalues))
         return [float(pvalue), squares + gains.sum(), chance, count, further, own]
+
+    def _curve_pvalues(
+        self, shapes: list[np.ndarray], basis: np.ndarray, predictions: np.ndarray
+    ) -> list[float]:
+        """Score tests of the first one, two and three `shapes`, by one step of Fisher scoring."""
+        strata = self.strata
+        residuals, scales = self.predictor.working(predictions, strata.unwhiten(basis[1:]))
+        residuals = self.metric @ residuals
+        if scales is not None:
+            controls, *shapes = (
+                strata.whiten(strata.unwhiten(part) * scales) for part in (basis, *shapes)
+            )
+            basis, residuals = added_by(controls, basis[:0]), residuals / scales
+        response = _sphered(residuals_on(basis, strata.whiten(residuals)))
+        nested = (added_by(np.vstack(shapes[:end]), basis) for end in (1, 2, 3))
+        return [covariance_test(tested, response, basis, strata).pvalue for tested in nested]
 
     def _shapes(self, members: np.ndarray) -> list[np.ndarray]:
         """A cluster's trend, its bend, and its finer features, with its members' contrasts."""

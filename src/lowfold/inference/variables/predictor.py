@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_regressor
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from lowfold.frechet.base import FrechetRegressor
@@ -17,6 +18,7 @@ from lowfold.model_selection.cross_fitting import CrossFit, _predictions, cross_
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
 from lowfold.model_selection.survival import martingale_residuals
+from lowfold.numerics.linalg import orthonormal_basis
 from lowfold.preprocessing.duplicates import point_ranks
 from lowfold.preprocessing.survival import Survival, is_survival
 from lowfold.preprocessing.table_encoder import TableEncoder
@@ -28,6 +30,8 @@ _FAVOURITES = 20
 # Residuals are winsorized at this multiple of their ninth decile, which is 4 σ for normal ones.
 _REACH = 2.4
 _MAX_OUTPUTS = 10
+# This share of the mean variance is added to each row's, since a confident fit may be wrong.
+_DAMPING = 0.2
 # The cells of a table that one call of `predict` is given.
 _CELLS = 2**23
 
@@ -62,6 +66,12 @@ class Predictor:
 
     def residuals(self, predictions: np.ndarray) -> np.ndarray:
         return self.response - predictions
+
+    def working(
+        self, predictions: np.ndarray, controls: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The residuals to test, and their standard deviations if those follow from the mean."""
+        return self.residuals(predictions), None
 
     @property
     def variation(self) -> np.ndarray:
@@ -116,6 +126,28 @@ class Predictor:
                 break
             blocks = [half for b in blocks for half in np.array_split(b, min(len(b), 2))]
         return np.concatenate([np.empty(0, int), *blocks])
+
+
+class ClassPredictor(Predictor):
+    """Its `response` holds indicators, and its predictions are probabilities."""
+
+    def working(
+        self, predictions: np.ndarray, controls: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Those of a logistic regression on the `controls` and the predicted log odds.
+
+        The controls act on the log odds, so least squares would leave much of their effect.
+        """
+        logs = np.log(predictions + 0.5 / len(self.keys))
+        design = orthonormal_basis(_centred(controls).T)
+        design = np.c_[design, orthonormal_basis(_centred(logs - logs.mean(axis=0)).T, design)]
+        # Unit variances, so that the default penalty is a standard normal prior on each slope.
+        design = np.c_[design * np.sqrt(len(design)), np.zeros(len(design))]
+        fit = LogisticRegression(tol=1e-3, max_iter=1000).fit(design, self.keys)
+        shares = np.zeros(predictions.shape)
+        shares[fit.classes_] = fit.predict_proba(design).T
+        variances = np.sum(shares * (1 - shares), axis=0)
+        return self.response - shares, np.sqrt(variances + _DAMPING * variances.mean())
 
 
 class SurvivalPredictor(Predictor):
@@ -179,7 +211,7 @@ def held_out_predictor(
     if found.probabilities is not None:
         classes, codes = check_labels(y, len(X))
         response = (codes == np.arange(len(classes))[:, None]).astype(float)
-        return Predictor(
+        return ClassPredictor(
             X, response, found.probabilities.T, folds, reliance, codes, "a constant's Brier score"
         )
     y = check_numbers(y, len(X)).reshape(len(X))
@@ -221,6 +253,10 @@ def _of_points(model: Any, X: Any, y: Any, groups: Any, cv: Any, random_state: A
     found = hold_out(fit_fold, unit_splits(study.design, study.units, cv, random_state), len(X))
     keys, scale = point_ranks(points), "the Fréchet variance"
     return Predictor(X, (response @ axes).T, found.predictions.T, found.refits, None, keys, scale)
+
+
+def _centred(rows: np.ndarray) -> np.ndarray:
+    return rows - rows.mean(axis=1, keepdims=True)
 
 
 def _reliance(fits: list[Any], n_columns: int) -> np.ndarray | None:
