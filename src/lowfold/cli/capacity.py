@@ -34,6 +34,13 @@ def input_files(options: Options, path: Path) -> tuple[list[Member], list[str]]:
     return members(path, partial(_holds_results, options.out))
 
 
+def is_narrowed(options: Options, obstacle: str | None) -> bool:
+    """Say whether FILE is an .h5ad file of which the command can take some of the columns."""
+    is_whole = obstacle or options.transpose or options.samples or options.sheet or options.array
+    is_file = options.file.suffix.lower() == ".h5ad" and options.file.is_file()
+    return is_file and not is_whole and options.command in ("reduce", "pca", "apply")
+
+
 def must_stream(options: Options, files: list[Member], obstacle: str | None) -> bool:
     """Say whether to stream, or raise an error if that is needed and impossible.
 

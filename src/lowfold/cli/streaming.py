@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 from joblib import parallel_config
 
-from lowfold.cli.capacity import input_files, must_stream
+from lowfold.cli.annotated import narrow_file
+from lowfold.cli.capacity import INSTALL, has_dask, input_files, is_narrowed, must_stream
 from lowfold.cli.inputs import Summary
 from lowfold.cli.lines import Lines
 from lowfold.cli.outcome import prepare_folder
@@ -53,7 +54,16 @@ def open_stream(
     """
     options, enter = source.options, source.cleanup.enter_context
     files, _ = input_files(options, options.file)
-    is_streamed = must_stream(options, files, obstacle)
+    # A saved model's labels, like those of --groups, are told apart by their text.
+    labels, narrow = list(labels), None
+    spelt = spelt_columns(source.record.recipe) if source.record else filter(None, [options.groups])
+    if is_narrowed(options, obstacle):
+        table, parts, sample = narrow = narrow_file(source, labels, target)
+        is_streamed, source = sample.is_sample, replace(source, rows=lambda: sample)
+        if (is_streamed or options.scheduler) and not has_dask():
+            raise ValueError(f"{options.file} is large enough to be streamed, by Dask: {INSTALL}")
+    else:
+        is_streamed = must_stream(options, files, obstacle)
     client = enter(connected(options.scheduler)) if options.scheduler else None
     if not is_streamed:
         return source, None
@@ -61,14 +71,13 @@ def open_stream(
     spill = Spill(enter(scratch_folder(options.out)))
     if client is not None:
         require_shared(client, spill.folder)
-    # A saved model's labels, like those of --groups, are told apart by their text.
-    labels = list(labels)
-    spelt = spelt_columns(source.record.recipe) if source.record else filter(None, [options.groups])
-    parts, table = read_parts(files, store=spill.put, labels=[*labels, *spelt], **source.settings)
-    # Labels have their text already, and a whole column of any other might not fit in memory.
-    table = replace(table, spellings=None)
-    sample = draw_sample(parts, table, each, labels, target, getattr(options, "ignore", ()))
-    sample = replace(sample, roles=sample.roles | table.roles)
+    if narrow is None:
+        settings = source.settings
+        parts, table = read_parts(files, store=spill.put, labels=[*labels, *spelt], **settings)
+        # Labels have their text already, and a whole column of any other might not fit in memory.
+        table = replace(table, spellings=None)
+        sample = draw_sample(parts, table, each, labels, target, getattr(options, "ignore", ()))
+        sample = replace(sample, roles=sample.roles | table.roles)
     stream = Stream(parts, table, spill, len(sample.frame), source.respelling(sample))
     return replace(source, rows=lambda: sample), stream if sample.is_sample else None
 

@@ -18,6 +18,7 @@ from lowfold.supervised.prediction.assessment import (
     refit_keeping_structure,
 )
 from lowfold.supervised.prediction.estimators import SubspaceClassifier, SubspaceRegressor
+from lowfold.supervised.screening import informative_columns, variable_columns
 
 __all__ = [
     "PHD",
@@ -36,7 +37,9 @@ __all__ = [
     "SubspaceRegressor",
     "effective_sample_size",
     "held_out_projections",
+    "informative_columns",
     "judge_series",
     "projections_overfit",
     "refit_keeping_structure",
+    "variable_columns",
 ]

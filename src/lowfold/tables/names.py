@@ -10,6 +10,8 @@ from contextlib import suppress
 from lowfold.messages import listing
 from lowfold.tables.messages import TableError
 
+# The role of a column of an AnnData file's obs.
+ANNOTATION = "annotation in obs"
 ID_NAME = re.compile(
     r"(.* )?(id|uuid|identifier)|id .*|row ?(names?|number)|unnamed (0|\(column 1\))"
 )

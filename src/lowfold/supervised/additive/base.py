@@ -23,8 +23,9 @@ from lowfold.supervised.additive.reading import (
     curved_columns,
     curves_table,
 )
+from lowfold.supervised.additive.sparse import ScreenedEncoder, SparseInputMixin
 from lowfold.supervised.index_model.analysis import Analysis, analyse
-from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.basis import STRAIGHT, Basis
 from lowfold.supervised.index_model.likelihoods import Likelihood
 from lowfold.supervised.index_model.training import Training
 from lowfold.validation import (
@@ -49,7 +50,9 @@ _LEADING_COLUMNS = 10
         "_turn": "turn",
     },
 )
-class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class AdditiveIndex(
+    SparseInputMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
     n_components: int | str
     adjust: Any
     random_state: Any
@@ -158,6 +161,8 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         training = adjustable(training, encoder, adjusters)
         table = training.values, encoder, training.weights
         basis, adjusting = Basis.of(*table, adjusters), Basis.of_adjusters(*table, adjusters)
+        is_allowed = (basis.form == STRAIGHT) | ~np.isin(basis.column, training.straight)
+        basis = basis.take(np.flatnonzero(is_allowed))
         analysis = analyse(basis, training, likelihoods, dimension, adjusting)
         fit, model, reading = analysis.fit, analysis.model, Reading.of(analysis, training)
         self._encoder, self._model, self._turn = encoder, model, reading.turn
@@ -183,8 +188,15 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return analysis
 
     def _curves(self, columns: np.ndarray, level: float) -> pd.DataFrame:
-        fitted = self._model, self._turn, self._encoder, self._design_effects
-        return curves_table(*fitted, columns, check_level(level), getattr(self, "classes_", None))
+        def table_of(encoder: TableEncoder, columns: np.ndarray) -> pd.DataFrame:
+            fitted = self._model, self._turn, encoder, self._design_effects
+            return curves_table(
+                *fitted, columns, check_level(level), getattr(self, "classes_", None)
+            )
+
+        if isinstance(encoder := self._encoder, ScreenedEncoder):
+            return encoder.curves(table_of, encoder.pooled_slopes(self._model, self._turn), columns)
+        return table_of(encoder, columns)
 
     def _means(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -209,5 +221,5 @@ class AdditiveIndex(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

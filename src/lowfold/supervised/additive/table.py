@@ -25,6 +25,7 @@ from lowfold.supervised.index_model.training import (
     search_generator,
 )
 from lowfold.validation import (
+    MatrixTable,
     check_sample_weight,
     in_memory,
     require_rows,
@@ -84,6 +85,7 @@ def read_table(
         trimmed(summed)[shuffled],
         None if groups is None else groups[order],
         all_rows,
+        X.straight if isinstance(X, MatrixTable) else (),
     )
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside, is_on_device
@@ -22,7 +21,7 @@ from lowfold.preprocessing.shuffle import Shuffle
 from lowfold.preprocessing.target import Response, read_response, response_of_modes
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.base import MIN_ROWS, SupervisedReducer, takes_sparse
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
 from lowfold.supervised.gradient.analysis import analyse_columns, link_gradients
 from lowfold.supervised.gradient.large_tables import Sample
 from lowfold.supervised.gradient.outer_product import GradientSummary
@@ -30,7 +29,7 @@ from lowfold.supervised.gradient.rkhs_gradients import GradientField, Settings, 
 from lowfold.supervised.index_model.function import IndexFunction
 from lowfold.supervised.index_model.training import search_generator
 from lowfold.supervised.objects.columns import response_columns
-from lowfold.supervised.screening import Screen
+from lowfold.supervised.screening import Screen, ScreeningMixin, takes_sparse
 from lowfold.validation import (
     all_or_nothing,
     check_choice,
@@ -49,7 +48,7 @@ from lowfold.validation import (
     stored_as={"_summary": "gradients"},
     added={"dimension_table_": None, "n_outliers_": None},
 )
-class GradientLearning(SupervisedReducer):
+class GradientLearning(ScreeningMixin, SupervisedReducer):
     """Find the directions of X that predict y, from the gradient of the regression function.
 
     If E[y | x] = g(Bᵀx), its gradient always lies in the span of B, so the leading eigenvectors of
@@ -312,11 +311,6 @@ class GradientLearning(SupervisedReducer):
         wide = PrincipalCoordinates(mean, screen.deviations, mean**0, axes, own.variances)
         self._summary = replace(self._summary, coordinates=wide)
         self.feature_importances_, self.ranking_ = self._summary.ranked_importances()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _response_reader(
         self, X: np.ndarray, y: Any, groups: np.ndarray | None

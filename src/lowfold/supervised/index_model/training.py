@@ -38,6 +38,8 @@ class Training:
     weights: np.ndarray
     groups: np.ndarray | None
     all_rows: AllRows | None
+    # The columns that may enter only as straight lines.
+    straight: tuple[int, ...] = ()
 
     def first(self, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
         """The first rows, their y, weights that sum to their effective number, and their groups."""

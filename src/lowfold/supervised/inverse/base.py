@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
 
 from lowfold.messages import N_COMPONENTS_IS, slot
 from lowfold.model_selection.clustering import folds_of
@@ -13,7 +12,7 @@ from lowfold.numerics.parallel import threads
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import Space
 from lowfold.state import saved
-from lowfold.supervised.base import MIN_ROWS, SupervisedReducer, takes_sparse
+from lowfold.supervised.base import MIN_ROWS, SupervisedReducer
 from lowfold.supervised.inverse import held_out
 from lowfold.supervised.inverse.dimension_tests import first_accepted
 from lowfold.supervised.inverse.sample import Sample
@@ -25,6 +24,7 @@ from lowfold.supervised.inverse.whitening import (
     unwhitened,
     whitening_factors,
 )
+from lowfold.supervised.screening import ScreeningMixin, takes_sparse
 from lowfold.validation import all_or_nothing, check_positive, require_rows
 
 # From the whitening factors to the candidate matrix. Work that every shrinkage shares comes before.
@@ -32,7 +32,7 @@ Candidate = Callable[[np.ndarray], np.ndarray]
 
 
 @saved(fitted="classes_ dimension_tests_ n_outliers_ shrinkage_", added={"n_outliers_": None})
-class InverseRegression(SupervisedReducer):
+class InverseRegression(ScreeningMixin, SupervisedReducer):
     """A subclass gives its candidate matrix, and its dimension tests if theory has any."""
 
     n_components: int | str
@@ -104,11 +104,6 @@ class InverseRegression(SupervisedReducer):
         self.shrinkage_, self.structure_found_ = shrinkage, count > 0
         self.target_type_, self.classes_ = targets.kind, targets.classes
         return self
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def _candidate(self, sample: Sample) -> Candidate:
         raise NotImplementedError

@@ -9,12 +9,19 @@ from lowfold.supervised.screening.dense import (
     pays_for_screening,
     screen_columns,
 )
-from lowfold.supervised.screening.sparse import Screen, informative_columns, narrowed
+from lowfold.supervised.screening.reducers import ScreeningMixin, takes_sparse
+from lowfold.supervised.screening.sparse import (
+    Screen,
+    informative_columns,
+    narrowed,
+    variable_columns,
+)
 
 __all__ = [
     "MAX_PAIRED_COLUMNS",
     "MIN_COLUMNS",
     "Screen",
+    "ScreeningMixin",
     "informative_columns",
     "interacting_columns",
     "leave_one_out_ridge",
@@ -22,4 +29,6 @@ __all__ = [
     "narrowed",
     "pays_for_screening",
     "screen_columns",
+    "takes_sparse",
+    "variable_columns",
 ]

@@ -138,17 +138,25 @@ def narrowed(
 
 
 def informative_columns(
-    X: Any, y: Any, *, groups: Any = None, count: int = _MAX_KEPT
+    X: Any, y: Any, *, groups: Any = None, covariates: Any = None, count: int = _MAX_KEPT
 ) -> np.ndarray:
     """The positions of up to `count` columns of a sparse matrix that are related to y.
 
-    Each beats chance, allowing for the number of columns and for any `groups`. Classes take turns
-    to choose, so that a rare one keeps its markers, and an effect need not be monotone.
+    Each beats chance, allowing for the number of columns, any `groups` and any frame of
+    `covariates`. Classes take turns to choose, so that a rare one keeps its markers, and an effect
+    need not be monotone.
     """
     X = canonical(csr_array(X))
     require_finite(X, "X")
     marks = _marks_and_outputs(Target.read(y, X.shape[0], "auto"))[0]
-    return best_markers(X, column_scatter(X), marks, None, read_groups(groups, len(marks)), count)
+    residuals = None if covariates is None else _unexplained(marks, covariates)
+    groups = read_groups(groups, len(marks))
+    return best_markers(X, column_scatter(X), marks, residuals, groups, count)
+
+
+def variable_columns(X: Any, count: int) -> np.ndarray:
+    """The positions of the `count` columns of a sparse matrix that vary most, in that order."""
+    return np.argsort(-column_scatter(canonical(csr_array(X)))[1], kind="stable")[:count]
 
 
 def _folds(

@@ -1,5 +1,6 @@
 """From a file or a folder to a `Table`, and from results back to CSV."""
 
+from lowfold.tables.io.annotated import Annotated
 from lowfold.tables.io.arrays import ArrayFile, is_array_file, read_array
 from lowfold.tables.io.folders import Member, members
 from lowfold.tables.io.formats import WORKBOOK_SUFFIXES
@@ -13,6 +14,7 @@ from lowfold.tables.io.writing import csv_bytes, write_files
 __all__ = [
     "STANDARD_INPUT",
     "WORKBOOK_SUFFIXES",
+    "Annotated",
     "ArrayFile",
     "Member",
     "Part",

@@ -11,6 +11,7 @@ from typing import IO, NamedTuple
 
 import pyarrow as pa
 
+from lowfold.tables.io.annotated import read_annotated
 from lowfold.tables.io.columnar import Typed, from_arrow
 from lowfold.tables.io.json_tables import read_json
 from lowfold.tables.io.statistical import read_statistical
@@ -68,8 +69,10 @@ def _json(file: IO[bytes], encoding: str | None) -> Typed:
 
 
 PARQUET = TypedFormat("Parquet", (".parquet", ".pq"), _parquet, ("a Parquet file", rb"PAR1\x15"))
+ANNDATA = TypedFormat("AnnData", (".h5ad",), read_annotated)
 TYPED = (
     PARQUET,
+    ANNDATA,
     TypedFormat(
         "Feather",
         (".feather", ".ftr", ".arrow", ".arrows", ".ipc"),
@@ -107,7 +110,7 @@ NOT_TEXT: list[tuple[str, bytes | None, tuple[str, ...], str]] = [
         (".rds", ".rdata", ".rda", ".qs", ".fst"),
         "lowfold does not read that. In R, save the table with write.csv.",
     ),
-    ("an HDF5 file", rb"\x89HDF", (".h5", ".hdf", ".hdf5", ".h5ad", ".loom"), EXPORT),
+    ("an HDF5 file", rb"\x89HDF", (".h5", ".hdf", ".hdf5", ".loom"), EXPORT),
     ("a MATLAB file", rb"MATLAB \d\.\d MAT", (), EXPORT),
     ("a NetCDF file", rb"CDF[\x01\x02\x05]", (), EXPORT),
     ("a Matrix Market file", rb"%%MatrixMarket", (), EXPORT),

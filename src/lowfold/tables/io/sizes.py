@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from lowfold.tables.io.annotated import annotated_cells
 from lowfold.tables.io.arrays import ARRAY_SUFFIXES
-from lowfold.tables.io.formats import PARQUET, TYPED_FORMATS, WORKBOOK_SUFFIXES
+from lowfold.tables.io.formats import ANNDATA, PARQUET, TYPED_FORMATS, WORKBOOK_SUFFIXES
 from lowfold.tables.io.sources import decompressed, format_of
 from lowfold.tables.io.text.layout import DELIMITERS
 from lowfold.tables.io.typed import parquet_cells
@@ -19,6 +20,8 @@ def size_in_memory(path: Path) -> int:
     size = path.stat().st_size
     if format_of(path) in PARQUET.suffixes:
         return max(size, 8 * parquet_cells(path))
+    if format_of(path) in ANNDATA.suffixes:
+        return max(size, 8 * annotated_cells(path))
     start, share = _probe(path)
     return int(max(len(start), 8 * _cells(start)) / share) or size
 

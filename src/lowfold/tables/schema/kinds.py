@@ -17,7 +17,7 @@ from lowfold.tables.cells import (
 )
 from lowfold.tables.columns import extremes, joined_floats, refuse_huge
 from lowfold.tables.messages import duration_notes
-from lowfold.tables.names import role_by_name
+from lowfold.tables.names import ANNOTATION, role_by_name
 from lowfold.tables.numbers import looks_numeric, parse_numbers
 from lowfold.tables.schema.codes import Limits, code_limits, without_codes
 from lowfold.tables.schema.counters import row_counters
@@ -26,7 +26,7 @@ from lowfold.tables.table import Table
 
 MAX_LABELS = 50
 DISTINCT_TEXT = "text that differs in most rows"
-ROW_NAMES = ("identifier", "row number", "date", "text", DISTINCT_TEXT)
+ROW_NAMES = ("identifier", "row number", "date", "text", DISTINCT_TEXT, ANNOTATION)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def sort_columns(
     for name, dtype in frame.dtypes.items():
         if name in left_out:
             continue
-        if name not in keep and (role := table.roles.get(name) or role_by_name(name)):
+        if name not in keep and (role := table.roles.get(name, role_by_name(name))):
             left_out[name] = role
         elif name in categories:
             words[name] = ambiguous_labels(frame, name, name in literal)

@@ -53,6 +53,7 @@ def draw_sample(
     labels: Iterable[str],
     target: str | None,
     ignore: Iterable[str] = (),
+    most: int | None = None,
 ) -> Table:
     """Draw rows at random from all the parts, and add a few of every kind that the draw missed.
 
@@ -71,11 +72,13 @@ def draw_sample(
         A column that will be read as classes if it has few values.
     ignore : iterable of str
         Columns that will not be used, so that their gaps cost no row.
+    most : int, optional
+        The most rows to draw at random.
     """
     header = list(table.frame)
     bounds = np.cumsum([0, *(part.n_rows for part in parts)])
     n_rows = int(bounds[-1])
-    size = min(n_rows, SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_CELLS // len(header)))
+    size = min(n_rows, most or SAMPLE_ROWS, max(FEWEST_ROWS, SAMPLE_CELLS // len(header)))
     chosen = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
     spans = pairwise(np.searchsorted(chosen, bounds))
     places = [chosen[slice(*span)] for span in spans]
