@@ -10,6 +10,7 @@ import pytest
 import lowfold
 from lowfold.cli import main
 from lowfold.cli.commands.reduce.arguments import METHODS
+from lowfold.plot import reduction_figure
 from lowfold.supervised import GradientLearning, SubspaceClassifier
 
 N = 120
@@ -145,6 +146,9 @@ def test_too_few_rows_are_traced_to_missing_values(frame, capsys):
         ["--task", "other"],
         ["--unknown"],
         ["--method", "multi-task"],
+        ["--method", "sir", "--adjust", "c"],
+        ["--method", "sir", "--event", "c"],
+        ["--task", "classes", "--event", "c"],
         ["--method", "sir", "--task-column", "c"],
     ],
 )
@@ -178,7 +182,7 @@ def test_the_mixture_gives_its_credible_radius(frame, capsys):
     assert reduce(frame[["a", "b", "y"]][:50], "--method", "mixture", "--dimension", "1") == 0
     radius = lowfold.load("out/model.lowfold").reducer_.credible_radius()
     assert f"Credible radius: {radius:.3f}" in capsys.readouterr().out
-    assert Path("out/report.html").read_text("utf-8").count("<img") == 2
+    assert "figure-chains.svg" in Path("out/report.html").read_text("utf-8")
 
 
 def test_tasks_are_fitted_and_a_new_one_is_predicted(frame, capsys):
@@ -207,9 +211,9 @@ def test_wide_tables_are_drawn_by_held_out_scores(rng, capsys, monkeypatch):
 
     def draw(scores, *arguments, **options):
         drawn.append(scores)
-        return lowfold.plot.reduction_figure(scores, *arguments, **options)
+        return reduction_figure(scores, *arguments, **options)
 
-    monkeypatch.setattr("lowfold.cli.commands.reduce.results.reduction_figure", draw)
+    monkeypatch.setattr("lowfold.plot.reduction_figure", draw)
     frame = pd.DataFrame(rng.normal(size=(40, 80))).add_prefix("x").assign(y=["u", "v"] * 20)
     assert reduce(frame, "--method", "sir") == 0
     assert "shows held-out scores" in capsys.readouterr().out

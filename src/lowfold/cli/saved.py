@@ -40,13 +40,17 @@ class ReduceRecord(Record):
     """The target and the model of it, as the summary named them, and how well that did.
 
     `classes` are text, and None for a continuous target. `score_range` holds the least and the
-    greatest fitted score along each direction.
+    greatest fitted score along each direction. A survival time has its `event` column, and the
+    `horizons` at which survival is predicted by default.
     """
 
     target: str
     task: str
     classes: list[str] | None
     task_column: str | None = None
+    event: str | None = None
+    horizons: list[float] | None = None
+    has_intervals: bool = False
     method: str
     dimension: int
     structure_found: bool

@@ -24,6 +24,7 @@ WORDS = {
     "other_forms": "for samples use --unit, and for counts --edges",
     "symmetrise": "give only the lower triangle, or average the two",
     "to_numeric": "for two outcomes use --family bernoulli",
+    "adjust": "--adjust",
     "sample_sheet": "--samples",
     "main_table": "FILE",
     "predictor_table": " after --predictor-file",

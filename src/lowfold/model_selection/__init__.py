@@ -6,6 +6,7 @@ from lowfold.model_selection.baselines import (
     score_of_groups_alone,
     widened_to_baseline,
 )
+from lowfold.model_selection.calibration import calibration_table, skill_over
 from lowfold.model_selection.cross_fitting import CrossFit, cross_fit
 from lowfold.model_selection.dependence import Dependence, find_dependence
 from lowfold.model_selection.groups import fit_with_groups
@@ -30,6 +31,7 @@ __all__ = [
     "GrossErrors",
     "RidgeCox",
     "beats_baseline",
+    "calibration_table",
     "concordance_score",
     "confined_class",
     "cross_fit",
@@ -44,6 +46,7 @@ __all__ = [
     "prediction_score",
     "probability_score",
     "score_of_groups_alone",
+    "skill_over",
     "survival_losses",
     "survival_target",
     "time_blocks",

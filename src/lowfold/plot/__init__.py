@@ -1,5 +1,11 @@
 """Figures from plain arrays. Matplotlib is imported on use, and its settings are left alone."""
 
+from lowfold.plot.assessment import (
+    calibration_figure,
+    effect_curves,
+    rank_stability,
+    survival_directions,
+)
 from lowfold.plot.bands import ball_radii, level_bands
 from lowfold.plot.bootstrap import subspace_uncertainty
 from lowfold.plot.canvas import png_bytes, rows_to_draw
@@ -28,6 +34,7 @@ __all__ = [
     "ball_radii",
     "biplot",
     "bound_trace",
+    "calibration_figure",
     "chain_distances",
     "coefficient_intervals",
     "column_curves",
@@ -35,6 +42,7 @@ __all__ = [
     "curve_profiles",
     "curve_through",
     "density_ridges",
+    "effect_curves",
     "entry_map",
     "estimate_intervals",
     "group_effects",
@@ -48,6 +56,7 @@ __all__ = [
     "null_histogram",
     "png_bytes",
     "quantile_fan",
+    "rank_stability",
     "reduction_figure",
     "rows_to_draw",
     "score_strip",
@@ -60,5 +69,6 @@ __all__ = [
     "subspace_uncertainty",
     "surface_through",
     "survival_curves",
+    "survival_directions",
     "vector_figure",
 ]

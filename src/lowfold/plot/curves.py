@@ -63,7 +63,13 @@ def column_curves(curves: pd.DataFrame, title: str = "") -> Figure:
 
 
 def _style(direction: int) -> dict[str, Any]:
+    if not direction:
+        return {"color": "0.4", "label": "adjuster"}
     return {"color": f"C{(direction - 1) % 10}", "label": f"direction {direction}"}
+
+
+def _added(parts: dict[int, pd.DataFrame]) -> str:
+    return "effect of the adjuster" if 0 in parts else "added to the direction"
 
 
 def _draw_curves(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
@@ -81,7 +87,7 @@ def _draw_curves(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
         ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     ax.locator_params(axis="y", nbins=5)
     ax.set_xlabel(name, **LITERAL)
-    ax.set_ylabel("added to the direction")
+    ax.set_ylabel(_added(parts))
 
 
 def _draw_labels(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
@@ -101,4 +107,4 @@ def _draw_labels(ax: Axes, parts: dict[int, pd.DataFrame], name: str) -> None:
     name_ticks(ax.yaxis, labels.where(labels.notna(), "(missing)"))
     ax.set_ylim(-0.7, len(order) - 0.3)
     ax.set_ylabel(name, **LITERAL)
-    ax.set_xlabel("added to the direction")
+    ax.set_xlabel(_added(parts))

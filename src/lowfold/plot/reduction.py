@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 
 MAX_DIRECTIONS = 3
 MAX_VARIABLES = 10
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+_MAX_NAMED_CLASSES = 20
 
 
 def reduction_figure(
@@ -37,6 +36,7 @@ def reduction_figure(
     held_out: ArrayLike | None = None,
     importances: Mapping[str, float] | None = None,
     title: str = "",
+    link: ArrayLike | None = None,
 ) -> Figure:
     """Plot a response against each of the first three directions, and over the first two.
 
@@ -56,6 +56,9 @@ def reduction_figure(
     importances : mapping, optional
         The variables' importances, for a panel of the leading ones.
     title : str, optional
+    link : array-like of shape (n,) or (n, n_classes), optional
+        The model's predictions, or its probabilities of the sorted classes. Their mean along each
+        direction is drawn as a line. The plane then takes the place of the third direction.
 
     Returns
     -------
@@ -68,7 +71,7 @@ def reduction_figure(
     1
     """
     scores, y, name = np.asarray(scores), np.asarray(y), shorten(name, 40)
-    n_shown = min(scores.shape[1], MAX_DIRECTIONS)
+    n_shown = min(scores.shape[1], MAX_DIRECTIONS - (link is not None))
     count = n_shown + (n_shown > 1) + (held_out is not None) + bool(importances)
     figure, axes = panel_grid(count, title)
     panels = iter(axes)
@@ -80,6 +83,8 @@ def reduction_figure(
         _draw_profile(ax, scores[rows, direction], heights[rows], labels)
         ax.set_xlabel(f"direction {direction + 1}")
         ax.set_ylabel(name, **LITERAL)
+        if link is not None:
+            draw_link(ax, scores[rows, direction], np.asarray(link)[rows], labels)
     # Only out-of-fold predictions show that these rows are the ones that chose the directions.
     kind = "rows" if held_out is None else "fitted rows"
     sampled = f"{len(rows):,} of " if len(rows) < len(y) else ""
@@ -89,7 +94,7 @@ def reduction_figure(
     if held_out is not None:
         ax = next(panels)
         if classes:
-            _draw_confusion(ax, y, np.asarray(held_out), name)
+            draw_confusion(ax, y, np.asarray(held_out), name)
         else:
             _draw_predictions(ax, y[rows], np.asarray(held_out)[rows], name)
         ax.set_title("Held-out rows", loc="left")
@@ -119,10 +124,37 @@ def _draw_profile(
     if labels is None:
         ax.scatter(score, heights, color=COLOUR, **style)
         return
-    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(score))
+    reach = 0.3 if len(labels) > 2 else 0.12
+    jitter = np.random.default_rng(0).uniform(-reach, reach, len(score))
     ax.scatter(score, heights + jitter, c=_class_colours(heights), **style)
     name_ticks(ax.yaxis, labels)
     ax.invert_yaxis()
+
+
+def draw_link(
+    ax: Axes, score: NDArray[Any], fitted: NDArray[Any], labels: NDArray[Any] | None
+) -> None:
+    """Join the fitted values, or smooth them by local lines if other directions also move them."""
+    order = np.argsort(score)
+    x, heights = score[order], fitted.reshape(len(score), -1)[order]
+    if not np.ptp(x):
+        return
+    if np.abs(np.diff(heights, axis=0)).sum() > 4 * np.ptp(heights, axis=0).sum():
+        grid = np.linspace(*np.quantile(x, [0.01, 0.99]), 40)
+        gaps = (x - grid[:, None]) / (1.5 * x.std() * len(x) ** -0.2)
+        weights = 1 / (1 + gaps**2 / 8) ** 4
+        weights /= weights.sum(axis=1, keepdims=True)
+        mean = np.sum(weights * gaps, axis=1, keepdims=True)
+        spread = np.sum(weights * (gaps - mean) ** 2, axis=1, keepdims=True)
+        smooth = weights * (1 - mean * (gaps - mean) / (spread + 0.1)) @ heights
+        x, heights = grid, np.clip(smooth, heights.min(axis=0), heights.max(axis=0))
+    if labels is not None and len(labels) == 2:
+        heights = heights[:, 1]
+        ax.invert_yaxis()
+        ax.set_yticks([0, 0.5, 1], [shorten(labels[0]), "50%", shorten(labels[1])], **LITERAL)
+    elif labels is not None:
+        heights = np.arange(len(labels)) + 0.45 - 0.9 * heights
+    ax.plot(x, heights, color="0.1", linewidth=1.8 if heights.size == len(x) else 0.9)
 
 
 def _draw_plane(
@@ -132,9 +164,14 @@ def _draw_plane(
     points = ax.scatter(scores[:, 0], scores[:, 1], c=colours, **point_style(len(scores)))
     ax.set(xlabel="direction 1", ylabel="direction 2")
     _thin_ticks(ax)
-    # Classes need no legend to hide their points: the panels before this one name each colour.
     if labels is None:
         ax.figure.colorbar(points, ax=ax).set_label(name, **LITERAL)
+    elif len(labels) <= _MAX_NAMED_CLASSES:
+        box = {"facecolor": "white", "alpha": 0.7, "pad": 1, "linewidth": 0}
+        for code in np.unique(heights):
+            x, y = np.median(scores[heights == code, :2], axis=0)
+            text = shorten(labels[code], 14)
+            ax.text(x, y, text, ha="center", va="center", fontsize=8, bbox=box, **LITERAL)
 
 
 def _draw_importances(ax: Axes, importances: Mapping[str, float]) -> None:
@@ -155,7 +192,7 @@ def _draw_predictions(ax: Axes, y: NDArray[Any], predicted: NDArray[Any], name: 
     ax.set_ylabel(name, **LITERAL)
 
 
-def _draw_confusion(ax: Axes, y: NDArray[Any], predicted: NDArray[Any], name: str) -> None:
+def draw_confusion(ax: Axes, y: NDArray[Any], predicted: NDArray[Any], name: str) -> None:
     """Count the rows by observed and predicted class, shaded by their share of the class."""
     classes, codes = np.unique(np.concatenate([y, predicted]), return_inverse=True)
     counts = np.zeros((len(classes), len(classes)), dtype=int)

@@ -17,7 +17,10 @@ from lowfold.supervised.prediction.assessment import (
     projections_overfit,
     refit_keeping_structure,
 )
+from lowfold.supervised.prediction.baselines import Baseline, baseline_predictions
+from lowfold.supervised.prediction.effects import ColumnEffect, column_effects
 from lowfold.supervised.prediction.estimators import SubspaceClassifier, SubspaceRegressor
+from lowfold.supervised.prediction.ranking import column_importances, fold_ranks
 from lowfold.supervised.screening import informative_columns, variable_columns
 
 __all__ = [
@@ -27,7 +30,9 @@ __all__ = [
     "AdditiveIndexClassifier",
     "AdditiveIndexRegressor",
     "AdditiveIndexSurvival",
+    "Baseline",
     "BayesianMixtureOfInverses",
+    "ColumnEffect",
     "GradientLearning",
     "LocalizedSIR",
     "MultiTaskGradientLearning",
@@ -35,7 +40,11 @@ __all__ = [
     "SectionedSIR",
     "SubspaceClassifier",
     "SubspaceRegressor",
+    "baseline_predictions",
+    "column_effects",
+    "column_importances",
     "effective_sample_size",
+    "fold_ranks",
     "held_out_projections",
     "informative_columns",
     "judge_series",

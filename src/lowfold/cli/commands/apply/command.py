@@ -24,5 +24,7 @@ def run(options: Options, source: Source) -> Outcome:
             "Choose another --out."
         )
     name, record = found
+    if name != "reduce" and (options.level or options.horizons):
+        options.usage_error(f"--level and --horizons are for models of reduce, not of {name}")
     command = import_module(f"lowfold.cli.commands.{name}.command")
     return command.apply(model, record, options, replace(source, model=model, record=record))

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lowfold.cli.commands.reduce.evidence import split_values
 from lowfold.cli.commands.reduce.fit import Fit
 from lowfold.cli.inputs import Summary, numbered
 from lowfold.messages import listing
-from lowfold.plot import column_curves
 from lowfold.tables.messages import counted
 
-# curves.csv holds this many of the leading variables, and the report draws this many.
-MAX_CURVES, DRAWN_CURVES = 200, 6
+# curves.csv holds this many of the leading variables.
+MAX_CURVES = 200
 # A direction is described by the variables that make up this share of it, up to so many.
 _DESCRIBED_SHARE, _DESCRIBED_VARIABLES = 0.9, 5
 
@@ -20,16 +20,7 @@ _DESCRIBED_SHARE, _DESCRIBED_VARIABLES = 0.9, 5
 def curves_table(curves: pd.DataFrame) -> pd.DataFrame:
     """The leading variables' curves, with numbers apart from labels and dates."""
     leading = curves[curves["variable"].isin(curves["variable"].unique()[:MAX_CURVES])]
-    is_number = leading["value"].map(type).eq(float)
-    labels = leading["value"].mask(is_number, "").fillna("(missing)").astype(str)
-    table = leading.assign(value=leading["value"].where(is_number).astype(float))
-    table.insert(2, "label", labels.str.removesuffix(" 00:00:00"))
-    return table
-
-
-def curves_figure(curves: pd.DataFrame, summary: Summary) -> Any:
-    leading = list(summary["importances"])[:DRAWN_CURVES]
-    return column_curves(curves[curves["variable"].isin(leading)])
+    return split_values(leading)
 
 
 def directions_table(model: Any, X: pd.DataFrame, curves: pd.DataFrame) -> pd.DataFrame:

@@ -42,9 +42,9 @@ METHODS = {
 DESCRIPTION = """\
 Find the few combinations of a table's columns that predict a target.
 
-Prints how many there are, the leading variables and a held-out score, and
-writes scores.csv, directions.csv, curves.csv, directions.png, model.lowfold
-and report.html."""
+Says which columns matter, which way and by how much, and how well the model
+predicts beside a linear one and gradient boosting. Writes report.html and its
+figures, model.lowfold, and tables such as scores.csv and variables.csv."""
 
 METHOD_LIST = "\n".join(f"  {name:15}{way.title} ({way.use})" for name, way in METHODS.items())
 
@@ -55,6 +55,7 @@ methods:
 examples:
   lowfold reduce concrete.csv --target compressive_strength --out results
   lowfold reduce survey.csv --target rating --task continuous --ignore notes --out results
+  lowfold reduce trial.csv --target days --event died --adjust age sex --out results
   lowfold reduce genes.csv --target diagnosis --method sir --out results
   lowfold reduce pupils.csv --target mark --method multi-task --task-column school --out results
   lowfold reduce export.csv --target yield --encoding cp1252 --out results --json"""
@@ -71,6 +72,20 @@ def add_to(commands: Commands) -> None:
         streams=True,
     )
     parser.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    parser.add_argument(
+        "--event",
+        metavar="COLUMN",
+        help="makes the target a survival time: 1, yes or TRUE if the event happened, and 0, no or "
+        "FALSE if the row was censored",
+    )
+    parser.add_argument(
+        "--adjust",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="COLUMN",
+        help="allow for these, such as age, sex or batch, and find what the other columns add",
+    )
     parser.add_argument(
         "--method",
         choices=METHODS,

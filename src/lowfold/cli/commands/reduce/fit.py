@@ -1,7 +1,8 @@
 """The library calls behind ``lowfold reduce``."""
 
 import re
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from lowfold import supervised
+from lowfold.cli.commands.reduce import events
 from lowfold.cli.commands.reduce.arguments import METHODS
 from lowfold.model_selection import (
     CrossFit,
@@ -33,6 +35,12 @@ _FORKED_CELLS = 250_000
 # A refusal for want of rows counts them: "needs at least 5 rows", "8 distinct rows are too few".
 _TOO_FEW_ROWS = re.compile(r"\d (distinct )?rows")
 
+_ADDITIVE = {
+    "continuous": supervised.AdditiveIndexRegressor,
+    "classes": supervised.AdditiveIndexClassifier,
+    "survival": supervised.AdditiveIndexSurvival,
+}
+
 # The `groups` and `cv` that say which rows are held out together.
 Held = dict[str, Any]
 
@@ -41,20 +49,43 @@ Held = dict[str, Any]
 class Fit:
     """A model of all the rows, and what fits that never saw a row make of it.
 
-    `masks` marks the rows of each fold. `held_out_scores` is None where the reducer's own scores
-    are a fair picture. An additive index model is its own reducer, and also has its `folds`. A
-    series has a `pvalue`, which is its verdict.
+    `refits` pairs each fold's reducer with a mask of the rows that it missed. `held_out_scores` is
+    None where the reducer's own scores are a fair picture. An additive index model is its own
+    reducer, and also has its `folds`, and those of any adjusters `alone`. A series has a `pvalue`,
+    which is its verdict.
     """
 
+    y: NDArray[Any]
     model: Any
     reducer: Any
     held_out: NDArray[Any]
     held_out_scores: NDArray[np.float64] | None
     task: str
-    masks: list[NDArray[np.bool_]]
+    refits: list[tuple[Any, NDArray[np.bool_]]]
     folds: CrossFit | None = None
     dependence: Dependence | None = None
     pvalue: float | None = None
+    alone: CrossFit | None = None
+    event: str | None = None
+    seed: int = 0
+
+    @property
+    def masks(self) -> list[NDArray[np.bool_]]:
+        return [held for _, held in self.refits]
+
+    @property
+    def splits(self) -> list[Any]:
+        """The training rows and the held-out rows of each fold."""
+        cv = None if self.dependence is None else self.dependence.cv(self.seed)
+        return cv if isinstance(cv, list) else [(~held, held) for held in self.masks]
+
+    @property
+    def adjusters(self) -> list[str]:
+        return getattr(self.model, "adjust", None) or []
+
+    @property
+    def probabilities(self) -> NDArray[np.float64] | None:
+        return None if self.folds is None else self.folds.probabilities
 
     @property
     def groups(self) -> NDArray[Any] | None:
@@ -83,10 +114,12 @@ def fit_design(
     task: str,
     dimension: int | str,
     seed: int,
+    event: str | None = None,
+    adjusters: Sequence[str] = (),
 ) -> Fit:
     """Fit the named method, and add to any refusal what in the file may have caused it."""
     assert design.y is not None
-    X, y = design.X, design.y.to_numpy()
+    X, y = design.X, events.target_of(design, event)
     held: Held = {"groups": None, "cv": N_FOLDS}
     if dependence is not None:
         # As plain groups: a series gets its verdict from its times, which is more powerful.
@@ -97,18 +130,27 @@ def fit_design(
         raise ValueError(f"--dimension is {dimension}, but at most {X.shape[1]} is possible.")
     try:
         if method == "additive":
-            return _judged(_fit_additive(X, y, task, dimension, seed, held), y, dependence)
-        reducer = getattr(supervised, METHODS[method].estimator)(
-            n_components=dimension, target=task
-        )
-        if "random_state" in reducer.get_params():
-            reducer.set_params(random_state=seed)
-        if tasks is None:
-            return _judged(_fit_pooled(reducer, X, y, seed, held), y, dependence)
-        return _judged(_fit_tasks(reducer, X, y, tasks, held), y, dependence)
+            model = _ADDITIVE[task](dimension, adjust=list(adjusters) or None, random_state=seed)
+            fit = _fit_additive(model, X, y, task, seed, held)
+        else:
+            reducer = getattr(supervised, METHODS[method].estimator)(
+                n_components=dimension, target=task
+            )
+            if "random_state" in reducer.get_params():
+                reducer.set_params(random_state=seed)
+            if tasks is None:
+                fit = _fit_pooled(reducer, X, y, seed, held)
+            else:
+                fit = _fit_tasks(reducer, X, y, tasks, held)
+        fit = replace(fit, dependence=dependence, event=event, seed=seed)
+        return _judged(_with_adjusters_alone(fit, X) if adjusters else fit)
     except ValueError as error:
         message = str(error)
         labels, counts = np.unique(y, return_counts=True)
+        if task == "survival" and y["event"].sum() == 1:
+            message = (
+                f"Only one row has the event in {event!r}, so no fit can be checked on another."
+            )
         if task == "classes" and counts.min() == 1:
             message += (
                 f" The class {str(labels[counts.argmin()])!r} has one row, so the fit that holds "
@@ -137,18 +179,10 @@ def without_variable(design: Design, name: str) -> Design:
     return replace(design, X=design.X[:, others], features=features)
 
 
-def numeric_columns(design: Design) -> pd.DataFrame:
-    """The predictors that are numbers, under their names."""
-    if isinstance(design.X, pd.DataFrame):
-        return design.X.select_dtypes("number")
-    # A design has its numbers before its indicators.
-    names = design.features["variable"][design.features["label"] == ""]
-    return pd.DataFrame(design.X[:, : len(names)], columns=list(names), copy=False)
-
-
 def held_out_columns(fit: Fit) -> dict[str, NDArray[Any]]:
     """The predictions of the fits that never saw each row, as columns of scores.csv."""
-    columns, folds = {"held_out_prediction": fit.held_out}, fit.folds
+    name = "held_out_risk" if fit.task == "survival" else "held_out_prediction"
+    columns, folds = {name: fit.held_out}, fit.folds
     if folds is not None and folds.classes is not None and folds.probabilities is not None:
         names = (f"held_out_probability_{label}" for label in folds.classes)
         columns |= dict(zip(names, folds.probabilities.T, strict=True))
@@ -160,19 +194,28 @@ def reducer_of(model: Any) -> Any:
     return getattr(model, "reducer_", model)
 
 
+def side_by_side(X: Any, n_fits: int) -> AbstractContextManager[Any]:
+    """The context in which to run several fits to `X`."""
+    return forked(n_fits) if X.size <= _FORKED_CELLS else nullcontext()
+
+
 def _fit_additive(
-    X: pd.DataFrame, y: NDArray[Any], task: str, dimension: int | str, seed: int, held: Held
+    model: Any, X: pd.DataFrame, y: NDArray[Any], task: str, seed: int, held: Held
 ) -> Fit:
-    classes = task == "classes"
-    kind = supervised.AdditiveIndexClassifier if classes else supervised.AdditiveIndexRegressor
-    model = kind(dimension, random_state=seed)
-    with forked(N_FOLDS + 1) if X.size <= _FORKED_CELLS else nullcontext():
+    with side_by_side(X, N_FOLDS + 1):
         folds = cross_fit(model, X, y, **held, random_state=seed, refit=True)
     model, scores = folds.model, None
     n_features = X.shape[1] + sum(X[name].nunique() for name in X.select_dtypes("category"))
     if projections_overfit(len(X), n_features):
         scores = held_out_projections(model, X, folds.refits)
-    return Fit(model, model, folds.predictions, scores, task, _masks(folds.refits), folds)
+    return Fit(y, model, model, folds.predictions, scores, task, folds.refits, folds)
+
+
+def _with_adjusters_alone(fit: Fit, X: pd.DataFrame) -> Fit:
+    model, X = _ADDITIVE[fit.task](random_state=fit.seed), X[fit.adjusters]
+    groups = None if fit.groups is None else np.asarray(fit.groups)
+    with side_by_side(X, N_FOLDS):
+        return replace(fit, alone=cross_fit(model, X, fit.y, groups=groups, cv=fit.splits))
 
 
 def _fit_pooled(
@@ -198,7 +241,7 @@ def _reducer_fit(
     size = effective_sample_size(X, y, groups, target=reducer.target_type_)
     if projections_overfit(size, X.shape[1]):
         scores = held_out_projections(reducer, X, fits)
-    return Fit(model, reducer, held_out, scores, reducer.target_type_, _masks(fits))
+    return Fit(y, model, reducer, held_out, scores, reducer.target_type_, fits)
 
 
 def _refuse_confined_class(y: pd.Series, dependence: Dependence) -> None:
@@ -214,14 +257,18 @@ def _refuse_confined_class(y: pd.Series, dependence: Dependence) -> None:
     )
 
 
-def _masks(fits: list[tuple[Any, NDArray[np.bool_]]]) -> list[NDArray[np.bool_]]:
-    return [held for _, held in fits]
-
-
-def _judged(fit: Fit, y: NDArray[Any], dependence: Dependence | None) -> Fit:
+def _judged(fit: Fit) -> Fit:
     """Give a series the verdict of its own test, since blocks of a drift are not independent."""
-    if dependence is None or dependence.time is None:
-        return replace(fit, dependence=dependence)
-    probabilities = fit.folds.probabilities if fit.folds else None
-    pvalue = judge_series(fit.reducer, dependence, y, fit.held_out, probabilities)
-    return replace(fit, dependence=dependence, pvalue=pvalue)
+    if fit.dependence is None or fit.dependence.time is None:
+        return fit
+    y, predicted, probabilities = fit.y, fit.held_out, fit.probabilities
+    known = None if fit.alone is None or fit.task == "classes" else fit.alone.predictions
+    if fit.task == "survival":
+        y = events.residuals(y, known)
+    if known is not None:
+        y, predicted = y if fit.task == "survival" else y - known, predicted - known
+    elif fit.alone is not None and probabilities is not None:
+        probabilities = probabilities - np.asarray(fit.alone.probabilities)
+    return replace(
+        fit, pvalue=judge_series(fit.reducer, fit.dependence, y, predicted, probabilities)
+    )

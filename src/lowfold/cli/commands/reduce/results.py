@@ -5,36 +5,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lowfold.cli.commands.reduce import additive, suspects, words
-from lowfold.cli.commands.reduce.fit import Fit, held_out_columns, numeric_columns
+from lowfold.cli.commands.reduce import additive, events, lead, report, suspects, verdict, words
+from lowfold.cli.commands.reduce.evidence import adjustment, gather
+from lowfold.cli.commands.reduce.fit import Fit, held_out_columns
+from lowfold.cli.commands.reduce.scoring import score_of
 from lowfold.cli.commands.reduce.stream import AllRows
+from lowfold.cli.commands.reduce.variables import numeric_columns
 from lowfold.cli.inputs import Summary, beside_input, numbered
 from lowfold.cli.lines import ranges_of
 from lowfold.cli.outcome import Chart, Outcome
 from lowfold.cli.saved import ReduceRecord
 from lowfold.model_selection import (
-    prediction_score,
-    probability_score,
     score_of_groups_alone,
     widened_to_baseline,
 )
-from lowfold.plot import chain_distances, reduction_figure
-from lowfold.report import Excerpt
+from lowfold.plot import chain_distances
+from lowfold.report import Excerpt, Section
+from lowfold.supervised import column_importances
 from lowfold.tables import Design
+
+_SHOWN_DIRECTIONS = 3
 
 
 def fit_outcome(
     fit: Fit,
     method: str,
     design: Design,
-    y: pd.Series,
     tasks: pd.Series | None,
     account: Summary,
     dependence: Summary | None,
     all_rows: AllRows | None = None,
 ) -> Outcome:
     """Gather all that a fit has to show. With `all_rows`, `design` is only a sample of them."""
-    reducer = fit.reducer
+    assert design.y is not None
+    reducer, y = fit.reducer, design.y
     scores = reducer.transform(design.X)
     curves = reducer.curves() if method == "additive" else None
     if curves is None:
@@ -43,8 +47,10 @@ def fit_outcome(
         directions = additive.directions_table(reducer, design.X, curves)
     summary = _summarise(fit, method, y, directions)
     summary["dependence"] = dependence
-    summary["giveaways"] = suspects.giveaways(design, summary, fit.masks)
-    summary["slips"] = None if summary["classes"] else suspects.slips(y, fit.held_out, fit.groups)
+    summary["giveaways"] = suspects.giveaways(design, summary, fit)
+    summary["slips"] = (
+        suspects.slips(y, fit.held_out, fit.groups) if fit.task == "continuous" else None
+    )
     summary["clipped"] = _clipped(design, reducer)
     results = {**numbered("direction", scores.T), **held_out_columns(fit)}
     if fit.held_out_scores is not None:
@@ -57,7 +63,7 @@ def fit_outcome(
     if all_rows is not None:
         tables["scores.csv"], score_range = all_rows.scores, all_rows.score_range
         summary["classes"] = all_rows.classes
-    excerpts = [_loadings(directions)] if summary["structure_found"] else []
+    extras = []
     if tasks is not None:
         tables["tasks.csv"] = _tasks_table(design, reducer, tasks)
         summary |= {"task_column": tasks.name, "task_shares": reducer.task_shares_}
@@ -65,33 +71,44 @@ def fit_outcome(
             y.to_numpy(), tasks.to_numpy(), classes=summary["task"] == "classes"
         )
         shown = tables["tasks.csv"].round(2).rename(columns=lambda name: name.replace("_", " "))
-        excerpts.append(Excerpt(shown, words.TASKS_CAPTION))
+        extras.append(Section("The tasks", [Excerpt(shown, words.TASKS_CAPTION)]))
     if curves is not None:
         tables["curves.csv"] = additive.curves_table(curves)
         summary |= additive.summarise(fit, design.X)
         account = account | {"notes": [*account["notes"], *additive.gaps_note(design.X)]}
-    charts = [_directions_chart(fit, scores, y, summary)]
-    if curves is not None and summary["structure_found"]:
-        charts.append(Chart(additive.curves_figure(curves, summary), words.CURVES_CAPTION))
     if method == "mixture":
         summary |= {"credible_radius": reducer.credible_radius(), "r_hat": reducer.r_hat_}
-        charts.append(Chart(chain_distances(reducer.distances_), words.CHAINS_CAPTION))
+        chains = Chart(chain_distances(reducer.distances_), words.CHAINS_CAPTION, name="chains")
+        extras.append(Section("The chains", [chains]))
+    evidence = gather(fit, design, tasks, summary)
+    summary |= evidence.summary(summary["importances"])
+    tables["effects.csv"] = evidence.effects_table()
+    if method == "additive":
+        tables["variables.csv"] = evidence.variables_table()
+    chart = report.directions_chart(fit, evidence, scores, summary)
+    sections = report.sections(fit, evidence, summary, chart, _loadings(directions))
+    certainty = words.certainty(summary, is_sampled=all_rows is not None)
     return Outcome(
-        title=f"What predicts {y.name}",
-        headline=words.headline(summary),
+        title=f"What predicts {f'survival ({y.name}, {fit.event})' if fit.event else y.name}",
+        headline=lead.headline(summary),
         summary=summary,
         account=account,
         findings=words.findings(summary),
-        certainty=words.certainty(summary, is_sampled=all_rows is not None),
+        certainty=[*certainty, *verdict.cautions(summary)],
+        lead=lead.lead(summary),
+        sections=[*sections, *extras, Section("How sure it is", certainty)],
+        method=words.reading(summary),
         tables=tables,
-        excerpts=excerpts,
-        charts=charts,
+        images={} if summary["structure_found"] else {"directions.png": chart.figure},
         model=fit.model,
         record=ReduceRecord(
             recipe=all_rows.recipe if all_rows else design.recipe,
             ranges=all_rows.ranges if all_rows else ranges_of(numeric_columns(design)),
             target=summary["target"],
             task=fit.task,
+            event=fit.event,
+            has_intervals=hasattr(fit.model, "predict_interval"),
+            horizons=events.horizons(fit.y) if fit.event else None,
             classes=summary["classes"] and list(map(str, summary["classes"])),
             task_column=summary.get("task_column"),
             method=method,
@@ -106,18 +123,23 @@ def fit_outcome(
 def _summarise(fit: Fit, method: str, y: pd.Series, directions: pd.DataFrame) -> Summary:
     reducer = fit.reducer
     classes = fit.task == "classes"
-    score = prediction_score(y.to_numpy(), fit.held_out, classes=classes, groups=fit.groups)
-    if (folds := fit.folds) and folds.probabilities is not None and folds.classes is not None:
-        score |= probability_score(y.to_numpy(), folds.probabilities, folds.classes, fit.groups)
+    score = score_of(fit.task, fit.y, fit.held_out, fit.groups, fit.probabilities)
     if fit.pvalue is not None:
         score["pvalue"] = fit.pvalue
         score = score if reducer.structure_found_ else widened_to_baseline(score)
+    is_found, adjusted = bool(reducer.structure_found_), adjustment(fit)
+    if adjusted:
+        adjusted["test_found"] = is_found
+        is_found &= bool(adjusted["gain"]["interval"][0] > 0)
     return {
         "target": y.name,
+        "event": fit.event,
+        "events": getattr(reducer, "n_events_", None),
+        "adjustment": adjusted,
         "method": method,
         "task": fit.task,
         "classes": y.value_counts().sort_index().to_dict() if classes else None,
-        "structure_found": bool(reducer.structure_found_),
+        "structure_found": is_found,
         "dimension": int(reducer.n_components_),
         "dimension_given": reducer.n_components != "auto",
         "converged": bool(getattr(reducer, "converged_", True)),
@@ -136,7 +158,7 @@ def _clipped(design: Design, reducer: Any) -> dict[str, int]:
 
 
 def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
-    shares = pd.Series(_column_shares(reducer))
+    shares = pd.Series(column_importances(reducer))
     numbers = {
         "importance": shares.groupby(design.features["variable"]).transform("sum"),
         **numbered("coefficient", reducer.components_),
@@ -150,10 +172,11 @@ def _directions_table(design: Design, reducer: Any) -> pd.DataFrame:
 def _loadings(directions: pd.DataFrame) -> Excerpt:
     if "shape" in directions:  # whose labels share their variable's loadings
         directions = directions.drop_duplicates("variable").assign(label="")
+        directions = directions[~directions["shape"].isin(["unused", "adjusted"])]
     leading = directions.head(words.LEADING_VARIABLES)
     names = leading["variable"] + (": " + leading["label"]).where(leading["label"] != "", "")
     # Adding zero turns −0 into 0.
-    loadings = leading.filter(like="loading_").round(2) + 0.0
+    loadings = leading.filter(like="loading_").iloc[:, :_SHOWN_DIRECTIONS].round(2) + 0.0
     loadings.columns = loadings.columns.str.replace("loading_", "direction ")
     return Excerpt(pd.concat([names.rename("variable"), loadings], axis=1), words.LOADINGS_CAPTION)
 
@@ -172,26 +195,3 @@ def _tasks_table(design: Design, reducer: Any, tasks: pd.Series) -> pd.DataFrame
             "own_leading_variable": np.where(sizes > 0, shares.idxmax()[reducer.tasks_], ""),
         }
     )
-
-
-def _directions_chart(fit: Fit, scores: np.ndarray, y: pd.Series, summary: Summary) -> Chart:
-    figure = reduction_figure(
-        scores if fit.held_out_scores is None else fit.held_out_scores,
-        y,
-        classes=summary["task"] == "classes",
-        name=summary["target"],
-        held_out=fit.held_out,
-        importances=summary["importances"],
-        title=words.headline(summary),
-    )
-    if fit.held_out_scores is not None:
-        first = figure.axes[0]
-        first.set_title(first.get_title("left").replace("Fitted", "Held-out"), loc="left")
-    return Chart(figure, words.directions_caption(summary), "directions.png")
-
-
-def _column_shares(reducer: Any) -> np.ndarray:
-    """The reducer's importances or, if it has none, each column's mean squared loading."""
-    if hasattr(reducer, "feature_importances_"):
-        return reducer.feature_importances_
-    return np.mean(reducer.loadings_**2, axis=0)

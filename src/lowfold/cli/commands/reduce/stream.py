@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from lowfold.cli.commands.reduce.fit import Fit, held_out_columns, numeric_columns, reducer_of
+from lowfold.cli.commands.reduce.events import with_events
+from lowfold.cli.commands.reduce.fit import Fit, held_out_columns, reducer_of
+from lowfold.cli.commands.reduce.variables import numeric_columns
 from lowfold.cli.dependence import read_units
 from lowfold.cli.inputs import beside_input, numbered
 from lowfold.cli.lines import Ranges, ranges_of
@@ -19,7 +21,7 @@ from lowfold.supervised import projections_overfit, refit_keeping_structure
 from lowfold.tables import Design, Table, apply_recipe
 from lowfold.tables.schema import Recipe
 
-SAMPLED = "the held-out score and predictions, and the figures"
+SAMPLED = "the held-out score and predictions, the effects and tests, and the figures"
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,17 @@ class AllRows:
     recipe: Recipe
 
 
-def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tuple[Fit, AllRows]:
+def fit_all_rows(stream: Stream, fit: Fit, design: Design) -> tuple[Fit, AllRows]:
     """Refit the sample's model to every row, and score them all."""
-    has_classes = fit.task == "classes"
+    assert design.y is not None
+    y, has_classes = design.y, fit.task == "classes"
     # Numbers that are whole in the sample need not be so in every row, unless they are classes.
     kind = y.dtype if has_classes else np.dtype(float)
-    read = partial(apply_recipe, recipe=design.recipe, needs_target=True)
+    read = partial(_read, recipe=design.recipe, event=fit.event)
     unit = fit.dependence.unit_column if fit.dependence else None
     if unit not in design.columns_left_out:  # a pair of identifiers is known only in the sample
         unit = None
-    arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes, unit))
+    arrays, counts = stream.arrays(read, partial(_arrays, kind, has_classes, fit.event, unit))
     recipe: Recipe = {**design.recipe, "shares": stream.label_shares()}
     X, target, groups = arrays["X"], arrays["y"], arrays.get("groups")
     if fit.dependence is not None and (not unit or fit.pvalue is not None):
@@ -72,13 +75,20 @@ def fit_all_rows(stream: Stream, fit: Fit, design: Design, y: pd.Series) -> tupl
     return replace(fit, model=model, reducer=reducer_of(model), held_out_scores=scores), rows
 
 
+def _read(table: Table, recipe: Recipe, event: str | None) -> Design:
+    design = apply_recipe(table, recipe, needs_target=True)
+    return with_events(design, table, event) if event else design
+
+
 def _arrays(
-    kind: Any, has_classes: bool, unit: str | None, table: Table, design: Design
+    kind: Any, has_classes: bool, event: str | None, unit: str | None, table: Table, design: Design
 ) -> tuple[dict[str, Any], Any]:
     assert design.y is not None
     y = design.y.astype(kind)
     counts = Counter(y.value_counts().to_dict()) if has_classes else None
     arrays = {"X": design.X, "y": y.to_numpy()}
+    if event:
+        arrays["y"] = pd.DataFrame({"time": y, "event": design.carried[event].astype(bool)})
     if unit:
         arrays["groups"] = pd.util.hash_array(read_units(table, unit)[design.lines].to_numpy())
     return arrays, counts
