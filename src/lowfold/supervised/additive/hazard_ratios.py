@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from lowfold.messages import listing
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
-from lowfold.supervised.additive.reading import _adjuster_curves, _direction_curves
+from lowfold.supervised.additive.reading import adjuster_curves, direction_curves
 from lowfold.supervised.index_model.basis import LEVEL, MISSING, Basis
 from lowfold.supervised.index_model.model import IndexModel
 
@@ -61,9 +61,9 @@ def _contrasts(model: IndexModel, basis: Basis, column: int, codes: np.ndarray) 
     features = basis.take(own)(np.broadcast_to(codes[:, None], (len(codes), len(basis.scale))))
     changes = features[:, 1:] - features[:, :1]
     if basis is not model.basis:
-        return np.vstack(_adjuster_curves(model, 1 + own, changes))
+        return np.vstack(adjuster_curves(model, 1 + own, changes))
     slopes = model.link.heights[:, 1:] if model.link.is_straight else model.trend
-    return np.vstack(_direction_curves(model, slopes, own, changes))
+    return np.vstack(direction_curves(model, slopes, own, changes))
 
 
 def _usual(basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray) -> np.ndarray:

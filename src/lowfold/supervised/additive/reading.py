@@ -155,9 +155,9 @@ def curves_table(
                 np.broadcast_to(grid[:, None], (len(grid), len(basis.scale)))
             )
         if is_adjuster:
-            parts, variances = _adjuster_curves(model, 1 + own, features)
+            parts, variances = adjuster_curves(model, 1 + own, features)
         else:
-            parts, variances = _direction_curves(model, turn, own, features)
+            parts, variances = direction_curves(model, turn, own, features)
         effects, count = parts.ravel(), len(parts)
         margins = ndtri((1 + level) / 2) * np.sqrt(design_effects[column] * variances).ravel()
         table = {
@@ -174,7 +174,7 @@ def curves_table(
     return pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
 
 
-def _direction_curves(
+def direction_curves(
     model: IndexModel, turn: np.ndarray, own: np.ndarray, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What these `features`, whose positions are `own`, add to each direction, and its variance."""
@@ -186,7 +186,7 @@ def _direction_curves(
     return turn @ model.coefficients[:, own] @ features, turn**2 @ np.array(variances)
 
 
-def _adjuster_curves(
+def adjuster_curves(
     model: IndexModel, own: np.ndarray, features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same for each output, whose variance includes that of what the adjuster moves in x."""

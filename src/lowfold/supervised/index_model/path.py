@@ -83,7 +83,8 @@ class Path:
         additive = next((f for f in self.fits if f.link.is_straight), self.fits[0])
         beyond = max(fit.merit - additive.merit, 0)
         gain -= beyond * (1 - 1 / fit.problem.design_effects.max())
-        relative = _SHARE_PER_DIRECTION * max(gain, 0) * (fit.dimension - 1)
+        inexactness = fit.likelihood.inexactness(fit.problem.y, fit.problem.weights)
+        relative = (_SHARE_PER_DIRECTION * (fit.dimension - 1) + inexactness) * max(gain, 0)
         return gain - relative - _NATS_PER_DIRECTION * (fit.dimension + 1)
 
     def score(self, fit: Fit) -> float:
