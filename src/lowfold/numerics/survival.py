@@ -91,6 +91,12 @@ class RiskSets:
         return _accumulated(self._by_time(weights / sums), self._by_time(weights * shares / sums))
 
     @property
+    def dispersions(self) -> np.ndarray:
+        """By code, the variance of the exposure over its mean."""
+        plain, once, twice = self._moments
+        return _accumulated(plain, 2 * once - twice) / (self.exposures + 1e-300)
+
+    @property
     def cumulative_hazard(self) -> np.ndarray:
         """At each of the grid's times."""
         return self.exposures[: self.totals.shape[2] - 1][::-1]

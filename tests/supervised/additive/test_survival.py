@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import lowfold
 from lowfold import AdditiveIndexSurvival
-from lowfold.model_selection import RidgeCox, concordance_score, cross_fit, survival_target
+from lowfold.model_selection import RidgeCox, concordance_score, cross_fit, survival_losses, survival_target
 from lowfold.numerics.survival import TimeGrid
 from lowfold.supervised.additive import table
 from lowfold.supervised.index_model.basis import Basis
@@ -71,6 +71,20 @@ def test_default_fit_to_linear_data_is_cox_regression(rng, step, adjust):
     slopes = np.linalg.lstsq(X - X.mean(axis=0), model.predict(X))[0]
     np.testing.assert_allclose(slopes, cox.coef_, atol=0.02)
     np.testing.assert_allclose(unit_ratios(model, [1, 2])[0], cox.coef_[1:], atol=0.02)
+
+
+def test_a_rows_density_follows_the_partial_likelihood_far_from_the_fit(rng):
+    eta, ones = 2 * rng.normal(size=(1, 100)), np.ones(100)
+    y = censored(rng, eta[0])
+    grid = TimeGrid.of(y["time"], y["event"])
+    codes = grid(y["time"], y["event"])
+    likelihood = Cox.on(len(grid.times)).refit(codes, ones, eta, 0 * ones)
+    nuisance = likelihood.nuisance(eta, 0 * eta)
+    before, after = (likelihood.log_density(codes, eta + shift, nuisance) for shift in (0, 3))
+    whole = survival_losses(y, eta[0]).sum()
+    assert -before.sum() == pytest.approx(whole + y["event"].sum())
+    exact = [whole - survival_losses(y, eta[0] + shift).sum() for shift in 3 * np.eye(100)]
+    np.testing.assert_allclose(after - before, exact, rtol=0.25, atol=0.2)
 
 
 def test_curves_follow_the_true_survival(rng):

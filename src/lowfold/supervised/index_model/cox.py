@@ -14,6 +14,9 @@ from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.likelihoods import Derivatives, Likelihood
 from lowfold.supervised.index_model.model import IndexModel
 
+# A row of little weight could otherwise seem to be more than the whole of its risk sets.
+_MAX_SHARE = 0.99
+
 
 @saved("cox_likelihood")
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Cox(Likelihood):
 
     Attributes
     ----------
-    exposures, log_hazards : ndarray of shape (2 * n_times + 2,)
+    exposures, log_hazards, dispersions : ndarray of shape (2 * n_times + 2,)
         The baseline, as `RiskSets` gives it for each code.
     centre : float
         The η of an average row, whose risk is 0.
@@ -40,12 +43,13 @@ class Cox(Likelihood):
 
     exposures: np.ndarray
     log_hazards: np.ndarray
+    dispersions: np.ndarray
     centre: float = 0.0
     is_held: bool = False
 
     @classmethod
     def on(cls, n_times: int) -> "Cox":
-        return cls(np.ones(2 * n_times + 2), np.zeros(2 * n_times + 2))
+        return cls(np.ones(2 * n_times + 2), *np.zeros((2, 2 * n_times + 2)))
 
     @property
     def n_times(self) -> int:
@@ -54,10 +58,24 @@ class Cox(Likelihood):
     def intercept(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.zeros(1)
 
+    def nuisance(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """The relative hazards to which the baseline was fitted."""
+        return relative_hazards(eta[0])
+
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        """Each row's term, with the baseline following that row's η as it leaves the fitted one.
+
+        A row that makes up a share p of its risk sets changes their sums by the factor
+        1 + p (exp(Δη) − 1). Under a fixed baseline, one late survivor could outweigh all the rest.
+        """
         hazards, codes = relative_hazards(eta[0]), y.astype(int)
-        of_event = self.log_hazards[codes] + (y > self.n_times) * np.log(hazards)
-        return of_event - hazards * self.exposures[codes]
+        shares = np.clip(nuisance * self.dispersions[codes], 1e-12, _MAX_SHARE)
+        growth = np.log1p(shares * (hazards / nuisance - 1)) / shares
+        return self._of_events(y, hazards) - nuisance * self.exposures[codes] * (1 + growth)
+
+    def objective(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
+        hazards = relative_hazards(eta[0])
+        return self._of_events(y, hazards) - hazards * self.exposures[y.astype(int)]
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
         expected = relative_hazards(eta) * self.exposures[y.astype(int)]
@@ -66,8 +84,9 @@ class Cox(Likelihood):
     def refit(
         self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray, leverage: np.ndarray
     ) -> Self:
+        sets = RiskSets.of(y, weights, eta[0], self.n_times)
         centre = float(weights @ eta[0] / weights.sum())
-        return replace(self.profiled(y, weights, eta)[0], centre=centre)
+        return type(self)(sets.exposures, sets.log_hazards, sets.dispersions, centre)
 
     def profiled(
         self, y: np.ndarray, weights: np.ndarray, eta: np.ndarray
@@ -101,6 +120,9 @@ class Cox(Likelihood):
     def pearson_residuals(self, derivatives: Derivatives) -> np.ndarray:
         """On a common scale, since the earliest events would otherwise outweigh all the rest."""
         return derivatives.gradient / np.sqrt(derivatives.diagonal.mean())
+
+    def _of_events(self, y: np.ndarray, hazards: np.ndarray) -> np.ndarray:
+        return self.log_hazards[y.astype(int)] + (y > self.n_times) * np.log(hazards)
 
 
 def _absorbed(sets: RiskSets, y: np.ndarray, hazards: np.ndarray, change: np.ndarray) -> np.ndarray:
