@@ -240,7 +240,15 @@ class Fit:
 
     @cached_property
     def left_out_densities(self) -> np.ndarray:
-        return self.likelihood.log_density(self.problem.y, self.left_out[0], self.rows.nuisance)
+        likelihood, y, (eta, variance) = self.likelihood, self.problem.y, self.left_out
+        if self.effects is None or likelihood.is_quadratic or likelihood.has_classes:
+            return likelihood.log_density(y, eta, self.rows.nuisance)
+        # In a small batch a left-out η is very unsure, and exp(η) would let a few rows decide the
+        # total. So the density is averaged over η, by Laplace's method.
+        own = self.rows.own_derivatives(self.eta)
+        costs = np.sum(own.gradient**2 * variance + np.log1p(own.information * variance), axis=0)
+        fitted = likelihood.log_density(y, self.eta, self.rows.nuisance)
+        return fitted - costs / 2 / np.maximum(self.problem.weights, 1)
 
     @property
     def merit(self) -> float:
