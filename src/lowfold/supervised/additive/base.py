@@ -102,7 +102,8 @@ class AdditiveIndex(
         ]
         beyond = ""
         if self.adjusters_score_ is not None:
-            names = listing(map(self._encoder.name, np.flatnonzero(self.shapes_ == "adjusted")))
+            adjusters = np.flatnonzero(self.shapes_ == "adjusted").tolist()
+            names = listing(map(self._encoder.name, adjusters))
             gain = self.dimension_table_.query("chosen")["score"].iloc[-1]
             lines.append(
                 f"Adjusted for {names}. In left-out rows the adjusters alone explain "
