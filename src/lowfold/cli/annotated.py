@@ -54,8 +54,8 @@ def narrow_file(
         cells = cells.columns([*named, *related, *spare])
         notes = [
             f"Used {len(cells.names):,} of the {p:,} columns of X. {len(related):,} were chosen "
-            f"for their relation to the target in {len(rest):,} rows outside the sample. In Python, a "
-            "fit to the AnnData object uses them all."
+            f"for their relation to the target in {len(rest):,} rows outside the sample. In "
+            "Python, a fit to the AnnData object uses them all."
         ]
     elif n * p > WHOLE_CELLS and p > MOST_VARIABLE:
         cells = cells.columns([*named, *_most_variable(cells, MOST_VARIABLE)])

@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.base import clone, is_classifier, is_regressor
 
 from lowfold.model_selection.groups import read_groups
-from lowfold.numerics.survival import RiskSets, TimeGrid
+from lowfold.model_selection.survival import martingale_residuals
 from lowfold.preprocessing.survival import Survival, joined
 from lowfold.preprocessing.table_encoder import TableEncoder, as_table
 from lowfold.preprocessing.target import Target
@@ -176,12 +176,7 @@ def _target(model: Any, y: Any, n_rows: int, rows: np.ndarray) -> Target:
         return Target("continuous" if classes is None else "classes", values[:, None], classes)
     outcome = Survival.of(joined(y), n_rows)
     outcome.require_events()
-    grid, zeros = TimeGrid.of(outcome.time, outcome.event), np.zeros(n_rows)
-    totals = RiskSets.totals_of(
-        grid(outcome.time, outcome.event), zeros + 1, zeros, len(grid.times)
-    )
-    hazards = np.append(0, RiskSets(totals).cumulative_hazard)
-    residuals = outcome.event - hazards[np.searchsorted(grid.times, outcome.time, "right")]
+    residuals = martingale_residuals(outcome.records, np.zeros(n_rows))
     return Target("continuous", residuals[:, None])
 
 
