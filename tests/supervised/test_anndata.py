@@ -56,9 +56,9 @@ def test_survival_and_adjusters_are_named_from_obs(adata):
     model = lowfold.AdditiveIndexSurvival(adjust=["batch"]).fit(adata, ("days", "died"))
     assert model.score(adata, ("days", "died")) > 0.65
     assert model.shapes_[-1] == "adjusted"
-    ratios = model.hazard_ratios(["g0", "batch"])
-    assert ratios.variable.tolist() == ["g0", "batch"]
-    assert ratios.hazard_ratio[0] > 1
+    ratios = model.hazard_ratios(["g0", "g1", "g2", "batch"])
+    assert ratios.variable.tolist() == ["g0", "g1", "g2", "batch"]
+    assert ratios.hazard_ratio[:3].prod() > 2
 
 
 def test_cross_fit_and_the_subspace_classifier(adata):

@@ -19,7 +19,7 @@ from lowfold.tables.streaming import draw_sample
 # A table of up to this many cells is read whole: 64 MB.
 WHOLE_CELLS = 2**23
 # The most genes for components, whose sums are then quick to stream, and for a target.
-MOST_VARIABLE, MOST_RELATED, FEWEST_RELATED = 1000, 200, 20
+MOST_VARIABLE, MOST_RELATED, FEWEST_RELATED = 1000, 100, 20
 # Fewer rows than the first cannot spare half to choose genes. The sample has at most the second.
 FEWEST_ROWS, SAMPLE_ROWS = 1000, 5000
 PART_CELLS = 2**21
