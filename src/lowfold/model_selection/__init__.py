@@ -21,7 +21,7 @@ from lowfold.model_selection.survival import (
     survival_losses,
 )
 from lowfold.model_selection.suspects import GrossErrors, find_gross_errors, leaks_target
-from lowfold.numerics.jobs import forked
+from lowfold.numerics.jobs import forked, meanwhile
 from lowfold.preprocessing.survival import is_survival, survival_target
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "kaplan_meier",
     "leaks_target",
     "martingale_residuals",
+    "meanwhile",
     "prediction_score",
     "probability_score",
     "score_of_groups_alone",

@@ -3,8 +3,8 @@
 import multiprocessing
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import Context
 from typing import Any
 
@@ -58,11 +58,55 @@ def forked(n_tasks: int) -> AbstractContextManager[Any]:
     Short fits spend most of their time holding the GIL, and would be over before a process that
     was started afresh had imported its libraries.
     """
-    count = min(n_tasks, available_threads())
-    can_fork = multiprocessing.get_all_start_methods()[0] == "fork"
-    if count < 2 or not can_fork or threading.active_count() > 1:
+    if (count := _forkable(n_tasks)) < 2:
         return nullcontext()
     return joblib.parallel_config("multiprocessing", n_jobs=count)
+
+
+@contextmanager
+def meanwhile(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Run a short task in a forked process while the block runs, wherever `forked` would fork.
+
+    The block gets a function to call once for the result. If there was no fork, or the task failed
+    in it, that call runs the task, and so raises its error.
+
+    Examples
+    --------
+    >>> with meanwhile(lambda: 6 * 7) as result:
+    ...     result()
+    42
+    """
+    if _forkable(2) < 2:
+        yield task
+        return
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def work() -> None:
+        with suppress(Exception, KeyboardInterrupt):
+            sender.send(_run_alone(task))
+
+    def result() -> Result:
+        try:
+            return receiver.recv()
+        except (EOFError, OSError):
+            return task()
+
+    process = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    with receiver:
+        with sender:
+            process.start()
+        try:
+            yield result
+        finally:
+            process.kill()
+            process.join()
+
+
+def _forkable(n_tasks: int) -> int:
+    """How many processes these tasks may be forked into."""
+    can_fork = multiprocessing.get_all_start_methods()[0] == "fork"
+    is_free = threading.active_count() == 1 and not multiprocessing.current_process().daemon
+    return min(n_tasks, available_threads()) if can_fork and is_free else 1
 
 
 def _packed(item: Any) -> bytes | np.ndarray:
@@ -77,7 +121,11 @@ def _packed(item: Any) -> bytes | np.ndarray:
 
 def _run_packed(function: Any, task: Any) -> Any:
     [call], [argument] = pickle.loads(function), pickle.loads(task)
+    return _run_alone(call, argument)
+
+
+def _run_alone(call: Callable[..., Result], *arguments: Any) -> Result:
     # The workers are all busy, so a nested map stays where it is.
     with joblib.parallel_config(backend="sequential"), threads(1):
         # A forked worker must not touch the progress bar that it inherited.
-        return Context().run(call, argument)
+        return Context().run(call, *arguments)

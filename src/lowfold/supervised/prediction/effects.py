@@ -227,7 +227,9 @@ class _Grid:
         # Half of what the curve travels beyond these landmarks is given back.
         detour = np.abs(np.diff(part)).sum() - np.abs(np.diff(curve[points])).sum()
         if (peaks and dips) or detour > 4 * slack:
-            return "waves", points
+            return "waves", sorted(
+                {*points, first + int(part.argmin()), first + int(part.argmax())}
+            )
         trend = "rises" if ends[1] > ends[0] else "falls"
         return "peaks" if peaks else "dips" if dips else trend, points
 

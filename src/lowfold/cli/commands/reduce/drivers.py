@@ -23,9 +23,10 @@ def sure_effects(summary: Summary) -> list[Summary]:
     largest = max((abs(effect["change"]) for effect in effects), default=0)
 
     def is_sure(effect: Summary) -> bool:
-        if effect["missing"] is not None and _gap_matters(effect):
+        if _gap_matters(effect):
             return _stays_ranked(effect, summary)
-        if effect["agreement"] == 1 and passes(effect, summary):
+        # A hazard ratio is printed with its interval, which must bear the sentence out.
+        if effect["agreement"] == 1 and passes(effect, summary) and not summary["event"]:
             return True
         if effect["interval"] is not None:
             return bool(np.prod(np.sign(effect["interval"])) > 0)
@@ -77,6 +78,9 @@ def in_brief(effect: Summary, summary: Summary) -> str:
     shape, values = effect["shape"], _values(effect["values"])
     subjects = {"continuous": "the prediction", "survival": "the hazard"}
     subject = subjects.get(summary["task"], f"the chance of {effect['outcome']}")
+    if _gap_matters(effect):
+        way = "higher" if effect["missing"] > effect["predictions"][0] else "lower"
+        return f"{subject} is {way} where it is missing"
     if shape in ("rises", "falls"):
         return f"{subject} {shape} with it"
     if shape in ("peaks", "dips"):
@@ -92,8 +96,9 @@ def _stays_ranked(effect: Summary, summary: Summary) -> bool:
 
 
 def _gap_matters(effect: Summary) -> bool:
-    """Whether being missing moves the prediction further than the column's own values do."""
-    return abs(effect["missing"] - np.mean(effect["predictions"])) > abs(effect["change"])
+    """Whether being missing moves the prediction far further than the column's own values do."""
+    gap = effect["missing"]
+    return gap is not None and abs(gap - np.mean(effect["predictions"])) > 2 * abs(effect["change"])
 
 
 def _quantity(summary: Summary, effects: list[Summary]) -> str:
@@ -116,6 +121,12 @@ def _sentence(effect: Summary, summary: Summary) -> str:
         start = f"By {name}"
     is_many = summary["task"] == "classes" and len(summary["classes"]) > 2
     subject = f"that of {effect['outcome']}" if is_many else "it"
+    if _gap_matters(effect):
+        gap, rest = effect["missing"], float(np.mean(effect["predictions"]))
+        if summary["event"]:
+            return f"Where {name} is missing, it is about {_ratio(gap - rest)} times as high."
+        levels = [_level(height, {"change": gap - rest}, summary) for height in (gap, rest)]
+        return f"Where {name} is missing, {subject} is {levels[0]}, against about {levels[1]}."
     text = _ratios(effect, values) if summary["event"] else _levels(effect, summary, values)
     if effect["missing"] is not None and summary["event"]:
         ratio = _ratio(effect["missing"] - effect["predictions"][0])
@@ -164,7 +175,7 @@ def _ratios(effect: Summary, values: list[str]) -> str:
 
 
 def _ratio(log: float) -> str:
-    return amount(np.exp(log), digits=2 + (abs(log) < 0.2))
+    return amount(np.exp(log), digits=2 + int(0 <= log < np.log(2)))
 
 
 def _level(height: float, effect: Summary, summary: Summary) -> str:

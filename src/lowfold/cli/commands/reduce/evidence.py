@@ -1,12 +1,13 @@
 """What ``lowfold reduce`` learns of a fit: its effects, tests, baselines and ranking."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lowfold.cli.commands.reduce.fit import N_FOLDS, Fit, side_by_side
+from lowfold.cli.commands.reduce.fit import N_FOLDS, Fit, beside, side_by_side
 from lowfold.cli.commands.reduce.scoring import gain_over, score_of
 from lowfold.cli.commands.reduce.variables import as_variables
 from lowfold.cli.inputs import Summary
@@ -68,23 +69,28 @@ class Evidence:
 def gather(fit: Fit, design: Design, tasks: Any, summary: Summary) -> Evidence:
     """Trace the leading variables, if there is a relationship, and fit the baselines."""
     X, predictor = as_variables(design, fit.model, tasks)
-    reducers = [reducer for reducer, _ in fit.refits]
     # Units that drift together have 25 overlapping folds, of which five stand for them all.
-    some = np.unique(np.linspace(0, len(reducers) - 1, N_FOLDS).astype(int))
-    ranks = fold_ranks([reducers[k] for k in some], design.features["variable"])
-    effects, (tests, why) = [], _tests(fit, X)
-    if summary["structure_found"]:
-        shares = pd.Series(summary["importances"])
-        names = shares.index[shares >= _LEAST_SHARE * shares.max()]
-        # The first is always traced, and then those that pass their test have priority.
-        passes = (names == names[0]) | names.isin(tests.selected if tests else [])
-        leading = names[np.sort(np.argsort(~passes, kind="stable")[:_TRACED])]
-        refits = [reducers[k] for k in some] if fit.folds else []
-        outcome = class_of_interest(fit.y) if fit.task == "classes" else None
+    some = np.unique(np.linspace(0, len(fit.refits) - 1, N_FOLDS).astype(int))
+    refits = [fit.refits[k][0] for k in some]
+
+    def of_variables() -> tuple[list[ColumnEffect], VariableTests | None, str]:
+        tests, why = _tests(fit, X)
         effects = column_effects(
-            predictor, X, leading, refits=refits, outcome=outcome, fixed=fit.adjusters
+            predictor,
+            X,
+            _leading(summary, tests),
+            refits=refits if fit.folds else [],
+            outcome=class_of_interest(fit.y) if fit.task == "classes" else None,
+            fixed=fit.adjusters,
         )
-    return Evidence(X, predictor, effects, ranks, _baselines(fit, X), tests, why)
+        return [_with_hazard_interval(fit, each) for each in effects], tests, why
+
+    with beside(X, of_variables) as result:
+        baselines = _baselines(fit, X)
+        import_module("matplotlib.figure")  # which would otherwise load with nothing beside it
+        effects, tests, why = result()
+    ranks = fold_ranks(refits, design.features["variable"])
+    return Evidence(X, predictor, effects, ranks, baselines, tests, why)
 
 
 def adjustment(fit: Fit) -> Summary | None:
@@ -114,6 +120,24 @@ def split_values(curves: pd.DataFrame) -> pd.DataFrame:
     table = curves.assign(value=curves["value"].where(is_number).astype(float))
     table.insert(list(table).index("value") + 1, "label", labels.str.removesuffix(" 00:00:00"))
     return table
+
+
+def _leading(summary: Summary, tests: VariableTests | None) -> list[str]:
+    """The variables to trace: the first, then those that pass their test, then any others."""
+    shares = pd.Series(summary["importances"])
+    names = shares.index[shares >= _LEAST_SHARE * shares.max()]
+    passes = (names == names[0]) | names.isin(tests.selected if tests else [])
+    chosen = np.sort(np.argsort(~passes, kind="stable")[:_TRACED])
+    return list(names[chosen]) if summary["structure_found"] else []
+
+
+def _with_hazard_interval(fit: Fit, effect: ColumnEffect) -> ColumnEffect:
+    """Under a straight link the model's own interval holds, and is the one that Cox's gives."""
+    is_plain = effect.shape in ("rises", "falls", "labels") and None not in effect.values
+    if not (fit.event and fit.model.link_ == "straight" and is_plain) or effect.copies:
+        return effect
+    ends = fit.model.hazard_ratios({effect.variable: effect.values})[["low", "high"]].iloc[-1]
+    return replace(effect, interval=np.log(ends).tolist())
 
 
 def _values(folds: Any) -> np.ndarray:

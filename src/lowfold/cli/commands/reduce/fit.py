@@ -1,7 +1,7 @@
 """The library calls behind ``lowfold reduce``."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +19,7 @@ from lowfold.model_selection import (
     confined_class,
     cross_fit,
     forked,
+    meanwhile,
 )
 from lowfold.supervised import (
     effective_sample_size,
@@ -197,6 +198,11 @@ def reducer_of(model: Any) -> Any:
 def side_by_side(X: Any, n_fits: int) -> AbstractContextManager[Any]:
     """The context in which to run several fits to `X`."""
     return forked(n_fits) if X.size <= _FORKED_CELLS else nullcontext()
+
+
+def beside(X: Any, task: Callable[[], Any]) -> AbstractContextManager[Callable[[], Any]]:
+    """The context in which to run a task on `X` while other work goes on. It gives the result."""
+    return meanwhile(task) if X.size <= _FORKED_CELLS else nullcontext(task)
 
 
 def _fit_additive(
