@@ -86,10 +86,9 @@ def meanwhile(task: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
             sender.send(_run_alone(task))
 
     def result() -> Result:
-        try:
+        with suppress(EOFError, OSError):
             return receiver.recv()
-        except (EOFError, OSError):
-            return task()
+        return task()
 
     process = multiprocessing.get_context("fork").Process(target=work, daemon=True)
     with receiver:

@@ -69,7 +69,7 @@ def effect_curves(
                 text.set(**LITERAL)
         axis = ax.xaxis if has_labels else ax.yaxis
         axis.set_label_text(shorten(name, 40), **LITERAL)
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
         if scale == "percent":
             axis.set_major_formatter(_percent)
         scales.append((axis, ax.set_xlim if has_labels else ax.set_ylim))
@@ -145,7 +145,7 @@ def _draw_lines(ax: Axes, parts: list[Any], styles: list[Any], variable: Any) ->
     elif len(x) <= 5 and np.diff(x).min() > np.ptp(x) / 8:
         ax.set_xticks(x)
     else:
-        ax.locator_params(axis="x", nbins=4)
+        ax.locator_params(axis="x", nbins=5, min_n_ticks=3)
     ax.set_xlabel(shorten(variable, 26) + note, **LITERAL)
     return handles
 

@@ -20,10 +20,10 @@ def headline(summary: Summary) -> str:
         return verdict.title(summary)
     if not verdict.beats_guessing(summary):
         return f"These columns seem related to {target}, but too weakly to predict it"
-    names = [effect["variable"] for effect in drivers.sure_effects(summary)]
-    if not names or names[0] != next(iter(summary["importances"])):
+    sure = drivers.sure_effects(summary)[:_HEADLINE_VARIABLES]
+    if not sure or sure[0]["variable"] != next(iter(summary["importances"])):
         return f"These columns predict {target}, but which of them matter most is unsure"
-    names = names[:_HEADLINE_VARIABLES]
+    names = [each["variable"] + " (with its near-copies)" * bool(each["copies"]) for each in sure]
     beyond = f", beyond {verdict.adjusters(summary)}" if summary["adjustment"] else ""
     verb = "do" if names[1:] else "does"
     return f"{in_prose(names)} {verb} most to predict {target}{beyond}"

@@ -17,6 +17,7 @@ from lowfold.report import Excerpt, Section
 from lowfold.supervised import held_out_projections
 
 _STEADY_LEADERS = 3
+_UNADJUSTED = " Rows that differ along a direction may also differ in the adjusters."
 _AGREE = "with 95% intervals. On the dashed line the predictions can be taken at their word."
 
 
@@ -34,19 +35,26 @@ def directions_chart(fit: Fit, evidence: Evidence, scores: np.ndarray, summary: 
     else:
         scores, link = fit.held_out_scores, fit.probabilities if classes else fit.held_out
         link = None if link is None else link[rows]
-    figure = plot.reduction_figure(
-        scores[rows], y[rows], classes=classes, name=summary["target"], link=link
-    )
+    name = subject = summary["target"]
+    if fit.alone is not None and not classes:
+        y, link = y - fit.alone.predictions, link - fit.alone.predictions[rows]
+        name, subject = f"{name}, adjusted", f"{name}, less what the adjusters alone predict,"
+    figure = plot.reduction_figure(scores[rows], y[rows], classes=classes, name=name, link=link)
+    if classes and link is not None and class_of_interest(y) == np.unique(y)[0]:
+        for panel in figure.axes[: min(scores.shape[1], 2)]:
+            panel.invert_yaxis()
     sampled = f"{len(rows):,} of " if len(rows) < len(y) else ""
     kind = "fitted" if is_fitted else "held-out"
     figure.axes[0].set_title(f"{sampled}{len(y):,} {kind} rows", loc="left")
-    caption = f"{summary['target']} along the leading {_directions(summary)}."
+    caption = f"{subject} along the leading {_directions(summary)}."
     if link is not None and classes and len(summary["classes"]) > 2:
         caption += (
             " Each class's line is its mean predicted probability, from 0 to 1 across its strip."
         )
     elif link is not None:
         caption += f" The line is the mean {'predicted probability' if classes else 'prediction'}."
+    if fit.adjusters and classes:
+        caption += _UNADJUSTED
     if not is_fitted:
         caption += " Each row is placed by directions that were found without it."
     return Chart(figure, caption, "directions.png")
@@ -90,7 +98,15 @@ def calibration_chart(
             hits, chances = y == predicted, probabilities.max(axis=1)
             labels = f"{kind}probability of the predicted class", "share that are right"
         table = calibration_table(np.asarray(hits, bool), chances, groups)
-        caption = f"What happened against what was predicted, {_AGREE} Then t{caption[1:]}"
+        shares = f"What happened against what was predicted, {_AGREE}"
+        if len(set(predicted)) == 1:  # as when one class is rare
+            figure = plot.calibration_figure(table, labels, percent=True)
+            return Chart(
+                figure,
+                f"{shares} No row is predicted to be other than {predicted[0]}.",
+                name="calibration",
+            )
+        caption = f"{shares} Then t{caption[1:]}"
     figure = plot.calibration_figure(
         table, labels, y=y, predicted=predicted, classes=True, percent=True
     )
@@ -115,7 +131,7 @@ def _survival_chart(fit: Fit, evidence: Evidence, scores: np.ndarray, summary: S
         f"Kaplan–Meier curves of each third of the rows along the leading {_directions(summary)}, "
         "as placed by fits that never saw them, with 95% bands. Last, each row's fitted hazard."
     )
-    return Chart(figure, caption, "directions.png")
+    return Chart(figure, caption + _UNADJUSTED * bool(fit.adjusters), "directions.png")
 
 
 def _calibration(fit: Fit, summary: Summary, X: pd.DataFrame) -> list[Chart]:
@@ -190,7 +206,7 @@ def _scores(summary: Summary) -> Excerpt:
         if score["metric"] == "r2":
             errors = {"RMS error": score["rmse"], "mean abs. error": score["mae"]}
             written = {name: amount(error, own["rmse"]) for name, error in errors.items()}
-            return {"R²": f"{score['score']:.3f}", **written}
+            return {"R²": f"{score['score']:z.3f}", **written}
         if score["metric"] == "concordance":
             interval = " to ".join(f"{end:.3f}" for end in score["interval"])
             return {"concordance": f"{score['score']:.3f}", "95% interval": interval}

@@ -11,6 +11,7 @@ from lowfold.model_selection import (
     probability_score,
     skill_over,
 )
+from lowfold.report import number
 
 
 def score_of(
@@ -41,7 +42,7 @@ def gain_over(task: str, y: Any, ours: Any, theirs: Any, groups: Any) -> Summary
 def score_text(score: Summary) -> str:
     """Name a score and give its value."""
     if score["metric"] == "r2":
-        return f"R²: {score['score']:.3f}"
+        return f"R²: {score['score']:z.3f}"
     if score["metric"] == "concordance":
         return f"concordance: {score['score']:.3f}"
     accuracy = f"accuracy: {score['score']:.1%} (the commonest class is {score['baseline']:.1%})"
@@ -80,7 +81,7 @@ def interval_text(score: Summary) -> str:
 
 def figure(score: Summary, value: float) -> str:
     """Write a value of a score's metric."""
-    return f"{abs(value):.1%}" if score["metric"] == "accuracy" else f"{value:.3f}"
+    return f"{abs(value):.1%}" if score["metric"] == "accuracy" else f"{value:z.3f}"
 
 
 def criterion(score: Summary) -> tuple[str, str]:
@@ -98,5 +99,5 @@ def amount(value: float, scale: float | None = None, digits: int = 3) -> str:
     places = digits - 1 - int(np.floor(np.log10(scale))) if 0 < scale < np.inf else 0
     if places > 6 or abs(value) >= 1e12:
         extra = int(np.clip(np.log10(max(abs(value) / scale, 1)), 0, 12))
-        return f"{value:.{digits + extra}g}"
+        return number(value, digits + extra)
     return f"{round(value, places) + 0.0:,.{max(places, 0)}f}".replace("-", "−")

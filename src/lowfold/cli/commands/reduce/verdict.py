@@ -1,10 +1,22 @@
 """Whether a fit found anything, and how it stands beside a guess and the baselines."""
 
+import numpy as np
+
 from lowfold.cli.commands.reduce.scoring import criterion
 from lowfold.cli.inputs import Summary
 from lowfold.cli.phrases import in_prose
 from lowfold.model_selection import beats_baseline
 
+_SIDES = (
+    "worse than",
+    "perhaps worse than",
+    "about as well as",
+    "perhaps better than",
+    "better than",
+)
+# An unsure gain is not worth a "perhaps" below this: in concordance, or as a share of the loss.
+_SMALL_CONCORDANCE, _SMALL_SHARE = 0.02, 0.1
+_FLAWLESS_R2 = 0.9999
 _LINEAR = {"continuous": "linear", "classes": "logistic", "survival": "Cox"}
 
 
@@ -31,11 +43,13 @@ def adjusters(summary: Summary) -> str:
 def title(summary: Summary) -> str:
     """Name the result of a fit that found no relationship."""
     beyond = f" beyond {adjusters(summary)}" if summary["adjustment"] else ""
+    if (names := _successful_baselines(summary)) and beats_guessing(summary):
+        return f"Relationship{beyond} unconfirmed by this method, but {names[0]} finds one"
+    if names:
+        return f"This method finds no relationship{beyond}, but {names[0]} does"
     is_series = "pvalue" in summary["held_out"]
     if (beats_guessing(summary) and not is_series) or _only_the_test_finds(summary):
         return f"Relationship{beyond} unconfirmed"
-    if names := _successful_baselines(summary):
-        return f"This method finds no relationship{beyond}, but {names[0]} does"
     return f"No relationship found{beyond}"
 
 
@@ -46,7 +60,11 @@ def absence(summary: Summary) -> list[str]:
         rival = f"{adjusters(summary)} alone"
         columns = f"the other columns, given {adjusters(summary)}"
     line = f"{target} appears unrelated to {columns}, though more rows might show a weak link."
-    if _only_the_test_finds(summary):
+    if names := _successful_baselines(summary):
+        line = (
+            f"{target} is related to {columns}, since {names[0]} predicts it better than {rival}."
+        )
+    elif _only_the_test_finds(summary):
         line = (
             "The method's own test finds one, yet held-out rows are not clearly predicted better "
             f"than by {rival}. More rows would settle it."
@@ -58,8 +76,6 @@ def absence(summary: Summary) -> list[str]:
             "The method's own test finds none, yet held-out rows are predicted better than by "
             f"{rival}. More rows would settle it."
         )
-    elif _successful_baselines(summary):
-        line = f"{target} can be predicted better than by {rival}, but not by this model."
     lines = [line, "The directions and importances in the files may be mere noise."]
     if summary["method"] not in ("additive", "gradient", "multi-task"):
         lines.append("This method can miss a relationship that the default one finds.")
@@ -69,15 +85,13 @@ def absence(summary: Summary) -> list[str]:
 def against_baselines(summary: Summary) -> list[str]:
     """Say which baselines predict better or worse on the same folds, by a paired comparison."""
     names: dict[str, str] = {}
-    sides: dict[str, list[str]] = {"worse than": [], "about as well as": [], "better than": []}
+    sides: dict[str, list[str]] = {side: [] for side in _SIDES}
     for key, entry in summary["baselines"].items():
-        low, high = entry["gain"]["interval"]
-        side = "better than" if low > 0 else "worse than" if high < 0 else "about as well as"
         limits = {"rows": entry["max_rows"], "columns": entry["max_columns"]}
         seen = " and ".join(f"{count:,} {noun}" for noun, count in limits.items() if count)
         value = " ".join(criterion(entry)) + (f", from only {seen}" if seen else "")
         names[key] = f"{baseline_name(key, summary)} ({value})"
-        sides[side].append(names[key])
+        sides[_side(summary["held_out"], entry)].append(names[key])
     is_blank = not (summary["structure_found"] or summary["adjustment"] or beats_guessing(summary))
     if is_blank and not any(map(beats_baseline, summary["baselines"].values())):
         return [
@@ -113,6 +127,15 @@ def cautions(summary: Summary) -> list[str]:
     if not summary["converged"]:
         lines.append("The fit stopped before it had converged, so treat it as provisional.")
     return lines
+
+
+def _side(own: Summary, entry: Summary) -> str:
+    gain, (low, high) = entry["gain"]["score"], entry["gain"]["interval"]
+    small = _SMALL_CONCORDANCE if own["metric"] == "concordance" else _SMALL_SHARE
+    steps = 2 if low > 0 or high < 0 else int(abs(gain) > small)
+    if own["metric"] == "r2" and min(own["score"], entry["score"]) > _FLAWLESS_R2:
+        steps = 0
+    return _SIDES[2 + steps * int(np.sign(gain))]
 
 
 def _only_the_test_finds(summary: Summary) -> bool:
