@@ -101,7 +101,7 @@ def skill_over(
     Examples
     --------
     >>> y = np.arange(20.0)
-    >>> skill_over(y, y + 1, y - 2)["score"]
+    >>> round(skill_over(y, y + 1, y - 2)["score"], 2)
     0.75
     """
     y = np.asarray(y)

@@ -246,7 +246,9 @@ def rank_stability(importances: Mapping[Any, float], ranks: pd.DataFrame) -> Fig
     dots.hlines(places, shown.min(axis=1), shown.max(axis=1), color="0.75", zorder=0)
     pairs = np.column_stack([shown.ravel(), np.repeat(places, shown.shape[1])])
     pairs, counts = np.unique(pairs, axis=0, return_counts=True)
-    dots.scatter(*pairs.T, s=110 * counts / shown.shape[1], color=COLOUR, linewidths=0)
+    dots.scatter(
+        pairs[:, 0], pairs[:, 1], s=110 * counts / shown.shape[1], color=COLOUR, linewidths=0
+    )
     ticks = {rank: str(rank) for rank in range(1, last + 1, 1 + (last > 6))}
     ticks |= {last + 2: "lower"} if shown.max() > last else {}
     dots.set_xticks(list(ticks), list(ticks.values()))

@@ -140,7 +140,7 @@ def draw_link(
     if not np.ptp(x):
         return
     if np.abs(np.diff(heights, axis=0)).sum() > 4 * np.ptp(heights, axis=0).sum():
-        grid = np.linspace(*np.quantile(x, [0.01, 0.99]), 40)
+        grid = np.linspace(np.quantile(x, 0.01), np.quantile(x, 0.99), 40)
         gaps = (x - grid[:, None]) / (1.5 * x.std() * len(x) ** -0.2)
         weights = 1 / (1 + gaps**2 / 8) ** 4
         weights /= weights.sum(axis=1, keepdims=True)

@@ -41,7 +41,9 @@ class Parts:
                     f"{name!r} is the {role}, so adjusting for it would leave nothing to explain. "
                     "Take it out of --adjust."
                 )
-        if parts.event in map(find, [*options.ignore, *options.keep, *options.categories]):
+        if parts.event in [
+            find(name) for name in options.ignore + options.keep + options.categories
+        ]:
             raise ValueError(
                 f"{parts.event!r} is the event, and is never a predictor. Take it out of --ignore, "
                 "--keep and --categories."
