@@ -69,7 +69,7 @@ def concordance_score(
     if groups is not None:
         units = check_groups(groups, len(risk))
         pairs, excess = np.bincount(units, pairs), np.bincount(units, excess)
-    somers, n = excess.sum() / pairs.sum(), np.count_nonzero(pairs)
+    somers, n = excess.sum() / pairs.sum(), int(np.count_nonzero(pairs))
     # Each pair is counted at both of its rows.
     error = np.linalg.norm(excess - somers * pairs) / pairs.sum()
     score, free = min(baseline + somers / 2, 1), max(n - 1, 1)
@@ -79,7 +79,7 @@ def concordance_score(
     elif (spread := score * (1 - score)) > 1e-12:
         interval = expit(logit(score) + reach / spread)
     else:  # a perfect order has no variance, so the rule of three bounds what it may hide
-        interval = np.clip(score + np.array([-3, 3]) / min(n, outcome.event.sum()), 0, 1)
+        interval = np.clip(score + np.array([-3, 3]) / min(n, int(outcome.event.sum())), 0, 1)
     return {
         "metric": "concordance",
         "score": float(score),
