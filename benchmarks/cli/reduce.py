@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack
 from importlib.resources import files
 from pathlib import Path
@@ -14,7 +15,7 @@ import pandas as pd
 
 from benchmarks.harness import benchmark, row
 from lowfold.cli.arguments import Options, build_parser
-from lowfold.cli.commands.reduce import command, drivers
+from lowfold.cli.commands.reduce import command, drivers, lead
 from lowfold.cli.source import Source
 
 
@@ -37,12 +38,12 @@ def reduce():
 CURVES = {"x0": lambda x: x, "x1": lambda x: -np.tanh(x), "x2": lambda x: np.exp(x / 2) / 2}
 
 
-def summary_of(frame):
+def summary_of(frame, *options):
     with TemporaryDirectory() as out, ExitStack() as cleanup:
         frame.to_csv(path := Path(out) / "rows.csv", index=False)
-        words = ["reduce", str(path), "--target", "y", "--out", out]
-        options = Options(build_parser().parse_args(words))
-        return command.run(options, Source(options, cleanup)).summary
+        words = ["reduce", str(path), "--target", "y", "--out", out, *options]
+        parsed = Options(build_parser().parse_args(words))
+        return command.run(parsed, Source(parsed, cleanup)).summary
 
 
 @benchmark("cli-reduce-effects")
@@ -68,3 +69,23 @@ def effects():
                 counts["wrong way"] += is_told
     for name, count in counts.items():
         row(name, count)
+
+
+@benchmark("cli-reduce-noise")
+def noise():
+    """The headlines of 20 tables of each kind, with 150 rows and 8 columns of pure noise."""
+    for kind in "number", "classes", "survival", "adjusted":
+        headlines = Counter()
+        for seed in range(20):
+            rng = np.random.default_rng(seed)
+            frame = pd.DataFrame(rng.normal(size=(150, 8))).add_prefix("x")
+            y, options, batch = rng.normal(size=150), [], rng.integers(3, size=150)
+            if kind == "survival":
+                frame, y, options = frame.assign(died=batch > 0), np.exp(y), ["--event", "died"]
+            if kind == "adjusted":
+                frame = frame.add(batch, axis=0).assign(batch=batch)
+                y, options = y + 2 * batch, ["--adjust", "batch"]
+            summary = summary_of(frame.assign(y=y > 0.5 if kind == "classes" else y), *options)
+            headlines[lead.headline(summary)] += 1
+        for headline, count in headlines.items():
+            row(f"{kind}: {headline}", count)

@@ -140,6 +140,12 @@ def test_a_survival_time_is_fitted_and_applied(run, trial):
         assert run("apply", "out", "new.csv", out="new")["score"] is None
 
 
+def test_two_events_support_no_claim(run, trial):
+    reduce(run, trial.assign(died=trial.index < 2), "--event", "died")
+    assert "With only 2 events" in report()
+    assert not re.search("is related|most to predict|better than", report())
+
+
 def test_a_streamed_survival_time_names_the_other_endpoint(run, trial, rng, monkeypatch):
     monkeypatch.setattr("lowfold.tables.io.text.blocks.BLOCK_CHARACTERS", 4000)
     monkeypatch.setattr("lowfold.tables.io.text.blocks.CHARACTERS_PER_COLUMN", 1)

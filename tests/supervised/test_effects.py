@@ -60,6 +60,12 @@ def test_near_copies_move_together_and_gaps_and_dates_are_traced(rng):
     assert [value.year for value in day.values] == [2020, 2022]
 
 
+def test_the_outermost_of_many_labels_are_found(rng):
+    X = pd.DataFrame({"shop": [f"s{k}" for k in rng.integers(60, size=1000)]})
+    model = Formula(lambda X: X.shop.str[1:].astype(int))
+    assert column_effects(model, X, ["shop"])[0].values == ["s0", "s59"]
+
+
 @pytest.mark.rate(0.92)
 def test_the_interval_covers_a_slope(rng):
     X = rng.normal(size=(100, 2))

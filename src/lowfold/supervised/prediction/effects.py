@@ -1,7 +1,7 @@
 """Which way each column moves a predictor's output, and how far, in the user's own units."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ def column_effects(
 ) -> list[ColumnEffect]:
     """The partial dependence of a predictor on each of some columns, with its shape and size.
 
-    A column is set to each of its quantiles, or of its 20 commonest labels, in 200 rows that span
+    A column is set to each of its quantiles, or of its 20 outermost labels, in 200 rows that span
     the predictions. Its near-copies take the values of real rows at that quantile, since no model
     knows what happens when they part. This describes the model, and is no evidence of a cause.
 
@@ -140,6 +140,9 @@ def column_effects(
         is_copy = np.abs(numbers[:, position] @ numbers) >= _NEAR_COPY * len(frame)
         copies = list(frame.columns[is_copy].drop([name, *fixed], errors="ignore"))
         grid = _Grid.of(codes[:, position], position in encoder.labels, position in encoder.dates)
+        if not grid.is_ordered and len(grid.rows) > _MAX_LABELS:
+            few = grid.table(frame, rows[len(rows) // 8 :: max(len(rows) // 4, 1)], name, copies)
+            grid = grid.outermost(_traced(outputs, [model], few, len(grid.rows))[0].mean(axis=1))
         own = _traced(outputs, [model], grid.table(frame, rows, name, copies), len(grid.rows))[0]
         fewer = grid.table(frame, rows[_REFIT_STEP // 2 :: _REFIT_STEP], name, copies)
         others = _traced(outputs, refits, fewer, len(grid.rows))
@@ -187,10 +190,15 @@ class _Grid:
                 rest = np.delete(np.arange(len(counts)), chosen)
                 chosen = np.union1d(chosen, rest[len(rest) // 2])
         else:
-            chosen = np.argsort(-counts, kind="stable")[:_MAX_LABELS]
+            chosen = np.arange(len(counts))
         has_gaps = len(gaps) >= len(codes) / 20 or len(chosen) < 2
         rows = np.append(rows[chosen], gaps[: int(has_gaps)])
         return cls(codes, rows if len(rows) else np.zeros(1, int), is_ordered, is_date)
+
+    def outermost(self, curves: np.ndarray) -> "_Grid":
+        """The labels at each end of the one of these `curves` that varies most."""
+        order, half = np.argsort(curves[:, np.ptp(curves, axis=0).argmax()]), _MAX_LABELS // 2
+        return replace(self, rows=self.rows[np.r_[order[:half], order[-half:]]])
 
     def table(self, frame: pd.DataFrame, rows: np.ndarray, name: Any, copies: list[Any]) -> Any:
         """The `rows` once for each value."""

@@ -46,20 +46,20 @@ def lead(summary: Summary) -> list[str]:
 def _performance(summary: Summary) -> str:
     score, start = summary["held_out"], "On rows that it had not seen, the model"
     low, high = (figure(score, end) for end in score["interval"])
-    value = f"{figure(score, score['score'])}, 95% interval {low} to {high}"
+    value, interval = figure(score, score["score"]), f"95% interval {low} to {high}"
     if score["metric"] == "r2":
         return (
             f"{start} misses {summary['target']} by {amount(score['rmse'])} (root mean square), "
-            f"where guessing the mean misses by {amount(score['baseline_rmse'])} (R² {value})."
+            f"where guessing the mean misses by {amount(score['baseline_rmse'])} "
+            f"(R² {value}, {interval})."
         )
     if score["metric"] == "concordance":
-        return f"{start} has a concordance of {value.replace(', ', ' (', 1)}; a guess has 0.5)."
-    accuracy = (
-        f"is right for {score['score']:.1%}, where the commonest class is {score['baseline']:.1%}"
-    )
+        return f"{start} has a concordance of {value} ({interval}; a guess has 0.5)."
+    commonest = f"where the commonest class is {score['baseline']:.1%}"
     if score.get("auc") is None:
-        return f"{start} {accuracy} (95% interval {low} to {high})."
+        return f"{start} is right for {value} ({interval}), {commonest}."
     return (
         f"{start} has an AUC of {score['auc']:.3f} (a guess has 0.5) and a log loss of "
-        f"{score['log_loss']:.3f} (a guess has {score['baseline_log_loss']:.3f}). It {accuracy}."
+        f"{score['log_loss']:.3f} (a guess has {score['baseline_log_loss']:.3f}). "
+        f"It is right for {value}, {commonest}."
     )

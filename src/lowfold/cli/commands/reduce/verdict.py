@@ -17,6 +17,8 @@ _SIDES = (
 # An unsure gain is not worth a "perhaps" below this: in concordance, or as a share of the loss.
 _SMALL_CONCORDANCE, _SMALL_SHARE = 0.02, 0.1
 _FLAWLESS_R2 = 0.9999
+# The ten events for each parameter that studies of Cox's model call for.
+_FEWEST_EVENTS = 10
 _LINEAR = {"continuous": "linear", "classes": "logistic", "survival": "Cox"}
 
 
@@ -27,12 +29,19 @@ def baseline_name(key: str, summary: Summary) -> str:
 
 def beats_guessing(summary: Summary) -> bool:
     """Whether the held-out score, without any slips, is clearly above a guess or the adjusters."""
+    if has_few_events(summary):
+        return False
     if adjustment := summary["adjustment"]:
         return bool(adjustment["gain"]["interval"][0] > 0)
     score, slips = summary["held_out"], summary["slips"]
     if slips:
         score = score | {"interval": slips["interval_without"]}
     return beats_baseline(score, score.get("tasks_alone"))
+
+
+def has_few_events(summary: Summary) -> bool:
+    """Whether a concordance rests on too few events for its interval to hold."""
+    return bool(summary["event"] and summary["events"] < _FEWEST_EVENTS)
 
 
 def adjusters(summary: Summary) -> str:
@@ -58,7 +67,7 @@ def absence(summary: Summary) -> list[str]:
     target, columns, rival = summary["target"], "these columns", "a guess"
     if summary["adjustment"]:
         rival = f"{adjusters(summary)} alone"
-        columns = f"the other columns, given {adjusters(summary)}"
+        columns = f"the columns other than {adjusters(summary)}"
     line = f"{target} appears unrelated to {columns}, though more rows might show a weak link."
     if names := _successful_baselines(summary):
         line = (
@@ -84,6 +93,8 @@ def absence(summary: Summary) -> list[str]:
 
 def against_baselines(summary: Summary) -> list[str]:
     """Say which baselines predict better or worse on the same folds, by a paired comparison."""
+    if has_few_events(summary):
+        return []
     names: dict[str, str] = {}
     sides: dict[str, list[str]] = {side: [] for side in _SIDES}
     for key, entry in summary["baselines"].items():
@@ -122,7 +133,9 @@ def over_adjusters(summary: Summary) -> list[str]:
 def cautions(summary: Summary) -> list[str]:
     """What must be known before any finding is believed."""
     lines = []
-    if summary["structure_found"] and not beats_guessing(summary):
+    if has_few_events(summary):
+        lines.append(f"With only {summary['events']} events, no score or interval can be trusted.")
+    elif summary["structure_found"] and not beats_guessing(summary):
         lines.append("It is not clear that the model predicts better than a guess.")
     if not summary["converged"]:
         lines.append("The fit stopped before it had converged, so treat it as provisional.")
@@ -143,16 +156,29 @@ def _only_the_test_finds(summary: Summary) -> bool:
 
 
 def _successful_baselines(summary: Summary) -> list[str]:
-    """Those that clearly beat both a guess and the model. In a series, a drift could do that."""
+    """Those that beat the model, and a guess or the adjusters by three standard errors.
+
+    That allows for trying two, and for the variation of their fits. In a series even a drift could
+    do as much.
+    """
     score = summary["held_out"]
 
     def succeeds(entry: Summary) -> bool:
-        if "over_adjusters" in entry:
-            return entry["over_adjusters"]["interval"][0] > 0
-        return beats_baseline(entry, score.get("tasks_alone"))
+        floor, value, low = (
+            score.get("tasks_alone", entry["baseline"]),
+            entry["score"],
+            entry["interval"][0],
+        )
+        if gain := entry.get("over_adjusters"):
+            floor, value, low = 0, gain["score"], gain["interval"][0]
+        elif entry.get("auc") is not None:
+            floor, value, low = 0, entry["log_loss_skill"], entry["log_loss_skill_interval"][0]
+        return entry["gain"]["interval"][1] < 0 and value - 1.5 * (value - low) > floor
 
+    if "pvalue" in score or has_few_events(summary):
+        return []
     return [
         baseline_name(key, summary)
         for key, entry in summary["baselines"].items()
-        if "pvalue" not in score and entry["gain"]["interval"][1] < 0 and succeeds(entry)
+        if succeeds(entry)
     ]
