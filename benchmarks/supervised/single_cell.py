@@ -72,7 +72,7 @@ def full():
 
 @benchmark("single-cell-signals")
 def signals():
-    """A few strong markers, and many weak ones. Goal: the accuracy of logistic regression on PCs."""
+    """Few strong markers, or many weak ones. Goal: the accuracy of logistic regression on PCs."""
     for n_markers, fold in (10, 10.0), (100, 2.5), (2000, 1.5):
         classify(10_000, 10_000, with_peer=n_markers == 100, n_markers=n_markers, fold=fold)
 

@@ -66,6 +66,14 @@ def test_sparse_pca_of_a_wide_matrix_equals_that_of_its_dense_copy(options, rng,
     np.testing.assert_allclose(model.explained_variance_, dense.explained_variance_, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("shape", "layout"), [((1200, 1050), "csr"), ((1050, 1200), "csc")])
+def test_compiled_products_give_the_components_of_the_dense_copy(shape, layout, rng, monkeypatch):
+    monkeypatch.setattr("lowfold.decomposition.centred._COMPILED_ENTRIES", 0)
+    X = counts(rng, np.arange(shape[0]) % 3, p=shape[1], fold=10).asformat(layout)
+    found, expected = (lowfold.PCA(2, scale=True).fit(each) for each in (X, X.toarray()))
+    np.testing.assert_allclose(found.components_, expected.components_, atol=1e-8)
+
+
 def test_pooled_model_is_a_sum_of_curves_in_the_original_columns(rng, all_large, tmp_path):
     y = np.arange(900) % 2
     X = counts(rng, y)

@@ -66,6 +66,7 @@ def times(X: Any, dense: np.ndarray) -> np.ndarray:
         return X @ dense
     dense = np.ascontiguousarray(dense)
     if X.format == "csc":
-        return sum(X[:, part] @ dense[part] for part in major_parts(X, 8 * _PART_ENTRIES))
+        products = (X[:, part] @ dense[part] for part in major_parts(X, 8 * _PART_ENTRIES))
+        return sum(products, next(products))
     X = X.tocsr()
     return np.concatenate([X[part] @ dense for part in major_parts(X)])

@@ -78,7 +78,7 @@ class TableEncoder:
     def __call__(self, X: Any, first_row: int = 0) -> np.ndarray:
         """The codes of a table that has these columns, and perhaps others beside them."""
         if is_matrix_table(X):
-            X = MatrixTable.of(X).select(self.names)
+            X = MatrixTable.of(X).select(self.names).dense()
         table = self._select(as_table(X))
         special = _not_numbers(table, also=[*self.labels, *self.dates])
         if special:
@@ -151,7 +151,11 @@ class TableEncoder:
 def as_table(X: Any) -> Any:
     """A pandas frame or a two-dimensional array, in memory."""
     X = in_memory(X)
-    X = MatrixTable.of(X) if is_matrix_table(X) else X
+    if is_matrix_table(X) and (X := MatrixTable.of(X)).is_large:
+        raise TypeError(
+            f"Sparse data was passed for X, but this needs its {len(X):,} × {X.shape[1]:,} cells "
+            "dense. Keep fewer columns, or convert it with X.toarray()."
+        )
     require_room_for_floats(X)
     X = X.dense() if isinstance(X, MatrixTable) else as_pandas(X)
     if isinstance(X, pd.DataFrame) and X.size:

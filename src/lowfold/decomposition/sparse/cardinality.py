@@ -169,7 +169,7 @@ def _null_standard_error(S: Covariance) -> float:
 
     S does not record its n rows, but with many more columns than rows its rank is n − 1.
     """
-    p = np.count_nonzero(S.variances)
+    p = int(np.count_nonzero(S.variances))
     rank = min(S.n_rows - 1, p) if isinstance(S, SparseCovariance) else _rank(S)
     # A higher rank may come of a few collinear columns. At a lower one, chance explains anything.
     return rank**-0.5 if 2 * np.log(p) < rank < p / 2 else 0.0

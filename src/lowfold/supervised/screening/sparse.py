@@ -117,7 +117,9 @@ def narrowed(
         # The columns that make up the number are chosen without regard to y.
         spare = np.argsort(-scatter, kind="stable")
         kept = pd.unique(np.concatenate([forced, best, spare]))
-        least = len(forced) + max(_FEWEST_KEPT, at_least if isinstance(at_least, Integral) else 0)
+        least = len(forced) + max(
+            _FEWEST_KEPT, int(at_least) if isinstance(at_least, Integral) else 0
+        )
         kept = np.sort(kept[: max(len(np.union1d(forced, best)), least)])
         others = np.where(np.isin(np.arange(p), kept), 0, scatter)
         weights = fold_weights(own, others, Y, folds[used], order)
