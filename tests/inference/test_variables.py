@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import TimeSeriesSplit
@@ -174,6 +174,14 @@ def test_a_given_cross_fit_is_not_fitted_again(rng, monkeypatch):
     assert found.n_rows == 75
     with pytest.raises(ValueError, match="predictions of 100 rows, but X has 50"):
         variable_tests(Ridge(), X[:50], y[:50], held_out=held_out)
+
+
+def test_a_sparse_matrix_is_made_dense_if_there_is_room(rng):
+    X = rng.poisson(0.5, size=(200, 4)).astype(float)
+    y = X[:, 2] + rng.normal(size=200)
+    assert variable_tests(Ridge(), sparse.csr_array(X), y, **SURE).selected == [2]
+    with pytest.raises(ValueError, match="most variable columns"):
+        variable_tests(Ridge(), sparse.csr_array((10**6, 10**6)), np.zeros(10**6))
 
 
 def test_copies_of_rows_are_no_further_evidence(rng):

@@ -21,7 +21,14 @@ from lowfold.numerics.parallel import row_chunks, thread_map, threads
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.survival import joined
 from lowfold.preprocessing.table_encoder import TableEncoder, as_table
-from lowfold.validation import check_level, check_positive, paired_in_memory
+from lowfold.supervised.additive.sparse import _with_adjusters
+from lowfold.validation import (
+    check_level,
+    check_positive,
+    from_obs,
+    is_matrix_table,
+    paired_in_memory,
+)
 
 _MIN_UNITS = 10
 # The table, its codes, and five features in single precision, twice while they are joined.
@@ -58,7 +65,8 @@ def variable_tests(
         It need not be fitted, and is left as it is. Its ``adjust`` columns are held fixed in every
         test, and are never counted as discoveries.
     X : DataFrame or array-like of shape (n_samples, n_features)
-        Whatever the model takes, with text, dates and missing values.
+        Whatever the model takes, with text, dates and missing values. A sparse matrix or an
+        AnnData object is made dense, and `y` and `groups` may name columns of its ``obs``.
     y : array-like
     groups : array-like of shape (n_samples,), optional
         Labels of independent units, such as patients or `time_blocks`.
@@ -98,15 +106,16 @@ def variable_tests(
     if not (held_out is None or isinstance(held_out, CrossFit)):
         raise TypeError(f"held_out must be the result of cross_fit, not {held_out!r:.80}.")
     check_level(level)
-    X, y, groups = paired_in_memory(X, joined(y), groups)
+    X, y, groups = paired_in_memory(X, joined(from_obs(X, y)), groups)
+    X = _with_adjusters(X, getattr(model, "adjust", None)) if is_matrix_table(X) else as_table(X)
+    require_room(
+        _BYTES_PER_CELL * X.shape[0] * X.shape[1],
+        f"Tests of {X.shape[0]:,} × {X.shape[1]:,} cells, which are made dense,",
+        "Use a sample of the rows, or the most variable columns.",
+    )
     X = as_table(X)
     encoder, groups = TableEncoder.of(X), read_groups(groups, len(X))
     _require_units(len(X) if groups is None else groups.max() + 1, groups is not None)
-    require_room(
-        _BYTES_PER_CELL * X.shape[0] * X.shape[1],
-        f"Tests of {X.shape[0]:,} × {X.shape[1]:,} cells",
-        "Use a sample of the rows, or the most variable columns.",
-    )
     adjusters = adjusters_of(model, encoder)
     table, labels, rng = encoder(X), list(encoder.labels), generator(random_state)
     if encoder.names is not None:

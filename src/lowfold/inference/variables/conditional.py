@@ -208,7 +208,7 @@ class Problem:
         trend, curves = shapes[0], np.vstack(shapes[1:])
         is_own = np.isin(features.columns[features.kinds == TREND], members)
         factors = self.factors - self.loadings[:, is_own] @ features.take(members, TREND)
-        basis = self._with_best(factors, trend, basis)
+        basis = self._loose(factors).select(trend, basis, CURVE_ODDS)[0]
         basis, first = self.dictionary.select(trend, basis, 1, members)
         basis, second = self.dictionary.select(curves, basis, CURVE_ODDS, members)
 
@@ -218,12 +218,11 @@ class Problem:
         fitted = strata.unwhiten(_principal(trend @ basis[1:].T @ basis[1:])[:1])
         trends = np.vstack([strata.unwhiten(features.take(np.array(parents), TREND)), fitted])
         finer = finer_features(self.table[:, parents].T, trends * np.sqrt(len(self.table)))
-        finer = strata.whiten(finer - finer.mean(axis=1, keepdims=True))
-        return self._with_best(finer, curves, self._with_best(finer, trend, basis))
+        loose = self._loose(strata.whiten(finer - finer.mean(axis=1, keepdims=True)))
+        return loose.select(curves, loose.select(trend, basis, CURVE_ODDS)[0], CURVE_ODDS)[0]
 
-    def _with_best(self, values: np.ndarray, targets: np.ndarray, basis: np.ndarray) -> np.ndarray:
-        loose = Dictionary.of(Features.loose(values), self.strata)
-        return loose.select(targets, basis, CURVE_ODDS)[0]
+    def _loose(self, values: np.ndarray) -> Dictionary:
+        return Dictionary.of(Features.loose(values), self.strata)
 
     def _donors(self, fitted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Predictive mean matching: rows of other units whose `fitted` trend is about the same."""

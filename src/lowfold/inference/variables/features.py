@@ -43,7 +43,11 @@ class Features:
     @classmethod
     def loose(cls, values: np.ndarray) -> "Features":
         """Each row as a term of its own."""
-        return cls(_unit(values), np.arange(len(values)), np.full(len(values), TREND))
+        return cls(
+            _unit(values.astype(np.float32, copy=False)),
+            np.arange(len(values)),
+            np.full(len(values), TREND),
+        )
 
     @property
     def starts(self) -> np.ndarray:
@@ -128,10 +132,15 @@ def finer_features(table: np.ndarray, trends: np.ndarray) -> np.ndarray:
     the tests' standard errors.
     """
     n = table.shape[1]
-    raw, levels = _standardised(table), np.linspace(0, 1, round(min(n ** (1 / 3), 24)) + 2)[1:-1]
-    hinges = [np.maximum(x - knot, 0) for x in raw for knot in np.unique(np.quantile(x, levels))]
+    raw, trends = _standardised(table).astype(np.float32), trends.astype(np.float32)
+    levels = np.linspace(0, 1, round(min(n ** (1 / 3), 24)) + 2)[1:-1]
+    hinges = [
+        np.maximum(x - knot, 0)
+        for x in raw
+        for knot in np.unique(np.quantile(x, levels)).astype(x.dtype)
+    ]
     pairs = [*combinations_with_replacement(raw, 2), *combinations_with_replacement(trends, 2)]
-    return np.reshape([*hinges, *(a * b for a, b in pairs)], (-1, n))
+    return np.array([*hinges, *(a * b for a, b in pairs)]).reshape(-1, n)
 
 
 def _of_numbers(table: np.ndarray) -> np.ndarray:
@@ -177,5 +186,5 @@ def _centred(values: np.ndarray, is_missing: np.ndarray, counts: np.ndarray) -> 
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(values, axis=1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(values, values))[:, None]
     return values / np.where(lengths > _TINY, lengths, np.inf)

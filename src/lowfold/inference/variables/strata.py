@@ -46,6 +46,8 @@ class Strata:
 
     def between(self, values: np.ndarray) -> np.ndarray:
         """The sums of squares that lie between the units."""
+        if not self.is_grouped:
+            return np.vecdot(values, values)
         return self.totals(values) ** 2 @ (1 / self.sizes)
 
     def whiten(self, values: np.ndarray) -> np.ndarray:
