@@ -69,9 +69,9 @@ class Predictor:
 
     def working(
         self, predictions: np.ndarray, controls: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The residuals to test, and their standard deviations if those follow from the mean."""
-        return self.residuals(predictions), None
+    ) -> tuple[np.ndarray, np.ndarray | None, float]:
+        """The residuals to test, any standard deviations that the mean implies, and dispersion."""
+        return self.residuals(predictions), None, 1.0
 
     @property
     def variation(self) -> np.ndarray:
@@ -133,7 +133,7 @@ class ClassPredictor(Predictor):
 
     def working(
         self, predictions: np.ndarray, controls: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, float]:
         """Those of a logistic regression on the `controls` and the predicted log odds.
 
         The controls act on the log odds, so least squares would leave much of their effect.
@@ -147,7 +147,9 @@ class ClassPredictor(Predictor):
         shares = np.zeros(predictions.shape)
         shares[fit.classes_] = fit.predict_proba(design).T
         variances = np.sum(shares * (1 - shares), axis=0)
-        return self.response - shares, np.sqrt(variances + _DAMPING * variances.mean())
+        residuals, damped = self.response - shares, variances + _DAMPING * variances.mean()
+        expected = np.sum(variances / damped) * max(1 - design.shape[1] / len(design), 0.1)
+        return residuals, np.sqrt(damped), np.sum(residuals**2 / damped) / expected
 
 
 class SurvivalPredictor(Predictor):

@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
 
 
 def covariance_test(
-    tested: np.ndarray, response: np.ndarray, basis: np.ndarray, strata: Strata
+    tested: np.ndarray, response: np.ndarray, basis: np.ndarray, strata: Strata, dispersion: float = 1.0
 ) -> Evidence:
     """Test orthonormal rows, which are orthogonal to the controls' `basis`, against `response`.
 
@@ -32,6 +32,9 @@ def covariance_test(
     cluster-robust one does not, but a rare label whose rows agree by chance would fool it. It is
     the ANOVA-type statistic, with Satterthwaite's degrees of freedom, and the share of the noise
     that leverage hides from the residuals is made up from the pooled variance.
+
+    Residuals with a `dispersion` below 1, as of nearly separated classes, understate the noise. The
+    F test then takes the likelihood's variance.
     """
     if not len(tested):
         return Evidence(1.0, 0.0, 0.0, 1.0)
@@ -41,7 +44,7 @@ def covariance_test(
     parts = np.array([share, 1 - share]) * strata.variances(residuals, room) + 1e-15
     pooled, squares = parts.sum() * count, np.sum((tested @ response.T) ** 2)
     freedom = parts.sum() ** 2 / np.sum(parts**2 / np.maximum(room, 0.5))
-    plain = fdtrc(count, freedom, squares / pooled)
+    plain = fdtrc(count, freedom, squares / pooled * min(dispersion, 1))
 
     scores = np.vstack([strata.totals(row * residuals) for row in tested])
     hidden = sum(np.sum(strata.totals(row * full) ** 2) for row in tested) / len(tested)
