@@ -80,7 +80,7 @@ def trap(name, seed, n=400):
     X, noise, groups = correlated(rng, n, 12, "chain"), rng.normal(size=n), None
     a, b, c, jitter = X[:, 0], X[:, 4], X[:, 8], 0.3 * rng.normal(size=(3, n))
     if name == "functions of true columns":
-        X[:, 1:4] = np.transpose([a**2, np.sin(2 * b), np.exp(c)] + jitter)
+        X[:, 1:4] = np.c_[a**2, np.sin(2 * b), np.exp(c)] + jitter.T
         y = a**2 + np.sin(2 * b) + np.exp(c) / 2 + noise
     elif name == "product of true columns":
         X[:, 2], y = a * b + 2 * jitter[0], a * b + c + noise

@@ -26,7 +26,7 @@ def importance_intervals(
     rows, colours = np.arange(len(names)), np.where(selected, COLOUR, _GREY)
     panel.hlines(rows, low, high, color=colours)
     faces = np.where(selected, COLOUR, "white")
-    panel.scatter(importances, rows, c=faces, edgecolors=colours, zorder=3, clip_on=False)
+    panel.scatter(importances, rows, c=faces, edgecolors=[*colours], zorder=3, clip_on=False)
     panel.set_yticks(rows, [shorten(name) for name in names], **LITERAL)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
     panel.set(xlim=(0, None), ylim=(len(names) - 0.4, -0.6), xlabel=f"share of {scale}")

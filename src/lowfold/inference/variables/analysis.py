@@ -151,7 +151,7 @@ def variable_tests(
     for family in is_adjuster, ~is_adjuster:
         if len(tested := np.intersect1d(leaders[family], features.columns)):
             qvalues[tested] = false_discovery_control(found.pvalue[tested])
-    limits = explained_limits(found.squares, found.chance, found.count, found.further, level)
+    limits = explained_limits(found.squares, found.chance, found.rank, found.further, level)
     importance, low, high = np.minimum(limits / np.sum(problem.variation**2), 1)[:, leaders]
     columns = {
         "importance": importance,

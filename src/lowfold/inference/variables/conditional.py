@@ -44,7 +44,7 @@ class Findings(NamedTuple):
     pvalue: np.ndarray
     squares: np.ndarray
     chance: np.ndarray
-    count: np.ndarray
+    rank: np.ndarray
     further: np.ndarray
     own: np.ndarray
 
@@ -178,7 +178,9 @@ class Problem:
     ) -> list[float]:
         """Score tests of the first one, two and three `shapes`, by one step of Fisher scoring."""
         strata = self.strata
-        residuals, scales, dispersion = self.predictor.working(predictions, strata.unwhiten(basis[1:]))
+        residuals, scales, dispersion = self.predictor.working(
+            predictions, strata.unwhiten(basis[1:])
+        )
         residuals = self.metric @ residuals
         if scales is not None:
             controls, *shapes = (
@@ -187,7 +189,9 @@ class Problem:
             basis, residuals = added_by(controls, basis[:0]), residuals / scales
         response = _sphered(residuals_on(basis, strata.whiten(residuals)))
         nested = (added_by(np.vstack(shapes[:end]), basis) for end in (1, 2, 3))
-        return [covariance_test(tested, response, basis, strata, dispersion).pvalue for tested in nested]
+        return [
+            covariance_test(tested, response, basis, strata, dispersion).pvalue for tested in nested
+        ]
 
     def _shapes(self, members: np.ndarray) -> list[np.ndarray]:
         """A cluster's trend, its bend, and its finer features, with its members' contrasts."""

@@ -262,7 +262,7 @@ def _centred(rows: np.ndarray) -> np.ndarray:
 
 
 def _reliance(fits: list[Any], n_columns: int) -> np.ndarray | None:
-    shares = [getattr(fit, "feature_importances_", None) for fit in fits]
+    shares = [getattr(fit, "feature_importances_", ()) for fit in fits]
     if any(np.shape(share) != (n_columns,) for share in shares):
         return None
     # A model's adjusters move its predictions, though they have no share in its directions.

@@ -20,11 +20,15 @@ class Evidence(NamedTuple):
     pvalue: float
     squares: float
     chance: float
-    count: float
+    rank: float
 
 
 def covariance_test(
-    tested: np.ndarray, response: np.ndarray, basis: np.ndarray, strata: Strata, dispersion: float = 1.0
+    tested: np.ndarray,
+    response: np.ndarray,
+    basis: np.ndarray,
+    strata: Strata,
+    dispersion: float = 1.0,
 ) -> Evidence:
     """Test orthonormal rows, which are orthogonal to the controls' `basis`, against `response`.
 
