@@ -17,6 +17,7 @@ from lowfold.inference.linearised import Study, linearise
 from lowfold.model_selection.cross_fitting import CrossFit, _predictions, cross_fit, hold_out
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
+from lowfold.model_selection.ridge_cox import RidgeCox
 from lowfold.model_selection.survival import martingale_residuals
 from lowfold.numerics.linalg import orthonormal_basis
 from lowfold.preprocessing.duplicates import point_ranks
@@ -32,6 +33,8 @@ _REACH = 2.4
 _MAX_OUTPUTS = 10
 # This share of the mean variance is added to each row's, since a confident fit may be wrong.
 _DAMPING = 0.2
+# Martingale residuals are winsorized here: one high risk that lived long would swamp the others.
+_MAX_EXPECTED = 3
 # The cells of a table that one call of `predict` is given.
 _CELLS = 2**23
 
@@ -139,17 +142,12 @@ class ClassPredictor(Predictor):
         The controls act on the log odds, so least squares would leave much of their effect.
         """
         logs = np.log(predictions + 0.5 / len(self.keys))
-        design = orthonormal_basis(_centred(controls).T)
-        design = np.c_[design, orthonormal_basis(_centred(logs - logs.mean(axis=0)).T, design)]
-        # Unit variances, so that the default penalty is a standard normal prior on each slope.
-        design = np.c_[design * np.sqrt(len(design)), np.zeros(len(design))]
+        design = _design(controls, logs - logs.mean(axis=0))
         fit = LogisticRegression(tol=1e-3, max_iter=1000).fit(design, self.keys)
         shares = np.zeros(predictions.shape)
         shares[fit.classes_] = fit.predict_proba(design).T
         variances = np.sum(shares * (1 - shares), axis=0)
-        residuals, damped = self.response - shares, variances + _DAMPING * variances.mean()
-        expected = np.sum(variances / damped) * max(1 - design.shape[1] / len(design), 0.1)
-        return residuals, np.sqrt(damped), np.sum(residuals**2 / damped) / expected
+        return _weighed(self.response - shares, variances, design)
 
 
 class SurvivalPredictor(Predictor):
@@ -161,7 +159,16 @@ class SurvivalPredictor(Predictor):
 
     def residuals(self, predictions: np.ndarray) -> np.ndarray:
         outcomes = self.response[0]
-        return martingale_residuals(outcomes, predictions[0] / outcomes["event"].mean())[None]
+        found = martingale_residuals(outcomes, predictions[0] / outcomes["event"].mean())
+        return np.maximum(found, -_MAX_EXPECTED)[None]
+
+    def working(
+        self, predictions: np.ndarray, controls: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Those of a Cox regression on the `controls` and the predicted risk."""
+        outcomes, design = self.response[0], _design(controls, predictions)
+        residuals = martingale_residuals(outcomes, RidgeCox().fit(design, outcomes).predict(design))
+        return _weighed(residuals[None], outcomes["event"] - residuals, design)
 
     @property
     def variation(self) -> np.ndarray:
@@ -255,6 +262,22 @@ def _of_points(model: Any, X: Any, y: Any, groups: Any, cv: Any, random_state: A
     found = hold_out(fit_fold, unit_splits(study.design, study.units, cv, random_state), len(X))
     keys, scale = point_ranks(points), "the Fréchet variance"
     return Predictor(X, (response @ axes).T, found.predictions.T, found.refits, None, keys, scale)
+
+
+def _design(controls: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Uncorrelated columns of unit variance, to suit a ridge penalty, and one of zeros."""
+    basis = orthonormal_basis(_centred(controls).T)
+    basis = np.c_[basis, orthonormal_basis(_centred(predictions).T, basis)]
+    return np.c_[basis * np.sqrt(len(basis)), np.zeros(len(basis))]
+
+
+def _weighed(
+    residuals: np.ndarray, variances: np.ndarray, design: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """What `working` returns, for a fit to `design` whose likelihood implies these `variances`."""
+    damped = variances + _DAMPING * variances.mean()
+    expected = np.sum(variances / damped) * max(1 - design.shape[1] / len(design), 0.1)
+    return residuals, np.sqrt(damped), np.sum(residuals**2 / damped) / expected
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:
