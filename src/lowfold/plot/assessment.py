@@ -141,7 +141,8 @@ def _draw_lines(ax: Axes, parts: list[Any], styles: list[Any], variable: Any) ->
             ax.axhline(height, linestyle=":", **style)
             note = "\n(dotted: missing)"
     if x.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))
     elif len(x) <= 5 and np.diff(x).min() > np.ptp(x) / 8:
         ax.set_xticks(x)
     else:
