@@ -102,10 +102,11 @@ def test_groups_cover_a_new_unit_though_traits_give_the_fitted_ones_away(rng):
     assert 0.85 < coverage(units[:600]) < 0.96
 
 
-def test_an_unknown_cell_adds_the_spread_of_its_effect(rng):
+@pytest.mark.parametrize("adjust", [None, "site"])
+def test_an_unknown_cell_adds_the_spread_of_its_effect(rng, adjust):
     X = pd.DataFrame({"site": rng.choice(list("abcdefgh"), 1000), "dose": rng.normal(size=1000)})
     y = X.site.map(ord) / 2 + X.dose + rng.normal(0, 0.2, 1000)
-    model = AdditiveIndexRegressor(1).fit(X, y)
+    model = AdditiveIndexRegressor(1, adjust=adjust).fit(X, y)
     for hidden in X.assign(site="new"), X.assign(dose=np.nan):
         assert covers(model.predict_interval(hidden), y).mean() > 0.85
         assert widths(model, hidden).max() < 4.5

@@ -18,9 +18,10 @@ from lowfold.supervised.additive.noise import Noise, fit_noise
 from lowfold.supervised.index_model.analysis import Analysis
 from lowfold.supervised.index_model.basis import Basis
 from lowfold.supervised.index_model.held_out import held_out_means
+from lowfold.supervised.index_model.model import IndexModel
 from lowfold.supervised.index_model.problem import Problem
 
-_MOST_ROWS, _MOST_KNOTS = 10_000, 9
+_MOST_ROWS, _MOST_KNOTS, _SWAPPED_ROWS = 10_000, 9, 500
 _LEVELS = np.array([0, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.975, 0.99, 0.995, 0.999])
 # A knot's window widens until about this many of its rows lie beyond each limit.
 _TAIL_ROWS = 10
@@ -67,10 +68,13 @@ class Intervals:
         knots = _knots(fitted, np.abs(fitted - held_out), errors)
         positions = np.interp(held_out, knots, np.arange(len(knots)))
 
-        problem, bases = fit.problem, [model.basis]
+        problem, bases, effects = fit.problem, [model.basis], fitted.std() * np.sqrt(importances)
         if model.adjustment is not None:  # the noise may follow them like any other column
             problem = Problem.of(Basis.of(values, encoder, weights), values, y, weights)
             bases.append(model.adjustment.basis)
+            effects = np.sqrt(importances) * _spread(model, values, model.basis.column)
+            for column in np.unique(model.adjustment.basis.column):
+                effects[column] = _spread(model, values, column)
         shares = weights / weights.sum()
         worth = shares * effective_rows(errors, weights, groups)
         noise, scales = fit_noise(problem, errors, worth, positions, len(knots))
@@ -80,7 +84,7 @@ class Intervals:
         quantiles = optimism * _quantiles(scores, shares * n_rows, positions, len(knots), heaps)
         used = np.unique(np.concatenate([b.column for b in (*bases, noise.basis) if b is not None]))
         # The scales are mean absolute errors, of which a long-tailed deviation is about 1.5.
-        effects, error = fitted.std() * np.sqrt(importances), 1.5 * float(scales.mean())
+        error = 1.5 * float(scales.mean())
         outside = Extrapolation.of(values, groups, used, list(encoder.labels), effects, error)
         return cls(knots, noise, _LEVELS, quantiles, support, outside, n_rows)
 
@@ -98,6 +102,14 @@ class Intervals:
         return np.column_stack(
             [np.maximum(means - reach[0], low), np.minimum(means + reach[1], high)]
         )
+
+
+def _spread(model: IndexModel, values: np.ndarray, columns: np.ndarray) -> float:
+    """The deviation of what some columns add to the prediction, by giving them another row's."""
+    values = values[:_SWAPPED_ROWS]
+    swapped = values.copy()
+    swapped[:, columns] = np.roll(values[:, columns], 1, axis=0)
+    return float(np.std(model.predict(swapped) - model.predict(values)) / 2**0.5)
 
 
 def _support(y: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
