@@ -154,6 +154,7 @@ def test_names_decide_where_values_cannot():
         ((TIME, [0, 1, 2, 0]), "is 2 at row 2.*several kinds"),
         ((TIME, ["dead", "alive"] * 2), "is 'dead' at row 0.*must be 0 or 1"),
         (pd.DataFrame({"t": TIME, "censored": EVENT}), "rows that had no event"),
+        (pd.DataFrame({"AVAL": TIME, "CNSR": EVENT}), "rows that had no event"),
         ((TIME, 0 * EVENT), "no events"),
         ((TIME, EVENT[:3]), "4 and 3 rows"),
         (TIME, "needs a time and an event"),

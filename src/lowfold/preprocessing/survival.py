@@ -13,7 +13,7 @@ from lowfold.validation import as_pandas, in_memory, require_same_length, requir
 
 _EVENT_NAME = re.compile("event|stat|dead|death|died|delta|fail|observed|cens|relapse|recur", re.I)
 _TIME_NAME = re.compile("time|duration|day|week|month|year|follow|tenure|^t$", re.I)
-_OPPOSITE_NAME = re.compile("(is.?)?(censored|alive)", re.I)
+_OPPOSITE_NAME = re.compile("(is.?)?(censored|cnsr|alive|living|survived)", re.I)
 _FORMS = (
     "Give a structured array, a frame or array of two columns, or a tuple (time, event), where "
     "event is 1 if it happened and 0 if the row was censored."

@@ -113,6 +113,7 @@ def test_an_interaction_is_found(rng, step):
     y = censored(rng, truth, step)
     model = AdditiveIndexSurvival().fit(X[:700], y[:700])
     assert model.feature_importances_[:2].sum() > 0.9
+    assert model.hazard_ratios().low.isna().all()
     assert model.score(X[700:], y[700:]) > concordance_score(y[700:], truth[700:])["score"] - 0.03
 
 
@@ -140,6 +141,31 @@ def test_the_interval_of_a_strong_hazard_ratio_covers_it(rng, adjust):
     model = AdditiveIndexSurvival(adjust=adjust).fit(X, censored(rng, X @ [3, 1, 0]))
     logs, errors = unit_ratios(model, [0])
     assert abs(logs[0] - 3) < 1.96 * errors[0]
+
+
+def test_the_interval_of_a_weak_hazard_ratio_spans_cox_regressions(rng):
+    X = np.column_stack([rng.choice([-0.5, 0.5], (300, 2)), rng.normal(size=(300, 3))])
+    y = censored(rng, X @ [0.3, 0.3, 0.5, 0, 0])
+    ratios = AdditiveIndexSurvival(adjust=0).fit(X, y).hazard_ratios([0, 1])
+    logs, cox = np.log(ratios[["hazard_ratio", "low", "high"]].to_numpy()), RidgeCox(0).fit(X, y)
+    margin = 1.96 * 2 / np.sqrt(y["event"].sum())  # Schoenfeld's, for two equal arms
+    np.testing.assert_allclose(logs[0], cox.coef_[0] + [0, -margin, margin], atol=0.04)
+    assert logs[1, 1] < cox.coef_[1] - margin + 0.04
+    assert logs[1, 2] > cox.coef_[1] + margin - 0.04
+
+
+def test_an_age_in_whole_years_has_one_hazard_ratio(trial):
+    X, y, _ = trial
+    model = AdditiveIndexSurvival(1, adjust="age").fit(X.round({"age": 0}), y)
+    assert len(model.hazard_ratios("age")) == 1
+
+
+@pytest.mark.parametrize("role", ["time", "event"])
+def test_the_outcome_may_not_be_left_among_the_columns(trial, role):
+    X, y, _ = trial
+    leak = {"time": y["time"], "event": np.where(y["event"], "dead", X.arm)}[role]
+    with pytest.raises(ValueError, match=f"'leak' of X gives the {role} itself"):
+        AdditiveIndexSurvival().fit(X.assign(leak=leak), y)
 
 
 def test_hazard_ratios_are_those_of_the_predictions(trial):

@@ -9,8 +9,13 @@ from scipy.special import ndtri
 from lowfold.messages import listing
 from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
 from lowfold.supervised.additive.reading import adjuster_curves, direction_curves
-from lowfold.supervised.index_model.basis import LEVEL, MISSING, Basis
+from lowfold.supervised.index_model.basis import CURVES, KIND_OF_FORM, LEVEL, MISSING, Basis
 from lowfold.supervised.index_model.model import IndexModel
+
+# The prior variance of a coefficient that is all but free.
+_FREE = 4.0
+# An adjuster's whole numbers are listed like labels if there are at most this many.
+_MOST_CODES = 10
 
 
 def quartiles(model: IndexModel, values: np.ndarray) -> np.ndarray:
@@ -46,24 +51,54 @@ def hazard_ratio_table(
         logs, variances = _contrasts(model, basis, column, codes)
         margins = ndtri((1 + level) / 2) * np.sqrt(design_effects[column] * variances)
         margins = np.where((margins == 0) & (codes[1:] != codes[0]), np.nan, margins)
+        ratios = np.exp([logs[0], np.min(logs - margins, axis=0), np.max(logs + margins, axis=0)])
         reference, *values = encoder.decode(column, codes)
-        for value, log, margin in zip(values, logs, margins, strict=True):
-            ratios = np.exp([log, log - margin, log + margin])
-            rows.append([encoder.name(column), value, reference, *ratios])
+        for value, own in zip(values, ratios.T, strict=True):
+            rows.append([encoder.name(column), value, reference, *own])
     names = ["variable", "value", "reference", "hazard_ratio", "low", "high"]
     return pd.DataFrame(rows, columns=names, dtype=object).astype(dict.fromkeys(names[3:], float))
 
 
 def _contrasts(model: IndexModel, basis: Basis, column: int, codes: np.ndarray) -> np.ndarray:
-    """The change in η from the first code to each other one, and its variance."""
+    """The change in η from the first code to each other one, and its variance.
+
+    A column of the directions has two rows of each. The posterior's interval is safe from the
+    winner's curse, but misses a real effect too often. The one without shrinkage does the opposite.
+    """
     if not len(own := np.flatnonzero(basis.column == column)):
-        return np.zeros((2, len(codes) - 1))
+        return np.zeros((2, 1, len(codes) - 1))
     features = basis.take(own)(np.broadcast_to(codes[:, None], (len(codes), len(basis.scale))))
     changes = features[:, 1:] - features[:, :1]
     if basis is not model.basis:
-        return np.vstack(adjuster_curves(model, 1 + own, changes))
+        return np.array(adjuster_curves(model, 1 + own, changes))
     slopes = model.link.heights[:, 1:] if model.link.is_straight else model.trend
-    return np.vstack(direction_curves(model, slopes, own, changes))
+    shrunk = direction_curves(model, slopes, own, changes)
+    if len(model.active) > 1:  # a small additive effect would need a direction of its own
+        return np.array([shrunk[0], np.nan * shrunk[1]])
+    if model.priors is None:
+        return np.array(shrunk)
+    mean, variance = _unshrunk(model, model.priors[0], own, changes)
+    return np.concatenate([shrunk, [slopes * mean, slopes**2 * variance]], axis=1)
+
+
+def _unshrunk(
+    model: IndexModel, prior: np.ndarray, own: np.ndarray, changes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The one direction's changes and their variances, were the prior wide for these features.
+
+    Curves stay smooth, and the other columns stay shrunk.
+    """
+    before, is_curve = prior[own], KIND_OF_FORM[model.basis.form[own]] == CURVES
+    after = np.where(is_curve, before, np.maximum(before, _FREE))
+    # In units of the prior's deviations, since those differ by many orders of magnitude.
+    roots = np.sqrt(before)
+    precision = np.linalg.inv(model.covariances[0].block(own) / np.outer(roots, roots))
+    values, vectors = np.linalg.eigh(precision)
+    information = vectors * np.maximum(values - 1, 0) @ vectors.T
+    changes = changes * roots[:, None]
+    solved = np.linalg.solve(information + np.diag(before / after), changes)
+    mean = (model.coefficients[0, own] / roots) @ precision @ solved
+    return mean, np.sum(changes * solved, axis=0)
 
 
 def _usual(basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray) -> np.ndarray:
@@ -71,7 +106,7 @@ def _usual(basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray) -
     missing = [np.nan] * (MISSING in basis.form[basis.column == column])
     if column in encoder.labels:
         return np.append(np.arange(len(encoder.labels[column]), dtype=float), missing)
-    if (is_level := (basis.column == column) & (basis.form == LEVEL)).any():
+    if 0 < np.sum(is_level := (basis.column == column) & (basis.form == LEVEL)) <= _MOST_CODES:
         pair = basis.parameter[is_level]
     elif pair[0] == pair[1]:
         knots = basis.knots_of(column)

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from lowfold import plot
 from lowfold.arrays import beside, is_lazy, whole_rows
+from lowfold.messages import THE_X, column_of_x
 from lowfold.model_selection.survival import SurvivalMixin, kaplan_meier
 from lowfold.numerics.parallel import threads
 from lowfold.numerics.survival import MAX_TIMES, RiskSets, TimeGrid, relative_hazards
@@ -37,6 +38,9 @@ from lowfold.validation import (
     require_rows,
     warn_caller,
 )
+
+# No column matches the outcome by chance in this many events, censored rows or distinct times.
+_BEYOND_CHANCE = 15
 
 
 @saved(
@@ -127,6 +131,7 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
                 X, codes, sample_weight, groups, has_classes=False, random_state=self.random_state
             )
             _refuse_outcome(self.adjust, encoder, training, grid, outcome.names)
+            _refuse_leaks(encoder, training, grid)
             analysis = self._fit(encoder, training, [likelihood])
             self._model = with_profile_covariances(self._model, analysis.fit)
             training = analysis.training or training
@@ -193,7 +198,9 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
             By default the adjusters, and all that the model uses. A dict gives each column's own
             values, with the reference first: ``{"age": [50, 60, 70]}``.
         level : float, default=0.95
-            That of the credible interval. A column that the model does not use has none.
+            That of the interval, which spans both the credible interval and the one without this
+            column's shrinkage. A column that the model does not use has none, and with several
+            directions only adjusters have one.
 
         Returns
         -------
@@ -277,6 +284,24 @@ def _refuse_outcome(
         # On a grid of quantiles, censored rows are out of step with the events beside them.
         rows = event if event.sum() > MAX_TIMES / 10 else slice(None)
         refuse_targets(adjust, encoder, training.values[rows], [reached[rows]])
+
+
+def _refuse_leaks(encoder: TableEncoder, training: Training, grid: TimeGrid) -> None:
+    """Raise an error if the time or the event was left among the columns."""
+    values, y, event = training.values, training.y, grid.decode(training.y)[1]
+    first, leaks = values[event.argmax()], []
+    if min(event.sum(), (~event).sum()) >= _BEYOND_CHANCE:
+        same = np.all((values == first) == event[:, None], axis=0)
+        leaks += [(j, "event") for j in np.flatnonzero(same)]
+    if len(grid.times) >= _BEYOND_CHANCE:
+        likely = np.flatnonzero(grid(first, np.ones(len(first), bool)) == y[event.argmax()])
+        leaks += [(j, "time") for j in likely if np.array_equal(grid(values[:, j], event), y)]
+    if leaks:
+        column, role = leaks[0]
+        raise ValueError(
+            column_of_x(encoder.name(column)) + f" gives the {role} itself, which is not known "
+            "when a prediction is needed. Take it out of " + THE_X + "."
+        )
 
 
 def _risk_totals(

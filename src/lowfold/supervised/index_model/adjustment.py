@@ -11,12 +11,14 @@ from functools import cached_property
 
 import numpy as np
 
-from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.basis import CURVES, Basis
 from lowfold.supervised.index_model.covariance import Covariance, product
 from lowfold.supervised.index_model.rows import RowLikelihood
 
 # The prior variance in P, which only settles collinear features, and the widest one in ã.
 _FLAT, _WIDEST = 1e3, 100.0
+# A slope, or up to this many labels, cannot show its own variance, and so is a fixed effect.
+_FIXED_LABELS = 5
 
 
 def adjuster_features(basis: Basis, values: np.ndarray, dtype: type = np.float64) -> np.ndarray:
@@ -92,7 +94,9 @@ class Effects:
             squares = np.sum(self.coefficients[:, 1:] ** 2, axis=0) / basis.variance
             sums = [np.bincount(basis.group, each) for each in (squares, self.freedom[1:])]
             variances = (sums[0] + 1e-3 * signal) / (sums[1] + 0.5)
-            effects = replace(effects, group_variances=np.minimum(variances, _WIDEST))
+            is_fixed = (basis.kind != CURVES) & (np.bincount(basis.group) <= _FIXED_LABELS)
+            variances = np.clip(variances, signal * is_fixed, _WIDEST)
+            effects = replace(effects, group_variances=variances)
         features, information = self.adjusters.features, rows.derivatives(eta).information
         found = [Covariance.of(features, own, effects.prior) for own in information]
         covariances, determinants = zip(*found, strict=True)

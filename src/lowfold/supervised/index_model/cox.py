@@ -151,4 +151,5 @@ def with_profile_covariances(model: IndexModel, fit: Fit) -> IndexModel:
     if (adjustment := model.adjustment) and (effects := fit.effects):
         own = covariance(effects.adjusters.features, effects.prior)
         adjustment = replace(adjustment, covariances=[own])
-    return replace(model, covariances=covariances, adjustment=adjustment)
+    priors = [each.posterior.prior_variances for each in fit.directions if each.posterior]
+    return replace(model, covariances=covariances, adjustment=adjustment, priors=priors)

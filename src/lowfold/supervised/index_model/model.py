@@ -69,6 +69,8 @@ class IndexModel:
         The scores between which the link is trusted.
     trend : ndarray of shape (n_outputs, n_directions)
         The least-squares slopes of the link over the fitted rows.
+    priors : list or None
+        For each direction, its features' prior variances, where hazard ratios need them.
     """
 
     basis: Basis
@@ -82,6 +84,7 @@ class IndexModel:
     bounds: np.ndarray
     trend: np.ndarray
     adjustment: Adjustment | None = None
+    priors: list[np.ndarray] | None = None
 
     @classmethod
     def of(cls, fit: Fit) -> "IndexModel":
