@@ -26,6 +26,7 @@ from lowfold import (
     SIR,
     AdditiveIndexClassifier,
     AdditiveIndexRegressor,
+    AdditiveIndexSurvival,
     BayesianLinearRegression,
     BayesianLogisticRegression,
     BayesianMixtureOfInverses,
@@ -123,6 +124,11 @@ class FormulaCase(Case):
         return pd.DataFrame(np.asarray(X), columns=names)
 
 
+class SurvivalCase(Case):
+    """Has a time and an event for y, which scikit-learn's own checks cannot supply."""
+
+
+TIMES = np.random.default_rng(2).exponential(np.exp(X[:, 1] - 2 * np.tanh(X[:, 0])))
 GROUPS = np.arange(120) % 12
 CASES = {
     "topics": CountsCase(TopicModel(2), None, "transform"),
@@ -130,6 +136,7 @@ CASES = {
     "additive": Case(AdditiveIndexRegressor(), NUMBERS, "predict"),
     "additive-scores": Case(AdditiveIndexRegressor(), NUMBERS, "transform"),
     "additive-classes": Case(AdditiveIndexClassifier(), LABELS, "predict_proba"),
+    "survival": SurvivalCase(AdditiveIndexSurvival(), np.c_[TIMES, GROUPS > 2], "predict"),
     "gradient": Case(GradientLearning(), NUMBERS, "transform"),
     "gradient-classes": Case(GradientLearning(), LABELS, "transform"),
     "gradient-unrefined": Case(GradientLearning(refine=False), NUMBERS, "transform"),
