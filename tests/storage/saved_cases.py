@@ -121,6 +121,8 @@ CASES: dict[str, tuple] = {
     "additive-amounts": (lf.AdditiveIndexRegressor(likelihood="tweedie"), X, np.maximum(Y, 0)),
     "additive-wide": (lf.AdditiveIndexClassifier(), WIDE[:30], Y[:30] > 0),
     "additive-classes": (lf.AdditiveIndexClassifier(), FRAME, LABELS),
+    "additive-adjusted": (lf.AdditiveIndexRegressor(adjust=0), X, Y),
+    "survival": (lf.AdditiveIndexSurvival(), FRAME, np.c_[np.exp(X[:, 2] - Y), GROUP > 2]),
     "mixture": (lf.VariationalMixture(2, prune=False), FRAME),
     "mixture-pruned": (lf.VariationalMixture(3), X + 6 * (GROUP[:, None] % 2)),
     "mixture-finite": (lf.VariationalMixture(2, weight_prior="finite"), WIDE[:, :20]),
