@@ -12,6 +12,7 @@ from lowfold.model_selection.comparison import paired_difference
 from lowfold.numerics.iteration import progress
 from lowfold.supervised.index_model.all_rows import fit_all_rows
 from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.collinearity import with_lines_widened
 from lowfold.supervised.index_model.fit import Fit
 from lowfold.supervised.index_model.likelihoods import NEARLY_NORMAL, Gaussian, Likelihood
 from lowfold.supervised.index_model.model import IndexModel
@@ -78,6 +79,7 @@ def analyse(
         )
     if adjusting is not None:
         adjusting = with_steps(adjusting, training.values, robust_outputs(training.y))
+    basis = with_lines_widened(basis, training, adjusting)
 
     def problem_of(size: int) -> Problem:
         return Problem.of(basis, *training.first(size), adjusting)
