@@ -112,6 +112,15 @@ def test_an_unknown_cell_adds_the_spread_of_its_effect(rng, adjust):
         assert widths(model, hidden).max() < 4.5
 
 
+def test_a_new_number_of_a_batch_is_unknown(rng, tmp_path):
+    X = pd.DataFrame({"batch": rng.integers(8, size=600), "dose": rng.normal(size=600)})
+    y, is_new = 4 * (X.batch % 2) + X.dose + rng.normal(0, 0.2, 600), X.batch == 4
+    save(AdditiveIndexRegressor(1, adjust="batch").fit(X[~is_new], y[~is_new]), tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert widths(model, X[~is_new]).max() < 1
+    assert widths(model, X[is_new]).min() > 6
+
+
 @pytest.mark.parametrize("groups", [None, np.arange(900) // 3], ids=["rows", "groups"])
 def test_the_width_follows_an_adjuster(groups, rng):
     X = pd.DataFrame({"batch": rng.choice(["a", "b"], 900), "gene": rng.normal(size=900)})

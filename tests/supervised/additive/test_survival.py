@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import lowfold
-from lowfold import AdditiveIndexSurvival
+from lowfold import AdditiveIndexRegressor, AdditiveIndexSurvival
 from lowfold.model_selection import (
     RidgeCox,
     concordance_score,
@@ -166,6 +166,11 @@ def test_the_outcome_may_not_be_left_among_the_columns(trial, role):
     leak = {"time": y["time"], "event": np.where(y["event"], "dead", X.arm)}[role]
     with pytest.raises(ValueError, match=f"'leak' of X gives the {role} itself"):
         AdditiveIndexSurvival().fit(X.assign(leak=leak), y)
+
+
+def test_the_regressor_points_here(trial):
+    with pytest.raises(ValueError, match="use AdditiveIndexSurvival"):
+        AdditiveIndexRegressor().fit(*trial[:2])
 
 
 def test_hazard_ratios_are_those_of_the_predictions(trial):

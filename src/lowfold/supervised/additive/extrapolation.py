@@ -1,6 +1,6 @@
 """The error that no held-out residual shows: that of a row unlike the fitted ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -28,6 +28,8 @@ class Extrapolation:
         The standard deviation of what each adds to the prediction.
     usual_error : float
         Any row that is well outside gains this too, even beside the quietest rows.
+    codes : dict
+        By place among the `columns`, the values of whole numbers that stand for labels.
     """
 
     columns: np.ndarray
@@ -36,6 +38,7 @@ class Extrapolation:
     ranges: np.ndarray
     effects: np.ndarray
     usual_error: float
+    codes: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -46,16 +49,25 @@ class Extrapolation:
         labels: list[int],
         effects: np.ndarray,
         usual_error: float,
+        coded: np.ndarray,
     ) -> "Extrapolation":
-        """For some `columns` of encoded rows. `labels` and `effects` go by all their columns."""
+        """For some `columns` of encoded rows. The other arguments go by all their columns.
+
+        Whole numbers that may be `coded` labels are taken for them if every value came twice.
+        """
         cells, is_label = values[:, columns], np.isin(columns, labels)
         is_unknown = _are_unknown(cells, is_label)
+        codes = {}
+        for j in np.flatnonzero(np.isin(columns, coded)).tolist():
+            distinct, counts = np.unique(cells[~is_unknown[:, j], j], return_counts=True)
+            if np.all(counts > 1):
+                codes[j] = distinct
         # A label of only one group was unknown while that group was held out.
-        for j in np.flatnonzero(is_label & (groups is not None)):
+        for j in [*np.flatnonzero(is_label), *codes] if groups is not None else []:
             is_unknown[:, j] |= pd.Series(groups).groupby(cells[:, j]).transform("nunique") == 1
         ranges = np.array([np.fmin.reduce(cells), np.fmax.reduce(cells)])
         is_seldom = is_unknown.mean(axis=0) < _COMMON
-        return cls(columns, is_label, is_seldom, ranges, effects[columns], usual_error)
+        return cls(columns, is_label, is_seldom, ranges, effects[columns], usual_error, codes)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Its standard deviation at encoded rows."""
@@ -65,7 +77,10 @@ class Extrapolation:
         # A range is about four deviations. The bound keeps the squares finite.
         beyond = np.minimum(4 * np.fmax(beyond, 0), 1000)
         outside = self.usual_error * np.minimum(beyond.max(axis=1), 1)
-        beyond += _are_unknown(cells, self.is_label) & self.is_seldom_unknown
+        is_unknown = _are_unknown(cells, self.is_label)
+        for j, known in self.codes.items():
+            is_unknown[:, j] = ~np.isin(cells[:, j], known)
+        beyond += is_unknown & self.is_seldom_unknown
         return np.hypot(np.linalg.norm(beyond * self.effects, axis=1), outside)
 
 

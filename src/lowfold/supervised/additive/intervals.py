@@ -16,7 +16,7 @@ from lowfold.state import saved
 from lowfold.supervised.additive.extrapolation import Extrapolation
 from lowfold.supervised.additive.noise import Noise, fit_noise
 from lowfold.supervised.index_model.analysis import Analysis
-from lowfold.supervised.index_model.basis import Basis
+from lowfold.supervised.index_model.basis import LEVEL, Basis
 from lowfold.supervised.index_model.held_out import held_out_means
 from lowfold.supervised.index_model.model import IndexModel
 from lowfold.supervised.index_model.problem import Problem
@@ -85,7 +85,8 @@ class Intervals:
         used = np.unique(np.concatenate([b.column for b in (*bases, noise.basis) if b is not None]))
         # The scales are mean absolute errors, of which a long-tailed deviation is about 1.5.
         error = 1.5 * float(scales.mean())
-        outside = Extrapolation.of(values, groups, used, list(encoder.labels), effects, error)
+        labels, coded = list(encoder.labels), bases[-1].column[bases[-1].form == LEVEL]
+        outside = Extrapolation.of(values, groups, used, labels, effects, error, coded)
         return cls(knots, noise, _LEVELS, quantiles, support, outside, n_rows)
 
     def __call__(self, values: np.ndarray, means: np.ndarray, level: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from lowfold.arrays import beside
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import RegressorMixin, by_rows
+from lowfold.preprocessing.survival import is_survival
 from lowfold.state import saved
 from lowfold.supervised.additive.base import AdditiveIndex
 from lowfold.supervised.additive.intervals import Intervals
@@ -111,6 +112,11 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
         other unit, whose rows then count for no more than their likeness leaves them worth.
         """
         check_choice("likelihood", self.likelihood, ["auto", *LIKELIHOODS])
+        if hasattr(y, "shape") and is_survival(y):
+            raise ValueError(
+                "y should be a 1d array, but has several columns. For a time and an event use "
+                "AdditiveIndexSurvival, and for several numbers SubspaceRegressor."
+            )
         with threads(self.n_jobs):
             encoder, training = read_table(
                 X, y, sample_weight, groups, has_classes=False, random_state=self.random_state
