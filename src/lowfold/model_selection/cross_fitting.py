@@ -145,6 +145,13 @@ def cross_fit(
     >>> np.allclose(cross_fit(LinearRegression(), x[:, None], 2 * x).predictions, 2 * x)
     True
     """
+    method = "predict_proba" if is_classifier(estimator) else "predict"
+    if not hasattr(estimator, method):
+        raise TypeError(
+            f"{type(estimator).__name__} has no {method} method. Give a regressor, a survival "
+            "model or a classifier with probabilities. A reducer can go inside a SubspaceRegressor "
+            "or a SubspaceClassifier."
+        )
     X, y, sample_weight, groups = paired_in_memory(X, joined(from_obs(X, y)), sample_weight, groups)
     (X, values), classes, strata = rows_and_codes(X, estimator), None, None
     if is_classifier(estimator):
@@ -156,7 +163,10 @@ def cross_fit(
         y, strata = outcome.records, outcome.event.astype(int)
         codes = TimeGrid.of(outcome.time, outcome.event)(outcome.time, outcome.event)
     else:
-        y = codes = check_numbers(y, len(values)).reshape(len(values))
+        y = check_numbers(y, len(values))
+        if y.size > len(y):
+            raise ValueError(f"y has {y.size // len(y)} columns. Give one target at a time.")
+        y = codes = y.ravel()
     if sample_weight is not None:
         sample_weight = check_sample_weight(sample_weight, len(values))
     groups = read_groups(groups, len(values))
@@ -177,7 +187,7 @@ def cross_fit(
         if sample_weight is not None:
             options["sample_weight"] = sample_weight[training]
         fit = clone(estimator).fit(take_rows(X, training), y[training], **options)
-        return fit, _predictions(fit, X, fold.held, classes)
+        return fit, predict_rows(fit, X, fold.held, classes)
 
     rows = np.arange(len(y))
     whole = [Fold(rows, rows[:0])] if refit else []
@@ -192,7 +202,7 @@ def cross_fit(
     return CrossFit(labels, found, classes, refits, model)
 
 
-def _predictions(fit: Any, X: Any, rows: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+def predict_rows(fit: Any, X: Any, rows: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
     """The predictions of some rows of `X`, or their probabilities of all the `classes`."""
     if classes is None:
         return np.asarray(fit.predict(take_rows(X, rows))) if len(rows) else np.empty(0)

@@ -38,11 +38,11 @@ def entry_columns(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
 
 
 def column_sums(X: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's count of stored entries, and their sum in float64."""
+    """Each column's count of non-zero entries, and their sum in float64."""
     p = X.shape[1]
     counts, sums = np.zeros(p), np.zeros(p)
     for span, columns in entry_columns(X):
-        counts += np.bincount(columns, minlength=p)
+        counts += np.bincount(columns, X.data[span] != 0, p)
         sums += np.bincount(columns, X.data[span], p)
     return counts, sums
 
@@ -53,7 +53,7 @@ def column_scatter(X: Any) -> tuple[np.ndarray, np.ndarray]:
     mean = sums / n
     rest, scatter = (counts - n) * mean, (n - counts) * mean**2
     for span, columns in entry_columns(X):
-        centred = X.data[span] - mean[columns]
+        centred = np.where(X.data[span] != 0, X.data[span] - mean[columns], 0)
         rest += np.bincount(columns, centred, p)
         scatter += np.bincount(columns, centred**2, p)
     # The corrected two-pass algorithm, which removes the rounding of the first mean.

@@ -72,6 +72,16 @@ class MatrixTable:
         """The table in a format whose rows are quick to take."""
         return replace(self, matrix=self.matrix.tocsr()) if issparse(self.matrix) else self
 
+    def with_covariates(self, wanted: Any) -> "MatrixTable":
+        """The table with any columns of `obs` that `wanted`, such as a model's `adjust`, names."""
+        if self.obs is None or wanted is None:
+            return self
+        given, own = np.atleast_1d(np.array(wanted, object)), set(self.columns or ())
+        names = [name for name in given if isinstance(name, str) and name not in own]
+        for name in names:
+            from_obs(self, name)
+        return replace(self, covariates=(*self.covariates, *dict.fromkeys(names)))
+
     def select(self, wanted: list[Any] | None) -> "MatrixTable":
         """The `wanted` columns, if both they and the table's have names. `obs` has the last."""
         if wanted is None or self.names is None or wanted == self.columns:
@@ -95,6 +105,7 @@ class MatrixTable:
         values = self.matrix.toarray(order="C") if issparse(self.matrix) else self.matrix
         if self.names is None:
             return values
+        require_unique_names(self.names)
         frame = pd.DataFrame(values, columns=self.names, copy=False)
         if self.obs is None or not self.covariates:
             return frame

@@ -8,7 +8,7 @@ from scipy.stats import false_discovery_control
 
 from lowfold.inference.variables.conditional import Findings, Problem
 from lowfold.inference.variables.features import Features, merged_indicators, near_copies
-from lowfold.inference.variables.predictor import adjusters_of, held_out_predictor
+from lowfold.inference.variables.predictor import adjusters_of, final_step, held_out_predictor
 from lowfold.inference.variables.result import VariableTests
 from lowfold.inference.variables.statistics import explained_limits
 from lowfold.inference.variables.strata import Strata
@@ -21,8 +21,8 @@ from lowfold.numerics.parallel import row_chunks, thread_map, threads
 from lowfold.numerics.sampling import generator
 from lowfold.preprocessing.survival import joined
 from lowfold.preprocessing.table_encoder import TableEncoder, as_table
-from lowfold.supervised.additive.sparse import _with_adjusters
 from lowfold.validation import (
+    MatrixTable,
     check_level,
     check_positive,
     from_obs,
@@ -107,13 +107,14 @@ def variable_tests(
         raise TypeError(f"held_out must be the result of cross_fit, not {held_out!r:.80}.")
     check_level(level)
     X, y, groups = paired_in_memory(X, joined(from_obs(X, y)), groups)
-    X = _with_adjusters(X, getattr(model, "adjust", None)) if is_matrix_table(X) else as_table(X)
+    adjust = getattr(final_step(model), "adjust", None)
+    X = MatrixTable.of(X).with_covariates(adjust) if is_matrix_table(X) else as_table(X)
     require_room(
         _BYTES_PER_CELL * X.shape[0] * X.shape[1],
         f"Tests of {X.shape[0]:,} × {X.shape[1]:,} cells, which are made dense,",
         "Use a sample of the rows, or the most variable columns.",
     )
-    X = as_table(X)
+    X = as_table(X.dense() if is_matrix_table(X) else X)
     encoder, groups = TableEncoder.of(X), read_groups(groups, len(X))
     _require_units(len(X) if groups is None else groups.max() + 1, groups is not None)
     adjusters = adjusters_of(model, encoder)

@@ -222,7 +222,7 @@ class Problem:
         fitted = strata.unwhiten(_principal(trend @ basis[1:].T @ basis[1:])[:1])
         trends = np.vstack([strata.unwhiten(features.take(np.array(parents), TREND)), fitted])
         finer = finer_features(self.table[:, parents].T, trends * np.sqrt(len(self.table)))
-        loose = self._loose(strata.whiten(finer - finer.mean(axis=1, keepdims=True)))
+        loose = self._loose(strata.whiten(finer))
         return loose.select(curves, loose.select(trend, basis, CURVE_ODDS)[0], CURVE_ODDS)[0]
 
     def _loose(self, values: np.ndarray) -> Dictionary:

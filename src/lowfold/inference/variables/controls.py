@@ -64,13 +64,14 @@ class Dictionary:
         odds = np.where(is_trend, 1, CURVE_ODDS) * level / max(is_trend.sum(), 1)
         classes, firsts, of_term = np.unique(2 * sizes + is_trend, True, True)
         costs = np.add.reduceat(np.c_[self.between, 1 - self.between], starts)
-        spare = (strata.room(basis[:0]) / 2 - 0.5).clip(-0.5)
+        room = strata.room(basis[:0])
+        spare = (room / 2 - 0.5).clip(-0.5)
         left, new, total = np.ones(len(values)), basis, np.sum(targets**2)
         for step in range(1, len(starts) + 1):
-            targets, room = residuals_on(new, targets), strata.room(basis)
+            targets, room = residuals_on(new, targets), room - strata.used(new)
             if np.sum(targets**2) <= 1e-10 * total:
                 break
-            products = np.square(values @ np.vstack([targets, new]).T.astype(values.dtype))
+            products = _squared_products(values, targets, new)
             left -= products[:, len(targets) :].sum(axis=1)
             outer, inner = strata.variances(targets, room) + 1e-12 * total
             noise = np.where(left > _LEAST_LEFT, left, np.inf)
@@ -93,9 +94,14 @@ class Dictionary:
         Both are zero for a feature that the basis already holds.
         """
         values, targets = self.features.values, residuals_on(basis, targets)
-        products = np.square(values @ np.vstack([targets, basis]).T.astype(values.dtype))
+        products = _squared_products(values, targets, basis)
         left = 1 - products[:, len(targets) :].sum(axis=1)
         outer, inner = self.strata.variances(targets, self.strata.room(basis)) * len(targets)
         is_new = left > _LEAST_LEFT
         squares = products[:, : len(targets)].sum(axis=1) / np.where(is_new, left, np.inf)
         return squares, is_new * (inner + self.between * (outer - inner))
+
+
+def _squared_products(values: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """Those of each row of `values` with each row of the `others`, in the precision of `values`."""
+    return np.square(values @ np.vstack(others, dtype=values.dtype).T)

@@ -42,12 +42,9 @@ class Features:
 
     @classmethod
     def loose(cls, values: np.ndarray) -> "Features":
-        """Each row as a term of its own."""
-        return cls(
-            _unit(values.astype(np.float32, copy=False)),
-            np.arange(len(values)),
-            np.full(len(values), TREND),
-        )
+        """Each row as a term of its own. Single-precision `values` are scaled in place."""
+        values = values.astype(np.float32, copy=False)
+        return cls(_unit(values, values), np.arange(len(values)), np.full(len(values), TREND))
 
     @property
     def starts(self) -> np.ndarray:
@@ -128,19 +125,22 @@ def near_copies(features: Features, n_columns: int, limit: float, apart: np.ndar
 def finer_features(table: np.ndarray, trends: np.ndarray) -> np.ndarray:
     """Products and hinges of a few numeric columns, given as rows, and products of their `trends`.
 
-    The knots grow as the cube root of the rows, so that the error of a curve shrinks faster than
-    the tests' standard errors.
+    They are centred. The knots grow as the cube root of the rows, so that the error of a curve
+    shrinks faster than the tests' standard errors.
     """
     n = table.shape[1]
     raw, trends = _standardised(table).astype(np.float32), trends.astype(np.float32)
     levels = np.linspace(0, 1, round(min(n ** (1 / 3), 24)) + 2)[1:-1]
-    hinges = [
-        np.maximum(x - knot, 0)
-        for x in raw
-        for knot in np.unique(np.quantile(x, levels)).astype(x.dtype)
-    ]
+    places = (n * levels).astype(int)
+    hinges = [(x, knot) for x in raw for knot in np.setdiff1d(np.sort(x)[places], x.max())]
     pairs = [*combinations_with_replacement(raw, 2), *combinations_with_replacement(trends, 2)]
-    return np.array([*hinges, *(a * b for a, b in pairs)]).reshape(-1, n)
+    values = np.empty((len(hinges) + len(pairs), n), np.float32)
+    for row, (x, knot) in zip(values, hinges, strict=False):
+        np.maximum(x, knot, out=row)
+    for row, (a, b) in zip(values[len(hinges) :], pairs, strict=True):
+        np.multiply(a, b, out=row)
+    values -= values.mean(axis=1, keepdims=True)
+    return values
 
 
 def _of_numbers(table: np.ndarray) -> np.ndarray:
@@ -185,6 +185,6 @@ def _centred(values: np.ndarray, is_missing: np.ndarray, counts: np.ndarray) -> 
     return np.where(is_missing, 0, values - means)
 
 
-def _unit(values: np.ndarray) -> np.ndarray:
+def _unit(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     lengths = np.sqrt(np.vecdot(values, values))[:, None]
-    return values / np.where(lengths > _TINY, lengths, np.inf)
+    return np.divide(values, np.where(lengths > _TINY, lengths, np.inf), out=out)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
@@ -14,7 +14,7 @@ from lowfold.frechet.base import FrechetRegressor
 from lowfold.frechet.new_labels import label_counts, means_for_any_labels
 from lowfold.inference.held_out import unit_splits
 from lowfold.inference.linearised import Study, linearise
-from lowfold.model_selection.cross_fitting import CrossFit, _predictions, cross_fit, hold_out
+from lowfold.model_selection.cross_fitting import CrossFit, cross_fit, hold_out, predict_rows
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
 from lowfold.model_selection.ridge_cox import RidgeCox
@@ -200,6 +200,11 @@ def held_out_predictor(
             f"held_out has predictions of {len(found.predictions)} rows, but X has {len(X)}. "
             "Pass the cross_fit of this model to this X and y."
         )
+    if (found.classes is not None) != is_classifier(model):
+        raise ValueError(
+            "Only one of held_out and the model is a classifier's. Pass the cross_fit of this "
+            "model to this X and y."
+        )
 
     is_censored = is_survival(y) and not is_regressor(model)
     outcomes = Survival.of(y, len(X)).records if is_censored else None
@@ -207,7 +212,7 @@ def held_out_predictor(
 
     def predict_by(fit: Any) -> Predict:
         def predict(X: Any) -> np.ndarray:
-            return rate * _predictions(fit, X, np.arange(len(X)), found.classes).reshape(len(X), -1)
+            return rate * predict_rows(fit, X, np.arange(len(X)), found.classes).reshape(len(X), -1)
 
         return predict
 

@@ -51,7 +51,7 @@ def covariance_test(
     plain = fdtrc(count, freedom, squares / pooled * min(dispersion, 1))
 
     scores = np.vstack([strata.totals(row * residuals) for row in tested])
-    hidden = sum(np.sum(strata.totals(row * full) ** 2) for row in tested) / len(tested)
+    hidden = strata.leverage(tested, full) / len(tested)
     lengths, masses = np.sum(scores**2, axis=0), strata.totals(np.sum(tested**2, 0)[None])[0]
     robust = lengths.sum() + hidden * pooled
     pairs = np.sum((scores @ scores.T) ** 2) - lengths @ lengths

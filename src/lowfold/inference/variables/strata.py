@@ -59,8 +59,18 @@ class Strata:
 
     def room(self, basis: np.ndarray) -> np.ndarray:
         """The degrees of freedom that orthonormal rows leave between the units, and within."""
-        used, n_units = self.between(basis).sum(), len(self.sizes)
-        return np.array([n_units - used, len(self.codes) - n_units - (len(basis) - used)])
+        return np.array([len(self.sizes), len(self.codes) - len(self.sizes)]) - self.used(basis)
+
+    def used(self, basis: np.ndarray) -> np.ndarray:
+        """The degrees of freedom that orthonormal rows take between the units, and within."""
+        between = self.between(basis).sum() if self.is_grouped else float(len(basis))
+        return np.array([between, len(basis) - between])
+
+    def leverage(self, tested: np.ndarray, basis: np.ndarray) -> float:
+        """The sum of squares of every unit's products of a `tested` row and a row of `basis`."""
+        if not self.is_grouped:
+            return np.einsum("ij,ij->j", tested, tested) @ np.einsum("ij,ij->j", basis, basis)
+        return sum(np.sum(self.totals(row * basis) ** 2) for row in tested)
 
     def variances(self, residuals: np.ndarray, room: np.ndarray) -> np.ndarray:
         """The mean squares of the two strata, averaged over the rows of `residuals`."""

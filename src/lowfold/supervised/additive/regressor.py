@@ -22,7 +22,7 @@ from lowfold.validation import (
 )
 
 
-@saved("AdditiveIndexRegressor", stored_as={"_intervals": "intervals"}, added={"_intervals": None})
+@saved("AdditiveIndexRegressor", stored_as={"_intervals": "intervals"})
 class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
     """Predict numbers by an additive multi-index model: sufficient dimension reduction by curves.
 
@@ -151,8 +151,6 @@ class AdditiveIndexRegressor(RegressorMixin, AdditiveIndex):
             The lower and the upper limits. Lazy for a Dask collection.
         """
         check_is_fitted(self)
-        if self._intervals is None:
-            raise ValueError("This model was saved without prediction intervals. Fit it again.")
         needed, n_rows = check_level(level) / (1 - level) - 1e-9, self._intervals.n_rows
         if n_rows < needed:
             warn_caller(

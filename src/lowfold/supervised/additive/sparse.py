@@ -27,7 +27,6 @@ from lowfold.validation import (
     MatrixTable,
     all_or_nothing,
     check_sample_weight,
-    from_obs,
     is_matrix_table,
     paired_in_memory,
     require_target,
@@ -129,7 +128,7 @@ def _taking_matrices(fit: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(self: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
         if not is_matrix_table(X):
             return fit(self, X, y, sample_weight, groups)
-        table = _with_adjusters(X, self.adjust)
+        table = MatrixTable.of(X).with_covariates(self.adjust)
         if not table.is_large:
             return fit(self, table.dense(), y, sample_weight, groups)
         _, y, sample_weight, groups = paired_in_memory(table, y, sample_weight, groups)
@@ -154,18 +153,6 @@ def _taking_matrices(fit: Callable[..., Any]) -> Callable[..., Any]:
         return self
 
     return wrapper
-
-
-def _with_adjusters(X: Any, adjust: Any) -> MatrixTable:
-    """The table with the columns of `obs` that `adjust` names."""
-    table = MatrixTable.of(X)
-    if table.obs is None or adjust is None:
-        return table
-    given, own = np.atleast_1d(np.array(adjust, object)), set(table.columns or ())
-    names = [name for name in given if isinstance(name, str) and name not in own]
-    for name in names:
-        from_obs(table, name)
-    return replace(table, covariates=(*table.covariates, *dict.fromkeys(names)))
 
 
 def _target(model: Any, y: Any, n_rows: int, rows: np.ndarray) -> Target:

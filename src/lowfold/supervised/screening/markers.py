@@ -99,7 +99,7 @@ def _n_log_n(counts: Any) -> Any:
 def _sums_by_bin(X: Any, spread: tuple[np.ndarray, np.ndarray], outputs: np.ndarray) -> np.ndarray:
     """The sums of the `outputs` over the rows of each bin of each column: (p, 4, n_outputs).
 
-    The bins meet at the mean of the column's stored cells, and one deviation to either side.
+    The bins meet at the mean of the column's non-zero cells, and one deviation to either side.
     """
     (n, p), (mean, scatter) = X.shape, spread
     counts = np.maximum(column_sums(X)[0], 1)
