@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+from scipy import sparse
 from scipy.linalg import expm
 from sklearn.base import clone
 
@@ -77,6 +78,15 @@ SPHERE = next(points for space, points in POINTS.items() if isinstance(space, sp
 MIXTURE = partial(lf.BayesianMixtureOfInverses, 1, n_draws=10, n_chains=2, max_r_hat=None)
 
 # Each name has an estimator and the arguments of its fit. A name keeps its meaning for good.
+
+def sparse_table() -> tuple[Any, np.ndarray]:
+    """Just too large to be made dense, with a signal in the first column."""
+    rng = np.random.default_rng(2)
+    first = rng.poisson(1, (8500, 1))
+    rest = sparse.random_array((8500, 500), density=0.002, random_state=rng)
+    return sparse.hstack([first, rest], format="csr"), first[:, 0] + rng.normal(size=8500)
+
+
 CASES: dict[str, tuple] = {
     "pca": (lf.PCA(2), X.astype(np.float32)),
     "pca-auto-frame": (lf.PCA("auto", scale=True), FRAME),
@@ -122,6 +132,7 @@ CASES: dict[str, tuple] = {
     "additive-wide": (lf.AdditiveIndexClassifier(), WIDE[:30], Y[:30] > 0),
     "additive-classes": (lf.AdditiveIndexClassifier(), FRAME, LABELS),
     "additive-adjusted": (lf.AdditiveIndexRegressor(adjust=0), X, Y),
+    "additive-sparse": (lf.AdditiveIndexRegressor(), *sparse_table()),
     "survival": (lf.AdditiveIndexSurvival(), FRAME, np.c_[np.exp(X[:, 2] - Y), GROUP > 2]),
     "mixture": (lf.VariationalMixture(2, prune=False), FRAME),
     "mixture-pruned": (lf.VariationalMixture(3), X + 6 * (GROUP[:, None] % 2)),
@@ -154,7 +165,8 @@ def fit(name: str) -> tuple[Any, Any]:
     if name == "posterior":
         return lf.approximate_posterior(lambda x: (-x @ x / 2, -x), np.ones(2)), X[:1]
     estimator, rows, *rest = CASES[name]
-    return clone(estimator).fit(rows, *rest), rows[:5]
+    queries = rows[:5].toarray() if sparse.issparse(rows) else rows[:5]
+    return clone(estimator).fit(rows, *rest), queries
 
 
 def outputs(model: Any, queries: Any) -> dict[str, np.ndarray]:
