@@ -155,6 +155,9 @@ def test_names_decide_where_values_cannot():
         ((TIME, ["dead", "alive"] * 2), "is 'dead' at row 0.*must be 0 or 1"),
         (pd.DataFrame({"t": TIME, "censored": EVENT}), "rows that had no event"),
         (pd.DataFrame({"AVAL": TIME, "CNSR": EVENT}), "rows that had no event"),
+        (pd.DataFrame({"t": TIME, "OS_censored": EVENT}), "rows that had no event"),
+        (pd.DataFrame({"t": TIME, "stillAlive": EVENT}), "rows that had no event"),
+        (pd.DataFrame({"t": TIME, "Censored (1=yes)": EVENT}), "rows that had no event"),
         ((TIME, 0 * EVENT), "no events"),
         ((TIME, EVENT[:3]), "4 and 3 rows"),
         (TIME, "needs a time and an event"),
@@ -164,3 +167,8 @@ def test_names_decide_where_values_cannot():
 def test_a_bad_outcome_is_named(y, words):
     with pytest.raises(ValueError, match=words):
         RidgeCox().fit(TIME[:, None], y)
+
+
+@pytest.mark.parametrize("name", ["cens", "not_censored", "uncensored", "status (0=alive, 1=dead)"])
+def test_an_event_may_mention_censoring(name):
+    assert concordance_score(pd.DataFrame({"t": TIME, name: EVENT}), -TIME)["score"] == 1

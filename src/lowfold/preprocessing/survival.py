@@ -13,7 +13,9 @@ from lowfold.validation import as_pandas, in_memory, require_same_length, requir
 
 _EVENT_NAME = re.compile("event|stat|dead|death|died|delta|fail|observed|cens|relapse|recur", re.I)
 _TIME_NAME = re.compile("time|duration|day|week|month|year|follow|tenure|^t$", re.I)
-_OPPOSITE_NAME = re.compile("(is.?)?(censored|cnsr|alive|living|survived)", re.I)
+_OPPOSITE_WORD = re.compile("(is)?(censored|cnsr|alive|living|survived)")
+# Beside one of these, as in "not_censored" or "0=alive, 1=dead", such a word decides nothing.
+_CONTRARY_WORD = re.compile("not?|non|un|or|vs|dead|death|died|deceased|event|0")
 _FORMS = (
     "Give a structured array, a frame or array of two columns, or a tuple (time, event), where "
     "event is 1 if it happened and 0 if the row was censored."
@@ -113,8 +115,15 @@ def read_times(times: Any) -> np.ndarray:
     return values
 
 
+def _names_the_opposite(name: Any) -> bool:
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+|[0-9]+", str(name))]
+    return any(map(_OPPOSITE_WORD.fullmatch, words)) and not any(
+        map(_CONTRARY_WORD.fullmatch, words)
+    )
+
+
 def _read_events(cells: pd.Series) -> np.ndarray:
-    if _OPPOSITE_NAME.fullmatch(str(cells.name)):
+    if _names_the_opposite(cells.name):
         raise ValueError(
             _named("event", cells) + " seems to mark the rows that had no event. Give a column "
             "named 'event' that is 1 if the event happened, and 0 if the row was censored."
