@@ -187,6 +187,25 @@ def test_hazard_ratios_are_those_of_the_predictions(trial):
         model.hazard_ratios({"arm": ["none", "low"]})
 
 
+def test_the_reference_is_a_categorys_own_first(trial, tmp_path):
+    X, y, model = trial
+    order = sorted(set(X.arm), reverse=True)
+    ordered = X.assign(arm=pd.Categorical(X.arm, ["unused", *order]))
+    lowfold.save(AdditiveIndexSurvival().fit(ordered, y), tmp_path / "model.lowfold")
+    ratios = lowfold.load(tmp_path / "model.lowfold").hazard_ratios("arm")
+    expected = model.hazard_ratios({"arm": [order[0], *order[:0:-1]]})
+    pd.testing.assert_frame_equal(ratios, expected)
+
+
+def test_hazard_ratios_say_where_nothing_was_fitted(trial):
+    X, _, model = trial
+    model.hazard_ratios({"age": [X.age.min(), X.age.max()]})
+    with pytest.warns(UserWarning, match="at 500.0 is extrapolated"):
+        model.hazard_ratios({"age": [50, 500]})
+    with pytest.raises(ValueError, match="no effect for a missing 'age'"):
+        model.hazard_ratios({"age": [50, None]})
+
+
 def test_order_of_rows_and_scale_of_time_change_nothing(trial, rng):
     X, y, model = trial
     order = rng.permutation(len(y))

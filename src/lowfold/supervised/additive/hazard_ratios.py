@@ -11,6 +11,7 @@ from lowfold.preprocessing.table_encoder import OTHER, TableEncoder
 from lowfold.supervised.additive.reading import adjuster_curves, direction_curves
 from lowfold.supervised.index_model.basis import CURVES, KIND_OF_FORM, LEVEL, MISSING, Basis
 from lowfold.supervised.index_model.model import IndexModel
+from lowfold.validation import warn_caller
 
 # The prior variance of a coefficient that is all but free.
 _FREE = 4.0
@@ -27,11 +28,24 @@ def quartiles(model: IndexModel, values: np.ndarray) -> np.ndarray:
     return found
 
 
+def first_categories(X: Any, encoder: TableEncoder) -> dict[int, int]:
+    """For each categorical column of a pandas frame, the code of its first fitted category."""
+    found = {}
+    for column, labels in encoder.labels.items() if isinstance(X, pd.DataFrame) else ():
+        if isinstance(dtype := X.dtypes.iloc[column], pd.CategoricalDtype):
+            alone = TableEncoder([0], 1, {0: labels}, [])
+            codes = alone(pd.DataFrame({0: pd.Categorical(dtype.categories)}))[:, 0]
+            if len(known := codes[codes >= 0]):
+                found[column] = int(known[0])
+    return found
+
+
 def hazard_ratio_table(
     model: IndexModel,
     encoder: TableEncoder,
     design_effects: np.ndarray,
     quartiles: np.ndarray,
+    references: dict[int, int],
     wanted: dict[int, Any],
     level: float,
 ) -> pd.DataFrame:
@@ -41,11 +55,11 @@ def hazard_ratio_table(
         basis = (
             adjustment.basis if adjustment and column in adjustment.basis.column else model.basis
         )
-        codes = (
-            _usual(basis, encoder, column, quartiles[column])
-            if cells is None
-            else _given(encoder, column, cells)
-        )
+        if cells is None:
+            codes = _usual(basis, encoder, column, quartiles[column], references.get(column, 0))
+        else:
+            codes = _given(encoder, column, cells)
+            _check_fitted_at(basis, encoder, column, codes)
         if len(codes) < 2:
             continue
         logs, variances = _contrasts(model, basis, column, codes)
@@ -101,11 +115,14 @@ def _unshrunk(
     return mean, np.sum(changes * solved, axis=0)
 
 
-def _usual(basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray) -> np.ndarray:
+def _usual(
+    basis: Basis, encoder: TableEncoder, column: int, pair: np.ndarray, reference: int
+) -> np.ndarray:
     """A column's labels or quartiles, or its ends if those agree, and NaN if that has an effect."""
     missing = [np.nan] * (MISSING in basis.form[basis.column == column])
     if column in encoder.labels:
-        return np.append(np.arange(len(encoder.labels[column]), dtype=float), missing)
+        codes = sorted(range(len(encoder.labels[column])), key=lambda code: code != reference)
+        return np.array([*codes, *missing], float)
     if 0 < np.sum(is_level := (basis.column == column) & (basis.form == LEVEL)) <= _MOST_CODES:
         pair = basis.parameter[is_level]
     elif pair[0] == pair[1]:
@@ -125,3 +142,20 @@ def _given(encoder: TableEncoder, column: int, cells: Any) -> np.ndarray:
         unknown = list(cells)[np.argmax(codes == OTHER)]
         raise ValueError(f"{name!r} has no label {unknown!r}. Choose among {listing(labels)}.")
     return codes
+
+
+def _check_fitted_at(basis: Basis, encoder: TableEncoder, column: int, codes: np.ndarray) -> None:
+    """The intervals know nothing of a cell that is unlike all the fitted ones."""
+    name, forms = encoder.name(column), basis.form[basis.column == column]
+    if not len(forms):
+        return
+    if np.isnan(codes).any() and MISSING not in forms:
+        raise ValueError(f"The model has no effect for a missing {name!r}. Give only its values.")
+    if column in encoder.labels or not len(knots := basis.knots_of(column)):
+        return
+    if len(beyond := codes[(codes < knots[0]) | (codes > knots[-1])]):
+        cell, low, high = encoder.decode(column, np.array([beyond[0], knots[0], knots[-1]]))
+        warn_caller(
+            f"The effect of {name!r} was fitted from {low} to {high}, so its hazard ratio at "
+            f"{cell} is extrapolated, and the interval does not allow for that."
+        )

@@ -20,7 +20,11 @@ from lowfold.preprocessing.table_encoder import TableEncoder
 from lowfold.state import saved
 from lowfold.supervised.additive.adjusters import adjuster_positions, refuse_targets
 from lowfold.supervised.additive.base import AdditiveIndex
-from lowfold.supervised.additive.hazard_ratios import hazard_ratio_table, quartiles
+from lowfold.supervised.additive.hazard_ratios import (
+    first_categories,
+    hazard_ratio_table,
+    quartiles,
+)
 from lowfold.supervised.additive.sparse import ScreenedEncoder
 from lowfold.supervised.additive.table import read_table
 from lowfold.supervised.base import MIN_ROWS
@@ -46,7 +50,8 @@ _BEYOND_CHANCE = 15
 @saved(
     "AdditiveIndexSurvival",
     fitted="cumulative_hazard_ follow_up_ n_events_ times_",
-    stored_as={"_quartiles": "quartiles"},
+    stored_as={"_quartiles": "quartiles", "_references": "references"},
+    added={"_references": {}},
 )
 class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
     """Predict the time to an event, from censored rows, by an additive multi-index model.
@@ -142,6 +147,7 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
                 totals = training.all_rows.total(count)
         self.times_, self.cumulative_hazard_ = grid.times, RiskSets(totals).cumulative_hazard
         self._quartiles = quartiles(self._model, training.values)
+        self._references = first_categories(X, encoder)
         self.n_events_ = int(outcome.event[kept].sum())
         self.follow_up_ = float(outcome.time[kept].max())
         event_rate = np.average(grid.decode(training.y)[1], weights=training.weights)
@@ -189,7 +195,8 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
     def hazard_ratios(self, columns: Any = None, level: float = 0.95) -> pd.DataFrame:
         """How each column multiplies the hazard, while the others stay as they are.
 
-        A number's upper quartile is set against its lower one, and each label against the first.
+        A number's upper quartile is set against its lower one, and each label against the first:
+        that of a pandas category's own order, and otherwise of the alphabet.
         Under a curved link the ratio differs from row to row, and this is that of its mean slope.
 
         Parameters
@@ -219,7 +226,7 @@ class AdditiveIndexSurvival(SurvivalMixin, AdditiveIndex):
             wanted = dict.fromkeys(chosen.tolist())
         if isinstance(encoder := self._encoder, ScreenedEncoder):
             encoder, wanted = encoder.unpooled(wanted, must=columns is not None)
-        fitted = self._model, encoder, self._design_effects, self._quartiles
+        fitted = self._model, encoder, self._design_effects, self._quartiles, self._references
         return hazard_ratio_table(*fitted, wanted, check_level(level))
 
     def kaplan_meier(self, X: Any, y: Any, n_groups: int = 3, level: float = 0.95) -> pd.DataFrame:
