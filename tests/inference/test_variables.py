@@ -217,3 +217,9 @@ def test_a_wide_table_is_not_predicted_once_for_each_column(rng):
 def test_bad_input(change, message, rng):
     with pytest.raises(ValueError, match=message):
         variable_tests(Ridge(), **{"X": chain(rng, 40, 2), "y": rng.normal(size=40), **change})
+
+
+def test_groups_by_name_ask_for_the_column(rng):
+    X = pd.DataFrame(rng.normal(size=(30, 2)), columns=["a", "site"])
+    with pytest.raises(ValueError, match=r"groups=X.pop\('site'\)"):
+        variable_tests(Ridge(), X, X.a, groups="site")

@@ -123,6 +123,11 @@ def check_sample_weight(weights: Any, n_rows: int, name: str = "sample_weight") 
 
 def check_groups(groups: Any, n_rows: int, kept: Any = slice(None)) -> np.ndarray:
     """Number the groups of the `kept` rows from 0. None puts each row in a group of its own."""
+    if isinstance(groups, str):
+        raise ValueError(
+            f"groups is the name {groups!r}, which only an AnnData object's obs can look up. Give "
+            f"the column itself, as in groups=X.pop({groups!r})."
+        )
     labels = np.arange(n_rows) if groups is None else np.asarray(to_host(groups))
     if labels.shape != (n_rows,):
         raise ValueError(
