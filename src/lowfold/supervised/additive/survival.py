@@ -306,7 +306,8 @@ def _refuse_leaks(encoder: TableEncoder, training: Training, grid: TimeGrid) -> 
     if leaks:
         column, role = leaks[0]
         raise ValueError(
-            column_of_x(encoder.name(column)) + f" gives the {role} itself, which is not known "
+            column_of_x(encoder.name(int(column)))
+            + f" gives the {role} itself, which is not known "
             "when a prediction is needed. Take it out of " + THE_X + "."
         )
 
