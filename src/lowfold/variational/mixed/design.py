@@ -33,11 +33,12 @@ class Coding:
 
 
 class Columns(NamedTuple):
-    """A matrix in Fortran order, with each column's name and relative rounding error."""
+    """A matrix in Fortran order, with each column's name, relative rounding error and term."""
 
     values: np.ndarray
     names: list[str]
     precisions: np.ndarray
+    terms: list[Product]
 
 
 class Design:
@@ -73,9 +74,7 @@ class Design:
                 columns = self._columns(part.products)
                 singles = [slice(j, j + 1) for j in range(len(columns.names))]
                 blocks += [
-                    Columns(
-                        columns.values[:, block], columns.names[block], columns.precisions[block]
-                    )
+                    Columns(columns.values[:, block], *(own[block] for own in columns[1:]))
                     for block in ([slice(None)] if part.correlated else singles)
                 ]
         return blocks
@@ -97,7 +96,8 @@ class Design:
         variables = {name: self._variable(name) for term in products for name in term}
         levels = self.coding.levels
         recipes: list[tuple[tuple[str, int, str], ...]] = []
-        for term, reduced in _contrasts(products, set(levels)):
+        terms: list[Product] = []
+        for whole, term, reduced in _contrasts(products, set(levels)):
             choices = []
             for name in term:
                 if name in levels:
@@ -114,6 +114,7 @@ class Design:
                     "all. If it holds numbers, convert the text; if groups, write (1 | group)."
                 )
             recipes += list(product(*choices))
+            terms += [whole] * count
         matrix = np.ones((self.table.n_rows, len(recipes)), order="F")
         for column, recipe in zip(matrix.T, recipes, strict=True):
             for name, j, _ in recipe:
@@ -124,7 +125,7 @@ class Design:
             name: self.table.precision(self.tree(name)) for name in variables if name not in levels
         }
         precisions = [sum(rounding.get(name, 0.0) for name, *_ in recipe) for recipe in recipes]
-        return Columns(matrix, names, np.array(precisions))
+        return Columns(matrix, names, np.array(precisions), terms)
 
     def _variable(self, name: str) -> np.ndarray:
         """A numeric variable's values, or a categorical one's positions among its levels."""
@@ -157,8 +158,10 @@ def factorize(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return codes, pd.Index(np.asarray(levels))
 
 
-def _contrasts(products: list[Product], categorical: set[str]) -> list[tuple[Product, set[str]]]:
-    """Pair each product with the variables that lose their first level, so that none overlap.
+def _contrasts(
+    products: list[Product], categorical: set[str]
+) -> list[tuple[Product, Product, set[str]]]:
+    """Each product with its pieces and the variables that lose their first level, so none overlap.
 
     A product spans one piece for each subset of its categorical variables. Pieces that earlier
     products span are left out, and two that differ by one variable merge into its full coding.
@@ -178,7 +181,7 @@ def _contrasts(products: list[Product], categorical: set[str]) -> list[tuple[Pro
                 if name in reduced and (lower := (members - {name}, reduced - {name})) in pieces:
                     pieces.remove(lower)
                     reduced.remove(name)
-        coded += [(tuple(v for v in term if v in members), reduced) for members, reduced in pieces]
+        coded += [(term, tuple(v for v in term if v in own), reduced) for own, reduced in pieces]
     return coded
 
 
