@@ -116,7 +116,9 @@ def class_of_interest(y: np.ndarray) -> Any:
 def split_values(curves: pd.DataFrame) -> pd.DataFrame:
     """Leave numbers in ``value``, and move labels, dates and gaps to ``label``."""
     is_number = curves["value"].map(type).isin([float, int])
-    labels = curves["value"].mask(is_number, "").fillna("(missing)").astype(str)
+    # Text first: pandas 2 warns when filling gaps leaves it objects that are all dates.
+    labels = curves["value"].astype(str).mask(curves["value"].isna(), "(missing)")
+    labels = labels.mask(is_number, "")
     table = curves.assign(value=curves["value"].where(is_number).astype(float))
     table.insert(list(table).index("value") + 1, "label", labels.str.removesuffix(" 00:00:00"))
     return table
