@@ -13,12 +13,16 @@ from pandas.api.types import is_numeric_dtype
 from lowfold.messages import at_row
 from lowfold.state import saved
 from lowfold.variational.mixed.expressions import FormulaFrame, suggestion
-from lowfold.variational.mixed.formula import Product, parse
+from lowfold.variational.mixed.formula import parse
+from lowfold.variational.mixed.old_formulas import respell
+from lowfold.variational.mixed.terms import MAX_COLUMNS, Product
 
-MAX_COLUMNS = 2_000
+
+def _keep_old_meaning(arguments: dict[str, Any], fitted: dict[str, Any]) -> None:
+    arguments["formula"] = respell(arguments["formula"])
 
 
-@saved("formula_coding")
+@saved("formula_coding", upgrades=[_keep_old_meaning])
 @dataclass
 class Coding:
     """All that is needed to make the same columns of new rows."""
