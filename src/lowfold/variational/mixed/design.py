@@ -14,6 +14,7 @@ from lowfold.messages import at_row
 from lowfold.state import saved
 from lowfold.variational.mixed.expressions import FormulaFrame, suggestion
 from lowfold.variational.mixed.formula import parse
+from lowfold.variational.mixed.levels import factorize, factorize_groups
 from lowfold.variational.mixed.old_formulas import respell
 from lowfold.variational.mixed.terms import MAX_COLUMNS, Product
 
@@ -86,7 +87,7 @@ class Design:
     def groups(self, grouping: str) -> tuple[np.ndarray, pd.Index]:
         """Each row's position among a grouping's sorted levels, and those levels."""
         names = self.groupings[grouping]
-        parts = [factorize(self.table.labels(self.tree(name))) for name in names]
+        parts = [factorize_groups(self.table.labels(self.tree(name))) for name in names]
         codes, levels = parts[0]
         if len(parts) == 1:
             return codes, levels.rename(grouping)
@@ -97,11 +98,17 @@ class Design:
         return codes, pd.MultiIndex.from_arrays([b[a[rows]] for a, b in parts], names=names)
 
     def _columns(self, products: list[Product]) -> Columns:
-        variables = {name: self._variable(name) for term in products for name in term}
+        used = dict.fromkeys(name for term in products for name in term)
+        variables = {name: self._variable(name) for name in used}
         levels = self.coding.levels
+        widths = {
+            name: len(levels[name]) if name in levels else prod(values.shape[1:])
+            for name, values in variables.items()
+        }
+        pieces = _contrasts_within_limit(products, set(levels), widths)
         recipes: list[tuple[tuple[str, int, str], ...]] = []
         terms: list[Product] = []
-        for whole, term, reduced in _contrasts(products, set(levels)):
+        for whole, term, reduced in pieces:
             choices = []
             for name in term:
                 if name in levels:
@@ -112,13 +119,8 @@ class Design:
                 else:
                     labels = [name]
                 choices.append([(name, *pair) for pair in enumerate(labels)][name in reduced :])
-            if len(recipes) + (count := prod(map(len, choices))) > MAX_COLUMNS:
-                raise ValueError(
-                    f"{':'.join(term)} makes {count} columns, and the limit is {MAX_COLUMNS} in "
-                    "all. If it holds numbers, convert the text; if groups, write (1 | group)."
-                )
             recipes += list(product(*choices))
-            terms += [whole] * count
+            terms += [whole] * (len(recipes) - len(terms))
         matrix = np.ones((self.table.n_rows, len(recipes)), order="F")
         for column, recipe in zip(matrix.T, recipes, strict=True):
             for name, j, _ in recipe:
@@ -156,10 +158,27 @@ class Design:
         return codes
 
 
-def factorize(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
-    """Codes and the levels that occur, sorted or in a categorical's own order."""
-    codes, levels = pd.factorize(labels, sort=True)
-    return codes, pd.Index(np.asarray(levels))
+def _contrasts_within_limit(
+    products: list[Product], categorical: set[str], widths: dict[str, int]
+) -> list[tuple[Product, Product, set[str]]]:
+    """The `_contrasts`, unless variables with so many levels or columns would make too many."""
+    # A product and its margins span this many columns, so one bound limits the subsets to visit.
+    sizes = {term: prod(widths[name] for name in term) for term in products}
+    widest = max(products, key=sizes.__getitem__, default=())
+    advice = "If a column holds numbers, convert the text; if groups, write (1 | group)."
+    if sizes.get(widest, 0) > MAX_COLUMNS:
+        raise ValueError(
+            f"{':'.join(widest)} makes {sizes[widest]:,} columns with its margins, and the limit "
+            f"is {MAX_COLUMNS:,} in all. {'Cross fewer variables. ' * (len(widest) > 1)}{advice}"
+        )
+    pieces = _contrasts(products, categorical)
+    total = sum(prod(widths[v] - (v in reduced) for v in term) for _, term, reduced in pieces)
+    if total > MAX_COLUMNS:
+        raise ValueError(
+            f"The terms make {total:,} columns, and the limit is {MAX_COLUMNS:,}. The widest is "
+            f"{':'.join(widest)}. Drop some terms. {advice}"
+        )
+    return pieces
 
 
 def _contrasts(
@@ -174,18 +193,18 @@ def _contrasts(
     coded = []
     for term in products:
         factors = [name for name in term if name in categorical]
-        pieces: list[tuple[frozenset[str], set[str]]] = []
+        pieces: dict[frozenset[str], set[str]] = {}
         for size in range(len(factors) + 1):
             for subset in combinations(factors, size):
                 if (members := frozenset(term).difference(factors).union(subset)) not in spanned:
                     spanned.add(members)
-                    pieces.append((members, set(subset)))
+                    pieces[members] = set(subset)
         for name in reversed(factors):
-            for members, reduced in list(pieces):
-                if name in reduced and (lower := (members - {name}, reduced - {name})) in pieces:
-                    pieces.remove(lower)
+            for members, reduced in list(pieces.items()):
+                if name in reduced and pieces.get(members - {name}) == reduced - {name}:
+                    del pieces[members - {name}]
                     reduced.remove(name)
-        coded += [(term, tuple(v for v in term if v in own), reduced) for own, reduced in pieces]
+        coded += [(term, tuple(v for v in term if v in own), pieces[own]) for own in pieces]
     return coded
 
 

@@ -16,11 +16,15 @@ from pandas.api.types import infer_dtype
 
 from lowfold.messages import at_row, in_all, row_at, slot
 from lowfold.validation import column_names
+from lowfold.variational.mixed.bases import knots_of, natural_splines, polynomials, recurrence_of
+from lowfold.variational.mixed.levels import factorize, find_level
 
 MAX_DEGREE = 20
+MAX_DF = 100
 
 _ELEMENTWISE = ("abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt")
-TRANSFORMS = (*_ELEMENTWISE, "C", "I", "center", "factor", "poly", "scale")
+TRANSFORMS = (*_ELEMENTWISE, "C", "I", "center", "factor", "ns", "poly", "relevel", "scale")
+_SETTINGS = {"ns": "df", "poly": "degree", "relevel": "ref"}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -59,21 +63,38 @@ def check_tree(node: ast.expr, *, is_term: bool = False) -> None:
             operands = [left, right]
         case ast.UnaryOp(ast.UAdd() | ast.USub(), operand):
             operands = [operand]
-        case ast.Call(ast.Name("C" | "factor" | "poly" as name)) if not is_term:
+        case ast.Call(ast.Name("C" | "factor" | "ns" | "poly" | "relevel" as name)) if not is_term:
             raise SyntaxError(f"{name}() makes several columns, so it can only be a term by itself")
-        case ast.Call(ast.Name("poly"), [operand, ast.Constant(int(degree))], []) if (
-            0 < degree <= MAX_DEGREE
-        ):
-            operands = [operand]
         case ast.Call(ast.Name("poly")):
+            if not (isinstance(degree := setting(node), int) and 0 < degree <= MAX_DEGREE):
+                raise SyntaxError(
+                    f"Write poly(x, 2), with a whole degree from 1 to {MAX_DEGREE}, or x + I(x^2) "
+                    "for raw powers"
+                )
+            operands = node.args[:1]
+        case ast.Call(ast.Name("ns")):
+            if not (isinstance(df := setting(node), int) and 0 < df <= MAX_DF):
+                raise SyntaxError(f"Write ns(x, df=4), with a whole df from 1 to {MAX_DF}")
+            operands = node.args[:1]
+        case ast.Call(ast.Name("relevel"), [ast.Name(), *_]) if setting(node) is not None:
+            pass
+        case ast.Call(ast.Name("relevel"), [ast.Call(ast.Name("C" | "factor")) as inner, *_]) if (
+            setting(node) is not None
+        ):
+            check_tree(inner, is_term=True)
+        case ast.Call(ast.Name("relevel")):
             raise SyntaxError(
-                f"Write poly(x, 2), with a whole degree from 1 to {MAX_DEGREE}, or x + I(x^2) for "
-                "raw powers"
+                'Write relevel(x, ref="b") with the level in quotes, or for a column of numbers '
+                "relevel(factor(x), ref=2)"
             )
         case ast.Call(ast.Name(name), [operand], []) if name in TRANSFORMS:
             operands = [operand]
         case ast.Call(ast.Name("scale")):
             raise SyntaxError("scale() takes one argument. To centre only, write center(x)")
+        case ast.Call(ast.Name("C" | "factor" as name)):
+            raise SyntaxError(
+                f'{name}() takes one argument. For a reference level, write relevel(x, ref="b")'
+            )
         case ast.Call(ast.Name(name)) if name in TRANSFORMS:
             raise SyntaxError(f"{name}() takes one argument")
         case _:
@@ -82,11 +103,33 @@ def check_tree(node: ast.expr, *, is_term: bool = False) -> None:
         check_tree(operand)
 
 
+def setting(node: ast.expr) -> Any:
+    """The constant that is a call's second and last argument, by position or by name; or None."""
+    match node:
+        case ast.Call(_, [_, value], []):
+            pass
+        case ast.Call(ast.Name(name), [_], [ast.keyword(key, value)]) if key == _SETTINGS[name]:
+            pass
+        case _:
+            return None
+    match value:
+        case ast.Constant(int() | float() | str() as constant):
+            return constant
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+            return -number
+    return None
+
+
+def is_relevel(node: ast.expr) -> bool:
+    """Whether `node` is a call of ``relevel``."""
+    return isinstance(node, ast.Call) and getattr(node.func, "id", None) == "relevel"
+
+
 class FormulaFrame:
     """A frame on which checked trees are evaluated.
 
-    The constants of ``center``, ``scale`` and ``poly`` are looked up in `constants`, and those not
-    yet there are learned from this frame and added.
+    The constants of ``center``, ``scale``, ``poly`` and ``ns`` are looked up in `constants`, and
+    those not yet there are learned from this frame and added.
     """
 
     def __init__(self, frame: Any, constants: dict[str, np.ndarray]) -> None:
@@ -134,14 +177,36 @@ class FormulaFrame:
         match node:
             case ast.Call(ast.Name("C" | "factor"), [operand]):
                 return self.labels(operand)
+            case ast.Call(ast.Name("relevel"), [operand, *_]):
+                return self._with_reference(operand, setting(node))
             case ast.Name(name):
                 column = self.column(name)
                 is_numeric = column.dtype.kind in "biufcmM" or _holds_decimals(column)
                 return _as_numbers(column, name) if is_numeric else column
         return self.numbers(node)
 
+    def _with_reference(self, node: ast.expr, reference: Any) -> pd.Series:
+        """The labels of `node`, as a categorical whose first level is `reference`."""
+        name, labels = ast.unparse(node), self.values(node)
+        if isinstance(labels, np.ndarray):
+            raise ValueError(
+                f"relevel() needs levels, but {name!r} holds numbers. To make each a level, write "
+                f"relevel(factor({name}), ref={reference!r})."
+            )
+        codes, levels = factorize(labels)
+        if (first := find_level(levels, reference)) is None:
+            raise ValueError(
+                f"relevel() asks for the level {reference!r}, but no row of {name!r} has it. "
+                + ("" if isinstance(reference, str) else "Give the level, not its position. ")
+                + suggestion(str(reference), levels)
+            )
+        order = np.array([first, *np.delete(np.arange(len(levels)), first)])
+        return pd.Series(pd.Categorical.from_codes(order.argsort()[codes], levels[order]))
+
     def labels(self, node: ast.expr) -> pd.Series:
         """The values of `node`, with a plain column's left in their own type."""
+        if isinstance(node, ast.Call) and is_relevel(node):  # new rows may lack the reference
+            node = node.args[0]
         if isinstance(node, ast.Name):
             return self.column(node.id)
         if np.ndim(values := self.values(node)) > 1:
@@ -168,7 +233,7 @@ class FormulaFrame:
                 return _OPERATORS[type(op)](self.numbers(left), self.numbers(right))
             case ast.UnaryOp(sign, operand):
                 return _OPERATORS[type(sign)](self.numbers(operand))
-            case ast.Call(ast.Name("C" | "factor")):
+            case ast.Call(ast.Name("C" | "factor" | "relevel")):
                 raise ValueError(
                     f"The response {ast.unparse(node)} is categorical, so it needs "
                     "family='bernoulli'. For another family, give the numbers themselves."
@@ -183,17 +248,36 @@ class FormulaFrame:
         names = [part.id for part in ast.walk(node.args[0]) if isinstance(part, ast.Name)]
         key = " | ".join([ast.unparse(node), *names])
         if key not in self.constants:
-            degree = ast.literal_eval(node.args[1]) if transform == "poly" else 1
-            if transform != "center" and len(pd.unique(x)) <= degree:
-                raise ValueError(
-                    f"{ast.unparse(node)} needs at least {degree + 1} distinct values, but has "
-                    f"{len(pd.unique(x))}. Drop it from the formula, or lower its degree."
-                )
-            self.constants[key] = _recurrence(x, degree)
-        (centre, spread), *_ = recurrence = self.constants[key]
+            self.constants[key] = _learn(node, transform, x)
+        constants = self.constants[key]
+        if transform == "ns":
+            return natural_splines(x, constants)
         if transform == "poly":
-            return _polynomials(x, recurrence)
+            return polynomials(x, constants)
+        centre, spread = constants[0]
         return (x - centre) / (spread if transform == "scale" else 1)
+
+
+def _learn(node: ast.Call, transform: str, x: np.ndarray) -> np.ndarray:
+    """The constants with which a call of `transform` treats any later values as it does `x`."""
+    n_columns = setting(node) if transform in _SETTINGS else 1
+    if transform != "center" and (n_distinct := len(pd.unique(x))) <= n_columns:
+        lower = f", or lower its {_SETTINGS[transform]}" if n_columns > 1 else ""
+        raise ValueError(
+            f"{ast.unparse(node)} needs at least {n_columns + 1} distinct values, but has "
+            f"{n_distinct}. Drop it from the formula{lower}."
+        )
+    if transform != "ns":
+        return recurrence_of(x, n_columns)
+    knots = knots_of(x, n_columns)
+    # Relative, since a quantile at the end of a run of ties can be rounded just past it.
+    if (tied := np.diff(knots) <= 1e-12 * (knots[-1] - knots[0])).any():
+        knot = knots[tied.argmax()]
+        raise ValueError(
+            f"{ast.unparse(node)} puts its knots at quantiles, and several fall at {knot:g}, "
+            "where many rows are tied. Lower its df, or use poly()."
+        )
+    return knots
 
 
 def _holds_decimals(values: Any) -> bool:
@@ -226,26 +310,3 @@ def _as_numbers(values: Any, name: str) -> np.ndarray:
             + ". Drop those rows, or keep them within the transform's domain."
         )
     return numbers
-
-
-def _recurrence(x: np.ndarray, degree: int) -> np.ndarray:
-    """The centres a and spreads b of bₖ pₖ₊₁ = (x − aₖ) pₖ − bₖ₋₁ pₖ₋₁, with p₀ = 1.
-
-    They make the polynomials orthogonal on `x`, each with a mean square of 1 (Stieltjes).
-    """
-    steps, previous, current, spread = [], np.zeros_like(x), np.ones_like(x), 0.0
-    for _ in range(degree):
-        centre = np.mean(x * current**2)
-        following = (x - centre) * current - spread * previous
-        spread = np.sqrt(np.mean(following**2))
-        previous, current = current, following / spread
-        steps.append((centre, spread))
-    return np.array(steps)
-
-
-def _polynomials(x: np.ndarray, recurrence: np.ndarray) -> np.ndarray:
-    columns, last_spread = [np.zeros_like(x), np.ones_like(x)], 0.0
-    for centre, spread in recurrence:
-        columns.append(((x - centre) * columns[-1] - last_spread * columns[-2]) / spread)
-        last_spread = spread
-    return np.column_stack(columns[2:])

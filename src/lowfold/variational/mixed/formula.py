@@ -9,7 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-from lowfold.variational.mixed.expressions import TRANSFORMS, check_tree, suggestion
+from lowfold.variational.mixed.expressions import (
+    TRANSFORMS,
+    check_tree,
+    is_relevel,
+    setting,
+    suggestion,
+)
 from lowfold.variational.mixed.terms import Product, expand
 from lowfold.variational.mixed.tokens import Token, closing, fail, is_wrapped, span, split, tokenize
 
@@ -17,7 +23,11 @@ _SPELLINGS = {"^": "**", "as.factor": "factor", "TRUE": "True", "FALSE": "False"
 _REMEDIES = {
     "as.numeric": "Convert the column to numbers first.",
     "interaction": "Write a:b.",
-    "relevel": "Make the column a pandas categorical whose first level is the reference.",
+    "c": "Formulas take no vectors. Write ns(x, df=4) for knots, or relevel() for a first level.",
+    **dict.fromkeys(["bs", "cr", "rcs", "s"], "For a spline, write ns(x, df=4)."),
+    **dict.fromkeys(
+        ["Treatment", "contr.treatment"], 'For a reference level, write relevel(x, ref="b").'
+    ),
 }
 _PLAIN_NAME = re.compile(r"(?!(TRUE|FALSE)$)[^\W\d][\w.]*")
 
@@ -75,7 +85,7 @@ def parse_with(text: Any, algebra: Expand) -> Formula:
     sides = [side for _, side in split(left[2:-1], ",")] if paired else [left]
     if paired and (len(sides) != 2 or not all(sides)):
         formula.fail(left[0], "Write cbind(successes, failures).")
-    is_factor = any(is_wrapped(left, name) for name in ("C", "factor", "as.factor"))
+    is_factor = any(is_wrapped(left, name) for name in ("C", "factor", "as.factor", "relevel"))
     formula.response = [_variable(formula, side, is_term=is_factor) for side in sides]
 
     fixed: list[Token] = []
@@ -144,7 +154,17 @@ def _variable(formula: Formula, tokens: list[Token], *, is_term: bool = False) -
         if isinstance(node, ast.Name) and node.id not in TRANSFORMS:
             node.id = mentions[int(node.id[1:])].text.strip("`")
     name = tree.id if isinstance(tree, ast.Name) else whole.text
-    formula.trees[name] = tree
+    # A reference level belongs to the variable wherever it occurs, and leaves its name alone.
+    if isinstance(tree, ast.Call) and is_relevel(tree):
+        _, inner = split(tokens[2:-1], ",")[0]
+        name = _variable(formula, inner, is_term=True)
+        mentions = []
+        if is_relevel(earlier := formula.trees[name]) and setting(earlier) != setting(tree):
+            formula.fail(
+                whole, f"{name!r} already has the reference {setting(earlier)!r}. Keep one."
+            )
+    if name not in formula.trees or not is_relevel(formula.trees[name]):
+        formula.trees[name] = tree
     formula.mentions.setdefault(name, []).extend(mentions)
     return name
 
