@@ -76,10 +76,10 @@ class Design:
         blocks = []
         for part in self.formula.random:
             if ":".join(part.grouping) == grouping:
-                columns = self._columns(part.products)
-                singles = [slice(j, j + 1) for j in range(len(columns.names))]
+                values, names, precisions, terms = self._columns(part.products)
+                singles = [slice(j, j + 1) for j in range(len(names))]
                 blocks += [
-                    Columns(columns.values[:, block], *(own[block] for own in columns[1:]))
+                    Columns(values[:, block], names[block], precisions[block], terms[block])
                     for block in ([slice(None)] if part.correlated else singles)
                 ]
         return blocks

@@ -166,8 +166,14 @@ class FormulaFrame:
     def precision(self, tree: ast.expr) -> float:
         """The relative rounding error of the columns from which `tree` is computed."""
         names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-        is_single = any(self._type(name) == nw.Float32 for name in names.intersection(self.names))
+        is_single = any(map(self._is_single, names.intersection(self.names)))
         return float(np.finfo(np.float32 if is_single else np.float64).eps)
+
+    def _is_single(self, name: str) -> bool:
+        # Asking narwhals costs about as much as building a short column.
+        if isinstance(dtype := self.frame[name].dtype, np.dtype):
+            return dtype == np.float32
+        return self._type(name) == nw.Float32
 
     def _type(self, name: str) -> nw.dtypes.DType:
         return nw.from_native(self.frame[name], series_only=True).dtype
