@@ -1,5 +1,6 @@
 import tracemalloc
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,9 +9,12 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import comb, expit, gammaln, logsumexp
 
-from lowfold.variational.mixed import independent
-from lowfold.variational.mixed.crossed import solve, solver
+from lowfold.variational.mixed import crossed as several
+from lowfold.variational.mixed.crossed import gaussian, solver
+from lowfold.variational.mixed.crossed import nested as nested_rule
+from lowfold.variational.mixed.families import Gaussian, Poisson, family_named
 from lowfold.variational.mixed.problem import MixedProblem, Term, free_entries, unpack_root
+from lowfold.variational.mixed.solvers import solve
 
 FAMILIES = ["gaussian", "poisson", "binomial"]
 
@@ -31,7 +35,7 @@ def draw(family, codes, deviations, *, widths=None, intercept=0.0, trials=None, 
     else:
         y = rng.binomial(trials or 1, expit(eta))
     trials = None if trials is None else np.full(n, float(trials))
-    return MixedProblem(family, y.astype(float), X, tuple(terms), np.zeros(n), trials)
+    return MixedProblem(family_named(family), y.astype(float), X, tuple(terms), np.zeros(n), trials)
 
 
 def crossed(n, *levels):
@@ -45,7 +49,9 @@ def nested(n, *sizes):
 def pack(problem, fit):
     pairs = zip(fit.roots, problem.terms, strict=True)
     entries = [root[free_entries(term.blocks)] for root, term in pairs]
-    return np.concatenate([fit.coef, *entries, [fit.noise] * (problem.family == "gaussian")])
+    return np.concatenate(
+        [fit.coef, *entries, [fit.family.dispersion**0.5] * (isinstance(problem.family, Gaussian))]
+    )
 
 
 def unpack(problem, parameters):
@@ -70,7 +76,7 @@ def errors(fit):
 def row_densities(problem, eta):
     """log p(y | η), with rows on the last axis."""
     y, trials = problem.y, 1 if problem.trials is None else problem.trials
-    if problem.family == "poisson":
+    if isinstance(problem.family, Poisson):
         return y * eta - np.exp(eta) - gammaln(y + 1)
     return y * eta - trials * np.log1p(np.exp(eta)) + np.log(comb(trials, y))
 
@@ -127,9 +133,11 @@ def test_gaussian_fit_maximises_the_dense_likelihood(design):
     assert_allclose(fit.parameter_covariance[:2, :2], np.linalg.inv(information), rtol=1e-4)
     A, root = loadings(problem, fit.roots), fit.roots[0]
     first = A[:, : len(root)]
-    assert_allclose(fit.effects[0][0], root @ first.T @ np.linalg.solve(V, residual), atol=1e-7)
+    assert_allclose(
+        fit.effects[0].means[0], root @ first.T @ np.linalg.solve(V, residual), atol=1e-7
+    )
     whitened = np.eye(len(root)) - first.T @ np.linalg.solve(V, first)
-    assert_allclose(fit.effect_covariances[0][0], root @ whitened @ root.T, atol=1e-7)
+    assert_allclose(fit.effects[0].covariances[0], root @ whitened @ root.T, atol=1e-7)
 
 
 def test_nested_gaussian_terms_of_any_size_are_exact():
@@ -140,7 +148,9 @@ def test_nested_gaussian_terms_of_any_size_are_exact():
     within, middle = y.var(axis=2, ddof=1).mean(), y.mean(axis=2).var(axis=1, ddof=1).mean()
     expected = within, middle - within / 2, y.mean(axis=(1, 2)).var() - middle / 3
     assert fit.is_exact
-    assert_allclose(np.square([fit.noise, *np.ravel(fit.roots)]), expected, rtol=1e-4)
+    assert_allclose(
+        np.square([fit.family.dispersion**0.5, *np.ravel(fit.roots)]), expected, rtol=1e-4
+    )
 
 
 def test_unrefined_fit_maximises_the_bound_over_all_gaussians():
@@ -198,7 +208,11 @@ def test_nested_fit_maximises_the_exact_likelihood(family, trials):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_one_term_with_slopes_agrees_with_the_other_solver(family):
     problem = draw(family, nested(400, 8), [0.8], widths=[2])
-    fit, other = solve(problem), independent.solve(problem, refine=True, tol=1e-8, max_iter=100)
+    other, settings = solve(problem, tol=1e-8), {"refine": True, "tol": 1e-6, "max_iter": 100}
+    is_gaussian = family == "gaussian"
+    fit = (partial(several.solve_gaussian, reml=False) if is_gaussian else several.solve)(
+        problem, **settings
+    )
     assert fit.log_likelihood == pytest.approx(other.log_likelihood, abs=0.01)
     assert np.abs((pack(problem, fit) - pack(problem, other)) / errors(other)).max() < 0.02
     assert_allclose(errors(fit), errors(other), rtol=0.02)
@@ -208,7 +222,7 @@ def test_one_term_with_slopes_agrees_with_the_other_solver(family):
 def test_skewness_correction_closes_most_of_the_bounds_gap(widths, monkeypatch):
     problem = draw("binomial", nested(180, 3, 12), [2, 1], widths=widths)
     exact, bound = solve(problem), solve(problem, refine=False)
-    monkeypatch.setattr(solver, "affordable_nodes", lambda layout: 0)
+    monkeypatch.setattr(nested_rule, "is_affordable", lambda layout: False)
     fit = solve(problem)
     assert "skewness" in fit.method
     assert not fit.is_exact
@@ -239,7 +253,7 @@ def test_factorised_fit_is_a_lower_bound_close_to_the_dense_one(family, design, 
     problem = draw(family, codes, [0.7] * len(codes))
     dense = solve(problem)
     monkeypatch.setattr(solver, "DENSE_LIMIT", 0)
-    monkeypatch.setattr(solver, "GAUSSIAN_DENSE_LIMIT", 0)
+    monkeypatch.setattr(gaussian, "DENSE_LIMIT", 0)
     fit = solve(problem)
     assert fit.converged
     assert not fit.is_exact
@@ -257,7 +271,7 @@ def test_a_term_that_holds_a_large_one_keeps_its_variance(n_holders, monkeypatch
     codes = [students, teachers, teachers % 8, students % 8][: 2 + n_holders]
     problem = draw("gaussian", codes, [0.5, 0.5, 0.15, 0.15][: len(codes)])
     dense = solve(problem)
-    monkeypatch.setattr(solver, "GAUSSIAN_DENSE_LIMIT", 100)
+    monkeypatch.setattr(gaussian, "DENSE_LIMIT", 100)
     fit = solve(problem)
     assert not fit.is_exact
     assert np.abs((pack(problem, fit) - pack(problem, dense)) / errors(dense)).max() < 0.2
@@ -269,7 +283,7 @@ def test_a_term_that_nearly_holds_a_large_one_keeps_its_variance(monkeypatch):
     schools = np.where(np.arange(1200) % 100, teachers, students) % 8
     problem = draw("gaussian", [students, teachers, schools], [1, 1, 0.4])
     dense = solve(problem)
-    monkeypatch.setattr(solver, "GAUSSIAN_DENSE_LIMIT", 100)
+    monkeypatch.setattr(gaussian, "DENSE_LIMIT", 100)
     fit = solve(problem)
     assert solve(problem, refine=False).log_likelihood < dense.log_likelihood - 2
     assert fit.log_likelihood == pytest.approx(dense.log_likelihood, abs=1)
@@ -284,7 +298,9 @@ def test_a_term_that_explains_nothing_ends_on_the_boundary(family):
     codes, twice = np.tile(half.terms[0].codes, 3), np.tile(np.arange(200), 3)
     ones = np.ones((600, 1))
     terms = Term(codes, ones, 40, (1,)), Term(np.arange(600) // 200, ones, 3, (1,))
-    fit = solve(MixedProblem(family, half.y[twice], half.X[twice], terms, np.zeros(600)))
+    fit = solve(
+        MixedProblem(family_named(family), half.y[twice], half.X[twice], terms, np.zeros(600))
+    )
     assert fit.converged
     assert fit.roots[1][0, 0] == 0
     assert fit.roots[0][0, 0] > 0.5
@@ -321,7 +337,7 @@ def test_errors_are_the_classical_ones_when_effects_are_all_but_seen(
     family, dense_limit, monkeypatch
 ):
     monkeypatch.setattr(solver, "DENSE_LIMIT", dense_limit)
-    monkeypatch.setattr(solver, "GAUSSIAN_DENSE_LIMIT", dense_limit)
+    monkeypatch.setattr(gaussian, "DENSE_LIMIT", dense_limit)
     problem = draw(family, crossed(2000, 200, 100), [1, 0.5], intercept=10, noise=1e-4)
     fit = solve(problem)
     spreads = np.ravel(fit.roots) / np.sqrt([term.n_levels for term in problem.terms])
@@ -337,7 +353,7 @@ def test_order_of_rows_and_terms_does_not_matter(family, rng):
     fit = solve(problem)
     other = solve(replace(problem, y=problem.y[rows], X=problem.X[rows], terms=terms))
     assert other.log_likelihood == pytest.approx(fit.log_likelihood, abs=1e-4)
-    assert_allclose(other.effects[1], fit.effects[0], atol=1e-3)
+    assert_allclose(other.effects[1].means, fit.effects[0].means, atol=1e-3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -11,10 +11,11 @@ from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, roots_hermitenorm
 
-from lowfold.variational.mixed import families
-from lowfold.variational.mixed.independent import rules, solve
+from lowfold.variational.mixed.families import Gaussian, Poisson, family_named
+from lowfold.variational.mixed.independent import rules
 from lowfold.variational.mixed.newton import Point, ascend
 from lowfold.variational.mixed.problem import MixedProblem, Term, free_entries, unpack_root
+from lowfold.variational.mixed.solvers import solve
 
 FAMILIES = ["gaussian", "poisson", "binomial"]
 
@@ -37,17 +38,25 @@ def draw(family, sizes, sds=(1.0,), *, p=2, intercept=0.0, blocks=None, trials=N
             else rng.binomial(trials or 1, expit(eta))
         )
     term = Term(codes, Z, len(sizes), blocks or (k,))
-    return MixedProblem(family, y * 1.0, X, (term,), offset, trials and np.full(n, float(trials)))
+    return MixedProblem(
+        family_named(family), y * 1.0, X, (term,), offset, trials and np.full(n, float(trials))
+    )
 
 
 def packed(problem, solution):
     root = solution.roots[0][free_entries(problem.terms[0].blocks)]
-    return np.concatenate([solution.coef, root, [solution.noise] * (problem.family == "gaussian")])
+    return np.concatenate(
+        [
+            solution.coef,
+            root,
+            [solution.family.dispersion**0.5] * (isinstance(problem.family, Gaussian)),
+        ]
+    )
 
 
 def log_densities(problem, rows, eta):
     y = problem.y[rows, None]
-    if problem.family == "poisson":
+    if isinstance(problem.family, Poisson):
         return stats.poisson.logpmf(y, np.exp(eta))
     trials = 1 if problem.trials is None else problem.trials[rows, None]
     signed = y * eta - trials * np.logaddexp(0, eta)
@@ -59,7 +68,7 @@ def direct(problem, parameters):
     (term,), p = problem.terms, problem.X.shape[1]
     root = unpack_root(parameters[p : p + len(free_entries(term.blocks)[0])], term.blocks)
     base, k = problem.offset + problem.X @ parameters[:p], len(root)
-    if problem.family == "gaussian":
+    if isinstance(problem.family, Gaussian):
         loadings = term.Z @ root
         V = loadings @ loadings.T * (term.codes[:, None] == term.codes)
         V += parameters[-1] ** 2 * np.eye(len(V))
@@ -87,31 +96,6 @@ def assert_is_maximum(objective, parameters, covariance, cuts=()):
         up, down = objective(parameters + h * direction), objective(parameters - h * direction)
         assert abs(up - down) / (2 * h) < 0.01
         assert (2 * peak - up - down) / h**2 == pytest.approx(1, abs=0.02)
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("variance", [0, 0.39, 0.41, 4])
-def test_expected_cumulants_match_a_fine_grid(family, variance):
-    mean, x = np.linspace(-20, 8, 57), np.linspace(-12, 12, 2001)
-    weights = stats.norm.pdf(x) * (x[1] - x[0])
-    values = families.cumulant(family, mean[:, None] + np.sqrt(variance) * x, order=4)
-    expected = families.expected_cumulant(family, mean, np.full(57, variance, float), order=4)
-    assert_allclose(expected, np.array(values) @ weights, rtol=1e-7, atol=3e-6)
-
-
-def log_density(family, y, eta, trials=None):
-    b = families.cumulant(family, eta, order=0)[0]
-    return (
-        y * eta - (b if trials is None else trials * b) + families.log_constant(family, y, trials)
-    )
-
-
-def test_log_densities_have_their_constants():
-    y, eta, trials = np.array([0.0, 3, 7]), np.array([-1, 0.5, 2]), np.array([2.0, 9, 7])
-    assert_allclose(log_density("gaussian", y, eta), stats.norm.logpdf(y, eta))
-    assert_allclose(log_density("poisson", y, eta), stats.poisson.logpmf(y, np.exp(eta)))
-    expected = stats.binom.logpmf(y, trials, expit(eta))
-    assert_allclose(log_density("binomial", y, eta, trials), expected)
 
 
 def test_newton_leaves_a_stationary_point_that_is_no_maximum():
@@ -144,11 +128,11 @@ def test_the_fit_is_the_maximum_of_the_likelihood(problem):
     assert solution.converged
     assert solution.is_exact
     assert solution.log_likelihood == pytest.approx(value, abs=1e-3)
-    assert_allclose(solution.effects[0], means, atol=1e-3)
+    assert_allclose(solution.effects[0].means, means, atol=1e-3)
     assert np.all(np.diff(solution.elbo_history) >= 0)
     assert solution.elbo_history[-1] <= solution.log_likelihood + 1e-9
     covariance = solution.parameter_covariance
-    cuts = [len(solution.coef)] if problem.family == "gaussian" else []
+    cuts = [len(solution.coef)] if isinstance(problem.family, Gaussian) else []
     assert_is_maximum(lambda at: direct(problem, at)[0], parameters, covariance, cuts)
 
 
@@ -161,8 +145,7 @@ def direct_bound(problem, parameters):
     def loss(q, rows):
         m, C, W = q[:k], unpack_root(q[k:], (k,)), term.Z[rows] @ root
         eta = (base[rows] + W @ m)[:, None] + np.linalg.norm(W @ C, axis=1)[:, None] * x
-        trials = None if problem.trials is None else problem.trials[rows, None]
-        logs = log_density(problem.family, problem.y[rows, None], eta, trials)
+        logs = log_densities(problem, rows, eta)
         divergence = (q @ q - k) / 2 - np.log(np.abs(np.diag(C))).sum()
         return divergence - logs.sum(axis=0) @ weights / weights.sum()
 
@@ -188,10 +171,12 @@ def test_identical_groups_have_exactly_no_variance(family, k):
     one = draw(family, [20], (0,) * k)
     rows, codes = np.tile(np.arange(20), 15), np.repeat(np.arange(15), 20)
     term = Term(codes, one.terms[0].Z[rows], 15, (k,))
-    solution = solve(MixedProblem(family, one.y[rows], one.X[rows], (term,), one.offset[rows]))
+    solution = solve(
+        MixedProblem(family_named(family), one.y[rows], one.X[rows], (term,), one.offset[rows])
+    )
     assert solution.converged
     assert not solution.roots[0].any()
-    assert not solution.effects[0].any()
+    assert not solution.effects[0].means.any()
     assert np.linalg.eigvalsh(solution.parameter_covariance).min() > 0
 
 
@@ -214,7 +199,9 @@ def test_quadrature_agrees_with_the_bound_when_groups_are_huge(family):
     exact, bound = solve(problem), solve(problem, refine=False)
     assert exact.log_likelihood == pytest.approx(bound.log_likelihood, abs=0.01)
     assert_allclose(*(np.diag(fit.parameter_covariance) for fit in (exact, bound)), rtol=0.01)
-    assert_allclose(exact.effect_covariances[0], bound.effect_covariances[0], rtol=0.02, atol=1e-5)
+    assert_allclose(
+        exact.effects[0].covariances, bound.effects[0].covariances, rtol=0.02, atol=1e-5
+    )
 
 
 def test_sobol_points_agree_with_the_grid(monkeypatch):
@@ -238,7 +225,9 @@ def test_no_fixed_effects_is_the_same_as_known_ones(family):
 
 
 def test_tiny_noise_is_estimated_and_none_is_refused():
-    assert solve(draw("gaussian", [5] * 100, noise=1e-5)).noise == pytest.approx(1e-5, rel=0.1)
+    assert solve(draw("gaussian", [5] * 100, noise=1e-5)).family.dispersion ** 0.5 == pytest.approx(
+        1e-5, rel=0.1
+    )
     with pytest.raises(ValueError, match="reproduce the response exactly"):
         solve(draw("gaussian", [5] * 100, noise=0))
 

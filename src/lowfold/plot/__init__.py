@@ -21,6 +21,7 @@ from lowfold.plot.networks import networks
 from lowfold.plot.positions import curve_profiles, score_strip
 from lowfold.plot.posterior import chain_distances, coefficient_intervals
 from lowfold.plot.reduction import reduction_figure
+from lowfold.plot.residuals import quantile_residuals
 from lowfold.plot.selection import selection_frequencies, selection_path
 from lowfold.plot.shapes import shapes
 from lowfold.plot.significance import entry_map, group_spreads, null_histogram
@@ -56,6 +57,7 @@ __all__ = [
     "null_histogram",
     "png_bytes",
     "quantile_fan",
+    "quantile_residuals",
     "rank_stability",
     "reduction_figure",
     "rows_to_draw",

@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import expit, gammaln, i1e
 
+from lowfold.numerics import negative_binomial
 from lowfold.state import saved
 
 
@@ -398,9 +399,9 @@ class NegativeBinomial(_LogLinked):
     name: ClassVar[str] = "negative_binomial"
 
     def log_density(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> np.ndarray:
-        (y, mu), size = self._bounded(y, eta), 1 / self.dispersion
-        constant = gammaln(y + size) - gammaln(size) - gammaln(y + 1)
-        return (constant - y * np.log1p(size / mu) - size * np.log1p(mu / size)) / self.excess
+        (y, mu), alpha = self._bounded(y, eta), self.dispersion
+        varying = y * np.log(mu) - (1 + alpha * y) * negative_binomial.cumulant(mu, alpha)
+        return (varying + negative_binomial.log_constant(y, alpha)) / self.excess
 
     def derivatives(self, y: np.ndarray, eta: np.ndarray, nuisance: np.ndarray) -> Derivatives:
         y, mu = self._bounded(y, eta)

@@ -1,7 +1,7 @@
 """Newton's ascent for a few parameters, where the objective need not be concave."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from lowfold.numerics.iteration import Run, iterate
 
 _FLAT = 1e-11  # a curvature this small, beside a unit diagonal, is rounding
 _HALVINGS = 25
+DISPERSION_STEP = 1e-3  # of central differences in a family's coordinate
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,48 @@ def ascend(
     return Run(run.state, values, converged=_newton_step(run.state)[1] <= hidden)
 
 
-def invert_curvature(curvature: np.ndarray) -> np.ndarray:
-    """A positive definite inverse, which is huge along directions that the data leave flat."""
+def snap_to_boundary(
+    objective: Objective, point: Point, first: int, is_diagonal: np.ndarray, tol: float
+) -> Point:
+    """Zero the roots' entries that were on their way to zero, if that costs at most `tol`.
+
+    The entries are the parameters from `first` on.
+    """
+    entries = first + np.arange(len(is_diagonal))
+    costs = np.abs(np.diag(point.curvature)[entries]) * point.parameters[entries] ** 2 / 2
+    is_small = (costs <= 10 * tol) & (np.abs(point.parameters[entries]) < 0.1)
+    if not point.parameters[entries[is_small & is_diagonal]].any():
+        return point
+    parameters = point.parameters.copy()
+    parameters[entries[is_small]] = 0
+    settled = objective(parameters, point, tol / 10)
+    return settled if settled.value >= point.value - tol else point
+
+
+def with_dispersion(point: Point, moved: Callable[[np.ndarray], Point]) -> Point:
+    """Add a last parameter to a point's derivatives, from the values and gradients beside it."""
+    step = DISPERSION_STEP * np.eye(len(point.parameters))[-1]
+    up, down = moved(point.parameters + step), moved(point.parameters - step)
+    high, middle, low = (each.value + each.slack for each in (up, point, down))
+    cross = (down.gradient - up.gradient)[:, None] / (2 * DISPERSION_STEP)
+    own = np.full((1, 1), (2 * middle - high - low) / DISPERSION_STEP**2)
+    return replace(
+        point,
+        gradient=np.append(point.gradient, (high - low) / (2 * DISPERSION_STEP)),
+        curvature=np.block([[point.curvature, cross], [cross.T, own]]),
+    )
+
+
+def error_axes(curvature: np.ndarray) -> np.ndarray:
+    """A root of the inverse curvature, which is huge along directions that the data leave flat."""
     values, axes = _principal_axes(curvature)
-    return axes / np.maximum(np.abs(values), _FLAT) @ axes.T
+    return axes / np.sqrt(np.maximum(np.abs(values), _FLAT))
+
+
+def invert_curvature(curvature: np.ndarray) -> np.ndarray:
+    """A positive definite inverse."""
+    axes = error_axes(curvature)
+    return axes @ axes.T
 
 
 def _principal_axes(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,7 @@ import numpy as np
 from lowfold.numerics.iteration import iterate
 from lowfold.variational.mixed.crossed.posterior import PrecisionFactor
 from lowfold.variational.mixed.crossed.profile import SETTLED, Profile
+from lowfold.variational.mixed.families import Gaussian
 from lowfold.variational.mixed.newton import Point, ascend
 
 # The rows times the probes, within a least and a greatest number of probes.
@@ -26,7 +27,7 @@ def maximise_corrected(profile: Profile, start: Point, max_iter: int) -> Point:
     """Newton's ascent with `dropped_likelihood` added, from the profile's own maximum."""
 
     def objective(x: np.ndarray, near: Point, _: float) -> Point:
-        if not profile.has_diverged(x):
+        if not profile.coordinates.has_diverged(x):
             fit = profile.fit(x, near.state[0].posterior, SETTLED)
             if fit.error <= 1e-6:
                 return with_dropped_likelihood(profile, profile.point(x, fit))
@@ -41,9 +42,11 @@ def with_dropped_likelihood(profile: Profile, point: Point) -> Point:
     if profile.layout.is_exact:
         return point
     x, q = point.parameters, point.state[0].posterior
+    family = profile.problem.family
+    has_noise = isinstance(family, Gaussian) and family.has_dispersion
 
     def moved(step: np.ndarray) -> float:
-        if profile.is_gaussian and step[-1]:  # the noise scales the effects too, and leaves S
+        if has_noise and step[-1]:  # the noise scales the effects too, and leaves S
             return here
         return dropped_likelihood(profile.factor(x + step, q))
 

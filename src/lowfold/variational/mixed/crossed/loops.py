@@ -116,20 +116,21 @@ def invert(
 def solve_forward(
     factor: np.ndarray, starts: np.ndarray, indices: np.ndarray, n_rows: int, x: np.ndarray
 ) -> None:
-    """Apply (Uᵀ D)⁻¹ in place."""
+    """Apply (Uᵀ D)⁻¹ to each column, in place."""
     for j in range(n_rows):
         for a in range(starts[j] + 1, starts[j + 1]):
-            x[indices[a]] -= factor[a] * x[j]
-        x[j] /= factor[starts[j]]
+            for c in range(x.shape[1]):
+                x[indices[a], c] -= factor[a] * x[j, c]
+        for c in range(x.shape[1]):
+            x[j, c] /= factor[starts[j]]
 
 
 @compiled
 def solve_backward(
     factor: np.ndarray, starts: np.ndarray, indices: np.ndarray, n_rows: int, x: np.ndarray
 ) -> None:
-    """Apply U⁻¹ in place."""
+    """Apply U⁻¹ to each column, in place."""
     for j in range(n_rows - 1, -1, -1):
-        total = x[j]
         for a in range(starts[j] + 1, starts[j + 1]):
-            total -= factor[a] * x[indices[a]]
-        x[j] = total
+            for c in range(x.shape[1]):
+                x[j, c] -= factor[a] * x[indices[a], c]

@@ -6,17 +6,20 @@ Effects are whitened, uₜ = Lₜ vₜ with v ~ N(0, I), so that a singular Σ i
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_solve, lapack, pinvh, solve_triangular
+from scipy.linalg import lapack, pinvh, solve_triangular
 
 from lowfold.numerics.linalg import conjugate_gradients
 from lowfold.variational.mixed.crossed.layout import Layout
-from lowfold.variational.mixed.problem import MixedProblem
+from lowfold.variational.mixed.newton import error_axes
+from lowfold.variational.mixed.problem import Effects, MixedProblem
 
 _MAX_SOLVER_STEPS = 1000
+_ALL = slice(None)
 
 
 class Sites(NamedTuple):
@@ -27,6 +30,14 @@ class Sites(NamedTuple):
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         return self.shift - self.precision * eta
+
+
+class Smoothed(NamedTuple):
+    """The v that fits each column of X, what it leaves, and a root of β's covariance."""
+
+    fits: np.ndarray
+    residuals: np.ndarray
+    spread: np.ndarray
 
 
 class EffectsDesign:
@@ -65,7 +76,7 @@ class PrecisionFactor:
         if failed:  # the elimination's rounding has swamped the prior
             dense[np.diag_indices_from(dense)] += 1e-10 * largest
             self._root = lapack.dpotrf(dense.T, lower=True)[0]
-        pivots = np.r_[values[layout.starts[: layout.n_sparse]], np.diag(self._root) ** 2]
+        pivots = np.append(values[layout.starts[: layout.n_sparse]], np.diag(self._root) ** 2)
         self.log_determinant = float(np.log(pivots).sum())
 
     def covariance(self) -> np.ndarray:
@@ -80,54 +91,71 @@ class PrecisionFactor:
         return inverse
 
     def regress(
-        self, X: np.ndarray, slopes: np.ndarray, effects: np.ndarray, tol: float
+        self, slopes: np.ndarray, effects: np.ndarray, tol: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Newton's step in β and v together, from `effects` where the sites have these `slopes`.
 
         No correlation is dropped here, which is what makes crossed intercepts converge.
         """
-        design, weights = self.design, self.weights
+        design, weights, X = self.design, self.weights, self.design.problem.X
+        right_side = design.transpose @ slopes - effects
+        if design.layout.is_exact:
+            fits, residuals, spread = self.fixed
+            coef_step = spread @ ((slopes @ residuals + effects @ fits) @ spread)
+            return coef_step, self._solve(right_side) - fits @ coef_step
         weighted = X * weights[:, None]
         coupling = design.transpose @ weighted
-        inverse = pinvh(X.T @ weighted)
+        inverse, pull = pinvh(X.T @ weighted), slopes @ X
 
         def apply(v: np.ndarray) -> np.ndarray:
             absorbed = coupling @ (inverse @ (v @ coupling))
             return v + design.transpose @ (weights * (design.matrix @ v)) - absorbed
 
-        pull = slopes @ X
-        right_side = design.transpose @ slopes - effects - coupling @ (inverse @ pull)
+        right_side -= coupling @ (inverse @ pull)
         step = conjugate_gradients(
             apply, right_side, self._solve, tol=tol, max_iter=_MAX_SOLVER_STEPS
         ).state
         return inverse @ (pull - step @ coupling), step
 
-    def information(self, X: np.ndarray) -> np.ndarray:
-        """Xᵀ (W⁻¹ + A Aᵀ)⁻¹ X: the curvature in β while the sites stay as they are."""
-        start = np.zeros(self.design.layout.size)
-        fits = np.empty((len(start), X.shape[1]))
-        for j, column in enumerate(X.T):
-            fits[:, j] = self.regress(X[:, :0], self.weights * column, start, 1e-9)[1]
+    def solve(self, right_side: np.ndarray, tol: float = 1e-9) -> np.ndarray:
+        """(I + Aᵀ W A)⁻¹ times each column, with no correlation dropped."""
+        if self.design.layout.is_exact or not right_side.size:
+            return self._solve(right_side)
+        return conjugate_gradients(
+            lambda v: v + self._information @ v,
+            right_side,
+            self._solve,
+            tol=tol,
+            max_iter=_MAX_SOLVER_STEPS,
+        ).state
+
+    def smooth(self, columns: np.ndarray, tol: float = 1e-9) -> tuple[np.ndarray, ...]:
+        """The v that fits each column, what it leaves, and their Gram matrix in (W⁻¹ + A Aᵀ)⁻¹."""
+        design, weights = self.design, self.weights[:, None]
+        fits = self.solve(design.transpose @ (weights * columns), tol)
+        residuals = columns - design.matrix @ fits
         # As a sum of squares this is definite, and second order in the solver's error.
-        residuals = X - self.design.matrix @ fits
-        return residuals.T @ (residuals * self.weights[:, None]) + fits.T @ fits
+        return fits, residuals, residuals.T @ (weights * residuals) + fits.T @ fits
+
+    @cached_property
+    def fixed(self) -> Smoothed:
+        fits, residuals, information = self.smooth(self.design.problem.X)
+        return Smoothed(fits, residuals, error_axes(information))
 
     def whitened_product(self, vectors: np.ndarray) -> np.ndarray:
         """F⁻¹ (I + Aᵀ W A) F⁻ᵀ times each row, for this factor F. An exact one changes nothing."""
         from lowfold.variational.mixed.crossed import loops
 
         starts, _, n = self._pattern
-        x, deviations = vectors.copy(), np.sqrt(self._values[starts[:n]])
-        x[:, :n] /= deviations
-        x[:, n:] = solve_triangular(self._root, x[:, n:].T, trans="T", lower=True).T
-        for row in x:
-            loops.solve_backward(self._values, *self._pattern, row)
-        x += (self._information @ x.T).T
-        for row in x:
-            loops.solve_forward(self._values, *self._pattern, row)
-        x[:, :n] *= deviations
-        x[:, n:] = solve_triangular(self._root, x[:, n:].T, lower=True).T
-        return x
+        x, deviations = vectors.T.copy(), np.sqrt(self._values[starts[:n], None])
+        x[:n] /= deviations
+        x[n:] = solve_triangular(self._root, x[n:], trans="T", lower=True)
+        loops.solve_backward(self._values, *self._pattern, x)
+        x += self._information @ x
+        loops.solve_forward(self._values, *self._pattern, x)
+        x[:n] *= deviations
+        x[n:] = solve_triangular(self._root, x[n:], lower=True)
+        return x.T
 
     @cached_property
     def _information(self) -> sparse.csr_array:
@@ -136,11 +164,12 @@ class PrecisionFactor:
     def _solve(self, right_side: np.ndarray) -> np.ndarray:
         from lowfold.variational.mixed.crossed import loops
 
-        x, tail = right_side.copy(), slice(self.design.layout.n_sparse, None)
+        x = (right_side if right_side.ndim == 2 else right_side[:, None]).copy()
         loops.solve_forward(self._values, *self._pattern, x)
-        x[tail] = cho_solve((self._root, True), x[tail], check_finite=False)
+        if (tail := x[self.design.layout.n_sparse :]).size:
+            tail[:] = lapack.dpotrs(self._root, tail, lower=True)[0]
         loops.solve_backward(self._values, *self._pattern, x)
-        return x
+        return x.reshape(right_side.shape)
 
 
 @dataclass(frozen=True)
@@ -181,7 +210,8 @@ class EffectsPosterior:
 
     def by_term(self, values: np.ndarray) -> list[np.ndarray]:
         """Split an array of shape (n, K) into each term's columns."""
-        return np.hsplit(values, np.cumsum([len(root) for root in self.factor.design.roots])[:-1])
+        ends = [0, *accumulate(map(len, self.factor.design.roots))]
+        return [values[:, start:end] for start, end in pairwise(ends)]
 
     def level_covariances(self, t: int) -> np.ndarray:
         """The covariance of v within each level of term `t`."""
@@ -190,20 +220,32 @@ class EffectsPosterior:
         a, b = np.indices((own.shape[1],) * 2)
         return self.covariance[layout.starts[own[:, np.minimum(a, b)]] + np.abs(a - b)]
 
-    def row_covariances(self) -> np.ndarray:
+    def row_covariances(self, rows: np.ndarray | slice = _ALL) -> np.ndarray:
         """The covariance of each row's own K effects."""
         width = self.cross.shape[1]
         pairs = np.empty((width, width), int)
         upper = np.triu_indices(width)
         pairs[upper] = pairs.T[upper] = np.arange(len(upper[0]))
-        slots = self.factor.design.layout.slots
+        slots = self.factor.design.layout.slots[rows]
         return np.where(slots >= 0, self.covariance[slots], 0)[:, pairs]
 
-    def level_moments(self, t: int) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and covariance of each level's effect u, for term `t`."""
-        design = self.factor.design
-        own, root = design.layout.effects[t], design.roots[t]
-        return self.effects[own] @ root.T, root @ self.level_covariances(t) @ root.T
+    def term_effects(self, fits: np.ndarray) -> tuple[Effects, ...]:
+        """Each term's effects u, given the v that `fits` each column of X."""
+        design, results = self.factor.design, []
+        terms, roots = design.problem.terms, design.roots
+        places = [own[0] for own in self.by_term(np.arange(self.cross.shape[1])[None])]
+        for t, (own, root) in enumerate(zip(design.layout.effects, roots, strict=True)):
+            shared = {}
+            for s in range(t):
+                pairs = terms[s].codes * terms[t].n_levels + terms[t].codes
+                pairs, rows = np.unique(pairs, return_index=True)
+                block = self.row_covariances(rows)[:, places[s][:, None], places[t]]
+                shared[s] = pairs, roots[s] @ block @ root.T
+            covariances = root @ self.level_covariances(t) @ root.T
+            results.append(
+                Effects(self.effects[own] @ root.T, covariances, root @ fits[own], shared)
+            )
+        return tuple(results)
 
 
 def condition(
@@ -215,7 +257,7 @@ def condition(
     X, offset = design.problem.X, design.problem.offset
     factor = PrecisionFactor(design, sites.precision)
     slopes = sites.slope(offset + X @ coef + design.matrix @ effects)
-    coef_step, effects_step = factor.regress(X, slopes, effects, tol)
+    coef_step, effects_step = factor.regress(slopes, effects, tol)
     coef, effects = coef + coef_step, effects + effects_step
     mean = offset + X @ coef + design.matrix @ effects
     covariance, cross = factor.covariance(), np.zeros_like(design.rows)

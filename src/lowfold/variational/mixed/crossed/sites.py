@@ -21,14 +21,10 @@ from lowfold.variational.mixed.crossed.posterior import (
     Sites,
     condition,
 )
-from lowfold.variational.mixed.families import cumulant, expected_cumulant, log_constant
+from lowfold.variational.mixed.families.base import NODE_COUNTS, VARIANCES
 from lowfold.variational.mixed.problem import MixedProblem
 
 Rule = Callable[[MixedProblem, EffectsPosterior], tuple[Sites, float]]
-
-# The least count of Gauss–Hermite nodes for each range of η's variance.
-_VARIANCES = (0.003, 0.05, 0.3, 1.0, 3.0)
-_NODE_COUNTS = (5, 7, 10, 16, 32, 64)
 
 _LEAST_PRECISION = 1e-12
 _MEMORY = 3
@@ -69,23 +65,16 @@ class Tilted(NamedTuple):
 
 def first_sites(problem: MixedProblem) -> Sites:
     """Each row's likelihood, expanded near its own maximum."""
-    if problem.family == "poisson":
-        precision, eta = problem.y + 0.5, np.log(problem.y + 0.5)
-    else:
-        trials = _trials(problem)
-        probability = (problem.y + 0.5) / (trials + 1)
-        precision = trials * probability * (1 - probability)
-        eta = np.log(probability / (1 - probability))
-    return _sites(precision, np.zeros_like(eta), eta)
+    linear, scale, _, observed = problem.form
+    return Sites(*problem.family.expansion(linear, scale, observed))
 
 
 def elbo_rule(problem: MixedProblem, q: EffectsPosterior) -> tuple[Sites, float]:
     """The Gaussian ELBO, whose sites have the likelihood's expected gradient and curvature."""
-    trials = _trials(problem)
-    b, rate, curvature = expected_cumulant(problem.family, q.mean, q.variance)
-    expected = problem.y * q.mean - trials * b + _constant(problem)
-    share = expected.sum() + q.sites.precision @ q.variance / 2
-    return _sites(trials * curvature, problem.y - trials * rate, q.mean), float(share)
+    linear, scale, constant, observed = problem.form
+    b, rate, curvature = problem.family.expected_cumulant(q.mean, q.variance, observed)
+    share = np.sum(linear * q.mean - scale * b + constant) + q.sites.precision @ q.variance / 2
+    return _sites(scale * curvature, linear - scale * rate, q.mean), float(share)
 
 
 def propagation_rule(problem: MixedProblem, q: EffectsPosterior) -> tuple[Sites, float]:
@@ -96,23 +85,23 @@ def propagation_rule(problem: MixedProblem, q: EffectsPosterior) -> tuple[Sites,
 
 def tilted_moments(problem: MixedProblem, q: EffectsPosterior) -> Tilted:
     """Integrate each row's tilted density, on nodes placed by q."""
-    trials, slopes = _trials(problem), q.sites.slope(q.mean)
+    (linear, scale, constant, observed), slopes = problem.form, q.sites.slope(q.mean)
     spread = np.sqrt(np.maximum(q.variance, 1e-12))
     leverage = q.sites.precision * spread**2
     # A factorised q can put a leverage above 1. Only a power of such a site can be taken out.
     power = 1 / np.maximum(leverage, 1)
     log_mass, rate, rate_moment = np.empty((3, len(spread)))
     moments = np.empty((4, len(spread)))
-    tiers = np.searchsorted(_VARIANCES, q.variance)
-    for tier, count in enumerate(_NODE_COUNTS):
-        nodes, weights = hermite_rule(count)
+    tiers = np.searchsorted(VARIANCES, q.variance)
+    for tier in np.flatnonzero(np.bincount(tiers)):
+        nodes, weights = hermite_rule(count := NODE_COUNTS[tier])
         powers = nodes ** np.arange(1, 5)[:, None]
         chosen = np.flatnonzero(tiers == tier)
         for chunk in row_chunks(len(chosen), 8 * count):
             rows = chosen[chunk]
             moves = nodes[:, None] * spread[rows]
-            b, rates = cumulant(problem.family, q.mean[rows] + moves, order=1)
-            tilt = (problem.y[rows] - slopes[rows]) * moves - trials[rows] * b
+            b, rates = problem.family.cumulant(q.mean[rows] + moves, observed[rows], order=1)
+            tilt = (linear[rows] - slopes[rows]) * moves - scale[rows] * b
             tilt += nodes[:, None] ** 2 / 2 * leverage[rows]
             tilt = power[rows] * tilt + np.log(weights)[:, None]
             top = tilt.max(axis=0)
@@ -125,11 +114,11 @@ def tilted_moments(problem: MixedProblem, q: EffectsPosterior) -> Tilted:
     first, second, third, fourth = moments
     variance = np.maximum(second - first**2, 1e-3)
     return Tilted(
-        log_mass=log_mass / power + problem.y * q.mean + _constant(problem),
+        log_mass=log_mass / power + linear * q.mean + constant,
         mean=q.mean + first * spread,
-        slope=problem.y - trials * rate,
+        slope=linear - scale * rate,
         # By Stein's lemma this is the tilted precision less the cavity's, but it keeps its digits.
-        curvature=trials * (rate_moment - first * rate) / (variance * spread),
+        curvature=scale * (rate_moment - first * rate) / (variance * spread),
         skewness=third - 3 * first,
         kurtosis=fourth - 6 * second + 3,
     )
@@ -190,17 +179,9 @@ def _in_nats(q: EffectsPosterior, change: np.ndarray) -> np.ndarray:
     """A change of sites, scaled so that its square is roughly the divergence that it causes."""
     slope = Sites(*change).slope(q.mean)
     variance = q.variance + (1 + len(q.coef)) / q.sites.precision.sum()  # β moves too
-    return np.r_[slope * np.sqrt(variance), change[0] * variance]
+    return np.concatenate([slope * np.sqrt(variance), change[0] * variance])
 
 
 def _sites(precision: np.ndarray, slope: np.ndarray, eta: np.ndarray) -> Sites:
     precision = np.maximum(precision, _LEAST_PRECISION)
     return Sites(precision, slope + precision * eta)
-
-
-def _trials(problem: MixedProblem) -> np.ndarray:
-    return np.ones_like(problem.y) if problem.trials is None else problem.trials
-
-
-def _constant(problem: MixedProblem) -> np.ndarray:
-    return log_constant(problem.family, problem.y, problem.trials)

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowfold.numerics.iteration import iterate
-from lowfold.variational.mixed.families import expected_cumulant
 from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.batches import Batch, BatchRows, rows_at
 from lowfold.variational.mixed.independent.messages import GroupMessage, split
@@ -23,17 +22,17 @@ _MOST_HALVINGS = 20
 
 @dataclass(frozen=True)
 class ProfiledElbo:
-    """The objective, whose state is one `GroupMessage` a batch."""
+    """The objective, whose state is one `GroupMessage` a batch. Its derivatives are in β and L."""
 
     batches: list[Batch]
     blocks: tuple[int, ...]
 
     def __call__(self, parameters: np.ndarray, near: Point, slack: float) -> Point:
-        coef, root = split(parameters, self.blocks)
-        value, left, messages = 0.0, 0.0, []
-        gradient, curvature = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
+        coef, root = split(parameters, len(self.batches[0].X), self.blocks)
+        size, value, left, messages = len(coef) + len(free_entries(self.blocks)[0]), 0.0, 0.0, []
+        gradient, curvature = np.zeros(size), np.zeros((size, size))
         for batch, message in zip(self.batches, near.state, strict=True):
-            groups = _Groups(rows_at(batch, coef), root, free_entries(self.blocks))
+            groups = _Groups(rows_at(batch.at(parameters), coef), root, free_entries(self.blocks))
             part = groups.profile(coef, message, slack / len(self.batches))
             value += part.value
             left += part.slack
@@ -115,11 +114,11 @@ class _Groups:
         rows, scaled = self.rows, stacks.product(self.root, spread)
         eta = rows.base + np.einsum("kng,kg->ng", rows.Z, self.root @ mean)
         variance = np.sum(stacks.inner(scaled, rows.Z) ** 2, axis=0)
-        expected = expected_cumulant(rows.batch.family, eta, variance, order=4)
-        moments = [rows.trials * values for values in expected]
+        expected = rows.batch.family.expected_cumulant(eta, variance, rows.batch.observed, order=4)
+        moments = [rows.scale * values for values in expected]
         divergence = (np.sum(mean**2, axis=0) + np.sum(spread**2, axis=(0, 1)) - len(mean)) / 2
         divergence -= np.log(np.maximum(stacks.diagonal(spread), 1e-300)).sum(axis=0)
-        values = np.sum(rows.y * eta - moments[0], axis=0) + rows.constant - divergence
+        values = np.sum(rows.linear * eta - moments[0], axis=0) + rows.constant - divergence
         return _Iterate(mean, spread, values, moments)
 
     def _improve(self, at: _Expansion) -> tuple[_Expansion, float]:
@@ -148,7 +147,7 @@ class _Groups:
         _, fitted, second, third, fourth = q.moments
 
         # Derivatives in the mean and covariance of u.
-        score = stacks.apply(rows.Z, rows.y - fitted)
+        score = stacks.apply(rows.Z, rows.linear - fitted)
         P = stacks.outer(rows.Z * second, rows.Z)
         skew = stacks.outer(rows.Z * third, self.squares)
         inner = np.empty((k + len(i), k + len(i), m.shape[1]))

@@ -1,59 +1,129 @@
 """The exact likelihood of a Gaussian model, from k numbers a column for each group.
 
 With Z = Q R in a group, t = Qᵀ(y − X β) is N(0, V) with V = R Σ Rᵀ + σ² I, and what Q leaves is
-pure noise. So the rows are read once. The parameters are β, the root's entries, and log σ.
+pure noise. So the rows are read once. β is profiled out, which leaves the root's entries and log σ.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag, lapack
+from scipy.sparse import csc_array
 
 from lowfold.variational.mixed.independent import stacks
-from lowfold.variational.mixed.independent.batches import Batch
-from lowfold.variational.mixed.independent.messages import split
-from lowfold.variational.mixed.newton import Point
-from lowfold.variational.mixed.problem import free_entries
+from lowfold.variational.mixed.independent.messages import GroupMessage, rough_fit, split
+from lowfold.variational.mixed.newton import Point, ascend, error_axes, snap_to_boundary
+from lowfold.variational.mixed.problem import (
+    Linear,
+    MixedProblem,
+    Solution,
+    column_signs,
+    free_entries,
+)
 
 _LEAST_NOISE = 1e-7  # below this share of y's spread, V is singular to rounding
 
 
+def solve_gaussian(problem: MixedProblem, *, reml: bool, tol: float, max_iter: int) -> Solution:
+    """Maximise the likelihood by Newton's method, and from there the restricted one if asked."""
+    likelihood = GaussianLikelihood.of(problem)
+    run = best = ascend(likelihood, likelihood(likelihood.start()), tol=tol, max_iter=max_iter)
+    if reml:
+        likelihood = replace(likelihood, is_restricted=True)
+        run = ascend(likelihood, likelihood(best.state.parameters), tol=tol, max_iter=max_iter)
+    rows, columns = free_entries(likelihood.blocks)
+    point = snap_to_boundary(likelihood, run.state, 0, rows == columns, tol)
+
+    (root, noise), (coef, spread, changes) = likelihood.unpack(point.parameters), point.state
+    axes, signs = error_axes(point.curvature), column_signs(root)
+    units = np.append(signs[rows, columns], noise)[: len(axes), None]
+    unrestricted = best.state.state.spread if reml else spread
+    return Solution(
+        coef=coef,
+        roots=(root * signs,),
+        family=replace(problem.family, dispersion=noise**2),
+        parameter_covariance=block_diag(spread @ spread.T, units * axes @ (units * axes).T),
+        effects=(likelihood.message(noise).effects(coef, root),),
+        information=noise**-2,
+        log_likelihood=best.state.value,
+        is_exact=True,
+        elbo_history=np.array(best.history),
+        method="exact REML" if reml else "exact maximum likelihood",
+        n_iter=best.n_iter + reml * (run.n_iter - 1),
+        converged=best.converged and run.converged,
+        linear=Linear(
+            spread @ np.tensordot(axes, changes, (0, 0)) @ spread.T, unrestricted @ unrestricted.T
+        ),
+    )
+
+
+class Profiled(NamedTuple):
+    """The best β, a root of its covariance, and that covariance's derivatives in those units."""
+
+    coef: np.ndarray
+    spread: np.ndarray
+    changes: np.ndarray
+
+
 @dataclass(frozen=True)
 class GaussianLikelihood:
-    """The objective, whose state is the mean and covariance of the effects, batch by batch.
+    """The objective, whose state is `Profiled`.
 
     Attributes
     ----------
-    factors, between : list of ndarray
-        R and Qᵀ[X, y] for each batch.
+    factors, between : ndarray
+        R and Qᵀ[X, y], with the groups last. A group of rank under k has rows of zeros.
     within : ndarray
         A triangular root of the Gram matrix of what Q leaves of [X, y].
     """
 
-    factors: list[np.ndarray]
-    between: list[np.ndarray]
+    factors: np.ndarray
+    between: np.ndarray
     within: np.ndarray
     blocks: tuple[int, ...]
-    sizes: np.ndarray
+    size: float
+    has_noise: bool
+    is_restricted: bool = False
 
     @classmethod
-    def from_batches(cls, batches: list[Batch], blocks: tuple[int, ...]) -> "GaussianLikelihood":
-        factors, between, within = [], [], np.zeros((0, len(batches[0].X) + 1))
-        for batch in batches:
-            data = np.concatenate([batch.X, [batch.y - batch.offset]]).T
-            Q, R = np.linalg.qr(batch.Z.T)
-            projected = Q.mT @ data
-            left = (data - Q @ projected).reshape(-1, within.shape[1])
-            within = np.asarray(np.linalg.qr(np.vstack([within, left]), mode="r"))
-            factors.append(np.ascontiguousarray(np.moveaxis(R, 0, -1)))
-            between.append(np.ascontiguousarray(np.moveaxis(projected, 0, -1)))
-        sizes = np.concatenate([batch.trials.sum(axis=0) for batch in batches])
-        return cls(factors, between, within, blocks, sizes)
+    def of(cls, problem: MixedProblem) -> "GaussianLikelihood":
+        """Orthogonalise within all groups at once, by modified Gram–Schmidt."""
+        (term,), (n, p) = problem.terms, problem.X.shape
+        k, starts = term.Z.shape[1], np.arange(n + 1)
+        data = np.column_stack([term.Z, problem.X, problem.y - problem.offset])
+        upper = np.zeros((k, k + p + 1, term.n_levels))
+        for j in range(k):
+            column = csc_array((data[:, j].copy(), term.codes, starts), (term.n_levels, n))
+            sums = column @ data
+            is_new = sums[:, j] > 1e-20 * np.sum(upper[:j, j] ** 2, axis=0)
+            lengths = np.sqrt(np.where(is_new, sums[:, j], np.inf))
+            upper[j, j:] = sums[:, j:].T / lengths
+            data -= column.T @ (sums / lengths[:, None] ** 2)
+        sizes = problem.size, problem.family.has_dispersion
+        return cls(upper[:, :k], upper[:, k:], _triangle(data[:, k:]), term.blocks, *sizes)
 
-    def rough_noise(self) -> float:
+    def unpack(self, parameters: np.ndarray) -> tuple[np.ndarray, float]:
+        """The root and σ."""
+        noise = np.exp(np.clip(parameters[-1], -40, 40)) if self.has_noise else 1
+        return split(parameters, 0, self.blocks)[1], float(noise)
+
+    def message(self, noise: float) -> GroupMessage:
+        weighted = self.factors / noise**2
+        products = stacks.inner(weighted, self.between)
+        return GroupMessage(stacks.inner(weighted, self.factors), products[:, -1], products[:, :-1])
+
+    def start(self) -> np.ndarray:
+        noise = self._rough_noise() if self.has_noise else 1.0
+        gram = (self.within.T @ self.within + stacks.total(self.between, self.between)) / noise**2
+        entries = rough_fit(self.message(noise), gram[:-1, :-1], gram[:-1, -1], self.blocks)[1]
+        return np.append(entries, [np.log(noise)] * self.has_noise)
+
+    def _rough_noise(self) -> float:
         """The residual standard deviation when each group's effects are free."""
         axes, values, _ = np.linalg.svd(self.within[:, :-1], full_matrices=False)
-        axes, y = axes[:, values > 1e-9 * np.sqrt(self.sizes.sum())], self.within[:, -1]
-        dof = np.maximum(self.sizes - sum(self.blocks), 0).sum() - axes.shape[1]
+        axes, y = axes[:, values > 1e-9 * np.sqrt(self.size)], self.within[:, -1]
+        dof = self.size - np.count_nonzero(stacks.diagonal(self.factors)) - axes.shape[1]
         if dof < 1:
             return 0.5
         noise = float(np.linalg.norm(y - axes @ (axes.T @ y)) / np.sqrt(dof))
@@ -66,56 +136,62 @@ class GaussianLikelihood:
         return noise
 
     def __call__(self, parameters: np.ndarray, *_: object) -> Point:
-        (coef, root), log_noise = split(parameters[:-1], self.blocks), parameters[-1]
-        p, variance, contrast = len(coef), np.exp(2 * log_noise), np.append(-coef, 1)
-        X, residuals = self.within[:, :-1], self.within @ contrast
-        # Padding adds dimensions to t that hold no data, and this count takes them off again.
-        n_left = self.sizes.sum() - sum(R[:, 0].size for R in self.factors)
-        misfit = residuals @ residuals / variance
-        value = -n_left * log_noise - (misfit + self.sizes.sum() * np.log(2 * np.pi)) / 2
-        gradient, curvature = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
-        gradient[:p], gradient[-1] = X.T @ residuals / variance, misfit - n_left
-        curvature[:p, :p], curvature[-1, -1] = X.T @ X / variance, 2 * misfit
-        curvature[:p, -1] = curvature[-1, :p] = 2 * gradient[:p]
-        effects = []
-        for R, data in zip(self.factors, self.between, strict=True):
-            part = self._between(R, data[:, :-1], contrast @ data, root, variance)
-            value += part.value
-            gradient += part.gradient
-            curvature += part.curvature
-            effects.append(part.state)
-        return Point(parameters, float(value), gradient, curvature, effects)
+        (root, noise), (k, width, m) = self.unpack(parameters), self.between.shape
+        loadings, p = stacks.product(self.factors, root), width - 1
+        white = stacks.inverse_root(
+            stacks.outer(loadings, loadings) + noise**2 * stacks.identity(k)
+        )
+        between, within = stacks.inner(white, self.between), self.within / noise
+        triangle = _triangle(np.hstack([within.T, *between]).T)
+        spread = np.linalg.inv(triangle[:p, :p])
+        coef = spread @ triangle[:p, p]
+        # From here the columns are X, whitened by its information, and then the residuals.
+        mixing = np.eye(width)
+        mixing[:p, :p], mixing[:p, p] = spread, -coef
+        between, within = mixing.T @ between, within @ mixing
+
+        # The rows of zeros are dimensions that hold no data, and this count takes them off again.
+        n_left = self.size - k * m
+        value = np.log(stacks.diagonal(white)).sum() - n_left * np.log(noise)
+        value -= (triangle[p, p] ** 2 + self.size * np.log(2 * np.pi)) / 2
+        # To REML the whitened columns of X are so many more vectors of residuals.
+        first = 0 if self.is_restricted else p
+        slopes, gradient, curvature = self._between(white, loadings, between[:, first:], noise)
+        misfit = np.sum(within[:, first:] ** 2)
+        gradient[-1] += misfit - n_left
+        curvature[-1, -1] += 2 * misfit
+        changes = np.array([stacks.total(between, stacks.product(s, between)) for s in slopes])
+        changes[-1] += 2 * within.T @ within
+        curvature -= changes[:, :p, p] @ changes[:, :p, p].T
+        if self.is_restricted:
+            value -= np.log(np.abs(np.diag(triangle)[:p])).sum()
+            curvature -= np.tensordot(changes[:, :p, :p], changes[:, :p, :p], ((1, 2), (1, 2))) / 2
+        free = slice(len(parameters))
+        state = Profiled(coef, spread, changes[free, :p, :p])
+        return Point(parameters, float(value), gradient[free], curvature[free, free], state)
 
     def _between(
-        self, R: np.ndarray, X: np.ndarray, t: np.ndarray, root: np.ndarray, variance: float
-    ) -> Point:
-        """The terms of t ~ N(0, V), in coordinates that make V the identity."""
-        rows, columns = free_entries(self.blocks)
-        loadings = stacks.product(R, root)
-        white = stacks.inverse_root(
-            stacks.outer(loadings, loadings) + variance * stacks.identity(len(R))
-        )
-        t = stacks.apply(white.swapaxes(0, 1), t)
-        X, R, M = (stacks.inner(white, matrix) for matrix in (X, R, loadings))
-        half = np.einsum("iag,jag->aijg", R[:, rows], M[:, columns])
-        slopes = np.concatenate(
-            [half + half.swapaxes(1, 2), [2 * variance * stacks.inner(white, white)]]
-        )
-        excess = t[:, None] * t - stacks.identity(len(t))
-        moved = np.einsum("aijg,jg->aig", slopes, t)
-        gradient = np.tensordot(slopes, excess, 3) / 2
+        self, white: np.ndarray, loadings: np.ndarray, residuals: np.ndarray, noise: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """V's derivatives where V is the identity, and the gradient and curvature at a fixed β."""
+        (rows, columns), k = free_entries(self.blocks), len(white)
+        R, M = stacks.inner(white, self.factors), stacks.inner(white, loadings)
+        slopes = np.empty((len(rows) + 1, *white.shape))
+        for slope, i, j in zip(slopes, rows, columns, strict=False):
+            half = R[:, None, i] * M[:, j]
+            np.add(half, half.swapaxes(0, 1), out=slope)
+        slopes[-1] = 2 * noise**2 * stacks.inner(white, white)
+        excess = stacks.outer(residuals, residuals) - stacks.identity(k)
         flat = slopes.reshape(len(slopes), -1)
-        own = np.tensordot(moved, moved, ((1, 2), (1, 2))) - flat @ flat.T / 2
-        bend = stacks.inner(R, stacks.product(excess, R)).sum(axis=-1)
-        own[:-1, :-1] -= bend[np.ix_(rows, rows)] * (columns[:, None] == columns)
-        own[-1, -1] -= 2 * gradient[-1]
-        cross = np.tensordot(X, moved, ((0, 2), (1, 2)))
-        precision = stacks.inner(loadings, loadings) / variance + stacks.identity(len(root))
-        spread = stacks.product(root, stacks.inverse_root(precision))
-        return Point(
-            root,
-            np.log(stacks.diagonal(white)).sum() - np.sum(t * t) / 2,
-            np.concatenate([np.einsum("ipg,ig->p", X, t), gradient]),
-            np.block([[np.tensordot(X, X, ((0, 2), (0, 2))), cross], [cross.T, own]]),
-            (root @ stacks.apply(M.swapaxes(0, 1), t), stacks.outer(spread, spread)),
-        )
+        gradient = flat @ excess.ravel() / 2
+        moved = np.einsum("aijg,jkg->aikg", slopes, excess + stacks.identity(k) / 2)
+        curvature = moved.reshape(flat.shape) @ flat.T
+        bend = stacks.total(R, stacks.product(excess, R))
+        curvature[:-1, :-1] -= bend[rows[:, None], rows] * (columns[:, None] == columns)
+        curvature[-1, -1] -= 2 * gradient[-1]
+        return slopes, gradient, curvature
+
+
+def _triangle(matrix: np.ndarray) -> np.ndarray:
+    """R of a tall matrix's QR decomposition."""
+    return np.triu(lapack.dgeqrf(matrix, 64 * matrix.shape[1])[0][: matrix.shape[1]])

@@ -10,7 +10,7 @@ import numpy as np
 
 from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.batches import Batch
-from lowfold.variational.mixed.problem import free_entries, unpack_root
+from lowfold.variational.mixed.problem import Effects, free_entries, unpack_root
 
 _STARTING_SWEEPS = 3
 
@@ -25,30 +25,36 @@ class GroupMessage:
 
     def posterior(self, coef: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the lower covariance root of v, where u = root v and v ~ N(0, I)."""
-        precision = stacks.inner(root, stacks.product(self.precision, root))
-        spread = stacks.inverse_root(precision + stacks.identity(len(root)))
-        pull = root.T @ (self.shift - coef @ self.cross)
+        spread, pull = self.spread(root), root.T @ (self.shift - coef @ self.cross)
         return stacks.apply(stacks.outer(spread, spread), pull), spread
 
+    def spread(self, root: np.ndarray) -> np.ndarray:
+        precision = stacks.inner(root, stacks.product(self.precision, root))
+        return stacks.inverse_root(precision + stacks.identity(len(root)))
 
-def split(parameters: np.ndarray, blocks: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The coefficients, and the root whose free entries follow them."""
-    n_free = sum(size * (size + 1) // 2 for size in blocks)
-    return parameters[:-n_free], unpack_root(parameters[-n_free:], blocks)
+    def effects(self, coef: np.ndarray, root: np.ndarray) -> Effects:
+        """The posterior of u."""
+        spread = stacks.product(root, self.spread(root))
+        covariance = stacks.outer(spread, spread)
+        mean = stacks.apply(covariance, self.shift - coef @ self.cross)
+        drift = stacks.product(covariance, self.cross)
+        return Effects(*(np.moveaxis(stack, -1, 0) for stack in (mean, covariance, drift)))
+
+
+def split(parameters: np.ndarray, p: int, blocks: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """The p coefficients, and the root whose free entries follow them."""
+    return parameters[:p], unpack_root(parameters[p : p + len(free_entries(blocks)[0])], blocks)
 
 
 def starting_point(
-    batches: list[Batch], blocks: tuple[int, ...], noise: float = 1.0
+    batches: list[Batch], blocks: tuple[int, ...]
 ) -> tuple[np.ndarray, list[GroupMessage]]:
-    """Rough parameters and messages, from a linear mixed model for a working response.
-
-    Its sweeps are those of parameter-expanded EM (Liu, Rubin and Wu), which finds the scale of the
-    effects at once when groups are large, just where Newton's method is slow to.
-    """
-    p, k = len(batches[0].X), sum(blocks)
+    """Rough parameters and messages, from a linear mixed model for a working response."""
+    p, family = len(batches[0].X), batches[0].family
     gram, moment, messages = np.zeros((p, p)), np.zeros(p), []
     for batch in batches:
-        weights, weighted_response = _working_response(batch, noise)
+        weights, weighted_response = family.expansion(batch.linear, batch.scale, batch.observed)
+        weighted_response -= weights * batch.offset
         X, weighted_Z = batch.X.reshape(p, weights.size), batch.Z * weights
         gram += (X * weights.ravel()) @ X.T
         moment += X @ weighted_response.ravel()
@@ -63,30 +69,27 @@ def starting_point(
         np.concatenate([message.shift for message in messages], axis=-1),
         np.concatenate([message.cross for message in messages], axis=-1),
     )
-    coef, root, free = np.zeros(p), np.eye(k), free_entries(blocks)
+    dispersion = [family.coordinate] * family.has_dispersion
+    return np.concatenate([*rough_fit(joined, gram, moment, blocks), dispersion]), messages
+
+
+def rough_fit(
+    message: GroupMessage, gram: np.ndarray, moment: np.ndarray, blocks: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients and the root's entries, given also XᵀWX and XᵀWy.
+
+    The sweeps are those of parameter-expanded EM (Liu, Rubin and Wu), which finds the scale of the
+    effects at once when groups are large, just where Newton's method is slow to.
+    """
+    k, free = sum(blocks), free_entries(blocks)
+    coef, root = np.zeros(len(gram)), np.eye(k)
     for _ in range(_STARTING_SWEEPS):
-        spread = stacks.product(root, joined.posterior(coef, root)[1])
-        cross = stacks.inner(spread, joined.cross)
-        shift = stacks.apply(spread.swapaxes(0, 1), joined.shift)
-        explained = np.tensordot(cross, cross, ((0, 2), (0, 2)))
+        spread = message.spread(root)
+        cross = stacks.inner(spread, stacks.inner(root, message.cross))
+        shift = stacks.apply(spread.swapaxes(0, 1), root.T @ message.shift)
         pull = moment - np.einsum("kpg,kg->p", cross, shift)
-        coef = np.linalg.lstsq(gram - explained, pull)[0]
-        mean, spread = joined.posterior(coef, root)
-        second = (mean @ mean.T + stacks.outer(spread, spread).sum(axis=-1)) / mean.shape[1]
+        coef = np.linalg.lstsq(gram - stacks.total(cross, cross), pull)[0]
+        mean = stacks.apply(spread, shift - coef @ cross)
+        second = (mean @ mean.T + np.einsum("ijg,kjg->ik", spread, spread)) / mean.shape[1]
         root = root @ np.linalg.cholesky(unpack_root(second[free], blocks) + 1e-10 * np.eye(k))
-    return np.concatenate([coef, root[free]]), messages
-
-
-def _working_response(batch: Batch, noise: float) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and weighted response of least squares, reweighted once at nearly y itself."""
-    y, trials = batch.y, batch.trials
-    if batch.family == "gaussian":
-        return trials / noise**2, (y - batch.offset) / noise**2
-    if batch.family == "poisson":
-        fitted = weights = (y + 0.5) * trials
-        eta = np.log(y + 0.5)
-    else:
-        fitted = trials * (y + 0.5) / (trials + 1)
-        weights = fitted * (trials - y + 0.5) / (trials + 1)
-        eta = np.log((y + 0.5) / (trials - y + 0.5))
-    return weights, weights * (eta - batch.offset) + y - fitted
+    return coef, root[free]

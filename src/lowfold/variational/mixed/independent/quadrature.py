@@ -12,7 +12,6 @@ from functools import lru_cache
 import numpy as np
 
 from lowfold.numerics.parallel import row_chunks
-from lowfold.variational.mixed.families import cumulant
 from lowfold.variational.mixed.independent.batches import Batch, BatchRows, rows_at
 from lowfold.variational.mixed.independent.messages import GroupMessage, split
 from lowfold.variational.mixed.independent.rules import Rule
@@ -39,10 +38,10 @@ class Quadrature:
 
     def __call__(self, parameters: np.ndarray, *_: object) -> Point:
         p, k = len(self.batches[0].X), sum(self.blocks)
-        value, effects = 0.0, []
-        gradient, curvature = np.zeros(len(parameters)), np.zeros((len(parameters),) * 2)
+        size, value, effects = p + len(free_entries(self.blocks)[0]), 0.0, []
+        gradient, curvature = np.zeros(size), np.zeros((size, size))
         for groups, tiers in zip(self._placed(parameters), self.tiers, strict=True):
-            fitted, weights = np.empty((2, *groups.rows.y.shape))
+            fitted, weights = np.empty((2, *groups.rows.linear.shape))
             mean, covariance = np.empty((k, len(tiers))), np.empty((k, k, len(tiers)))
             for chosen, rule in self._chunks(groups, np.arange(len(tiers)), tiers):
                 part = groups.differentiate(chosen, rule)
@@ -80,16 +79,17 @@ class Quadrature:
         return replace(self, tiers=raised), float(total)
 
     def _placed(self, parameters: np.ndarray) -> Iterator["_Groups"]:
-        coef, root = split(parameters, self.blocks)
+        coef, root = split(parameters, len(self.batches[0].X), self.blocks)
         for batch, message in zip(self.batches, self.messages, strict=True):
-            yield _Groups(rows_at(batch, coef), root, self.blocks, *message.posterior(coef, root))
+            rows = rows_at(batch.at(parameters), coef)
+            yield _Groups(rows, root, self.blocks, *message.posterior(coef, root))
 
     def _chunks(
         self, groups: "_Groups", chosen: np.ndarray, tiers: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Rule]]:
         for tier in np.flatnonzero(np.bincount(tiers)):
             members, rule = chosen[tiers == tier], self.rules[tier]
-            width = len(groups.rows.y) + len(groups.rows.X) + groups.root.size
+            width = len(groups.rows.linear) + len(groups.rows.X) + groups.root.size
             for chunk in row_chunks(len(members), 2 * width * len(rule.log_weights)):
                 yield members[chunk], rule
 
@@ -112,22 +112,21 @@ class _Groups:
         spread: np.ndarray,
     ) -> None:
         self.rows, self.root, self.free = rows, root, free_entries(blocks)
-        self.family = rows.batch.family
         self.mean, self.spread = mean.T, np.moveaxis(spread, -1, 0)
         # At the node x, v = mean + spread x and η = line · (1, x).
         loadings = np.tensordot(root.T, rows.Z, 1)
         centre = rows.base + np.einsum("kng,kg->ng", loadings, mean)
         line = np.concatenate([[centre], np.einsum("kng,kjg->jng", loadings, spread)])
         self.line = np.ascontiguousarray(line.T)
-        self.linear = np.einsum("jng,ng->gj", line, rows.y)
+        self.linear = np.einsum("jng,ng->gj", line, rows.linear)
         self.linear[:, 0] += rows.constant + np.log(np.einsum("iig->ig", spread)).sum(axis=0)
 
     def integrate(self, chosen: np.ndarray, rule: Rule) -> np.ndarray:
         """The log-likelihood of each chosen group."""
         _, logs = self._nodes(chosen, rule)
         for rows in self._row_chunks(chosen, rule):
-            (b,) = cumulant(self.family, self._predictors(chosen, rows, rule), order=0)
-            logs -= (self.rows.trials.T[chosen, None, rows] @ b)[:, 0]
+            (b,) = self._cumulant(chosen, rows, rule, order=0)
+            logs -= (self.rows.scale.T[chosen, None, rows] @ b)[:, 0]
         return _normalise(logs)[0]
 
     def differentiate(self, chosen: np.ndarray, rule: Rule) -> Point:
@@ -136,21 +135,21 @@ class _Groups:
         The state is each row's posterior mean of b′ and b″, then the effects' mean and covariance.
         """
         (r, c), p, k = self.free, len(self.rows.X), len(self.root)
-        trials, y = self.rows.trials.T[chosen], self.rows.y.T[chosen]
+        scale, linear = self.rows.scale.T[chosen], self.rows.linear.T[chosen]
         X, Z = self.rows.X.T[chosen], self.rows.Z.T[chosen]
         design = np.concatenate([X, Z], axis=2)
         chunks = self._row_chunks(chosen, rule)
 
         @lru_cache(maxsize=1)  # only groups too large for one chunk are computed twice
         def derivatives(chunk: int) -> list[np.ndarray]:
-            return cumulant(self.family, self._predictors(chosen, chunks[chunk], rule))
+            return self._cumulant(chosen, chunks[chunk], rule, order=2)
 
         v, logs = self._nodes(chosen, rule)
-        scores = design.mT @ y[:, :, None]
+        scores = design.mT @ linear[:, :, None]
         for chunk, rows in enumerate(chunks):
             b, slope, _ = derivatives(chunk)
-            logs -= (trials[:, None, rows] @ b)[:, 0]
-            scores = scores - (design[:, rows] * trials[:, rows, None]).mT @ slope
+            logs -= (scale[:, None, rows] @ b)[:, 0]
+            scores = scores - (design[:, rows] * scale[:, rows, None]).mT @ slope
         values, posterior = _normalise(logs)
         column = posterior[:, :, None]
 
@@ -162,11 +161,11 @@ class _Groups:
         first = v * posterior[:, None]
         second = (first[:, :, None] * v[:, None]).reshape(len(v), k * k, -1)
         powers = np.concatenate([posterior[:, None], first, second], axis=1).mT
-        fitted, bends = np.empty(y.shape), np.empty((*y.shape, powers.shape[2]))
+        fitted, bends = np.empty(scale.shape), np.empty((*scale.shape, powers.shape[2]))
         for chunk, rows in enumerate(chunks):
             _, slope, bend = derivatives(chunk)
             fitted[:, rows], bends[:, rows] = (slope @ column)[:, :, 0], bend @ powers
-        weighted = Z * trials[:, :, None]
+        weighted = Z * scale[:, :, None]
         cross = np.tensordot(X, weighted[:, :, r] * bends[:, :, 1 + c], ((0, 1), (0, 1)))
         own = np.tensordot(weighted[..., None] * Z[:, :, None], bends, ((0, 1), (0, 1)))
         curvature[:p, p:] += cross
@@ -176,7 +175,7 @@ class _Groups:
         mean = v @ column
         centred = self.root @ (v - mean)
         covariance = (centred * posterior[:, None]) @ centred.mT
-        state = (fitted * trials).T, (bends[:, :, 0] * trials).T, self.root @ mean[:, :, 0].T
+        state = (fitted * scale).T, (bends[:, :, 0] * scale).T, self.root @ mean[:, :, 0].T
         gradient = expected[:, p:, 0].sum(axis=0)
         return Point(self.root, float(values.sum()), gradient, curvature, (*state, covariance.T))
 
@@ -188,11 +187,14 @@ class _Groups:
         return v, logs - np.einsum("gkj,gkj->gj", v, v) / 2
 
     def _row_chunks(self, chosen: np.ndarray, rule: Rule) -> list[slice]:
-        return row_chunks(len(self.rows.y), len(chosen) * len(rule.log_weights))
+        return row_chunks(len(self.rows.linear), len(chosen) * len(rule.log_weights))
 
-    def _predictors(self, chosen: np.ndarray, rows: slice, rule: Rule) -> np.ndarray:
+    def _cumulant(
+        self, chosen: np.ndarray, rows: slice, rule: Rule, order: int
+    ) -> list[np.ndarray]:
         basis = np.vstack([np.ones(len(rule.log_weights)), rule.nodes])
-        return np.tensordot(self.line[chosen, rows], basis, 1)
+        batch, eta = self.rows.batch, np.tensordot(self.line[chosen, rows], basis, 1)
+        return batch.family.cumulant(eta, batch.observed.T[chosen, rows, None], order)
 
 
 def _normalise(logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

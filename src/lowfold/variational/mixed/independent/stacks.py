@@ -27,6 +27,11 @@ def apply(a: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return np.einsum("ij...,j...->i...", a, vector)
 
 
+def total(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The sum over the groups of aᵀ b."""
+    return np.sum(a @ b.mT, axis=0)
+
+
 def identity(size: int) -> np.ndarray:
     return np.eye(size)[:, :, None]
 

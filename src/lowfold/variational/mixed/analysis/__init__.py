@@ -1,0 +1,1 @@
+"""What follows a fit: the coefficients' errors, tests, marginal means, predictions and checks."""
