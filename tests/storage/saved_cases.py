@@ -79,6 +79,7 @@ MIXTURE = partial(lf.BayesianMixtureOfInverses, 1, n_draws=10, n_chains=2, max_r
 
 # Each name has an estimator and the arguments of its fit. A name keeps its meaning for good.
 
+
 def sparse_table() -> tuple[Any, np.ndarray]:
     """Just too large to be made dense, with a signal in the first column."""
     rng = np.random.default_rng(2)

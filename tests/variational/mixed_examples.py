@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from functools import cache
@@ -9,6 +10,7 @@ from io import StringIO
 from pathlib import Path
 
 import pandas as pd
+from scipy.linalg import block_diag
 
 from lowfold import MixedModel
 
@@ -44,3 +46,23 @@ def rows_of(name):
 
 def model_of(name, **settings):
     return MixedModel(**EXAMPLES[name]["model"], **settings)
+
+
+def in_our_order(model, outputs, key):
+    """R's figure for each coefficient. R writes "a[T.b]" as "ab", and orders columns otherwise."""
+
+    def spelt(name):
+        return frozenset(re.sub(r"\[T\.|\[|\]|TRUE$|[() ]", "", part) for part in name.split(":"))
+
+    theirs = dict(zip(map(spelt, outputs["names"]), outputs[key], strict=True))
+    return [theirs[spelt(name)] for name in model.coef_.index]
+
+
+def covariances_of(model, outputs):
+    """R's covariance for each of our groupings. R splits uncorrelated effects into "g" and "g.1"."""
+    blocks = {}
+    for name, block in sorted(outputs["covariances"].items()):
+        blocks.setdefault(frozenset(re.sub(r"\.\d+$", "", name).split(":")), []).append(block)
+    return {
+        name: block_diag(*blocks[frozenset(name.split(":"))]) for name in model.random_covariances_
+    }

@@ -84,14 +84,11 @@ def direct(problem, parameters):
     return totals.sum(), np.exp(logs - totals) @ (root @ v).T
 
 
-def assert_is_maximum(objective, parameters, covariance, cuts=()):
-    """Along whitened axes and their sums, the slope is zero and the curvature is minus one.
-
-    Axes on either side of a cut are not summed.
-    """
+def assert_is_maximum(objective, parameters, covariance):
+    """Along whitened axes and their sums, the slope is zero and the curvature is minus one."""
     axes = np.linalg.cholesky(covariance).T
     peak, h = objective(parameters), 0.003
-    pairs = [pair for part in np.split(axes, cuts) for pair in combinations(part, 2)]
+    pairs = list(combinations(axes, 2))
     for direction in [*axes, *np.sum(pairs, axis=1) / np.sqrt(2)]:
         up, down = objective(parameters + h * direction), objective(parameters - h * direction)
         assert abs(up - down) / (2 * h) < 0.01
@@ -132,8 +129,25 @@ def test_the_fit_is_the_maximum_of_the_likelihood(problem):
     assert np.all(np.diff(solution.elbo_history) >= 0)
     assert solution.elbo_history[-1] <= solution.log_likelihood + 1e-9
     covariance = solution.parameter_covariance
-    cuts = [len(solution.coef)] if isinstance(problem.family, Gaussian) else []
-    assert_is_maximum(lambda at: direct(problem, at)[0], parameters, covariance, cuts)
+    if not isinstance(problem.family, Gaussian):
+        assert_is_maximum(lambda at: direct(problem, at)[0], parameters, covariance)
+        return
+
+    # The coefficients' curvature is at fixed variances, and theirs has the coefficients profiled.
+    p = len(solution.coef)
+
+    def in_coef(coef, rest=parameters[p:]):
+        return direct(problem, np.r_[coef, rest])[0]
+
+    def profiled(rest):
+        steps = np.linalg.cholesky(covariance[:p, :p]).T
+        slopes = [
+            in_coef(solution.coef + s, rest) - in_coef(solution.coef - s, rest) for s in steps
+        ]
+        return in_coef(solution.coef + slopes @ steps / 2, rest)
+
+    assert_is_maximum(in_coef, solution.coef, covariance[:p, :p])
+    assert_is_maximum(profiled, parameters[p:], covariance[p:, p:])
 
 
 def direct_bound(problem, parameters):
@@ -234,7 +248,7 @@ def test_tiny_noise_is_estimated_and_none_is_refused():
 
 def test_an_unbounded_variance_and_too_few_steps_are_not_convergence():
     assert not solve(draw("binomial", [4] * 100, (1e4,))).converged
-    assert not solve(draw("poisson", [4] * 100), max_iter=1).converged
+    assert not solve(draw("binomial", [4] * 100, (4,)), max_iter=1).converged
 
 
 def test_memory_is_a_small_multiple_of_the_rows():

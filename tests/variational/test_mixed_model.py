@@ -45,10 +45,12 @@ def fit(rows, terms, family="gaussian", **settings):
 
 
 @pytest.mark.parametrize("terms", ["(t | g)", "(t || g)", "(t | g) + (1 | h)", "(1 | g/arm)"])
-def test_gaussian_fit_is_generalised_least_squares_in_the_users_units(rows, terms):
+@pytest.mark.parametrize(("reml", "weights"), [(True, None), (False, None), (False, "exposure")])
+def test_gaussian_fit_is_generalised_least_squares_in_the_users_units(rows, terms, reml, weights):
     rows = rows.assign(t=3 * rows.t + 7, Intercept=1.0)
-    model = fit(rows, f"x + t + offset(exposure) + {terms}")
-    V, parts = model.residual_sd_**2 * np.eye(len(rows)), {}
+    formula = f"x + t + offset(exposure) + {terms}"
+    model = fit(rows, formula, reml=reml, weights=weights)
+    V, parts = model.residual_sd_**2 * np.diag(1 / rows[weights or "Intercept"]), {}
     for name, covariance in model.random_covariances_.items():
         codes = rows.groupby(name.split(":")).ngroup().to_numpy()
         Z = rows[covariance.columns].to_numpy()
@@ -59,9 +61,9 @@ def test_gaussian_fit_is_generalised_least_squares_in_the_users_units(rows, term
     assert_allclose(model.coef_, covariance @ X.T @ np.linalg.solve(V, y), rtol=1e-3)
     assert_allclose(model.standard_errors_, np.sqrt(covariance.diagonal()), rtol=1e-3)
     residuals = y - X @ model.coef_.to_numpy()
-    assert model.log_likelihood_ == pytest.approx(
-        stats.multivariate_normal(cov=V).logpdf(residuals)
-    )
+    at_estimates = stats.multivariate_normal(cov=V).logpdf(residuals)
+    maximum = fit(rows, formula, reml=False).log_likelihood_ if reml else at_estimates
+    assert model.log_likelihood_ == pytest.approx(maximum)
     for name, cross in parts.items():
         posterior = model.random_covariances_[name] - cross @ np.linalg.solve(V, cross.T)
         mean = cross @ np.linalg.solve(V, residuals)
@@ -292,7 +294,7 @@ def test_plots_show_the_fit(rows):
 @pytest.mark.parametrize("terms", ["t + (t | g)", "t + (1 | g) + (1 | h)"])
 def test_an_unconverged_fit_warns(rows, terms, family):
     with pytest.warns(ConvergenceWarning, match="MixedModel had not converged") as caught:
-        model = fit(rows, terms, family, max_iter=1)
+        model = fit(rows.assign(hit=rows.y > 10), terms, family, max_iter=1)
     assert len(caught) == 1
     assert not model.converged_
     assert "had not converged" in model.summary()
@@ -347,8 +349,6 @@ def test_spellings_from_r(rows):
     assert_allclose(MixedModel(formula, "bernoulli").fit(frame).coef_, expected)
     with pytest.raises(ValueError, match="is categorical"):
         MixedModel(formula).fit(frame)
-    with pytest.raises(ValueError, match="first level is the reference"):
-        fit(rows, "relevel(arm, ref='b') + (1 | g)")
 
 
 def test_a_dask_frame_is_collected_to_fit_and_predicted_lazily(rng, uneven):

@@ -39,9 +39,11 @@ def assert_same_fit(model, peer):
         ("lmm_sleepstudy", "slope_ml", "Reaction ~ Days + (1 + Days | Subject)"),
     ],
 )
-def test_default_fit_is_the_maximum_likelihood_one(reference, name, case, formula):
+def test_plain_fit_is_the_maximum_likelihood_one(reference, name, case, formula):
     recorded = reference(name)
-    model = MixedModel(formula, recorded["family"]).fit(table(name))
+    model = MixedModel(formula, recorded["family"], reml=False, overdispersion=False).fit(
+        table(name)
+    )
     assert_same_fit(model, recorded["cases"][case]["outputs"])
 
 

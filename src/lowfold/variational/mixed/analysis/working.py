@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from lowfold.variational.mixed.analysis.boundary import boundary_fluctuations
 from lowfold.variational.mixed.analysis.link_variance import Membership, link_variance
 from lowfold.variational.mixed.analysis.overdispersion import Overdispersion, find_overdispersion
 from lowfold.variational.mixed.families import Binomial
@@ -38,7 +39,7 @@ def sampling_errors(
     p, family = len(solution.coef), solution.family
     covariance = solution.parameter_covariance[:p, :p]
     if solution.linear is not None:
-        return Sampling(*_whitened(covariance, solution.linear.fluctuations))
+        return Sampling(*_linear(problem, solution))
 
     link = problem.link(solution)
     information = problem.counts * family.information(link)
@@ -70,7 +71,15 @@ def sampling_errors(
     restricted = fit.parameter_covariance[:p, :p]
     gains, axes = np.linalg.eigh(restricted - fit.linear.unrestricted_covariance)
     root = np.linalg.cholesky(covariance + axes * gains.clip(0) @ axes.T / unit**2)
-    return Sampling(root, _whitened(restricted, fit.linear.fluctuations)[1], ratio)
+    return Sampling(root, _linear(working, fit)[1], ratio)
+
+
+def _linear(problem: MixedProblem, solution: Solution) -> tuple[np.ndarray, np.ndarray]:
+    assert solution.linear is not None
+    p, fluctuations = len(solution.coef), solution.linear.fluctuations
+    if further := boundary_fluctuations(problem, solution):
+        fluctuations = np.concatenate([fluctuations, further])
+    return _whitened(solution.parameter_covariance[:p, :p], fluctuations)
 
 
 def _whitened(covariance: np.ndarray, fluctuations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

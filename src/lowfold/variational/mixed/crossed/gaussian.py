@@ -31,7 +31,7 @@ from lowfold.variational.mixed.problem import (
 )
 
 DENSE_LIMIT = 1500  # the most effects in the dense block
-_OFF_BOUNDARY = 0.3  # in standard errors
+_OFF_BOUNDARY, _EXACT_STEP = 0.3, 1e-4  # in standard errors
 
 
 def solve_gaussian(
@@ -95,6 +95,8 @@ class GaussianProfile(Profile):
     def __init__(self, problem: MixedProblem, layout: Layout, *, is_restricted: bool) -> None:
         super().__init__(problem, layout, np.ones(len(problem.y)))
         self.is_restricted = is_restricted
+        if layout.is_exact:  # no solver's error then limits the differences
+            self.step = _EXACT_STEP
 
     def start(self) -> np.ndarray:
         x = self.coordinates.start()

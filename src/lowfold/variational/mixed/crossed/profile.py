@@ -24,6 +24,8 @@ SETTLED = 1e-11
 class Profile:
     """An objective at some `Coordinates`. A subclass says how q is fitted."""
 
+    step = STEP
+
     def __init__(self, problem: MixedProblem, layout: Layout, information: np.ndarray) -> None:
         self.problem, self.layout = problem, layout
         self.coordinates = Coordinates(problem, information)
@@ -56,9 +58,10 @@ class Profile:
 
         def differences(step: np.ndarray) -> np.ndarray:
             moved = self.fit(x + step, q, SETTLED).posterior
-            return np.append(gradient - self.gradient(x + step, moved), moved.coef - q.coef) / STEP
+            return np.append(gradient - self.gradient(x + step, moved), moved.coef - q.coef)
 
-        columns = np.transpose([differences(step) for step in STEP * np.eye(len(x))])
+        columns = np.transpose([differences(step) for step in self.step * np.eye(len(x))])
+        columns /= self.step
         curvature, drift = np.split(columns, [len(x)])
         return Point(x, fit.value, gradient, (curvature + curvature.T) / 2, (fit, drift))
 
