@@ -116,7 +116,7 @@ def test_odd_names_stay_text(run, rows, tmp_path):
     [
         ("visits ~ doze + (1 | clinic_id)", "poisson", "Did you mean 'dose'"),
         ("1 ~ dose + (1 | clinic_id)", "poisson", "before the ~"),
-        ("visits ~ dose", "poisson", "no random effect"),
+        ("visits ~ dose", "gamma", "on line"),
         ("dose ~ arm + (1 | clinic_id)", "poisson", "on line 2"),
         ("visits ~ log(arm) + (1 | clinic_id)", "poisson", "arm"),
         ("arm ~ dose + (1 | clinic_id)", "gaussian", "line 2 holds 'a'"),

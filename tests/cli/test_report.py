@@ -42,7 +42,7 @@ def test_stale_figures_go_but_the_users_own_stay(run, frame):
     assert scree.exists()
     run("mixed", "t.csv", "--formula", "y ~ 1 + (1 | g)")
     left = {path.stem.removeprefix("figure-") for path in Path("out").glob("*.svg")}
-    assert left == {"copy", "mine", "loadings", "groups-1"}
+    assert left == {"copy", "mine", "loadings", "groups-1", "residuals"}
 
 
 def test_a_figure_overwrites_no_input_and_no_folder(run, frame):

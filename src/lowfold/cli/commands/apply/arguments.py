@@ -28,7 +28,7 @@ def add_to(commands: Commands) -> None:
         streams=True,
         takes_model=True,
     )
-    group = parser.add_argument_group("models of lowfold reduce")
+    group = parser.add_argument_group("models of lowfold reduce, and for --level of mixed")
     group.add_argument(
         "--level",
         type=_level,

@@ -24,7 +24,9 @@ def run(options: Options, source: Source) -> Outcome:
             "Choose another --out."
         )
     name, record = found
-    if name != "reduce" and (options.level or options.horizons):
-        options.usage_error(f"--level and --horizons are for models of reduce, not of {name}")
+    if options.level and name not in ("reduce", "mixed"):
+        options.usage_error(f"--level is for models of reduce and mixed, not of {name}")
+    if options.horizons and name != "reduce":
+        options.usage_error(f"--horizons is for models of reduce, not of {name}")
     command = import_module(f"lowfold.cli.commands.{name}.command")
     return command.apply(model, record, options, replace(source, model=model, record=record))

@@ -5,9 +5,9 @@ from lowfold.cli.arguments import Commands, add_command
 DESCRIPTION = """\
 Fit a regression in which groups of rows, such as a patient's visits, share random effects.
 
-The formula is in the notation of lme4; put it in single quotes. Prints the estimates
-with 95% intervals, and writes coefficients.csv, random_effects.csv, group_effects.csv,
-predictions.csv, model.lowfold and report.html."""
+The formula is in the notation of lme4; put it in single quotes. It need have no groups.
+Prints each term's test and size, and a check of the residuals. Writes those, the marginal
+means, contrasts, coefficients and predictions as CSV files, model.lowfold and report.html."""
 
 EXAMPLES = """\
 examples:
@@ -15,7 +15,18 @@ examples:
   lowfold mixed toenail.csv --formula 'severe ~ treatment * months + (1 | patient)' \\
       --family bernoulli --out results
   lowfold mixed visits.xlsx --family poisson --out results \\
-      --formula 'visits ~ `dose (mg)` + offset(log(weeks)) + (1 | clinic/doctor)'"""
+      --formula 'visits ~ `dose (mg)` + offset(log(weeks)) + (1 | clinic/doctor)'
+  lowfold mixed herds.csv --formula 'share_ill ~ period + (1 | herd)' \\
+      --family binomial --weights size --out results"""
+
+LINKS = {
+    "gaussian": ["identity"],
+    "poisson": ["log"],
+    "negative_binomial": ["log"],
+    "gamma": ["log"],
+    "bernoulli": ["logit", "probit"],
+    "binomial": ["logit", "probit"],
+}
 
 
 def add_to(commands: Commands) -> None:
@@ -30,10 +41,31 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--formula", required=True, help="such as 'y ~ x + (1 | group)'")
     parser.add_argument(
         "--family",
-        type=str.lower,
-        choices=["gaussian", "poisson", "bernoulli", "binomial"],
+        type=lambda name: name.lower().replace("-", "_"),
+        choices=list(LINKS),
         default="gaussian",
-        help="for measurements (default), counts, two outcomes, or cbind(successes, failures)",
+        metavar="FAMILY",
+        help="gaussian for measurements (default), poisson or negative_binomial for counts, gamma "
+        "for positive amounts, bernoulli for two outcomes, binomial for cbind(successes, failures) "
+        "or shares",
+    )
+    parser.add_argument(
+        "--link",
+        type=str.lower,
+        metavar="LINK",
+        help="probit in place of logit, for bernoulli and binomial",
+    )
+    parser.add_argument(
+        "--weights",
+        metavar="COLUMN",
+        help="what a gaussian row's variance is divided by, the trials behind a binomial share, or "
+        "else how many times a row counts",
+    )
+    parser.add_argument(
+        "--no-reml",
+        dest="reml",
+        action="store_false",
+        help="give the variances and errors of maximum likelihood, which are smaller",
     )
     parser.add_argument(
         "--categories",

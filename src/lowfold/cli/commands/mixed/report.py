@@ -1,4 +1,4 @@
-"""The report of ``lowfold mixed``: its opening sentences, and its sections."""
+"""The sections of the report of ``lowfold mixed``."""
 
 import math
 import re
@@ -7,82 +7,117 @@ from typing import Any
 import pandas as pd
 
 from lowfold.cli.commands.mixed import words
+from lowfold.cli.commands.mixed.effects import Effects
+from lowfold.cli.commands.mixed.means import LIMITS, ORIGINALS, RATIOS, Means
+from lowfold.cli.commands.mixed.scales import Scale
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
-from lowfold.cli.phrases import in_prose
 from lowfold.cli.wording import p_value
 from lowfold.messages import listing
 from lowfold.plot import estimate_intervals
-from lowfold.report import Excerpt, Section, number
-from lowfold.variational import MixedModel, formula_columns
+from lowfold.report import Excerpt, Section
+from lowfold.variational import MixedModel
 
-LEADING_TERMS = 5
 MAX_DRAWN_TERMS = 20
 MAX_GROUP_FIGURES = 3
+MAX_SHOWN_PREDICTORS = 6
+ADJUSTED = {
+    "none": "",
+    "tukey": " Intervals and p-values are adjusted for all pairs, by Tukey's method.",
+    "sidak": " With so many levels, each is compared with the first, under Šidák's adjustment.",
+}
 
 
-def headline(summary: Summary) -> str:
-    """State the result in one line."""
-    subject, clear = _subject(summary), _clear(summary)
-    if not summary["converged"]:
-        return "The fit did not converge, so nothing was established"
-    if not words.slopes(summary):
-        return f"How {subject} varies among {words.groups(summary)}"
-    if not clear:
-        return f"No term has a clear effect on {subject}"
-    alone = [row for row in clear if _has_one_direction(row, summary)]
-    clauses = [
-        f"{side} with {in_prose(names)}"
-        for side, sign in (("higher", 1), ("lower", -1))
-        if (names := [_cause(row["term"]) for row in alone if sign * row["estimate"] > 0])
+def sections(model: MixedModel, summary: Summary, effects: Effects, check: Any) -> list[Section]:
+    """The tests and the means, then the coefficients and the groups, then the checks."""
+    scale = effects.scale
+    return [
+        Section("A test of each term", _tests(summary, effects)),
+        Section("Marginal means", _all_means(summary, effects)),
+        Section("The coefficients", _coefficients(summary, scale)),
+        Section("How the groups differ", _groups(model, summary, scale)),
+        Section("The residuals", _residuals(summary, check)),
+        Section("How sure it is", [words.assumptions(summary), *words.cautions(summary)]),
     ]
-    others = dict.fromkeys(
-        " × ".join(map(_column, _factors(row))) for row in clear if row not in alone
+
+
+def _tests(summary: Summary, effects: Effects) -> list[Any]:
+    if not (rows := summary["term_tests"]):
+        return []
+    names = {"statistic": "F", "numerator_df": "df", "df": "denominator df"}
+    table = pd.DataFrame(rows, columns=["term", *names]).rename(columns=names)
+    caption = (
+        "Each term is tested given all those that do not contain it (type II), with "
+        "Satterthwaite's degrees of freedom."
     )
-    clauses += [f"related to {in_prose(others)}"] * bool(others)
-    opening = subject if subject == _response(summary) else subject.replace("the", "The", 1)
-    return f"{opening} is {', and '.join(clauses)}"
+    if any(term.holds_intercept for term in effects.terms):
+        caption += " With no intercept, the first factor's test is of whether its means are zero."
+    return [Excerpt(table.assign(p=_pvalues(rows)), caption)]
 
 
-def lead(summary: Summary) -> list[str]:
-    """Say which way the clear terms act and by how much, after anything that puts it in doubt."""
-    lines, clear = words.doubts(summary), _clear(summary)
-    unclear = [row for row in words.slopes(summary) if not words.is_clear(row)]
-    if clear:
-        lines.append("With the other terms and the group held equal:")
-    lines += [f"  {_effect(row, summary)}" for row in clear[:LEADING_TERMS]]
-    if len(clear) > LEADING_TERMS:
-        lines.append(f"  and {len(clear) - LEADING_TERMS:,} more, in coefficients.csv")
-    if unclear:
-        lines.append("These could have no effect, or one as large as their intervals allow:")
-    lines += [f"  {_effect(row, summary)}" for row in unclear[: max(1, LEADING_TERMS - len(clear))]]
-    if rest := [row["term"] for row in unclear[max(1, LEADING_TERMS - len(clear)) :]]:
-        lines.append(f"  and likewise {listing(rest, 5)}")
-    if any(_is_part_of_curve(row, summary) for row in clear[:LEADING_TERMS]):
-        lines.append("Terms made from one column act together, so none alone gives its effect.")
-    scale = words.SCALES.get(summary["family"])
-    for row in summary["random_effects"]:
-        if row["parameter"] == "sd(Intercept)":
-            lines.append(
-                f"From one {row['grouping']} to another, "
-                f"{f'the log {scale}' if scale else _subject(summary)} varies with a standard "
-                f"deviation of {number(row['estimate'])} (95% interval {_range(row)})."
-            )
-    return lines or [words.fitted(summary)]
+def _all_means(summary: Summary, effects: Effects) -> list[Any]:
+    if not (means := list(effects.means.values())):
+        return []
+    group = ", in a group whose effects are zero" * bool(summary["groups"])
+    blocks: list[Any] = [
+        "Each mean is averaged equally over the levels of the other factors, with the other "
+        f"numbers at their means{group}."
+    ]
+    for own in means[:MAX_SHOWN_PREDICTORS]:
+        blocks += [*filter(None, [own.note]), *_means(own, effects.scale)]
+    if rest := [own.column for own in means[MAX_SHOWN_PREDICTORS:]]:
+        blocks.append(f"Those of {listing(rest)} are in marginal_means.csv and contrasts.csv.")
+    return blocks
 
 
-def sections(model: MixedModel, summary: Summary) -> list[Section]:
-    """The coefficients, then the groups, then how far they can be trusted."""
-    scale = words.SCALES.get(summary["family"])
-    units = f"on the scale of the log {scale}" if scale else "in their own units"
-    rows = [row | {"term": _in_words(row)} for row in summary["coefficients"]]
-    pvalues = ["" if math.isnan(row["pvalue"]) else p_value(row["pvalue"]) for row in rows]
-    fixed = _table(rows, ["term"]).assign(p=[re.sub("^p (= )?| ", "", p) for p in pvalues])
+def _means(means: Means, scale: Scale) -> list[Excerpt]:
+    def table(rows: list[Summary], keys: list[str], values: list[str], name: str) -> pd.DataFrame:
+        rows = [row | dict(zip(LIMITS, (row[key] for key in values), strict=True)) for row in rows]
+        names = {"by": "where", "estimate": name}
+        return _table(rows, ["by"] * bool(means.by) + keys).rename(columns=names)
+
+    tables, within = [], f", within {listing(means.by)}" * bool(means.by)
+    if means.estimated:
+        values = ORIGINALS if scale.has_original else LIMITS
+        caption = f"T{scale.typical[1:]} by {means.column}{within}."
+        tables.append(Excerpt(table(means.rows, ["level"], values, "estimate"), caption))
+    if rows := means.contrasts:
+        values, name = (RATIOS, "ratio") if scale.ratio_of else (LIMITS, "difference")
+        shown = table(rows, ["level", "against"], values, name).assign(p=_pvalues(rows))
+        adjusted = max((ADJUSTED[row["adjustment"]] for row in rows), key=len)
+        caption = f"The {name} of {scale.target} between levels of {means.column}{within}."
+        tables.append(Excerpt(shown, caption + adjusted))
+    return tables
+
+
+def _coefficients(summary: Summary, scale: Scale) -> list[Any]:
+    units, terms = f"on the scale of {scale.linear}", summary["coefficients"]
+    rows = [row | {"term": _in_words(row["term"])} for row in terms]
     # The intercept is in other units, and would squeeze the rest against zero.
-    slopes = words.slopes(summary)
+    slopes = [row for row in rows if row["term"] != "Intercept" and not math.isnan(row["estimate"])]
     caption = f"Coefficients with 95% intervals, {units}. Grey ones could be zero."
-    charts = [Chart(_intervals_figure(slopes), caption, name="coefficients")] if slopes else []
-    effects = [
+    blocks: list[Any] = []
+    if slopes:
+        blocks.append(Chart(_intervals_figure(slopes), caption, name="coefficients"))
+    table = _table(rows, ["term"]).assign(p=_pvalues(rows))
+    blocks.append(Excerpt(table, f"Coefficients, {units}."))
+    if any("[T." in row["term"] for row in terms):
+        firsts = listing(f"{label} for {name}" for name, label in summary["baselines"].items())
+        blocks.append(f"A coefficient that names a label compares it with the first: {firsts}.")
+    if any(" × " in row["term"] for row in slopes):
+        blocks.append(
+            "A coefficient a × b is how the effect of a changes with b. That of a by itself then "
+            "holds where b is zero, or has its first label."
+        )
+    if any(re.search(r"\)\[\d+\]", row["term"]) for row in slopes):
+        blocks.append("The numbered coefficients of a curve have no meaning one by one.")
+    return blocks
+
+
+def _groups(model: MixedModel, summary: Summary, scale: Scale) -> list[Any]:
+    if not summary["groups"]:
+        return []
+    charts = [
         Chart(
             model.plot_group_effects(name),
             f"How each {name} differs from the average, with 95% intervals.",
@@ -90,134 +125,44 @@ def sections(model: MixedModel, summary: Summary) -> list[Section]:
         )
         for place, name in enumerate(list(model.group_effects_)[:MAX_GROUP_FIGURES], start=1)
     ]
-    random = _table(summary["random_effects"], ["grouping", "parameter"])
-    return [
-        Section(
-            "The terms",
-            [*charts, Excerpt(fixed, f"Coefficients, {units}."), *words.reading_terms(summary)],
-        ),
-        Section(
-            "How the groups differ",
-            [*effects, Excerpt(random, "Standard deviations (sd) and correlations.")],
-        ),
-        Section("How sure it is", words.cautions(summary)),
-    ]
+    table = _table(summary["random_effects"], ["grouping", "parameter"])
+    caption = f"Standard deviations (sd) of {scale.linear}, and correlations."
+    return [*charts, Excerpt(table, caption)]
+
+
+def _residuals(summary: Summary, check: Any) -> list[Any]:
+    rows = summary["residual_check"]["tests"]
+    table = pd.DataFrame(rows, columns=["check", "statistic", "expected"]).assign(p=_pvalues(rows))
+    caption = (
+        "Quantile residuals. If the model is right they keep near the grey band on the left, and "
+        "their quartiles follow the dashed lines on the right."
+    )
+    against = f"Checks of {len(check.residuals):,} rows against simulations from the model."
+    chart = Chart(check.plot(), caption, name="residuals")
+    return [*words.misfit(summary), chart, Excerpt(table, against)]
 
 
 def _intervals_figure(slopes: list[Summary]) -> Any:
     from matplotlib.figure import Figure
 
-    table = pd.DataFrame(slopes, [_in_words(row).replace(" ×", "\n×") for row in slopes])
+    table = pd.DataFrame(slopes, [row["term"].replace(" ×", "\n×") for row in slopes])
     height = 0.8 + 0.38 * min(len(table), MAX_DRAWN_TERMS)
     ax = Figure(figsize=(5.3, height), layout="constrained").add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     return estimate_intervals(table, ax)
 
 
-def _in_words(row: Summary) -> str:
-    return " × ".join(_cause(part) if "[T." in part else part for part in _factors(row))
+def _in_words(coefficient: str) -> str:
+    # A colon within a label's brackets divides nothing.
+    parts = re.split(r":(?![^\[]*\])", coefficient)
+    return " × ".join(re.sub(r"^(.*?)\[T\.(.*)\]$", r"\1 = \2", part) for part in parts)
 
 
 def _table(rows: list[Summary], keys: list[str]) -> pd.DataFrame:
-    intervals = ["" if math.isnan(row["estimate"]) else _range(row) for row in rows]
-    return pd.DataFrame(rows, columns=[*keys, "estimate"]).assign(**{"95% interval": intervals})
+    table = pd.DataFrame(rows, columns=[*keys, "estimate"])
+    return table.assign(**{"95% interval": list(map(words.interval, rows))})
 
 
-def _range(row: Summary) -> str:
-    return f"{number(row['lower'])} to {number(row['upper'])}"
-
-
-def _clear(summary: Summary) -> list[Summary]:
-    return sorted(filter(words.is_clear, words.slopes(summary)), key=lambda row: row["pvalue"])
-
-
-def _response(summary: Summary) -> str:
-    """What the terms act on. Their effects on log(y) are not those on y."""
-    if summary["family"] in ("gaussian", "poisson"):
-        return summary["formula"].split("~")[0].strip().replace("`", "")
-    return summary["response"][0] + (f" = {summary['outcomes'][1]}" if summary["outcomes"] else "")
-
-
-def _subject(summary: Summary) -> str:
-    return "the chance of " * (words.SCALES.get(summary["family"]) == "odds") + _response(summary)
-
-
-def _factors(row: Summary) -> list[str]:
-    """The parts of an interaction. A colon within a label's brackets divides nothing."""
-    return re.split(r":(?![^\[]*\])", row["term"])
-
-
-def _column(factor: str) -> str:
-    return re.sub(r"\[.*\]$", "", factor)
-
-
-def _partners(row: Summary, summary: Summary) -> list[str]:
-    """The columns with which a term interacts."""
-    own, found = set(map(_column, _factors(row))), []
-    for other in summary["coefficients"]:
-        is_interaction = ":" in other["term"] and not math.isnan(other["estimate"])
-        if is_interaction and own < set(columns := list(map(_column, _factors(other)))):
-            found += [name for name in columns if name not in own]
-    return list(dict.fromkeys(found))
-
-
-def _has_one_direction(row: Summary, summary: Summary) -> bool:
-    return not (
-        len(_factors(row)) > 1 or _partners(row, summary) or _is_part_of_curve(row, summary)
-    )
-
-
-def _is_part_of_curve(row: Summary, summary: Summary) -> bool:
-    """Say whether a term shares its column with others, as in a polynomial or a spline."""
-    term = row["term"]
-    if len(_factors(row)) > 1 or term.endswith("]"):
-        return len(_factors(row)) == 1 and "[T." not in term
-    others = [other["term"] for other in words.slopes(summary) if len(_factors(other)) == 1]
-    names = [n for n in formula_columns(summary["formula"]).predictors if _mentions(term, n)]
-    return any(_mentions(other, name) for other in others if other != term for name in names)
-
-
-def _mentions(term: str, name: str) -> bool:
-    # A bare name such as "dose per kg" holds no other column, whatever words it has.
-    inside = "(" in term and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", _column(term))
-    return term == name or bool(inside)
-
-
-def _cause(factor: str) -> str:
-    if label := re.fullmatch(r"(.*?)\[T\.(.*)\]", factor):
-        return f"{label[1]} = {label[2]}"
-    return factor if factor.endswith("]") else f"higher {factor}"
-
-
-def _effect(row: Summary, summary: Summary) -> str:
-    """One term in a sentence, as a difference or as a ratio."""
-    scale, firsts = words.SCALES.get(summary["family"]), summary["baselines"]
-
-    def step(factor: str) -> str:
-        if "[T." in factor:
-            return f"{_cause(factor)} rather than {firsts.get(_column(factor), 'the first label')}"
-        return f"the term {factor}" if factor.endswith("]") else f"one more unit of {factor}"
-
-    first, *others = _factors(row)
-    target = f"the {scale} of {_response(summary)}" if scale else _response(summary)
-    if others:
-        target = f"the effect of {' with '.join(map(step, others))} on {target}"
-    if scale:
-        row = row | {key: words.ratio(row[key]) for key in ("estimate", "lower", "upper")}
-        change = f"multiplies {target} by {_ratio(row['estimate'])}"
-        interval = f"{_ratio(row['lower'])} to {_ratio(row['upper'])}"
-    else:
-        change, interval = f"changes {target} by {number(row['estimate'], sign=True)}", _range(row)
-    held = [
-        f"{name} is {firsts.get(name, 'zero or its first label' if '(' in name else 'zero')}"
-        for name in _partners(row, summary)
-    ]
-    where = f"Where {' and '.join(held)}, " if held else "Having " * ("[T." in first)
-    sentence = f"{where}{step(first)} {change} (95% interval {interval}; {p_value(row['pvalue'])})."
-    return sentence[0].upper() + sentence[1:]
-
-
-def _ratio(value: float) -> str:
-    """Keep two digits of a ratio's distance from one, which is all that a small unit moves it."""
-    gap = abs(value - 1)
-    return f"{value:.{1 - math.floor(math.log10(gap))}f}" if 0 < gap < 0.1 else number(value)
+def _pvalues(rows: list[Summary]) -> list[str]:
+    texts = ["" if math.isnan(row["pvalue"]) else p_value(row["pvalue"]) for row in rows]
+    return [re.sub("^p (= )?| ", "", text) for text in texts]

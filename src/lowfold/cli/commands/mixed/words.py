@@ -1,99 +1,64 @@
-"""The summary of ``lowfold mixed`` in plain words."""
+"""What surrounds the finding of ``lowfold mixed``: the groups, the doubts and the method."""
 
 import math
 
+from lowfold.cli.commands.mixed.scales import Scale
 from lowfold.cli.inputs import Summary
+from lowfold.cli.phrases import in_prose
 from lowfold.cli.wording import p_value
 from lowfold.messages import listing
+from lowfold.report import number
 from lowfold.tables.messages import counted
 
 FEW_GROUPS = 10
-MAX_LISTED = 12
-SCALES = {"poisson": "rate", "bernoulli": "odds", "binomial": "odds"}
-
-
-def findings(summary: Summary) -> list[str]:
-    """Say what the coefficients mean, and how much the groups differ."""
-    lines = [fitted(summary)]
-    if outcomes := summary["outcomes"]:
-        lines.append(f"The model gives the chance of {outcomes[1]}, against {outcomes[0]}.")
-    scale, terms = SCALES.get(summary["family"]), slopes(summary)
-    if terms:
-        change = f"multiplies the {scale} by" if scale else "changes the response by"
-        lines.append(f"All else equal, one more unit of a term {change} (95% interval):")
-    for row in terms[:MAX_LISTED]:
-        doubt = "" if is_clear(row) else ", which could be no effect"
-        size = _interval(row, as_ratio=scale is not None)
-        lines.append(f"  {row['term']}: {size}, {p_value(row['pvalue'])}{doubt}")
-    if len(terms) > MAX_LISTED:
-        lines.append(f"  and {len(terms) - MAX_LISTED:,} more, in coefficients.csv")
-    lines += reading_terms(summary)
-    units = f" of the log {scale}" if scale else ""
-    lines.append(f"How much the groups differ, as standard deviations (sd){units}:")
-    rows = summary["random_effects"]
-    between = [row for row in rows if row["parameter"] != "sd"]
-    lines += [
-        f"  {row['grouping']}, {row['parameter']}: {_interval(row)}" for row in between[:MAX_LISTED]
-    ]
-    return lines + [
-        f"What is left within groups has a standard deviation of {_interval(row)}."
-        for row in rows
-        if row["parameter"] == "sd"
-    ]
+MAX_LISTED = 6
+VARIANCES = {"negative_binomial": "μ + {} μ²", "gamma": "{} μ²"}
 
 
 def fitted(summary: Summary) -> str:
     """Name the model."""
-    return f"Fitted {summary['formula']} ({summary['family']}) to {groups(summary)}."
+    details = [summary["family"].replace("_", " ")]
+    details += ["probit link"] * (summary["link"] == "probit")
+    details += [f"weights {summary['weights']}"] * bool(summary["weights"])
+    groups = listing(f"{counted(n, 'group')} of {name}" for name, n in summary["groups"].items())
+    to = f" to {groups}" if groups else ", with no groups"
+    return f"Fitted {summary['formula']} ({', '.join(details)}){to}."
 
 
-def reading_terms(summary: Summary) -> list[str]:
-    """Say which terms are missing, and how to read labels and interactions."""
-    lines, terms = [], [row["term"] for row in slopes(summary)]
-    if left_out := [row["term"] for row in summary["coefficients"] if math.isnan(row["estimate"])]:
-        lines.append(f"Left out, as constant or fixed by earlier terms: {listing(left_out)}.")
-    if any("[T." in term for term in terms):
-        firsts = listing(f"{label} for {name}" for name, label in summary["baselines"].items())
-        lines.append(f"A term that names a label compares it with the first: {firsts}.")
-    if any(":" in term for term in terms):
-        lines.append(
-            "A term that joins a and b is how the effect of a changes with b. The term a by itself "
-            "then holds where b is zero, or has its first label."
-        )
+def spreads(summary: Summary, scale: Scale) -> list[str]:
+    """Say how much the groups differ."""
+    lines = []
+    for row in summary["random_effects"]:
+        if row["parameter"].startswith("sd("):
+            name = row["parameter"][3:-1]
+            what = scale.linear if name == "Intercept" else f"the effect of {name}"
+            lines.append(
+                f"From one {row['grouping']} to another, {what} varies with a standard deviation "
+                f"of {number(row['estimate'])} (95% interval {interval(row)})."
+            )
+    if (rest := len(lines) - MAX_LISTED) > 0:
+        lines[MAX_LISTED:] = [f"There are {rest:,} more spreads in random_effects.csv."]
     return lines
 
 
-def certainty(summary: Summary) -> list[str]:
-    """Say what would make the fit doubtful, and how it was reached."""
-    return [*doubts(summary), *cautions(summary), method(summary)]
-
-
-def method(summary: Summary) -> str:
-    """Say how the fit was reached."""
-    accuracy = "" if summary["likelihood_is_exact"] else " (approximate)"
+def explained(summary: Summary, scale: Scale) -> str:
+    """Give R² and the intraclass correlations."""
+    marginal, conditional = (f"{summary[f'r2_{kind}']:.2f}" for kind in ("marginal", "conditional"))
+    start = f"R²{' on the scale of the link' * (scale.link != 'identity')} is {marginal}"
+    if not summary["groups"]:
+        return f"{start}."
+    shares = in_prose(f"{share:.2f} for {name}" for name, share in summary["icc"].items())
     return (
-        f"Method: {summary['method']}. Log-likelihood {summary['log_likelihood']:.2f}{accuracy}; "
-        f"AIC {summary['aic']:.1f}."
+        f"{start} for the terms, and {conditional} with the groups. The intraclass correlation is "
+        f"{shares}."
     )
 
 
-def cautions(summary: Summary) -> list[str]:
-    """Say what the intervals assume, and which spreads are poorly known."""
-    lines = [
-        "The intervals allow for rows sharing a group, and for the number of groups. They assume "
-        "that the formula is right, and the p-values are not adjusted for their number.",
-    ]
-    lines += [
-        f"With only {count} groups of {name}, their spread is poorly known."
-        for name, count in summary["groups"].items()
-        if count < FEW_GROUPS
-    ]
-    lines += [
-        f"For {name}, a spread is estimated as zero or effects are perfectly correlated. "
-        "A simpler model fits as well."
-        for name in summary["boundary"]
-    ]
-    return lines
+def left_out(summary: Summary) -> list[str]:
+    """Name the coefficients and the means that could not be estimated."""
+    names = [row["term"] for row in summary["coefficients"] if math.isnan(row["estimate"])]
+    lines = [f"Left out, as constant or fixed by earlier terms: {listing(names)}."] * bool(names)
+    return lines + summary["means_notes"][:MAX_LISTED]
 
 
 def doubts(summary: Summary) -> list[str]:
@@ -108,31 +73,84 @@ def doubts(summary: Summary) -> list[str]:
     return lines
 
 
-def slopes(summary: Summary) -> list[Summary]:
-    """The coefficients that were estimated, without the intercept."""
-    known = [row for row in summary["coefficients"] if not math.isnan(row["estimate"])]
-    return [row for row in known if row["term"] != "Intercept"]
+def misfit(summary: Summary) -> list[str]:
+    """Say whether the counts are overdispersed, and what the residual check found."""
+    check, lines = summary["residual_check"], []
+    if summary["overdispersed"]:
+        # The test can also find an excess that is confined to the large counts.
+        ratio = summary["dispersion"]
+        much = f"{number(ratio, 2)} times what" if ratio >= 1.1 else "more than"
+        lines.append(
+            f"The counts are overdispersed: their variance is {much} the {summary['family']} "
+            "family allows. The intervals and p-values allow for that."
+        )
+    if not check["findings"]:
+        return [*lines, f"The residuals show no departure from the model ({_check_p(check)})."]
+    findings = "; ".join(finding[0].lower() + finding[1:] for finding in check["findings"])
+    return [*lines, f"The residual check fails ({_check_p(check)}): {findings}. {check['remedy']}"]
 
 
-def is_clear(row: Summary) -> bool:
-    """Say whether a coefficient's interval leaves out zero."""
-    return row["lower"] > 0 or row["upper"] < 0
+def cautions(summary: Summary) -> list[str]:
+    """Say which spreads are poorly known, and whether the errors allow for that."""
+    lines = [
+        f"With only {count} groups of {name}, their spread is poorly known."
+        for name, count in summary["groups"].items()
+        if count < FEW_GROUPS
+    ]
+    lines += [
+        f"For {name}, a spread is estimated as zero or effects are perfectly correlated. "
+        "A simpler model fits as well."
+        for name in summary["boundary"]
+    ]
+    if not summary["reml"]:
+        lines.append("Under --no-reml, errors are too small where rows or groups are few.")
+    return lines
 
 
-def groups(summary: Summary) -> str:
-    """Count the groups of each grouping."""
-    return listing(f"{counted(n, 'group')} of {name}" for name, n in summary["groups"].items())
+def assumptions(summary: Summary) -> str:
+    """Say what the intervals rest on."""
+    rows = "allow for rows sharing a group" if summary["groups"] else "take rows to be independent"
+    return (
+        f"The intervals {rows}, and assume that the formula is right. Only the contrasts are "
+        "adjusted for their number."
+    )
 
 
-def ratio(logarithm: float) -> float:
-    """A coefficient as a ratio of rates or odds."""
-    return math.exp(logarithm) if logarithm < 700 else math.inf
+def method(summary: Summary) -> str:
+    """Say how the fit was reached."""
+    accuracy = "" if summary["likelihood_is_exact"] else " (approximate)"
+    variance = VARIANCES.get(summary["family"], "").format(number(summary["dispersion"]))
+    return (
+        f"Method: {summary['method']}. {f'The variance is {variance}. ' * bool(variance)}"
+        f"Maximum log-likelihood {summary['log_likelihood']:.2f}{accuracy}; "
+        f"AIC {summary['aic']:.1f}; BIC {summary['bic']:.1f}"
+        f"{', which ignore the overdispersion' * summary['overdispersed']}."
+    )
 
 
-def _interval(row: Summary, *, as_ratio: bool = False) -> str:
-    numbers = [row[key] for key in ("estimate", "lower", "upper")]
-    if as_ratio:
-        numbers = list(map(ratio, numbers))
-    if math.isnan(numbers[0]):
-        return "undefined"
-    return "{:.4g} ({:.4g} to {:.4g})".format(*numbers)
+def reading_predictions(summary: Summary, has_groups: bool) -> list[str]:
+    """Say what a prediction and its limits are."""
+    lines = ["A prediction is an expected value, or for two outcomes a chance."]
+    if has_groups:
+        lines[0] += (
+            " It uses a known group's estimated effect, and averages over the unknown effect of a "
+            "new group."
+        )
+    if level := summary["prediction_level"]:
+        lines.append(
+            f"If the model is right, {100 * level:g}% of new values lie from prediction_low to "
+            "prediction_high, or more if they are counts."
+        )
+    return lines
+
+
+def interval(row: Summary) -> str:
+    """A row's limits."""
+    return (
+        "" if math.isnan(row["estimate"]) else f"{number(row['lower'])} to {number(row['upper'])}"
+    )
+
+
+def _check_p(check: Summary) -> str:
+    # A simulated p-value has a floor, which a badly failed check reaches.
+    return "p ≤ 0.01" if check["pvalue"] <= 0.01 else p_value(check["pvalue"])
