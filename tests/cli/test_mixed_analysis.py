@@ -156,6 +156,13 @@ def test_one_lucky_level_does_not_make_a_factor_clear(run, rng):
     assert len(summary["contrasts"]) == 39
 
 
+def test_terms_that_repeat_each_other_are_not_said_to_have_no_effect(run, rows):
+    rows.assign(twice=2 * rows.x).to_csv("t.csv", index=False)
+    fit(run, "y ~ x + twice + side + (1 | g)")
+    assert "The effect of x and twice on y cannot be tested" in page()
+    assert "No term has a clear effect" not in page()
+
+
 def test_a_factor_is_not_clear_for_standing_in_for_the_intercept(run, rows):
     fit(run, "I(y + 100) ~ 0 + side + (1 | g)")
     assert "No term has a clear effect" in page()

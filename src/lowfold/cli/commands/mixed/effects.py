@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from lowfold.cli.commands.mixed.means import Means
 from lowfold.cli.commands.mixed.scales import Scale
 from lowfold.cli.commands.mixed.terms import LEVEL, Term, Variable, partners
-from lowfold.cli.commands.mixed.words import interval
+from lowfold.cli.commands.mixed.words import interval, untested
 from lowfold.cli.inputs import Summary
 from lowfold.cli.phrases import in_prose
 from lowfold.cli.wording import p_value
@@ -30,6 +30,8 @@ def headline(effects: Effects, summary: Summary) -> str:
     subject, clear = effects.scale.subject, _clear(effects)
     if not summary["converged"]:
         return "The fit did not converge, so nothing was established"
+    if not clear and (names := untested(summary)):
+        return f"The effect of {in_prose(names)} on {subject} cannot be tested in this formula"
     if not effects.terms:
         among = in_prose(f"{n:,} groups of {name}" for name, n in summary["groups"].items())
         return f"How {subject} varies among {among}" if among else "There is no term to test"
@@ -56,7 +58,7 @@ def sentences(effects: Effects, summary: Summary) -> list[str]:
     shown = clear[:LEADING_TERMS]
     held = ["the other terms"] * (len(effects.terms) > 1) + ["the group"] * bool(summary["groups"])
     first = summary["coefficients"][0]
-    if not effects.terms and first["term"] == "Intercept":
+    if not summary["term_tests"] and first["term"] == "Intercept":
         lines.append(
             f"The intercept, on the scale of {effects.scale.linear}, is "
             f"{number(first['estimate'])} (95% interval {interval(first)})."

@@ -18,7 +18,7 @@ from lowfold.variational import MixedModel, formula_columns
 
 LEVEL = 0.9
 # Outside the Gaussian family, limits are found by bisection, at up to 0.3 ms a row.
-MAX_SLOW_LIMITS = 5_000
+MAX_SLOW_LIMITS = 10_000
 
 
 @dataclass(frozen=True)

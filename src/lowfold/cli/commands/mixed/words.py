@@ -55,10 +55,20 @@ def explained(summary: Summary, scale: Scale) -> str:
 
 
 def left_out(summary: Summary) -> list[str]:
-    """Name the coefficients and the means that could not be estimated."""
+    """Name the coefficients, tests and means that could not be estimated."""
     names = [row["term"] for row in summary["coefficients"] if math.isnan(row["estimate"])]
     lines = [f"Left out, as constant or fixed by earlier terms: {listing(names)}."] * bool(names)
+    if names := untested(summary):
+        lines.append(
+            f"No test is possible of {in_prose(names)}: each is constant or fixed by other terms, "
+            "so any effect cannot be told from theirs. Drop the terms that repeat others."
+        )
     return lines + summary["means_notes"][:MAX_LISTED]
+
+
+def untested(summary: Summary) -> list[str]:
+    """The terms that add nothing to the others."""
+    return [row["term"] for row in summary["term_tests"] if math.isnan(row["pvalue"])]
 
 
 def doubts(summary: Summary) -> list[str]:
