@@ -1,4 +1,4 @@
-"""Mixed models with one grouping column, beside GPBoost and glmmTMB."""
+"""Mixed models with one grouping column, beside GPBoost, mixedlm-rs and glmmTMB."""
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ def draw(family, n_groups=10_000, slope_sd=0.0):
     intercepts, slopes = rng.normal(size=(2, n_groups))
     eta = -0.3 + frame.to_numpy() @ [0.5, -0.3, 0.2] + intercepts[g]
     eta += slope_sd * slopes[g] * frame["a"].to_numpy()
+    if family == "gaussian":
+        return frame.assign(g=g, y=rng.normal(eta))
     y = rng.poisson(np.exp(eta)) if family == "poisson" else rng.binomial(1, expit(eta))
     return frame.assign(g=g, y=y.astype(float))
 
@@ -79,6 +81,28 @@ def intercept():
             distance_from_maximum(frame, family),
             goal,
         )
+
+
+@benchmark("variational-speed-mixed-slope-gaussian")
+def gaussian_slope():
+    frame = draw("gaussian", slope_sd=0.5)
+
+    def peer():
+        model = optional("mixedlm_rs").mixedlm(
+            "y ~ a + b + c", frame, groups=frame["g"], re_formula="~a"
+        )
+        result = model.fit(reml=True)
+        return np.append(result.fe_params, np.sqrt(np.diag(result.cov_re)))
+
+    tight = MixedModel("y ~ a + b + c + (1 + a | g)", tol=1e-12).fit(frame)
+    best = np.append(tight.coef_, np.sqrt(np.diag(tight.random_covariances_["g"])))
+    compare(
+        "Gaussian random slope, 100,000 rows in 10,000 groups; largest error in an estimate",
+        lambda: fit(frame, "gaussian", "1 + a"),
+        {"mixedlm-rs": peer},
+        lambda estimate: np.abs(estimate - best).max(),
+        "as fast as mixedlm-rs; better, 2×",
+    )
 
 
 def slope(family):

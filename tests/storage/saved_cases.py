@@ -148,6 +148,10 @@ CASES: dict[str, tuple] = {
     "mixed-crossed": (lf.MixedModel("y ~ x + (1 | g) + (1 | h)"), LONG),
     "mixed-poisson": (lf.MixedModel("count ~ h + (1 | g:site)", "poisson"), LONG),
     "mixed-bernoulli": (lf.MixedModel("answer ~ x + (1 | g)", "bernoulli"), LONG),
+    "mixed-weighted": (
+        lf.MixedModel("count ~ ns(x, 2) + (1 | g) + (1 | h)", "negative_binomial", weights="z^2"),
+        LONG,
+    ),
     "global-text": (lf.GlobalFrechetRegression(), TEXT, Y),
     "local-text": (lf.LocalFrechetRegression(), TEXT.iloc[:, [0, 3]], Y),
     "local-sphere": (lf.LocalFrechetRegression(spaces.Sphere(), bandwidth=2.0), X[:, :1], SPHERE),

@@ -59,7 +59,7 @@ def in_our_order(model, outputs, key):
 
 
 def covariances_of(model, outputs):
-    """R's covariance for each of our groupings. R splits uncorrelated effects into "g" and "g.1"."""
+    """R's covariance for each of our groupings. R names uncorrelated parts "g" and "g.1"."""
     blocks = {}
     for name, block in sorted(outputs["covariances"].items()):
         blocks.setdefault(frozenset(re.sub(r"\.\d+$", "", name).split(":")), []).append(block)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from exact_likelihood import exact_log_likelihood, log_density
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.optimize import minimize
@@ -11,6 +10,8 @@ from scipy.special import ndtr
 
 from lowfold import MixedModel
 from lowfold.variational.mixed.families import FAMILIES
+
+from .exact_likelihood import exact_log_likelihood, log_density
 
 NEW = [("negative_binomial", None), ("gamma", None), ("binomial", "probit")]
 ALL = [*NEW, ("poisson", None), ("binomial", None)]

@@ -248,7 +248,7 @@ def test_tiny_noise_is_estimated_and_none_is_refused():
 
 def test_an_unbounded_variance_and_too_few_steps_are_not_convergence():
     assert not solve(draw("binomial", [4] * 100, (1e4,))).converged
-    assert not solve(draw("binomial", [4] * 100, (4,)), max_iter=1).converged
+    assert not solve(draw("poisson", [4] * 100), max_iter=1).converged
 
 
 def test_memory_is_a_small_multiple_of_the_rows():

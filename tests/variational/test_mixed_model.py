@@ -94,12 +94,13 @@ def test_degrees_of_freedom_of_balanced_designs(rng):
     frame = pd.DataFrame({"y": y, "a": a, "b": b, "t": t, "arm": a % 2})
     assert_allclose(fit(frame, "arm + (1 | a/b)").intervals()["df"], 10, rtol=1e-3)
     assert_allclose(fit(frame, "arm * t + (t | a)").intervals()["df"], 10, rtol=1e-3)
-    squares = np.array(
-        [24 * frame.groupby("a").y.mean().var(), 36 * frame.groupby("b").y.mean().var()]
-    )
-    expected = squares.sum() ** 2 / np.sum(squares**2 / [11, 7])
+    means = [frame.groupby(name).y.transform("mean") - frame.y.mean() for name in "ab"]
+    parts = [*means, frame.y - frame.y.mean() - sum(means)]
+    dfs = np.array([11, 7, 269])
+    squares = np.sum(np.square(parts), axis=1) / dfs * [1, 1, -1]
+    expected = squares.sum() ** 2 / np.sum(squares**2 / dfs)
     crossed = fit(frame, "(1 | a) + (1 | b)").intervals()
-    assert crossed.loc["Intercept", "df"] == pytest.approx(expected, rel=0.02)
+    assert crossed.loc["Intercept", "df"] == pytest.approx(expected, rel=1e-3)
 
 
 def test_separation_by_the_reference_of_many_levels_is_named_briefly(rng):
@@ -294,7 +295,7 @@ def test_plots_show_the_fit(rows):
 @pytest.mark.parametrize("terms", ["t + (t | g)", "t + (1 | g) + (1 | h)"])
 def test_an_unconverged_fit_warns(rows, terms, family):
     with pytest.warns(ConvergenceWarning, match="MixedModel had not converged") as caught:
-        model = fit(rows.assign(hit=rows.y > 10), terms, family, max_iter=1)
+        model = fit(rows, terms, family, max_iter=1)
     assert len(caught) == 1
     assert not model.converged_
     assert "had not converged" in model.summary()

@@ -143,7 +143,7 @@ def _formatted(table: pd.DataFrame | list[Path]) -> bytes | list[Path]:
 def _reading(account: Summary, options: Options) -> list[str]:
     rows = counted(account["rows_used"], "row")
     columns = counted(len(account["columns_used"]), "column")
-    details = describe_input(account, remedies="keep" in options)
+    details = describe_input(account, remedies="ignore" in options)
     return [f"Used {rows} and {columns} of {options.file}.", *details]
 
 

@@ -370,7 +370,7 @@ def _weighted_rows(frame: Any, name: str | None) -> Iterator[tuple[Any, np.ndarr
     except ValueError as error:
         message = reworded(
             str(error),
-            at_row=lambda position: at_row(kept[position]),
-            row=lambda position: row_at(kept[position]),
+            at_row=lambda position: at_row(int(kept[position])),
+            row=lambda position: row_at(int(kept[position])),
         )
         raise ValueError(message) from None

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from lowfold.messages import at_row, in_all, row_at, slot
+from lowfold.messages import argument, at_row, in_all, row_at, slot
 from lowfold.validation import column_names
 from lowfold.variational.mixed.bases import knots_of, natural_splines, polynomials, recurrence_of
 from lowfold.variational.mixed.levels import factorize, find_level
@@ -242,7 +242,8 @@ class FormulaFrame:
             case ast.Call(ast.Name("C" | "factor" | "relevel")):
                 raise ValueError(
                     f"The response {ast.unparse(node)} is categorical, so it needs "
-                    "family='bernoulli'. For another family, give the numbers themselves."
+                    + argument("family", "bernoulli")
+                    + ". For another family, give the numbers themselves."
                 )
         assert isinstance(node, ast.Call)
         transform, x = ast.unparse(node.func), self.numbers(node.args[0])

@@ -126,6 +126,6 @@ def _successes(design: Design, family: str, weights: np.ndarray | None) -> Respo
 
 def _require(subject: str, values: np.ndarray, is_good: np.ndarray, wanted: str) -> None:
     if not is_good.all():
-        row, count = is_good.argmin(), in_all(f"{(~is_good).sum()} such rows")
+        row, count = int(is_good.argmin()), in_all(f"{(~is_good).sum()} such rows")
         place = at_row(row) + count
         raise ValueError(f"{subject} is {values[row]} " + place + ", but must be " + wanted + ".")

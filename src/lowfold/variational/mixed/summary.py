@@ -4,7 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-REMEDY = "Raise max_iter, or simplify the random effects."
+from lowfold.messages import OR_RAISE_LIMITS
+
+REMEDY = "Simplify the random effects" + OR_RAISE_LIMITS + "."
 _VARIANCES = {"negative_binomial": "μ + {:.4g} μ²", "gamma": "{:.4g} μ²"}
 
 

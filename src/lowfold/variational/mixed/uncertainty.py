@@ -52,7 +52,8 @@ class Estimates:
     def fixed_intervals(self, level: float) -> pd.DataFrame:
         """Each coefficient's interval, and the p-value of zero that agrees with it."""
         table = self.coefficients
-        tests = t_table(*(table[name].to_numpy() for name in ("estimate", "scale", "df")), level)
+        estimate, scale, df = table[["estimate", "scale", "df"]].to_numpy().T
+        tests = t_table(estimate, scale, df, level)
         return tests.set_axis(table.index).assign(standard_error=table["standard_error"])
 
     def random_intervals(self, level: float) -> pd.DataFrame:
@@ -120,7 +121,7 @@ def estimates(
         df = count if is_restricted else max(count - p + most_used, 1)
         variances["Residual", "sd"] = units.scale**2 * dispersion, 0, count, df
         excess.append(0)
-    is_kept = errors.spread.any(axis=1)
+    is_kept = np.asarray(errors.spread.any(axis=1))
     spread = np.where(is_kept[:, None], errors.spread, np.nan)
     table = np.full((len(spread), 4), np.nan)
     table[is_kept, 0] = units.to_user @ (units.shift + solution.coef)

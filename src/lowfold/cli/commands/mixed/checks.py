@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 from lowfold.cli.commands.mixed.scales import Scale
-from lowfold.cli.commands.mixed.terms import LEVEL
 from lowfold.cli.dependence import candidates
 from lowfold.cli.inputs import Summary
 from lowfold.inference import residuals_differ
@@ -34,7 +33,7 @@ def unmodelled(
 def summarise_check(check: Any, model: MixedModel, frame: pd.DataFrame, scale: Scale) -> Summary:
     """A `ResidualCheck` as data, with a remedy if it fails."""
     tests = check.tests
-    failed = tests[tests["pvalue"] * len(tests) <= LEVEL]
+    failed = check.failed
     is_high = (failed["statistic"] > failed["expected"]).to_dict()
     return {
         "rows_checked": len(check.residuals),

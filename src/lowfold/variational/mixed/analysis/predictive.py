@@ -62,7 +62,7 @@ def simulate(rows: Rows, n_draws: int, rng: np.random.Generator) -> np.ndarray:
 
 def _positive_sizes(rows: Rows) -> np.ndarray:
     if not ((sizes := rows.sizes()) > 0).all():
-        place = at_row(np.argmin(sizes > 0))
+        place = at_row(int(np.argmin(sizes > 0)))
         raise ValueError(
             "The weight or number of trials is not positive " + place + ". Drop such rows."
         )
@@ -72,16 +72,18 @@ def _positive_sizes(rows: Rows) -> np.ndarray:
 def _reach(rows: Rows, level: float, noise: Any) -> np.ndarray:
     """Half the width of Student's interval for η plus Gaussian `noise`.
 
-    Its degrees of freedom are Satterthwaite's, for a sum of independently estimated variances.
+    Its degrees of freedom are Satterthwaite's, for a sum of estimated variances.
     """
     model, error = rows.model, rows.error
     dfs = {grouping: df for (grouping, _), df in model.estimates_.variances["df"].items()}
     errors = analysis_of(model).errors
     weights = rows.X @ errors.spread
     weights[~weights.any(axis=1), 0] = 1  # a row of zeros has no error of this kind
-    doubt = error**2 / errors.df(weights) + np.square(noise) / dfs.get("Residual", np.inf)
+    doubt = np.square(noise) / dfs.get("Residual", np.inf)
     for name, variance in zip(model.group_effects_, rows.unknown, strict=True):
-        doubt += variance**2 / dfs[name]
+        doubt = doubt + variance**2 / dfs[name]
+    # The estimates' errors are computed from those same variances, so they err together.
+    doubt = (np.sqrt(doubt) + error / np.sqrt(errors.df(weights))) ** 2
     total = error + noise + rows.unknown.sum(axis=0)
     df = np.divide(total**2, doubt, out=np.full_like(total, np.inf), where=doubt > 0)
     return np.sqrt(total) * stdtrit(df, (1 + level) / 2)

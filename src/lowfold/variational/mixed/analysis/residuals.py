@@ -60,10 +60,14 @@ class ResidualCheck:
         """For all the checks together, by Bonferroni's bound."""
         return min(float(self.tests["pvalue"].min()) * len(self.tests), 1.0)
 
+    @property
+    def failed(self) -> pd.DataFrame:
+        """The `tests` that fail, at 5% for all of them together."""
+        return self.tests[self.tests["pvalue"] * len(self.tests) <= _LEVEL]
+
     def findings(self) -> list[str]:
-        """A phrase for each check that fails, at 5% for all of them together."""
-        failed = self.tests[self.tests["pvalue"] * len(self.tests) <= _LEVEL]
-        is_high = failed["statistic"] > failed["expected"]
+        """A phrase for each check that has `failed`."""
+        is_high = self.failed["statistic"] > self.failed["expected"]
         return [_FINDINGS[name][int(high)] for name, high in is_high.items()]
 
     def summary(self) -> str:

@@ -20,9 +20,9 @@ def known_groupings(model: Any, groups: Groups) -> list[str]:
     names = list(model.group_effects_)
     if isinstance(groups, bool | np.bool_):
         return names if groups else []
-    chosen = list(groups) if isinstance(groups, list | tuple | set) else [groups]
+    chosen: list[Any] = list(groups) if isinstance(groups, list | tuple | set) else [groups]
     for name in chosen:
-        check_choice("groups", name, [*names, True, False] if name not in names else names)
+        check_choice("groups", name, names)
     return chosen
 
 

@@ -114,7 +114,7 @@ class NestedRule:
 
 def _log_weights(lines: np.ndarray, rules: list, start: int) -> np.ndarray:
     """Each level's weights, times prior over q, for its own axes from `start` to the last rule."""
-    nodes, weights = map(_grid, zip(*rules, strict=True))
+    nodes, weights = (_grid(list(own)) for own in zip(*rules, strict=True))
     logs = np.sum(np.log(weights[start:]) + nodes[start:] ** 2 / 2, axis=0)
     for a in range(start, len(rules)):
         effect = lines[:, a, :1] + lines[:, a, 1 : len(rules) + 1] @ nodes

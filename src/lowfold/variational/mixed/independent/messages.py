@@ -38,7 +38,7 @@ class GroupMessage:
         covariance = stacks.outer(spread, spread)
         mean = stacks.apply(covariance, self.shift - coef @ self.cross)
         drift = stacks.product(covariance, self.cross)
-        return Effects(*(np.moveaxis(stack, -1, 0) for stack in (mean, covariance, drift)))
+        return Effects(mean.T, covariance.transpose(2, 0, 1), drift.transpose(2, 0, 1))
 
 
 def split(parameters: np.ndarray, p: int, blocks: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

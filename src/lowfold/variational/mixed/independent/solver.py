@@ -95,7 +95,7 @@ def _refine(
         return point, 0.0 if has_converged or is_stuck else np.inf
 
     start = _whole(quadrature)(run.state.parameters, run.state, tol)
-    rounds = iterate(one_round, start, tol=0.0, max_iter=max(max_iter // steps_per_round, 2))
+    rounds = iterate(one_round, start, tol=0.0, max_iter=-(-max_iter // steps_per_round))
     point = _snapped(problem, _whole(quadrature), rounds.state, tol)
     if not is_grid:
         # The curvature is a small difference of large terms, for which such points are too rough.
