@@ -139,9 +139,15 @@ class FormulaFrame:
                 "Name the columns, with pandas.DataFrame(data, columns=...)."
             )
         self.frame, self.names, self.constants, self.n_rows = frame, names, constants, len(frame)
+        self._columns: dict[str, pd.Series] = {}
 
     def column(self, name: str) -> pd.Series:
         """A column that has no missing values, indexed by position."""
+        if name not in self._columns:
+            self._columns[name] = self._read(name)
+        return self._columns[name]
+
+    def _read(self, name: str) -> pd.Series:
         if self.names.count(name) > 1:
             raise ValueError(f"Several columns are named {name!r}. Rename all but one.")
         source = self.frame[name]

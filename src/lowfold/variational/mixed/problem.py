@@ -85,6 +85,12 @@ class MixedProblem:
         pairs = zip(self.terms, solution.effects, strict=True)
         return sum((t.at_rows(own.means) for t, own in pairs), self.offset + self.X @ solution.coef)
 
+    def holding(self, coef: np.ndarray) -> "MixedProblem":
+        """The problem with its coefficients fixed, as part of the offset."""
+        held = replace(self, X=self.X[:, :0], offset=self.offset + self.X @ coef)
+        vars(held)["form"] = self.form  # which is as large as the data, and has not changed
+        return held
+
     def at(self, coordinate: float) -> "MixedProblem":
         """The problem at another dispersion, if its family has one."""
         if not self.family.has_dispersion:

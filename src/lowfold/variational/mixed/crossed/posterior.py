@@ -7,7 +7,7 @@ Effects are whitened, uₜ = Lₜ vₜ with v ~ N(0, I), so that a singular Σ i
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +19,7 @@ from lowfold.variational.mixed.newton import error_axes
 from lowfold.variational.mixed.problem import Effects, MixedProblem
 
 _MAX_SOLVER_STEPS = 1000
+_SMALL_MATRIX = 20_000  # entries, up to which SciPy's checks cost more than dense products
 _ALL = slice(None)
 
 
@@ -49,8 +50,13 @@ class EffectsDesign:
         self.problem, self.layout, self.roots = problem, layout, roots
         self.rows = np.hstack([t.Z @ root for t, root in zip(problem.terms, roots, strict=True)])
         n, width = self.rows.shape
-        entries = self.rows.ravel(), layout.columns.ravel(), np.arange(n + 1) * width
-        self.matrix = sparse.csr_array(entries, shape=(n, layout.size))
+        self.matrix: Any
+        if layout.is_exact and n * layout.size <= _SMALL_MATRIX:
+            self.matrix = np.zeros((n, layout.size))
+            self.matrix[np.arange(n)[:, None], layout.columns] = self.rows
+        else:
+            entries = self.rows.ravel(), layout.columns.ravel(), np.arange(n + 1) * width
+            self.matrix = sparse.csr_array(entries, shape=(n, layout.size))
         self.transpose = self.matrix.T
 
 

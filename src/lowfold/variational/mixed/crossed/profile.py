@@ -105,10 +105,8 @@ class SiteProfile(Profile):
 
     def hold(self, parameters: np.ndarray, near: EffectsPosterior, tol: float = SETTLED) -> SiteFit:
         """Fit q alone, for β followed by the coordinates."""
-        problem = self.problem
-        coef, x = np.split(parameters, [problem.X.shape[1]])
-        held = replace(problem, X=problem.X[:, :0], offset=problem.offset + problem.X @ coef)
-        design = self.design(x, held)
+        coef, x = np.split(parameters, [self.problem.X.shape[1]])
+        design = self.design(x, self.problem.holding(coef))
         return converge_sites(design, self.rule, near.sites, coef[:0], near.effects, tol)
 
     def coef_covariance(self, x: np.ndarray, q: EffectsPosterior) -> np.ndarray:
