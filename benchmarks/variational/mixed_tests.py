@@ -130,3 +130,26 @@ def overdispersed():
             family, {name: partial(counts, family=family, **own) for name, own in COUNTS.items()}
         )
     report("Other families", OTHERS)
+
+
+def residual_trial(seed, design):
+    frame, formula, family = design(np.random.default_rng(seed))
+    check = MixedModel(formula, family).fit(frame).check_residuals(frame, random_state=[1, seed])
+    return bool(check.findings())
+
+
+@benchmark("variational-accuracy-mixed-residuals")
+def residuals():
+    """How often the residual check fails a model that is right. Goal: at most 5%."""
+    designs = {
+        "Gaussian, crossed": crossed_slopes,
+        "Gaussian slopes": unbalanced_slopes,
+        "Poisson": partial(counts, family="poisson", size=np.inf),
+        "Poisson pairs": partial(counts, family="poisson", size=np.inf, groups=100, rows=2),
+        "negative binomial": partial(counts, family="negative_binomial", mean=2, size=1),
+        "shares": OTHERS["plain shares"],
+        "gamma": amounts,
+    }
+    for name, design in designs.items():
+        failures = simulate(residual_trial, [(seed, design) for seed in range(N_DATA_SETS // 2)])
+        row(name.ljust(24), 100 * np.mean(failures))
