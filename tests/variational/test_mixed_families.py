@@ -171,3 +171,10 @@ def test_errors_count_rows_whose_weight_is_zero():
     rows.loc[150, "x"] = np.nan
     with pytest.raises(ValueError, match="at row 150"):
         fit(rows, "x + (1 | g)", "poisson", weights="w")
+
+
+@pytest.mark.parametrize("family", [FAMILIES["poisson"]["log"], *FAMILIES["binomial"].values()])
+def test_the_link_of_a_mean_gives_that_mean(family):
+    eta, variance = np.array([-6, -1, 0, 0.5, 4]), np.array([0.2, 3, 1, 0, 2])
+    link = family().link_of_mean(eta, variance)
+    assert_allclose(family().mean(link), family().mean(eta, variance), rtol=1e-6)

@@ -248,3 +248,9 @@ def test_no_pvalue_is_zero(plots):
         pd.concat([plots] * 50).assign(y=lambda rows: rows.y + 1e3 * rows.x), "x + (1 | block)"
     )
     assert 0 < model.intervals()["pvalue"]["x"] == model.anova()["pvalue"]["x"] < 1e-300
+
+
+def test_many_small_groups_of_low_counts_are_not_overdispersed():
+    rng, g = np.random.default_rng(0), np.arange(30_000) // 3
+    y = rng.poisson(np.exp(rng.normal(-2, 1.5, 10_000))[g])
+    assert not fit(pd.DataFrame({"y": y, "g": g}), "1 + (1 | g)", "poisson").overdispersed_

@@ -15,12 +15,13 @@ class Membership(NamedTuple):
     Z: np.ndarray
 
 
-def link_variance(
+def link_variances(
     X: np.ndarray, members: Sequence[Membership], effects: Sequence[Effects]
-) -> np.ndarray:
-    """`X` and the effects' drift are in coordinates in which the coefficients' errors are unit.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The variance that is due to the coefficients, and that which would remain if they were known.
 
-    Levels that never shared a row are taken to be independent given the coefficients.
+    `X` and the effects' drift are in coordinates in which the coefficients' errors are unit. Levels
+    that never shared a row are taken to be independent given the coefficients.
     """
     variance = np.zeros(len(X))
     members = [Membership(levels, Z * (levels >= 0)[:, None]) for levels, Z in members]
@@ -32,4 +33,4 @@ def link_variance(
             found = np.searchsorted(pairs, wanted).clip(max=len(pairs) - 1)
             products = np.einsum("ij,ijk,ik->i", members[place].Z, covariances[found], Z)
             variance += 2 * products * (pairs[found] == wanted)
-    return variance.clip(0) + np.einsum("ip,ip->i", X, X)
+    return np.einsum("ip,ip->i", X, X), variance.clip(0)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.validation import check_choice, require_rows
-from lowfold.variational.mixed.analysis.link_variance import Membership, link_variance
+from lowfold.variational.mixed.analysis.link_variance import Membership, link_variances
 from lowfold.variational.mixed.analysis.record import analysis_of
 from lowfold.variational.mixed.design import Design, match_levels
 from lowfold.variational.mixed.response import Response, read_response, read_weights
@@ -56,10 +56,14 @@ class Rows:
             self.members.append(Membership(positions, Z))
 
     @cached_property
-    def error(self) -> np.ndarray:
-        """The variance that the estimates' errors add to η."""
+    def errors(self) -> tuple[np.ndarray, np.ndarray]:
+        """The variances that the errors of the coefficients and of known effects add to η."""
         analysis = analysis_of(self.model)
-        return link_variance(self.X @ analysis.errors.spread, self.members, analysis.effects)
+        return link_variances(self.X @ analysis.errors.spread, self.members, analysis.effects)
+
+    @property
+    def error(self) -> np.ndarray:
+        return np.add(*self.errors)
 
     def response(self) -> Response:
         weights = read_weights(analysis_of(self.model).weights, self.design.table.frame)

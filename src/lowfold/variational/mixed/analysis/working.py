@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from lowfold.variational.mixed.analysis.boundary import boundary_fluctuations
-from lowfold.variational.mixed.analysis.link_variance import Membership, link_variance
+from lowfold.variational.mixed.analysis.link_variance import Membership, link_variances
 from lowfold.variational.mixed.analysis.overdispersion import Overdispersion, find_overdispersion
 from lowfold.variational.mixed.families import Binomial
 from lowfold.variational.mixed.families.gaussian import Gaussian, UnitGaussian
@@ -43,13 +43,10 @@ def sampling_errors(
 
     link = problem.link(solution)
     information = problem.counts * family.information(link)
-    # Rows whose mean has run to its limit hold no information, and need only stay finite.
-    slopes = np.maximum(family.slope(link), 1e-150)
-    residuals = (problem.form.observed - family.mean(link)) / slopes
     has_own_effects = any(term.n_levels == problem.size for term in problem.terms)
     ratio, excess = np.nan, Overdispersion()
     if not (family.has_dispersion or (isinstance(family, Binomial) and problem.trials is None)):
-        ratio, excess = _dispersion(problem, solution, information, residuals)
+        ratio, excess = _dispersion(problem, solution, link)
     if has_own_effects or not overdispersion:
         excess = Overdispersion()
 
@@ -61,7 +58,7 @@ def sampling_errors(
 
     copies = 1 if problem.weights is None else problem.weights
     precisions = information / excess.ratio(information / copies)
-    response = link + residuals - problem.offset - problem.X @ solution.coef
+    response = link + _working_residuals(problem, link) - problem.offset - problem.X @ solution.coef
     working, unit = _working_problem(problem, response, precisions, has_noise)
     fit = solve(working, reml=reml, refine=False, tol=_TOL)
     assert fit.linear is not None
@@ -88,19 +85,28 @@ def _whitened(covariance: np.ndarray, fluctuations: np.ndarray) -> tuple[np.ndar
     return root, inverse @ fluctuations @ inverse.T
 
 
+def _working_residuals(problem: MixedProblem, link: np.ndarray) -> np.ndarray:
+    # Rows whose mean has run to its limit hold no information, and need only stay finite.
+    slopes = np.maximum(problem.family.slope(link), 1e-150)
+    return (problem.form.observed - problem.family.mean(link)) / slopes
+
+
 def _dispersion(
-    problem: MixedProblem, solution: Solution, information: np.ndarray, residuals: np.ndarray
+    problem: MixedProblem, solution: Solution, link: np.ndarray
 ) -> tuple[float, Overdispersion]:
     p = len(solution.coef)
     root = np.linalg.cholesky(solution.parameter_covariance[:p, :p])
     members = [Membership(term.codes, term.Z) for term in problem.terms]
     effects = [replace(own, drift=own.drift @ root) for own in solution.effects]
-    variance = link_variance(problem.X @ root, members, effects)
-    copies = np.ones_like(information) if problem.weights is None else problem.weights
-    information = information / copies
-    return find_overdispersion(
-        information * residuals**2, information, information * variance, copies
-    )
+    by_coefficients, by_effects = link_variances(problem.X @ root, members, effects)
+    # Residuals are from the posterior mean of μ. Those from the mean of η are biased, which many
+    # small groups would show as overdispersion.
+    link = solution.family.link_of_mean(link, by_effects)
+    copies = np.ones_like(link) if problem.weights is None else problem.weights
+    information = problem.counts * solution.family.information(link) / copies
+    squares = information * _working_residuals(problem, link) ** 2
+    leverages = information * (by_coefficients + by_effects)
+    return find_overdispersion(squares, information, leverages, copies)
 
 
 def _working_problem(

@@ -84,6 +84,10 @@ class Family:
         """The mean of the inverse link at ``eta + u``, over u ~ N(0, variance)."""
         raise NotImplementedError
 
+    def link_of_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        """The η whose inverse link is that `mean`."""
+        raise NotImplementedError
+
     def slope(self, eta: np.ndarray) -> np.ndarray:
         """The derivative of the inverse link."""
         raise NotImplementedError

@@ -97,6 +97,10 @@ class Logit(Binomial):
             mean[rows] = expit(spread) @ _TRAPEZOID_WEIGHTS
         return mean
 
+    def link_of_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        rarer = self.expected_cumulant(-np.abs(eta), variance, eta)[1]  # it keeps its digits
+        return np.copysign(logit(rarer.clip(1e-300)), eta)
+
     def slope(self, eta: np.ndarray) -> np.ndarray:
         rarer = expit(-np.abs(eta))
         return rarer * (1 - rarer)
@@ -133,7 +137,10 @@ class Probit(Binomial):
         return ndtri((observed * scale + 0.5) / (scale + 1))
 
     def mean(self, eta: np.ndarray, variance: Any = 0.0) -> np.ndarray:
-        return ndtr(eta / np.sqrt(1 + variance))
+        return ndtr(self.link_of_mean(eta, variance))
+
+    def link_of_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return eta / np.sqrt(1 + variance)
 
     def slope(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(-(eta**2) / 2) / np.sqrt(2 * np.pi)

@@ -28,6 +28,9 @@ class _LogLinked(Family):
     def mean(self, eta: np.ndarray, variance: Any = 0.0) -> np.ndarray:
         return np.exp(eta + variance / 2)
 
+    def link_of_mean(self, eta: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        return eta + variance / 2
+
     def slope(self, eta: np.ndarray) -> np.ndarray:
         return np.exp(eta)
 
