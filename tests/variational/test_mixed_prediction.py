@@ -148,3 +148,12 @@ def test_unknown_groupings_and_missing_trials_are_named(rng):
     with pytest.raises(ValueError, match="No column is named 'y'"):
         model.predict_interval(rows.drop(columns="y"))
     assert model.predict_interval(rows[["x"]], noise=False, groups=False).shape == (400, 2)
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_skewed_posteriors_of_small_groups_do_not_fail_the_check(family):
+    rng, g = np.random.default_rng(0), np.arange(5000) // 2
+    mean = np.exp(rng.normal(-0.5, 1.5, 2500))[g]
+    y = rng.poisson(mean) if family == "poisson" else rng.exponential(mean)
+    rows = pd.DataFrame({"y": y, "g": g})
+    assert not fit(rows, family, "1 + (1 | g)").check_residuals(rows, n_draws=399).findings()

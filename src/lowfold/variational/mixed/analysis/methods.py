@@ -163,7 +163,7 @@ class AnalysisMethods:
         frame : DataFrame
         kind : {"response", "pearson", "quantile"}, default="response"
             y minus its prediction; that over the family's standard deviation; or a randomised
-            quantile residual, which is standard normal in every family if the model is right.
+            quantile residual, which is near standard normal in every family if the model is right.
         random_state : int or Generator, default=0
         """
         check_choice("kind", kind, ["response", "pearson", "quantile"])

@@ -12,9 +12,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from lowfold import plot
+from lowfold.variational.mixed.analysis.metropolis import posterior_link
 from lowfold.variational.mixed.analysis.record import family_of
 from lowfold.variational.mixed.analysis.rows import Rows
-from lowfold.variational.mixed.families import Binomial
+from lowfold.variational.mixed.families import Binomial, Gaussian
 
 MAX_CHECKED_ROWS = 5_000
 _LEVEL = 0.05
@@ -92,7 +93,7 @@ def residuals(rows: Rows, kind: str, rng: np.random.Generator) -> np.ndarray:
     """Response, Pearson or quantile residuals."""
     family, response = family_of(rows.model), rows.response()
     if kind == "quantile":
-        eta = _drawn_link(rows, slice(None), rng)
+        eta = _drawn_link(rows, rng)
         return _normal_scores(
             family.distribution(eta, response.sizes), response.y, family.is_discrete, rng
         )
@@ -110,7 +111,11 @@ def check_residuals(rows: Rows, n_draws: int, rng: np.random.Generator) -> Resid
     """Compare statistics of the residuals with those of `n_draws` simulated responses."""
     family, response = family_of(rows.model), rows.response()
     chosen = _sample(response.frequencies, len(response.y), rng)
-    y, eta = response.y[chosen], _drawn_link(rows, chosen, rng)
+    if isinstance(family, Gaussian):
+        link = _drawn_link(rows, rng)
+    else:
+        link = rng.normal(posterior_link(rows, response, rng), np.sqrt(rows.errors[0]))
+    y, eta = response.y[chosen], link[chosen]
     law = family.distribution(eta, response.sizes[chosen])
     scores = _normal_scores(law, y, family.is_discrete, rng)
     statistics = _score_statistics(np.vstack([scores, rng.normal(size=(n_draws, len(y)))]), eta)
@@ -137,8 +142,8 @@ def _sample(frequencies: np.ndarray | None, n_rows: int, rng: np.random.Generato
     return np.sort(order[np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count)])
 
 
-def _drawn_link(rows: Rows, chosen: np.ndarray | slice, rng: np.random.Generator) -> np.ndarray:
-    return rng.normal(rows.link[chosen], np.sqrt(rows.error + rows.unknown.sum(axis=0))[chosen])
+def _drawn_link(rows: Rows, rng: np.random.Generator) -> np.ndarray:
+    return rng.normal(rows.link, np.sqrt(rows.error + rows.unknown.sum(axis=0)))
 
 
 def _normal_scores(
