@@ -157,3 +157,19 @@ def test_skewed_posteriors_of_small_groups_do_not_fail_the_check(family):
     y = rng.poisson(mean) if family == "poisson" else rng.exponential(mean)
     rows = pd.DataFrame({"y": y, "g": g})
     assert not fit(rows, family, "1 + (1 | g)").check_residuals(rows, n_draws=399).findings()
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("kind", ["response", "pearson", "quantile"])
+def test_rows_of_no_weight_have_no_residual(rng, family, kind):
+    rows = draw(rng, family).assign(y=lambda rows: rows.y / 30)
+    rows.loc[:1, "n"], rows.loc[0, "y"] = 0, np.nan
+    model = MixedModel("y ~ x + (1 | g)", family, weights="n").fit(rows)
+    assert_allclose(model.residuals(rows, kind), [np.nan] * 2 + [*model.residuals(rows[2:], kind)])
+    assert len(model.check_residuals(rows, n_draws=9).residuals) == 398
+
+
+def test_a_share_of_zero_keeps_its_trials_when_alone(rng):
+    rows = draw(rng, "binomial").assign(y=lambda rows: rows.y / 30 * (rows.index > 0))
+    model = MixedModel("y ~ x + (1 | g)", "binomial", weights="n").fit(rows)
+    assert_allclose(model.residuals(rows[:1], "pearson"), model.residuals(rows, "pearson")[:1])

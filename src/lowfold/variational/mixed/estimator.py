@@ -1,7 +1,6 @@
 """Generalised linear mixed models, from a formula and a frame."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from lowfold import plot
-from lowfold.messages import at_row, reworded, row_at
 from lowfold.numerics.iteration import warn_unconverged
 from lowfold.numerics.parallel import threads
 from lowfold.partitions import by_rows
@@ -22,7 +20,6 @@ from lowfold.validation import (
     check_positive,
     in_memory,
     require_rows,
-    take_rows,
 )
 from lowfold.variational.mixed.analysis.explained import variance_parts
 from lowfold.variational.mixed.analysis.methods import AnalysisMethods
@@ -34,7 +31,7 @@ from lowfold.variational.mixed.analysis.working import sampling_errors
 from lowfold.variational.mixed.design import Coding, Design
 from lowfold.variational.mixed.families import Gaussian, family_named
 from lowfold.variational.mixed.problem import Solution
-from lowfold.variational.mixed.response import read_response, read_weights
+from lowfold.variational.mixed.response import read_response, weighted_rows
 from lowfold.variational.mixed.solvers import solve
 from lowfold.variational.mixed.standardise import Grouping, standardise
 from lowfold.variational.mixed.summary import REMEDY, Summary, summarise
@@ -173,7 +170,7 @@ class MixedModel(AnalysisMethods, BaseEstimator):
             check_choice(name, getattr(self, name), [True, False])
         check_positive("tol", self.tol)
         check_positive("max_iter", self.max_iter, whole=True)
-        with _weighted_rows(in_memory(frame), self.weights) as (frame, weights):
+        with weighted_rows(in_memory(frame), self.weights) as (frame, weights):
             design = Design(Coding(self.formula), frame, learn=True)
             require_rows(design.table.n_rows, 3, "MixedModel")
             response = read_response(design, self.family, weights)
@@ -355,22 +352,3 @@ class MixedModel(AnalysisMethods, BaseEstimator):
         check_choice("grouping", grouping, list(self.group_effects_))
         effects, sds = self.group_effects_[grouping], self.group_effect_sds_[grouping]
         return plot.group_effects(effects, sds, level)
-
-
-@contextmanager
-def _weighted_rows(frame: Any, name: str | None) -> Iterator[tuple[Any, np.ndarray | None]]:
-    """The rows with positive weights, and those weights. Errors count rows in the whole frame."""
-    weights = read_weights(name, frame)
-    if weights is None or weights.all():
-        yield frame, weights
-        return
-    kept = np.flatnonzero(weights)
-    try:
-        yield take_rows(frame, kept), weights[kept]
-    except ValueError as error:
-        message = reworded(
-            str(error),
-            at_row=lambda position: at_row(int(kept[position])),
-            row=lambda position: row_at(int(kept[position])),
-        )
-        raise ValueError(message) from None

@@ -1,12 +1,14 @@
 """Read a model's response and weights, and check them against its family."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from lowfold.messages import argument, at_row, in_all, row_at
-from lowfold.validation import column_names
+from lowfold.messages import argument, at_row, in_all, reworded, row_at
+from lowfold.validation import column_names, take_rows
 from lowfold.variational.mixed.design import Coding, Design
 from lowfold.variational.mixed.expressions import suggestion
 from lowfold.variational.mixed.levels import factorize
@@ -66,6 +68,25 @@ def read_weights(weights: Any, frame: Any) -> np.ndarray | None:
     if len(values) and not values.any():
         raise ValueError(f"The weight {weights!r} is 0 in every row. Make some positive.")
     return values
+
+
+@contextmanager
+def weighted_rows(frame: Any, name: str | None) -> Iterator[tuple[Any, np.ndarray | None]]:
+    """The rows with positive weights, and those weights. Errors count rows in the whole frame."""
+    weights = read_weights(name, frame)
+    if weights is None or weights.all():
+        yield frame, weights
+        return
+    kept = np.flatnonzero(weights)
+    try:
+        yield take_rows(frame, kept), weights[kept]
+    except ValueError as error:
+        message = reworded(
+            str(error),
+            at_row=lambda position: at_row(int(kept[position])),
+            row=lambda position: row_at(int(kept[position])),
+        )
+        raise ValueError(message) from None
 
 
 def read_response(design: Design, family: str, weights: np.ndarray | None) -> Response:

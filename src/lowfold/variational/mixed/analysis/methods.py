@@ -16,6 +16,7 @@ from lowfold.variational.mixed.analysis.rows import Groups, Rows, known_grouping
 from lowfold.variational.mixed.analysis.scales import to_original
 from lowfold.variational.mixed.analysis.terms import term_tests
 from lowfold.variational.mixed.design import Coding
+from lowfold.variational.mixed.response import read_weights, weighted_rows
 
 _LIMITS = ["estimate", "lower", "upper"]
 
@@ -156,7 +157,7 @@ class AnalysisMethods:
         return _mapped(table, np.exp) if ratio else table
 
     def residuals(self, frame: Any, kind: str = "response", *, random_state: Any = 0) -> np.ndarray:
-        """Each row's residual, given its groups' estimated effects.
+        """Each row's residual, given its groups' estimated effects. A weight of 0 gives NaN.
 
         Parameters
         ----------
@@ -167,7 +168,14 @@ class AnalysisMethods:
         random_state : int or Generator, default=0
         """
         check_choice("kind", kind, ["response", "pearson", "quantile"])
-        return residuals(self._rows(frame, True), kind, np.random.default_rng(random_state))
+        frame, rng = in_memory(frame), np.random.default_rng(random_state)
+        with weighted_rows(frame, name := analysis_of(self).weights) as (kept, _):
+            found = residuals(self._rows(kept, True), kind, rng)
+        if (weights := read_weights(name, frame)) is None:
+            return found
+        padded = np.full(len(weights), np.nan)
+        padded[weights > 0] = found
+        return padded
 
     def check_residuals(
         self, frame: Any, *, n_draws: int = 999, random_state: Any = 0
@@ -188,7 +196,8 @@ class AnalysisMethods:
         """
         check_positive("n_draws", n_draws, whole=True)
         rng = np.random.default_rng(random_state)
-        return check_residuals(self._rows(frame, True), n_draws, rng)
+        with weighted_rows(in_memory(frame), analysis_of(self).weights) as (frame, _):
+            return check_residuals(self._rows(frame, True), n_draws, rng)
 
     def simulate(
         self, frame: Any, n_draws: int = 1, *, groups: Groups = False, random_state: Any = None

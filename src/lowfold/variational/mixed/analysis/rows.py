@@ -66,8 +66,13 @@ class Rows:
         return np.add(*self.errors)
 
     def response(self) -> Response:
-        weights = read_weights(analysis_of(self.model).weights, self.design.table.frame)
-        return read_response(self.design, self.model.family_, weights)
+        analysis = analysis_of(self.model)
+        weights = read_weights(analysis.weights, self.design.table.frame)
+        response = read_response(self.design, self.model.family_, weights)
+        is_share = analysis.has_sizes and len(self.design.formula.response) == 1
+        if is_share and response.frequencies is not None:  # these shares happen to be all 0 or 1
+            return Response(response.y * response.frequencies, response.frequencies)
+        return response
 
     def sizes(self) -> np.ndarray:
         """Each row's trials, or its Gaussian weight. Only ``cbind`` needs the response for that."""
