@@ -150,6 +150,7 @@ def test_gaussian_weights_are_relative_and_may_be_an_expression():
     ("formula", "family", "settings", "complaint"),
     [
         ("y", "poisson", {"weights": "x"}, r"weight 'x' is -.* at row \d+ .* must be 0 or more"),
+        ("y", "poisson", {"weights": "n / 1440"}, "add up to 1 rows, too few"),
         ("y", "gaussian", {"weights": "0 * w"}, "is 0 in every row"),
         ("y", "gaussian", {"weights": "W"}, "No column is named 'W'.* Did you mean 'w'"),
         ("y", "gaussian", {"weights": np.ones(240)}, "takes a column's name"),

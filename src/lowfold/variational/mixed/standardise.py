@@ -57,6 +57,11 @@ def standardise(
     X, loadings, kept = _orthogonalise(fixed, row_scales)
     if not kept:
         raise ValueError("Every fixed effect is 0 in every row. Keep at least the intercept.")
+    if response.frequencies is not None and (total := response.frequencies.sum()) < len(kept) + 1:
+        raise ValueError(
+            f"A weight says how many times its row counts, and these add up to {total:.3g} rows, "
+            f"too few for {len(kept)} coefficients. Scale them to add up to the number of rows."
+        )
     factor = loadings[:, pd.Index(fixed.names).isin(kept)]
     shift, scale = np.zeros(X.shape[1]), 1.0
     if isinstance(family, Gaussian):
