@@ -254,3 +254,16 @@ def test_many_small_groups_of_low_counts_are_not_overdispersed():
     rng, g = np.random.default_rng(0), np.arange(30_000) // 3
     y = rng.poisson(np.exp(rng.normal(-2, 1.5, 10_000))[g])
     assert not fit(pd.DataFrame({"y": y, "g": g}), "1 + (1 | g)", "poisson").overdispersed_
+
+
+def test_the_responses_units_change_neither_errors_nor_comparisons(plots):
+    errors = [
+        fit(rows, "variety + (1 | block)").marginal_means("variety")["standard_error"]
+        for rows in (plots, plots.assign(y=plots.y + 1e12))
+    ]
+    assert_allclose(*errors, rtol=1e-3)
+    pvalues = [
+        fit(rows, "x").compare(fit(rows[::-1], "x + dose"))["pvalue"]
+        for rows in (plots, plots.assign(y=plots.y * 1e-12))
+    ]
+    assert_allclose(*pvalues)

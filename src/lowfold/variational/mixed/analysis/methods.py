@@ -228,8 +228,9 @@ class AnalysisMethods:
 
 def _mapped(table: pd.DataFrame, increasing: Any) -> pd.DataFrame:
     """Take estimates and limits through a function, and errors by the delta method."""
-    estimate, step = table["estimate"].to_numpy(), 1e-4 * table["standard_error"].to_numpy()
-    error = (increasing(estimate + step) - increasing(estimate - step)) / 2e-4
+    estimate, error = table[["estimate", "standard_error"]].to_numpy().T
+    step = 1e-4 * error + 1e-6 * np.abs(estimate)  # a large mean would round a smaller one away
+    error = error * (increasing(estimate + step) - increasing(estimate - step)) / (2 * step)
     return table.assign(
         standard_error=error, **{n: increasing(table[n].to_numpy()) for n in _LIMITS}
     )

@@ -128,9 +128,9 @@ def _response_fingerprint(response: Response) -> dict[str, float]:
 
 def first_difference(one: dict[str, float], other: dict[str, float]) -> str | None:
     """What two fingerprints disagree on, among the things that both hold."""
-    spread = one["the response's spread"]
     for key, value in one.items():
-        if abs(value - other.get(key, value)) > 1e-9 * abs(value) + 1e-7 * min(spread, 1):
+        unit = one["the response's spread"] if key.startswith("the response") else 1
+        if abs(value - other.get(key, value)) > 1e-9 * abs(value) + 1e-7 * unit:
             return key
     return None
 
