@@ -267,3 +267,10 @@ def test_the_responses_units_change_neither_errors_nor_comparisons(plots):
         for rows in (plots, plots.assign(y=plots.y * 1e-12))
     ]
     assert_allclose(*pvalues)
+
+
+def test_ratios_need_the_whole_response_to_be_a_logarithm(plots):
+    model = MixedModel("log(y) ~ variety").fit(plots)
+    assert (model.contrasts("variety", ratio=True)["lower"] > 0).all()
+    with pytest.raises(ValueError, match="no ratios"):
+        MixedModel("log(y) / 2 ~ variety").fit(plots).contrasts("variety", ratio=True)

@@ -13,7 +13,7 @@ from lowfold.variational.mixed.analysis.multiplicity import ADJUSTMENTS
 from lowfold.variational.mixed.analysis.record import analysis_of, family_of
 from lowfold.variational.mixed.analysis.residuals import ResidualCheck, check_residuals, residuals
 from lowfold.variational.mixed.analysis.rows import Groups, Rows, known_groupings
-from lowfold.variational.mixed.analysis.scales import to_original
+from lowfold.variational.mixed.analysis.scales import is_logged, to_original
 from lowfold.variational.mixed.analysis.terms import term_tests
 from lowfold.variational.mixed.design import Coding
 from lowfold.variational.mixed.response import read_weights, weighted_rows
@@ -147,8 +147,7 @@ class AnalysisMethods:
         if not isinstance(kind, Mapping):
             check_choice("kind", kind, ["pairwise", "control"])
         check_choice("adjust", adjust, ["auto", *ADJUSTMENTS])
-        is_logged = self.coding_.formula.replace(" ", "").startswith("log(")
-        if ratio and self.link_ not in ("log", "logit") and not is_logged:
+        if ratio and self.link_ not in ("log", "logit") and not is_logged(self.coding_.formula):
             raise ValueError(
                 f"Differences under the {self.link_} link are no ratios. Use ratio=False."
             )

@@ -17,6 +17,15 @@ _INVERSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def is_logged(formula: str) -> bool:
+    """Whether the whole response is a natural logarithm, as ``log(y) / 2`` is not."""
+    parts = parse(formula)
+    match parts.trees[parts.response[0]]:
+        case ast.Call(ast.Name("log"), [_]):
+            return True
+    return False
+
+
 def to_original(formula: str, values: np.ndarray) -> np.ndarray:
     """The values of the response's column at which the response has these `values`."""
     parts = parse(formula)
