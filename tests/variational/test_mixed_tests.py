@@ -96,6 +96,9 @@ def test_an_empty_cell_spoils_only_what_needs_it(plots):
         model.marginal_means("variety")
     with pytest.raises(ValueError, match=r"type III test .* cannot be estimated"):
         model.anova(kind=3)
+    model.predict_interval(rows)
+    with pytest.warns(UserWarning, match=r"never saw.*'variety\[T.mid\]:factor"):
+        model.predict_interval(plots)
     means = rows[rows.dose < 3].groupby("variety").y.mean()
     kept = model.marginal_means("variety", at={"dose": [0, 1, 2]})
     assert_allclose(kept["estimate"], means[kept.index])

@@ -48,11 +48,11 @@ class Errors:
         )
         return cls(whitened[:, 0], spread, whitened[:, 1:], fluctuations)
 
-    def is_estimable(self, rows: np.ndarray) -> np.ndarray:
+    def is_estimable(self, rows: np.ndarray, rounding: float = _ROUNDING) -> np.ndarray:
         """Whether each row's product with the coefficients is free of what was left out."""
         weights = rows @ self.spread
         sizes = np.linalg.norm(weights, axis=1)[:, None] * np.linalg.norm(self.loadings, axis=0)
-        is_same = np.abs(weights @ self.loadings - rows) <= _ROUNDING * (sizes + np.abs(rows))
+        is_same = np.abs(weights @ self.loadings - rows) <= rounding * (sizes + np.abs(rows))
         return is_same[:, ~self.spread.any(axis=1)].all(axis=1)
 
     def df(self, weights: np.ndarray) -> np.ndarray:

@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.validation import check_choice, require_rows
+from lowfold.messages import listing
+from lowfold.validation import check_choice, require_rows, warn_caller
 from lowfold.variational.mixed.analysis.link_variance import Membership, link_variances
 from lowfold.variational.mixed.analysis.record import analysis_of
 from lowfold.variational.mixed.design import Design, match_levels
 from lowfold.variational.mixed.response import Response, read_response, read_weights
 
 Groups = bool | str | Collection[str]
+
+# A column may have been left out as collinear to within single precision.
+_ROUNDING = 1e-4
 
 
 def known_groupings(model: Any, groups: Groups) -> list[str]:
@@ -41,6 +45,7 @@ class Rows:
         self.model, self.design = model, Design(model.coding_, frame, learn=False)
         require_rows(n := self.design.table.n_rows, 1, "Prediction")
         self.X = self.design.fixed().values
+        _warn_unestimable(model, self.X)
         self.link = self.design.offset() + self.X @ model.coef_.fillna(0).to_numpy()
         self.unknown, self.members = np.zeros((len(model.group_effects_), n)), []
         for variance, (name, effects) in zip(
@@ -81,3 +86,15 @@ class Rows:
         if len(names := self.design.formula.response) == 2:
             return self.design.vector(names[0]) + self.design.vector(names[1])
         return np.asarray(read_weights(analysis.weights, self.design.table.frame))
+
+
+def _warn_unestimable(model: Any, X: np.ndarray) -> None:
+    if model.analysis_ is None or not model.coef_.hasnans:
+        return
+    if not model.analysis_.errors.is_estimable(X, _ROUNDING).all():
+        left_out = listing(map(repr, model.coef_.index[model.coef_.isna()]), 3)
+        warn_caller(
+            "Some rows have a combination of levels or values that the fit never saw. Their "
+            f"predictions and limits take {left_out} as 0, which the data could not estimate. "
+            "Do not rely on them, or simplify the formula."
+        )
