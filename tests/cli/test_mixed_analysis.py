@@ -242,3 +242,8 @@ def test_labels_stay_text(run, rows):
     fit(run, "crossed ~ arm * side")
     assert "<script>" not in Path("out/report.html").read_text(encoding="utf-8")
     assert "'=1+1" in set(pd.read_csv("out/marginal_means.csv")["level"])
+
+
+def test_means_with_an_offset_say_at_what_exposure(run, rows):
+    fit(run, "count ~ arm + offset(log(size))", "--family", "poisson")
+    assert "at the average of each column in offset()" in page()

@@ -82,6 +82,7 @@ def run(options: Options, source: Source) -> Outcome:
     headline, doubts = effects.headline(found, summary), words.doubts(summary)
     details = [
         *effects.sentences(found, summary),
+        *words.exposure(summary),
         *words.left_out(summary),
         *words.spreads(summary, scale),
         words.explained(summary, scale),

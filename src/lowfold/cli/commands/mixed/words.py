@@ -1,6 +1,7 @@
 """What surrounds the finding of ``lowfold mixed``: the groups, the doubts and the method."""
 
 import math
+import re
 
 from lowfold.cli.commands.mixed.scales import Scale
 from lowfold.cli.inputs import Summary
@@ -52,6 +53,13 @@ def explained(summary: Summary, scale: Scale) -> str:
         f"{start} for the terms, and {conditional} with the groups. The intraclass correlation is "
         f"{shares}."
     )
+
+
+def exposure(summary: Summary) -> list[str]:
+    """Say that the means of a rate model are not for one unit of exposure."""
+    has_offset = re.search(r"\boffset\s*\(", summary["formula"])
+    line = "The marginal means are at the average of each column in offset(), not for one unit."
+    return [line] * bool(has_offset and summary["marginal_means"])
 
 
 def left_out(summary: Summary) -> list[str]:
