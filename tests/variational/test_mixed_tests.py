@@ -277,3 +277,10 @@ def test_ratios_need_the_whole_response_to_be_a_logarithm(plots):
     assert (model.contrasts("variety", ratio=True)["lower"] > 0).all()
     with pytest.raises(ValueError, match="no ratios"):
         MixedModel("log(y) / 2 ~ variety").fit(plots).contrasts("variety", ratio=True)
+
+
+def test_overdispersion_is_not_taken_for_a_random_effect(rng):
+    rows = counts(rng, 2)
+    small, large = (fit(rows, f"x + ({own} | g)", "poisson") for own in "1x")
+    with pytest.warns(UserWarning, match="overdispersed.*negative_binomial"):
+        assert small.compare(large)["pvalue"].isna().all()

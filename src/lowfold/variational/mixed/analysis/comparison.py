@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from lowfold.validation import warn_caller
 from lowfold.variational.mixed.analysis.errors import SMALLEST_PVALUE, basis_beyond
 from lowfold.variational.mixed.analysis.record import analysis_of, family_of, first_difference
 from lowfold.variational.mixed.design import Design
 from lowfold.variational.mixed.formula import parse
 
 _TESTS = ["statistic", "df", "pvalue", "pvalue_f"]
+_NO_VARIANCE_TEST = (
+    "The counts are overdispersed, which a likelihood ratio, AIC and BIC all mistake for random "
+    "effects, so those are not tested. Fit both models with family='negative_binomial', or add "
+    "(1 | id) to both, with a column id that differs in every row."
+)
 
 
 def compare(models: list[Any], nested: bool) -> pd.DataFrame:
@@ -49,6 +55,10 @@ def _test(small: Any, large: Any, is_known_nested: bool) -> list[float]:
     df = large.analysis_.n_parameters - small.analysis_.n_parameters
     hypothesis, new_variances = _fixed_hypothesis(small, large), _new_variances(small, large)
     if not df or not (is_known_nested or (hypothesis is not None and new_variances is not None)):
+        return [np.nan] * 4
+    if large.overdispersed_ and _free_entries(small) != _free_entries(large):
+        # Group effects soak up the extra noise, and no scaling of the statistic undoes that.
+        warn_caller(_NO_VARIANCE_TEST)
         return [np.nan] * 4
     statistic = max(2 * (large.log_likelihood_ - small.log_likelihood_), 0)
     if large.overdispersed_:  # as in quasi-likelihood

@@ -61,7 +61,7 @@ class AnalysisMethods:
             A row for each fit, fewest parameters first, with its "log_likelihood", "aic" and
             "bic". Where the fit above is nested in it there are also the "statistic", "df" and
             "pvalue". If only fixed effects differ, "pvalue_f" is that of the F test, which is the
-            safer one with few groups.
+            safer one with few groups. Random effects get no test if `overdispersed_`.
         """
         analysis_of(self)
         check_choice("nested", nested, [True, False])
