@@ -150,6 +150,7 @@ def test_gaussian_weights_are_relative_and_may_be_an_expression():
     ("formula", "family", "settings", "complaint"),
     [
         ("y", "poisson", {"weights": "x"}, r"weight 'x' is -.* at row \d+ .* must be 0 or more"),
+        ("y", "poisson", {"weights": "n / 1440"}, "add up to 1 rows, too few"),
         ("y", "gaussian", {"weights": "0 * w"}, "is 0 in every row"),
         ("y", "gaussian", {"weights": "W"}, "No column is named 'W'.* Did you mean 'w'"),
         ("y", "gaussian", {"weights": np.ones(240)}, "takes a column's name"),
@@ -171,3 +172,10 @@ def test_errors_count_rows_whose_weight_is_zero():
     rows.loc[150, "x"] = np.nan
     with pytest.raises(ValueError, match="at row 150"):
         fit(rows, "x + (1 | g)", "poisson", weights="w")
+
+
+@pytest.mark.parametrize("family", [FAMILIES["poisson"]["log"], *FAMILIES["binomial"].values()])
+def test_the_link_of_a_mean_gives_that_mean(family):
+    eta, variance = np.array([-6, -1, 0, 0.5, 4]), np.array([0.2, 3, 1, 0, 2])
+    link = family().link_of_mean(eta, variance)
+    assert_allclose(family().mean(link), family().mean(eta, variance), rtol=1e-6)

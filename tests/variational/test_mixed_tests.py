@@ -96,6 +96,9 @@ def test_an_empty_cell_spoils_only_what_needs_it(plots):
         model.marginal_means("variety")
     with pytest.raises(ValueError, match=r"type III test .* cannot be estimated"):
         model.anova(kind=3)
+    model.predict_interval(rows)
+    with pytest.warns(UserWarning, match=r"never saw.*'variety\[T.mid\]:factor"):
+        model.predict_interval(plots)
     means = rows[rows.dose < 3].groupby("variety").y.mean()
     kept = model.marginal_means("variety", at={"dose": [0, 1, 2]})
     assert_allclose(kept["estimate"], means[kept.index])
@@ -248,3 +251,36 @@ def test_no_pvalue_is_zero(plots):
         pd.concat([plots] * 50).assign(y=lambda rows: rows.y + 1e3 * rows.x), "x + (1 | block)"
     )
     assert 0 < model.intervals()["pvalue"]["x"] == model.anova()["pvalue"]["x"] < 1e-300
+
+
+def test_many_small_groups_of_low_counts_are_not_overdispersed():
+    rng, g = np.random.default_rng(0), np.arange(30_000) // 3
+    y = rng.poisson(np.exp(rng.normal(-2, 1.5, 10_000))[g])
+    assert not fit(pd.DataFrame({"y": y, "g": g}), "1 + (1 | g)", "poisson").overdispersed_
+
+
+def test_the_responses_units_change_neither_errors_nor_comparisons(plots):
+    errors = [
+        fit(rows, "variety + (1 | block)").marginal_means("variety")["standard_error"]
+        for rows in (plots, plots.assign(y=plots.y + 1e12))
+    ]
+    assert_allclose(*errors, rtol=1e-3)
+    pvalues = [
+        fit(rows, "x").compare(fit(rows[::-1], "x + dose"))["pvalue"]
+        for rows in (plots, plots.assign(y=plots.y * 1e-12))
+    ]
+    assert_allclose(*pvalues)
+
+
+def test_ratios_need_the_whole_response_to_be_a_logarithm(plots):
+    model = MixedModel("log(y) ~ variety").fit(plots)
+    assert (model.contrasts("variety", ratio=True)["lower"] > 0).all()
+    with pytest.raises(ValueError, match="no ratios"):
+        MixedModel("log(y) / 2 ~ variety").fit(plots).contrasts("variety", ratio=True)
+
+
+def test_overdispersion_is_not_taken_for_a_random_effect(rng):
+    rows = counts(rng, 2)
+    small, large = (fit(rows, f"x + ({own} | g)", "poisson") for own in "1x")
+    with pytest.warns(UserWarning, match="overdispersed.*negative_binomial"):
+        assert small.compare(large)["pvalue"].isna().all()

@@ -13,9 +13,10 @@ from lowfold.variational.mixed.analysis.multiplicity import ADJUSTMENTS
 from lowfold.variational.mixed.analysis.record import analysis_of, family_of
 from lowfold.variational.mixed.analysis.residuals import ResidualCheck, check_residuals, residuals
 from lowfold.variational.mixed.analysis.rows import Groups, Rows, known_groupings
-from lowfold.variational.mixed.analysis.scales import to_original
+from lowfold.variational.mixed.analysis.scales import is_logged, to_original
 from lowfold.variational.mixed.analysis.terms import term_tests
 from lowfold.variational.mixed.design import Coding
+from lowfold.variational.mixed.response import read_weights, weighted_rows
 
 _LIMITS = ["estimate", "lower", "upper"]
 
@@ -60,7 +61,7 @@ class AnalysisMethods:
             A row for each fit, fewest parameters first, with its "log_likelihood", "aic" and
             "bic". Where the fit above is nested in it there are also the "statistic", "df" and
             "pvalue". If only fixed effects differ, "pvalue_f" is that of the F test, which is the
-            safer one with few groups.
+            safer one with few groups. Random effects get no test if `overdispersed_`.
         """
         analysis_of(self)
         check_choice("nested", nested, [True, False])
@@ -146,8 +147,7 @@ class AnalysisMethods:
         if not isinstance(kind, Mapping):
             check_choice("kind", kind, ["pairwise", "control"])
         check_choice("adjust", adjust, ["auto", *ADJUSTMENTS])
-        is_logged = self.coding_.formula.replace(" ", "").startswith("log(")
-        if ratio and self.link_ not in ("log", "logit") and not is_logged:
+        if ratio and self.link_ not in ("log", "logit") and not is_logged(self.coding_.formula):
             raise ValueError(
                 f"Differences under the {self.link_} link are no ratios. Use ratio=False."
             )
@@ -156,18 +156,25 @@ class AnalysisMethods:
         return _mapped(table, np.exp) if ratio else table
 
     def residuals(self, frame: Any, kind: str = "response", *, random_state: Any = 0) -> np.ndarray:
-        """Each row's residual, given its groups' estimated effects.
+        """Each row's residual, given its groups' estimated effects. A weight of 0 gives NaN.
 
         Parameters
         ----------
         frame : DataFrame
         kind : {"response", "pearson", "quantile"}, default="response"
             y minus its prediction; that over the family's standard deviation; or a randomised
-            quantile residual, which is standard normal in every family if the model is right.
+            quantile residual, which is near standard normal in every family if the model is right.
         random_state : int or Generator, default=0
         """
         check_choice("kind", kind, ["response", "pearson", "quantile"])
-        return residuals(self._rows(frame, True), kind, np.random.default_rng(random_state))
+        frame, rng = in_memory(frame), np.random.default_rng(random_state)
+        with weighted_rows(frame, name := analysis_of(self).weights) as (kept, _):
+            found = residuals(self._rows(kept, True), kind, rng)
+        if (weights := read_weights(name, frame)) is None:
+            return found
+        padded = np.full(len(weights), np.nan)
+        padded[weights > 0] = found
+        return padded
 
     def check_residuals(
         self, frame: Any, *, n_draws: int = 999, random_state: Any = 0
@@ -188,7 +195,8 @@ class AnalysisMethods:
         """
         check_positive("n_draws", n_draws, whole=True)
         rng = np.random.default_rng(random_state)
-        return check_residuals(self._rows(frame, True), n_draws, rng)
+        with weighted_rows(in_memory(frame), analysis_of(self).weights) as (frame, _):
+            return check_residuals(self._rows(frame, True), n_draws, rng)
 
     def simulate(
         self, frame: Any, n_draws: int = 1, *, groups: Groups = False, random_state: Any = None
@@ -219,8 +227,9 @@ class AnalysisMethods:
 
 def _mapped(table: pd.DataFrame, increasing: Any) -> pd.DataFrame:
     """Take estimates and limits through a function, and errors by the delta method."""
-    estimate, step = table["estimate"].to_numpy(), 1e-4 * table["standard_error"].to_numpy()
-    error = (increasing(estimate + step) - increasing(estimate - step)) / 2e-4
+    estimate, error = table[["estimate", "standard_error"]].to_numpy().T
+    step = 1e-4 * error + 1e-6 * np.abs(estimate)  # a large mean would round a smaller one away
+    error = error * (increasing(estimate + step) - increasing(estimate - step)) / (2 * step)
     return table.assign(
         standard_error=error, **{n: increasing(table[n].to_numpy()) for n in _LIMITS}
     )
