@@ -89,6 +89,7 @@ COUNTS = {
     "between groups": {"between": True},
     "between 8 groups": {"between": True, "groups": 8},
     "mean 2, size 1": {"mean": 2, "size": 1},
+    "mean 0.6, size 0.5": {"mean": 0.6, "size": 0.5, "groups": 40, "rows": 5},
     "3 rows a group": {"groups": 50, "rows": 3},
     "variance 11 × mean": {"linear": True},
     "mild, size 50": {"size": 50},

@@ -38,7 +38,7 @@ def summarise(model: Any, level: float) -> Summary:
         ]
         lines.append(f"R² {'; '.join(shares)}")
     if model.family_ in _VARIANCES:
-        lines.append(f"Variance: {_VARIANCES[model.family_].format(model.dispersion_)}")
+        lines.append(f"Variance: {_VARIANCES[model.family_].format(round(model.dispersion_, 10))}")
     if (outcomes := model.coding_.outcomes) is not None:
         lines.append(f"The model gives the chance of {outcomes[1]}, against {outcomes[0]}.")
     left_out, fixed = fixed.index[fixed["estimate"].isna()], fixed.dropna(subset="estimate")

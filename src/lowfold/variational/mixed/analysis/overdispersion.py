@@ -56,8 +56,10 @@ def find_overdispersion(
     ):
         return ratio, Overdispersion()
 
-    # The shape of the excess is the one with the highest normal pseudo-likelihood.
-    typical, excess = frequencies @ (left * information) / df, max(ratio, _NEGLIGIBLE_RATIO) - 1
+    # Rows count in a score by their information, so the excess is sized to that weighted ratio.
+    # Its shape is the one with the highest normal pseudo-likelihood.
+    typical = np.average(information, weights=frequencies * left * information)
+    excess = max(ratios[1], _NEGLIGIBLE_RATIO) - 1
     shapes = [Overdispersion(excess * (1 - t), excess * t / typical) for t in _MIXES]
 
     def misfit(shape: Overdispersion) -> float:

@@ -133,17 +133,21 @@ def _sandwich(
     fit: Solution,
     precisions: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The estimates are Hᵀy in the working response y, whose covariance V `fit` has estimated."""
+    """The estimates are Hᵀy in the working response y.
+
+    `fit` gives the effects' part of y's covariance. Of the noise, whose variance the `precisions`
+    already hold, it gives only the relative error.
+    """
     p, left = len(solution.coef), problem.X.copy()
     for term, own in zip(problem.terms, solution.effects, strict=True):
         left -= term.at_rows(own.drift)
     H = left * np.reshape(solution.information, (-1, 1))
     H = H @ np.linalg.inv(problem.X.T @ H) / np.sqrt(precisions)[:, None]
     noise, gram = np.sqrt(fit.family.dispersion), H.T @ H
-    covariance = noise**2 * gram
+    covariance = gram.copy()
     for term, root in zip(working.terms, fit.roots, strict=True):
         sums = (root.T @ term.level_sums(H)).reshape(-1, p)
         covariance += sums.T @ sums
-    changes = np.array([*covariance_changes(working.terms, fit.roots, H), 2 * noise * gram])
+    changes = np.array([*covariance_changes(working.terms, fit.roots, H), 2 / noise * gram])
     variances, axes = np.linalg.eigh(fit.parameter_covariance[p:, p:])
     return _whitened(covariance, np.tensordot(axes * np.sqrt(variances.clip(0)), changes, (0, 0)))
