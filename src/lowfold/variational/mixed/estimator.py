@@ -30,10 +30,10 @@ from lowfold.variational.mixed.analysis.scales import to_original
 from lowfold.variational.mixed.analysis.working import sampling_errors
 from lowfold.variational.mixed.design import Coding, Design
 from lowfold.variational.mixed.families import Gaussian, family_named
-from lowfold.variational.mixed.problem import Solution
-from lowfold.variational.mixed.response import read_response, weighted_rows
+from lowfold.variational.mixed.problem import MixedProblem, Solution
+from lowfold.variational.mixed.response import Response, read_response, weighted_rows
 from lowfold.variational.mixed.solvers import solve
-from lowfold.variational.mixed.standardise import Grouping, standardise
+from lowfold.variational.mixed.standardise import Grouping, UserUnits, standardise
 from lowfold.variational.mixed.summary import REMEDY, Summary, summarise
 from lowfold.variational.mixed.uncertainty import estimates
 
@@ -173,17 +173,23 @@ class MixedModel(AnalysisMethods, BaseEstimator):
         with weighted_rows(in_memory(frame), self.weights) as (frame, weights):
             design = Design(Coding(self.formula), frame, learn=True)
             require_rows(design.table.n_rows, 3, "MixedModel")
-            response = read_response(design, self.family, weights)
-            problem, units = standardise(design, response, family)
-        # One grouping and few columns make only thin products, which BLAS's threads slow down.
-        is_thin = len(problem.terms) == 1 and len(units.columns) <= 16
-        with threads(1) if is_thin else nullcontext():
-            solution = solve(
-                problem, reml=self.reml, refine=self.refine, tol=self.tol, max_iter=self.max_iter
-            )
-            sampling = sampling_errors(
-                problem, solution, reml=self.reml, overdispersion=self.overdispersion
-            )
+            response, fixed = read_response(design, self.family, weights), design.fixed()
+            # One grouping and few columns make only thin products, which BLAS's threads slow down.
+            is_thin = len(design.groupings) <= 1 and len(fixed.names) <= 16
+            with threads(1) if is_thin else nullcontext():
+                self._fit(design, response, *standardise(design, fixed, response, family))
+        if not self.converged_:
+            warn_unconverged("MixedModel", self.n_iter_, REMEDY)
+        return self
+
+    def _fit(
+        self, design: Design, response: Response, problem: MixedProblem, units: UserUnits
+    ) -> None:
+        family, reml = problem.family, self.reml
+        solution = solve(
+            problem, reml=reml, refine=self.refine, tol=self.tol, max_iter=self.max_iter
+        )
+        sampling = sampling_errors(problem, solution, reml=reml, overdispersion=self.overdispersion)
         is_gaussian = isinstance(family, Gaussian)
         self.analysis_ = record(design, response, problem, solution, units, sampling, self.weights)
         self.estimates_ = fitted = estimates(
@@ -211,9 +217,6 @@ class MixedModel(AnalysisMethods, BaseEstimator):
         if response.precisions is not None:
             log_jacobian -= np.log(response.precisions).sum() / 2
         self._keep_likelihood(solution, log_jacobian, problem.size)
-        if not self.converged_:
-            warn_unconverged("MixedModel", self.n_iter_, REMEDY)
-        return self
 
     def _keep_groups(self, groupings: list[Grouping]) -> None:
         self.random_covariances_, self.group_effects_, self.group_effect_sds_ = {}, {}, {}

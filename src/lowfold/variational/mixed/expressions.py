@@ -152,7 +152,7 @@ class FormulaFrame:
             raise ValueError(f"Several columns are named {name!r}. Rename all but one.")
         source = self.frame[name]
         if isinstance(source, pd.Series):
-            values = source.reset_index(drop=True)
+            values = pd.Series(source.array, dtype=source.dtype, copy=False)
         elif isinstance(dtype := self._type(name), nw.Enum):
             values = pd.Series(pd.Categorical(source.to_numpy(), list(dtype.categories)))
         else:

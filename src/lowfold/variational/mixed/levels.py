@@ -28,6 +28,9 @@ def factorize(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
 
 def factorize_groups(labels: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """As `factorize`, with text by code point: faster, for groups whose order has no meaning."""
+    if labels.dtype == np.int64 and 0 <= labels.min() <= labels.max() < 2 * len(labels):
+        occurs = np.bincount(labels) > 0  # several times as fast as hashing
+        return (occurs.cumsum() - 1).take(labels.to_numpy()), pd.Index(np.flatnonzero(occurs))
     codes, levels = pd.factorize(labels, sort=True)
     return codes, pd.Index(np.asarray(levels))
 

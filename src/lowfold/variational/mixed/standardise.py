@@ -49,10 +49,10 @@ class UserUnits:
 
 
 def standardise(
-    design: Design, response: Response, family: Family
+    design: Design, fixed: Columns, response: Response, family: Family
 ) -> tuple[MixedProblem, UserUnits]:
     """The problem that a solver sees, and the way back from its solution."""
-    y, offset, fixed = response.y, design.offset(), design.fixed()
+    y, offset = response.y, design.offset()
     row_scales = None if response.precisions is None else np.sqrt(response.precisions)
     X, loadings, kept = _orthogonalise(fixed, row_scales)
     if not kept:
@@ -191,7 +191,7 @@ def _orthogonalise(
         basis, whole = basis @ rotation[:, :j], rotation[:, :j].T @ whole
     signs = np.copysign(np.sqrt(n), factor.diagonal())
     basis *= signs
-    return np.ascontiguousarray(basis), whole / signs[:, None], names
+    return basis, whole / signs[:, None], names
 
 
 def _invert(triangle: np.ndarray) -> np.ndarray:

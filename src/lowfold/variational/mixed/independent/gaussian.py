@@ -4,12 +4,12 @@ With Z = Q R in a group, t = Qᵀ(y − X β) is N(0, V) with V = R Σ Rᵀ + σ
 pure noise. So the rows are read once. β is profiled out, which leaves the root's entries and log σ.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, lapack
-from scipy.sparse import csc_array
 
 from lowfold.variational.mixed.independent import stacks
 from lowfold.variational.mixed.independent.messages import GroupMessage, rough_fit, split
@@ -53,7 +53,7 @@ def solve_gaussian(problem: MixedProblem, *, reml: bool, tol: float, max_iter: i
         n_iter=best.n_iter + reml * (run.n_iter - 1),
         converged=best.converged and run.converged,
         linear=Linear(
-            spread @ np.tensordot(axes, changes, (0, 0)) @ spread.T, unrestricted @ unrestricted.T
+            spread @ np.tensordot(axes, changes(), (0, 0)) @ spread.T, unrestricted @ unrestricted.T
         ),
     )
 
@@ -63,7 +63,7 @@ class Profiled(NamedTuple):
 
     coef: np.ndarray
     spread: np.ndarray
-    changes: np.ndarray
+    changes: Callable[[], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -89,19 +89,18 @@ class GaussianLikelihood:
     @classmethod
     def of(cls, problem: MixedProblem) -> "GaussianLikelihood":
         """Orthogonalise within all groups at once, by modified Gram–Schmidt."""
-        (term,), (n, p) = problem.terms, problem.X.shape
-        k, starts = term.Z.shape[1], np.arange(n + 1)
-        data = np.column_stack([term.Z, problem.X, problem.y - problem.offset])
-        upper = np.zeros((k, k + p + 1, term.n_levels))
-        for j in range(k):
-            column = csc_array((data[:, j].copy(), term.codes, starts), (term.n_levels, n))
-            sums = column @ data
-            is_new = sums[:, j] > 1e-20 * np.sum(upper[:j, j] ** 2, axis=0)
-            lengths = np.sqrt(np.where(is_new, sums[:, j], np.inf))
-            upper[j, j:] = sums[:, j:].T / lengths
-            data -= column.T @ (sums / lengths[:, None] ** 2)
+        (term,), k = problem.terms, problem.terms[0].Z.shape[1]
+        data = np.vstack([term.Z.T, problem.X.T, problem.y - problem.offset])
+        upper = np.zeros((k, len(data), term.n_levels))
+        for j, column in enumerate(data[:k]):
+            sums = [np.bincount(term.codes, column * other) for other in data[j:]]
+            is_new = sums[0] > 1e-20 * np.sum(upper[:j, j] ** 2, axis=0)
+            lengths = np.sqrt(np.where(is_new, sums[0], np.inf))
+            upper[j, j:] = sums / lengths
+            for other, weights in zip(data[j + 1 :], upper[j, j + 1 :] / lengths, strict=True):
+                other -= column * weights.take(term.codes)
         sizes = problem.size, problem.family.has_dispersion
-        return cls(upper[:, :k], upper[:, k:], _triangle(data[:, k:]), term.blocks, *sizes)
+        return cls(upper[:, :k], upper[:, k:], _triangle(data[k:].T), term.blocks, *sizes)
 
     def unpack(self, parameters: np.ndarray) -> tuple[np.ndarray, float]:
         """The root and σ."""
@@ -160,14 +159,20 @@ class GaussianLikelihood:
         misfit = np.sum(within[:, first:] ** 2)
         gradient[-1] += misfit - n_left
         curvature[-1, -1] += 2 * misfit
-        changes = np.array([stacks.total(between, stacks.product(s, between)) for s in slopes])
-        changes[-1] += 2 * within.T @ within
-        curvature -= changes[:, :p, p] @ changes[:, :p, p].T
+
+        def changes_of(columns: slice) -> np.ndarray:
+            own = between[:, columns]
+            changes = np.array([stacks.total(between, stacks.product(s, own)) for s in slopes])
+            changes[-1] += 2 * within.T @ within[:, columns]
+            return changes[:, :p]
+
+        changes = changes_of(slice(first, None))
+        curvature -= changes[..., -1] @ changes[..., -1].T
         if self.is_restricted:
             value -= np.log(np.abs(np.diag(triangle)[:p])).sum()
-            curvature -= np.tensordot(changes[:, :p, :p], changes[:, :p, :p], ((1, 2), (1, 2))) / 2
+            curvature -= np.tensordot(changes[..., :p], changes[..., :p], ((1, 2), (1, 2))) / 2
         free = slice(len(parameters))
-        state = Profiled(coef, spread, changes[free, :p, :p])
+        state = Profiled(coef, spread, lambda: changes_of(slice(p))[free])
         return Point(parameters, float(value), gradient[free], curvature[free, free], state)
 
     def _between(
@@ -193,5 +198,6 @@ class GaussianLikelihood:
 
 
 def _triangle(matrix: np.ndarray) -> np.ndarray:
-    """R of a tall matrix's QR decomposition."""
-    return np.triu(lapack.dgeqrf(matrix, 64 * matrix.shape[1])[0][: matrix.shape[1]])
+    """R of a tall matrix's QR decomposition. The matrix is overwritten."""
+    width = matrix.shape[1]
+    return np.triu(lapack.dgeqrf(matrix, 64 * width, overwrite_a=True)[0][:width])
