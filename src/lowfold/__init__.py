@@ -7,13 +7,16 @@ if TYPE_CHECKING:
     from lowfold.decomposition import PCA as PCA
     from lowfold.decomposition import PrincipalCurve as PrincipalCurve
     from lowfold.decomposition import PrincipalSurface as PrincipalSurface
+    from lowfold.decomposition import PrincipalTree as PrincipalTree
     from lowfold.decomposition import ProbabilisticPCA as ProbabilisticPCA
     from lowfold.decomposition import SCoTLASS as SCoTLASS
     from lowfold.decomposition import SparsePCA as SparsePCA
     from lowfold.frechet import FrechetForest as FrechetForest
     from lowfold.frechet import GlobalFrechetRegression as GlobalFrechetRegression
     from lowfold.frechet import LocalFrechetRegression as LocalFrechetRegression
+    from lowfold.frechet import SpaceCoordinates as SpaceCoordinates
     from lowfold.inference import bootstrap_subspace as bootstrap_subspace
+    from lowfold.inference import change_points as change_points
     from lowfold.inference import compare_groups as compare_groups
     from lowfold.inference import confidence_band as confidence_band
     from lowfold.inference import effect_test as effect_test
@@ -50,13 +53,20 @@ _FAMILIES = {
         "PCA",
         "PrincipalCurve",
         "PrincipalSurface",
+        "PrincipalTree",
         "ProbabilisticPCA",
         "SCoTLASS",
         "SparsePCA",
     ],
-    "frechet": ["FrechetForest", "GlobalFrechetRegression", "LocalFrechetRegression"],
+    "frechet": [
+        "FrechetForest",
+        "GlobalFrechetRegression",
+        "LocalFrechetRegression",
+        "SpaceCoordinates",
+    ],
     "inference": [
         "bootstrap_subspace",
+        "change_points",
         "compare_groups",
         "confidence_band",
         "effect_test",
