@@ -1,5 +1,6 @@
 """Fréchet regression: conditional means of responses that live in a metric space."""
 
+from lowfold.frechet.coordinates import InCoordinates, SpaceCoordinates
 from lowfold.frechet.forest import FrechetForest
 from lowfold.frechet.global_regression import GlobalFrechetRegression
 from lowfold.frechet.local_regression import LocalFrechetRegression
@@ -9,7 +10,9 @@ from lowfold.frechet.scoring import score_distances
 __all__ = [
     "FrechetForest",
     "GlobalFrechetRegression",
+    "InCoordinates",
     "LocalFrechetRegression",
+    "SpaceCoordinates",
     "means_for_any_labels",
     "score_distances",
 ]

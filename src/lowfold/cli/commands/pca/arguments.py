@@ -7,18 +7,24 @@ from lowfold.cli.arguments import (
     count,
     count_or_auto,
 )
+from lowfold.cli.objects.arguments import add_object_options
 
 DESCRIPTION = """\
 Find the few combinations of a table's numeric columns along which its rows differ most.
 
 Writes scores.csv, loadings.csv, components.csv, model.lowfold and report.html. Rows with
-missing values are kept, and then imputed.csv and gaps.csv estimate what is missing."""
+missing values are kept, and then imputed.csv and gaps.csv estimate what is missing.
+
+With --space the rows are distributions, matrices, networks or shapes, read as by
+lowfold regress. modes.csv then holds the objects along each component."""
 
 EXAMPLES = """\
 examples:
   lowfold pca athletes.csv --label sport --out results
   lowfold pca spectra.csv --no-scale --components 5 --out results
-  lowfold pca survey.xlsx --sparse --nonzero 4 --out results --json"""
+  lowfold pca survey.xlsx --sparse --nonzero 4 --out results --json
+  lowfold pca scans.npz --space affine-invariant --response covariances --out results
+  lowfold pca glucose.csv --unit subject --response glucose --out results"""
 
 
 def add_to(commands: Commands) -> None:
@@ -36,7 +42,7 @@ def add_to(commands: Commands) -> None:
         type=count_or_auto,
         default="auto",
         metavar="D",
-        help="number of components (default: those that stand above chance)",
+        help="number of components (default: those that stand above chance, or for objects those that hold 90%% of the variance)",
     )
     parser.add_argument(
         "--sparse", action="store_true", help="build each component from only a few columns"
@@ -56,4 +62,5 @@ def add_to(commands: Commands) -> None:
         help="keep: use probabilistic PCA, whose model also takes new rows with gaps; drop: leave "
         "such rows out (default: keep if the file has gaps, unless the fit is sparse)",
     )
+    add_object_options(parser, required=False)
     add_unsupervised_options(parser)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
-from lowfold.cli.commands.pca import report
+from lowfold.cli.commands.pca import objects, report
 from lowfold.cli.commands.unsupervised import (
     Rows,
     part_rows,
@@ -41,6 +41,7 @@ from lowfold.tables.schema import Recipe
 # A streamed model of gaps sums a square matrix of the columns for each part.
 MAX_COLUMNS = 2_000
 OUTPUTS = ("scores.csv", "loadings.csv", "components.csv", MODEL, REPORT)
+OBJECT_OPTIONS = ("response", "weight", "bounds", "power", "width")
 SAMPLED = "the held-out share, the uncertainties and the figures of rows"
 SAMPLED_FIT = (
     f"the figures and, since a model of gaps in over {MAX_COLUMNS:,} columns cannot be "
@@ -50,6 +51,10 @@ SAMPLED_FIT = (
 
 def run(options: Options, source: Source) -> Outcome:
     """Read the file, choose the method and the number of components, and fit."""
+    if options.space or options.unit or options.edges:
+        return objects.run(options, source)
+    if given := [name for name in OBJECT_OPTIONS if getattr(options, name)]:
+        raise ValueError(f"--{given[0]} describes objects. Say what they are with --space.")
     is_sparse = bool(options.sparse or options.nonzero)
     if is_sparse and options.missing == "keep":
         raise ValueError(
@@ -118,6 +123,8 @@ def run(options: Options, source: Source) -> Outcome:
 
 def apply(model: Any, record: PCARecord, options: Options, source: Source) -> Outcome:
     """Score the rows of a new file, and fill their gaps if the model can."""
+    if record.objects:
+        return objects.apply(model, record, options, source)
     source, stream = open_stream(source)
     reducer, rows = reducer_of(model), read_new_rows(source, record)
     scores = model.transform(rows.design.X)
