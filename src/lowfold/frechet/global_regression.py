@@ -3,16 +3,18 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from lowfold.arrays import beside, is_on_device, namespace, to_host
 from lowfold.frechet.base import FrechetRegressor, means_in_batches, new_space
+from lowfold.frechet.effects import Effects, find_effects, whitened_units
 from lowfold.frechet.global_flat import fit_flat
 from lowfold.frechet.interpolation import interpolated_means
 from lowfold.frechet.least_squares import whitened_design
 from lowfold.numerics import Array
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.parallel import threads
-from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Space
+from lowfold.spaces import CurvedSpace, EmbeddedSpace, Euclidean, Means, Space
 from lowfold.state import saved
 from lowfold.validation import all_or_nothing
 
@@ -97,6 +99,55 @@ class GlobalFrechetRegression(FrechetRegressor):
             self._to_coefficients = np.linalg.solve(weighted @ design, weighted)
             self._averager = space.averager(points.copy())
         return self
+
+    def effects(self) -> Effects:
+        """How one unit of each number, or each label, changes the prediction, and by what distance.
+
+        For `Euclidean` responses the changes are the slopes of least squares. They come from what
+        the fit keeps, so a loaded or streamed model has them too.
+
+        Examples
+        --------
+        >>> X, y = [[0], [1], [2]], [[0, 0], [3, -4], [6, -8]]
+        >>> effects = GlobalFrechetRegression().fit(X, y).effects()
+        >>> effects.changes, effects.distances
+        (array([[ 3., -4.]]), array([5.]))
+        """
+        check_is_fitted(self)
+        space, slopes = self.space_, None
+        if not isinstance(space, EmbeddedSpace | CurvedSpace):
+            raise ValueError(
+                f"Effects need a space with an embedding or a log map, but {type(space).__name__} "
+                "has only distances. Compare the predictions at two rows with its distance."
+            )
+        if isinstance(space, Euclidean):
+            slopes = np.tensordot(whitened_units(self._coordinates), self._coefficients[1:], 1)
+        numbered = (f"x{j}" for j in range(self.n_features_in_))
+        columns = [str(name) for name in getattr(self, "feature_names_in_", numbered)]
+        with threads(self.n_jobs):
+            return find_effects(
+                space, self._encoding, columns, self._coordinates, self._means_at, slopes
+            )
+
+    def summary(self) -> str:
+        """The space, and a table of the `effects`."""
+        check_is_fitted(self)
+        heading = f"Global Fréchet regression in {self.space_!r:.80}"
+        if not isinstance(self.space_, EmbeddedSpace | CurvedSpace):
+            return f"{heading}\nA space with only distances gives no effects."
+        return (
+            f"{heading}\n{self.effects()}\n\n"
+            "These are estimates. effect_test and confidence_band say how sure they are."
+        )
+
+    def _means_at(self, whitened: np.ndarray) -> Means:
+        design = np.insert(whitened, 0, 1, axis=1)
+        if isinstance(self.space_, EmbeddedSpace):
+            return self.space_.restored(np.tensordot(design, self._coefficients, 1), "step")
+        mixing, rows = self._to_coefficients, np.arange(len(design))
+        return means_in_batches(
+            self._averager, lambda batch: design[batch] @ mixing, rows, mixing.shape[1]
+        )
 
     def _averages(self, queries: Array) -> Array:
         design = whitened_design(self._coordinates, queries)
