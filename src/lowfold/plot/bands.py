@@ -1,4 +1,4 @@
-"""Bands across quantile levels, and the sizes of balls around predictions."""
+"""Bands across quantile levels, intervals, and the sizes of balls around predictions."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from lowfold.plot.canvas import COLOUR, LITERAL, name_ticks, panel_grid, shorten
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MAX_BANDS, _MAX_PANELS = 6, 12
@@ -79,20 +80,49 @@ def ball_radii(
     """
     figure, (panel,) = panel_grid(1, title)
     figure.set_size_inches(6.4, 4.4)
+    radii = np.asarray(radii)
+    heights = radii if centres is None else np.asarray(centres)
+    low, high = (0 * radii, radii) if centres is None else (heights - radii, heights + radii)
+    _draw_intervals(panel, values, np.array([heights, low, high]), label)
+    panel.set_ylabel("Radius" if centres is None else "Response")
+    return figure
+
+
+def interval_panels(
+    values: Any,
+    estimate: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    names: Sequence[str],
+    *,
+    effects: bool = False,
+    label: str = "",
+    title: str = "",
+) -> Figure:
+    """Draw m × k intervals against m `values`, with a panel for each of the k `names`."""
+    figure, panels = panel_grid(len(names), title)
+    limits = np.array([estimate, lower, upper])
+    for index, (panel, name) in enumerate(zip(panels, names, strict=True)):
+        _draw_intervals(panel, values, limits[:, :, index], label)
+        panel.set_ylabel("Change in " * effects + shorten(name, 32), **LITERAL)
+        if effects:
+            panel.axhline(0, color="0.3", linewidth=0.8, linestyle="--")
+    return figure
+
+
+def _draw_intervals(panel: Axes, values: Any, limits: np.ndarray, label: str) -> None:
+    """The rows of `limits` are the estimates, the lower limits and the upper ones."""
     places = np.asarray(values)
     is_curve = places.dtype.kind in "iuf" and len(places) >= _CURVE_POINTS
     if places.dtype.kind not in "iuf":
         name_ticks(panel.xaxis, places, rotation=30, ha="right")
         places = np.arange(len(places))
+        panel.set_xlim(-0.5, len(places) - 0.5)
     order = np.argsort(places)
-    places, radii = places[order], np.asarray(radii)[order]
-    heights = radii if centres is None else np.asarray(centres)[order]
-    low, high = (0, radii) if centres is None else (heights - radii, heights + radii)
+    places, (heights, low, high) = places[order], limits[:, order]
     if is_curve:
         panel.fill_between(places, low, high, color=COLOUR, alpha=0.25, linewidth=0)
     else:
         panel.vlines(places, low, high, color=COLOUR)
     panel.plot(places, heights, "-" if is_curve else "o", color=COLOUR)
     panel.set_xlabel(label, **LITERAL)
-    panel.set_ylabel("Radius" if centres is None else "Response")
-    return figure

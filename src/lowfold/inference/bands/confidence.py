@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from lowfold.frechet import GlobalFrechetRegression, LocalFrechetRegression
+from lowfold.frechet.effects import effect_names
 from lowfold.inference.bands.errors import (
     BootstrapErrors,
     Resampler,
@@ -17,7 +18,14 @@ from lowfold.inference.bands.errors import (
     errors_in_length,
 )
 from lowfold.inference.bands.estimates import LinearEstimates, global_estimates, local_estimate
-from lowfold.inference.bands.results import Ball, Band, describe_units, query_frame
+from lowfold.inference.bands.functionals import (
+    Estimand,
+    Functionals,
+    differences,
+    functional_limits,
+    values_at,
+)
+from lowfold.inference.bands.results import Ball, Band, Intervals, describe_units, query_frame
 from lowfold.inference.linearised import Study, has_coordinates, linearise
 from lowfold.inference.resampling import require_resamples, resample
 from lowfold.model_selection.serial import Timeline, time_blocks
@@ -43,6 +51,7 @@ def confidence_band(
     at: Any = None,
     *,
     effect: Any = None,
+    functional: Any = None,
     level: float = 0.95,
     jointly: bool = True,
     groups: Any = None,
@@ -50,7 +59,7 @@ def confidence_band(
     n_resamples: int = 999,
     random_state: Any = 0,
     n_jobs: int | None = None,
-) -> Band | Ball:
+) -> Band | Ball | Intervals:
     """Say how sure a Fréchet regression is of its predictions, or of a predictor's effect.
 
     Distributions get a band that holds the whole true quantile function. Other spaces get a ball
@@ -74,6 +83,13 @@ def confidence_band(
     effect : name or position, or a list of them, optional
         For global regression of distributions, the predictors whose effects are wanted: the change
         in each quantile per unit, or from the first label to each of the others.
+    functional : function or str, or a list or dict of them, optional
+        In a flat space, get intervals for these numbers instead. A function takes many predictions,
+        as `Distributions` or else as a stack of points, and gives a number for each: time in range
+        is ``lambda d: d.probability(70, 140)``. Distributions also take "mean", "median", "std" and
+        "iqr". The number describes the barycentre, and unless it is linear, is not the mean of the
+        individuals' values. With `effect`, it is the change between labels, or per unit over a
+        standard deviation each side of the mean, with the other predictors at their means.
     level : float, default=0.95
     jointly : bool, default=True
         Whether `level` is the chance that all the queries or effects are covered at once, or that
@@ -83,7 +99,7 @@ def confidence_band(
         Without groups, a row and its duplicates are one unit.
     time : array of shape (n_samples,), optional
         Numbers or dates, for rows that depend on their neighbours. Blocks of time are the units.
-        An `effect` is estimated from rows that are filtered as in `effect_test`.
+        The band for an `effect` comes from rows that are filtered as in `effect_test`.
     n_resamples : int, default=999
     random_state : int, generator or None, default=0
     n_jobs : int, optional
@@ -92,7 +108,7 @@ def confidence_band(
 
     Returns
     -------
-    Band or Ball
+    Band, Ball or Intervals
 
     Examples
     --------
@@ -102,6 +118,9 @@ def confidence_band(
     >>> band = confidence_band(GlobalFrechetRegression(Wasserstein()), X, y, effect=0)
     >>> band.contains(2), band.contains(0)
     (array([ True]), array([False]))
+    >>> model, positive = GlobalFrechetRegression(Wasserstein()), lambda d: d.probability(0)
+    >>> confidence_band(model, X, y, [[0.0]], functional=positive).contains(0.5)
+    array([[ True]])
     """
     if not isinstance(model, GlobalFrechetRegression | LocalFrechetRegression):
         raise TypeError(
@@ -132,19 +151,22 @@ def confidence_band(
         n_jobs=n_jobs,
         batch_size=int(np.clip(_BATCH_ENTRIES // len(study.points), 8, 256)),
     )
+    functionals = None if functional is None else Functionals.of(space, functional)
     fits: Iterable[LinearEstimates]
     whiten: Callable[[np.ndarray], np.ndarray] = np.asarray
     note = ""
+    # The filter removes the responses' level, on which a functional's change depends.
+    is_filtered = time is not None and effect is not None and functional is None
+    if time is not None and not is_filtered:
+        study = _in_long_blocks(study, Timeline.of(time, len(study.points)))
     if effect is not None:
-        steps, labels = _effects(study, effect)
+        steps, labels = _effects(study, effect, is_band=functional is None)
         queries = query_frame(labels, ["effect"])
-        if time is not None:
+        if is_filtered:
             study, steps, whiten = _filtered(study, steps, Timeline.of(time, len(study.points)))
             note = ", filtered for their order in time"
         fits = [global_estimates(study.design, steps, study.units, slopes=True)]
     else:
-        if time is not None:
-            study = _in_long_blocks(study, Timeline.of(time, len(study.points)))
         encoded = study.encode(at)
         queries = query_frame(at, study.names)
         if isinstance(model, LocalFrechetRegression):
@@ -157,6 +179,14 @@ def confidence_band(
     require_resamples(n_resamples, len(queries))
     fits = _determined(fits, None if effect is None else labels)
 
+    if functionals is not None:
+        estimands = values_at(fits) if effect is None else _contrasts(study, steps, next(fits))
+        embedded = linearise(space, study.points, "An interval")
+        limits = functional_limits(functionals, embedded, estimands, resampler, level, jointly)
+        names, (estimate, lower, upper) = list(functionals.functions), limits
+        return Intervals(
+            queries, level, jointly, method, names, estimate, lower, upper, effect is not None
+        )
     if isinstance(space, CurvedSpace):
         centres, errors = _curved(space, study.points, fits, resampler)
     else:
@@ -181,27 +211,35 @@ def confidence_band(
     return Ball(queries, level, jointly, method, space, centres, radii, "the true mean")
 
 
-def _effects(study: Study, effect: Any) -> tuple[np.ndarray, list[str]]:
+def _effects(study: Study, effect: Any, *, is_band: bool) -> tuple[np.ndarray, list[str]]:
     """A unit step in each encoded column of the chosen predictors, and its name."""
-    if not (
-        isinstance(study.model, GlobalFrechetRegression) and isinstance(study.space, Wasserstein)
+    if not isinstance(study.model, GlobalFrechetRegression) or (
+        is_band and not isinstance(study.space, Wasserstein)
     ):
         raise ValueError(
-            "A band for an effect needs GlobalFrechetRegression(Wasserstein()). For other models, "
-            "give rows to compare as at, or use effect_test."
+            "A band for an effect needs GlobalFrechetRegression(Wasserstein()), or in another flat "
+            "space a functional. For other models, give rows to compare as at, or use effect_test."
         )
-    labelled = {str(name): levels for name, levels in study.encoding.levels.items()}
-    positions, labels = [], []
-    for column in check_columns(study.model, effect):
-        name = study.names[column]
-        positions += np.flatnonzero(study.sources == column).tolist()
-        if (levels := labelled.get(name)) is None:
-            labels.append(name)
-        else:
-            labels += [f"{name}: {label} − {levels[0]}" for label in levels[1:]]
+    columns = check_columns(study.model, effect)
+    positions = [j for column in columns for j in np.flatnonzero(study.sources == column)]
     if not positions:
         raise ValueError(f"effect={effect!r} names no column that varies. Choose another.")
-    return 1.0 * (np.c_[positions] == np.arange(len(study.sources))), labels
+    names = effect_names(study.encoding, study.names)
+    return 1.0 * (np.c_[positions] == np.arange(len(names))), [names[j] for j in positions]
+
+
+def _contrasts(study: Study, steps: np.ndarray, slopes: LinearEstimates) -> Iterator[Estimand]:
+    """From the first label to another, or over a standard deviation each side of a number's mean."""
+    design, positions = study.design.astype(np.float64), steps.argmax(axis=1)
+    sources, mean = study.sources[positions], design.mean(axis=0)
+    is_label = study.encoding.is_categorical[sources]
+    lengths = np.where(is_label, 1, 2 * design.std(axis=0)[positions])
+    moves = lengths[:, None] * steps
+    starts = np.where(
+        is_label[:, None], mean * (study.sources != sources[:, None]), mean - moves / 2
+    )
+    ends = global_estimates(study.design, np.vstack([starts, starts + moves]), study.units)
+    return differences(ends, lengths, slopes.dof)
 
 
 def _filtered(

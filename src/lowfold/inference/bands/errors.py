@@ -74,7 +74,7 @@ def errors_by_level(
     """The error in each column of the estimates, for a band."""
     sums = [
         (np.einsum("ij,ij->j", own, own), np.einsum("ij,ij,ij->j", own, own, own))
-        for own in _contributions(estimates, residuals)
+        for own in contributions(estimates, residuals)
     ]
     variances, cubes = np.swapaxes(sums, 0, 1)
     # A level without noise, such as one inside a point mass, is left out of the maximum.
@@ -95,7 +95,7 @@ def errors_in_length(
     estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
 ) -> BootstrapErrors:
     """The length of each estimate's error, for a ball."""
-    spreads = [_spread(own) for own in _contributions(estimates, residuals)]
+    spreads = [_spread(own) for own in contributions(estimates, residuals)]
     variances, skewness, dimensions, seen = np.transpose(spreads)
     squares = _resampled(
         estimates, residuals, resampler, lambda _, errors: np.vecdot(errors, errors)
@@ -103,6 +103,20 @@ def errors_in_length(
     ratios = squares / np.where(variances > 0, variances, np.inf)[:, None]
     tails = chdtrc(seen[:, None], seen[:, None] * ratios)
     return BootstrapErrors(variances[:, None], skewness[:, None], dimensions, estimates.dof, tails)
+
+
+def critical_values(
+    influences: np.ndarray, dof: np.ndarray, resampler: Resampler, level: float, jointly: bool
+) -> np.ndarray:
+    """How many standard errors each of m numbers may be out by.
+
+    A row of `influences` has length 1, and holds the part of a number's error due to each unit.
+    """
+    m, count = influences.shape
+    errors = resampler(lambda rng, size: rng.standard_normal((size, count)) @ influences.T).T
+    skewness = np.abs(np.sum(influences**3, axis=1, keepdims=True))
+    found = BootstrapErrors(np.ones((m, 1)), skewness, np.ones(m), dof, chdtrc(1, errors**2))
+    return found.margins(level, jointly)[:, 0]
 
 
 def as_displacements(
@@ -128,7 +142,7 @@ def as_displacements(
     return gradients @ (axes.T @ directions / np.maximum(curvatures, 1e-6))
 
 
-def _contributions(estimates: LinearEstimates, residuals: np.ndarray) -> Iterator[np.ndarray]:
+def contributions(estimates: LinearEstimates, residuals: np.ndarray) -> Iterator[np.ndarray]:
     """For each estimate in turn, the part of its error that is due to each unit."""
     units = estimates.units
     for row in estimates.mixing:
@@ -136,19 +150,19 @@ def _contributions(estimates: LinearEstimates, residuals: np.ndarray) -> Iterato
         yield parts if units.count == len(parts) else units.totals(parts)
 
 
-def _spread(contributions: np.ndarray) -> tuple[float, float, float, float]:
+def _spread(parts: np.ndarray) -> tuple[float, float, float, float]:
     """An error's variance tr(Σ), its skewness, and tr(Σ)² / tr(Σ²) in truth and in the resamples.
 
     Each unit's product with itself makes the error seem to have fewer dimensions than it has.
     """
-    squares = np.vecdot(contributions, contributions)
+    squares = np.vecdot(parts, parts)
     if (total := squares.sum()) == 0:
         return 0, 0, 1, 1
-    tall = contributions if len(contributions) > contributions.shape[1] else contributions.T
+    tall = parts if len(parts) > parts.shape[1] else parts.T
     products, own = np.sum((tall.T @ tall / total) ** 2), np.sum((squares / total) ** 2)
     dimensions = (1 - own) / max(products - own, 1e-12)
-    skewness = np.linalg.norm(squares / total @ contributions) / np.sqrt(total)
-    return total, skewness, np.clip(dimensions, 1, contributions.shape[1]), 1 / products
+    skewness = np.linalg.norm(squares / total @ parts) / np.sqrt(total)
+    return total, skewness, np.clip(dimensions, 1, parts.shape[1]), 1 / products
 
 
 def _resampled(

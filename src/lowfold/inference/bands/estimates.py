@@ -69,13 +69,17 @@ class LinearEstimates:
 
     def single(self, index: int) -> "LinearEstimates":
         """One of the estimates alone."""
-        row = self.mixing[[index]]
+        return self.chosen([index])
+
+    def chosen(self, indices: list[int]) -> "LinearEstimates":
+        """Some of the estimates, each with a row of `weights` of its own."""
+        rows = self.mixing[indices]
         return replace(
             self,
-            mixing=np.ones((1, 1)),
-            weights=row @ self.weights,
-            inflated=row @ self.inflated,
-            determined=self.determined[[index]],
+            mixing=np.eye(len(rows)),
+            weights=rows @ self.weights,
+            inflated=rows @ self.inflated,
+            determined=self.determined[indices],
         )
 
     def residuals(self, table: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Bands and balls, which print, plot, and say whether they hold a point."""
+"""Bands, balls and intervals, which print, plot, and say whether they hold a point."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.inference.result import Result
-from lowfold.plot.bands import ball_radii, level_bands
+from lowfold.plot.bands import ball_radii, interval_panels, level_bands
 from lowfold.plot.canvas import shorten
 from lowfold.spaces import Euclidean, Space, Wasserstein
 from lowfold.spaces.levels import check_levels
@@ -32,10 +32,10 @@ class _Region(Result):
         queries = queries.rename(columns={name: f"at_{name}" for name in columns})
         return queries.reset_index(drop=True).assign(**columns)
 
-    def _report(self, claim: str, **columns: Any) -> str:
+    def _report(self, claim: str, repeats: int = 1, **columns: Any) -> str:
         scope = "all at once" if self.jointly else "each on its own"
-        heading = claim if len(self.queries) == 1 else f"{claim}, {scope}"
-        table = self._beside_queries(**columns).to_string(
+        heading = claim if len(self.queries) * repeats == 1 else f"{claim}, {scope}"
+        table = self._beside_queries(repeats, **columns).to_string(
             index=False, max_rows=20, max_cols=10, float_format="{:.4g}".format
         )
         return f"{heading}\nFrom {self.method}.\n\n{table}"
@@ -51,6 +51,13 @@ class _Region(Result):
             )
             for row in shown.to_dict("records")
         ]
+
+    def _axis(self) -> tuple[Any, str]:
+        """The queries' places along the one number that varies, and its name; or else labels."""
+        varying = self.queries.loc[:, self.queries.nunique() > 1]
+        if varying.shape[1] == 1 and varying.dtypes.iloc[0].kind in "iuf":
+            return varying.iloc[:, 0].to_numpy(), str(varying.columns[0])
+        return self._labels(), ""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -123,7 +130,7 @@ class Band(_Region):
         }
         if self.is_effect:
             columns["excludes_zero"] = ~self.contains(0)
-        return self._report(self._claim(), **columns) + (
+        return self._report(self._claim(), 1, **columns) + (
             f"\n\nThe estimates and limits shown are at level {self.quantile_levels[middle]:.3g}, "
             f"of the {len(self.quantile_levels)} that a band covers."
         )
@@ -197,7 +204,7 @@ class Ball(_Region):
         return self.space.metric(stack, centres) <= self.radius * (1 + _ROUNDING)
 
     def summary(self) -> str:
-        return self._report(self._claim(), **self._columns())
+        return self._report(self._claim(), 1, **self._columns())
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each query, with the radius, and with the limits if responses are numbers."""
@@ -205,15 +212,8 @@ class Ball(_Region):
 
     def plot(self) -> "Figure":
         """The radius, or for numbers the interval, against the predictor that varies."""
-        varying = self.queries.loc[:, self.queries.nunique() > 1]
-        is_curve = varying.shape[1] == 1 and varying.dtypes.iloc[0].kind in "iuf"
-        return ball_radii(
-            varying.iloc[:, 0].to_numpy() if is_curve else self._labels(),
-            self.radius,
-            self._columns().get("estimate"),
-            label=str(varying.columns[0]) if is_curve else "",
-            title=self._claim(),
-        )
+        (places, label), centres = self._axis(), self._columns().get("estimate")
+        return ball_radii(places, self.radius, centres, label=label, title=self._claim())
 
     def _claim(self) -> str:
         return f"{100 * self.level:g}% balls for {self.target}"
@@ -224,6 +224,74 @@ class Ball(_Region):
         centres = self.estimate.ravel()
         limits = {"lower": centres - self.radius, "upper": centres + self.radius}
         return {"estimate": centres, **limits, "radius": self.radius}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Intervals(_Region):
+    """Confidence intervals for k functionals of m predictions, or for m effects on them.
+
+    A functional describes the conditional barycentre. Unless it is linear, as a distribution's mean
+    and quantiles are, that is not the mean of the individual responses' values.
+
+    Attributes
+    ----------
+    queries : DataFrame of m rows
+        The predictors' values, or the effects' names.
+    level : float
+    jointly : bool
+        Whether `level` is for all m × k intervals at once.
+    method : str
+    functionals : list of k str
+    estimate, lower, upper : ndarray of shape (m, k)
+    is_effect : bool
+    """
+
+    functionals: list[str]
+    estimate: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    is_effect: bool
+
+    def contains(self, values: Any) -> np.ndarray:
+        """Whether each interval holds a number, one for each functional, or its own of m × k."""
+        values, shape = np.asarray(in_memory(values), dtype=np.float64), self.estimate.shape
+        if shape[1] == 1 and values.shape == shape[:1]:
+            values = values[:, None]
+        if values.shape not in [(), shape[1:], shape] or np.isnan(values).any():
+            raise ValueError(
+                f"Give a number, one for each functional, or an array of shape {shape}, without "
+                f"NaN; these have shape {values.shape}."
+            )
+        slack = _ROUNDING * np.abs(self.estimate)
+        return (self.lower - slack <= values) & (values <= self.upper + slack)
+
+    def summary(self) -> str:
+        return self._report(self._claim(), len(self.functionals), **self._columns()) + (
+            "\n\nThese describe the barycentre, the typical response. Unless a functional is "
+            "linear, as a\nmean or a quantile is, that is not the mean of the individuals' own "
+            "values."
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each query or effect, and each functional."""
+        return self._beside_queries(len(self.functionals), **self._columns())
+
+    def plot(self) -> "Figure":
+        """A panel of intervals for each functional."""
+        places, label = (self.queries["effect"].tolist(), "") if self.is_effect else self._axis()
+        limits = (self.estimate, self.lower, self.upper)
+        title = f"{100 * self.level:g}% intervals for the barycentre"
+        return interval_panels(
+            places, *limits, self.functionals, effects=self.is_effect, label=label, title=title
+        )
+
+    def _claim(self) -> str:
+        subject = "effects on functionals" if self.is_effect else "functionals"
+        return f"{100 * self.level:g}% confidence intervals for {subject} of the barycentre"
+
+    def _columns(self) -> dict[str, Any]:
+        limits = {name: getattr(self, name).ravel() for name in ("estimate", "lower", "upper")}
+        return {"functional": self.functionals * len(self.queries), **limits}
 
 
 def describe_units(codes: np.ndarray) -> str:
