@@ -260,7 +260,8 @@ def test_polar_wander(run, shared, no_pictures):
 
 def test_taxi_networks(run, shared, no_pictures):
     path = shared("data/taxi_networks.npz")
-    summary = run("regress", path, "--response", "laplacians", "--space", "graph-laplacian")
+    words = "--response laplacians --space graph-laplacian --all-entries"
+    summary = run("regress", path, *words.split())
     with np.load(path) as data:
         X, y, names = data["X"], data["laplacians"], data["predictors"].tolist()
     assert summary["predictors"] == names

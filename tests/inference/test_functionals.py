@@ -56,7 +56,9 @@ def test_it_is_the_barycentres_value_and_says_so(rng):
     x = rng.normal(size=(400, 1))
     y = 2 * rng.normal(size=(400, 1)) + SHAPE
     found = confidence_band(MODEL, x, y, [[0.0]], functional=in_range)
-    assert_allclose(found.estimate[0], in_range(SPACE.distributions(MODEL.fit(x, y).predict([[0]]))))
+    assert_allclose(
+        found.estimate[0], in_range(SPACE.distributions(MODEL.fit(x, y).predict([[0]])))
+    )
     assert not found.contains(in_range(SPACE.distributions(y)).mean()).any()
     assert "not the mean of the individuals'" in found.summary()
 
@@ -102,4 +104,6 @@ def test_refusals(space, functional, message, rng):
     y = np.sort(rng.random((12, 3)))
     y /= np.linalg.norm(y, axis=1, keepdims=True)
     with pytest.raises(ValueError, match=message):
-        confidence_band(GlobalFrechetRegression(space), np.c_[0:12], y, [[1]], functional=functional)
+        confidence_band(
+            GlobalFrechetRegression(space), np.c_[0:12], y, [[1]], functional=functional
+        )

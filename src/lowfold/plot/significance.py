@@ -25,7 +25,9 @@ def null_histogram(resampled: Any, observed: float, pvalue: float, label: str, *
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
 
-def entry_map(rows: Any, columns: Any, values: Any, marked: Any, label: str, *, ax: Axes) -> None:
+def entry_map(
+    rows: Any, columns: Any, values: Any, marked: Any, label: str, *, ax: Axes, names: Any = None
+) -> None:
     """Draw `values` at their places in a square matrix, with a dot on those that are `marked`."""
     rows, columns, values, marked = map(np.asarray, (rows, columns, values, marked))
     size, reach = rows.max() + 1, np.abs(values).max() or 1.0
@@ -37,8 +39,10 @@ def entry_map(rows: Any, columns: Any, values: Any, marked: Any, label: str, *, 
     ax.scatter(
         columns[marked], rows[marked], area, "black", edgecolors="white", linewidths=area / 50
     )
-    name_ticks(ax.xaxis, range(size), rotation=90 if size > 12 else 0)
-    name_ticks(ax.yaxis, range(size))
+    ticks = range(size) if names is None else names
+    is_crowded = size > 12 or max(len(str(tick)) for tick in ticks) > 2
+    name_ticks(ax.xaxis, ticks, rotation=90 if is_crowded else 0)
+    name_ticks(ax.yaxis, ticks)
     ax.spines[:].set_visible(False)
     ax.figure.colorbar(image, ax=ax, shrink=0.8).set_label(label, **LITERAL)
 

@@ -229,7 +229,7 @@ def _effects(study: Study, effect: Any, *, is_band: bool) -> tuple[np.ndarray, l
 
 
 def _contrasts(study: Study, steps: np.ndarray, slopes: LinearEstimates) -> Iterator[Estimand]:
-    """From the first label to another, or over a standard deviation each side of a number's mean."""
+    """From the first label to another, or over a standard deviation each side of the mean."""
     design, positions = study.design.astype(np.float64), steps.argmax(axis=1)
     sources, mean = study.sources[positions], design.mean(axis=0)
     is_label = study.encoding.is_categorical[sources]

@@ -32,6 +32,16 @@ def entry_space(space: spaces.Space) -> spaces.Space | None:
     return space if isinstance(space, _MATRIX_SPACES) else None
 
 
+def entry_scale(flat: spaces.Space | None) -> str:
+    """What an `entry_space` takes the entries of, or nothing where that is the matrix itself."""
+    if isinstance(flat, spaces.LogEuclidean):
+        return "matrix logarithm"
+    if isinstance(flat, spaces.Cholesky | spaces.LogCholesky):
+        return "log-" * isinstance(flat, spaces.LogCholesky) + "Cholesky factor"
+    power = getattr(flat, "power", 1)
+    return "" if power == 1 else f"matrix to the power {power:g}"
+
+
 def standard_entries(
     space: spaces.Space, points: np.ndarray, embedded: np.ndarray, given: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -143,6 +143,7 @@ def _test(
         n_units=study.units.count,
         is_filtered=time is not None,
         entries=entries,
+        entry_space=flat,
     )
 
 

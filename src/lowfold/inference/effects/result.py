@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from lowfold.inference.effects.entries import entry_scale
 from lowfold.inference.result import Result
 from lowfold.messages import listing
 from lowfold.plot.canvas import panel_grid, shorten
 from lowfold.plot.significance import entry_map, null_histogram
+from lowfold.spaces import Space
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,6 +36,8 @@ class EffectTest(Result):
     entries : DataFrame or None
         For matrices and networks, a row for each entry on or below the diagonal: its slope in each
         tested column, its statistic, and a p-value adjusted for the family of all entries.
+    entry_space : Space or None
+        The flat space in whose embedding the `entries` were tested.
     """
 
     statistic: float
@@ -47,6 +51,12 @@ class EffectTest(Result):
     n_units: int
     is_filtered: bool
     entries: pd.DataFrame | None
+    entry_space: Space | None = None
+
+    @property
+    def entry_scale(self) -> str:
+        """What the `entries` belong to, such as "matrix logarithm"; empty for the matrix itself."""
+        return entry_scale(self.entry_space)
 
     @property
     def adjusted_statistic(self) -> float:

@@ -34,11 +34,13 @@ Predict a response that is a distribution, matrix, network, direction or shape
 
 A response is all the rows of one --unit, or several columns of one row, or one
 item of an array in an npz file. Prints a held-out R² and tests of the predictors,
-and writes predictions.csv, effects.csv, model.lowfold and report.html."""
+and writes predictions.csv, effects.csv, the effects' sizes and confidence bands,
+model.lowfold and report.html."""
 
 EXAMPLES = """\
 examples:
-  lowfold regress glucose.csv --unit subject --response glucose --out results
+  lowfold regress glucose.csv --unit subject --response glucose \\
+      --in-range 70 140 --out results
   lowfold regress hourly.csv --unit date --response hour --weight count \\
       --predictors working_day temperature --method local --out results
   lowfold regress poles.csv --response latitude longitude --space sphere \\
@@ -83,7 +85,19 @@ def _add_response_options(parser: argparse.ArgumentParser) -> None:
         metavar=("LOW", "HIGH"),
         help="the limits of a distribution's values; either may be 'none'",
     )
+    add(
+        "--in-range",
+        nargs=2,
+        type=_bound,
+        metavar=("LOW", "HIGH"),
+        help="also give a distribution's share in this range, such as time in range",
+    )
     add("--power", type=_positive, help="for power-euclidean and graph-laplacian (default: 1)")
+    add(
+        "--all-entries",
+        action="store_true",
+        help="write every entry of matrices larger than 10 × 10 to predictions.csv",
+    )
     add(
         "--width",
         type=count,

@@ -11,15 +11,19 @@ from sklearn.base import clone
 from lowfold.cli.arguments import MODEL, REPORT, Options
 from lowfold.cli.commands.regress import report
 from lowfold.cli.commands.regress.arguments import SPACES
+from lowfold.cli.commands.regress.bands import bands
+from lowfold.cli.commands.regress.columns import MAX_ENTRIES, holds_matrices
 from lowfold.cli.commands.regress.data import (
     Observations,
     observe_part,
     read_training,
     select_part,
 )
+from lowfold.cli.commands.regress.entries import changed_entries
 from lowfold.cli.commands.regress.evidence import effect_table, held_out_score, slips
 from lowfold.cli.commands.regress.points import make_space
 from lowfold.cli.commands.regress.predictions import apply, predict, predict_all_rows
+from lowfold.cli.commands.regress.sizes import unit_effects
 from lowfold.cli.commands.regress.words import certainty, findings, method, subject
 from lowfold.cli.dependence import summarise
 from lowfold.cli.lines import Ranges, ranges_of
@@ -39,7 +43,8 @@ from lowfold.tables.schema import Recipe
 
 __all__ = ["apply", "run"]
 
-SAMPLED = "the held-out score and distances, the tests and the figures"
+SAMPLED = "the held-out score and distances, the tests, the bands and the figures"
+BRIEF = "predictions.csv gives two means of each large matrix. For its entries, add --all-entries."
 
 
 def run(options: Options, source: Source) -> Outcome:
@@ -56,16 +61,19 @@ def run(options: Options, source: Source) -> Outcome:
     held_out = held_out_score(model, data)
     mistyped = slips(model, data, held_out)
     model = fit_with_groups(model, X, y, groups)
-    overall, effects, untested = effect_table(model, data, options)
+    overall, effects, untested, tests = effect_table(model, data, options)
     n_independent = held_out.n_units
+    brief = holds_matrices(space) and y[0].size > MAX_ENTRIES and not options.all_entries
     if stream is None:
         record = replace(data.record, ranges=_ranges(model, X))
-        predicted = predict(model, data, held_out_distance=held_out.distances)
+        predicted = predict(model, data, brief=brief, held_out_distance=held_out.distances)
         account, n_responses = data.account, len(X)
     else:
         model, record, n_units = _fit_all_rows(stream, model, data)
         distances = pd.Series(held_out.distances, X.index)
-        predicted = predict_all_rows(stream, model, replace(data, record=record), distances)
+        predicted = predict_all_rows(
+            stream, model, replace(data, record=record), distances, brief=brief
+        )
         account, n_responses = stream.account(data.account, SAMPLED), stream.n_used
         n_independent = n_units or (n_responses if n_independent == len(X) else n_independent)
 
@@ -92,17 +100,25 @@ def run(options: Options, source: Source) -> Outcome:
         "untested": untested,
         "doubtful_predictions": predicted.n_doubtful,
     }
+    order = effects["predictor"].tolist()
+    clear = [row["predictor"] for row in report.clear_effects(summary)]
+    sizes = (
+        changed_entries(model, data, tests, order, clear)
+        + bands(model, data, order, clear, options)
+        + unit_effects(model, data, order)
+    )
+    summary["without_bands"] = sizes.doubts
     return Outcome(
         title=f"What predicts {subject(summary)}",
         headline=report.headline(summary),
         summary=summary,
         account=account,
-        findings=findings(summary),
+        findings=findings(summary) + sizes.findings + [BRIEF] * brief,
         certainty=certainty(summary),
-        tables={"predictions.csv": predicted.table, "effects.csv": effects},
+        tables={"predictions.csv": predicted.table, "effects.csv": effects} | sizes.tables,
         lead=report.lead(model, data, held_out, summary),
-        sections=report.sections(model, data, held_out, summary),
-        method=method(summary),
+        sections=report.sections(model, data, held_out, summary, sizes.blocks),
+        method=method(summary) + [BRIEF] * brief,
         model=model,
         record=record,
     )
@@ -128,7 +144,16 @@ def _space_name(options: Options) -> str:
     is_column = len(options.response) == 1 and not is_array_file(options.file)
     if options.space == "wasserstein" and is_column and not options.unit:
         raise ValueError("Name the column that a distribution's rows share after --unit.")
+    if options.in_range:
+        _check_range(*options.in_range, options.space)
     return options.space or "wasserstein"
+
+
+def _check_range(low: float | None, high: float | None, space: str | None) -> None:
+    if space not in (None, "wasserstein"):
+        raise ValueError(f"--in-range is for distributions, not --space {space}. Leave it out.")
+    if low is high is None or (low is not None and high is not None and low > high):
+        raise ValueError("--in-range takes the lower end and then the upper. One may be 'none'.")
 
 
 def _obstacle(options: Options, space: Space) -> str | None:

@@ -172,6 +172,8 @@ def _open(options: Options, source: Source) -> tuple[Table, np.ndarray | None, L
     file = ArrayFile(options.file) if is_array_file(options.file) else None
     form = "samples" if options.unit else "columns"
     layout = {"form": form, "width": options.width, "edges": _edges(options.edges, file)}
+    if options.in_range:
+        layout["in_range"] = options.in_range
     if file is None or options.unit or len(options.response) > 1:
         table = source.table()
         if second and not options.unit:

@@ -9,7 +9,13 @@ from lowfold.cli.arguments import Options
 from lowfold.cli.commands.regress.data import Observations
 from lowfold.cli.wording import in_command_terms
 from lowfold.frechet import FrechetForest
-from lowfold.inference import HeldOutErrors, effect_test, find_gross_responses, held_out_errors
+from lowfold.inference import (
+    EffectTest,
+    HeldOutErrors,
+    effect_test,
+    find_gross_responses,
+    held_out_errors,
+)
 
 MAX_TESTS = 30
 
@@ -28,15 +34,20 @@ def slips(model: Any, data: Observations, held_out: HeldOutErrors) -> dict[str, 
     return {"lines": data.X.index[found.rows].tolist(), "score_without": found.score}
 
 
+def groups_and_time(data: Observations) -> tuple[Any, Any]:
+    """How the responses depend on each other, as the tests and bands take it."""
+    if (dependence := data.dependence) is None:
+        return None, None
+    return dependence.groups if dependence.kind in ("units", "clusters") else None, dependence.time
+
+
 def effect_table(
     model: Any, data: Observations, options: Options
-) -> tuple[float, pd.DataFrame, list[str]]:
-    """Return the p-value of all predictors, a row for each, and why any test was not made."""
+) -> tuple[float, pd.DataFrame, list[str], dict[str, EffectTest]]:
+    """Return the overall p-value, a row for each predictor, why any test failed, and the tests."""
     names, untested = list(data.X), []
-    groups = time = None
-    if (dependence := data.dependence) is not None:
-        groups = dependence.groups if dependence.kind in ("units", "clusters") else None
-        time = dependence.time
+    groups, time = groups_and_time(data)
+    tests = {}
 
     def test(name: str | None) -> list[float]:
         try:
@@ -45,6 +56,8 @@ def effect_table(
             # The fit stands even where a test cannot, as when two predictors are copies.
             untested.append(in_command_terms(str(error), options))
             return [np.nan] * 3
+        if len(result.features) == 1:
+            tests[result.features[0]] = result
         return [result.statistic, result.adjusted_statistic, result.pvalue]
 
     overall = test(None)
@@ -60,4 +73,4 @@ def effect_table(
     if isinstance(model, FrechetForest):
         effects["importance"] = model.importances_
         effects = effects.sort_values("importance", ascending=False, kind="stable")
-    return overall[-1], effects.reset_index(), list(dict.fromkeys(untested))
+    return overall[-1], effects.reset_index(), list(dict.fromkeys(untested)), tests

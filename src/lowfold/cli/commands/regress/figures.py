@@ -7,6 +7,7 @@ import pandas as pd
 
 from lowfold import plot, spaces
 from lowfold.cli.commands.regress.points import columns_of_points
+from lowfold.cli.phrases import change
 from lowfold.cli.saved import Layout
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 N_STEPS = 60
 N_PANELS = 6
 MAX_LABELS = 12
+# A predictor's extremes are left out of the comparisons, since few responses lie near them.
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def profile_figure(
@@ -55,6 +58,32 @@ def profile_figure(
         return plot.matrix_heatmaps(points, values, label=name, names=names), caption
     table = columns_of_points(space, points, layout)
     return plot.coordinate_profiles(table.to_numpy(), values, list(table), label=name), caption
+
+
+def furthest_pair(model: Any, X: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, float]:
+    """The two values of a predictor whose predictions lie furthest apart, those, and how far."""
+    queries = contrast_rows(X, name, QUANTILES)
+    points = model.find_means(queries).points
+    distances = np.triu(model.space_.pairwise(points))
+    pair = list(np.unravel_index(distances.argmax(), distances.shape))
+    return queries[name].to_numpy()[pair], points[pair], distances.max()
+
+
+def step_words(name: str, values: np.ndarray) -> str:
+    """Write "age goes from 20 to 60"."""
+    is_number = values.dtype.kind == "f"
+    return f"{name} goes {change(*values) if is_number else 'from {} to {}'.format(*values)}"
+
+
+def contrast_rows(X: pd.DataFrame, name: str, quantiles: tuple[float, ...]) -> pd.DataFrame:
+    """Rows at these `quantiles` of a column, or at its labels, with the others typical."""
+    column = X[name]
+    if (
+        column.dtype.kind == "f"
+        and len(steps := np.unique(column.quantile(quantiles, "nearest"))) > 1
+    ):
+        return at_typical_values(X, name, steps)
+    return path(X, name, 2)
 
 
 def path(X: pd.DataFrame, name: str, n_steps: int) -> pd.DataFrame:

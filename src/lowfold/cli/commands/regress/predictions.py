@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import Options
+from lowfold.cli.commands.regress.columns import matrix_summaries, result_columns
 from lowfold.cli.commands.regress.data import Observations, observe_part, read_new, select_part
-from lowfold.cli.commands.regress.points import columns_of_points
 from lowfold.cli.commands.regress.words import subject
 from lowfold.cli.inputs import beside_input
 from lowfold.cli.lines import Lines, extrapolation, outside, wholly_outside
@@ -70,12 +70,19 @@ def apply(model: Any, record: RegressRecord, options: Options, source: Source) -
     )
 
 
-def predict(model: Any, data: Observations, **extra: Any) -> Predicted:
-    """Predict each observation. The `extra` columns go before the predictions."""
+def predict(model: Any, data: Observations, *, brief: bool = False, **extra: Any) -> Predicted:
+    """Predict each observation. The `extra` columns go before the predictions.
+
+    A `brief` table leaves out the entries of the matrices, both observed and predicted.
+    """
     recipe, space = data.record.recipe, model.space_
     shares = {name: label_shares(recipe, name) for name in data.X if recipe["columns"][name]}
     means = means_for_any_labels(model, data.X, shares)
-    columns = columns_of_points(space, means.points, data.record.layout)
+    if brief:
+        columns = matrix_summaries(space, means.points)
+        shown = data.shown.drop(columns=data.record.values, errors="ignore")
+    else:
+        columns, shown = result_columns(space, means.points, data.record.layout), data.shown
     if data.y is not None:
         extra["distance"] = space.distance(data.y, means.points)
     if (doubtful := ~(means.converged & means.unique)).any():
@@ -83,16 +90,21 @@ def predict(model: Any, data: Observations, **extra: Any) -> Predicted:
     results = extra | {name: column.to_numpy() for name, column in columns.items()}
     beyond = outside(data.X, data.record.ranges)
     return Predicted(
-        beside_input(data.shown, results), int(doubtful.sum()), beyond, extra.get("distance")
+        beside_input(shown, results), int(doubtful.sum()), beyond, extra.get("distance")
     )
 
 
 def predict_all_rows(
-    stream: Stream, model: Any, sample: Observations, held_out: pd.Series | None
+    stream: Stream,
+    model: Any,
+    sample: Observations,
+    held_out: pd.Series | None,
+    *,
+    brief: bool = False,
 ) -> Predicted:
     """As `predict`. A fit gives `held_out`, the distances of the sample's rows."""
     read = partial(select_part, sample.record, needs_response=held_out is not None)
-    make = partial(_predict_part, model, sample.record, held_out)
+    make = partial(_predict_part, model, sample.record, held_out, brief)
     tables, facts = stream.tables(read, make, sample.shown)
     counts, lines = zip(*facts, strict=True)
     return Predicted(tables["predictions"], sum(counts), Lines.joined(lines))
@@ -102,10 +114,11 @@ def _predict_part(
     model: Any,
     record: RegressRecord,
     held_out: pd.Series | None,
+    brief: bool,
     table: Table,
     selection: Selection,
 ) -> tuple[dict[str, Any], tuple[int, Lines]]:
     data = observe_part(model.space_, record, table, selection)
     extra = {} if held_out is None else {"held_out_distance": held_out.reindex(data.X.index)}
-    rows, n_doubtful, beyond, _ = predict(model, data, **extra)
+    rows, n_doubtful, beyond, _ = predict(model, data, brief=brief, **extra)
     return {"predictions": rows}, (n_doubtful, beyond.cut())

@@ -9,7 +9,7 @@ import pandas as pd
 from lowfold import spaces
 from lowfold.cli.commands.regress import words
 from lowfold.cli.commands.regress.data import Observations
-from lowfold.cli.commands.regress.figures import at_typical_values, path, profile_figure
+from lowfold.cli.commands.regress.figures import furthest_pair, profile_figure, step_words
 from lowfold.cli.commands.regress.points import LEVELS, columns_of_points
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
@@ -23,8 +23,6 @@ from lowfold.report import Excerpt, Section, number
 N_PROFILES = 2
 N_CONTRASTS = 3
 N_ENTRIES = 3
-# A predictor's extremes are left out of the sentences, since few responses lie near them.
-QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
 def headline(summary: Summary) -> str:
@@ -34,7 +32,9 @@ def headline(summary: Summary) -> str:
         return f"No test could be made; the held-out R² is {r2:.3f}"
     if not summary["relationship_found"]:
         return f"No clear relationship was found with {subject}"
-    names = in_prose(row["predictor"] for row in _clear(summary)) or "the predictors together"
+    names = (
+        in_prose(row["predictor"] for row in clear_effects(summary)) or "the predictors together"
+    )
     return f"A relationship links {subject} to {names}"
 
 
@@ -54,7 +54,7 @@ def lead(model: Any, data: Observations, held_out: HeldOutErrors, summary: Summa
     lines += words.slips(summary)
     if not summary["relationship_found"]:
         return lines
-    if not (clear := _clear(summary)):
+    if not (clear := clear_effects(summary)):
         return [*lines, "No one predictor was shown to add to the others."]
     held_equal = ", with the other predictors at typical values" * (data.X.shape[1] > 1)
     lines.append(f"How the predictions change{held_equal}:")
@@ -68,9 +68,9 @@ def lead(model: Any, data: Observations, held_out: HeldOutErrors, summary: Summa
 
 
 def sections(
-    model: Any, data: Observations, held_out: HeldOutErrors, summary: Summary
+    model: Any, data: Observations, held_out: HeldOutErrors, summary: Summary, sizes: list[Any]
 ) -> list[Section]:
-    """The predictions along the leading predictors, the tests, and the held-out errors."""
+    """Predictions along the leading predictors, effects' `sizes`, tests and held-out errors."""
     assert data.y is not None
     effects = pd.DataFrame(summary["effects"])
     profiles = [
@@ -96,49 +96,45 @@ def sections(
         Section(
             "How the response changes", [doubt] * (not summary["relationship_found"]) + profiles
         ),
+        Section("How large the effects are", sizes),
         Section("What each predictor adds", [table] * (len(effects) > 1)),
         Section("How sure it is", [errors, *words.certainty(summary)]),
     ]
 
 
-def _clear(summary: Summary) -> list[Summary]:
+def clear_effects(summary: Summary) -> list[Summary]:
+    """The rows of the predictors that add to the others, if there is a relationship at all."""
+    if not summary["relationship_found"]:
+        return []
     return [row for row in summary["effects"] if row["pvalue"] <= words.LEVEL]
 
 
 def _contrast(model: Any, data: Observations, name: str, spread: float) -> str:
     """Compare the two values of a predictor whose predictions lie furthest apart."""
     space, column = model.space_, data.X[name]
-    is_number = column.dtype.kind == "f"
-    if is_number and len(steps := np.unique(column.quantile(QUANTILES, "nearest"))) > 1:
-        queries = at_typical_values(data.X, name, steps)
-    else:
-        queries = path(data.X, name, 2)
-    points = model.find_means(queries).points
-    distances = np.triu(space.pairwise(points))
-    pair = list(np.unravel_index(distances.argmax(), distances.shape))
-    ends = queries[name].to_numpy()[pair]
-    opening = f"As {name} goes {change(*ends) if is_number else 'from {} to {}'.format(*ends)}"
-    if not distances.any():
+    values, points, distance = furthest_pair(model, data.X, name)
+    opening = f"As {step_words(name, values)}"
+    if distance == 0:
         return f"{name} changes nothing at these values of the others"
     if isinstance(space, spaces.KendallShape | spaces.Grassmann):  # whose entries are arbitrary
         return (
-            f"{opening}, the response moves by {number(distances.max())}, where responses "
+            f"{opening}, the response moves by {number(distance)}, where responses "
             f"typically lie {number(spread)} from their mean"
         )
     if isinstance(space, spaces.Wasserstein):
-        laws = space.distributions(points[pair])
+        laws = space.distributions(points)
         entries = pd.DataFrame({"the mean": laws.mean(), "the standard deviation": laws.std()})
         # A change of shape can leave both of those as they were.
         level = max(LEVELS, key=lambda level: np.ptp(laws.quantile(level)))
         entries[f"the {100 * level:.0f}th percentile"] = laws.quantile(level)
     else:
-        entries = columns_of_points(space, points[pair], data.record.layout)
+        entries = columns_of_points(space, points, data.record.layout)
         entries.columns = entries.columns.str.removeprefix("predicted_")
         sizes = entries.diff().iloc[1].abs()
         if isinstance(space, spaces.Euclidean):  # whose columns need not share a unit
             sizes /= np.reshape(np.asarray(data.y), (len(column), -1)).std(axis=0)
         if isinstance(space, spaces.Sphere):
-            opening += f", the direction turns by {number(np.degrees(distances.max()))}°"
+            opening += f", the direction turns by {number(np.degrees(distance))}°"
             sizes[:] = 1 if len(sizes) <= N_ENTRIES else sizes  # a place needs all its coordinates
         elif space.point_ndim == 2 and data.record.layout["form"] != "triangle":
             sizes = sizes[np.tri(points.shape[1], dtype=bool).ravel()]  # a symmetric entry, once

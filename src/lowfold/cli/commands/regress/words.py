@@ -106,4 +106,5 @@ def certainty(summary: Summary) -> list[str]:
                 )
     if count := summary["doubtful_predictions"]:
         lines.append(f"The search for {counted(count, 'prediction')} failed; see in_doubt.")
-    return lines + [f"A test was not made. {reason}" for reason in summary["untested"]]
+    lines += [f"A test was not made. {reason}" for reason in summary["untested"]]
+    return lines + summary["without_bands"]
