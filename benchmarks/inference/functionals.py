@@ -75,7 +75,7 @@ def glucose_hits(y, subjects, n_subjects, seed):
 
 
 @benchmark("inference-accuracy-functionals")
-def simulated(count=300):
+def simulated(count=250):
     print(f"\n{count} simulations each. Goal: 0.92 to 0.98")
     row("query", "rows", "groups", *FUNCTIONALS)
     for design in "inner", "edge", "effect", "local":

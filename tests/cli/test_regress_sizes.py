@@ -83,10 +83,10 @@ def networks(rng, size=12):
     return weights + weights.mT, arm
 
 
-@pytest.mark.parametrize("method", ["global", "forest"])
+@pytest.mark.parametrize("method", ["global", "local"])
 def test_the_edge_that_changes_is_listed(run, rng, method, no_pictures):
     weights, arm = networks(rng)
-    np.savez("data.npz", y=weights, arm=arm)
+    np.savez("data.npz", y=weights, arm=arm, x=rng.normal(size=40))
     run("regress", "data.npz", "--response", "y", "--space", "graph-laplacian", "--method", method)
     first = pd.read_csv("out/entries.csv").iloc[0]
     assert first[["from", "to", "row", "column"]].tolist() == ["a", "b", 5, 3]

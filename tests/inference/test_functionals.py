@@ -107,3 +107,19 @@ def test_refusals(space, functional, message, rng):
         confidence_band(
             GlobalFrechetRegression(space), np.c_[0:12], y, [[1]], functional=functional
         )
+
+
+@pytest.mark.parametrize("space", [SPACE, spaces.Euclidean()], ids=repr)
+def test_many_units_are_resampled_through_their_covariance(space, rng, monkeypatch):
+    x = rng.normal(size=(1100, 1))
+    y = np.sort(rng.normal(size=(1100, 4))) * (1 + x**2)
+
+    def widths():
+        model = GlobalFrechetRegression(space)
+        found = confidence_band(model, x, y, [[-1], [0], [2]], n_resamples=9999)
+        return found.upper - found.lower if space is SPACE else found.radius
+
+    through_covariance = widths()
+    monkeypatch.setattr("lowfold.inference.bands.errors._MANY", 0)
+    assert not np.array_equal(by_unit := widths(), through_covariance)
+    assert_allclose(through_covariance, by_unit, rtol=0.03)

@@ -77,7 +77,8 @@ class Effects:
 
     def summary(self) -> str:
         """The table of `to_frame`, and how to read it."""
-        table = self.to_frame().to_string(
+        frame = self.to_frame().dropna(axis=1, how="all")
+        table = frame.to_string(
             float_format="{:.4g}".format, na_rep="-", index_names=False, max_rows=_MAX_ROWS
         )
         lines = ["Effects of one unit or one label, at the predictors' mean:", "", table]
@@ -143,6 +144,9 @@ def find_effects(
     points = points[is_found * (is_found.cumsum() - 1)]
     if slopes is None:
         changes = _quotients(points, steps)
+        if isinstance(space, CurvedSpace) and points.ndim == 1:
+            # A number may wrap around, as an angle does, and its tangent is the signed change.
+            changes = space.log(*np.split(space.lift(points[1:]), 2)).ravel() / steps
         distances = space.metric(*np.split(points[1:], 2)) / steps if len(order) else steps
     else:
         changes = np.where(known, slopes[order].T, np.nan).T

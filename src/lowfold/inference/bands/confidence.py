@@ -188,11 +188,12 @@ def confidence_band(
             queries, level, jointly, method, names, estimate, lower, upper, effect is not None
         )
     if isinstance(space, CurvedSpace):
-        centres, errors = _curved(space, study.points, fits, resampler)
+        centres, errors = _curved(space, study.points, fits, resampler, alone=not jointly)
     else:
         assert isinstance(space, EmbeddedSpace)
+        alone = not jointly or isinstance(model, GlobalFrechetRegression)
         averages, errors = _flat(
-            space, study.points, fits, resampler, whiten, slopes=effect is not None
+            space, study.points, fits, resampler, whiten, slopes=effect is not None, alone=alone
         )
         if isinstance(space, Wasserstein):
             return Band.of(
@@ -291,6 +292,7 @@ def _flat(
     whiten: Callable[[np.ndarray], np.ndarray],
     *,
     slopes: bool,
+    alone: bool,
 ) -> tuple[np.ndarray, BootstrapErrors]:
     """The estimates in the embedding, and their errors, which for quantiles are by level."""
     embedded = linearise(space, points, "A confidence band")
@@ -300,13 +302,18 @@ def _flat(
     parts, errors = [], []
     for fit in fits:
         parts.append(fit.mixing @ (fit.weights @ table))
-        errors.append(errors_of(fit, fit.residuals(table), resampler))
+        errors.append(errors_of(fit, fit.residuals(table), resampler, alone=alone))
     averages = np.concatenate(parts).reshape(-1, *embedded.shape[1:])
     return averages if slopes else averages + embedded[0], BootstrapErrors.joined(errors)
 
 
 def _curved(
-    space: CurvedSpace, points: np.ndarray, fits: Iterable[LinearEstimates], resampler: Resampler
+    space: CurvedSpace,
+    points: np.ndarray,
+    fits: Iterable[LinearEstimates],
+    resampler: Resampler,
+    *,
+    alone: bool,
 ) -> tuple[np.ndarray, BootstrapErrors]:
     """The weighted means, and their errors, each found in the tangent space at that mean."""
     averager, means, errors = space.averager(points), [], []
@@ -315,5 +322,5 @@ def _curved(
         centre = means[-1].points[0]
         tangents = linearise(space, points, "A confidence ball", centre).reshape(len(points), -1)
         moves = as_displacements(space, centre, points, fit.weights[0], fit.residuals(tangents))
-        errors.append(errors_in_length(fit, moves, resampler))
+        errors.append(errors_in_length(fit, moves, resampler, alone=alone))
     return Means.joined(means).checked("query"), BootstrapErrors.joined(errors)

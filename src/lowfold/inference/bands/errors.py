@@ -6,7 +6,7 @@ Cornish–Fisher expansion for their skewness.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc, chdtri, fdtri, ndtri
@@ -16,6 +16,9 @@ from lowfold.spaces import CurvedSpace
 
 # `resample`, with its count, seed and threads given.
 Resampler = Callable[[Callable[[np.random.Generator, int], np.ndarray]], np.ndarray]
+# About the number of resamples. With more units than this, and fewer columns, it is cheaper to draw
+# the errors from their covariance than from a factor for each unit.
+_MANY = 1000
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,12 @@ def _hall_correction(skewness: np.ndarray, rates: np.ndarray) -> np.ndarray:
 
 
 def errors_by_level(
-    estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
+    estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler, *, alone: bool = False
 ) -> BootstrapErrors:
-    """The error in each column of the estimates, for a band."""
+    """The error in each column of the estimates, for a band.
+
+    They are `alone` if their resamples need not be correlated with those of another fit.
+    """
     sums = [
         (np.einsum("ij,ij->j", own, own), np.einsum("ij,ij,ij->j", own, own, own))
         for own in contributions(estimates, residuals)
@@ -80,7 +86,11 @@ def errors_by_level(
     # A level without noise, such as one inside a point mass, is left out of the maximum.
     precisions = 1 / np.where(variances > 1e-20 * variances.max(), variances, np.inf)
     worst = _resampled(
-        estimates, residuals, resampler, lambda i, errors: (errors**2 * precisions[i]).max(axis=1)
+        estimates,
+        residuals,
+        resampler,
+        alone,
+        lambda i, errors: (errors**2 * precisions[i]).max(axis=1),
     )
     # The levels share their skewness. Each one's own is too large beside an outlier, and too
     # small just where the sample lacks its long tail.
@@ -92,13 +102,13 @@ def errors_by_level(
 
 
 def errors_in_length(
-    estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler
+    estimates: LinearEstimates, residuals: np.ndarray, resampler: Resampler, *, alone: bool = False
 ) -> BootstrapErrors:
     """The length of each estimate's error, for a ball."""
     spreads = [_spread(own) for own in contributions(estimates, residuals)]
     variances, skewness, dimensions, seen = np.transpose(spreads)
     squares = _resampled(
-        estimates, residuals, resampler, lambda _, errors: np.vecdot(errors, errors)
+        estimates, residuals, resampler, alone, lambda _, errors: np.vecdot(errors, errors)
     )
     ratios = squares / np.where(variances > 0, variances, np.inf)[:, None]
     tails = chdtrc(seen[:, None], seen[:, None] * ratios)
@@ -113,8 +123,9 @@ def critical_values(
     A row of `influences` has length 1, and holds the part of a number's error due to each unit.
     """
     m, count = influences.shape
-    errors = resampler(lambda rng, size: rng.standard_normal((size, count)) @ influences.T).T
-    skewness = np.abs(np.sum(influences**3, axis=1, keepdims=True))
+    root = _covariance_root(influences.T) if m < count else influences.T
+    errors = resampler(lambda rng, size: rng.standard_normal((size, len(root))) @ root).T
+    skewness = np.abs(np.sum(influences * influences**2, axis=1, keepdims=True))
     found = BootstrapErrors(np.ones((m, 1)), skewness, np.ones(m), dof, chdtrc(1, errors**2))
     return found.margins(level, jointly)[:, 0]
 
@@ -169,16 +180,33 @@ def _resampled(
     estimates: LinearEstimates,
     residuals: np.ndarray,
     resampler: Resampler,
+    alone: bool,
     measure: Callable[[int, np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """``measure(i, errors)`` of each estimate i, when each unit's residuals get a random factor."""
-    units = estimates.units
+    units, k, root = estimates.units, len(estimates.inflated), None
+    if alone and k * residuals.shape[1] <= _MANY < units.count:
+        rows = replace(estimates, mixing=np.eye(k))
+        root = _covariance_root(np.hstack(list(contributions(rows, residuals))))
 
     def draw(rng: np.random.Generator, size: int) -> np.ndarray:
-        factors = rng.standard_normal((size, units.count)).take(units.codes, axis=1)
-        shared = np.array([(factors * row) @ residuals for row in estimates.inflated])
+        if root is None:
+            factors = rng.standard_normal((size, units.count)).take(units.codes, axis=1)
+            shared = np.array([(factors * row) @ residuals for row in estimates.inflated])
+        else:
+            shared = np.array(np.hsplit(rng.standard_normal((size, len(root))) @ root, k))
         return np.column_stack(
             [measure(i, np.tensordot(row, shared, 1)) for i, row in enumerate(estimates.mixing)]
         )
 
     return resampler(draw).T
+
+
+def _covariance_root(parts: np.ndarray) -> np.ndarray:
+    """A square matrix whose rows give the same Gaussian resamples as the many rows of `parts`."""
+    products = parts.T @ parts
+    # The columns need not share a unit.
+    lengths = np.sqrt(products.diagonal())
+    divisors = np.where(lengths > 0, lengths, 1)
+    variances, axes = np.linalg.eigh(products / divisors / divisors[:, None])
+    return (axes * np.sqrt(variances.clip(0))) @ axes.T * lengths

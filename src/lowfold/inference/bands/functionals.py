@@ -52,7 +52,7 @@ class Functionals:
             if len(given) < len(items) and any(map(callable, items)):
                 raise ValueError("Two functionals share a name. Give a dict of names to functions.")
         named = _NAMED if isinstance(space, Wasserstein) else {}
-        functions = {
+        functions: dict[str, Any] = {
             str(name): named.get(item, item) if isinstance(item, str) else item
             for name, item in given.items()
         }
@@ -143,15 +143,14 @@ def functional_limits(
         fit, factors = estimand.fit, estimand.factors
         centre = (fit.mixing @ (fit.weights @ table)).ravel()
         parts = np.hstack(list(contributions(fit, fit.residuals(table))))
-        loadings = _principal_loadings(parts)
-        axes = loadings.T @ parts
+        axes, to_loadings = _principal_errors(parts)
         values = evaluate(factors, centre + _REACH * np.vstack([axes, -axes]), names)
         for name, slopes in zip(names, np.subtract(*np.hsplit(values, 2)), strict=True):
             # The plane holds the steepest direction, and the largest error across it, along which
             # a functional may be level at the estimate and yet bend.
             plane = np.linalg.qr(np.column_stack([slopes, np.eye(len(axes), 1)]))[0]
             ellipses.append((name, factors, centre, plane.T @ axes))
-            influences.append(loadings @ plane[:, 0])
+            influences.append(parts @ (to_loadings @ plane[:, 0]))
             dofs.append(estimand.dof)
     radii = critical_values(np.array(influences), np.array(dofs), resampler, level, jointly)
     limits = []
@@ -162,14 +161,21 @@ def functional_limits(
     return np.transpose(limits).reshape(3, -1, len(names))
 
 
-def _principal_loadings(parts: np.ndarray) -> np.ndarray:
-    """Orthonormal mixtures of the units' `parts` that are uncorrelated, the largest first."""
-    lengths = np.linalg.norm(parts, axis=0)
+def _principal_errors(parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Independent errors of one standard deviation, the largest first, from the units' `parts`.
+
+    Also the matrix that takes the parts to each unit's loadings on those errors.
+    """
+    lengths = np.sqrt(np.einsum("ij,ij->j", parts, parts))
     if not lengths.any():
-        return np.eye(len(parts), 1)
+        return parts[:1], parts[:1].T
     # The columns need not share a unit.
-    scaled = parts[:, lengths > 0] / lengths[lengths > 0]
-    if len(scaled) <= scaled.shape[1]:
-        return leading_eigenpairs(scaled @ scaled.T, 1e-12)[1]
-    variances, axes = leading_eigenpairs(scaled.T @ scaled, 1e-12)
-    return scaled @ (axes / np.sqrt(variances))
+    factors = 1 / np.where(lengths > 0, lengths, np.inf)
+    if len(parts) > parts.shape[1]:
+        variances, axes = leading_eigenpairs(parts.T @ parts * factors * factors[:, None], 1e-12)
+    else:
+        scaled = parts * factors
+        variances, loadings = leading_eigenpairs(scaled @ scaled.T, 1e-12)
+        axes = scaled.T @ loadings / np.sqrt(variances)
+    deviations = np.sqrt(variances)
+    return (axes * deviations).T * lengths, axes / deviations * factors[:, None]

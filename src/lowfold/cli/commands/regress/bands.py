@@ -143,4 +143,4 @@ def _range_words(layout: Layout) -> str:
 
 
 def _text(value: Any) -> str:
-    return number(value, 4) if isinstance(value, float | np.floating) else str(value)
+    return number(value, 4) if isinstance(value, float) else str(value)

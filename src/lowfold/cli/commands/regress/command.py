@@ -145,11 +145,12 @@ def _space_name(options: Options) -> str:
     if options.space == "wasserstein" and is_column and not options.unit:
         raise ValueError("Name the column that a distribution's rows share after --unit.")
     if options.in_range:
-        _check_range(*options.in_range, options.space)
+        _check_range(options.in_range, options.space)
     return options.space or "wasserstein"
 
 
-def _check_range(low: float | None, high: float | None, space: str | None) -> None:
+def _check_range(ends: list[float | None], space: str | None) -> None:
+    low, high = ends
     if space not in (None, "wasserstein"):
         raise ValueError(f"--in-range is for distributions, not --space {space}. Leave it out.")
     if low is high is None or (low is not None and high is not None and low > high):

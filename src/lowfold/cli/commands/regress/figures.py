@@ -25,7 +25,7 @@ def profile_figure(
 ) -> tuple["Figure", str]:
     """Draw predictions as the predictor `name` moves and the others stay put, with a caption."""
     space = model.space_
-    is_vector = space.point_ndim == 1 or isinstance(space, spaces.Grassmann)
+    is_vector = space.point_ndim <= 1 or isinstance(space, spaces.Grassmann)
     queries = path(X, name, N_STEPS if is_vector else N_PANELS)
     values, points = queries[name].to_numpy(), model.find_means(queries).points
     if values.dtype.kind == "f" and len(values) == 2:  # nothing lies between a flag's two values

@@ -121,6 +121,9 @@ def _contrast(model: Any, data: Observations, name: str, spread: float) -> str:
             f"{opening}, the response moves by {number(distance)}, where responses "
             f"typically lie {number(spread)} from their mean"
         )
+    if space.point_ndim == 0:  # an angle, which neither rises nor falls
+        ends = columns_of_points(space, points, data.record.layout).iloc[:, 0]
+        return f"{opening}, the response turns by {number(distance)}, {change(*ends)}"
     if isinstance(space, spaces.Wasserstein):
         laws = space.distributions(points)
         entries = pd.DataFrame({"the mean": laws.mean(), "the standard deviation": laws.std()})
