@@ -75,18 +75,18 @@ def test_numbers_get_the_slopes_of_least_squares(run, rng, no_pictures):
     assert "No band was made for site" in summary["without_bands"][0]
 
 
-def networks(rng, size=12):
+def networks(rng, n=40):
     """The edge between nodes 5 and 3, counted from 1, gains 3 in arm b."""
-    arm = np.array(["a", "b"] * 20)
-    weights = np.tril(rng.uniform(1, 2, (40, size, size)), -1)
+    arm = np.array(["a", "b"] * (n // 2))
+    weights = np.tril(rng.uniform(1, 2, (n, 12, 12)), -1)
     weights[:, 4, 2] += 3 * (arm == "b")
     return weights + weights.mT, arm
 
 
 @pytest.mark.parametrize("method", ["global", "local"])
 def test_the_edge_that_changes_is_listed(run, rng, method, no_pictures):
-    weights, arm = networks(rng)
-    np.savez("data.npz", y=weights, arm=arm, x=rng.normal(size=40))
+    weights, arm = networks(rng, 120)
+    np.savez("data.npz", y=weights, arm=arm, x=rng.normal(size=120))
     run("regress", "data.npz", "--response", "y", "--space", "graph-laplacian", "--method", method)
     first = pd.read_csv("out/entries.csv").iloc[0]
     assert first[["from", "to", "row", "column"]].tolist() == ["a", "b", 5, 3]

@@ -112,3 +112,24 @@ def test_refusals():
     assert "no effects" in model.summary()
     with pytest.raises(ValueError, match="only distances"):
         model.effects()
+
+
+def test_a_number_that_wraps_around_changes_the_short_way():
+    class Degrees(spaces.CurvedSpace):
+        point_ndim = 0
+
+        def lift(self, points):
+            return points[..., None]
+
+        def lower(self, lifted, reference):
+            return lifted[..., 0] % 360
+
+        def exp(self, bases, tangents):
+            return bases + tangents
+
+        def log(self, bases, points):
+            return (points - bases + 180) % 360 - 180
+
+    X = pd.DataFrame({"site": ["a", "a", "b", "b"]})
+    effects = GlobalFrechetRegression(Degrees()).fit(X, [345, 355, 5, 15]).effects()
+    assert_allclose(effects.changes, [20])

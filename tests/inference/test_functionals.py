@@ -121,5 +121,6 @@ def test_many_units_are_resampled_through_their_covariance(space, rng, monkeypat
 
     through_covariance = widths()
     monkeypatch.setattr("lowfold.inference.bands.errors._MANY", 0)
-    assert not np.array_equal(by_unit := widths(), through_covariance)
+    by_unit = widths()
+    assert not np.array_equal(by_unit, through_covariance)
     assert_allclose(through_covariance, by_unit, rtol=0.03)
