@@ -72,7 +72,7 @@ def test_numbers_get_the_slopes_of_least_squares(run, rng, no_pictures):
     slopes = np.linalg.lstsq(design, rows["y"] - 1e6)[0][1:]
     assert_allclose(pd.read_csv("out/effect_sizes.csv")["change_y"], slopes)
     assert set(pd.read_csv("out/bands.csv")["predictor"]) == {"x"}
-    assert "No band was made for site" in summary["without_bands"][0]
+    assert "No band was made for site" in summary["band_notes"][0]
 
 
 def networks(rng, n=40):

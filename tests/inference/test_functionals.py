@@ -60,7 +60,7 @@ def test_it_is_the_barycentres_value_and_says_so(rng):
         found.estimate[0], in_range(SPACE.distributions(MODEL.fit(x, y).predict([[0]])))
     )
     assert not found.contains(in_range(SPACE.distributions(y)).mean()).any()
-    assert "not the mean of the individuals'" in found.summary()
+    assert "not the mean of the individuals'" in " ".join(found.summary().split())
 
 
 def test_a_probability_of_one_can_still_have_an_interval(rng):
@@ -86,6 +86,7 @@ def test_several_functionals_at_several_rows(model, rng):
 def test_responses_without_noise_give_no_width():
     found = confidence_band(MODEL, np.c_[0:9], [SHAPE] * 9, [[3]], functional="std")
     assert found.lower == found.upper
+    assert "coincide" in found.summary()
 
 
 @pytest.mark.parametrize(

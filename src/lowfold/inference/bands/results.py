@@ -1,5 +1,6 @@
 """Bands, balls and intervals, which print, plot, and say whether they hold a point."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -266,11 +267,17 @@ class Intervals(_Region):
         return (self.lower - slack <= values) & (values <= self.upper + slack)
 
     def summary(self) -> str:
-        return self._report(self._claim(), len(self.functionals), **self._columns()) + (
-            "\n\nThese describe the barycentre, the typical response. Unless a functional is "
-            "linear, as a\nmean or a quantile is, that is not the mean of the individuals' own "
-            "values."
+        notes = (
+            "These describe the barycentre, the typical response. Unless a functional is linear, "
+            "as a mean or a quantile is, that is not the mean of the individuals' own values."
         )
+        if (self.lower == self.upper).any():
+            notes += (
+                " Limits that coincide do not make a value exact: a probability from samples of n "
+                "values moves in steps of about 1 / n, and its error may lie within one."
+            )
+        table = self._report(self._claim(), len(self.functionals), **self._columns())
+        return f"{table}\n\n{textwrap.fill(notes, 88)}"
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each query or effect, and each functional."""

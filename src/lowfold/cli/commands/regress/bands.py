@@ -27,6 +27,10 @@ KEYS = ["predictor", "kind", "at"]
 BARYCENTRE = (
     "A share is that of the typical distribution (the barycentre), not the mean of each one's own."
 )
+NO_WIDTH = (
+    "Limits that coincide do not make a share exact: from distributions of n readings, it is "
+    "resolved only to about 1 / n."
+)
 
 
 def bands(
@@ -54,6 +58,8 @@ def bands(
         return Sizes(tables, doubts=doubts)
     has_range = SHARE in functionals
     findings = _sentences(intervals, clear or names[:has_range], layout)
+    if (intervals["lower"] == intervals["upper"])[intervals["functional"] == SHARE].any():
+        doubts.append(NO_WIDTH)
     caption = "Estimates with 95% confidence limits. An effect is that of one unit or one label."
     shown = intervals.assign(at=intervals["at"].map(_text))
     table = Excerpt(shown, caption + f" {BARYCENTRE}" * has_range)

@@ -107,7 +107,7 @@ def run(options: Options, source: Source) -> Outcome:
         + bands(model, data, order, clear, options)
         + unit_effects(model, data, order)
     )
-    summary["without_bands"] = sizes.doubts
+    summary["band_notes"] = sizes.doubts
     return Outcome(
         title=f"What predicts {subject(summary)}",
         headline=report.headline(summary),

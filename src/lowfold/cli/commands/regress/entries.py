@@ -66,13 +66,14 @@ class _Difference:
         table["adjusted_pvalue"] = self.pvalues[rows, columns]
         return table.sort_values(table.columns[-2], key=np.abs, ascending=False)
 
-    def largest(self, table: pd.DataFrame) -> str:
-        """A clause on the first entry of its `table`, if that has one."""
+    def in_words(self, table: pd.DataFrame) -> str:
+        """How many entries its `table` has, and the first of them."""
         if table.empty:
-            return ""
+            return "none"
         row, column, size = table[["row", "column", table.columns[-2]]].astype(object).iloc[0]
         step = step_words("it", self.values)
-        return f"; as {step}, ({row}, {column}) changes most, by {number(size, sign=True)}"
+        largest = f"({row}, {column}) changes most, by {number(size, sign=True)}"
+        return f"{len(table):,}; as {step}, {largest}"
 
     def chart(self, nodes: np.ndarray, is_network: bool) -> Chart:
         """A map of the change, and one on the scale of the tests if that is another."""
@@ -105,7 +106,7 @@ def changed_entries(
     if not holds_matrices(model.space_):
         return Sizes()
     found = {
-        name: _Difference.of(model, data.X, name, tests.get(name))
+        name: _Difference.of(model, data.X, name, tests.get(name) if name in clear else None)
         for name in dict.fromkeys(order[:1] + clear)
     }
     first, is_network = found[order[0]], isinstance(model.space_, spaces.GraphLaplacian)
@@ -121,9 +122,7 @@ def changed_entries(
     what = ("Edges" if is_network else "Entries") + f" of the {first.scale}" * bool(first.scale)
     count = size * (size - 1 if is_network else size + 1) // 2
     lines = [f"{what} that change, of {count:,}, allowing for their number:"]
-    lines += [
-        f"  {name}: {len(table):,}{found[name].largest(table)}" for name, table in tables.items()
-    ]
+    lines += [f"  {name}: {found[name].in_words(table)}" for name, table in tables.items()]
     shown = filled[0][:N_SHOWN].rename(columns=lambda name: name.replace("_", " "))
     blocks.append(Excerpt(shown, f"{what} that change most. All are in entries.csv."))
     return Sizes({"entries.csv": pd.concat(filled)}, lines, blocks=blocks)

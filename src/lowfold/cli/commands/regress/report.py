@@ -80,6 +80,7 @@ def sections(
         for k, name in enumerate(effects["predictor"][:N_PROFILES], start=1)
     ]
     doubt = "No relationship was shown, so the changes drawn here may be noise."
+    doubts = [doubt] * (not summary["relationship_found"])
     shown = effects.drop(columns="share_explained").rename(
         columns={"adjusted_share": "share explained", "pvalue": "p"}
     )
@@ -93,10 +94,8 @@ def sections(
         name="held-out",
     )
     return [
-        Section(
-            "How the response changes", [doubt] * (not summary["relationship_found"]) + profiles
-        ),
-        Section("How large the effects are", sizes),
+        Section("How the response changes", doubts + profiles),
+        Section("How large the effects are", doubts * bool(sizes) + sizes),
         Section("What each predictor adds", [table] * (len(effects) > 1)),
         Section("How sure it is", [errors, *words.certainty(summary)]),
     ]

@@ -43,10 +43,11 @@ def unit_effects(model: Any, data: Observations, order: list[str]) -> Sizes:
             "distance_per_sd": effects.distances_per_sd,
         }
     )
-    # Degrees wrap around, so the entries of a curved space's points are left to the figures.
-    if space.point_ndim == 1 and isinstance(space, spaces.EmbeddedSpace) and effects.names:
+    # A direction's longitude wraps around, so a curved space's vectors are left to the figures.
+    is_flat_vector = space.point_ndim == 1 and isinstance(space, spaces.EmbeddedSpace)
+    if effects.names and (is_flat_vector or space.point_ndim == 0):
         names = columns_of_points(space, effects.baseline[None], layout).columns
-        if isinstance(space, spaces.Euclidean):
+        if isinstance(space, spaces.Euclidean) or space.point_ndim == 0:
             changes = effects.changes.reshape(len(table), -1)
         else:
             changes = effects.change_in(lambda points: columns_of_points(space, points, layout))

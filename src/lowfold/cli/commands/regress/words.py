@@ -107,4 +107,4 @@ def certainty(summary: Summary) -> list[str]:
     if count := summary["doubtful_predictions"]:
         lines.append(f"The search for {counted(count, 'prediction')} failed; see in_doubt.")
     lines += [f"A test was not made. {reason}" for reason in summary["untested"]]
-    return lines + summary["without_bands"]
+    return lines + summary["band_notes"]
