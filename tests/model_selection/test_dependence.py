@@ -343,3 +343,10 @@ def test_transforms_of_one_column_make_no_clusters(rng, decimals):
 def test_a_count_of_blocks_must_be_whole_and_positive(n_blocks):
     with pytest.raises(ValueError, match="n_blocks must be a positive whole number"):
         time_blocks(np.arange(20), n_blocks)
+
+
+@pytest.mark.rate(0.9)
+def test_a_table_sorted_by_its_predictor_but_for_a_slip_is_no_series(rng):
+    x = np.sort(rng.lognormal(size=60))
+    x[[20, 21]] = x[[21, 20]]
+    assert find_dependence(x[:, None], np.log(x) + 0.4 * rng.normal(size=60)) is None

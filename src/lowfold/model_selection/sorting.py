@@ -13,7 +13,7 @@ from lowfold.model_selection.sketch import LEVEL, Sketch, normal_scores
 
 # A column with one value in more of the rows than this is too far from Gaussian to be tested.
 _MOST_TIED = 0.9
-# y sorts the rows if no more than this share of its changes go the other way, as between sections.
+# A column sorts the rows if at most this share of its changes go the other way, as typos make them.
 _REVERSALS = 0.05
 # Successive steps that differ by less than this share of their sum come from a formula.
 _FORMULA_CONTRAST = 0.04
@@ -37,8 +37,8 @@ class Listing:
     @classmethod
     def of(cls, sketch: Sketch, rows: np.ndarray) -> "Listing":
         features, y = sketch.features(rows), sketch.targets[rows]
-        is_key = _is_monotone(features)
-        totals = _accumulate(np.hstack([features[:, is_key], y[:, _is_monotone(y)]]))
+        totals = _accumulate(np.hstack([each[:, _is_monotone(each)] for each in (features, y)]))
+        is_key = _is_monotone(features, _REVERSALS, np.floor)
         is_key[is_key] = ~_is_steady(features[:, is_key])
         is_by_y = bool(_is_monotone(y, _REVERSALS).all() and not _is_steady(y).any())
         keys = np.hstack([features[:, is_key], y]) if is_by_y else features[:, is_key]
@@ -94,10 +94,10 @@ def is_mostly_tied(values: np.ndarray) -> np.ndarray:
     return _tied_shares(values) > _MOST_TIED
 
 
-def _is_monotone(values: np.ndarray, reversals: float = 0) -> np.ndarray:
+def _is_monotone(values: np.ndarray, reversals: float = 0, whole: np.ufunc = np.ceil) -> np.ndarray:
     changes = np.diff(values, axis=0)
     rises, falls = (changes > 0).sum(axis=0), (changes < 0).sum(axis=0)
-    return np.minimum(rises, falls) <= np.ceil(reversals * (rises + falls))
+    return np.minimum(rises, falls) <= whole(reversals * (rises + falls))
 
 
 def _is_steady(values: np.ndarray) -> np.ndarray:
