@@ -1,15 +1,16 @@
-"""The time of means in curved spaces."""
+"""The time of means and distances in curved spaces."""
 
 import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.linalg import eigh
 
-from benchmarks.harness import SelfTimed, Unavailable, benchmark, compare, optional
+from benchmarks.harness import SelfTimed, Unavailable, benchmark, compare, optional, shared_file
 from lowfold.spaces import AffineInvariant, Grassmann
 
 _NOT_INSTALLED = 3
@@ -71,6 +72,26 @@ def affine_invariant():
         lambda means: max(map(gradient, means[:5], weights)),
         "3× pyRiemann",
     )
+
+
+@benchmark("spaces-speed-pairwise")
+def pairwise():
+    """All affine-invariant distances. The error is the largest among those to the last matrix."""
+    peer = optional("pyriemann.geometry.distance").pairwise_distance
+    rng = np.random.default_rng(0)
+    samples = [rng.normal(size=(n, 3 * k, k)) for n, k in [(500, 3), (300, 10)]]
+    with np.load(shared_file("data/erp_covariances.npz")) as file:
+        stacks = [file["covariances"], *(sample.mT @ sample for sample in samples)]
+    for matrices in stacks:
+        spectra = [eigh(matrix, matrices[-1], eigvals_only=True) for matrix in matrices]
+        expected = np.linalg.norm(np.log(spectra), axis=1)
+        compare(
+            "Distances among {} matrices, {} × {}".format(*matrices.shape),
+            partial(AffineInvariant().pairwise, matrices),
+            {"pyRiemann": partial(peer, matrices, metric="riemann")},
+            lambda distances, expected=expected: np.abs(distances[-1] - expected).max(),
+            "2× pyRiemann",
+        )
 
 
 @benchmark("spaces-speed-grassmann")

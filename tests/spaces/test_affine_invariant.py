@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import eigvalsh
 
 from lowfold.spaces import AffineInvariant, BuresWasserstein
 
@@ -85,3 +86,33 @@ def test_a_mean_beyond_floating_point_is_reported(far):
     found = AffineInvariant().find_means([np.eye(2), far], [[1 - 1e4, 1e4]] * 3)
     assert not found.converged.any()
     assert np.isfinite(found.points).all()
+
+
+@pytest.mark.parametrize(("n", "size"), [(1, 3), (6, 4), (40, 1), (40, 2), (60, 7), (33, 20)])
+def test_pairwise_distances_against_generalised_eigenvalues(n, size, rng):
+    samples = rng.normal(size=(n, size + 3, size))
+    points = samples.mT @ samples
+    expected = [[np.linalg.norm(np.log(eigvalsh(a, b))) for a in points] for b in points]
+    found = AffineInvariant().pairwise(points)
+    assert_allclose(found, expected, atol=1e-10, rtol=0)
+    assert_array_equal(found, found.T)
+
+
+@pytest.mark.parametrize("reach", [1, 4, 16])
+@pytest.mark.parametrize("scale", [0, 130])
+def test_pairwise_distances_keep_their_digits(reach, scale, rng):
+    """G D Gᵀ is exact for whole G and powers of 2, and so are the distances, among many ties."""
+    powers = rng.integers(-reach, reach + 1, (50, 5)) + scale * rng.integers(-2, 3, (50, 1))
+    powers[7] = powers[3]
+    expected = np.log(2) * np.linalg.norm(powers[:, None] - powers, axis=2)
+    units = 2.0 ** np.array([[-60], [0], [30], [5], [-20]])
+    for mixing in np.eye(5), units * (np.eye(5) + np.eye(5, k=1)):
+        found = AffineInvariant().pairwise(mixing * 2.0 ** powers[:, None] @ mixing.T)
+        # Squaring costs up to five digits, and factoring a matrix as many as its condition number.
+        assert_allclose(found, expected, atol=2e-11 + 1e-15 * 4.0**reach, rtol=0)
+
+
+def test_pairwise_distances_between_near_copies(matrices, rng):
+    scales = 1 + 1e-9 * rng.random(40)
+    found = AffineInvariant().pairwise(scales[:, None, None] * matrices[0])
+    assert_allclose(found, 2 * np.abs(np.log(scales[:, None] / scales)), atol=1e-14, rtol=0)

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lowfold.arrays import beside, namespace, to_host
+from lowfold.arrays import beside, is_on_device, namespace, to_host
 from lowfold.numerics import Array
 from lowfold.numerics.linalg import eigh
-from lowfold.numerics.parallel import row_chunks, thread_map
+from lowfold.numerics.parallel import map_rows, row_chunks, stack_chunks, thread_map, threads
+from lowfold.spaces.base import require_few_pairs
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.matrices import check_matrices, map_eigenvalues, symmetrised
 from lowfold.spaces.newton import Expansion, newton_steps, summed_hessian
@@ -21,6 +22,7 @@ from lowfold.spaces.stacks import (
     piled,
     positive_shares,
     scaled,
+    together,
     transposed,
     weighted_only,
 )
@@ -28,6 +30,13 @@ from lowfold.state import saved
 
 # The first step is shared only while the points' eigenvectors take at most 32 MB.
 _SHARED_ENTRIES = 2**22
+
+# Squaring a factor loses its small singular values, so a spectrum wider than this takes an SVD.
+_WIDE = 1e-5
+
+# The compiled loops beat LAPACK once the points fill most of a block that stays in the cache.
+_COMPILED_POINTS = 32
+_COMPILED_SIZE = 64
 
 
 @saved("AffineInvariant")
@@ -69,6 +78,43 @@ class AffineInvariant(CurvedSpace):
     def log(self, bases: Array, points: Array) -> Array:
         logs, axes = _relative_spectra(bases, points)
         return symmetrised((axes.mT * logs[..., None, :]) @ axes)
+
+    def metric(self, a: Array, b: Array) -> Array:
+        a, b = together(*((a, b) if a.shape[0] <= b.shape[0] else (b, a)))
+        single = _inverses(self.lift(a)) if a.shape[0] == 1 else None
+
+        def of(rows: slice) -> Array:
+            inverses = _inverses(self.lift(a[rows, ...])) if single is None else single
+            return _distances(inverses @ self.lift(b[rows, ...]))
+
+        return namespace(b).concat(list(thread_map(of, stack_chunks(b), like=b)))
+
+    def pairwise(self, points: Array) -> np.ndarray:
+        if is_on_device(points):
+            return super().pairwise(points)
+        n, k, _ = points.shape
+        require_few_pairs(n)
+        factors, distances = map_rows(self.lift, points), np.zeros((n, n))
+        inverses, blocks = _inverses(factors), None
+        if n >= _COMPILED_POINTS and k <= _COMPILED_SIZE:
+            from lowfold.spaces import pencils
+
+            blocks = pencils.in_lanes(factors)
+
+        def fill(rows: slice) -> None:
+            band = distances[rows]
+            band[np.tri(len(band), n, rows.start - 1, dtype=bool)] = np.nan
+            if blocks is not None:
+                for row in range(max(rows.start, 1), rows.stop):
+                    distances[row, :row] = pencils.log_lengths(factors[row], blocks, row, _WIDE)
+            left = np.argwhere(np.isnan(band))
+            for part in row_chunks(len(left), k * k):
+                i, j = left[part].T
+                band[i, j] = _distances(inverses[rows.start + i] @ factors[j])
+
+        with threads():
+            list(thread_map(fill, row_chunks(n, n * k * k)))
+        return distances + distances.T
 
     def expand(self, bases: Array, points: Array, weights: Array) -> Expansion:
         return _expansion(*_relative_spectra(bases[:, None, ...], points), weights)
@@ -131,6 +177,20 @@ def _balanced(factors: Array) -> tuple[Array, Array]:
     return factors / units, units
 
 
+def _inverses(factors: Array) -> Array:
+    """Of lower triangular factors. Transposed they need no pivoting, so units cannot matter."""
+    return transposed(namespace(factors).linalg.inv(factors.mT))
+
+
+def _distances(whitened: Array) -> Array:
+    """From the identity to the matrices with these factors, which needs no eigenvectors."""
+    xp, squares = namespace(whitened), whitened @ transposed(whitened)
+    values = eigh(squares)[0] if is_on_device(squares) else np.linalg.eigvalsh(squares)
+    if xp.any(wide := values[..., 0] < _WIDE * values[..., -1]):
+        values[wide] = xp.clip(xp.linalg.svdvals(whitened[wide]) ** 2, TINY, None)
+    return norms(xp.log(values))
+
+
 def _relative_spectra(bases: Array, points: Array) -> tuple[Array, Array]:
     """The log eigenvalues, and eigenvectors in rows, of each point whitened by its base."""
     xp, (balanced, units) = namespace(points), _balanced(bases)
@@ -138,8 +198,7 @@ def _relative_spectra(bases: Array, points: Array) -> tuple[Array, Array]:
     sizes = xp.maximum(sizes, EPS * sizes[..., :1])
     whitened = (right.mT / sizes[..., None, :]) @ (left / units).mT @ points
     values, vectors = eigh(whitened @ transposed(whitened))
-    # Squaring a factor loses its small singular values, so ill-conditioned ones take an SVD.
-    if xp.any(wide := values[..., 0] < 1e-5 * values[..., -1]):
+    if xp.any(wide := values[..., 0] < _WIDE * values[..., -1]):
         vectors[wide], roots, _ = xp.linalg.svd(whitened[wide])
         values[wide] = xp.clip(roots**2, TINY, None)
     return xp.log(values), transposed(vectors)

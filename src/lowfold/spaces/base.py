@@ -182,11 +182,7 @@ class Space(BaseEstimator, ABC):
     def pairwise(self, points: Array) -> np.ndarray:
         """The matrix of distances among validated points, on the host."""
         n = points.shape[0]
-        if n > MAX_CANDIDATES:
-            raise ValueError(
-                f"A space with only a distance compares all pairs of points, and takes at most "
-                f"{MAX_CANDIDATES:,}; got {n:,}. Use a sample, or a space with an embedding."
-            )
+        require_few_pairs(n)
         distances = np.zeros((n, n))
         for i in range(1, n):
             row = self.metric(points[i : i + 1, ...], points[:i, ...])
@@ -202,6 +198,14 @@ class _BestCandidate:
     def __call__(self, weights: np.ndarray) -> Means:
         # Ties among a few candidates are routine, and say nothing about the space's own mean.
         return Means.exact(self.points[np.argmin(weights @ self.squared_distances, axis=1)])
+
+
+def require_few_pairs(n: int) -> None:
+    if n > MAX_CANDIDATES:
+        raise ValueError(
+            f"A space with only a distance compares all pairs of points, and takes at most "
+            f"{MAX_CANDIDATES:,}; got {n:,}. Use a sample, or a space with an embedding."
+        )
 
 
 def as_stack(space: Space, points: Any) -> tuple[Array, tuple[int, ...]]:
