@@ -1,9 +1,11 @@
 """Metric spaces for responses that are not numbers, each with a distance and a weighted mean."""
 
 from lowfold.spaces.affine_invariant import AffineInvariant
+from lowfold.spaces.angle import Angle
 from lowfold.spaces.base import Means, NonUniqueMeanWarning, Space
 from lowfold.spaces.bures_wasserstein import BuresWasserstein
 from lowfold.spaces.cholesky import Cholesky
+from lowfold.spaces.composition import Composition
 from lowfold.spaces.correlation import Correlation
 from lowfold.spaces.curved import CurvedSpace
 from lowfold.spaces.custom import CustomMetric
@@ -17,14 +19,17 @@ from lowfold.spaces.kendall_shape import KendallShape
 from lowfold.spaces.laws import check_space
 from lowfold.spaces.log_cholesky import LogCholesky
 from lowfold.spaces.log_euclidean import LogEuclidean
+from lowfold.spaces.off_log import OffLogCorrelation
 from lowfold.spaces.power_euclidean import PowerEuclidean
 from lowfold.spaces.sphere import Sphere
 from lowfold.spaces.wasserstein import Wasserstein
 
 __all__ = [
     "AffineInvariant",
+    "Angle",
     "BuresWasserstein",
     "Cholesky",
+    "Composition",
     "Correlation",
     "CurvedSpace",
     "CustomMetric",
@@ -39,6 +44,7 @@ __all__ = [
     "LogEuclidean",
     "Means",
     "NonUniqueMeanWarning",
+    "OffLogCorrelation",
     "PowerEuclidean",
     "Space",
     "Sphere",

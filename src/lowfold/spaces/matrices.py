@@ -147,16 +147,20 @@ def _standardised(matrices: Array) -> Array:
     return matrices / units[:, :, None] / units[:, None, :]
 
 
-def require_symmetric(matrices: Array, *, standardise: bool = False) -> None:
-    """Refuse a stack unless its matrices are square, and symmetric to within rounding.
-
-    With `standardise` they are covariances, and each variable is judged in its own unit.
-    """
+def require_square(matrices: Array) -> None:
     if matrices.shape[1] != matrices.shape[2]:
         raise ValueError(
             f"The matrices must be square, but the stack has shape {tuple(matrices.shape)}. Put "
             "the observations on the first axis, for example with numpy.moveaxis(points, -1, 0)."
         )
+
+
+def require_symmetric(matrices: Array, *, standardise: bool = False) -> None:
+    """Refuse a stack unless its matrices are square, and symmetric to within rounding.
+
+    With `standardise` they are covariances, and each variable is judged in its own unit.
+    """
+    require_square(matrices)
 
     def asymmetry(chunk: Array) -> Array:
         xp = namespace(chunk)
@@ -171,15 +175,25 @@ def require_symmetric(matrices: Array, *, standardise: bool = False) -> None:
         gaps > ROUNDING,
         lambda i: (
             f"is not symmetric: mirrored entries differ by {gaps[i]:.2g} of its scale. "
-            "If that is error, " + slot("symmetrise", "replace M by (M + M.T) / 2") + "."
+            + _symmetry_remedy(to_host(matrices[i, ...]))
         ),
     )
 
 
-def require_positive(matrices: Array, *, definite: bool) -> None:
+def _symmetry_remedy(matrix: np.ndarray) -> str:
+    if not (np.triu(matrix, 1).any() and np.tril(matrix, -1).any()):
+        # Averaging the two triangles would halve every entry.
+        return "One triangle is zero. If it was left empty, copy the other into it."
+    return "If that is error, " + slot("symmetrise", "replace M by (M + M.T) / 2") + "."
+
+
+def require_positive(
+    matrices: Array, *, definite: bool, remedy: Callable[[np.ndarray], str] | None = None
+) -> None:
     """Refuse a stack unless its matrices are symmetric and positive definite, or semi-definite.
 
-    They are judged as correlations, so the variables' units have no effect.
+    They are judged as correlations, so the variables' units have no effect. `remedy` gives the
+    advice for a refused matrix, in place of that for a covariance.
     """
     require_symmetric(matrices, standardise=True)
 
@@ -190,15 +204,37 @@ def require_positive(matrices: Array, *, definite: bool) -> None:
         if abs(values[0]) < _WIDE * values[-1] and (matrix[0].diagonal() > 0).all():
             least = np.linalg.eigvalsh(_standardised(matrix)[0])[0]
             found = f"the smallest eigenvalue of its correlations is {least:.3g}"
-        remedy = (
-            "Add a small multiple of the identity, or use a metric that allows singular matrices, "
-            "such as " + slot("singular_spaces", "PowerEuclidean or BuresWasserstein") + "."
-            if definite
-            else "Set its negative eigenvalues to zero, or add a multiple of the identity."
-        )
-        return f"is not positive {'definite' if definite else 'semi-definite'}: {found}. " + remedy
+        advice = remedy(matrix[0]) if remedy else _covariance_remedy(matrix[0], definite)
+        return f"is not positive {'definite' if definite else 'semi-definite'}: {found}. " + advice
 
     refuse_points(map_rows(lambda chunk: _violations(chunk, definite), matrices), complaint)
+
+
+def _covariance_remedy(matrix: np.ndarray, definite: bool) -> str:
+    variances = matrix.diagonal()
+    for_networks = slot("laplacian", "GraphLaplacian")
+    if matrix.any() and not variances.any():
+        return (
+            "Its diagonal is zero. Restore the variances, or 1 for correlations. If these are edge "
+            "weights, use " + for_networks + slot("from_adjacency", ".from_adjacency") + "."
+        )
+    if variances.min() < 0:
+        return (
+            f"Diagonal entry {variances.argmin()} is negative, which no variance is. Give the "
+            "matrices themselves, not their logarithms, differences or standardised entries."
+        )
+    if not definite:
+        return "Set its negative eigenvalues to zero, or add a multiple of the identity."
+    if _violations(matrix[None], definite=False)[0]:  # no other metric would take it either
+        return "Raise its negative eigenvalues above zero, as by adding a multiple of the identity."
+    remedy = (
+        "Add a small multiple of the identity, or use a metric that allows singular matrices, "
+        "such as " + slot("singular_spaces", "PowerEuclidean or BuresWasserstein") + "."
+    )
+    is_balanced = np.abs(matrix.sum(axis=1)).max() < ROUNDING * variances.max()
+    if is_balanced and np.triu(matrix, 1).max() <= 0:
+        return remedy + " For networks, use " + for_networks + "."
+    return remedy
 
 
 def _violations(matrices: Array, definite: bool) -> np.ndarray:

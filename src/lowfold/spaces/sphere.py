@@ -9,6 +9,7 @@ from lowfold.arrays import beside, is_on_device, namespace, to_host
 from lowfold.messages import slot
 from lowfold.numerics import Array
 from lowfold.numerics.parallel import row_chunks
+from lowfold.spaces.arcs import arc_minima
 from lowfold.spaces.base import as_stack
 from lowfold.spaces.curved import CompactSpace
 from lowfold.spaces.newton import Expansion
@@ -65,17 +66,22 @@ class Sphere(CompactSpace):
         return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
 
     def validate(self, points: Any) -> Array:
+        if getattr(points, "ndim", None) == 1:
+            raise ValueError(
+                "Sphere needs a stack of shape (n, size), with a unit vector in each row, but got "
+                f"shape {tuple(points.shape)}. For plain angles use Angle."
+            )
         points = super().validate(points)
         if points.shape[1] < 2:
-            raise ValueError("Sphere needs 2 or more coordinates. Give an angle as (cos, sin).")
+            raise ValueError(
+                "Sphere needs 2 or more coordinates. Give an angle as (cos, sin), or use Angle."
+            )
         sizes = to_host(lengths(points))
         refuse_points(
             np.abs(sizes - 1) > 1e-6,
             lambda i: (
-                f"is not a unit vector: its length is {sizes[i]:.8g}. Divide each point by its "
-                "length, or "
-                + slot("from_degrees", "convert degrees with Sphere.from_lat_lon")
-                + "."
+                f"is not a unit vector: its length is {sizes[i]:.8g}. "
+                + _remedy(to_host(points), i)
             ),
         )
         return points
@@ -132,18 +138,26 @@ class Sphere(CompactSpace):
         return np.stack([np.cos(means), np.sin(means)], axis=-1)
 
 
-def _lowest_arcs(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The three best means of sorted `angles` that lie on different arcs, in a column for each row.
+def _remedy(points: np.ndarray, i: int) -> str:
+    """What to do about point i, whose length is not 1, judging by what the points look like."""
+    if not points[i].any():
+        return "A zero vector has no direction, so drop it."
+    divide = "Divide each point by its length"
+    if points.min() >= 0:
+        for_shares = "use " + slot("composition", "Composition") + ", with rows that sum to 1"
+        totals = points.sum(axis=1)
+        if np.allclose(totals, 1, rtol=0.05) or np.allclose(totals, 100, rtol=0.05):
+            return "For shares of a whole, " + for_shares + f". For directions, {divide.lower()}."
+        if points.shape[1] > 2 or points.max() <= 1:
+            return f"{divide}, or for shares of a whole or their square roots, " + for_shares + "."
+    if points.shape[1] > 2:
+        return f"{divide}."
+    return f"{divide}, or " + slot("from_degrees", "convert degrees with Sphere.from_lat_lon") + "."
 
-    Between the antipodes of angles j − 1 and j, the first j angles count a full turn more, and
-    the cost is a parabola.
-    """
-    turn = 2 * np.pi
-    centres = (weights @ angles)[:, None] + turn * (weights.cumsum(axis=1) - weights)
-    gains = weights * turn * (2 * angles + turn)
-    ends = angles + np.pi
-    means = np.clip(centres, np.r_[ends[-1] - turn, ends[:-1]], ends)
-    costs = gains.cumsum(axis=1) - gains + means * (means - 2 * centres)
+
+def _lowest_arcs(angles: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The three best means of sorted `angles` on different arcs, in a column for each row."""
+    means, costs = arc_minima(angles, weights, 2 * np.pi)
     return np.take_along_axis(means, np.argsort(costs, axis=1)[:, :3], axis=1).T
 
 
