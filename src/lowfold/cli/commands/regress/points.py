@@ -13,11 +13,16 @@ from lowfold.messages import reworded
 from lowfold.tables.messages import counted
 
 LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
+# An angle's space is named by its unit, so that the unit is never guessed.
+PERIODS = {"degrees": 360, "radians": None}
 
 
 def make_space(name: str, options: Options) -> spaces.Space:
     """Build the space that the command line calls `name`, such as "log-euclidean"."""
-    space = getattr(spaces, name.title().replace("-", ""))()
+    if name in PERIODS:
+        space: spaces.Space = spaces.Angle(PERIODS[name])
+    else:
+        space = getattr(spaces, name.title().replace("-", ""))()
     for setting in ("power", "bounds"):
         if (value := getattr(options, setting)) is None:
             continue
@@ -44,10 +49,14 @@ def as_points(
         if isinstance(space, spaces.GraphLaplacian) and values.min() >= 0 and values.any():
             # A Laplacian that has an edge has a negative entry.
             values, layout = space.from_adjacency(values), layout | {"adjacency": True}
+        if isinstance(space, spaces.Angle):
+            layout = {"signed": bool(values.min() < 0)} | layout
         return space.validate(values), layout
     except ValueError as error:
         place = f"The response {'in row' if layout['form'] == 'array' else 'on line'}"
         message = reworded(str(error), point=lambda position: f"{place} {lines[position]}")
+        if layout["form"] == "triangle" and "diagonal entry" in message:
+            message += " The columns are read as a lower triangle, row by row, with its diagonal."
         raise ValueError(message) from error
 
 
@@ -58,6 +67,10 @@ def _check_shape(space: spaces.Space, values: np.ndarray, layout: Layout) -> Non
         needs, fits = f"one count fewer than its {len(edges)} --edges", shape == (len(edges) - 1,)
     elif isinstance(space, spaces.Sphere):
         needs, fits = "a row of 2 or more coordinates", len(shape) == 1 and shape[0] > 1
+    elif isinstance(space, spaces.Composition):
+        needs, fits = "a row of 2 or more shares", len(shape) == 1 and shape[0] > 1
+    elif isinstance(space, spaces.Angle):
+        needs, fits = "one angle", shape in ((), (1,))
     elif space.point_ndim == 1:
         needs, fits = "a row of numbers", len(shape) <= 1
     elif isinstance(space, spaces.KendallShape):
@@ -87,7 +100,7 @@ def _points_of_columns(
         north, east = (values[:, names.index(name)] for name in pair)
         reading = {"form": "degrees", "to_360": bool(east.max() > 180)}
         return space.from_lat_lon(north, east), layout | reading
-    if space.point_ndim == 1:
+    if space.point_ndim <= 1:
         return values, layout
     if isinstance(space, spaces.KendallShape | spaces.Grassmann):
         width = width or (2 if isinstance(space, spaces.KendallShape) else 1)
@@ -119,6 +132,8 @@ def columns_of_points(space: spaces.Space, points: np.ndarray, layout: Layout) -
     names, form = layout["names"], layout["form"]
     if layout.get("adjacency"):
         points = spaces.GraphLaplacian.to_adjacency(points)
+    if isinstance(space, spaces.Angle) and layout.get("signed"):
+        points = np.where(points > space.turn / 2, points - space.turn, points)
     if isinstance(space, spaces.Wasserstein) and (form == "samples" or layout["edges"]):
         laws = space.distributions(points)
         quantiles = {f"q{100 * level:02.0f}": laws.quantile(level) for level in LEVELS}
