@@ -16,6 +16,7 @@ _MATRIX_SPACES = (
     spaces.GraphLaplacian,
     spaces.LogCholesky,
     spaces.LogEuclidean,
+    spaces.OffLogCorrelation,
     spaces.PowerEuclidean,
 )
 
@@ -66,7 +67,7 @@ def _rounding_scales(space: spaces.Space, points: np.ndarray, embedded: np.ndarr
     size = points.shape[1]
     lengths = np.sqrt(np.einsum("ij,ij->j", embedded, embedded)).reshape(size, size)
     diagonal = lengths.diagonal()
-    if isinstance(space, spaces.LogCholesky | spaces.LogEuclidean):
+    if isinstance(space, spaces.LogCholesky | spaces.LogEuclidean | spaces.OffLogCorrelation):
         diagonal = diagonal + len(points) ** 0.5  # a logarithm near 0 is no more exact
     if not isinstance(space, spaces.Cholesky | spaces.LogCholesky):
         return np.maximum(lengths, np.outer(diagonal**0.5, diagonal**0.5))

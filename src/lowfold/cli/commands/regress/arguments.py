@@ -15,6 +15,9 @@ from lowfold.cli.arguments import (
 SPACES = (
     "euclidean",
     "wasserstein",
+    "composition",
+    "degrees",
+    "radians",
     "sphere",
     "log-euclidean",
     "power-euclidean",
@@ -23,6 +26,7 @@ SPACES = (
     "affine-invariant",
     "bures-wasserstein",
     "correlation",
+    "off-log-correlation",
     "graph-laplacian",
     "kendall-shape",
     "grassmann",
@@ -92,7 +96,11 @@ def _add_response_options(parser: argparse.ArgumentParser) -> None:
         metavar=("LOW", "HIGH"),
         help="also give a distribution's share in this range, such as time in range",
     )
-    add("--power", type=_positive, help="for power-euclidean and graph-laplacian (default: 1)")
+    add(
+        "--power",
+        type=_positive,
+        help="for power-euclidean and graph-laplacian (default: 1), or composition (default: 0.5)",
+    )
     add(
         "--all-entries",
         action="store_true",

@@ -57,6 +57,8 @@ def profile_figure(
         names = layout.get("nodes") or range(1, points.shape[1] + 1)  # as predictions.csv counts
         return plot.matrix_heatmaps(points, values, label=name, names=names), caption
     table = columns_of_points(space, points, layout)
+    if isinstance(space, spaces.Angle):  # a line would jump where it wraps around
+        table[:] = np.unwrap(table, period=space.turn, axis=0)
     return plot.coordinate_profiles(table.to_numpy(), values, list(table), label=name), caption
 
 
