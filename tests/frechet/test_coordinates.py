@@ -38,6 +38,9 @@ CASES = [
         spaces.GraphLaplacian.from_adjacency(MATRICES**2 * (1 - np.eye(3))),
         6,
     ),
+    (spaces.OffLogCorrelation(), CORRELATIONS, 3),
+    (spaces.Composition(), SDS / SDS.sum(axis=1, keepdims=True), 3),
+    (spaces.Angle(360), 60 * FACTORS[:, 0, 1] % 360, 1),
     (spaces.KendallShape(), FACTORS[:, :, :2], 6),
     (spaces.Grassmann(), FACTORS[:, :, :2], 6),
 ]

@@ -71,28 +71,3 @@ class Study:
     def encode(self, X: Any) -> np.ndarray:
         """Other rows, in the columns of `design`."""
         return self.encoding(self.model, X)
-
-
-def has_coordinates(space: Space) -> bool:
-    """Whether the space has an embedding or a `log` map."""
-    return isinstance(space, EmbeddedSpace | CurvedSpace)
-
-
-def linearise(
-    space: Space, points: np.ndarray, purpose: str, base: np.ndarray | None = None
-) -> np.ndarray:
-    """A stack of arrays that stand for the validated `points`, and can be averaged.
-
-    In a flat space they are the embedding. In a curved one they are the tangents from the point
-    `base`, by default the Fréchet mean, where they average to zero. `purpose`, such as "A partial
-    test", opens the error for a space that has neither.
-    """
-    if isinstance(space, EmbeddedSpace):
-        return map_rows(space.embed, points)
-    if not isinstance(space, CurvedSpace):
-        raise ValueError(
-            f"{purpose} needs a space with an embedding or a log map, but {type(space).__name__} "
-            "has only distances. Subclass EmbeddedSpace or CurvedSpace, or use a built-in space."
-        )
-    centre = space.lift((space.mean(points) if base is None else base)[None])
-    return map_rows(lambda chunk: space.log(centre, space.lift(chunk)), points)

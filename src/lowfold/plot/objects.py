@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lowfold import spaces
-from lowfold.plot.distributions import density_ridges, quantile_fan
+from lowfold.plot.distributions import quantile_fan
 from lowfold.plot.held_out import coordinate_profiles
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
@@ -18,7 +18,7 @@ from lowfold.plot.sphere import sphere_path
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MAX_PANELS, _MAX_RIDGES = 6, 12
+_MAX_PANELS = 6
 
 
 def objects(
@@ -36,7 +36,7 @@ def objects(
     ----------
     space : Space
     points : array of shape (n, ...)
-        Of more than six matrices or networks, six are drawn. Of a vector, the six entries that
+        Of matrices or networks along a number, six are drawn. Of a vector, the six entries that
         change most.
     values : array of shape (n,)
     label : str, optional
@@ -49,21 +49,23 @@ def objects(
     """
     points, values = np.asarray(points, float), np.asarray(values)
     if isinstance(space, spaces.Wasserstein):
-        draw = density_ridges if len(points) <= _MAX_RIDGES else quantile_fan
         name = str(names[0]) if names is not None and len(names) == 1 else ""
-        return draw(points, values, space, label=label, name=name)
+        return quantile_fan(points, values, space, label=label, name=name)
     if isinstance(space, spaces.Sphere) and points.shape[1] == 3:
         join = values.dtype.kind in "iuf"
         return sphere_path(points, values, label=label, observed=observed, join=join)
     if isinstance(space, spaces.KendallShape):
         return shapes(points, values, label=label)
+    if isinstance(space, spaces.Angle):  # a line would jump where it wraps around
+        points = np.unwrap(points, period=space.turn)
     if points.ndim < 3:
         rows = points.reshape(len(points), -1)
         names = [f"entry {j + 1}" for j in range(rows.shape[1])] if names is None else names
         chosen = np.sort(np.argsort(-np.ptp(rows, axis=0), kind="stable")[:_MAX_PANELS])
         return coordinate_profiles(rows[:, chosen], values, [names[j] for j in chosen], label=label)
-    shown = np.unique(np.linspace(0, len(points) - 1, _MAX_PANELS).round().astype(int))
-    points, values = points[shown], values[shown]
+    if values.dtype.kind in "iuf" or isinstance(space, spaces.Grassmann):
+        shown = np.unique(np.linspace(0, len(points) - 1, _MAX_PANELS).round().astype(int))
+        points, values = points[shown], values[shown]
     if isinstance(space, spaces.GraphLaplacian):
         return networks(points, values, label=label, names=names)
     matrices = points @ points.mT if isinstance(space, spaces.Grassmann) else points

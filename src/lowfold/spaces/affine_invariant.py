@@ -59,6 +59,7 @@ class AffineInvariant(CurvedSpace):
     """
 
     point_ndim = 2
+    free_entries = "symmetric"
     runs_on_devices = True
     longest_step = 3.0  # a search for a mean beyond floating point then ends before it overflows
     roughness = 1.0  # the Hessian's eigenvalues x coth x have slopes below 1

@@ -93,9 +93,13 @@ class Space(BaseEstimator, ABC):
     runs_on_devices : bool
         Whether arrays of PyTorch, CuPy or another library of the array API stay on their device,
         where the results then are too. Otherwise `validate` copies them to the host.
+    free_entries : {"all", "symmetric", "off-diagonal", "lower"}
+        The form of the space's embedded or tangent matrices, whose other entries `SpaceCoordinates`
+        leaves out. "off-diagonal" ones are symmetric with a constant diagonal.
     """
 
     point_ndim: ClassVar[int] = 1
+    free_entries: ClassVar[str] = "all"
     runs_on_devices: ClassVar[bool] = False
 
     def validate(self, points: Any) -> Array:

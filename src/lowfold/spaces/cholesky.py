@@ -32,6 +32,7 @@ class Cholesky(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "lower"
     runs_on_devices = True
     projects_exactly = False
 

@@ -37,6 +37,7 @@ class Correlation(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "off-diagonal"
     runs_on_devices = True
 
     def validate(self, points: Any) -> Array:

@@ -55,6 +55,7 @@ class GraphLaplacian(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "symmetric"
 
     def __init__(self, power: float = 1) -> None:
         self.power = power

@@ -32,6 +32,7 @@ class LogCholesky(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "lower"
     runs_on_devices = True
 
     def validate(self, points: Any) -> Array:

@@ -31,6 +31,7 @@ class LogEuclidean(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "symmetric"
     runs_on_devices = True
 
     def validate(self, points: Any) -> Array:

@@ -31,6 +31,7 @@ class OffLogCorrelation(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "off-diagonal"
 
     def validate(self, points: Any) -> np.ndarray:
         return check_correlations(points, self, definite=True)

@@ -39,6 +39,7 @@ class PowerEuclidean(EmbeddedSpace):
     """
 
     point_ndim = 2
+    free_entries = "symmetric"
     runs_on_devices = True
 
     def __init__(self, power: float = 1) -> None:

@@ -192,6 +192,16 @@ class ArrayFile:
         frame = pd.concat(parts, axis=1).set_axis(range(1, n_rows + 1))
         return Table(frame.set_axis(column_names(list(frame)), axis=1), None, 0, [])
 
+    def vectors(self, name: str) -> Table:
+        """Make a table, indexed from 1, of the other vectors that are as long as an array."""
+        n_rows = len(self.arrays[name])
+        columns = {
+            other: values
+            for other, values in self.arrays.items()
+            if values.shape == (n_rows,) and other != name and other not in NAME_ARRAYS
+        }
+        return Table(pd.DataFrame(columns, range(1, n_rows + 1)), None, 0, [])
+
     def _named(self, frame: pd.DataFrame) -> pd.DataFrame:
         words = self._words(frame.shape[1])
         names = next((words[name] for name in NAME_ARRAYS if name in words), list(frame))

@@ -62,5 +62,5 @@ def add_to(commands: Commands) -> None:
         help="keep: use probabilistic PCA, whose model also takes new rows with gaps; drop: leave "
         "such rows out (default: keep if the file has gaps, unless the fit is sparse)",
     )
-    add_object_options(parser, required=False)
+    add_object_options(parser, "objects in place of rows of numbers", required=False)
     add_unsupervised_options(parser)

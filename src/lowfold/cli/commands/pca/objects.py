@@ -12,8 +12,8 @@ from lowfold.cli.commands.pca.object_rows import Objects, read_new_objects, read
 from lowfold.cli.commands.pca.report import UNSTEADY_DEGREES
 from lowfold.cli.dependence import describe, settle, summarise
 from lowfold.cli.inputs import Summary, numbered
-from lowfold.cli.objects.arguments import space_name
-from lowfold.cli.objects.points import columns_of_points, make_space
+from lowfold.cli.objects.figures import objects_figure
+from lowfold.cli.objects.points import columns_of_points, make_space, space_name
 from lowfold.cli.outcome import Chart, Outcome, prepare_folder
 from lowfold.cli.saved import Layout, PCARecord
 from lowfold.cli.source import Source
@@ -180,10 +180,9 @@ def _certainty(summary: Summary) -> list[str]:
 
 
 def _mode_chart(model: InCoordinates, component: int, layout: Layout) -> Chart:
-    names = layout.get("nodes") if model.coordinates_.mean_.ndim > 1 else layout["names"]
-    if layout["form"] == "array" and model.coordinates_.mean_.ndim < 2:
-        names = None
-    figure = model.coordinates_.plot_modes(model.estimator_, component, STEPS, names=names)
+    points = model.coordinates_.modes(model.estimator_, component, STEPS)
+    label = f"SDs on component {component + 1}"
+    figure = objects_figure(model.coordinates_.space_, points, np.array(STEPS), label, layout)
     caption = f"The mean, and the objects one and two standard deviations along component {component + 1}."
     return Chart(figure, caption, name=f"mode-{component + 1}")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold import spaces
-from lowfold.cli.commands.regress.points import columns_of_points
+from lowfold.cli.objects.points import columns_of_points
 from lowfold.cli.saved import Layout
 
 MAX_ENTRIES = 100

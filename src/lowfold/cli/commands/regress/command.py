@@ -21,7 +21,7 @@ from lowfold.cli.commands.regress.data import (
 )
 from lowfold.cli.commands.regress.entries import changed_entries
 from lowfold.cli.commands.regress.evidence import effect_table, held_out_score, slips
-from lowfold.cli.commands.regress.points import make_space
+from lowfold.cli.objects.points import make_space, space_name
 from lowfold.cli.commands.regress.predictions import apply, predict, predict_all_rows
 from lowfold.cli.commands.regress.sizes import unit_effects
 from lowfold.cli.commands.regress.words import certainty, findings, method, subject
@@ -49,7 +49,9 @@ BRIEF = "predictions.csv gives two means of each large matrix. For its entries, 
 
 def run(options: Options, source: Source) -> Outcome:
     """Fit to all the responses, score on held-out ones, and test each predictor."""
-    name = _space_name(options)
+    name = space_name(options)
+    if options.in_range:
+        _check_range(options.in_range, options.space)
     space = make_space(name, options)
     source, stream = open_stream(source, _obstacle(options, space), labels=options.categories)
     data = read_training(options, source, space)
@@ -122,31 +124,6 @@ def run(options: Options, source: Source) -> Outcome:
         model=model,
         record=record,
     )
-
-
-def _space_name(options: Options) -> str:
-    """Settle the space, and refuse options that contradict each other."""
-    is_distribution = options.unit or options.edges
-    if is_distribution and options.space not in (None, "wasserstein"):
-        raise ValueError(
-            f"--unit and --edges make distributions, which --space {options.space} cannot hold. "
-            "For repeated measures, use --groups."
-        )
-    if options.unit and (options.edges or len(options.response) > 1):
-        raise ValueError("With --unit, give one column of values after --response, and no --edges.")
-    if options.weight and not options.unit:
-        raise ValueError("--weight counts the rows of a unit. Name the unit after --unit.")
-    if not is_distribution and options.space is None:
-        raise ValueError(
-            "Say what a response is. If it is the distribution of many rows, name their shared "
-            f"column after --unit. Otherwise give --space: {', '.join(SPACES)}."
-        )
-    is_column = len(options.response) == 1 and not is_array_file(options.file)
-    if options.space == "wasserstein" and is_column and not options.unit:
-        raise ValueError("Name the column that a distribution's rows share after --unit.")
-    if options.in_range:
-        _check_range(options.in_range, options.space)
-    return options.space or "wasserstein"
 
 
 def _check_range(ends: list[float | None], space: str | None) -> None:

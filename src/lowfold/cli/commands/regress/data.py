@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import Options
-from lowfold.cli.commands.regress.points import as_points
-from lowfold.cli.commands.regress.units import all_observed, by_unit, filled, samples
+from lowfold.cli.objects.points import as_points, read_edges
+from lowfold.cli.objects.units import all_observed, by_unit, filled, samples
 from lowfold.cli.dependence import settle, with_units_marked
 from lowfold.cli.inputs import Summary, numbered_labels, summarise_selection
 from lowfold.cli.saved import Layout, RegressRecord
@@ -171,7 +171,7 @@ def _open(options: Options, source: Source) -> tuple[Table, np.ndarray | None, L
     second = options.predictor_file and source.read(options.predictor_file)
     file = ArrayFile(options.file) if is_array_file(options.file) else None
     form = "samples" if options.unit else "columns"
-    layout = {"form": form, "width": options.width, "edges": _edges(options.edges, file)}
+    layout = {"form": form, "width": options.width, "edges": read_edges(options.edges, file)}
     if options.in_range:
         layout["in_range"] = options.in_range
     if file is None or options.unit or len(options.response) > 1:
@@ -206,15 +206,6 @@ def _check_cells(second: Table, options: Options) -> None:
         sort_columns(second, set(second.frame) - wanted, (), among(options.categories))
     except ValueError as error:
         raise ValueError(f"{options.predictor_file}: " + str(error)) from None
-
-
-def _edges(words: list[str] | None, file: ArrayFile | None) -> list[float] | None:
-    if words and len(words) == 1 and file is not None:
-        return file.numbers(file.find(words[0])).tolist()
-    try:
-        return [float(word) for word in words] if words else None
-    except ValueError:
-        raise ValueError("--edges takes numbers, or the name of an array in an npz file.") from None
 
 
 def _usable(
@@ -264,7 +255,7 @@ def _observations(
             account["notes"].append(f"Took each unit's mean of {listing(averaged)}.")
         if copied := [name for name in copied if name not in selection.columns_left_out]:
             account["notes"].append(f"Filled gaps in {listing(copied)} from the unit's other rows.")
-        stack = samples(frame, owners, space, record) if values else None
+        stack = samples(frame, owners, space, values[0], record.weights) if values else None
     else:
         shown = pd.concat([selection.carried, frame[own + values]], axis=1)
         if stack is not None:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from lowfold import plot, spaces
-from lowfold.cli.commands.regress.points import columns_of_points
+from lowfold.cli.objects.figures import objects_figure
+from lowfold.cli.objects.points import columns_of_points
 from lowfold.cli.phrases import change
 from lowfold.cli.saved import Layout
 
@@ -18,6 +19,12 @@ N_PANELS = 6
 MAX_LABELS = 12
 # A predictor's extremes are left out of the comparisons, since few responses lie near them.
 QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_NOTES: dict[type, str] = {
+    spaces.Wasserstein: " The bands show the spread within a distribution, and are not confidence "
+    "bands.",
+    spaces.KendallShape: " Position, size and rotation are removed.",
+    spaces.Grassmann: " Each subspace is shown as the projection onto it.",
+}
 
 
 def profile_figure(
@@ -36,30 +43,10 @@ def profile_figure(
         if X.shape[1] > 1
         else "."
     )
-    if isinstance(space, spaces.Wasserstein):
-        unit = layout["names"][0] if len(layout["names"]) == 1 else ""
-        caption += " The bands show the spread within a distribution, and are not confidence bands."
-        return plot.quantile_fan(points, values, space, label=name, name=unit), caption
     if isinstance(space, spaces.Sphere) and y.shape[1] == 3:
-        join = values.dtype.kind == "f"
-        figure = plot.sphere_path(points, values, label=name, observed=y, join=join)
-        return figure, f"{caption} Grey points are the observed directions."
-    if isinstance(space, spaces.KendallShape):
-        caption += " Position, size and rotation are removed."
-        return plot.shapes(points, values, label=name), caption
-    if isinstance(space, spaces.GraphLaplacian):
-        return plot.networks(points, values, label=name, names=layout.get("nodes")), caption
-    if isinstance(space, spaces.Grassmann):
-        shown = np.unique(np.linspace(0, len(values) - 1, N_PANELS).astype(int))
-        figure = plot.matrix_heatmaps((points @ points.mT)[shown], values[shown], label=name)
-        return figure, f"{caption} Each subspace is shown as the projection onto it."
-    if not is_vector:
-        names = layout.get("nodes") or range(1, points.shape[1] + 1)  # as predictions.csv counts
-        return plot.matrix_heatmaps(points, values, label=name, names=names), caption
-    table = columns_of_points(space, points, layout)
-    if isinstance(space, spaces.Angle):  # a line would jump where it wraps around
-        table[:] = np.unwrap(table, period=space.turn, axis=0)
-    return plot.coordinate_profiles(table.to_numpy(), values, list(table), label=name), caption
+        caption += " Grey points are the observed directions."
+    caption += _NOTES.get(type(space), "")
+    return objects_figure(space, points, values, name, layout, observed=y), caption
 
 
 def furthest_pair(model: Any, X: pd.DataFrame, name: str) -> tuple[np.ndarray, np.ndarray, float]:

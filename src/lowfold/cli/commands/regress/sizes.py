@@ -7,7 +7,7 @@ import pandas as pd
 
 from lowfold import spaces
 from lowfold.cli.commands.regress.data import Observations
-from lowfold.cli.commands.regress.points import columns_of_points
+from lowfold.cli.objects.points import columns_of_points
 from lowfold.frechet import GlobalFrechetRegression
 from lowfold.report import Excerpt
 

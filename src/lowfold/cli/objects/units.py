@@ -1,9 +1,8 @@
-"""Long tables in ``lowfold regress``: from a unit's rows to its predictors and distribution."""
+"""Long tables: from a unit's rows to its predictors and distribution."""
 
 import numpy as np
 import pandas as pd
 
-from lowfold.cli.saved import RegressRecord
 from lowfold.spaces import Space, Wasserstein
 from lowfold.tables import Table
 from lowfold.tables.messages import TableError
@@ -44,20 +43,20 @@ def by_unit(frame: pd.DataFrame, owners: np.ndarray) -> tuple[pd.DataFrame, list
 
 
 def samples(
-    frame: pd.DataFrame, owners: np.ndarray, space: Space, record: RegressRecord
+    frame: pd.DataFrame, owners: np.ndarray, space: Space, value: str, weights: list[str]
 ) -> np.ndarray:
     """Return the quantiles of each unit's values."""
     assert isinstance(space, Wasserstein)
-    long = pd.DataFrame({"unit": owners, "value": frame[record.values[0]], "weight": 1.0})
+    long = pd.DataFrame({"unit": owners, "value": frame[value], "weight": 1.0})
     low, high = space.bounds or (None, None)
     if (outside := long["value"] != long["value"].clip(low, high)).any():
         raise ValueError(
-            f"Line {outside.idxmax()}: {record.values[0]!r} is outside --bounds. Correct it, or "
+            f"Line {outside.idxmax()}: {value!r} is outside --bounds. Correct it, or "
             "fit with wider bounds."
         )
-    for name in record.weights:
-        long["weight"] = weights = frame[name]
-        if (faulty := (weights < 0) | (weights.groupby(owners).transform("sum") == 0)).any():
+    for name in weights:
+        long["weight"] = counts = frame[name]
+        if (faulty := (counts < 0) | (counts.groupby(owners).transform("sum") == 0)).any():
             raise ValueError(
                 f"Line {faulty.idxmax()}: {name!r} is negative, or zero in all the unit's rows. "
                 "Correct or remove those rows."

@@ -1,4 +1,4 @@
-"""Responses of ``lowfold regress``: from columns to a space's points, and back to columns."""
+"""From a file's columns to a space's points, and back to columns."""
 
 import math
 import re
@@ -8,13 +8,48 @@ import pandas as pd
 
 from lowfold import spaces
 from lowfold.cli.arguments import Options
+from lowfold.cli.objects.arguments import SPACES
 from lowfold.cli.saved import Layout
 from lowfold.messages import reworded
+from lowfold.tables.io import ArrayFile, is_array_file
 from lowfold.tables.messages import counted
 
 LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 # An angle's space is named by its unit, so that the unit is never guessed.
 PERIODS = {"degrees": 360, "radians": None}
+
+
+def space_name(options: Options) -> str:
+    """Settle the space, and refuse options that contradict each other."""
+    is_distribution = options.unit or options.edges
+    if is_distribution and options.space not in (None, "wasserstein"):
+        raise ValueError(
+            f"--unit and --edges make distributions, which --space {options.space} cannot hold. "
+            "For repeated measures, use --groups."
+        )
+    if options.unit and (options.edges or len(options.response) > 1):
+        raise ValueError("With --unit, give one column of values after --response, and no --edges.")
+    if options.weight and not options.unit:
+        raise ValueError("--weight counts the rows of a unit. Name the unit after --unit.")
+    if not is_distribution and options.space is None:
+        raise ValueError(
+            "Say what a response is. If it is the distribution of many rows, name their shared "
+            f"column after --unit. Otherwise give --space: {', '.join(SPACES)}."
+        )
+    is_column = len(options.response) == 1 and not is_array_file(options.file)
+    if options.space == "wasserstein" and is_column and not options.unit:
+        raise ValueError("Name the column that a distribution's rows share after --unit.")
+    return options.space or "wasserstein"
+
+
+def read_edges(words: list[str] | None, file: ArrayFile | None) -> list[float] | None:
+    """The edges of histograms, given as numbers or as the name of an array."""
+    if words and len(words) == 1 and file is not None:
+        return file.numbers(file.find(words[0])).tolist()
+    try:
+        return [float(word) for word in words] if words else None
+    except ValueError:
+        raise ValueError("--edges takes numbers, or the name of an array in an npz file.") from None
 
 
 def make_space(name: str, options: Options) -> spaces.Space:

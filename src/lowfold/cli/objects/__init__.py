@@ -1,0 +1,1 @@
+"""Distributions, matrices and shapes in files, as ``regress`` and ``pca --space`` read them."""
