@@ -1,11 +1,13 @@
-"""Unsupervised dimension reduction: principal components, curves and surfaces."""
+"""Unsupervised dimension reduction: principal components, curves, trees and surfaces."""
 
 from lowfold.decomposition.dependent_rows import nuisance_dependence, residuals_drift
 from lowfold.decomposition.factors.fitting import TooManyFactorsError
 from lowfold.decomposition.factors.partitioned import refit_to_all_rows
 from lowfold.decomposition.factors.probabilistic_pca import ProbabilisticPCA
+from lowfold.decomposition.manifolds.base import StraightLineWarning
 from lowfold.decomposition.manifolds.principal_curve import PrincipalCurve
 from lowfold.decomposition.manifolds.principal_surface import PrincipalSurface
+from lowfold.decomposition.manifolds.principal_tree import PrincipalTree
 from lowfold.decomposition.manifolds.tracing import CurveTrace, root_where_lowest, trace_curve
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.sparse.scotlass import SCoTLASS
@@ -27,10 +29,12 @@ __all__ = [
     "CurveTrace",
     "PrincipalCurve",
     "PrincipalSurface",
+    "PrincipalTree",
     "ProbabilisticPCA",
     "SCoTLASS",
     "SparsePCA",
     "Standardised",
+    "StraightLineWarning",
     "TooManyFactorsError",
     "check_components",
     "check_curve",

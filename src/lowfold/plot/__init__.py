@@ -15,7 +15,7 @@ from lowfold.plot.distributions import density_ridges, quantile_fan
 from lowfold.plot.effects import bound_trace, estimate_intervals, group_effects
 from lowfold.plot.held_out import coordinate_profiles, held_out_distances
 from lowfold.plot.importances import importance_intervals
-from lowfold.plot.manifolds import curve_through, surface_through
+from lowfold.plot.manifolds import curve_through, surface_through, tree_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
 from lowfold.plot.positions import curve_profiles, score_strip
@@ -72,5 +72,6 @@ __all__ = [
     "surface_through",
     "survival_curves",
     "survival_directions",
+    "tree_through",
     "vector_figure",
 ]

@@ -1,7 +1,8 @@
-"""A curve or a surface, drawn through its data."""
+"""A curve, a tree or a surface, drawn through its data."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,8 +47,42 @@ def curve_through(
     """
     path = check_points(curve, 1, "curve_through")
     figure, panel, path = _draw_rows(X, path, values, label, ax, "curve_through")
-    panel.plot(*path.T, color=_INK, linewidth=2, zorder=3)
-    panel.plot(*path[:1].T, "o", color=_INK, markerfacecolor="white", markeredgewidth=2, zorder=4)
+    _draw_paths(panel, [path])
+    return figure
+
+
+def tree_through(
+    X: Any,
+    paths: Sequence[Any],
+    values: Any = None,
+    *,
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw rows and the numbered branches of a tree through them, with a ring at its root.
+
+    Parameters
+    ----------
+    X : array or frame of shape (n, p)
+    paths : sequence of arrays of shape (m, p)
+        Points in order along each branch. The first starts at the root.
+    values, label, ax
+        As for `curve_through`.
+
+    Examples
+    --------
+    >>> paths = [[[0, 0], [1, 0]], [[1, 0], [2, 1]], [[1, 0], [2, -1]]]
+    >>> [text.get_text() for text in tree_through([[0, 0], [2, 1]], paths).axes[0].texts]
+    ['0', '1', '2']
+    """
+    branches = [check_points(path, 1, "tree_through") for path in paths]
+    figure, panel, points = _draw_rows(X, np.vstack(branches), values, label, ax, "tree_through")
+    branches = np.split(points, np.cumsum([len(branch) for branch in branches[:-1]], dtype=int))
+    _draw_paths(panel, branches)
+    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": _INK}
+    for number, branch in enumerate(branches):
+        middle = (branch[len(branch) // 2] + branch[(len(branch) - 1) // 2]) / 2
+        panel.text(*middle, str(number), ha="center", va="center", size=8, bbox=box, zorder=5)
     return figure
 
 
@@ -75,6 +110,14 @@ def surface_through(
     for wire in [*grid, *grid.swapaxes(0, 1)]:
         panel.plot(*wire.T, color=_INK, linewidth=0.6, alpha=0.6, zorder=3)
     return figure
+
+
+def _draw_paths(panel: Any, paths: list[np.ndarray]) -> None:
+    """Draw lines, and a ring at the start of the first."""
+    for path in paths:
+        panel.plot(*path.T, color=_INK, linewidth=2, zorder=3)
+    start = paths[0][:1].T
+    panel.plot(*start, "o", color=_INK, markerfacecolor="white", markeredgewidth=2, zorder=4)
 
 
 def _draw_rows(

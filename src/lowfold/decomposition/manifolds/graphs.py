@@ -3,14 +3,19 @@
 A graph is given by its edges, an array of shape (2, m) that holds each linked pair of rows once.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 from scipy.sparse.linalg import splu
 
 from lowfold.numerics.linalg import leading_signs
+from lowfold.numerics.neighbours import squared_distances
 from lowfold.numerics.sampling import generator
 
+# Few neighbours keep the turns of a spiral apart, and many are robust to noise.
+_NEIGHBOURS = (10, 25)
 _N_PIVOTS = 16
 _N_MODES, _DIFFUSIONS = 6, 3
 # A slight ridge makes the Laplacian invertible.
@@ -19,6 +24,30 @@ _RIDGE = 1e-6
 _SHORTCUT_JUMP = 4
 # The ends of a shortcut lie this many mean edges apart, once the graph is unfolded.
 _SHORTCUT_LENGTH = 6
+
+
+def pairwise_distances(points: np.ndarray) -> np.ndarray:
+    """The distance between each pair of rows."""
+    near = points - np.median(points, axis=0)  # a remote row can put the origin far from these
+    distances = squared_distances(near, near)
+    return np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
+
+
+def in_whole_units(lengths: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Whole numbers keep the ties of gridded data, which rounding error would break at random."""
+    return np.rint(lengths / (1e-5 * distances.mean()))
+
+
+def neighbour_graphs(distances: np.ndarray) -> Iterator[np.ndarray]:
+    """Connected graphs of mutual neighbours, a tight and a loose one, then two spanning trees."""
+    costs = in_whole_units(distances, distances).astype(np.float32)
+    few, many = np.sort(costs, axis=1)[:, np.minimum(_NEIGHBOURS, len(costs) - 1)].T
+    # Adding each row's distance to its neighbours keeps outliers from joining distant parts.
+    tree = spanning_tree(costs + few + few[:, None])
+    for reach in (few, many):
+        yield edges_of(tree | ((costs <= reach) & (costs <= reach[:, None])))
+    yield edges_of(tree)
+    yield edges_of(spanning_tree(costs))  # plain distances suit sparse rows
 
 
 def edges_of(links: np.ndarray) -> np.ndarray:

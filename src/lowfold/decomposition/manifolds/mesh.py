@@ -53,6 +53,11 @@ class Mesh:
         """The coordinates of each point's nearest place among the cells at its nearest vertex."""
         return map_rows(partial(self._locate, past_edges=past_edges), points)
 
+    def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coordinates of each point's nearest place, and that place."""
+        coordinates = self.locate(points)
+        return coordinates, self.at(coordinates)
+
     def covering(self, points: np.ndarray) -> "Mesh":
         """The mesh cut back, or continued straight, to end where the outermost points project."""
         located = self.locate(points, past_edges=True)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import entr
 
+from lowfold.decomposition.manifolds.tree_grid import TreeGrid
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.splines import SplineFit, SplineGrid
 
@@ -109,6 +110,21 @@ class SplineModel:
     evidence: float = -np.inf
 
     @classmethod
+    def started_at(
+        cls,
+        rows: WeightedPoints,
+        nodes: np.ndarray,
+        grid: SplineGrid,
+        spread: np.ndarray,
+        bandwidth: float | None,
+    ) -> "SplineModel":
+        """The model that smooths the rows, given the node of each."""
+        statistics = NodeStatistics.of(rows, nodes, len(grid.basis))
+        # The first pass only measures the noise, which the choice of bandwidths needs.
+        noise = cls.fitted_to(statistics, grid, spread, spread, bandwidth).noise
+        return cls.fitted_to(statistics, grid, noise, spread, bandwidth)
+
+    @classmethod
     def fitted_to(
         cls,
         statistics: NodeStatistics,
@@ -128,7 +144,7 @@ class SplineModel:
         dof = np.maximum(total - spline.dof, 1)
         noise = _shrunk_variances(np.maximum(statistics.errors(centres) / dof, 1e-10 * spread), dof)
         # With less noise than this the nodes would be separate clusters.
-        steps = _squared_steps(centres, counts, grid.shape)
+        steps = _squared_steps(centres, counts, grid)
         floor = np.minimum(steps, steps.sum() / 4)
         is_coarse = any(noise < floor) or spline.dof.max() > 0.75 * len(spline.coefficients)
         # With more than the cloud's own spread, every row would do better as an outlier.
@@ -195,7 +211,10 @@ def _shrunk_variances(variances: np.ndarray, dof: np.ndarray) -> np.ndarray:
     return np.exp(common + (logs - common) * (1 - chance / max(gaps, chance)))
 
 
-def _squared_steps(centres: np.ndarray, counts: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def _squared_steps(centres: np.ndarray, counts: np.ndarray, grid: SplineGrid) -> np.ndarray:
     """The mean squared step between nodes, where the rows are, along each principal axis."""
+    if isinstance(grid, TreeGrid):
+        return counts @ grid.slopes(centres) ** 2 / counts.sum()
+    shape = grid.shape
     slopes = [np.gradient(centres.reshape(*shape, -1), axis=axis) for axis in range(len(shape))]
     return counts @ np.mean(np.square(slopes), axis=0).reshape(centres.shape) / counts.sum()

@@ -3,23 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from lowfold.arrays import to_host
 from lowfold.decomposition.manifolds.base import PrincipalManifold
 from lowfold.decomposition.manifolds.mesh import Mesh
+from lowfold.decomposition.manifolds.roots import checked_root
 from lowfold.state import saved
-from lowfold.validation import (
-    all_or_nothing,
-    check_choice,
-    check_features,
-    in_fitted_order,
-    paired_in_memory,
-    require_finite,
-)
+from lowfold.validation import all_or_nothing, check_choice, check_features, paired_in_memory
 
 
-@saved("PrincipalCurve", fitted="length_")
+@saved("PrincipalCurve", fitted="fallback_ length_", added={"fallback_": None})
 class PrincipalCurve(PrincipalManifold):
     """A smooth curve through the middle of the rows (Hastie and Stuetzle, 1989).
 
@@ -56,6 +48,9 @@ class PrincipalCurve(PrincipalManifold):
     length_ : float
         `transform` gives arc lengths from 0 to this. An open curve ends where its outermost
         training rows project.
+    fallback_ : {None, "cloud", "tour"}
+        Why "auto" gave the first principal component, if it did: no curve beats a Gaussian cloud,
+        or the best one winds between neighbouring rows. The second gives a `StraightLineWarning`.
     smoothness_ : ndarray
         The bandwidth along each principal axis, of at most 32; infinite for a straight line.
     n_components_ : int
@@ -105,9 +100,9 @@ class PrincipalCurve(PrincipalManifold):
         X, sample_weight = paired_in_memory(X, sample_weight)
         X = check_features(self, X, reset=True)
         check_choice("closed", self.closed, [False, True])
-        root = None if self.root is None else self._checked_root()
-        mesh = self._fit_mesh(X, sample_weight, groups, 1, bool(self.closed))
-        mesh = _anticlockwise(mesh) if self.closed else self._oriented(mesh)
+        root = checked_root(self)
+        fit = self._fit_mesh(X, sample_weight, groups, 1, bool(self.closed))
+        mesh = _anticlockwise(fit.mesh) if self.closed else self._oriented(fit.mesh)
         self.length_ = float(mesh.extent[0])
         if root is not None:
             place = mesh.locate(self._coordinates(root)).item()
@@ -115,22 +110,11 @@ class PrincipalCurve(PrincipalManifold):
                 mesh = mesh.starting_at(place)
             elif place > self.length_ / 2:
                 mesh = mesh.flipped(0)
-        self._mesh = mesh
+        self._mesh, self.fallback_ = mesh, fit.fallback
+        self._warn_of_tour(
+            fit.fallback, "Try PrincipalTree if they branch, or PrincipalSurface if they fill a region"
+        )
         return self
-
-    def _checked_root(self) -> np.ndarray:
-        """The root as one row. A frame's or a Series' entries are matched by name."""
-        given = to_host(self.root)
-        root = given.to_frame().T if isinstance(given, pd.Series) else given
-        point = np.atleast_2d(np.asarray(in_fitted_order(self, root)))
-        if point.shape != (1, self.n_features_in_):
-            raise ValueError(
-                f"root has shape {np.shape(given)}. Give one point, with a value for each of "
-                f"the {self.n_features_in_} columns, such as a row of X."
-            )
-        point = point.astype(float)
-        require_finite(point, "root")
-        return point
 
 
 def _anticlockwise(ring: Mesh) -> Mesh:

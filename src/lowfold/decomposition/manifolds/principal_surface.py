@@ -76,6 +76,6 @@ class PrincipalSurface(PrincipalManifold):
         """
         X, sample_weight = paired_in_memory(X, sample_weight)
         X = check_features(self, X, reset=True)
-        self._mesh = self._oriented(self._fit_mesh(X, sample_weight, groups, 2, closed=False))
+        self._mesh = self._oriented(self._fit_mesh(X, sample_weight, groups, 2, closed=False).mesh)
         self.extent_ = self._mesh.extent
         return self

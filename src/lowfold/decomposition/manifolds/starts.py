@@ -5,16 +5,15 @@ from itertools import compress
 import numpy as np
 
 from lowfold.decomposition.manifolds.graphs import (
-    edges_of,
-    spanning_tree,
+    in_whole_units,
+    neighbour_graphs,
+    pairwise_distances,
     unfold,
     without_shortcuts,
 )
 from lowfold.decomposition.manifolds.mesh import Mesh
-from lowfold.numerics.neighbours import nearest_rows, spread_rows, squared_distances
+from lowfold.numerics.neighbours import nearest_rows, spread_rows
 
-# Few neighbours keep the turns of a spiral apart, and many are robust to noise.
-_NEIGHBOURS = (10, 25)
 _N_STOPS = 48
 # Layouts that place every row within this share of the same position lead to the same fit.
 _SAME_PLACE = 0.04
@@ -27,28 +26,19 @@ def starting_layouts(points: np.ndarray, n_axes: int, closed: bool) -> list[np.n
     """
     if len(points) < 3:  # a few rows hold nearly all the weight
         return [points[:, :n_axes]]
-    near = points - np.median(points, axis=0)  # a remote row can put the origin far from these
-    distances = squared_distances(near, near)
-    np.sqrt(np.maximum(distances, 0, out=distances), out=distances)
-    # Whole numbers keep the ties of gridded data, which rounding error would break at random.
-    unit = 1e-5 * distances.mean()
-    costs = np.rint(distances / unit).astype(np.float32)
-    few, many = np.sort(costs, axis=1)[:, np.minimum(_NEIGHBOURS, len(points) - 1)].T
-    # Adding each row's distance to its neighbours keeps outliers from joining distant parts.
-    tree = spanning_tree(costs + few + few[:, None])
-    tight, loose = (
-        edges_of(tree | ((costs <= reach) & (costs <= reach[:, None]))) for reach in (few, many)
-    )
+    distances = pairwise_distances(points)
+    graphs = neighbour_graphs(distances)
+    tight, loose = next(graphs), next(graphs)
     layouts = [points[:, :2], unfold(distances, tight), unfold(distances, loose)]
     if n_axes == 2:
         mended = without_shortcuts(distances, tight, loose)
         return [*layouts, unfold(distances, mended)] if mended.size < loose.size else layouts
     if closed:
         layouts = [np.arctan2(layout[:, 1:], layout[:, :1]) for layout in layouts]
-    # Only a tree can cut a ring open, and one of plain distances suits sparse rows.
-    layouts += [unfold(distances, edges_of(links)) for links in (tree, spanning_tree(costs))]
+    layouts += [unfold(distances, tree) for tree in graphs]  # only a tree can cut a ring open
     layouts = [layout[:, :1] for layout in layouts]
-    return [*layouts, _along_route(np.rint(near / unit), layouts, closed)]
+    rounded = in_whole_units(points - np.median(points, axis=0), distances)
+    return [*layouts, _along_route(rounded, layouts, closed)]
 
 
 def distinct(layouts: list[np.ndarray], weights: np.ndarray) -> list[np.ndarray]:

@@ -1,0 +1,140 @@
+"""Choose a tree's branches on a sample of the rows, and refine the best tree on all of them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from lowfold.decomposition.manifolds import search
+from lowfold.decomposition.manifolds.model import SplineModel, WeightedPoints
+from lowfold.decomposition.manifolds.search import MARGIN, TRIAL_STEPS, Manifold
+from lowfold.decomposition.manifolds.skeleton import Skeleton
+from lowfold.decomposition.manifolds.tree_grid import TreeGrid
+from lowfold.decomposition.manifolds.tree_starts import MIN_TWIG_ROWS, starting_trees
+from lowfold.messages import RAISE_LIMITS
+from lowfold.numerics.iteration import iterate, warn_unconverged
+
+_SEARCH_ROWS = 1200
+_MIN_ROWS = 30
+_CELLS = 40
+_HALVINGS = 1
+_EDGES_PER_CELL = 4
+# A twig stands this many deviations of the noise clear of the rest. The two halves of an evenly
+# filled band, which the likelihood would take for two branches, stand √12 apart.
+_CLEARANCE = 4.5
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A model and its splines as straight edges."""
+
+    model: SplineModel
+    skeleton: Skeleton
+
+    @classmethod
+    def of(cls, model: SplineModel, edges_per_cell: int = 1) -> "Tree":
+        grid = cast(TreeGrid, model.grid)
+        return cls(model, grid.skeleton(model.spline.coefficients, edges_per_cell))
+
+
+def fit_tree(
+    rows: WeightedPoints,
+    spread: np.ndarray,
+    *,
+    bandwidth: float | None,
+    tol: float,
+    max_iter: int,
+    name: str,
+) -> Manifold[Skeleton]:
+    """Fit a tree to `rows`, or the principal curve if they support no fork."""
+    sample = rows.sample(_SEARCH_ROWS)
+    inliers = sample.inliers()
+    is_possible = len(spread) > 1 and len(inliers.points) >= _MIN_ROWS
+    if is_possible and (best := _Search(inliers, spread, bandwidth, tol).best_forked()):
+        run = search.refined(best.model, rows, _SEARCH_ROWS, _HALVINGS, tol, max_iter)
+        if not run.converged:
+            warn_unconverged(name, run.n_iter, RAISE_LIMITS)
+        skeleton = Tree.of(run.state, _EDGES_PER_CELL).skeleton.covering(rows.points)
+        return Manifold(skeleton, run.state, run.n_iter, run.converged)
+    curve = search.fit_manifold(
+        rows, spread, 1, closed=False, bandwidth=bandwidth, tol=tol, max_iter=max_iter, name=name
+    )
+    skeleton = Skeleton.along(curve.mesh.vertices)
+    return Manifold(skeleton, curve.model, curve.n_iter, curve.converged, curve.fallback)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """Short fits of trees to the same rows, on grids of one size, so that evidence compares."""
+
+    rows: WeightedPoints
+    spread: np.ndarray
+    bandwidth: float | None
+    tol: float
+
+    def best_forked(self) -> Tree | None:
+        """The tree with most evidence, unless a curve or a cloud accounts for the rows."""
+        trees = [self._cleared(self._trial(start)) for start in starting_trees(self.rows.points)]
+        best = self._simplified(trees[search.most_evident([tree.model for tree in trees])])
+        if not best.skeleton.twigs or self._fills_a_region(best.skeleton):
+            return None
+        curves = search.trial_fits(self.rows, self.spread, 1, False, self.bandwidth, self.tol)
+        path = search.mesh_of(curves[search.most_evident(curves)]).vertices
+        rival = max(self._trial(Skeleton.along(path)).model.evidence, 0)
+        return best if self._beats(best, rival) else None
+
+    def _trial(self, skeleton: Skeleton) -> Tree:
+        grid = TreeGrid.like(skeleton, _CELLS)
+        nodes = grid.nodes_at(grid.positions_of(skeleton.locate(self.rows.points), skeleton))
+        model = SplineModel.started_at(self.rows, nodes, grid, self.spread, self.bandwidth)
+        step = partial(SplineModel.step, rows=self.rows)
+        return Tree.of(iterate(step, model, tol=self.tol, max_iter=TRIAL_STEPS).state)
+
+    def _beats(self, tree: Tree, evidence: float) -> bool:
+        return bool((tree.model.evidence - evidence) * self.rows.weights.sum() > MARGIN)
+
+    def _cleared(self, tree: Tree) -> Tree:
+        """The tree refitted without the twigs that lie within the noise of the rest."""
+        skeleton = tree.skeleton
+        while skeleton.twigs:
+            clearances = _clearances(skeleton, self.rows.points, tree.model.noise)
+            if clearances.min() >= _CLEARANCE:
+                break
+            skeleton = skeleton.without(skeleton.twigs[clearances.argmin()])
+        return tree if skeleton is tree.skeleton else self._cleared(self._trial(skeleton))
+
+    def _simplified(self, tree: Tree) -> Tree:
+        """Backward elimination of the least clear twig, until the evidence needs it."""
+        while twigs := tree.skeleton.twigs:
+            weakest = _clearances(tree.skeleton, self.rows.points, tree.model.noise).argmin()
+            simpler = self._trial(tree.skeleton.without(twigs[weakest]))
+            if self._beats(tree, simpler.model.evidence):
+                break
+            tree = self._cleared(simpler)
+        return tree
+
+    def _fills_a_region(self, skeleton: Skeleton) -> bool:
+        places = skeleton.locate(self.rows.points)
+        return search.parts_neighbours(
+            self.rows.points, places.squared_errors.mean(), partial(skeleton.separations, places)
+        )
+
+
+def _clearances(skeleton: Skeleton, points: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """How far the outer tenth of each twig's rows stand from the rest, in deviations of the noise.
+
+    Where a twig's own rows are noisier than the model's, theirs is the noise that counts.
+    """
+    white = replace(skeleton, vertices=skeleton.vertices / np.sqrt(noise))
+    places = white.locate(points / np.sqrt(noise))
+    nearest, labels = white.interpolate(white.vertices, places), white.labels[places.edges]
+    clearances = np.zeros(len(white.twigs))
+    for index, twig in enumerate(white.twigs):
+        own = np.flatnonzero(labels == white.labels[twig.max()])
+        if len(own) >= MIN_TWIG_ROWS:
+            gaps = white.without(twig).locate(nearest[own]).squared_errors
+            outer = np.argsort(gaps)[-max(MIN_TWIG_ROWS, len(own) // 10) :]
+            variance = max(places.squared_errors[own].mean() / (len(noise) - 1), 1)
+            clearances[index] = np.sqrt(gaps[outer[0]] / variance)
+    return clearances
