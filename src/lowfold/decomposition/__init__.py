@@ -9,6 +9,12 @@ from lowfold.decomposition.manifolds.principal_curve import PrincipalCurve
 from lowfold.decomposition.manifolds.principal_surface import PrincipalSurface
 from lowfold.decomposition.manifolds.principal_tree import PrincipalTree
 from lowfold.decomposition.manifolds.tracing import CurveTrace, root_where_lowest, trace_curve
+from lowfold.decomposition.manifolds.tree_tracing import (
+    TreeCheck,
+    TreeTrace,
+    check_tree,
+    trace_tree,
+)
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.sparse.scotlass import SCoTLASS
 from lowfold.decomposition.sparse.sparse_pca import SparsePCA
@@ -36,8 +42,11 @@ __all__ = [
     "Standardised",
     "StraightLineWarning",
     "TooManyFactorsError",
+    "TreeCheck",
+    "TreeTrace",
     "check_components",
     "check_curve",
+    "check_tree",
     "fit_parallel_analysis",
     "nuisance_dependence",
     "refit_to_all_rows",
@@ -45,4 +54,5 @@ __all__ = [
     "residuals_drift",
     "root_where_lowest",
     "trace_curve",
+    "trace_tree",
 ]

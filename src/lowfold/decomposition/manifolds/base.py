@@ -14,7 +14,13 @@ from lowfold.arrays import to_host
 from lowfold.decomposition.grouped import ordered_groups
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import WeightedPoints
-from lowfold.decomposition.manifolds.search import Fallback, Manifold, Shape, effective_size, fit_manifold
+from lowfold.decomposition.manifolds.search import (
+    Fallback,
+    Manifold,
+    Shape,
+    effective_size,
+    fit_manifold,
+)
 from lowfold.messages import slot
 from lowfold.numerics.coordinates import PrincipalCoordinates
 from lowfold.numerics.linalg import leading_signs

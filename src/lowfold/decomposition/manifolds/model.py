@@ -7,12 +7,12 @@ is expected, and does not pull the curve outward as it does a curve of averaged 
 """
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import entr
 
-from lowfold.decomposition.manifolds.tree_grid import TreeGrid
 from lowfold.numerics.parallel import row_chunks, thread_map
 from lowfold.numerics.splines import SplineFit, SplineGrid
 
@@ -117,7 +117,7 @@ class SplineModel:
         grid: SplineGrid,
         spread: np.ndarray,
         bandwidth: float | None,
-    ) -> "SplineModel":
+    ) -> Self:
         """The model that smooths the rows, given the node of each."""
         statistics = NodeStatistics.of(rows, nodes, len(grid.basis))
         # The first pass only measures the noise, which the choice of bandwidths needs.
@@ -132,7 +132,7 @@ class SplineModel:
         noise: np.ndarray,
         spread: np.ndarray,
         bandwidth: float | None,
-    ) -> "SplineModel":
+    ) -> Self:
         """The M-step, from the previous `noise`."""
         total = statistics.counts.sum()
         # A trace of weight everywhere defines the spline even if all rows are at one node.
@@ -142,18 +142,17 @@ class SplineModel:
         density = (1 - _UNIFORM_SHARE) * density / density.sum() + _UNIFORM_SHARE / len(density)
         centres = grid.basis @ spline.coefficients
         dof = np.maximum(total - spline.dof, 1)
-        noise = _shrunk_variances(np.maximum(statistics.errors(centres) / dof, 1e-10 * spread), dof)
+        noise = np.maximum(statistics.errors(centres) / dof, 1e-10 * spread)
+        noise = _shrunk_variances(cls._constrained(noise, dof), dof)
         # With less noise than this the nodes would be separate clusters.
-        steps = _squared_steps(centres, counts, grid)
+        steps = counts @ cls._squared_slopes(centres, grid) / counts.sum()
         floor = np.minimum(steps, steps.sum() / 4)
         is_coarse = any(noise < floor) or spline.dof.max() > 0.75 * len(spline.coefficients)
         # With more than the cloud's own spread, every row would do better as an outlier.
         noise = np.minimum(np.maximum(noise, floor), spread)
         return cls(grid, spline, density, noise, spread, bandwidth, is_coarse)
 
-    def step(
-        self, rows: WeightedPoints, grid: SplineGrid | None = None
-    ) -> tuple["SplineModel", float]:
+    def step(self, rows: WeightedPoints, grid: SplineGrid | None = None) -> tuple[Self, float]:
         """The next model, on a finer `grid` if one is given, and the change in evidence."""
         statistics, likelihood = self._e_step(rows, grid or self.grid)
         total = rows.weights.sum()
@@ -198,23 +197,26 @@ class SplineModel:
             sums, squares, likelihood = sums + part[0], squares + part[1], likelihood + part[2]
         return NodeStatistics(sums[:, -1], sums[:, :-1], squares), likelihood
 
+    @staticmethod
+    def _constrained(variances: np.ndarray, dof: np.ndarray) -> np.ndarray:
+        """Decreasing noise variances, by isotonic regression.
+
+        If the first axis could have the least noise, the curve could become a regression on it.
+        """
+        return isotonic_regression(variances, weights=dof, increasing=False).x
+
+    @staticmethod
+    def _squared_slopes(centres: np.ndarray, grid: SplineGrid) -> np.ndarray:
+        """The mean squared step from each node to its neighbours, along each principal axis."""
+        lattice = centres.reshape(*grid.shape, -1)
+        slopes = [np.gradient(lattice, axis=axis) for axis in range(len(grid.shape))]
+        return np.mean(np.square(slopes), axis=0).reshape(centres.shape)
+
 
 def _shrunk_variances(variances: np.ndarray, dof: np.ndarray) -> np.ndarray:
-    """Decreasing noise variances, by isotonic regression and then James–Stein shrinkage of logs.
-
-    If the first axis could have the least noise, the curve could become a regression on it.
-    """
-    logs = np.log(isotonic_regression(variances, weights=dof, increasing=False).x)
+    """James–Stein shrinkage of the variances' logarithms."""
+    logs = np.log(variances)
     common = np.average(logs, weights=dof)
     # A log variance has variance 2 / dof, and differences within twice that count as chance.
     chance, gaps = 4 * np.sum(1 / dof), np.sum((logs - common) ** 2)
     return np.exp(common + (logs - common) * (1 - chance / max(gaps, chance)))
-
-
-def _squared_steps(centres: np.ndarray, counts: np.ndarray, grid: SplineGrid) -> np.ndarray:
-    """The mean squared step between nodes, where the rows are, along each principal axis."""
-    if isinstance(grid, TreeGrid):
-        return counts @ grid.slopes(centres) ** 2 / counts.sum()
-    shape = grid.shape
-    slopes = [np.gradient(centres.reshape(*shape, -1), axis=axis) for axis in range(len(shape))]
-    return counts @ np.mean(np.square(slopes), axis=0).reshape(centres.shape) / counts.sum()

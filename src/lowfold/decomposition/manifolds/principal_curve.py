@@ -2,8 +2,6 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from lowfold.decomposition.manifolds.base import PrincipalManifold
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.roots import checked_root
@@ -112,7 +110,8 @@ class PrincipalCurve(PrincipalManifold):
                 mesh = mesh.flipped(0)
         self._mesh, self.fallback_ = mesh, fit.fallback
         self._warn_of_tour(
-            fit.fallback, "Try PrincipalTree if they branch, or PrincipalSurface if they fill a region"
+            fit.fallback,
+            "Try PrincipalTree if they branch, or PrincipalSurface if they fill a region",
         )
         return self
 

@@ -19,7 +19,7 @@ from lowfold.numerics.iteration import Run, iterate, warn_unconverged
 from lowfold.numerics.neighbours import nearest_rows
 from lowfold.numerics.splines import SplineGrid
 
-TRIAL_STEPS = 8
+_TRIAL_STEPS = 8
 # Each stage has this many times the rows of the last, so few steps are taken on all of them.
 _GROWTH = 20
 # By the number of axes: rows searched, cells of the grid, their halvings, mesh edges to a cell.
@@ -35,6 +35,7 @@ _TORN_NEIGHBOURS = 8
 _MIN_ROWS = 10
 
 Shape = TypeVar("Shape", Mesh, Skeleton)
+Model = TypeVar("Model", bound=SplineModel)
 Fallback = Literal["cloud", "tour"] | None
 
 
@@ -72,7 +73,9 @@ def fit_manifold(
     may_be_flat, n_iter = bandwidth is None and not closed, 0
     # If the best fit is a space-filling tour, the start from the principal axes is tried next.
     for index in dict.fromkeys([most_evident(candidates), 0]):
-        run = refined(candidates[index], rows, _SEARCH_ROWS[n_axes], _HALVINGS[n_axes], tol, max_iter)
+        run = refined(
+            candidates[index], rows, _SEARCH_ROWS[n_axes], _HALVINGS[n_axes], tol, max_iter
+        )
         model, n_iter = run.state, n_iter + run.n_iter
         if may_be_flat and model.evidence * rows.weights.sum() < MARGIN * n_axes:
             break
@@ -105,7 +108,7 @@ def trial_fits(
     starts = distinct(starting_layouts(inliers.points, n_axes, closed), inliers.weights)
     models = (_start(inliers, layout, spread, closed, bandwidth) for layout in starts)
     step = partial(SplineModel.step, rows=sample)
-    return [iterate(step, model, tol=tol, max_iter=TRIAL_STEPS).state for model in models]
+    return [iterate(step, model, tol=tol, max_iter=_TRIAL_STEPS).state for model in models]
 
 
 def most_evident(models: list[SplineModel]) -> int:
@@ -123,13 +126,13 @@ def mesh_of(model: SplineModel) -> Mesh:
 
 
 def refined(
-    model: SplineModel, rows: WeightedPoints, size: int, halvings: int, tol: float, max_iter: int
-) -> Run[SplineModel]:
+    model: Model, rows: WeightedPoints, size: int, halvings: int, tol: float, max_iter: int
+) -> Run[Model]:
     """Converge on ever more rows from `size`, halving the grid's cells if they prove too coarse."""
     history: list[float] = []
     while True:
         sample = rows.sample(size)
-        run = iterate(partial(SplineModel.step, rows=sample), model, tol=tol, max_iter=max_iter)
+        run = iterate(partial(type(model).step, rows=sample), model, tol=tol, max_iter=max_iter)
         model, history = run.state, history + run.history
         if model.is_coarse and halvings:
             finer = replace(model.grid, cells=tuple(2 * count for count in model.grid.cells))

@@ -38,8 +38,9 @@ class Skeleton:
     @classmethod
     def of(cls, vertices: np.ndarray, edges: np.ndarray, root: int) -> "Skeleton":
         """The tree that `edges`, of shape (2, m), join to the `root`."""
-        graph = csr_array((np.ones(edges.shape[1]), tuple(edges)), shape=(len(vertices),) * 2)
-        order, parents = depth_first_order(graph + graph.T, root)
+        both = np.hstack([edges, edges[::-1]])
+        graph = csr_array((np.ones(both.shape[1]), tuple(both)), shape=(len(vertices),) * 2)
+        order, parents = depth_first_order(graph, root)
         ranks = np.zeros(len(vertices), int)
         ranks[order] = np.arange(len(order))
         return cls(vertices[order], np.append(0, ranks[parents[order[1:]]]))
@@ -84,7 +85,7 @@ class Skeleton:
     def branches(self) -> list[np.ndarray]:
         """The vertices of each branch, from the root outward."""
         bounds = [1, *np.flatnonzero(np.diff(self.labels)) + 1, len(self.parents)]
-        return [np.r_[self.parents[first], first:stop] for first, stop in pairwise(bounds)]
+        return [np.array([self.parents[first], *range(first, stop)]) for first, stop in pairwise(bounds)]
 
     @property
     def junctions(self) -> np.ndarray:
@@ -108,17 +109,18 @@ class Skeleton:
         graph = csr_array((self.lengths[1:], tuple(self.edges)), shape=(len(self.parents),) * 2)
         return dijkstra(graph, directed=False, indices=sources)
 
-    def locate(self, points: np.ndarray) -> Places:
+    def locate(self, points: np.ndarray, *, except_branch: int = -1) -> Places:
         """Each point's nearest place on the tree."""
         starts = self.vertices[self.parents[1:]]
         steps, squares = self.vertices[1:] - starts, np.maximum(self.lengths[1:] ** 2, 1e-300)
-        offsets = np.vecdot(starts, steps)
+        offsets, is_barred = np.vecdot(starts, steps), self.labels[1:] == except_branch
 
         def of_chunk(chunk: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             products = points[chunk] @ steps.T - offsets
             along = np.clip(products, 0, squares)
             errors = squared_distances(points[chunk], starts)
             errors -= along * (2 * products - along) / squares
+            errors[:, is_barred] = np.inf
             best = np.arange(len(errors)), errors.argmin(axis=1)
             return best[1] + 1, along[best] / squares[best[1]], np.maximum(errors[best], 0)
 
@@ -143,7 +145,9 @@ class Skeleton:
     def nearest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The depth of each point's nearest place, of shape (n, 1), and that place."""
         places = self.locate(points)
-        return self.interpolate(self.depths[:, None], places), self.interpolate(self.vertices, places)
+        return self.interpolate(self.depths[:, None], places), self.interpolate(
+            self.vertices, places
+        )
 
     def rooted_at(self, vertex: int) -> "Skeleton":
         """The same tree with another root."""

@@ -11,7 +11,23 @@ _POINTS = 201
 
 
 @dataclass(frozen=True)
-class CurveTrace:
+class Trace:
+    """What a `CurveTrace` and a `TreeTrace` share."""
+
+    grid: np.ndarray
+    points: np.ndarray
+    movements: np.ndarray
+    positions: np.ndarray
+    distances: np.ndarray
+    explained: float
+
+    def distance_limit(self, share: float) -> float:
+        """The distance from the curve within which this `share` of the rows lie."""
+        return float(np.quantile(self.distances, share))
+
+
+@dataclass(frozen=True)
+class CurveTrace(Trace):
     """A curve and some rows. Lengths are among the standardised columns, if the curve's were.
 
     Attributes
@@ -27,17 +43,6 @@ class CurveTrace:
     explained : float
         The share of the rows' variance that their nearest points rebuild.
     """
-
-    grid: np.ndarray
-    points: np.ndarray
-    movements: np.ndarray
-    positions: np.ndarray
-    distances: np.ndarray
-    explained: float
-
-    def distance_limit(self, share: float) -> float:
-        """The distance from the curve within which this `share` of the rows lie."""
-        return float(np.quantile(self.distances, share))
 
 
 def trace_curve(model: Any, X: Any) -> CurveTrace:
@@ -55,13 +60,16 @@ def trace_curve(model: Any, X: Any) -> CurveTrace:
     scale = getattr(model, "scale_", 1.0)
     grid = np.linspace(0, unwrapped(model).length_, _POINTS)
     points, positions = model.inverse_transform(grid[:, None]), model.transform(X)
-    X = np.asarray(X)
-    distances = np.linalg.norm((X - model.inverse_transform(positions)) / scale, axis=1)
-    total = np.sum(X.var(axis=0) / scale**2)
-    explained = float(1 - np.mean(distances**2) / total) if total else np.nan
+    distances, explained = misfit(np.asarray(X) / scale, model.inverse_transform(positions) / scale)
     return CurveTrace(
         grid, points, np.ptp(points, axis=0) / scale, positions[:, 0], distances, explained
     )
+
+
+def misfit(X: np.ndarray, nearest: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each row's distance from its `nearest` point, and the share of variance that they rebuild."""
+    distances, total = np.linalg.norm(X - nearest, axis=1), X.var(axis=0).sum()
+    return distances, float(1 - np.mean(distances**2) / total) if total else np.nan
 
 
 def root_where_lowest(X: Any, values: Any) -> np.ndarray:

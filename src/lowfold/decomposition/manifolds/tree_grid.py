@@ -47,8 +47,10 @@ class TreeGrid(SplineGrid):
 
     def slopes(self, centres: np.ndarray) -> np.ndarray:
         """The step from node to node at each of the nodes' `centres`, within its own branch."""
-        parts = np.split(centres, self._bounds[1:-1] * len(centres) // self.cells[0])
-        return np.vstack([np.gradient(part, axis=0) for part in parts])
+        steps = np.diff(centres, axis=0, prepend=centres[:1])
+        firsts = self._bounds[:-1] * len(centres) // self.cells[0]
+        steps[firsts] = steps[firsts + 1]
+        return steps
 
     @cached_property
     def _bounds(self) -> np.ndarray:

@@ -2,21 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
 
 import numpy as np
 
 from lowfold.decomposition.manifolds import search
 from lowfold.decomposition.manifolds.model import SplineModel, WeightedPoints
-from lowfold.decomposition.manifolds.search import MARGIN, TRIAL_STEPS, Manifold
+from lowfold.decomposition.manifolds.search import MARGIN, Manifold
 from lowfold.decomposition.manifolds.skeleton import Skeleton
 from lowfold.decomposition.manifolds.tree_grid import TreeGrid
+from lowfold.decomposition.manifolds.tree_model import TreeModel
 from lowfold.decomposition.manifolds.tree_starts import MIN_TWIG_ROWS, starting_trees
 from lowfold.messages import RAISE_LIMITS
-from lowfold.numerics.iteration import iterate, warn_unconverged
+from lowfold.numerics.iteration import warn_unconverged
 
 _SEARCH_ROWS = 1200
 _MIN_ROWS = 30
+_ANNEALED_STEPS, _PLAIN_STEPS = 4, 2
 _CELLS = 40
 _HALVINGS = 1
 _EDGES_PER_CELL = 4
@@ -27,15 +28,15 @@ _CLEARANCE = 4.5
 
 @dataclass(frozen=True)
 class Tree:
-    """A model and its splines as straight edges."""
+    """A model and its splines as straight edges.
 
-    model: SplineModel
+    The `annealed_evidence` is from before the last, plain steps. A fit that winds through the
+    noise regains its evidence in those, so this is the one that tells a tree from a winding curve.
+    """
+
+    model: TreeModel
     skeleton: Skeleton
-
-    @classmethod
-    def of(cls, model: SplineModel, edges_per_cell: int = 1) -> "Tree":
-        grid = cast(TreeGrid, model.grid)
-        return cls(model, grid.skeleton(model.spline.coefficients, edges_per_cell))
+    annealed_evidence: float
 
 
 def fit_tree(
@@ -55,7 +56,7 @@ def fit_tree(
         run = search.refined(best.model, rows, _SEARCH_ROWS, _HALVINGS, tol, max_iter)
         if not run.converged:
             warn_unconverged(name, run.n_iter, RAISE_LIMITS)
-        skeleton = Tree.of(run.state, _EDGES_PER_CELL).skeleton.covering(rows.points)
+        skeleton = run.state.skeleton(_EDGES_PER_CELL).covering(rows.points)
         return Manifold(skeleton, run.state, run.n_iter, run.converged)
     curve = search.fit_manifold(
         rows, spread, 1, closed=False, bandwidth=bandwidth, tol=tol, max_iter=max_iter, name=name
@@ -76,23 +77,28 @@ class _Search:
     def best_forked(self) -> Tree | None:
         """The tree with most evidence, unless a curve or a cloud accounts for the rows."""
         trees = [self._cleared(self._trial(start)) for start in starting_trees(self.rows.points)]
-        best = self._simplified(trees[search.most_evident([tree.model for tree in trees])])
+        best = trees[search.most_evident([tree.model for tree in trees])]
+        best = self._simplified(self._cleared(self._trial(best.skeleton)))
         if not best.skeleton.twigs or self._fills_a_region(best.skeleton):
             return None
         curves = search.trial_fits(self.rows, self.spread, 1, False, self.bandwidth, self.tol)
         path = search.mesh_of(curves[search.most_evident(curves)]).vertices
-        rival = max(self._trial(Skeleton.along(path)).model.evidence, 0)
-        return best if self._beats(best, rival) else None
+        rival = max(self._trial(Skeleton.along(path)).annealed_evidence, 0)
+        return best if self._is_decisive(best.annealed_evidence - rival) else None
 
     def _trial(self, skeleton: Skeleton) -> Tree:
         grid = TreeGrid.like(skeleton, _CELLS)
         nodes = grid.nodes_at(grid.positions_of(skeleton.locate(self.rows.points), skeleton))
-        model = SplineModel.started_at(self.rows, nodes, grid, self.spread, self.bandwidth)
-        step = partial(SplineModel.step, rows=self.rows)
-        return Tree.of(iterate(step, model, tol=self.tol, max_iter=TRIAL_STEPS).state)
+        model = TreeModel.started_at(self.rows, nodes, grid, self.spread, self.bandwidth)
+        for _ in range(_ANNEALED_STEPS):
+            model = model.step(self.rows)[0]
+        annealed_evidence = model.evidence
+        for _ in range(_PLAIN_STEPS):
+            model = SplineModel.step(model, self.rows)[0]
+        return Tree(model, model.skeleton(), annealed_evidence)
 
-    def _beats(self, tree: Tree, evidence: float) -> bool:
-        return bool((tree.model.evidence - evidence) * self.rows.weights.sum() > MARGIN)
+    def _is_decisive(self, gain: float) -> bool:
+        return bool(gain * self.rows.weights.sum() > MARGIN)
 
     def _cleared(self, tree: Tree) -> Tree:
         """The tree refitted without the twigs that lie within the noise of the rest."""
@@ -109,7 +115,7 @@ class _Search:
         while twigs := tree.skeleton.twigs:
             weakest = _clearances(tree.skeleton, self.rows.points, tree.model.noise).argmin()
             simpler = self._trial(tree.skeleton.without(twigs[weakest]))
-            if self._beats(tree, simpler.model.evidence):
+            if self._is_decisive(tree.model.evidence - simpler.model.evidence):
                 break
             tree = self._cleared(simpler)
         return tree
@@ -131,10 +137,11 @@ def _clearances(skeleton: Skeleton, points: np.ndarray, noise: np.ndarray) -> np
     nearest, labels = white.interpolate(white.vertices, places), white.labels[places.edges]
     clearances = np.zeros(len(white.twigs))
     for index, twig in enumerate(white.twigs):
-        own = np.flatnonzero(labels == white.labels[twig.max()])
+        branch = white.labels[twig.max()]
+        own = np.flatnonzero(labels == branch)
         if len(own) >= MIN_TWIG_ROWS:
-            gaps = white.without(twig).locate(nearest[own]).squared_errors
-            outer = np.argsort(gaps)[-max(MIN_TWIG_ROWS, len(own) // 10) :]
+            gaps = white.locate(nearest[own], except_branch=branch).squared_errors
+            outer = np.sort(gaps)[-max(MIN_TWIG_ROWS, len(own) // 10)]
             variance = max(places.squared_errors[own].mean() / (len(noise) - 1), 1)
-            clearances[index] = np.sqrt(gaps[outer[0]] / variance)
+            clearances[index] = np.sqrt(outer / variance)
     return clearances

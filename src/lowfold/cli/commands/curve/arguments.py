@@ -7,6 +7,7 @@ from lowfold.cli.arguments import Commands, add_command, add_unsupervised_option
 
 DESCRIPTION = """\
 Pass a smooth curve through the middle of a table's rows, and put the rows in order along it.
+Where the rows branch, the curve forks into a tree.
 
 Writes positions.csv, curve.csv, model.lowfold and report.html."""
 
@@ -26,7 +27,13 @@ def add_to(commands: Commands) -> None:
         description=DESCRIPTION,
         examples=EXAMPLES,
     )
-    parser.add_argument("--closed", action="store_true", help="join the ends, as for a cycle")
+    shape = parser.add_mutually_exclusive_group()
+    shape.add_argument("--closed", action="store_true", help="join the ends, as for a cycle")
+    shape.add_argument(
+        "--tree",
+        action=argparse.BooleanOptionalAction,
+        help="always fit a tree, or never (default: a tree if the rows branch)",
+    )
     parser.add_argument(
         "--smoothness",
         type=_smoothness,

@@ -1,12 +1,13 @@
-"""``lowfold curve``: from a file to the order of its rows along a principal curve."""
+"""``lowfold curve``: from a file to the order of its rows along a principal curve or tree."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
-from lowfold.cli.commands.curve import report
+from lowfold.cli.commands.curve import report, tree_report
 from lowfold.cli.commands.unsupervised import (
     Rows,
     read_column,
@@ -17,6 +18,7 @@ from lowfold.cli.commands.unsupervised import (
     with_strays_named,
 )
 from lowfold.cli.dependence import summarise
+from lowfold.cli.inputs import Summary
 from lowfold.cli.lines import ranges_of
 from lowfold.cli.outcome import Outcome, prepare_folder
 from lowfold.cli.saved import CurveRecord
@@ -25,13 +27,19 @@ from lowfold.cli.streaming import open_stream
 from lowfold.decomposition import (
     CurveTrace,
     PrincipalCurve,
+    PrincipalTree,
     Standardised,
+    StraightLineWarning,
+    TreeTrace,
     check_curve,
+    check_tree,
     residuals_drift,
     root_where_lowest,
     trace_curve,
+    trace_tree,
 )
 from lowfold.model_selection import Dependence
+from lowfold.report import Section
 from lowfold.tables.messages import counted
 
 OUTPUTS = ("positions.csv", "curve.csv", MODEL, REPORT)
@@ -48,44 +56,54 @@ def run(options: Options, source: Source) -> Outcome:
     if root is not None and options.scale:
         mean, scale = Standardised.mean_and_scale(X)
         root = (root - mean) / scale
-    curve = PrincipalCurve(options.smoothness, closed=options.closed, root=root)
-    model = Standardised(curve) if options.scale else curve
-    dependence = _fit(model, X, read_dependence(options, rows), is_asked=bool(options.time))
-    curve, path = reducer_of(model), trace_curve(model, X)
-    groups, kind = (dependence.groups, dependence.kind) if dependence else (None, None)
-    check = check_curve(model, X, groups, is_series=kind == "time")
+    found = read_dependence(options, rows)
+    # The report says in its own words when the fit is only a line.
+    with warnings.catch_warnings(action="ignore", category=StraightLineWarning):
+        model = _fit(X, root, found, options)
+        dependence = _held_out_by(model, X, found, is_asked=bool(options.time))
+        groups, kind = (dependence.groups, dependence.kind) if dependence else (None, None)
+        check_shape = check_tree if _is_tree(model) else check_curve
+        check = check_shape(model, X, groups, is_series=kind == "time")
+    curve, path = reducer_of(model), _trace(model, X)
     leading = np.argsort(-path.movements, kind="stable")[: report.LEADING_COLUMNS]
-    summary = {
+    summary: Summary = {
+        "tree": _is_tree(model),
         "closed": options.closed,
         "scaled": options.scale,
         "label": rows.label_name,
         "dependence": summarise(dependence, options),
         "start": start,
         "straight": bool(np.isinf(curve.smoothness_).all()),
+        "fallback": curve.fallback_,
         "length": curve.length_,
         "explained": path.explained,
         "held_out_explained": check and check.explained,
         "held_out_explained_by_line": check and check.explained_by_line,
         "order_agreement": check and check.agreement,
         "rows_checked": len(check.rows) if check else 0,
-        "leading_columns": {rows.names[j]: report.course(path.points[:, j]) for j in leading},
     }
-    points = pd.DataFrame(path.points, columns=rows.names)
-    name = "lowfold_position" if "position" in points else "position"
-    points.insert(0, name, path.grid, allow_duplicates=True)
+    if isinstance(path, TreeTrace):
+        summary |= tree_report.summarise(model, path, check, rows.names)
+    else:
+        courses = {rows.names[j]: report.course(path.points[:, j]) for j in leading}
+        summary["leading_columns"] = courses
+    words = tree_report if summary["tree"] else report
     return Outcome(
-        title="A curve through the rows",
-        headline=report.headline(summary),
+        title=f"A {'tree' if summary['tree'] else 'curve'} through the rows",
+        headline=words.headline(summary),
         summary=summary,
         account=rows.account(),
-        findings=report.findings(summary),
-        certainty=report.certainty(summary),
-        lead=report.lead(summary),
-        sections=report.sections(rows, model, path, leading, check, summary),
-        method=report.method(summary),
+        findings=words.findings(summary),
+        certainty=words.certainty(summary),
+        lead=words.lead(summary),
+        sections=[
+            *report.figures(rows, model, path, leading, check),
+            Section("How sure it is", words.certainty(summary)),
+        ],
+        method=words.method(summary),
         tables={
             "positions.csv": _positions_table(rows, path),
-            "curve.csv": points,
+            "curve.csv": _curve_table(rows, path),
         },
         model=model,
         record=CurveRecord(
@@ -98,20 +116,20 @@ def run(options: Options, source: Source) -> Outcome:
 
 
 def apply(model: Any, record: CurveRecord, options: Options, source: Source) -> Outcome:
-    """Place the rows of a new file along the curve."""
+    """Place the rows of a new file along the curve or tree."""
     source, _ = open_stream(source, "a model of lowfold curve")
     rows = read_new_rows(source, record)
-    path = trace_curve(model, rows.design.X)
+    path, shape = _trace(model, rows.design.X), "tree" if _is_tree(model) else "curve"
     n_far = int(np.count_nonzero(path.distances > record.far))
-    headline = f"Placed {counted(len(path.positions), 'row')} along the curve"
+    headline = f"Placed {counted(len(path.positions), 'row')} along the {shape}"
     return Outcome(
-        title="New rows along a curve",
+        title=f"New rows along a {shape}",
         headline=headline,
-        summary={"length": path.grid[-1], "rows_far_from_curve": n_far},
+        summary={"length": reducer_of(model).length_, "rows_far_from_curve": n_far},
         account=with_strays_named(rows.account(), rows, record),
-        findings=[f"{headline}, whose positions run from 0 to {path.grid[-1]:.4g}."],
+        findings=[f"{headline}, whose positions run from 0 to {path.grid.max():.4g}."],
         certainty=[
-            f"Rows further from the curve than {FAR:.0%} of the original rows: {n_far:,} of "
+            f"Rows further from the {shape} than {FAR:.0%} of the original rows: {n_far:,} of "
             f"{len(path.positions):,}. A far row's position means little; see its distance."
         ],
         tables={"positions.csv": _positions_table(rows, path)},
@@ -119,14 +137,39 @@ def apply(model: Any, record: CurveRecord, options: Options, source: Source) -> 
     )
 
 
-def _fit(model: Any, X: np.ndarray, found: Dependence | None, is_asked: bool) -> Dependence | None:
-    """Fit the model, and return the dependence that its check must respect.
+def _fit(X: np.ndarray, root: np.ndarray | None, found: Dependence | None, options: Options) -> Any:
+    """A tree if the rows branch or one is asked for, and otherwise a curve."""
+    # A drift in time may be the very path that is sought, so it has no say in the fit.
+    groups = found.groups if found and found.kind != "time" else None
 
-    A drift in time may be the very path that is sought, so it has no say in the fit. Unless blocks
-    were asked for, they are held out only if the rows also drift about the curve.
+    def fitted(shape: Any) -> Any:
+        return (Standardised(shape) if options.scale else shape).fit(X, groups=groups)
+
+    if options.tree is not False and not options.closed:
+        model = fitted(PrincipalTree(options.smoothness, root=root))
+        # A root within an unbranched curve gives it two ends, but only two branches.
+        if options.tree or reducer_of(model).n_branches_ > 2:
+            return model
+    return fitted(PrincipalCurve(options.smoothness, closed=options.closed, root=root))
+
+
+def _is_tree(model: Any) -> bool:
+    return isinstance(reducer_of(model), PrincipalTree)
+
+
+def _trace(model: Any, X: np.ndarray) -> CurveTrace | TreeTrace:
+    return trace_tree(model, X) if _is_tree(model) else trace_curve(model, X)
+
+
+def _held_out_by(
+    model: Any, X: np.ndarray, found: Dependence | None, is_asked: bool
+) -> Dependence | None:
+    """The dependence that the model's check must respect.
+
+    Unless blocks of time were asked for, they are held out only if the rows also drift about a
+    curve. A tree's are always held out, which errs toward doubt.
     """
-    model.fit(X, groups=found.groups if found and found.kind != "time" else None)
-    if found is None or found.kind != "time" or is_asked:
+    if found is None or found.kind != "time" or is_asked or _is_tree(model):
         return found
     return found if residuals_drift(model, X, found.time) else None
 
@@ -154,8 +197,18 @@ def _start(rows: Rows, options: Options) -> tuple[np.ndarray | None, str | None]
     return centre, f"where {column.name} is {'low' if is_low else 'high'}"
 
 
-def _positions_table(rows: Rows, path: CurveTrace) -> pd.DataFrame:
-    fractions = path.positions / path.grid[-1]
-    return rows.beside(
-        {"position": path.positions, "fraction": fractions, "distance": path.distances}
-    )
+def _positions_table(rows: Rows, path: CurveTrace | TreeTrace) -> pd.DataFrame:
+    fractions = path.positions / path.grid.max()
+    columns = {"position": path.positions, "fraction": fractions, "distance": path.distances}
+    return rows.beside(columns | ({"branch": path.branches} if isinstance(path, TreeTrace) else {}))
+
+
+def _curve_table(rows: Rows, path: CurveTrace | TreeTrace) -> pd.DataFrame:
+    points = pd.DataFrame(path.points.reshape(-1, len(rows.names)), columns=rows.names)
+    places = {"position": path.grid.ravel()}
+    if isinstance(path, TreeTrace):
+        places["branch"] = np.indices(path.grid.shape)[0].ravel()
+    for name, values in places.items():
+        name = f"lowfold_{name}" if name in points else name
+        points.insert(0, name, values, allow_duplicates=True)
+    return points

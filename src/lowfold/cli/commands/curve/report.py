@@ -11,12 +11,17 @@ from lowfold.cli.dependence import describe
 from lowfold.cli.inputs import Summary
 from lowfold.cli.outcome import Chart
 from lowfold.cli.phrases import change
-from lowfold.decomposition import CurveCheck, CurveTrace
+from lowfold.decomposition import CurveCheck, CurveTrace, TreeTrace
 from lowfold.report import Section
 
 LEADING_COLUMNS = 6
 # The least rank correlations at which an order is called steady, and rough.
 STEADY, ROUGH = 0.9, 0.7
+_STRAIGHT_BECAUSE = {
+    None: "The rows need no bend",
+    "cloud": "No curve explains the rows better than a Gaussian cloud does",
+    "tour": "No one curve follows the rows, which branch or fill a region",
+}
 
 
 def course(values: np.ndarray) -> dict[str, float]:
@@ -27,15 +32,15 @@ def course(values: np.ndarray) -> dict[str, float]:
 
 def headline(summary: Summary) -> str:
     """State the result in one line."""
-    if _is_unreliable(summary):
+    if is_unreliable(summary):
         return "No reliable order of the rows was found"
-    order = f"; the order of the rows is {_verdict(summary)}" if summary["rows_checked"] else ""
+    order = f"; the order of the rows is {verdict(summary)}" if summary["rows_checked"] else ""
     return _share(summary) + order
 
 
 def lead(summary: Summary) -> list[str]:
     """Say how the columns change along the curve, unless its order is not to be trusted."""
-    lines = _straightness(summary)
+    lines = straightness(summary)
     if not summary["rows_checked"]:
         return [*lines, *_changes(summary), "There are too few rows to check this on others."]
     check = (
@@ -44,7 +49,7 @@ def lead(summary: Summary) -> list[str]:
         f"{summary['held_out_explained']:.0%} of those rows' variance, and straight lines "
         f"{summary['held_out_explained_by_line']:.0%}."
     )
-    if _is_unreliable(summary):
+    if is_unreliable(summary):
         return [
             check,
             "The positions are written, but other rows would give another order.",
@@ -56,7 +61,7 @@ def lead(summary: Summary) -> list[str]:
 def findings(summary: Summary) -> list[str]:
     """Say what the curve is, and how the columns change along it."""
     positions, scaling = method(summary)
-    return [f"{_share(summary)}.", *_straightness(summary), positions, *_changes(summary), scaling]
+    return [f"{_share(summary)}.", *straightness(summary), positions, *_changes(summary), scaling]
 
 
 def method(summary: Summary) -> list[str]:
@@ -74,11 +79,11 @@ def certainty(summary: Summary) -> list[str]:
     if not summary["rows_checked"]:
         return [*held, "There are too few rows to check the curve on rows that it has not seen."]
     agreement = summary["order_agreement"]
-    verdict = _verdict(summary)
     return [
         *held,
-        f"The order of the rows is {verdict}: a curve through half of {summary['rows_checked']:,} "
-        f"rows orders the other half with a rank correlation of {agreement:.3f} to this one.",
+        f"The order of the rows is {verdict(summary)}: a curve through half of "
+        f"{summary['rows_checked']:,} rows orders the other half with a rank correlation of "
+        f"{agreement:.3f} to this one.",
         "The halves' curves, which are fitted afresh, explain "
         f"{summary['held_out_explained']:.1%} of the variance of rows that they did not see, and "
         f"straight lines {summary['held_out_explained_by_line']:.1%}. A longer curve is nearer to "
@@ -86,18 +91,21 @@ def certainty(summary: Summary) -> list[str]:
     ]
 
 
-def sections(
+def figures(
     rows: Rows,
     model: Any,
-    path: CurveTrace,
+    path: CurveTrace | TreeTrace,
     leading: np.ndarray,
     check: CurveCheck | None,
-    summary: Summary,
 ) -> list[Section]:
     """Draw the curve, the columns along it and, with more columns than rows, held-out places."""
     X, names = rows.design.X, [rows.names[j] for j in leading]
+    # A gap after each branch keeps it from being joined to the next.
+    grid, points = np.atleast_2d(path.grid), path.points[..., leading]
+    grid = np.pad(grid, ((0, 0), (0, 1)), constant_values=np.nan)
+    points = np.pad(points.reshape(len(grid), -1, len(leading)), ((0, 0), (0, 1), (0, 0)), "edge")
     profiles = plot.curve_profiles(
-        path.positions, X[:, leading], path.grid, path.points[:, leading], names
+        path.positions, X[:, leading], grid.ravel(), np.vstack(points), names
     )
     drawn = [curve_chart(rows, model, path)]
     if check and X.shape[1] >= len(X):
@@ -114,11 +122,10 @@ def sections(
     return [
         Section("The rows", drawn),
         Section("The columns", [columns]),
-        Section("How sure it is", certainty(summary)),
     ]
 
 
-def curve_chart(rows: Rows, model: Any, path: CurveTrace) -> Chart:
+def curve_chart(rows: Rows, model: Any, path: CurveTrace | TreeTrace) -> Chart:
     """Draw the rows and the curve on two columns, or on the rows' two leading principal axes."""
     from matplotlib.figure import Figure
 
@@ -126,7 +133,8 @@ def curve_chart(rows: Rows, model: Any, path: CurveTrace) -> Chart:
     is_flat = len(rows.names) == 2
     scale = 1.0 if is_flat else getattr(model, "scale_", 1.0)
     frame = pd.DataFrame(rows.design.X[chosen] / scale, columns=rows.names)
-    figure = plot.curve_through(
+    is_tree = isinstance(path, TreeTrace)
+    figure = (plot.tree_through if is_tree else plot.curve_through)(
         frame,
         path.points / scale,
         path.positions[chosen] if values is None else values,
@@ -134,9 +142,9 @@ def curve_chart(rows: Rows, model: Any, path: CurveTrace) -> Chart:
         ax=Figure(figsize=(5.3, 4), layout="constrained").add_subplot(),
     )
     view = "" if is_flat else ", seen along the two directions in which the rows vary most"
-    return Chart(
-        figure, f"The curve{view}. A ring marks its start.{rows.drawn_note()}", name="curve"
-    )
+    shape = "tree and its numbered branches" if is_tree else "curve"
+    caption = f"The {shape}{view}. A ring marks its start.{rows.drawn_note()}"
+    return Chart(figure, caption, name="curve")
 
 
 def _share(summary: Summary) -> str:
@@ -145,19 +153,19 @@ def _share(summary: Summary) -> str:
     return f"A {shape} explains {summary['explained']:.1%} of the variance"
 
 
-def _verdict(summary: Summary) -> str:
+def verdict(summary: Summary) -> str:
     agreement = summary["order_agreement"]
     return "steady" if agreement >= STEADY else "rough" if agreement >= ROUGH else "unreliable"
 
 
-def _is_unreliable(summary: Summary) -> bool:
-    return bool(summary["rows_checked"]) and _verdict(summary) == "unreliable"
+def is_unreliable(summary: Summary) -> bool:
+    return bool(summary["rows_checked"]) and verdict(summary) == "unreliable"
 
 
-def _straightness(summary: Summary) -> list[str]:
+def straightness(summary: Summary) -> list[str]:
     return [
-        "No one curve follows the rows, or they need no bend, so this is the first principal "
-        "component. They may branch or fill a cloud. --smoothness 0.1 bends it regardless."
+        f"{_STRAIGHT_BECAUSE[summary['fallback']]}, so this is the first principal component. "
+        "--smoothness 0.1 bends it regardless."
     ] * summary["straight"]
 
 
