@@ -97,3 +97,39 @@ UNBRANCHED = [
     *("spiral", "noisy arc", "widening arc", "heavy tails", "thinning wave", "ribbon"),
     *("Gaussian cloud", "square", "skewed cloud"),
 ]
+
+
+def expression_tree(rng, n_ends, n_rows=800, n_columns=40):
+    """Lineages that split at random times, whose genes drift smoothly and saturate."""
+    grid, waves = STEPS[:, None], np.arange(1, 4)
+
+    def drift():
+        return grid * rng.normal(size=n_columns) + np.sin(np.pi * grid * waves) @ (
+            0.25 * rng.normal(size=(3, n_columns)) / waves[:, None] ** 2
+        )
+
+    courses = [drift()]
+    for _ in range(n_ends - 1):
+        parent, birth = rng.integers(len(courses)), rng.integers(15, 65)
+        own = drift()
+        courses.append(courses[parent] + (grid > STEPS[birth]) * (own - own[birth]))
+    branch, step = rng.integers(n_ends, size=n_rows), (101 * rng.beta(1.2, 1, n_rows)).astype(int)
+    levels = 2 * np.tanh(np.array(courses) / 2)
+    arcs = np.linalg.norm(np.diff(levels, axis=1, prepend=0), axis=2).cumsum(axis=1)
+    X = levels[branch, step] + rng.uniform(0.1, 0.3, n_columns) * rng.normal(
+        size=(n_rows, n_columns)
+    )
+    return Problem(X, arcs[branch, step], branch, np.zeros(n_columns), n_ends)
+
+
+def star(rng, n_ends, n_rows=600):
+    """Straight arms from a central root, with heavy-tailed noise and 1% of outliers."""
+    n_columns = rng.choice([10, 30, 50])
+    tips = np.array(
+        [rng.uniform(0.7, 1.5) * unit(rng.normal(size=n_columns)) for _ in range(n_ends)]
+    )
+    branch, share = rng.integers(n_ends, size=n_rows), rng.random(n_rows)
+    X = share[:, None] * tips[branch] + 0.03 * rng.standard_t(5, (n_rows, n_columns))
+    X[: n_rows // 100] = 0.3 * rng.normal(size=(n_rows // 100, n_columns))
+    time = share * np.linalg.norm(tips, axis=1)[branch]
+    return Problem(X, time, branch, np.zeros(n_columns), n_ends)

@@ -85,7 +85,9 @@ class Skeleton:
     def branches(self) -> list[np.ndarray]:
         """The vertices of each branch, from the root outward."""
         bounds = [1, *np.flatnonzero(np.diff(self.labels)) + 1, len(self.parents)]
-        return [np.array([self.parents[first], *range(first, stop)]) for first, stop in pairwise(bounds)]
+        return [
+            np.array([self.parents[first], *range(first, stop)]) for first, stop in pairwise(bounds)
+        ]
 
     @property
     def junctions(self) -> np.ndarray:

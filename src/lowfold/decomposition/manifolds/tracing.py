@@ -87,5 +87,8 @@ def root_where_lowest(X: Any, values: Any) -> np.ndarray:
     -------
     ndarray of shape (n_features,)
     """
-    X, values = np.asarray(X), np.asarray(values)
-    return np.asarray(np.median(X[values <= np.nanquantile(values, 0.05)], axis=0))
+    X, values = np.asarray(X), np.asarray(values, float)
+    # Where values tie, as stages do, the cut falls between them as near a twentieth as it can.
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    cut = levels[np.abs(counts.cumsum() - counts.sum() / 20).argmin()]
+    return np.asarray(np.median(X[values <= cut], axis=0))
