@@ -15,7 +15,7 @@ from lowfold import PrincipalTree
 from lowfold.decomposition import StraightLineWarning
 from lowfold.decomposition.manifolds.skeleton import Skeleton
 
-SEED = 5000
+SEED = 9000
 DESIGNS = {
     "curved arms": problems.varied_tree,
     "expression": problems.expression_tree,

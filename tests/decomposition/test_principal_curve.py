@@ -7,6 +7,7 @@ from scipy.stats import gmean, spearmanr
 from sklearn.exceptions import ConvergenceWarning
 
 from lowfold import PrincipalCurve
+from lowfold.decomposition import StraightLineWarning
 
 PI = np.pi
 EVEN = np.linspace(0, 1, 4001)
@@ -278,7 +279,8 @@ def test_half_of_princurves_distance_to_the_truth(reference):
 
 def test_branching_embryo_cells_are_ordered_no_worse_than_by_the_first_component(shared):
     cells = np.load(shared("data/guo_embryo.npz"))
-    ours = agreement(PrincipalCurve().fit_transform(cells["X"]), cells["stage"])
+    with pytest.warns(StraightLineWarning, match="Try PrincipalTree"):
+        ours = agreement(PrincipalCurve().fit_transform(cells["X"]), cells["stage"])
     assert ours >= agreement(first_component(cells["X"]), cells["stage"]) - 1e-12
 
 

@@ -92,6 +92,13 @@ def test_wide_noise_across_the_tree_is_not_followed(rng):
     assert spearmanr(tree.transform(X)[:, 0], time).statistic > 0.97
 
 
+def test_isolated_rows_make_no_branch_and_extend_none(rng):
+    X = draw(Y, rng, n_columns=20)[0]
+    X[:5] += rng.normal(0, 0.4, (5, 20))
+    tree = PrincipalTree().fit(X)
+    assert (tree.n_ends_, tree.length_) == (2, pytest.approx(3, abs=0.4))
+
+
 @pytest.mark.parametrize(
     ("root", "place", "n_ends"),
     [([0.15, 0], [0, 0], 2), ([0.5, 0.1], [0.5, 0], 3), ([0.95, 0], [1, 0], 3), (None, None, 2)],

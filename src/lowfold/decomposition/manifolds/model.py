@@ -55,8 +55,11 @@ class WeightedPoints:
     def inliers(self) -> "WeightedPoints":
         """The rows without those that lie far outside the bulk."""
         radii = np.linalg.norm(self.points - np.median(self.points, axis=0), axis=1)
-        is_inside = radii <= _REMOTE * np.quantile(radii, 0.9)
-        return self._rescaled(self.points[is_inside], self.weights[is_inside], self.max_size)
+        return self.where(radii <= _REMOTE * np.quantile(radii, 0.9))
+
+    def where(self, is_kept: np.ndarray) -> "WeightedPoints":
+        """Some of the rows."""
+        return self._rescaled(self.points[is_kept], self.weights[is_kept], self.max_size)
 
     def with_effective_size(self, max_size: float) -> "WeightedPoints":
         """The same rows, as the evidence of no more than `max_size` independent ones."""

@@ -39,7 +39,7 @@ class PrincipalTree(PrincipalShape):
         branches stiff. "auto" chooses one for each principal axis by the evidence.
     root : array of shape (n_features,), optional
         Distance is zero at the place on the tree nearest to this point. That place moves to an end
-        within a third of its branch, or to an end or a fork within the noise. Without it, the
+        within a quarter of its branch, or to an end or a fork within the noise. Without it, the
         root is the end from which the others are most nearly equally far. That is only a guess,
         since a shape does not say where it began.
     tol : float, default=3e-4

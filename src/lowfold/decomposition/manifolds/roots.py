@@ -14,7 +14,7 @@ from lowfold.validation import in_fitted_order, require_finite
 # A root moves to an end or a fork within this many deviations of the noise.
 _WITHIN_NOISE = 4
 # It also moves to an end within this share of the branch, since an early row is seldom the first.
-_NEAR_END = 1 / 3
+_NEAR_END = 0.25
 
 
 def checked_root(estimator: Any) -> np.ndarray | None:

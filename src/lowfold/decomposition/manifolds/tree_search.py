@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from lowfold.decomposition.manifolds import search
+from lowfold.decomposition.manifolds.isolated import within_reach, without_isolated
 from lowfold.decomposition.manifolds.model import SplineModel, WeightedPoints
 from lowfold.decomposition.manifolds.search import MARGIN, Manifold
 from lowfold.decomposition.manifolds.skeleton import Skeleton
@@ -49,15 +50,17 @@ def fit_tree(
     name: str,
 ) -> Manifold[Skeleton]:
     """Fit a tree to `rows`, or the principal curve if they support no fork."""
-    sample = rows.sample(_SEARCH_ROWS)
-    inliers = sample.inliers()
-    is_possible = len(spread) > 1 and len(inliers.points) >= _MIN_ROWS
-    if is_possible and (best := _Search(inliers, spread, bandwidth, tol).best_forked()):
-        run = search.refined(best.model, rows, _SEARCH_ROWS, _HALVINGS, tol, max_iter)
-        if not run.converged:
-            warn_unconverged(name, run.n_iter, RAISE_LIMITS)
-        skeleton = run.state.skeleton(_EDGES_PER_CELL).covering(rows.points)
-        return Manifold(skeleton, run.state, run.n_iter, run.converged)
+    sample = rows.sample(_SEARCH_ROWS).inliers()
+    if len(spread) > 1 and len(sample.points) >= _MIN_ROWS:
+        trials = _Search(without_isolated(sample), spread, bandwidth, tol)
+        best = trials.best()
+        rows = within_reach(rows, best.skeleton, trials.rows)
+        if trials.supports_forks(best):
+            run = search.refined(best.model, rows, _SEARCH_ROWS, _HALVINGS, tol, max_iter)
+            if not run.converged:
+                warn_unconverged(name, run.n_iter, RAISE_LIMITS)
+            skeleton = run.state.skeleton(_EDGES_PER_CELL).covering(rows.points)
+            return Manifold(skeleton, run.state, run.n_iter, run.converged)
     curve = search.fit_manifold(
         rows, spread, 1, closed=False, bandwidth=bandwidth, tol=tol, max_iter=max_iter, name=name
     )
@@ -74,17 +77,22 @@ class _Search:
     bandwidth: float | None
     tol: float
 
-    def best_forked(self) -> Tree | None:
-        """The tree with most evidence, unless a curve or a cloud accounts for the rows."""
+    def best(self) -> Tree:
+        """The tree with most evidence, less the twigs that it does not need."""
         trees = [self._cleared(self._trial(start)) for start in starting_trees(self.rows.points)]
         best = trees[search.most_evident([tree.model for tree in trees])]
-        best = self._simplified(self._cleared(self._trial(best.skeleton)))
-        if not best.skeleton.twigs or self._fills_a_region(best.skeleton):
-            return None
+        # The winner starts afresh from its own branches, whose lengths have changed.
+        return self._simplified(self._cleared(self._trial(best.skeleton)))
+
+    def supports_forks(self, tree: Tree) -> bool:
+        """Whether a tree has forks, follows the rows, and beats both a cloud and a curve."""
+        if not tree.skeleton.twigs or self._is_tour(tree.skeleton):
+            return False
         curves = search.trial_fits(self.rows, self.spread, 1, False, self.bandwidth, self.tol)
         path = search.mesh_of(curves[search.most_evident(curves)]).vertices
-        rival = max(self._trial(Skeleton.along(path)).annealed_evidence, 0)
-        return best if self._is_decisive(best.annealed_evidence - rival) else None
+        curve = self._trial(Skeleton.along(path))
+        rival = 0 if self._is_tour(curve.skeleton) else max(curve.annealed_evidence, 0)
+        return self._is_decisive(tree.annealed_evidence - rival)
 
     def _trial(self, skeleton: Skeleton) -> Tree:
         grid = TreeGrid.like(skeleton, _CELLS)
@@ -120,7 +128,7 @@ class _Search:
             tree = self._cleared(simpler)
         return tree
 
-    def _fills_a_region(self, skeleton: Skeleton) -> bool:
+    def _is_tour(self, skeleton: Skeleton) -> bool:
         places = skeleton.locate(self.rows.points)
         return search.parts_neighbours(
             self.rows.points, places.squared_errors.mean(), partial(skeleton.separations, places)
