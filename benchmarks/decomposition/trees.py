@@ -29,7 +29,7 @@ def ours(X, root):
 
 
 def elpigraph(X, root):
-    """Its tree is rooted at the node nearest to the root, and a twig of one edge there is no end."""
+    """Its tree is rooted at the node nearest to the root. A twig of one edge there is no end."""
     fit = optional("elpigraph").computeElasticPrincipalTree(X, NumNodes=50)[0]
     nodes = fit["NodePositions"]
     tree = Skeleton.of(nodes, fit["Edges"][0].T, np.linalg.norm(nodes - root, axis=1).argmin())

@@ -16,7 +16,7 @@ _RATIO = 2.5
 
 
 def without_isolated(rows: WeightedPoints) -> WeightedPoints:
-    """The rows less those that are much further from their neighbours than those are from theirs."""
+    """The rows less those much further from their neighbours than those are from theirs."""
     neighbours, squares = nearest_rows(rows.points, rows.points, _NEIGHBOURS + 1)
     reach = squares[:, -1]
     return rows.where(reach <= _RATIO**2 * np.median(reach[neighbours], axis=1))

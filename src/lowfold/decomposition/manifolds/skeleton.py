@@ -179,4 +179,6 @@ class Skeleton:
                 last = np.searchsorted(line.ticks[0][:-1], end)
                 vertices[twig[last]] = line.at(np.array([[end]]))[0]
                 is_kept[twig[last + 1 :]] = False
-        return self.of(vertices, self.edges[:, is_kept[self.edges].all(axis=0)], is_kept.argmax())
+        return self.of(
+            vertices, self.edges[:, is_kept[self.edges].all(axis=0)], int(is_kept.argmax())
+        )
