@@ -12,7 +12,7 @@ from lowfold.decomposition.manifolds.search import MARGIN, Manifold
 from lowfold.decomposition.manifolds.skeleton import Skeleton
 from lowfold.decomposition.manifolds.tree_grid import TreeGrid
 from lowfold.decomposition.manifolds.tree_model import TreeModel
-from lowfold.decomposition.manifolds.tree_starts import MIN_TWIG_ROWS, starting_trees
+from lowfold.decomposition.manifolds.tree_starts import MIN_TWIG_ROWS, respanned, starting_trees
 from lowfold.messages import RAISE_LIMITS
 from lowfold.numerics.iteration import warn_unconverged
 
@@ -81,8 +81,8 @@ class _Search:
         """The tree with most evidence, less the twigs that it does not need."""
         trees = [self._cleared(self._trial(start)) for start in starting_trees(self.rows.points)]
         best = trees[search.most_evident([tree.model for tree in trees])]
-        # The winner starts afresh from its own branches, whose lengths have changed.
-        return self._simplified(self._cleared(self._trial(best.skeleton)))
+        # EM cannot move a fork past another, so two branches may run side by side for a stretch.
+        return self._simplified(self._cleared(self._trial(respanned(best.model.skeleton(2)))))
 
     def supports_forks(self, tree: Tree) -> bool:
         """Whether a tree has forks, follows the rows, and beats both a cloud and a curve."""

@@ -4,7 +4,13 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra, minimum_spanning_tree
 
-from lowfold.decomposition.manifolds.graphs import neighbour_graphs, pairwise_distances
+from lowfold.decomposition.manifolds.graphs import (
+    edges_of,
+    in_whole_units,
+    neighbour_graphs,
+    pairwise_distances,
+    spanning_tree,
+)
 from lowfold.decomposition.manifolds.skeleton import Skeleton
 from lowfold.numerics.neighbours import nearest_rows, squared_distances
 
@@ -22,6 +28,13 @@ def starting_trees(points: np.ndarray) -> list[Skeleton]:
     explained = 1 - (points - means).var(axis=0) / (points.var(axis=0) + 1e-300)
     distances = pairwise_distances(points * np.sqrt(np.maximum(explained, 1e-6)))
     return [_merge_tree(points, distances, edges) for edges in neighbour_graphs(distances)]
+
+
+def respanned(tree: Skeleton) -> Skeleton:
+    """The minimum spanning tree of a tree's vertices, which joins branches where they touch."""
+    distances = pairwise_distances(tree.vertices)
+    edges = edges_of(spanning_tree(in_whole_units(distances, distances)))
+    return Skeleton.of(tree.vertices, edges, int(np.bincount(edges.ravel()).argmin()))
 
 
 def _merge_tree(points: np.ndarray, distances: np.ndarray, edges: np.ndarray) -> Skeleton:
