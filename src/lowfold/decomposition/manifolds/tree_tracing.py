@@ -60,7 +60,9 @@ def trace_tree(model: Any, X: Any) -> TreeTrace:
     TreeTrace
     """
     tree, rows = unwrapped(model), _as_fitted(model, X)
-    grid = np.linspace(*tree.branches_[["start", "stop"]].to_numpy().T, _POINTS, axis=1)
+    grid = np.linspace(
+        tree.branches_["start"].values, tree.branches_["stop"].values, _POINTS, axis=1
+    )
     lines = [Mesh.through(path) for path in tree.paths_]
     points = np.array([line.at(np.linspace(0, line.extent, _POINTS)) for line in lines])
     return TreeTrace(
@@ -90,10 +92,13 @@ def check_tree(
     if len(rows) < MIN_ROWS:
         return None
     sample, whole = np.asarray(table)[rows], tree.transform(take_rows(table, rows))[:, 0]
-    groups = None if groups is None else ordered_groups(groups, len(table))[rows]
+    codes = ordered_groups(groups, len(table))
+    groups = None if codes is None else codes[rows]
     positions, lost, n_ends = np.empty(len(rows)), np.zeros(3), []
     for seen, unseen in deal_folds(2, sample, groups=groups):
         part, new = clone(tree).set_params(root=tree.root_), sample[unseen]
+        if not np.ptp(sample[seen], axis=0).any():
+            return None
         with warnings.catch_warnings(action="ignore", category=StraightLineWarning):
             part.fit(sample[seen], groups=None if groups is None or is_series else groups[seen])
         line = PCA(1).fit(sample[seen])

@@ -105,7 +105,7 @@ def figures(
     grid = np.pad(grid, ((0, 0), (0, 1)), constant_values=np.nan)
     points = np.pad(points.reshape(len(grid), -1, len(leading)), ((0, 0), (0, 1), (0, 0)), "edge")
     profiles = plot.curve_profiles(
-        path.positions, X[:, leading], grid.ravel(), np.vstack(points), names
+        path.positions, X[:, leading], grid.ravel(), np.concatenate(points), names
     )
     drawn = [curve_chart(rows, model, path)]
     if check and X.shape[1] >= len(X):
