@@ -1,12 +1,20 @@
-"""Unsupervised dimension reduction: principal components, curves and surfaces."""
+"""Unsupervised dimension reduction: principal components, curves, trees and surfaces."""
 
 from lowfold.decomposition.dependent_rows import nuisance_dependence, residuals_drift
 from lowfold.decomposition.factors.fitting import TooManyFactorsError
 from lowfold.decomposition.factors.partitioned import refit_to_all_rows
 from lowfold.decomposition.factors.probabilistic_pca import ProbabilisticPCA
+from lowfold.decomposition.manifolds.base import StraightLineWarning
 from lowfold.decomposition.manifolds.principal_curve import PrincipalCurve
 from lowfold.decomposition.manifolds.principal_surface import PrincipalSurface
+from lowfold.decomposition.manifolds.principal_tree import PrincipalTree
 from lowfold.decomposition.manifolds.tracing import CurveTrace, root_where_lowest, trace_curve
+from lowfold.decomposition.manifolds.tree_tracing import (
+    TreeCheck,
+    TreeTrace,
+    check_tree,
+    trace_tree,
+)
 from lowfold.decomposition.pca import PCA
 from lowfold.decomposition.sparse.scotlass import SCoTLASS
 from lowfold.decomposition.sparse.sparse_pca import SparsePCA
@@ -27,13 +35,18 @@ __all__ = [
     "CurveTrace",
     "PrincipalCurve",
     "PrincipalSurface",
+    "PrincipalTree",
     "ProbabilisticPCA",
     "SCoTLASS",
     "SparsePCA",
     "Standardised",
+    "StraightLineWarning",
     "TooManyFactorsError",
+    "TreeCheck",
+    "TreeTrace",
     "check_components",
     "check_curve",
+    "check_tree",
     "fit_parallel_analysis",
     "nuisance_dependence",
     "refit_to_all_rows",
@@ -41,4 +54,5 @@ __all__ = [
     "residuals_drift",
     "root_where_lowest",
     "trace_curve",
+    "trace_tree",
 ]
