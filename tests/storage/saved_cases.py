@@ -19,6 +19,7 @@ from sklearn.base import clone
 
 import lowfold as lf
 from lowfold import spaces
+from lowfold.frechet import InCoordinates
 from lowfold.decomposition.standardised import Standardised
 from lowfold.storage.versions import VERSION
 
@@ -59,8 +60,14 @@ COVARIANCES = expm(NOISE + NOISE.mT)
 SDS = np.sqrt(np.einsum("nii->ni", COVARIANCES))
 EDGES = np.abs(NOISE + NOISE.mT) * (1 - np.eye(3))
 DIRECTIONS = NOISE[:, 0] + [0, 0, 1]
+_TURNS = 2j * np.pi * (np.arange(150) % 3) / 3
+FORK = (np.linspace(0, 1, 150) * np.exp(_TURNS)).view(float).reshape(-1, 2)
+FORK += 0.02 * np.random.default_rng(0).normal(size=FORK.shape)
 POINTS = {
     spaces.AffineInvariant(): COVARIANCES,
+    spaces.Angle(360): 40 * Y % 360,
+    spaces.Composition(): SDS / SDS.sum(axis=1, keepdims=True),
+    spaces.OffLogCorrelation(): COVARIANCES / SDS[:, :, None] / SDS[:, None],
     spaces.BuresWasserstein(): COVARIANCES,
     spaces.Cholesky(): COVARIANCES,
     spaces.Correlation(): COVARIANCES / SDS[:, :, None] / SDS[:, None],
@@ -100,6 +107,8 @@ CASES: dict[str, tuple] = {
     "sparse-pca": (lf.SparsePCA(2), FRAME),
     "scotlass": (lf.SCoTLASS(2), X),
     "curve": (lf.PrincipalCurve(0.1), np.c_[X[:, 0], Y]),
+    "tree": (lf.PrincipalTree(root=[0, 0]), FORK),
+    "coordinates": (InCoordinates(lf.PCA(1), spaces.Sphere()), SPHERE),
     "curve-closed": (lf.PrincipalCurve(0.1, closed=True), np.c_[np.cos(3 * Y), np.sin(3 * Y)]),
     "surface": (lf.PrincipalSurface(0.3), np.c_[X[:, :2], Y]),
     "sir": (lf.SIR(), FRAME, Y),

@@ -23,9 +23,14 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class PCARecord(Record):
-    """`label` names the column that colours the plot."""
+    """`label` names the column that colours the plot.
+
+    With ``--space``, `objects` holds the columns of their "values", "weights" and "units", and
+    their "layout".
+    """
 
     label: str | None
+    objects: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -133,7 +133,9 @@ def check_components(model: Any, X: Any, groups: Any = None) -> ComponentCheck |
         return None
     whole = model.transform(take_rows(X, rows))
     units = standardise(sample.astype(float))[1] if _is_scaled(model) else 1.0
-    if (parts := _refits(clone(model), sample, folds)) is None:
+    # A count that was chosen from the rows must be the same in every fold.
+    count = {"estimator__" * isinstance(model, Standardised) + "n_components": whole.shape[1]}
+    if (parts := _refits(clone(model).set_params(**count), sample, folds)) is None:
         return None
     scores, lost, total, axes = np.empty_like(whole), 0.0, 0.0, []
     for part, (seen, unseen) in zip(parts, folds, strict=True):

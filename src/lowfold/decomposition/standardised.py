@@ -27,7 +27,7 @@ class Standardised(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : ProbabilisticPCA, PrincipalCurve or PrincipalSurface
+    estimator : ProbabilisticPCA, PrincipalCurve, PrincipalTree or PrincipalSurface
         Its settings, such as a curve's ``root``, refer to the standardised columns.
 
     Attributes
@@ -65,6 +65,11 @@ class Standardised(TransformerMixin, BaseEstimator):
         """The estimator's scores for rows in their own units."""
         rows = (self._checked(X) - self.mean_) / self.scale_
         return np.asarray(self.estimator_.transform(rows))
+
+    @available_if(lambda self: hasattr(self.estimator, "predict"))
+    def predict(self, X: Any) -> np.ndarray:
+        """The estimator's labels, such as a tree's branches, for rows in their own units."""
+        return np.asarray(self.estimator_.predict((self._checked(X) - self.mean_) / self.scale_))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows, in their own units, that the scores `X` stand for."""

@@ -9,8 +9,7 @@ from lowfold.frechet.base import FrechetRegressor, encoding_of, read_rows
 from lowfold.frechet.predictors import Encoding
 from lowfold.inference.dependence import independent_units
 from lowfold.inference.resampling import Units
-from lowfold.numerics.parallel import map_rows
-from lowfold.spaces import CurvedSpace, EmbeddedSpace, Space
+from lowfold.spaces import Space
 from lowfold.validation import column_names, paired_in_memory
 
 
@@ -71,3 +70,6 @@ class Study:
     def encode(self, X: Any) -> np.ndarray:
         """Other rows, in the columns of `design`."""
         return self.encoding(self.model, X)
+
+
+from lowfold.spaces.chart import has_coordinates, linearise  # noqa TEMP

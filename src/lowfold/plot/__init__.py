@@ -18,6 +18,7 @@ from lowfold.plot.importances import importance_intervals
 from lowfold.plot.manifolds import curve_through, surface_through, tree_through
 from lowfold.plot.matrices import matrix_heatmaps
 from lowfold.plot.networks import networks
+from lowfold.plot.objects import objects
 from lowfold.plot.positions import curve_profiles, score_strip
 from lowfold.plot.posterior import chain_distances, coefficient_intervals
 from lowfold.plot.reduction import reduction_figure
@@ -55,6 +56,7 @@ __all__ = [
     "matrix_heatmaps",
     "networks",
     "null_histogram",
+    "objects",
     "png_bytes",
     "quantile_fan",
     "quantile_residuals",

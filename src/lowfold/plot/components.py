@@ -72,7 +72,7 @@ def scree(
 
 def biplot(
     scores: ArrayLike,
-    directions: ArrayLike,
+    directions: ArrayLike | None,
     names: Any = None,
     *,
     values: Any = None,
@@ -91,8 +91,8 @@ def biplot(
     ----------
     scores : array-like of shape (n, d)
         At most 10,000 rows are drawn.
-    directions : array-like of shape (d, p)
-        The axes: a PCA's ``components_ * scale_``.
+    directions : array-like of shape (d, p) or None
+        The axes: a PCA's ``components_ * scale_``. None draws no arrows.
     names : sequence of length p, optional
     values : array-like of shape (n,), optional
         Numbers or labels that colour the points, under a key titled `label`.
@@ -110,7 +110,8 @@ def biplot(
     >>> biplot([[1, 0], [0, 2], [-1, -2]], np.eye(2), ["a", "b"]).axes[0].get_xlabel()
     'component 1'
     """
-    points, axes = _as_array(scores, "scores", 2), _as_array(directions, "directions", 2)
+    points = _as_array(scores, "scores", 2)
+    axes = points.T[:, :0] if directions is None else _as_array(directions, "directions", 2)
     check_length("directions", axes, points.shape[1], "columns of scores")
     check_length("ratios", ratios, len(axes), "components")
     check_positive("max_arrows", max_arrows, whole=True)
@@ -129,7 +130,7 @@ def biplot(
     lengths = np.linalg.norm(tips, axis=1)
     shown = _largest(lengths, max_arrows)
     reach = np.quantile(np.linalg.norm(points, axis=1), 0.95) or 1
-    tips = tips[shown] * reach / (lengths.max() or 1)
+    tips = tips[shown] * reach / (lengths.max(initial=0) or 1)
     _draw_arrows(ax, tips, [labels[j] for j in shown], reach)
     for k, axis in zip(pair, (ax.xaxis, ax.yaxis), strict=True):
         share = "" if ratios is None else f" ({np.asarray(ratios)[k]:.1%})"

@@ -31,7 +31,14 @@ def add_object_options(parser: argparse.ArgumentParser, title: str, *, required:
     """Add a group of options that say where the objects are and of what kind, and return it."""
     group = parser.add_argument_group(title)
     add = group.add_argument
-    add("--response", nargs="+", required=required, default=[], metavar="NAME", help="its columns, or its array")
+    add(
+        "--response",
+        nargs="+",
+        required=required,
+        default=[],
+        metavar="NAME",
+        help="its columns, or its array",
+    )
     add(
         "--space",
         type=str.lower,

@@ -25,5 +25,7 @@ def objects_figure(
     if space.point_ndim > 1:
         names = layout.get("nodes") or range(1, points.shape[1] + 1)  # as the tables count
     elif not isinstance(space, spaces.Wasserstein):
-        names = [name.removeprefix("predicted_") for name in columns_of_points(space, points, layout)]
+        names = [
+            name.removeprefix("predicted_") for name in columns_of_points(space, points, layout)
+        ]
     return plot.objects(space, points, values, label=label, names=names, observed=observed)

@@ -42,7 +42,8 @@ def add_to(commands: Commands) -> None:
         type=count_or_auto,
         default="auto",
         metavar="D",
-        help="number of components (default: those that stand above chance, or for objects those that hold 90%% of the variance)",
+        help="number of components (default: those that stand above chance, or for "
+        "objects those that hold 90%% of the variance, up to 10)",
     )
     parser.add_argument(
         "--sparse", action="store_true", help="build each component from only a few columns"

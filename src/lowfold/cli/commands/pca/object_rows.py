@@ -13,6 +13,7 @@ from lowfold.cli.objects.points import as_points, read_edges
 from lowfold.cli.objects.units import filled, samples
 from lowfold.cli.saved import Layout, PCARecord
 from lowfold.cli.source import Source
+from lowfold.messages import listing
 from lowfold.spaces import Space
 from lowfold.tables import Design, Selection, Table, apply_selection, build_design, select_columns
 from lowfold.tables.io import ArrayFile, is_array_file
@@ -47,7 +48,12 @@ def read_objects(options: Options, source: Source, space: Space) -> Objects:
     table, header = with_units_marked(table, options), list(table.frame)
     units, weights, labels, values = (
         list(dict.fromkeys(find_column(name, header) for name in names if name))
-        for names in (options.unit, [options.weight], [options.label], options.response * (stack is None))
+        for names in (
+            options.unit,
+            [options.weight],
+            [options.label],
+            options.response * (stack is None),
+        )
     )
     if stack is None:
         values = values or _numeric_columns(table, options, [*units, *weights, *labels])
@@ -69,7 +75,7 @@ def read_objects(options: Options, source: Source, space: Space) -> Objects:
 
 def read_new_objects(options: Options, source: Source, space: Space, record: PCARecord) -> Objects:
     """Read a new file as `record` says."""
-    assert (parts := record.objects) is not None
+    parts = record.objects or {}
     if parts["values"]:
         table, _ = filled(source.table(), parts["units"], parts["values"] + parts["weights"])
         stack = None
@@ -78,7 +84,9 @@ def read_new_objects(options: Options, source: Source, space: Space, record: PCA
         name = file.find(options.array or parts["layout"]["names"][0])
         stack, table = file.numbers(name), file.vectors(name)
     else:
-        raise ValueError("This model was fitted to an array. Give the objects in an npz or npy file.")
+        raise ValueError(
+            "This model was fitted to an array. Give the objects in an npz or npy file."
+        )
     selection = apply_selection(table, record.recipe, new_labels=parts["units"])
     return _objects(table, selection, stack, space, record)
 
@@ -94,7 +102,9 @@ def _array_name(file: ArrayFile, asked: list[str | None], space: Space) -> str:
 
 def _numeric_columns(table: Table, options: Options, reserved: list[str]) -> list[str]:
     """Constant ones are included, since they may be a correlation matrix's diagonal."""
-    design = build_design(table, ignore=[*options.ignore, *reserved], keep=options.keep, numeric_only=True)
+    design = build_design(
+        table, ignore=[*options.ignore, *reserved], keep=options.keep, numeric_only=True
+    )
     return [
         name
         for name in table.frame
@@ -105,13 +115,15 @@ def _numeric_columns(table: Table, options: Options, reserved: list[str]) -> lis
 def _objects(
     table: Table, selection: Selection, stack: np.ndarray | None, space: Space, record: PCARecord
 ) -> Objects:
-    assert (parts := record.objects) is not None
+    parts = record.objects or {}
     frame, carried, units = selection.frame, selection.carried, parts["units"]
     if units:
         owners = frame.groupby(units, sort=False).ngroup().to_numpy()
         stack = samples(frame, owners, space, parts["values"][0], parts["weights"])
         is_shared = carried.groupby(owners).nunique().max() <= 1
-        carried = carried.loc[:, is_shared].join(frame[units].convert_dtypes()).groupby(owners).head(1)
+        carried = (
+            carried.loc[:, is_shared].join(frame[units].convert_dtypes()).groupby(owners).head(1)
+        )
     elif stack is None:
         stack = frame[parts["values"]].to_numpy(dtype=float)
     points, parts["layout"] = as_points(space, stack, parts["layout"], carried.index)
@@ -120,7 +132,9 @@ def _objects(
     has_label = record.label in table.frame
     rows = Rows(table, design, read_column(table, design, str(record.label)) if has_label else None)
     account = summarise_selection(table, selection, [])
-    account["columns_left_out"].pop(record.label, None)
+    if others := [name for name in account["columns_left_out"] if name != record.label]:
+        account["notes"].append(f"Only the objects are fitted, and not {listing(others)}.")
+    account["columns_left_out"] = {}
     if not parts["values"]:
         account["columns_used"] = parts["layout"]["names"]
     return Objects(points, rows, account, record)

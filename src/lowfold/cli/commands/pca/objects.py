@@ -1,6 +1,5 @@
 """``lowfold pca --space``: the modes of variation of distributions, matrices or shapes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -121,14 +120,19 @@ def _fit(points: np.ndarray, space: Any, wanted: int | str) -> InCoordinates:
         raise ValueError(f"At least 3 objects are needed, but {len(points)} can be used.")
     if (points == points[0]).all():
         raise ValueError("Every object is the same, so nothing varies. Check --response.")
-    return InCoordinates(PCA(SHARE if wanted == "auto" else wanted), space).fit(points)
+    model = InCoordinates(PCA(SHARE if wanted == "auto" else wanted), space).fit(points)
+    if wanted == "auto" and model.estimator_.n_components_ > WRITTEN_MODES:
+        return _fit(points, space, WRITTEN_MODES)
+    return model
 
 
 def _modes_table(model: InCoordinates, layout: Layout) -> pd.DataFrame:
     coordinates, count = model.coordinates_, min(model.estimator_.n_components_, WRITTEN_MODES)
     points = np.concatenate([coordinates.modes(model.estimator_, k, STEPS) for k in range(count)])
     table = columns_of_points(coordinates.space_, points, layout)
-    keys = pd.MultiIndex.from_product([range(1, count + 1), STEPS], names=["component", "score_sds"])
+    keys = pd.MultiIndex.from_product(
+        [range(1, count + 1), STEPS], names=["component", "score_sds"]
+    )
     table = table.rename(columns=lambda name: name.removeprefix("predicted_"))
     return pd.concat([keys.to_frame(index=False), table], axis=1)
 
@@ -154,7 +158,9 @@ def _lead(summary: Summary, modes: pd.DataFrame) -> list[str]:
             names = ["mean", "sd"]
         else:  # a symmetric matrix has each change twice
             names = list(changes[changes > 0].drop_duplicates().nlargest(DESCRIBED_ENTRIES).index)
-        moves = "; ".join(f"{name} from {number(low[name])} to {number(high[name])}" for name in names)
+        moves = "; ".join(
+            f"{name} from {number(low[name])} to {number(high[name])}" for name in names
+        )
         lines.append(f"  Component {k + 1} ({summary['explained'][k]:.0%}): {moves}.")
     return lines
 
@@ -163,8 +169,9 @@ def _certainty(summary: Summary) -> list[str]:
     lines = describe(summary["dependence"])
     if not summary["components_given"]:
         lines.append(
-            f"The components are the fewest that hold {SHARE:.0%} of the variance, and are not tested "
-            "against chance. --components sets another number."
+            f"The components are the fewest that hold {SHARE:.0%} of the variance, up to "
+            f"{WRITTEN_MODES}, and are not tested against chance."
+            " --components sets another number."
         )
     if (degrees := summary["uncertainty_degrees"]) is None:
         lines.append("There are too few objects to check the fit on others.")
@@ -176,14 +183,17 @@ def _certainty(summary: Summary) -> list[str]:
     else:
         lines.append(f"No direction has a standard error above {np.ceil(degrees.max()):.0f}°.")
     where = "in the tangent space at the mean, " * summary["is_curved"]
-    return [*lines, f"Variance is measured {where}by the {summary['space']} distance. Nothing is rescaled."]
+    return [
+        *lines,
+        f"Variance is measured {where}by the {summary['space']} distance.",
+    ]
 
 
 def _mode_chart(model: InCoordinates, component: int, layout: Layout) -> Chart:
     points = model.coordinates_.modes(model.estimator_, component, STEPS)
     label = f"SDs on component {component + 1}"
     figure = objects_figure(model.coordinates_.space_, points, np.array(STEPS), label, layout)
-    caption = f"The mean, and the objects one and two standard deviations along component {component + 1}."
+    caption = f"The objects within two standard deviations of the mean on component {component + 1}."
     return Chart(figure, caption, name=f"mode-{component + 1}")
 
 
@@ -194,5 +204,5 @@ def _scores_chart(data: Objects, scores: np.ndarray) -> Chart:
     if scores.shape[1] == 1:
         figure = plot.score_strip(scores[chosen, 0], "component 1", **key)
     else:
-        figure = plot.biplot(scores[chosen], np.eye(scores.shape[1]), max_arrows=0, **key)
+        figure = plot.biplot(scores[chosen], None, **key)
     return Chart(figure, "The objects on the first components." + rows.drawn_note(), name="scores")

@@ -1,7 +1,6 @@
 """The options and help of ``lowfold regress``."""
 
 import argparse
-import math
 from pathlib import Path
 
 from lowfold.cli.arguments import (
@@ -9,7 +8,6 @@ from lowfold.cli.arguments import (
     add_column_options,
     add_command,
     add_dependence_options,
-    count,
 )
 from lowfold.cli.objects.arguments import add_object_options, bound, positive
 

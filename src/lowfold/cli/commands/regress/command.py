@@ -10,7 +10,6 @@ from sklearn.base import clone
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
 from lowfold.cli.commands.regress import report
-from lowfold.cli.commands.regress.arguments import SPACES
 from lowfold.cli.commands.regress.bands import bands
 from lowfold.cli.commands.regress.columns import MAX_ENTRIES, holds_matrices
 from lowfold.cli.commands.regress.data import (
@@ -21,12 +20,12 @@ from lowfold.cli.commands.regress.data import (
 )
 from lowfold.cli.commands.regress.entries import changed_entries
 from lowfold.cli.commands.regress.evidence import effect_table, held_out_score, slips
-from lowfold.cli.objects.points import make_space, space_name
 from lowfold.cli.commands.regress.predictions import apply, predict, predict_all_rows
 from lowfold.cli.commands.regress.sizes import unit_effects
 from lowfold.cli.commands.regress.words import certainty, findings, method, subject
 from lowfold.cli.dependence import summarise
 from lowfold.cli.lines import Ranges, ranges_of
+from lowfold.cli.objects.points import make_space, space_name
 from lowfold.cli.outcome import Outcome, prepare_folder
 from lowfold.cli.saved import RegressRecord
 from lowfold.cli.source import Source
@@ -37,7 +36,6 @@ from lowfold.model_selection import fit_with_groups
 from lowfold.spaces import EmbeddedSpace, Space
 from lowfold.tables import Selection, Table
 from lowfold.tables.cells import tidy_cells
-from lowfold.tables.io import is_array_file
 from lowfold.tables.names import find_column
 from lowfold.tables.schema import Recipe
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import Options
-from lowfold.cli.objects.points import as_points, read_edges
-from lowfold.cli.objects.units import all_observed, by_unit, filled, samples
 from lowfold.cli.dependence import settle, with_units_marked
 from lowfold.cli.inputs import Summary, numbered_labels, summarise_selection
+from lowfold.cli.objects.points import as_points, read_edges
+from lowfold.cli.objects.units import all_observed, by_unit, filled, samples
 from lowfold.cli.saved import Layout, RegressRecord
 from lowfold.cli.source import Source
 from lowfold.messages import listing

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lowfold import plot, spaces
+from lowfold import spaces
 from lowfold.cli.objects.figures import objects_figure
-from lowfold.cli.objects.points import columns_of_points
 from lowfold.cli.phrases import change
 from lowfold.cli.saved import Layout
 

@@ -10,8 +10,8 @@ from lowfold import spaces
 from lowfold.cli.commands.regress import words
 from lowfold.cli.commands.regress.data import Observations
 from lowfold.cli.commands.regress.figures import furthest_pair, profile_figure, step_words
-from lowfold.cli.objects.points import LEVELS, columns_of_points
 from lowfold.cli.inputs import Summary
+from lowfold.cli.objects.points import LEVELS, columns_of_points
 from lowfold.cli.outcome import Chart
 from lowfold.cli.phrases import change, in_prose
 from lowfold.cli.wording import p_value

@@ -1,0 +1,72 @@
+"""``lowfold pca --space``, and ``lowfold apply`` with its models."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+
+import lowfold
+from lowfold import PCA, SpaceCoordinates, spaces
+
+pytestmark = pytest.mark.usefixtures("no_pictures")
+FACTORS = np.eye(3) + 0.3 * np.random.default_rng(0).normal(size=(40, 3, 3))
+MATRICES = FACTORS @ FACTORS.mT
+
+
+def scores(folder="out"):
+    return pd.read_csv(f"{folder}/scores.csv").filter(like="component_")
+
+
+@pytest.mark.parametrize("file", ["scans.npz", "scans.npy", "scans.csv"])
+def test_matrices_in_any_file_get_the_pipelines_scores_and_modes(run, file):
+    np.savez("scans.npz", covariances=MATRICES, site=np.repeat(["a", "b"], 20))
+    np.save("scans.npy", MATRICES)
+    table = pd.DataFrame(MATRICES.reshape(40, 9)).add_prefix("c")
+    table.assign(id=[f"s{i}" for i in range(40)]).to_csv("scans.csv", index=False)
+    summary = run("pca", file, "--space", "affine-invariant", "--components", "2")
+    pipeline = make_pipeline(SpaceCoordinates(spaces.AffineInvariant()), PCA(2))
+    assert_allclose(scores(), expected := pipeline.fit_transform(MATRICES), atol=1e-8)
+    assert_allclose(summary["explained"], pipeline[1].explained_variance_ratio_)
+    modes = pd.read_csv("out/modes.csv").query("component == 2").iloc[:, 2:]
+    assert_allclose(modes, pipeline[0].modes(pipeline[1], 1).reshape(5, 9), atol=1e-8)
+    assert_allclose(lowfold.load("out/model.lowfold").transform(MATRICES), expected, atol=1e-8)
+    run("apply", "out/model.lowfold", file, out="new")
+    assert_allclose(scores("new"), expected, atol=1e-8)
+
+
+def test_the_first_mode_of_shifted_samples_is_their_mean(run, rng):
+    shifts = np.repeat(np.linspace(-10, 10, 12), 50)
+    rows = pd.DataFrame({"subject": np.repeat(range(12), 50), "level": rng.normal(shifts)})
+    rows.assign(arm=np.where(shifts > 0, "high", "low")).to_csv("rows.csv", index=False)
+    summary = run("pca", "rows.csv", "--unit", "subject", "--response", "level", "--label", "arm")
+    table, modes = pd.read_csv("out/scores.csv"), pd.read_csv("out/modes.csv")
+    assert summary["components"] == 1
+    assert list(table["arm"]) == ["low"] * 6 + ["high"] * 6
+    assert abs(np.corrcoef(table["subject"], table["component_1"])[0, 1]) > 0.99
+    assert_allclose(modes["mean"].diff().abs()[1:], shifts[::50].std(ddof=1), rtol=0.05)
+    assert "mean from" in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_correlation_matrixs_constant_diagonal_is_part_of_it(run):
+    sds = np.sqrt(np.einsum("nii->ni", MATRICES))
+    rows = (MATRICES / sds[:, None] / sds[:, :, None]).reshape(40, 9).round(6)
+    pd.DataFrame(rows).add_prefix("r").to_csv("rows.csv", index=False)
+    run("pca", "rows.csv", "--space", "off-log-correlation")
+    assert_allclose(pd.read_csv("out/modes.csv")[["r0", "r4", "r8"]], 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("--space log-euclidean --sparse", "Leave out --sparse"),
+        ("--response good", "Say what they are with --space"),
+        ("--space log-euclidean", "after --response: good, bad"),
+        ("--space log-euclidean --response bad", "row 8"),
+    ],
+)
+def test_bad_requests_are_named(run, options, complaint):
+    np.savez("scans.npz", good=MATRICES, bad=MATRICES * np.where(np.arange(40) == 7, -1, 1)[:, None, None])
+    assert complaint in run("pca", "scans.npz", *options.split(), status=None)
