@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.stats import chi2
 
 from lowfold.frechet.base import new_space
-from lowfold.inference.anova_distances import Squares, compact, squares_to_means
+from lowfold.inference.anova_distances import MIN_ROWS, Samples, Squares, compact, less_averages
 from lowfold.inference.dependence import independent_units
 from lowfold.inference.resampling import Units, monte_carlo_pvalue, resample
 from lowfold.inference.result import Result
@@ -24,8 +24,6 @@ from lowfold.validation import paired_in_memory
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Two points are equally far from their mean, so their squared distances have no variance.
-_MIN_ROWS = 3
 _WORKSPACE = 2**21
 
 
@@ -42,6 +40,7 @@ class GroupComparison(Result):
     asymptotic_pvalue : float
         From the χ² limit, which needs large samples. It is NaN where rows are not independent.
     resampled : ndarray of shape (n_resamples,)
+        In a curved space, the tangents' statistics, scaled so that the observed one is `statistic`.
     samples : DataFrame
         Each label's number of rows, Fréchet variance, and that variance's standard error.
     means : ndarray of shape (n_labels, ...)
@@ -98,8 +97,9 @@ def compare_groups(
 
         n (V − Σ λⱼVⱼ)² / Σ λⱼ²sⱼ  +  n Σ_{j<k} λⱼλₖ (Vⱼ − Vₖ)² / (sⱼsₖ) / Σ (λⱼ / sⱼ).
 
-    The p-value is by permutation, and is exact where the samples share one distribution. To compare
-    the means alone, whatever the variances, give the labels to `effect_test`.
+    The p-value is by permutation, and is exact where the samples share one distribution. In a curved
+    space it is that of the tangents from the pooled mean, so no permutation searches for means. To
+    compare the means alone, whatever the variances, give the labels to `effect_test`.
 
     Parameters
     ----------
@@ -143,40 +143,40 @@ def compare_groups(
     points, codes, units = points[order], codes[order], Units(units.codes[order], units.count)
 
     with threads(n_jobs):
-        squares, means = squares_to_means(space, points, codes)
-        pooled = float(squares(np.zeros((1, n), int), 1).mean())
-        own = squares(codes[None], k)
-    terms = partial(_terms, k=k, pooled=pooled)
-    mean_term, variance_term = terms(own, codes[None])[:, 0].tolist()
+        samples = Samples.of(space, points, codes)
+    terms = partial(_terms, k=k, pooled=samples.pooled)
+    mean_term, variance_term = terms(samples.squares, codes[None])[:, 0].tolist()
     statistic = mean_term + variance_term
+    # The labels are ranked among their permutations by one and the same function of them.
+    ranked = float(terms(samples.relabelled(codes[None], k), codes[None]).sum())
 
     def null(draw: Callable[..., np.ndarray], width: int, **given: Any) -> np.ndarray:
         batch_size = int(np.clip(_WORKSPACE // (n * width), 1, 128))
         return resample(partial(draw, **given), n_resamples, random_state, n_jobs, batch_size)
 
-    permuted = partial(null, _permuted_statistics, k, squares=squares, terms=terms)
+    permuted = partial(null, _permuted_statistics, k, squares=samples.relabelled, terms=terms)
     if time is None:
         resampled = permuted(relabel=partial(_by_unit, codes, units))
     else:
         table = compact(space.coordinates(points))
-        timeline, residuals = Timeline.of(time_steps(time)[order], n), _residuals(table, codes)
+        timeline, residuals = Timeline.of(time_steps(time)[order], n), less_averages(table, codes)
         nulls = [permuted(relabel=partial(_by_block, codes, timeline.n_long_blocks(residuals)))]
         # A few long runs can only be turned round the circle, whose join breaks a drift.
         n_runs = 1 + np.count_nonzero(np.diff(codes))
         if n_runs < N_BLOCKS and table.any() and not timeline.is_stationary(residuals):
             ratios = null(_surrogate_ratios, table.shape[1], table=table, codes=codes)
-            nulls.append(statistic * ratios)
-        resampled = max(nulls, key=partial(monte_carlo_pvalue, statistic))
+            nulls.append(ranked * ratios)
+        resampled = max(nulls, key=partial(monte_carlo_pvalue, ranked))
     return GroupComparison(
         statistic=statistic,
-        pvalue=float(monte_carlo_pvalue(statistic, resampled)),
+        pvalue=float(monte_carlo_pvalue(ranked, resampled)),
         asymptotic_pvalue=float(chi2.sf(statistic, k - 1)) if units.count == n else np.nan,
         mean_term=mean_term,
         variance_term=variance_term,
-        resampled=resampled,
-        samples=_samples(own[0], codes, names, units),
-        means=means,
-        pooled_variance=pooled,
+        resampled=resampled * (statistic / ranked if ranked else 1),
+        samples=_samples(samples.squares, codes, names, units),
+        means=samples.means,
+        pooled_variance=samples.pooled,
     )
 
 
@@ -189,10 +189,10 @@ def _read_labels(labels: Any, n_rows: int) -> tuple[pd.Index, np.ndarray]:
         raise ValueError(f"labels has none at row {codes.argmin()}. Give it one, or drop it.")
     if len(names) < 2:
         raise ValueError("All the rows have one label. Give at least two samples to compare.")
-    if (counts := np.bincount(codes)).min() < _MIN_ROWS:
+    if (counts := np.bincount(codes)).min() < MIN_ROWS:
         raise ValueError(
             f"Label {names.tolist()[counts.argmin()]!r} has only {counts.min()} of the "
-            f"{_MIN_ROWS} rows that a sample needs. Merge it with another, or drop it."
+            f"{MIN_ROWS} rows that a sample needs. Merge it with another, or drop it."
         )
     return names, codes
 
@@ -234,16 +234,10 @@ def _surrogate_ratios(
     In a curved space the coordinates' statistic is not the points', and so only its ratios serve.
     """
     tables = np.concatenate([table[None], cosine_surrogates(table, rng, size)])
-    squares = np.sum(_residuals(tables, codes) ** 2, axis=2)
+    squares = np.sum(less_averages(tables, codes) ** 2, axis=2)
     labels, pooled = np.broadcast_to(codes, squares.shape), table.var(axis=0).sum()
     statistics = _terms(squares, labels, codes.max() + 1, pooled).sum(axis=0)
     return statistics[1:] / (statistics[0] or 1)
-
-
-def _residuals(tables: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The rows of a table, or of a stack of them, less the averages of their samples."""
-    members = np.eye(codes.max() + 1)[codes]
-    return tables - members @ ((members / members.sum(axis=0)).T @ tables)
 
 
 def _by_block(codes: np.ndarray, n_blocks: int, rng: np.random.Generator, size: int) -> np.ndarray:

@@ -1,32 +1,60 @@
-"""Each point's squared distance to the mean of its sample, for many labellings at once."""
+"""Each point's squared distance to the mean of its sample: exactly, or for many labellings."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from lowfold.inference.linearised import has_coordinates
-from lowfold.spaces import EmbeddedSpace, Space
-from lowfold.spaces.base import Averager
+from lowfold.inference.linearised import has_coordinates, linearise
+from lowfold.spaces import Space
 
+# Two points are equally far from their mean, so their squared distances have no variance.
+MIN_ROWS = 3
 # From rows of labels, and the number of different labels, to rows of squared distances.
 Squares = Callable[[np.ndarray, int], np.ndarray]
 
 
-def squares_to_means(
-    space: Space, points: np.ndarray, codes: np.ndarray
-) -> tuple[Squares, np.ndarray]:
-    """The quickest exact way to those distances in this space, and the means for `codes`."""
-    weights = _weights(codes[None], codes.max() + 1)
-    if not has_coordinates(space):
-        pairwise = space.pairwise(points) ** 2
-        return partial(_to_candidates, pairwise), points[np.argmin(weights @ pairwise, axis=1)]
-    averager = space.averager(points)
-    means = averager(weights).checked("sample")
-    is_constant = np.all(points == points[0])
-    if not (is_constant or (isinstance(space, EmbeddedSpace) and space.projects_exactly)):
-        return partial(_to_searched_means, space, averager, points), means
-    return partial(_to_averages, compact(space.coordinates(points) * (not is_constant))), means
+@dataclass(frozen=True)
+class Samples:
+    """Labelled points, described by their Fréchet means.
+
+    Attributes
+    ----------
+    means : ndarray of shape (n_labels, ...)
+    squares : ndarray of shape (n,)
+        Each point's squared distance to the mean of its sample.
+    pooled : float
+        The Fréchet variance of all the points.
+    relabelled : callable
+        Gives such squares under any labels, without a search for means. In a curved space they are
+        those of the tangents from the pooled mean, which no labelling changes.
+    """
+
+    means: np.ndarray
+    squares: np.ndarray
+    pooled: float
+    relabelled: Squares
+
+    @classmethod
+    def of(cls, space: Space, points: np.ndarray, codes: np.ndarray) -> "Samples":
+        n, k = len(codes), codes.max() + 1
+        weights, together = _weights(codes[None], k), np.zeros((1, n), int)
+        if has_coordinates(space):
+            averager = space.averager(points)
+            means = averager(weights).checked("sample")
+            centre = averager(_weights(together, 1)).points[0]
+            table = linearise(space, points, "A comparison", centre).reshape(n, -1)
+            relabelled = partial(_to_averages, compact(table))
+            squares = space.metric(means[codes], points) ** 2
+        else:
+            pairwise = space.pairwise(points) ** 2
+            means = points[np.argmin(weights @ pairwise, axis=1)]
+            relabelled = partial(_to_candidates, pairwise)
+            squares = relabelled(codes[None], k)[0]
+        pooled = float(relabelled(together, 1).mean())
+        # Equal points differ from their mean only by its rounding.
+        return cls(means, squares * (pooled > 0), pooled, relabelled)
 
 
 def compact(table: np.ndarray) -> np.ndarray:
@@ -34,6 +62,12 @@ def compact(table: np.ndarray) -> np.ndarray:
     table = table - table[0]
     table -= table.mean(axis=0)
     return np.linalg.qr(table.T).R.T if table.shape[1] > len(table) else table
+
+
+def less_averages(tables: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The rows of a table, or of a stack of them, less the averages of their samples."""
+    members = np.eye(codes.max() + 1)[codes]
+    return tables - members @ ((members / members.sum(axis=0)).T @ tables)
 
 
 def _weights(codes: np.ndarray, k: int) -> np.ndarray:
@@ -58,10 +92,3 @@ def _to_candidates(pairwise: np.ndarray, codes: np.ndarray, k: int) -> np.ndarra
     # Ties are routine, and rounding must not settle them one way here and another in a resample.
     best = np.argmax(costs <= costs.min(axis=1, keepdims=True) * (1 + 1e-12), axis=1)
     return pairwise[best[_own(codes, k)], np.arange(len(pairwise))]
-
-
-def _to_searched_means(
-    space: Space, averager: Averager, points: np.ndarray, codes: np.ndarray, k: int
-) -> np.ndarray:
-    means = averager(_weights(codes, k)).points
-    return np.array([space.metric(means[own], points) ** 2 for own in _own(codes, k)])
