@@ -6,6 +6,8 @@ from lowfold.inference.bands.conformal import prediction_ball
 from lowfold.inference.bands.results import Ball, Band
 from lowfold.inference.bootstrap.refits import bootstrap_subspace
 from lowfold.inference.bootstrap.result import SubspaceBootstrap
+from lowfold.inference.changes.analysis import change_points
+from lowfold.inference.changes.result import ChangePoints
 from lowfold.inference.diagnostics import (
     find_gross_responses,
     residuals_differ,
@@ -23,6 +25,7 @@ __all__ = [
     "SIGNIFICANCE_LEVELS",
     "Ball",
     "Band",
+    "ChangePoints",
     "EffectTest",
     "GroupComparison",
     "HeldOutErrors",
@@ -31,6 +34,7 @@ __all__ = [
     "SubspaceBootstrap",
     "VariableTests",
     "bootstrap_subspace",
+    "change_points",
     "compare_groups",
     "confidence_band",
     "effect_test",

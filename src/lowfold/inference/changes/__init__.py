@@ -1,0 +1,1 @@
+"""Change points in the Fréchet mean and variance of a series."""
