@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_continuous_lyapunov
 
 from lowfold.frechet.base import new_space
-from lowfold.inference.anova_distances import MIN_ROWS, Samples, compact, less_averages
+from lowfold.inference.anova_distances import MIN_ROWS, Samples, compact
 from lowfold.inference.changes.result import ChangePoints
 from lowfold.inference.changes.search import Search, own_gains, refitted
 from lowfold.inference.changes.steps import Steps
@@ -48,7 +49,7 @@ def change_points(
 
         max over m of  n log(V₀ / Vₘ) / m,
 
-    for the points' coordinates, or for their distances from their segments' means. Both are
+    for the points' coordinates, or for the lengths of those innovations. Both are
     standardised by a sieve bootstrap, and the larger is tested. Time and memory are linear in n,
     unless the space has only distances.
 
@@ -95,9 +96,9 @@ def change_points(
         table = compact(space.coordinates(points))
         table /= np.sqrt(table.var(axis=0).sum()) or 1
         scores = _principal_scores(table, max_lag)
-    means = Search.of(scores, max_lag, min_size)
-    residuals = less_averages(table, _segments(means.pilot.positions[0], n))
-    spreads = Search.of(np.linalg.norm(residuals, axis=1, keepdims=True), max_lag, min_size)
+    means = Search.of(_by_memory(scores), max_lag, min_size)
+    # The innovations' lengths are far nearer to independent than the rows' distances from a mean.
+    spreads = Search.of(np.linalg.norm(means.innovations, axis=0)[:, None], max_lag, min_size)
     searches = means, spreads
 
     segments = _segments(np.union1d(means.pilot.positions, spreads.pilot.positions), n)
@@ -139,7 +140,7 @@ class _Null:
     def of(cls, gains: np.ndarray) -> "_Null":
         # A term without noise gains only by rounding.
         centres, scales = gains.mean(axis=0), np.maximum(gains.std(axis=0), 1e-3)
-        return cls(centres, scales, np.max((gains - centres) / scales, axis=1).clip(0))
+        return cls(centres, scales, np.max((gains - centres) / scales, axis=1))
 
     def standardised(self, gains: np.ndarray, term: int | slice = slice(None)) -> np.ndarray:
         return (gains - self.centres[term]) / self.scales[term]
@@ -201,7 +202,7 @@ def _check_settings(
 
 
 def _principal_scores(table: np.ndarray, max_lag: int) -> np.ndarray:
-    """The coordinates on the principal axes of the innovations, each of which has its own memory.
+    """The coordinates on the leading principal axes of the innovations.
 
     The axes of the rows themselves would single out the slowest swings of the noise.
     """
@@ -210,6 +211,18 @@ def _principal_scores(table: np.ndarray, max_lag: int) -> np.ndarray:
     innovations = prewhitened(table, table, np.arange(len(table))) if max_lag else table
     axes = leading_eigenpairs(innovations.T @ innovations, rtol=_NEGLIGIBLE_VARIANCE)[1]
     return table @ axes[:, :_MAX_AXES]
+
+
+def _by_memory(scores: np.ndarray) -> np.ndarray:
+    """Turn to the axes of the best symmetric VAR(1), along which the series evolve separately.
+
+    Each column has an autoregression of its own, which would miss a slow direction shared by many.
+    """
+    if scores.shape[1] == 1:
+        return scores
+    lagged = scores[1:].T @ scores[:-1]
+    transition = solve_continuous_lyapunov(scores.T @ scores, lagged + lagged.T)
+    return scores @ leading_eigenpairs(transition)[1]
 
 
 def _segments(positions: np.ndarray, n_rows: int) -> np.ndarray:

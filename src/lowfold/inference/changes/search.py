@@ -1,6 +1,7 @@
 """The search of one series for changes, and of its resamples for what chance would give."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -83,14 +84,22 @@ class Search:
         """The largest gain per change."""
         return float(np.max(self.gains[1:] / np.arange(1, len(self.gains))))
 
+    @cached_property
+    def noise(self) -> Autoregression:
+        return Autoregression.of(self.pilot.residuals[0], self.pilot.noise.order)
+
+    @cached_property
+    def innovations(self) -> np.ndarray:
+        """The pilot's, centred, with shape (width, n)."""
+        innovations = self.noise.innovations(self.pilot.residuals[0])
+        return innovations - innovations.mean(axis=1, keepdims=True)
+
     def resampled(self, shuffles: np.ndarray, segments: np.ndarray) -> np.ndarray:
         """The statistics of series with no change, driven by the pilot's shuffled innovations.
 
         Each of the `segments` keeps its own spread, or noise in a wide one would pass for a shift.
         """
-        noise = Autoregression.of(self.pilot.residuals[0], self.pilot.noise.order)
-        innovations = noise.innovations(self.pilot.residuals[0])
-        innovations -= innovations.mean(axis=1, keepdims=True)
+        noise, innovations = self.noise, self.innovations
         variances = np.bincount(segments, np.sum(innovations**2, axis=0)) / np.bincount(segments)
         scales = np.sqrt(variances)[segments] + 1e-300
         drawn = np.take(innovations / scales, shuffles, axis=1).swapaxes(0, 1) * scales
