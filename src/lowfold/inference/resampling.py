@@ -48,8 +48,13 @@ class Units:
 
     def signs(self, rng: np.random.Generator, size: int) -> np.ndarray:
         """`size` rows of a random sign for each unit, as in the wild bootstrap."""
-        octets = rng.integers(256, size=(size, -(-self.count // 8)), dtype=np.uint8)
-        return 2.0 * np.unpackbits(octets, axis=1, count=self.count) - 1
+        return random_signs(rng, size, self.count)
+
+
+def random_signs(rng: np.random.Generator, size: int, count: int) -> np.ndarray:
+    """`size` rows of `count` numbers, each −1 or 1."""
+    octets = rng.integers(256, size=(size, -(-count // 8)), dtype=np.uint8)
+    return 2.0 * np.unpackbits(octets, axis=1, count=count) - 1
 
 
 def resample(

@@ -1,12 +1,10 @@
 """Fréchet change-point detection."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_continuous_lyapunov
 
 from lowfold.frechet.base import new_space
 from lowfold.inference.anova_distances import MIN_ROWS, Samples, compact
@@ -45,13 +43,11 @@ def change_points(
     rows to be independent. Here each term has its own scale, so that small shifts are found, and
     the noise is an autoregression that is fitted together with the changes.
 
-    With Vₘ the Fréchet variance of the innovations about m changes, a term's statistic is
-
-        max over m of  n log(V₀ / Vₘ) / m,
-
-    for the points' coordinates, or for the lengths of those innovations. Both are
-    standardised by a sieve bootstrap, and the larger is tested. Time and memory are linear in n,
-    unless the space has only distances.
+    With Dₘ the Gaussian deviance about m changes, averaged over the axes by their shares of the
+    Fréchet variance, a term's statistic is the largest (D₀ − Dₘ) / m. One term is for the points'
+    coordinates, and one for the sizes of their innovations. Both are standardised by a wild sieve
+    bootstrap, and the larger is tested. Time and memory are linear in n, unless the space has only
+    distances.
 
     Parameters
     ----------
@@ -96,13 +92,11 @@ def change_points(
         table = compact(space.coordinates(points))
         table /= np.sqrt(table.var(axis=0).sum()) or 1
         scores = _principal_scores(table, max_lag)
-    means = Search.of(_by_memory(scores), max_lag, min_size)
-    # The innovations' lengths are far nearer to independent than the rows' distances from a mean.
-    spreads = Search.of(np.linalg.norm(means.innovations, axis=0)[:, None], max_lag, min_size)
-    searches = means, spreads
+    searches = _search_both(scores, max_lag, min_size)
 
-    segments = _segments(np.union1d(means.pilot.positions, spreads.pilot.positions), n)
-    draw = partial(_resampled, searches=searches, segments=segments)
+    def draw(rng: np.random.Generator, size: int) -> np.ndarray:
+        return np.column_stack([search.resampled(rng, size) for search in searches])
+
     batch_size = int(np.clip(_WORKSPACE // scores.size, 1, 128))
     null = _Null.of(resample(draw, n_resamples, random_state, n_jobs, batch_size, width=2))
     statistics = null.standardised(np.array([search.statistic for search in searches]))
@@ -124,7 +118,7 @@ def change_points(
         distances=np.sqrt(samples.squares),
         scores=scores[:, 0],
         time=times,
-        n_lags=means.level.noise.order,
+        n_lags=searches[0].noise.order,
     )
 
 
@@ -213,28 +207,18 @@ def _principal_scores(table: np.ndarray, max_lag: int) -> np.ndarray:
     return table @ axes[:, :_MAX_AXES]
 
 
-def _by_memory(scores: np.ndarray) -> np.ndarray:
-    """Turn to the axes of the best symmetric VAR(1), along which the series evolve separately.
-
-    Each column has an autoregression of its own, which would miss a slow direction shared by many.
-    """
-    if scores.shape[1] == 1:
-        return scores
-    lagged = scores[1:].T @ scores[:-1]
-    transition = solve_continuous_lyapunov(scores.T @ scores, lagged + lagged.T)
-    return scores @ leading_eigenpairs(transition)[1]
+def _search_both(scores: np.ndarray, max_lag: int, min_size: int) -> tuple[Search, Search]:
+    """Search for changes in mean, and then in the spread about the clear ones."""
+    means = Search.of(scores, 1, max_lag, min_size)
+    # The innovations' lengths are far nearer to independent than distances from a mean are, and
+    # their roots nearly symmetric, as random signs need.
+    sizes = np.sqrt(np.linalg.norm(means.innovations, axis=0))[:, None]
+    # Volatility is correlated over many lags, each too weakly to be chosen on its own evidence.
+    return means, Search.of(sizes, round(len(sizes) ** (1 / 3)), max_lag, min_size)
 
 
 def _segments(positions: np.ndarray, n_rows: int) -> np.ndarray:
     return np.searchsorted(positions, np.arange(n_rows), "right")
-
-
-def _resampled(
-    rng: np.random.Generator, size: int, searches: tuple[Search, ...], segments: np.ndarray
-) -> np.ndarray:
-    """The terms share their shuffles, since in skewed data the mean and spread move together."""
-    shuffles = rng.permuted(np.tile(np.arange(len(segments)), (size, 1)), axis=1)
-    return np.column_stack([search.resampled(shuffles, segments) for search in searches])
 
 
 def _aligned(fits: list[Steps], costs: np.ndarray) -> list[Steps]:

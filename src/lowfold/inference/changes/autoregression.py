@@ -88,6 +88,20 @@ class Autoregression:
         return np.stack(bands, axis=-1)
 
 
+def separated(series: np.ndarray) -> np.ndarray:
+    """Rotate centred series, of shape (..., width, n), to the axes of their best symmetric VAR(1).
+
+    Each column has an autoregression of its own, which would miss a slow direction shared by many.
+    """
+    if series.shape[-2] == 1:
+        return series
+    # On the principal axes, the Lyapunov equation for the transition matrix is a division.
+    variances, axes = np.linalg.eigh(series @ series.mT)
+    lagged = axes.mT @ (series[..., 1:] @ series[..., :-1].mT) @ axes
+    totals = np.abs(variances[..., None] + variances[..., None, :]) + _ROUNDING
+    return (axes @ np.linalg.eigh((lagged + lagged.mT) / totals)[1]).mT @ series
+
+
 def _autocovariance(series: np.ndarray, lag: int) -> np.ndarray:
     n = series.shape[-1]
     ends = sum(np.vecdot(end, end[..., ::-1]) for end in (series[..., :lag], series[..., n - lag :]))

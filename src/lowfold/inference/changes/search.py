@@ -9,13 +9,14 @@ from scipy.special import chdtri
 
 from lowfold.inference.changes.autoregression import Autoregression
 from lowfold.inference.changes.steps import Steps
+from lowfold.inference.resampling import random_signs
 
 # Among many similar steps, the first few explain little, since the rest still pass for memory.
 _LOOK_AHEAD = 10
 # By chance alone, a large gain per change comes from one step or from the two sides of a bump.
 _CHANCE_CHANGES = 2
 # How often chance may pay for a lag, or for a change anywhere in the pilot fit.
-_LAG_RISK, _PILOT_RISK = 0.025, 0.01
+_LAG_RISK, _PILOT_RISK = 0.025, 1e-3
 # Fits that are compared one change at a time must have converged.
 _ROUNDS = 3
 
@@ -42,16 +43,18 @@ class Search:
     pilot: Steps
 
     @classmethod
-    def of(cls, table: np.ndarray, max_lag: int, min_size: int) -> "Search":
+    def of(cls, table: np.ndarray, min_lag: int, max_lag: int, min_size: int) -> "Search":
         """Search a table of shape (n, width), with the order of noise that suits it best."""
-        series = np.ascontiguousarray((table - table.mean(axis=0)).T)[None]
-        noise, n = Autoregression.of(series, max_lag), len(table)
-        lag_cost, change_cost = (_chance_gain(noise, risk) for risk in (_LAG_RISK, _PILOT_RISK / n))
-        lowest = min(1, max_lag)
+        level = Steps.level(np.ascontiguousarray(table.T)[None], 0, min_size)
+        n, series, shares = len(table), level.series, level.shares[0]
+        # A useless term gains about χ² over its degrees of freedom, by Satterthwaite's approximation.
+        freedom = 1 / np.sum(shares**2)
+        lag_cost, change_cost = chdtri(freedom, [_LAG_RISK, _PILOT_RISK / n]) / freedom
+        lowest = min(min_lag, max_lag)
 
         def best_order(residuals: np.ndarray) -> int:
-            variances = Autoregression.of(residuals, max_lag).variances[0].sum(axis=0)
-            costs = n * np.log(variances) + lag_cost * np.arange(max_lag + 1)
+            variances = Autoregression.of(residuals, max_lag).variances[0]
+            costs = n * shares @ np.log(variances) + lag_cost * np.arange(max_lag + 1)
             return lowest + int(costs[lowest:].argmin())
 
         def search(order: int) -> Search:
@@ -94,18 +97,16 @@ class Search:
         innovations = self.noise.innovations(self.pilot.residuals[0])
         return innovations - innovations.mean(axis=1, keepdims=True)
 
-    def resampled(self, shuffles: np.ndarray, segments: np.ndarray) -> np.ndarray:
-        """The statistics of series with no change, driven by the pilot's shuffled innovations.
+    def resampled(self, rng: np.random.Generator, size: int) -> np.ndarray:
+        """The statistics of series with no change, driven by the pilot's innovations.
 
-        Each of the `segments` keeps its own spread, or noise in a wide one would pass for a shift.
+        Each gets a random sign and stays in its row, or a spell of wide noise would pass for a shift.
         """
-        noise, innovations = self.noise, self.innovations
-        variances = np.bincount(segments, np.sum(innovations**2, axis=0)) / np.bincount(segments)
-        scales = np.sqrt(variances)[segments] + 1e-300
-        drawn = np.take(innovations / scales, shuffles, axis=1).swapaxes(0, 1) * scales
-        # A run through the same innovations, backward, brings each series to its steady state.
-        warm_up = drawn[..., len(scales) // 4 :: -1]
-        series = noise.generate(np.concatenate([warm_up, drawn], axis=-1))[..., -len(scales) :]
+        noise, n = self.noise, self.innovations.shape[1]
+        # The first rows are also run backward, to bring each series to its steady state.
+        rows = np.abs(np.arange(-(n // 4), n))
+        signs = random_signs(rng, size, len(rows))[:, None]
+        series = noise.generate(signs * self.innovations[:, rows])[..., -n:]
         level = Steps.level(series, noise.order, self.level.min_size)
         fits = enumerate(islice(level.grown(), _CHANCE_CHANGES), start=1)
         return np.max([(level.deviance - fit.deviance) / count for count, fit in fits], axis=0)
@@ -145,10 +146,3 @@ def _relocated(fit: Steps) -> Steps:
             moved = refitted(fit, np.insert(others, j, best))
             fit = min(fit, moved, key=lambda each: each.deviance[0])
     return fit
-
-
-def _chance_gain(noise: Autoregression, risk: float) -> float:
-    """What a useless term gains with this probability, by Satterthwaite's approximation."""
-    variances = noise.variances[0, :, -1]
-    dimension = variances.sum() ** 2 / np.sum(variances**2)
-    return float(chdtri(dimension, risk) / dimension)

@@ -1,11 +1,11 @@
 """Series fitted as steps under autoregressive noise, by generalised least squares."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lowfold.inference.changes.autoregression import Autoregression
+from lowfold.inference.changes.autoregression import Autoregression, separated
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Steps:
     positions : ndarray of shape (size, n_changes)
         The first row of each new segment, in order.
     noise : Autoregression
+    shares : ndarray of shape (size, width)
+        Each column's share of the Fréchet variance, so that it counts as it does in the distance.
     min_size : int
         The fewest rows in a segment. It is at least the order of the noise.
     """
@@ -28,19 +30,21 @@ class Steps:
     residuals: np.ndarray
     positions: np.ndarray
     noise: Autoregression
+    shares: np.ndarray
     min_size: int
 
     @classmethod
     def level(cls, series: np.ndarray, order: int, min_size: int) -> "Steps":
         """The fit with no change."""
-        centred = series - series.mean(axis=-1, keepdims=True)
+        centred = separated(series - series.mean(axis=-1, keepdims=True))
         noise, positions = Autoregression.of(centred, order), np.zeros((len(series), 0), int)
-        return cls(centred, centred, positions, noise, max(min_size, order))
+        shares = noise.variances[..., 0] / noise.variances[..., 0].sum(axis=1, keepdims=True)
+        return cls(centred, centred, positions, noise, shares, max(min_size, order))
 
     @property
     def deviance(self) -> np.ndarray:
-        """n times the logarithm of the Fréchet variance of each series' innovations."""
-        return self.series.shape[-1] * np.log(self.noise.variances[..., -1].sum(axis=1))
+        """−2 times the Gaussian log-likelihood, averaged over the columns by their `shares`."""
+        return self.series.shape[-1] * np.vecdot(self.shares, np.log(self.noise.variances[..., -1]))
 
     def at(self, positions: np.ndarray, rounds: int = 1) -> "Steps":
         """The fit with changes at other positions. Each round fits the levels, then the noise."""
@@ -48,13 +52,13 @@ class Steps:
         for _ in range(rounds):
             residuals = self.series - _by_row(_levels(self.series, edges, noise), edges)
             noise = Autoregression.of(residuals, noise.order)
-        return Steps(self.series, residuals, positions, noise, self.min_size)
+        return replace(self, residuals=residuals, positions=positions, noise=noise)
 
     def scan(self) -> np.ndarray:
-        """About how far a further change before each row would lower the innovations' squares.
+        """About how far a further change before each row would lower the deviance.
 
         For independent rows, with a before it in the segment and b after, that is ab / (a + b)
-        times the squared distance between their means. It is −1 where a segment would be too short.
+        times the squared standardised distance between their means. It is −1 where there is no room.
         """
         n, noise = self.series.shape[-1], self.noise
         edges = _edges(self.positions, n)
@@ -66,6 +70,7 @@ class Steps:
         allowed = np.minimum(before, after) >= self.min_size
         sizes = np.where(allowed, before * after / (before + after), n)
         gains = sums**2 / (noise.level_precision * sizes + noise.jump_precision)
+        gains *= (self.shares / noise.variances[..., -1])[..., None]
         return np.where(allowed[:, 0], gains.sum(axis=1), -1)
 
     def grown(self) -> Iterator["Steps"]:
