@@ -41,6 +41,20 @@ def test_statistic_matches_its_definition(rng, space, width):
     assert_allclose(result.means[1], space.mean(y[LABELS == "b"]), atol=1e-9)
 
 
+def test_level_and_power_in_a_curved_space(rng):
+    def pvalue(scale):
+        signals = rng.normal(size=(45, 2, 3))
+        signals[LABELS == "c", 0] *= scale
+        result = compare_groups(signals @ signals.mT, LABELS, space, n_resamples=19)
+        assert result.pvalue == (1 + np.sum(result.resampled >= result.statistic)) / 20
+        return result.pvalue
+
+    space = spaces.AffineInvariant()
+    # Three binomial standard errors.
+    assert np.mean([pvalue(1) <= 0.25 for _ in range(100)]) == pytest.approx(0.25, abs=0.13)
+    assert pvalue(10) == 0.05
+
+
 def test_distances_alone(rng):
     words = ["a" * k for k in rng.integers(1, 9, 45) + 9 * (LABELS == "c")]
     result = compare_groups(words, LABELS, spaces.CustomMetric(lambda a, b: abs(len(a) - len(b))))

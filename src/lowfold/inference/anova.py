@@ -97,9 +97,9 @@ def compare_groups(
 
         n (V − Σ λⱼVⱼ)² / Σ λⱼ²sⱼ  +  n Σ_{j<k} λⱼλₖ (Vⱼ − Vₖ)² / (sⱼsₖ) / Σ (λⱼ / sⱼ).
 
-    The p-value is by permutation, and is exact where the samples share one distribution. In a curved
-    space it is that of the tangents from the pooled mean, so no permutation searches for means. To
-    compare the means alone, whatever the variances, give the labels to `effect_test`.
+    The p-value is by permutation, and is exact where the samples share one distribution. In a
+    curved space it is that of the tangents from the pooled mean, so no permutation searches for
+    means. To compare the means alone, whatever the variances, give the labels to `effect_test`.
 
     Parameters
     ----------

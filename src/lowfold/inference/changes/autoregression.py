@@ -70,7 +70,7 @@ class Autoregression:
         return weighed
 
     def innovations(self, series: np.ndarray) -> np.ndarray:
-        """Filter series of shape (width, n). The first rows have no past, so theirs run backward."""
+        """Filter series of shape (width, n). The first rows have no past, and run backward."""
         pairs = list(zip(self.filters, series, strict=True))
         forward = np.array([np.convolve(own, weights, "valid") for weights, own in pairs])
         backward = np.array([np.correlate(own, weights, "valid") for weights, own in pairs])
@@ -104,5 +104,7 @@ def separated(series: np.ndarray) -> np.ndarray:
 
 def _autocovariance(series: np.ndarray, lag: int) -> np.ndarray:
     n = series.shape[-1]
-    ends = sum(np.vecdot(end, end[..., ::-1]) for end in (series[..., :lag], series[..., n - lag :]))
+    ends = sum(
+        np.vecdot(end, end[..., ::-1]) for end in (series[..., :lag], series[..., n - lag :])
+    )
     return (np.vecdot(series[..., lag:], series[..., : n - lag]) + ends / 2) / n

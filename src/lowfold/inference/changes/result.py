@@ -72,7 +72,9 @@ class ChangePoints(Result):
 
     def summary(self) -> str:
         count = len(self.positions)
-        noise = f"autoregressive noise of order {self.n_lags}" if self.n_lags else "independent rows"
+        noise = (
+            f"autoregressive noise of order {self.n_lags}" if self.n_lags else "independent rows"
+        )
         table = self.to_frame().to_string(float_format="{:.4g}".format, index=False, max_rows=20)
         return (
             f"{count or 'No'} change{'s' * (count > 1)} in Fréchet mean or variance found in "

@@ -47,7 +47,7 @@ class Search:
         """Search a table of shape (n, width), with the order of noise that suits it best."""
         level = Steps.level(np.ascontiguousarray(table.T)[None], 0, min_size)
         n, series, shares = len(table), level.series, level.shares[0]
-        # A useless term gains about χ² over its degrees of freedom, by Satterthwaite's approximation.
+        # A useless term gains about χ² over its degrees of freedom, as Satterthwaite gives them.
         freedom = 1 / np.sum(shares**2)
         lag_cost, change_cost = chdtri(freedom, [_LAG_RISK, _PILOT_RISK / n]) / freedom
         lowest = min(min_lag, max_lag)
@@ -100,7 +100,7 @@ class Search:
     def resampled(self, rng: np.random.Generator, size: int) -> np.ndarray:
         """The statistics of series with no change, driven by the pilot's innovations.
 
-        Each gets a random sign and stays in its row, or a spell of wide noise would pass for a shift.
+        Each gets a random sign and keeps its row, lest a spell of wide noise pass for a shift.
         """
         noise, n = self.noise, self.innovations.shape[1]
         # The first rows are also run backward, to bring each series to its steady state.

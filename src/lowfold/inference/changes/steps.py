@@ -58,7 +58,7 @@ class Steps:
         """About how far a further change before each row would lower the deviance.
 
         For independent rows, with a before it in the segment and b after, that is ab / (a + b)
-        times the squared standardised distance between their means. It is −1 where there is no room.
+        times the squared standardised distance between their means. Rows with no room get −1.
         """
         n, noise = self.series.shape[-1], self.noise
         edges = _edges(self.positions, n)
