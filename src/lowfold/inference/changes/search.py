@@ -58,7 +58,7 @@ class Search:
             return lowest + int(costs[lowest:].argmin())
 
         def search(order: int) -> Search:
-            return cls._grown(Steps.level(series, order, min_size), change_cost)
+            return cls._grown(Steps.level(series, order, min_size, level.shares), change_cost)
 
         def cost(found: Search) -> float:
             pilot = found.pilot
@@ -107,7 +107,9 @@ class Search:
         rows = np.abs(np.arange(-(n // 4), n))
         signs = random_signs(rng, size, len(rows))[:, None]
         series = noise.generate(signs * self.innovations[:, rows])[..., -n:]
-        level = Steps.level(series, noise.order, self.level.min_size)
+        # A clear shift gives its axis a large share, which further changes are also judged under.
+        shares = self.level.shares if self.pilot.positions.size else None
+        level = Steps.level(series, noise.order, self.level.min_size, shares)
         fits = enumerate(islice(level.grown(), _CHANCE_CHANGES), start=1)
         return np.max([(level.deviance - fit.deviance) / count for count, fit in fits], axis=0)
 

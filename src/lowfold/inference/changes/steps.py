@@ -34,11 +34,15 @@ class Steps:
     min_size: int
 
     @classmethod
-    def level(cls, series: np.ndarray, order: int, min_size: int) -> "Steps":
-        """The fit with no change."""
-        centred = separated(series - series.mean(axis=-1, keepdims=True))
+    def level(
+        cls, series: np.ndarray, order: int, min_size: int, shares: np.ndarray | None = None
+    ) -> "Steps":
+        """The fit with no change. Unless their `shares` are given, the columns are `separated`."""
+        centred = series - series.mean(axis=-1, keepdims=True)
+        centred = separated(centred) if shares is None else centred
         noise, positions = Autoregression.of(centred, order), np.zeros((len(series), 0), int)
-        shares = noise.variances[..., 0] / noise.variances[..., 0].sum(axis=1, keepdims=True)
+        if shares is None:
+            shares = noise.variances[..., 0] / noise.variances[..., 0].sum(axis=1, keepdims=True)
         return cls(centred, centred, positions, noise, shares, max(min_size, order))
 
     @property
