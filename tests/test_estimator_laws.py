@@ -39,12 +39,12 @@ from lowfold import (
     MultiTaskGradientLearning,
     PrincipalCurve,
     PrincipalFittedComponents,
-    PrincipalTree,
-    SpaceCoordinates,
     PrincipalSurface,
+    PrincipalTree,
     ProbabilisticPCA,
     SCoTLASS,
     SectionedSIR,
+    SpaceCoordinates,
     SparsePCA,
     SubspaceClassifier,
     SubspaceRegressor,
@@ -166,7 +166,6 @@ CASES = {
     "curve": Case(PrincipalCurve(), None, "transform", is_scale_free=False),
     "curve-bent": Case(PrincipalCurve(0.03), None, "transform", is_scale_free=False),
     "tree": Case(PrincipalTree(), None, "transform", is_scale_free=False),
-    "coordinates": Case(SpaceCoordinates(), None, "transform", is_scale_free=False),
     "surface": Case(PrincipalSurface(), None, "transform", is_scale_free=False),
     "sparse-pca": Case(SparsePCA(), None, "transform", is_scale_free=False),
     "sparse-pca-penalty": Case(SparsePCA(l1=0.02, scale=True), None, "transform"),
@@ -208,6 +207,7 @@ def expected(case, fitted):
 
 def test_every_estimator_has_a_case():
     public = {getattr(lowfold, name) for name in lowfold.__all__}
+    public.remove(SpaceCoordinates)  # its X is a stack of objects, not a table
     assert {type(case.estimator) for case in CASES.values()} == set(filter(isclass, public))
 
 

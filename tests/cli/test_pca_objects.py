@@ -68,5 +68,9 @@ def test_a_correlation_matrixs_constant_diagonal_is_part_of_it(run):
     ],
 )
 def test_bad_requests_are_named(run, options, complaint):
-    np.savez("scans.npz", good=MATRICES, bad=MATRICES * np.where(np.arange(40) == 7, -1, 1)[:, None, None])
+    np.savez(
+        "scans.npz",
+        good=MATRICES,
+        bad=MATRICES * np.where(np.arange(40) == 7, -1, 1)[:, None, None],
+    )
     assert complaint in run("pca", "scans.npz", *options.split(), status=None)

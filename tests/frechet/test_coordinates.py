@@ -126,12 +126,16 @@ def test_objects_are_predictors_beside_ordinary_columns(form):
 
 
 def test_frames_give_the_same_coordinates_in_any_order_of_columns():
-    space, points, _ = CASES[3]
+    space, points, _ = CASES[2]
     frame = pd.DataFrame(points, columns=list("xyz"))
     model = SpaceCoordinates(space).fit(frame)
     expected = SpaceCoordinates(space).fit_transform(points)
     assert_allclose(model.transform(frame[list("zxy")]), expected)
     assert_allclose(model.transform(pl.from_pandas(frame)), expected)
+    with pytest.raises(ValueError, match="now missing"):
+        model.transform(frame.rename(columns={"x": "w"}))
+    with pytest.raises(ValueError, match="at row 4, column 'y'"):
+        model.transform(frame.assign(y=frame.y.mask(frame.index == 4)))
     assert_allclose(SpaceCoordinates(space).fit_transform(pl.Series(points.tolist())), expected)
 
 

@@ -19,8 +19,8 @@ from sklearn.base import clone
 
 import lowfold as lf
 from lowfold import spaces
-from lowfold.frechet import InCoordinates
 from lowfold.decomposition.standardised import Standardised
+from lowfold.frechet import InCoordinates
 from lowfold.storage.versions import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -108,6 +108,7 @@ CASES: dict[str, tuple] = {
     "scotlass": (lf.SCoTLASS(2), X),
     "curve": (lf.PrincipalCurve(0.1), np.c_[X[:, 0], Y]),
     "tree": (lf.PrincipalTree(root=[0, 0]), FORK),
+    "coordinates-alone": (lf.SpaceCoordinates(spaces.Sphere()), SPHERE),
     "coordinates": (InCoordinates(lf.PCA(1), spaces.Sphere()), SPHERE),
     "curve-closed": (lf.PrincipalCurve(0.1, closed=True), np.c_[np.cos(3 * Y), np.sin(3 * Y)]),
     "surface": (lf.PrincipalSurface(0.3), np.c_[X[:, :2], Y]),

@@ -17,13 +17,14 @@ from lowfold.spaces.chart import delinearise, linearise, packed, require_coordin
 from lowfold.state import saved
 from lowfold.validation import (
     all_or_nothing,
+    check_features,
     check_sample_weight,
     column_names,
     in_memory,
     require_finite,
     require_rows,
 )
-from lowfold.validation.features import in_fitted_order, record_names
+from lowfold.validation.features import record_names
 
 _NAME = "SpaceCoordinates"
 STEPS = (-2, -1, 0, 1, 2)
@@ -75,12 +76,11 @@ class SpaceCoordinates(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         self.space_, X = new_space(self.space), in_memory(X)
         require_coordinates(self.space_, _NAME)
         with threads():
-            points = to_host(self.space_.validate(self._stack(X)))
+            points = to_host(self.space_.validate(self._stack(X, reset=True)))
             require_rows(len(points), 1, _NAME)
             weights = check_sample_weight(in_memory(sample_weight), len(points))
             self.mean_ = np.asarray(self.space_.mean(points, weights))
-        names = column_names(X)
-        record_names(self, names, (*getattr(X, "shape", points.shape), 1)[1])
+        record_names(self, column_names(X), (*getattr(X, "shape", points.shape), 1)[1])
         self.n_coordinates_ = packed(self.space_, self._origin()).shape[1]
         return self
 
@@ -93,7 +93,7 @@ class SpaceCoordinates(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         ndarray of shape (n_samples, n_coordinates_)
         """
         check_is_fitted(self)
-        stack = self._stack(in_fitted_order(self, X))
+        stack = self._stack(X, reset=False)
         if self.mean_.ndim and getattr(stack, "shape", None) == self.mean_.shape:
             stack = stack[None]
         with threads():
@@ -150,9 +150,11 @@ class SpaceCoordinates(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     def _origin(self) -> np.ndarray:
         return linearise(self.space_, self.mean_[None], _NAME, self.mean_)
 
-    def _stack(self, X: Any) -> Any:
+    def _stack(self, X: Any, *, reset: bool) -> Any:
         """The objects along a first axis, whether they came so, in cells, or as flat rows."""
-        if hasattr(X, "to_numpy"):
+        if len(column_names(X) or ()) > 1:
+            X = check_features(self, X, reset=reset)
+        elif hasattr(X, "to_numpy"):
             X = X.to_numpy()
         if isinstance(X, np.ndarray) and X.dtype == object and X.shape[1:] in ((), (1,)):
             X = [np.asarray(cell).tolist() for cell in X.ravel()]

@@ -3,7 +3,7 @@
 from lowfold.inference.anova import GroupComparison, compare_groups
 from lowfold.inference.bands.confidence import confidence_band
 from lowfold.inference.bands.conformal import prediction_ball
-from lowfold.inference.bands.results import Ball, Band
+from lowfold.inference.bands.results import Ball, Band, Intervals
 from lowfold.inference.bootstrap.refits import bootstrap_subspace
 from lowfold.inference.bootstrap.result import SubspaceBootstrap
 from lowfold.inference.changes.analysis import change_points
@@ -29,6 +29,7 @@ __all__ = [
     "EffectTest",
     "GroupComparison",
     "HeldOutErrors",
+    "Intervals",
     "Selection",
     "StableSelection",
     "SubspaceBootstrap",

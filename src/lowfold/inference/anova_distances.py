@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from lowfold.inference.linearised import has_coordinates, linearise
 from lowfold.spaces import Space
+from lowfold.spaces.chart import has_coordinates, linearise
 
 # Two points are equally far from their mean, so their squared distances have no variance.
 MIN_ROWS = 3

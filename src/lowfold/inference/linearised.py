@@ -70,6 +70,3 @@ class Study:
     def encode(self, X: Any) -> np.ndarray:
         """Other rows, in the columns of `design`."""
         return self.encoding(self.model, X)
-
-
-from lowfold.spaces.chart import has_coordinates, linearise  # noqa TEMP

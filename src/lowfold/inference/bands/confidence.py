@@ -26,12 +26,13 @@ from lowfold.inference.bands.functionals import (
     values_at,
 )
 from lowfold.inference.bands.results import Ball, Band, Intervals, describe_units, query_frame
-from lowfold.inference.linearised import Study, has_coordinates, linearise
+from lowfold.inference.linearised import Study
 from lowfold.inference.resampling import require_resamples, resample
 from lowfold.model_selection.serial import Timeline, time_blocks
 from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.sampling import generator
 from lowfold.spaces import CurvedSpace, EmbeddedSpace, Means, Wasserstein
+from lowfold.spaces.chart import has_coordinates, linearise
 from lowfold.validation import (
     check_columns,
     check_level,

@@ -14,13 +14,14 @@ from lowfold.inference.effects.flips import SignFlips
 from lowfold.inference.effects.result import EffectTest
 from lowfold.inference.effects.terms import Terms
 from lowfold.inference.effects.variances import decorrelator
-from lowfold.inference.linearised import Study, has_coordinates, linearise
+from lowfold.inference.linearised import Study
 from lowfold.inference.resampling import Units, monte_carlo_pvalue
 from lowfold.messages import slot
 from lowfold.model_selection.serial import Timeline
 from lowfold.numerics.linalg import orthonormal_basis, project_out
 from lowfold.numerics.parallel import row_chunks, threads
 from lowfold.spaces import CurvedSpace
+from lowfold.spaces.chart import has_coordinates, linearise
 from lowfold.validation import check_columns, paired_in_memory
 
 # The bases take the square of the columns in memory, and their cube in time.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lowfold.frechet import GlobalFrechetRegression
-from lowfold.inference.linearised import Study, linearise
+from lowfold.inference.linearised import Study
 from lowfold.inference.resampling import Units
 from lowfold.inference.selection.path import Problem, fewer_columns, follow_path
 from lowfold.model_selection.folds import Fold
@@ -14,6 +14,7 @@ from lowfold.numerics.coordinates import column_scales
 from lowfold.numerics.iteration import Run
 from lowfold.numerics.linalg import leading_eigenpairs
 from lowfold.numerics.moments import moments
+from lowfold.spaces.chart import linearise
 from lowfold.validation import column_names
 
 MIN_UNITS = 6

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from lowfold.frechet.base import FrechetRegressor
 from lowfold.frechet.new_labels import label_counts, means_for_any_labels
 from lowfold.inference.held_out import unit_splits
-from lowfold.inference.linearised import Study, linearise
+from lowfold.inference.linearised import Study
 from lowfold.model_selection.cross_fitting import CrossFit, cross_fit, hold_out, predict_rows
 from lowfold.model_selection.folds import Fold
 from lowfold.model_selection.groups import fit_with_groups
@@ -23,6 +23,7 @@ from lowfold.numerics.linalg import orthonormal_basis
 from lowfold.preprocessing.duplicates import point_ranks
 from lowfold.preprocessing.survival import Survival, is_survival
 from lowfold.preprocessing.table_encoder import TableEncoder
+from lowfold.spaces.chart import linearise
 from lowfold.supervised.additive.adjusters import adjuster_positions
 from lowfold.validation import check_labels, check_numbers, take_rows
 

@@ -193,7 +193,9 @@ def _mode_chart(model: InCoordinates, component: int, layout: Layout) -> Chart:
     points = model.coordinates_.modes(model.estimator_, component, STEPS)
     label = f"SDs on component {component + 1}"
     figure = objects_figure(model.coordinates_.space_, points, np.array(STEPS), label, layout)
-    caption = f"The objects within two standard deviations of the mean on component {component + 1}."
+    caption = (
+        f"The objects within two standard deviations of the mean on component {component + 1}."
+    )
     return Chart(figure, caption, name=f"mode-{component + 1}")
 
 
