@@ -82,5 +82,5 @@ def speed():
 @benchmark("inference-speed-anova")
 def anova():
     """Seconds and megabytes to compare 216 covariance matrices of 32 sensors in four samples."""
-    data, space = np.load(shared_file("erp_covariances.npz")), spaces.AffineInvariant()
+    data, space = np.load(shared_file("data/erp_covariances.npz")), spaces.AffineInvariant()
     row(space, *cost(partial(compare_groups, data["covariances"], data["label"], space)))
