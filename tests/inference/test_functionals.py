@@ -125,3 +125,15 @@ def test_many_units_are_resampled_through_their_covariance(space, rng, monkeypat
     by_unit = widths()
     assert not np.array_equal(by_unit, through_covariance)
     assert_allclose(through_covariance, by_unit, rtol=0.03)
+
+
+def test_a_predictor_of_zeros_and_ones_is_compared_as_labels_are(rng):
+    treated = np.arange(40) % 5 == 0
+    y = (2 * treated + 0.3 * rng.normal(size=40))[:, None] + SHAPE
+    as_labels, as_numbers = (
+        confidence_band(MODEL, pd.DataFrame({"arm": arm}), y, effect="arm", functional=in_range)
+        for arm in (np.where(treated, "b", "a"), 1.0 * treated)
+    )
+    ends = [in_range(SPACE.distributions(y[rows].mean(axis=0))) for rows in (treated, ~treated)]
+    assert_allclose(as_numbers.estimate, ends[0] - ends[1])
+    assert_allclose(as_numbers.lower, as_labels.lower)

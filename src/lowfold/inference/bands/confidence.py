@@ -231,15 +231,19 @@ def _effects(study: Study, effect: Any, *, is_band: bool) -> tuple[np.ndarray, l
 
 
 def _contrasts(study: Study, steps: np.ndarray, slopes: LinearEstimates) -> Iterator[Estimand]:
-    """From the first label to another, or over a standard deviation each side of the mean."""
+    """From the first label to another, or over a standard deviation each side of the mean.
+
+    A number with two values, as 0 and 1, goes from one to the other, since nothing lies between.
+    """
     design, positions = study.design.astype(np.float64), steps.argmax(axis=1)
     sources, mean = study.sources[positions], design.mean(axis=0)
-    is_label = study.encoding.is_categorical[sources]
-    lengths = np.where(is_label, 1, 2 * design.std(axis=0)[positions])
+    columns = design[:, positions]
+    low, high, spread = columns.min(axis=0), columns.max(axis=0), columns.std(axis=0)
+    is_binary = ((columns == low) | (columns == high)).all(axis=0)
+    lengths = np.where(is_binary, high - low, 2 * spread)
     moves = lengths[:, None] * steps
-    starts = np.where(
-        is_label[:, None], mean * (study.sources != sources[:, None]), mean - moves / 2
-    )
+    firsts = np.where(is_binary, low, mean[positions] - spread)
+    starts = np.where(study.sources == sources[:, None], firsts[:, None], mean)
     ends = global_estimates(study.design, np.vstack([starts, starts + moves]), study.units)
     return differences(ends, lengths, slopes.dof)
 
