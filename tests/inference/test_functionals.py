@@ -137,3 +137,13 @@ def test_a_predictor_of_zeros_and_ones_is_compared_as_labels_are(rng):
     ends = [in_range(SPACE.distributions(y[rows].mean(axis=0))) for rows in (treated, ~treated)]
     assert_allclose(as_numbers.estimate, ends[0] - ends[1])
     assert_allclose(as_numbers.lower, as_labels.lower)
+
+
+def test_an_interval_on_its_own_is_students_whatever_is_asked_beside_it(rng):
+    half = rng.normal(size=3)
+    shifts = np.r_[half, -half]
+    x, y = np.zeros((6, 1)), shifts[:, None] + SHAPE
+    expected = stats.t.interval(0.95, 5, 0, stats.sem(shifts))[1]
+    for functional in ("mean", ["mean", in_range]):
+        found = confidence_band(MODEL, x, y, [[0.0]], functional=functional, jointly=False)
+        assert found.upper[0, 0] == pytest.approx(expected, rel=0.005)

@@ -123,10 +123,14 @@ def critical_values(
     A row of `influences` has length 1, and holds the part of a number's error due to each unit.
     """
     m, count = influences.shape
-    root = _covariance_root(influences.T) if m < count else influences.T
-    errors = resampler(lambda rng, size: rng.standard_normal((size, len(root))) @ root).T
+    if jointly and m > 1:
+        root = _covariance_root(influences.T) if m < count else influences.T
+        errors = resampler(lambda rng, size: rng.standard_normal((size, len(root))) @ root).T
+        pvalues = chdtrc(1, errors**2)
+    else:  # `margins` then gives the pointwise limits, to which draws would only add noise
+        pvalues = np.ones((m, 1))
     skewness = np.abs(np.sum(influences * influences**2, axis=1, keepdims=True))
-    found = BootstrapErrors(np.ones((m, 1)), skewness, np.ones(m), dof, chdtrc(1, errors**2))
+    found = BootstrapErrors(np.ones((m, 1)), skewness, np.ones(m), dof, pvalues)
     return found.margins(level, jointly)[:, 0]
 
 
