@@ -26,6 +26,7 @@ MISTAKES = [
     (spaces.Sphere(), [1, 0], [52, 13], "from_lat_lon"),
     (spaces.Correlation(), C, HOLLOW, "Set the diagonal to 1"),
     (spaces.OffLogCorrelation(), C, HOLLOW, "Set the diagonal to 1"),
+    (spaces.Correlation(), C, HOLLOW + np.diag([0, 2e-16, -1e-16]), "Set the diagonal to 1"),
     (spaces.Correlation(), C, 3 * HOLLOW, "Fisher's z, take their tanh"),
     (spaces.Correlation(), C, 100 * HOLLOW + I3, "between −1 and 1"),
     (spaces.Correlation(), C, np.diag([1, 0, 1]), "Variable 1 has no positive variance"),

@@ -70,7 +70,7 @@ def check_correlations(points: Any, space: Space, *, definite: bool) -> Array:
 
 def _diagonal_remedy(matrix: np.ndarray) -> str:
     diagonal = matrix.diagonal()
-    if not diagonal.any():
+    if np.abs(diagonal).max() <= ROUNDING:  # as C − I leaves it
         if np.abs(matrix).max() > 1 + ROUNDING:
             return (
                 "Its diagonal is zero and some entries are beyond ±1. If they are Fisher's z, take "
