@@ -168,3 +168,26 @@ def test_brain_responses_are_told_apart_by_their_covariances(shared):
     data = np.load(shared("data/erp_covariances.npz"))
     model = make_pipeline(SpaceCoordinates(spaces.AffineInvariant()), LogisticRegression())
     assert cross_val_score(model, data["covariances"], data["label"], cv=3).mean() > 0.8
+
+
+@pytest.mark.parametrize(("space", "points", "_"), CASES)
+def test_one_object_may_be_a_plain_list_or_number(space, points, _):
+    model = SpaceCoordinates(space).fit(points)
+    assert_allclose(model.transform(points[0].tolist()), model.transform(points)[:1], atol=1e-10)
+
+
+def test_one_object_may_be_flat_or_whole_where_rows_are_flat():
+    model = SpaceCoordinates(spaces.LogEuclidean(), shape=(3, 3)).fit(MATRICES.reshape(30, 9))
+    for one in (MATRICES[0], MATRICES[0].ravel()):
+        assert_allclose(model.transform(one), model.transform(MATRICES)[:1])
+
+
+def test_a_frames_row_is_matched_by_name():
+    shares = pd.DataFrame(SDS / SDS.sum(axis=1, keepdims=True), columns=["sand", "silt", "clay"])
+    model = SpaceCoordinates(spaces.Composition()).fit(shares)
+    assert_allclose(model.transform(shares.iloc[0, ::-1]), model.transform(shares)[:1])
+
+
+def test_cells_as_many_as_an_objects_entries_are_a_batch():
+    cells = pd.Series(list(FACTORS[:3, 0]))
+    assert SpaceCoordinates().fit_transform(cells).shape == (3, 3)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -93,9 +94,7 @@ class SpaceCoordinates(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         ndarray of shape (n_samples, n_coordinates_)
         """
         check_is_fitted(self)
-        stack = self._stack(X, reset=False)
-        if self.mean_.ndim and getattr(stack, "shape", None) == self.mean_.shape:
-            stack = stack[None]
+        stack = self._stack(self._as_batch(X), reset=False)
         with threads():
             points = to_host(self.space_.validate(stack))
             if points.shape[1:] != self.mean_.shape:
@@ -149,6 +148,22 @@ class SpaceCoordinates(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
 
     def _origin(self) -> np.ndarray:
         return linearise(self.space_, self.mean_[None], _NAME, self.mean_)
+
+    def _as_batch(self, X: Any) -> Any:
+        """`X`, or if it is one object, a batch of that one."""
+        try:
+            shape = np.shape(X)
+        except ValueError:  # ragged, which the space will explain
+            return X
+        is_flat = self.shape is not None and shape == (self.mean_.size,)
+        if shape != self.mean_.shape and not is_flat:
+            return X
+        entries = np.asarray(to_host(X))
+        if entries.dtype == object and any(map(np.ndim, entries.flat)):  # cells that hold objects
+            return X
+        if isinstance(X, pd.Series) and hasattr(self, "feature_names_in_"):
+            return X.to_frame().T.infer_objects()
+        return entries[None].tolist()
 
     def _stack(self, X: Any, *, reset: bool) -> Any:
         """The objects along a first axis, whether they came so, in cells, or as flat rows."""
