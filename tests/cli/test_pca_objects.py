@@ -74,3 +74,12 @@ def test_bad_requests_are_named(run, options, complaint):
         bad=MATRICES * np.where(np.arange(40) == 7, -1, 1)[:, None, None],
     )
     assert complaint in run("pca", "scans.npz", *options.split(), status=None)
+
+
+@pytest.mark.parametrize("space", ["graph-laplacian", "correlation", "off-log-correlation"])
+def test_a_triangle_without_its_diagonal_is_not_taken_for_a_smaller_one(run, rng, space):
+    pairs = ["ba", "ca", "cb", "da", "db", "dc"]
+    pd.DataFrame(rng.uniform(0.1, 0.3, (20, 6)), columns=pairs).to_csv("pairs.csv", index=False)
+    error = run("pca", "pairs.csv", "--space", space, status=None)
+    assert "its diagonal is ba, cb" in error
+    assert "If the diagonal was left out" in error

@@ -10,7 +10,7 @@ from lowfold import spaces
 from lowfold.cli.arguments import Options
 from lowfold.cli.objects.arguments import SPACES
 from lowfold.cli.saved import Layout
-from lowfold.messages import reworded
+from lowfold.messages import listing, reworded
 from lowfold.tables.io import ArrayFile, is_array_file
 from lowfold.tables.messages import counted
 
@@ -90,7 +90,7 @@ def as_points(
     except ValueError as error:
         place = f"The response {'in row' if layout['form'] == 'array' else 'on line'}"
         message = reworded(str(error), point=lambda position: f"{place} {lines[position]}")
-        if layout["form"] == "triangle" and "diagonal entry" in message:
+        if layout["form"] == "triangle":
             message += " The columns are read as a lower triangle, row by row, with its diagonal."
         raise ValueError(message) from error
 
@@ -159,7 +159,27 @@ def _points_of_columns(
         )
     matrices, (i, j) = np.empty((len(values), half, half)), np.tril_indices(half)
     matrices[:, i, j] = matrices[:, j, i] = values
+    if layout["form"] != "triangle":
+        _require_diagonal(space, values, i == j, names)
     return matrices, layout | {"form": "triangle"}
+
+
+def _require_diagonal(
+    space: spaces.Space, values: np.ndarray, on_diagonal: np.ndarray, names: list[str]
+) -> None:
+    """Refuse a triangle that lacks its diagonal, and so passes for that of a smaller matrix."""
+    if isinstance(space, spaces.Correlation | spaces.OffLogCorrelation):
+        entry, is_lacking = 1, np.abs(values).max() < 1 and values[:, on_diagonal].any()
+    elif isinstance(space, spaces.GraphLaplacian):
+        entry, is_lacking = 0, values.min() >= 0 and values[:, on_diagonal].any()
+    else:
+        return
+    if is_lacking:
+        diagonal = listing([names[k] for k in np.flatnonzero(on_diagonal)])
+        raise ValueError(
+            f"The columns are read as a lower triangle, row by row, so its diagonal is {diagonal}, "
+            f"which should be {entry}. If the diagonal was left out, add it or give whole matrices."
+        )
 
 
 def columns_of_points(space: spaces.Space, points: np.ndarray, layout: Layout) -> pd.DataFrame:
