@@ -83,3 +83,11 @@ def test_a_triangle_without_its_diagonal_is_not_taken_for_a_smaller_one(run, rng
     error = run("pca", "pairs.csv", "--space", space, status=None)
     assert "its diagonal is ba, cb" in error
     assert "If the diagonal was left out" in error
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_no_more_components_are_given_than_directions_vary(run, rng, count):
+    pd.DataFrame(rng.dirichlet([3, 3, 3], 20), columns=list("abc")).to_csv("s.csv", index=False)
+    words = ["pca", "s.csv", "--space", "composition", "--components"]
+    assert "only 2 directions" in run(*words, count, status=None)
+    assert run(*words, 2)["components"] == 2

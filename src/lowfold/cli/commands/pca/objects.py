@@ -18,7 +18,7 @@ from lowfold.cli.saved import Layout, PCARecord
 from lowfold.cli.source import Source
 from lowfold.cli.streaming import open_stream
 from lowfold.decomposition import PCA, check_components, nuisance_dependence
-from lowfold.frechet import InCoordinates
+from lowfold.frechet import InCoordinates, SpaceCoordinates
 from lowfold.messages import listing
 from lowfold.report import Excerpt, Section, number
 from lowfold.spaces import EmbeddedSpace
@@ -27,6 +27,7 @@ from lowfold.tables.messages import counted
 OUTPUTS = ("scores.csv", "modes.csv", "components.csv", MODEL, REPORT)
 # An object's coordinates move together by construction, so chance gives no count of components.
 SHARE = 0.9
+NULL_SHARE = 1e-12  # what rounding leaves of a variance of zero
 DRAWN_MODES, WRITTEN_MODES, DESCRIBED_ENTRIES = 3, 10, 3
 STEPS = (-2, -1, 0, 1, 2)
 
@@ -120,10 +121,18 @@ def _fit(points: np.ndarray, space: Any, wanted: int | str) -> InCoordinates:
         raise ValueError(f"At least 3 objects are needed, but {len(points)} can be used.")
     if (points == points[0]).all():
         raise ValueError("Every object is the same, so nothing varies. Check --response.")
-    model = InCoordinates(PCA(SHARE if wanted == "auto" else wanted), space).fit(points)
-    if wanted == "auto" and model.estimator_.n_components_ > WRITTEN_MODES:
-        return _fit(points, space, WRITTEN_MODES)
-    return model
+    # Shares, directions and shapes vary in fewer directions than they have coordinates.
+    coordinates = SpaceCoordinates(space).fit_transform(points)
+    shares = PCA(None).fit(coordinates).explained_variance_ratio_
+    rank = np.count_nonzero(shares > NULL_SHARE)
+    if wanted == "auto":
+        wanted = min(int(np.searchsorted(shares.cumsum(), SHARE)) + 1, WRITTEN_MODES)
+    elif int(wanted) > rank:
+        raise ValueError(
+            f"--components is {wanted}, but the objects vary in only {counted(rank, 'direction')}. "
+            f"Ask for at most {rank}."
+        )
+    return InCoordinates(PCA(wanted), space).fit(points)
 
 
 def _modes_table(model: InCoordinates, layout: Layout) -> pd.DataFrame:
@@ -168,10 +177,12 @@ def _lead(summary: Summary, modes: pd.DataFrame) -> list[str]:
 def _certainty(summary: Summary) -> list[str]:
     lines = describe(summary["dependence"])
     if not summary["components_given"]:
+        rule = f"the fewest that hold {SHARE:.0%} of the variance"
+        if summary["explained"].sum() < SHARE:
+            rule = f"the first {WRITTEN_MODES}"
         lines.append(
-            f"The components are the fewest that hold {SHARE:.0%} of the variance, up to "
-            f"{WRITTEN_MODES}, and are not tested against chance."
-            " --components sets another number."
+            f"The components are {rule}, and are not tested against chance. --components sets "
+            "another number."
         )
     if (degrees := summary["uncertainty_degrees"]) is None:
         lines.append("There are too few objects to check the fit on others.")
@@ -180,12 +191,12 @@ def _certainty(summary: Summary) -> list[str]:
             f"Components whose direction is uncertain by over {UNSTEADY_DEGREES}°: "
             f"{listing(unsteady)}. Do not read much into their modes."
         )
-    else:
+    elif degrees.any():
         lines.append(f"No direction has a standard error above {np.ceil(degrees.max()):.0f}°.")
     where = "in the tangent space at the mean, " * summary["is_curved"]
     return [
         *lines,
-        f"Variance is measured {where}by the {summary['space']} distance.",
+        f"Variance is measured {where}by the distance of --space {summary['space']}.",
     ]
 
 
