@@ -91,3 +91,14 @@ def test_no_more_components_are_given_than_directions_vary(run, rng, count):
     words = ["pca", "s.csv", "--space", "composition", "--components"]
     assert "only 2 directions" in run(*words, count, status=None)
     assert run(*words, 2)["components"] == 2
+
+
+def test_the_modes_of_histograms_stay_within_their_edges(run, rng):
+    counts = rng.dirichlet([0.3, 0.3, 2], 30)
+    pd.DataFrame(counts, columns=list("abc")).to_csv("deaths.csv", index=False)
+    run("pca", "deaths.csv", "--edges", 0, 5, 50, 100)
+    quantiles = pd.read_csv("out/modes.csv").filter(like="q").to_numpy()
+    assert quantiles.min() >= 0
+    assert quantiles.max() <= 100
+    run("apply", "out", "deaths.csv", out="new")
+    assert_allclose(scores("new"), scores(), atol=1e-8)

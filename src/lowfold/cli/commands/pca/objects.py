@@ -43,6 +43,9 @@ def run(options: Options, source: Source) -> Outcome:
     name = space_name(options)
     space = make_space(name, options)
     data = read_objects(options, source, space)
+    if (edges := data.layout["edges"]) and not options.bounds:
+        # A mode goes beyond the data, but no histogram goes beyond its edges.
+        space.set_params(bounds=(edges[0], edges[-1]))
     prepare_folder(options, OUTPUTS)
     model = _fit(data.points, space, options.components)
     coordinates, pca = model.coordinates_.transform(data.points), model.estimator_
