@@ -102,3 +102,12 @@ def test_the_modes_of_histograms_stay_within_their_edges(run, rng):
     assert quantiles.max() <= 100
     run("apply", "out", "deaths.csv", out="new")
     assert_allclose(scores("new"), scores(), atol=1e-8)
+
+
+def test_a_networks_mode_is_told_by_its_edges_and_their_nodes(run):
+    weights = np.ones((30, 3, 3))
+    weights[:, 2, 0] = weights[:, 0, 2] = np.linspace(1, 5, 30)
+    laplacians = spaces.GraphLaplacian.from_adjacency(weights)
+    np.savez("trips.npz", laplacians=laplacians, regions=["north", "east", "south"])
+    run("pca", "trips.npz", "--space", "graph-laplacian", "--independent")
+    assert "edge (south, north) from 1.79 to 4.21" in Path("out/report.html").read_text("utf-8")

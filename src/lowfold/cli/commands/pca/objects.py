@@ -21,7 +21,7 @@ from lowfold.decomposition import PCA, check_components, nuisance_dependence
 from lowfold.frechet import InCoordinates, SpaceCoordinates
 from lowfold.messages import listing
 from lowfold.report import Excerpt, Section, number
-from lowfold.spaces import EmbeddedSpace
+from lowfold.spaces import EmbeddedSpace, GraphLaplacian, Grassmann, KendallShape, Wasserstein
 from lowfold.tables.messages import counted
 
 OUTPUTS = ("scores.csv", "modes.csv", "components.csv", MODEL, REPORT)
@@ -77,7 +77,7 @@ def run(options: Options, source: Source) -> Outcome:
             "uncertainty_degrees": check.degrees if check else np.nan,
         }
     )
-    lead, certainty = _lead(summary, modes), _certainty(summary)
+    lead, certainty = _lead(summary, _described(model, modes, data.layout)), _certainty(summary)
     return Outcome(
         title="Modes of variation",
         headline=_headline(summary),
@@ -160,16 +160,33 @@ def _headline(summary: Summary) -> str:
     return f"{counted(count, 'component')} {share}{checked}"
 
 
-def _lead(summary: Summary, modes: pd.DataFrame) -> list[str]:
+def _described(model: InCoordinates, modes: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The entries that tell the modes apart, each once, under the names that the figures use."""
+    space, entries = model.coordinates_.space_, modes.iloc[:, 2:]
+    if isinstance(space, Wasserstein) and (layout["form"] == "samples" or layout["edges"]):
+        return entries[["mean", "sd"]]
+    if layout["form"] != "array" or space.point_ndim < 2 or isinstance(space, Grassmann):
+        return entries
+    shape = model.coordinates_.mean_.shape
+    if isinstance(space, KendallShape):
+        names = [f"{'xyz'[j]} of landmark {i + 1}" for i, j in np.ndindex(shape)]
+        return entries.set_axis(names, axis=1)
+    is_network, nodes = isinstance(space, GraphLaplacian), layout["nodes"] or range(1, shape[0] + 1)
+    rows, columns = np.tril_indices(shape[0], -is_network)
+    values = entries.to_numpy().reshape(-1, *shape)[:, rows, columns]
+    noun = "edge" if is_network else "entry"
+    names = [f"{noun} ({nodes[i]}, {nodes[j]})" for i, j in zip(rows, columns, strict=True)]
+    return pd.DataFrame(np.abs(values) if is_network else values, columns=names)
+
+
+def _lead(summary: Summary, entries: pd.DataFrame) -> list[str]:
     lines = ["From one standard deviation below the mean to one above, the largest changes are:"]
     for k in _drawn(summary):
-        own = modes.iloc[len(STEPS) * k :, 2:]
+        own = entries.iloc[len(STEPS) * k :]
         low, high = own.iloc[STEPS.index(-1)], own.iloc[STEPS.index(1)]
         changes = (high - low).abs()
-        if "sd" in changes:  # a distribution is told by these two
-            names = ["mean", "sd"]
-        else:  # a symmetric matrix has each change twice
-            names = list(changes[changes > 0].drop_duplicates().nlargest(DESCRIBED_ENTRIES).index)
+        # A whole symmetric matrix in columns has each change twice.
+        names = changes[changes > 0].drop_duplicates().nlargest(DESCRIBED_ENTRIES).index
         moves = "; ".join(
             f"{name} from {number(low[name])} to {number(high[name])}" for name in names
         )
