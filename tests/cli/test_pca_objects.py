@@ -111,3 +111,13 @@ def test_a_networks_mode_is_told_by_its_edges_and_their_nodes(run):
     np.savez("trips.npz", laplacians=laplacians, regions=["north", "east", "south"])
     run("pca", "trips.npz", "--space", "graph-laplacian", "--independent")
     assert "edge (south, north) from 1.79 to 4.21" in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_label_that_varies_within_a_unit_is_averaged_or_refused(run, rng):
+    rows = pd.DataFrame(rng.normal(size=(200, 2)), columns=["level", "heat"])
+    rows = rows.assign(day=np.arange(200) % 10, sky=rng.choice(["wet", "dry"], 200))
+    rows.to_csv("rows.csv", index=False)
+    words = ["pca", "rows.csv", "--unit", "day", "--response", "level", "--label"]
+    run(*words, "heat")
+    assert_allclose(pd.read_csv("out/scores.csv")["heat"], rows.groupby("day")["heat"].mean())
+    assert "'sky' changes within a unit" in run(*words, "sky", out="other", status=None)

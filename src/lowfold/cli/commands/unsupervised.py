@@ -16,7 +16,15 @@ from lowfold.decomposition import nuisance_dependence
 from lowfold.messages import listing
 from lowfold.model_selection import Dependence
 from lowfold.plot import rows_to_draw
-from lowfold.tables import Design, Table, TableError, apply_recipe, apply_selection, build_design
+from lowfold.tables import (
+    Design,
+    Selection,
+    Table,
+    TableError,
+    apply_recipe,
+    apply_selection,
+    build_design,
+)
 from lowfold.tables.names import find_column
 from lowfold.tables.schema import sort_columns
 
@@ -159,7 +167,7 @@ def part_rows(table: Table, design: Design, label: Summary) -> Rows:
     return Rows(table, design, cells.iloc[:, 0].loc[design.lines])
 
 
-def read_column(table: Table, design: Design, name: str) -> pd.Series:
+def read_column(table: Table, design: Design | Selection, name: str) -> pd.Series:
     """Read one column as numbers or labels, whatever it looks like, in the design's rows."""
     header = list(table.frame.columns)
     name = find_column(name, header)

@@ -129,8 +129,11 @@ def _objects(
     points, parts["layout"] = as_points(space, stack, parts["layout"], carried.index)
     fields = {name: value for name, value in vars(selection).items() if name != "frame"}
     design = Design(**fields | {"carried": carried}, X=points, y=None, features=pd.DataFrame())
-    has_label = record.label in table.frame
-    rows = Rows(table, design, read_column(table, design, str(record.label)) if has_label else None)
+    label = None
+    if record.label in table.frame:
+        label = read_column(table, selection, str(record.label))
+        label = _unit_labels(label, owners).set_axis(carried.index) if units else label
+    rows = Rows(table, design, label)
     account = summarise_selection(table, selection, [])
     if others := [name for name in account["columns_left_out"] if name != record.label]:
         account["notes"].append(f"Only the objects are fitted, and not {listing(others)}.")
@@ -138,3 +141,17 @@ def _objects(
     if not parts["values"]:
         account["columns_used"] = parts["layout"]["names"]
     return Objects(points, rows, account, record)
+
+
+def _unit_labels(label: pd.Series, owners: np.ndarray) -> pd.Series:
+    """Each unit's label, or the mean of a number that varies within it."""
+    units = label.groupby(owners)
+    if units.nunique().max() <= 1:
+        return units.first()
+    if label.dtype.kind == "f":
+        return units.mean()
+    odd = label.notna() & (label != units.transform("first"))
+    raise ValueError(
+        f"{label.name!r} changes within a unit, on line {odd.idxmax()}, and labels have no mean. "
+        "Choose another --label, or add it to --unit."
+    )
