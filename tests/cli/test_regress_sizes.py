@@ -120,3 +120,11 @@ def test_large_matrices_are_summarised_unless_asked_for(run, rng, streamed, no_p
     for folder in "all", "new":
         entries = pd.read_csv(f"{folder}/predictions.csv").filter(regex="^predicted_")
         assert_allclose(entries.iloc[0], weights[::2].mean(axis=0).ravel(), atol=1e-9)
+
+
+@pytest.mark.parametrize(("ends", "is_warned"), [("7 9", True), ("6.5 9.5", False)])
+def test_a_range_that_ends_on_common_values_is_warned_of(run, rng, no_pictures, ends, is_warned):
+    rows = pd.DataFrame({"day": np.arange(2000) // 50, "hour": rng.integers(5, 12, 2000)})
+    rows.assign(arm=np.where(rows["day"] % 2, "a", "b")).to_csv("hours.csv", index=False)
+    run("regress", "hours.csv", "--unit", "day", "--response", "hour", "--in-range", *ends.split())
+    assert ("lie on an end" in Path("out/report.html").read_text("utf-8")) == is_warned

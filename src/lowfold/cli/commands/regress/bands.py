@@ -60,10 +60,24 @@ def bands(
     findings = _sentences(intervals, clear or names[:has_range], layout)
     if (intervals["lower"] == intervals["upper"])[intervals["functional"] == SHARE].any():
         doubts.append(NO_WIDTH)
+    if has_range:
+        doubts += _ties(data.y, intervals, layout)
     caption = "Estimates with 95% confidence limits. An effect is that of one unit or one label."
     shown = intervals.assign(at=intervals["at"].map(_text))
     table = Excerpt(shown, caption + f" {BARYCENTRE}" * has_range)
     return Sizes(tables, findings, doubts, [_chart(regions), table])
+
+
+def _ties(quantiles: np.ndarray, intervals: pd.DataFrame, layout: Layout) -> list[str]:
+    """Warn if more readings lie on the range's ends than the margin of error of its shares."""
+    shares = intervals[(intervals["functional"] == SHARE) & (intervals["kind"] == "prediction")]
+    tied = np.isin(quantiles, range_limits(layout)).mean()
+    if not tied > (shares["upper"] - shares["lower"]).median() / 2:
+        return []
+    return [
+        f"{tied:.0%} of the readings lie on an end of --in-range, and the share counts only some "
+        "of those. Put the ends between the possible values, as 6.5 9.5 for 7 to 9."
+    ]
 
 
 def _regions(
