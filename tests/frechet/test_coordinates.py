@@ -191,3 +191,9 @@ def test_a_frames_row_is_matched_by_name():
 def test_cells_as_many_as_an_objects_entries_are_a_batch():
     cells = pd.Series(list(FACTORS[:3, 0]))
     assert SpaceCoordinates().fit_transform(cells).shape == (3, 3)
+
+
+def test_a_line_of_angles_crosses_north_without_a_jump_or_a_tick_of_370():
+    axes = lf.plot.objects(spaces.Angle(360), [350, 0, 10], [0, 1, 2]).axes[0]
+    assert_allclose(np.diff(axes.lines[0].get_ydata()), 10)
+    assert axes.yaxis.get_major_formatter()(370) == "10"

@@ -62,7 +62,15 @@ def objects(
         rows = points.reshape(len(points), -1)
         names = [f"entry {j + 1}" for j in range(rows.shape[1])] if names is None else names
         chosen = np.sort(np.argsort(-np.ptp(rows, axis=0), kind="stable")[:_MAX_PANELS])
-        return coordinate_profiles(rows[:, chosen], values, [names[j] for j in chosen], label=label)
+        figure = coordinate_profiles(
+            rows[:, chosen], values, [names[j] for j in chosen], label=label
+        )
+        if isinstance(space, spaces.Angle):
+            low = -space.turn / 2 if space.signed else 0
+            figure.axes[0].yaxis.set_major_formatter(
+                lambda angle, _: f"{(angle - low) % space.turn + low:.6g}"
+            )
+        return figure
     if values.dtype.kind in "iuf" or isinstance(space, spaces.Grassmann):
         shown = np.unique(np.linspace(0, len(points) - 1, _MAX_PANELS).round().astype(int))
         points, values = points[shown], values[shown]
