@@ -81,7 +81,7 @@ def test_a_triangle_without_its_diagonal_is_not_taken_for_a_smaller_one(run, rng
     pairs = ["ba", "ca", "cb", "da", "db", "dc"]
     pd.DataFrame(rng.uniform(0.1, 0.3, (20, 6)), columns=pairs).to_csv("pairs.csv", index=False)
     error = run("pca", "pairs.csv", "--space", space, status=None)
-    assert "its diagonal is ba, cb" in error
+    assert "its diagonal, so ba, cb" in error
     assert "If the diagonal was left out" in error
 
 

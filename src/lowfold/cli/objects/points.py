@@ -177,8 +177,9 @@ def _require_diagonal(
     if is_lacking:
         diagonal = listing([names[k] for k in np.flatnonzero(on_diagonal)])
         raise ValueError(
-            f"The columns are read as a lower triangle, row by row, so its diagonal is {diagonal}, "
-            f"which should be {entry}. If the diagonal was left out, add it or give whole matrices."
+            "The columns are read as a lower triangle, row by row, with its diagonal, so "
+            f"{diagonal} should be {entry}. If the diagonal was left out, add it or give whole "
+            "matrices."
         )
 
 
