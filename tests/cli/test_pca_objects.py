@@ -121,3 +121,9 @@ def test_a_label_that_varies_within_a_unit_is_averaged_or_refused(run, rng):
     run(*words, "heat")
     assert_allclose(pd.read_csv("out/scores.csv")["heat"], rows.groupby("day")["heat"].mean())
     assert "'sky' changes within a unit" in run(*words, "sky", out="other", status=None)
+
+
+def test_a_stray_column_among_the_parts_is_named(run, rng):
+    table = pd.DataFrame(rng.dirichlet([3, 3], 20), columns=["sand", "clay"])
+    table.assign(depth=rng.uniform(10, 90, 20)).to_csv("s.csv", index=False)
+    assert "depth. To choose them" in run("pca", "s.csv", "--space", "composition", status=None)

@@ -70,7 +70,15 @@ def read_objects(options: Options, source: Source, space: Space) -> Objects:
     )
     parts = {"values": values, "weights": weights, "units": units, "layout": layout}
     record = PCARecord(recipe=selection.recipe, label=next(iter(labels), None), objects=parts)
-    return _objects(table, selection, stack, space, record)
+    try:
+        return _objects(table, selection, stack, space, record)
+    except ValueError as error:
+        if options.response or stack is not None:
+            raise
+        raise ValueError(
+            f"{error} Every numeric column was taken as a part: {listing(values)}. To choose "
+            "them, use --response."
+        ) from error
 
 
 def read_new_objects(options: Options, source: Source, space: Space, record: PCARecord) -> Objects:
