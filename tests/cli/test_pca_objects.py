@@ -110,7 +110,9 @@ def test_a_networks_mode_is_told_by_its_edges_and_their_nodes(run):
     laplacians = spaces.GraphLaplacian.from_adjacency(weights)
     np.savez("trips.npz", laplacians=laplacians, regions=["north", "east", "south"])
     run("pca", "trips.npz", "--space", "graph-laplacian", "--independent")
-    assert "edge (south, north) from 1.79 to 4.21" in Path("out/report.html").read_text("utf-8")
+    report = Path("out/report.html").read_text("utf-8")
+    ends = ("1.79 to 4.21", "4.21 to 1.79")  # 3 ± the weights' sd, in either direction
+    assert any(f"edge (south, north) from {way}." in report for way in ends)
 
 
 def test_a_label_that_varies_within_a_unit_is_averaged_or_refused(run, rng):
