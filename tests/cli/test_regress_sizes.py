@@ -128,3 +128,11 @@ def test_a_range_that_ends_on_common_values_is_warned_of(run, rng, no_pictures, 
     rows.assign(arm=np.where(rows["day"] % 2, "a", "b")).to_csv("hours.csv", index=False)
     run("regress", "hours.csv", "--unit", "day", "--response", "hour", "--in-range", *ends.split())
     assert ("lie on an end" in Path("out/report.html").read_text("utf-8")) == is_warned
+
+
+def test_a_balls_centre_is_written_beside_its_radius(run, rng, no_pictures):
+    shares = pd.DataFrame(rng.dirichlet([3, 3, 3], 30), columns=list("abc"))
+    shares.assign(arm=["u", "v"] * 15).to_csv("s.csv", index=False)
+    run("regress", "s.csv", "--response", *"abc", "--space", "composition", "--power", 1)
+    centres = pd.read_csv("out/bands.csv").set_index("at").filter(like="predicted_")
+    assert_allclose(centres.loc["u"], shares[::2].mean())

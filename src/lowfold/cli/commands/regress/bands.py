@@ -12,6 +12,7 @@ from lowfold.cli.commands.regress.data import Observations
 from lowfold.cli.commands.regress.evidence import groups_and_time
 from lowfold.cli.commands.regress.figures import contrast_rows
 from lowfold.cli.commands.regress.sizes import Sizes
+from lowfold.cli.objects.points import columns_of_points
 from lowfold.cli.outcome import Chart
 from lowfold.cli.phrases import MAX_DIGITS
 from lowfold.cli.saved import Layout
@@ -100,6 +101,10 @@ def _regions(
                 doubts.append(f"No band was made for {name}. {reason}")
                 break
             limits = found.to_frame().iloc[:, found.queries.shape[1] :]
+            if list(limits) == ["radius"] and found.estimate[0].size <= MAX_ENTRIES:
+                limits = limits.join(
+                    columns_of_points(model.space_, found.estimate, data.record.layout)
+                )
             places = found.queries[name if kind == "prediction" else "effect"].to_numpy(object)
             keys = (name, kind, places.repeat(len(limits) // len(places)))
             frames.append(pd.DataFrame(dict(zip(KEYS, keys, strict=True))).join(limits))
