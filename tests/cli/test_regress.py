@@ -8,7 +8,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import lowfold
 from lowfold import GlobalFrechetRegression, LocalFrechetRegression, effect_test, spaces
-from lowfold.cli.commands.regress.arguments import SPACES
+from lowfold.cli.objects.arguments import SPACES
 from lowfold.inference.held_out import held_out_errors
 
 

@@ -127,7 +127,7 @@ def _fit(points: np.ndarray, space: Any, wanted: int | str) -> InCoordinates:
     # Shares, directions and shapes vary in fewer directions than they have coordinates.
     coordinates = SpaceCoordinates(space).fit_transform(points)
     shares = PCA(None).fit(coordinates).explained_variance_ratio_
-    rank = np.count_nonzero(shares > NULL_SHARE)
+    rank = int(np.sum(shares > NULL_SHARE))
     if wanted == "auto":
         wanted = min(int(np.searchsorted(shares.cumsum(), SHARE)) + 1, WRITTEN_MODES)
     elif int(wanted) > rank:
