@@ -119,15 +119,26 @@ def points_of(name, x, rng):
     signals = rng.normal(size=(len(x), 3, 12)) * np.exp(0.3 * x)[:, None, None]
     covariances = signals @ signals.mT / 12
     near = np.eye(4, 2) + 0.1 * (rng.normal(size=(len(x), 4, 2)) + x[:, None, None])
+    correlations = np.array([np.corrcoef(signal) for signal in signals])
+    powers = (signals**2).sum(axis=2)
     return {
         "euclidean": near[:, :, 0],
+        "composition": powers / powers.sum(axis=1, keepdims=True),
+        "degrees": 100 * near[:, 0, 0],
+        "radians": near[:, 0, 0],
         "wasserstein": np.sort(signals[:, 0]),
         "sphere": near[:, :3, 0] / np.linalg.norm(near[:, :3, 0], axis=1, keepdims=True),
-        "correlation": np.array([np.corrcoef(signal) for signal in signals]),
+        "correlation": correlations,
+        "off-log-correlation": correlations,
         "graph-laplacian": spaces.GraphLaplacian.from_adjacency(covariances**2),
         "kendall-shape": near,
         "grassmann": np.linalg.qr(near)[0],
     }.get(name, covariances)
+
+
+def space_of(name):
+    angles = {"degrees": spaces.Angle(360), "radians": spaces.Angle()}
+    return angles[name] if name in angles else getattr(spaces, name.title().replace("-", ""))()
 
 
 @pytest.mark.parametrize("name", SPACES)
@@ -135,8 +146,7 @@ def test_every_space_from_an_array_and_from_columns(run, name, no_pictures):
     rng = np.random.default_rng(0)
     x = rng.normal(size=16)
     y = points_of(name, x, rng)
-    space = getattr(spaces, name.title().replace("-", ""))()
-    expected = GlobalFrechetRegression(space).fit(x[:, None], y).predict(x[:, None])
+    expected = GlobalFrechetRegression(space_of(name)).fit(x[:, None], y).predict(x[:, None])
     np.savez("data.npz", y=y, x=x)
     run("regress", "data.npz", "--response", "y", "--space", name)
     assert_allclose(predicted(), expected.reshape(16, -1), atol=1e-9)
@@ -151,7 +161,7 @@ def test_every_space_from_an_array_and_from_columns(run, name, no_pictures):
 def test_every_built_in_space_is_offered():
     kinds = [getattr(spaces, name) for name in spaces.__all__]
     names = {k.__name__ for k in kinds if isinstance(k, type) and issubclass(k, spaces.Space)}
-    offered = {name.title().replace("-", "") for name in SPACES}
+    offered = {type(space_of(name)).__name__ for name in SPACES}
     assert names - offered == {"Space", "EmbeddedSpace", "CurvedSpace", "CustomMetric"}
 
 
