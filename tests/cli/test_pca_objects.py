@@ -74,3 +74,58 @@ def test_bad_requests_are_named(run, options, complaint):
         bad=MATRICES * np.where(np.arange(40) == 7, -1, 1)[:, None, None],
     )
     assert complaint in run("pca", "scans.npz", *options.split(), status=None)
+
+
+@pytest.mark.parametrize("space", ["graph-laplacian", "correlation", "off-log-correlation"])
+def test_a_triangle_without_its_diagonal_is_not_taken_for_a_smaller_one(run, rng, space):
+    pairs = ["ba", "ca", "cb", "da", "db", "dc"]
+    pd.DataFrame(rng.uniform(0.1, 0.3, (20, 6)), columns=pairs).to_csv("pairs.csv", index=False)
+    error = run("pca", "pairs.csv", "--space", space, status=None)
+    assert "its diagonal, so ba, cb" in error
+    assert "If the diagonal was left out" in error
+
+
+@pytest.mark.parametrize("count", [3, 5])
+def test_no_more_components_are_given_than_directions_vary(run, rng, count):
+    pd.DataFrame(rng.dirichlet([3, 3, 3], 20), columns=list("abc")).to_csv("s.csv", index=False)
+    words = ["pca", "s.csv", "--space", "composition", "--components"]
+    assert "only 2 directions" in run(*words, count, status=None)
+    assert run(*words, 2)["components"] == 2
+
+
+def test_the_modes_of_histograms_stay_within_their_edges(run, rng):
+    counts = rng.dirichlet([0.3, 0.3, 2], 30)
+    pd.DataFrame(counts, columns=list("abc")).to_csv("deaths.csv", index=False)
+    run("pca", "deaths.csv", "--edges", 0, 5, 50, 100)
+    quantiles = pd.read_csv("out/modes.csv").filter(like="q").to_numpy()
+    assert quantiles.min() >= 0
+    assert quantiles.max() <= 100
+    run("apply", "out", "deaths.csv", out="new")
+    assert_allclose(scores("new"), scores(), atol=1e-8)
+
+
+def test_a_networks_mode_is_told_by_its_edges_and_their_nodes(run):
+    weights = np.ones((30, 3, 3))
+    weights[:, 2, 0] = weights[:, 0, 2] = np.linspace(1, 5, 30)
+    laplacians = spaces.GraphLaplacian.from_adjacency(weights)
+    np.savez("trips.npz", laplacians=laplacians, regions=["north", "east", "south"])
+    run("pca", "trips.npz", "--space", "graph-laplacian", "--independent")
+    report = Path("out/report.html").read_text("utf-8")
+    ends = ("1.79 to 4.21", "4.21 to 1.79")  # 3 ± the weights' sd, in either direction
+    assert any(f"edge (south, north) from {way}." in report for way in ends)
+
+
+def test_a_label_that_varies_within_a_unit_is_averaged_or_refused(run, rng):
+    rows = pd.DataFrame(rng.normal(size=(200, 2)), columns=["level", "heat"])
+    rows = rows.assign(day=np.arange(200) % 10, sky=rng.choice(["wet", "dry"], 200))
+    rows.to_csv("rows.csv", index=False)
+    words = ["pca", "rows.csv", "--unit", "day", "--response", "level", "--label"]
+    run(*words, "heat")
+    assert_allclose(pd.read_csv("out/scores.csv")["heat"], rows.groupby("day")["heat"].mean())
+    assert "'sky' changes within a unit" in run(*words, "sky", out="other", status=None)
+
+
+def test_a_stray_column_among_the_parts_is_named(run, rng):
+    table = pd.DataFrame(rng.dirichlet([3, 3], 20), columns=["sand", "clay"])
+    table.assign(depth=rng.uniform(10, 90, 20)).to_csv("s.csv", index=False)
+    assert "depth. To choose them" in run("pca", "s.csv", "--space", "composition", status=None)

@@ -18,15 +18,16 @@ from lowfold.cli.saved import Layout, PCARecord
 from lowfold.cli.source import Source
 from lowfold.cli.streaming import open_stream
 from lowfold.decomposition import PCA, check_components, nuisance_dependence
-from lowfold.frechet import InCoordinates
+from lowfold.frechet import InCoordinates, SpaceCoordinates
 from lowfold.messages import listing
 from lowfold.report import Excerpt, Section, number
-from lowfold.spaces import EmbeddedSpace
+from lowfold.spaces import EmbeddedSpace, GraphLaplacian, Grassmann, KendallShape, Wasserstein
 from lowfold.tables.messages import counted
 
 OUTPUTS = ("scores.csv", "modes.csv", "components.csv", MODEL, REPORT)
 # An object's coordinates move together by construction, so chance gives no count of components.
 SHARE = 0.9
+NULL_SHARE = 1e-12  # what rounding leaves of a variance of zero
 DRAWN_MODES, WRITTEN_MODES, DESCRIBED_ENTRIES = 3, 10, 3
 STEPS = (-2, -1, 0, 1, 2)
 
@@ -42,6 +43,9 @@ def run(options: Options, source: Source) -> Outcome:
     name = space_name(options)
     space = make_space(name, options)
     data = read_objects(options, source, space)
+    if (edges := data.layout["edges"]) and not options.bounds:
+        # A mode goes beyond the data, but no histogram goes beyond its edges.
+        space.set_params(bounds=(edges[0], edges[-1]))
     prepare_folder(options, OUTPUTS)
     model = _fit(data.points, space, options.components)
     coordinates, pca = model.coordinates_.transform(data.points), model.estimator_
@@ -73,7 +77,7 @@ def run(options: Options, source: Source) -> Outcome:
             "uncertainty_degrees": check.degrees if check else np.nan,
         }
     )
-    lead, certainty = _lead(summary, modes), _certainty(summary)
+    lead, certainty = _lead(summary, _described(model, modes, data.layout)), _certainty(summary)
     return Outcome(
         title="Modes of variation",
         headline=_headline(summary),
@@ -120,10 +124,18 @@ def _fit(points: np.ndarray, space: Any, wanted: int | str) -> InCoordinates:
         raise ValueError(f"At least 3 objects are needed, but {len(points)} can be used.")
     if (points == points[0]).all():
         raise ValueError("Every object is the same, so nothing varies. Check --response.")
-    model = InCoordinates(PCA(SHARE if wanted == "auto" else wanted), space).fit(points)
-    if wanted == "auto" and model.estimator_.n_components_ > WRITTEN_MODES:
-        return _fit(points, space, WRITTEN_MODES)
-    return model
+    # Shares, directions and shapes vary in fewer directions than they have coordinates.
+    coordinates = SpaceCoordinates(space).fit_transform(points)
+    shares = PCA(None).fit(coordinates).explained_variance_ratio_
+    rank = int(np.sum(shares > NULL_SHARE))
+    if wanted == "auto":
+        wanted = min(int(np.searchsorted(shares.cumsum(), SHARE)) + 1, WRITTEN_MODES)
+    elif int(wanted) > rank:
+        raise ValueError(
+            f"--components is {wanted}, but the objects vary in only {counted(rank, 'direction')}. "
+            f"Ask for at most {rank}."
+        )
+    return InCoordinates(PCA(wanted), space).fit(points)
 
 
 def _modes_table(model: InCoordinates, layout: Layout) -> pd.DataFrame:
@@ -148,16 +160,33 @@ def _headline(summary: Summary) -> str:
     return f"{counted(count, 'component')} {share}{checked}"
 
 
-def _lead(summary: Summary, modes: pd.DataFrame) -> list[str]:
+def _described(model: InCoordinates, modes: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """The entries that tell the modes apart, each once, under the names that the figures use."""
+    space, entries = model.coordinates_.space_, modes.iloc[:, 2:]
+    if isinstance(space, Wasserstein) and (layout["form"] == "samples" or layout["edges"]):
+        return entries[["mean", "sd"]]
+    if layout["form"] != "array" or space.point_ndim < 2 or isinstance(space, Grassmann):
+        return entries
+    shape = model.coordinates_.mean_.shape
+    if isinstance(space, KendallShape):
+        names = [f"{'xyz'[j]} of landmark {i + 1}" for i, j in np.ndindex(shape)]
+        return entries.set_axis(names, axis=1)
+    is_network, nodes = isinstance(space, GraphLaplacian), layout["nodes"] or range(1, shape[0] + 1)
+    rows, columns = np.tril_indices(shape[0], -is_network)
+    values = entries.to_numpy().reshape(-1, *shape)[:, rows, columns]
+    noun = "edge" if is_network else "entry"
+    names = [f"{noun} ({nodes[i]}, {nodes[j]})" for i, j in zip(rows, columns, strict=True)]
+    return pd.DataFrame(np.abs(values) if is_network else values, columns=names)
+
+
+def _lead(summary: Summary, entries: pd.DataFrame) -> list[str]:
     lines = ["From one standard deviation below the mean to one above, the largest changes are:"]
     for k in _drawn(summary):
-        own = modes.iloc[len(STEPS) * k :, 2:]
+        own = entries.iloc[len(STEPS) * k :]
         low, high = own.iloc[STEPS.index(-1)], own.iloc[STEPS.index(1)]
         changes = (high - low).abs()
-        if "sd" in changes:  # a distribution is told by these two
-            names = ["mean", "sd"]
-        else:  # a symmetric matrix has each change twice
-            names = list(changes[changes > 0].drop_duplicates().nlargest(DESCRIBED_ENTRIES).index)
+        # A whole symmetric matrix in columns has each change twice.
+        names = changes[changes > 0].drop_duplicates().nlargest(DESCRIBED_ENTRIES).index
         moves = "; ".join(
             f"{name} from {number(low[name])} to {number(high[name])}" for name in names
         )
@@ -168,10 +197,12 @@ def _lead(summary: Summary, modes: pd.DataFrame) -> list[str]:
 def _certainty(summary: Summary) -> list[str]:
     lines = describe(summary["dependence"])
     if not summary["components_given"]:
+        rule = f"the fewest that hold {SHARE:.0%} of the variance"
+        if summary["explained"].sum() < SHARE:
+            rule = f"the first {WRITTEN_MODES}"
         lines.append(
-            f"The components are the fewest that hold {SHARE:.0%} of the variance, up to "
-            f"{WRITTEN_MODES}, and are not tested against chance."
-            " --components sets another number."
+            f"The components are {rule}, and are not tested against chance. --components sets "
+            "another number."
         )
     if (degrees := summary["uncertainty_degrees"]) is None:
         lines.append("There are too few objects to check the fit on others.")
@@ -180,12 +211,12 @@ def _certainty(summary: Summary) -> list[str]:
             f"Components whose direction is uncertain by over {UNSTEADY_DEGREES}°: "
             f"{listing(unsteady)}. Do not read much into their modes."
         )
-    else:
+    elif degrees.any():
         lines.append(f"No direction has a standard error above {np.ceil(degrees.max()):.0f}°.")
     where = "in the tangent space at the mean, " * summary["is_curved"]
     return [
         *lines,
-        f"Variance is measured {where}by the {summary['space']} distance.",
+        f"Variance is measured {where}by the distance of --space {summary['space']}.",
     ]
 
 
