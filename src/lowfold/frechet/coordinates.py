@@ -80,7 +80,8 @@ class SpaceCoordinates(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             points = to_host(self.space_.validate(self._stack(X, reset=True)))
             require_rows(len(points), 1, _NAME)
             weights = check_sample_weight(in_memory(sample_weight), len(points))
-            self.mean_ = np.asarray(self.space_.mean(points, weights))
+            means = self.space_.averager(points)(weights[None] / weights.sum())
+            self.mean_ = np.asarray(means.checked()[0])
         record_names(self, column_names(X), (*getattr(X, "shape", points.shape), 1)[1])
         self.n_coordinates_ = packed(self.space_, self._origin()).shape[1]
         return self

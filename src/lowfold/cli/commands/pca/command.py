@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lowfold.cli.arguments import MODEL, REPORT, Options
-from lowfold.cli.commands.pca import objects, report
+from lowfold.cli.commands.pca import report
 from lowfold.cli.commands.unsupervised import (
     Rows,
     part_rows,
@@ -52,6 +52,8 @@ SAMPLED_FIT = (
 def run(options: Options, source: Source) -> Outcome:
     """Read the file, choose the method and the number of components, and fit."""
     if options.space or options.unit or options.edges:
+        from lowfold.cli.commands.pca import objects  # which imports all the spaces' machinery
+
         return objects.run(options, source)
     if given := [name for name in OBJECT_OPTIONS if getattr(options, name)]:
         raise ValueError(f"--{given[0]} describes objects. Say what they are with --space.")
@@ -124,6 +126,8 @@ def run(options: Options, source: Source) -> Outcome:
 def apply(model: Any, record: PCARecord, options: Options, source: Source) -> Outcome:
     """Score the rows of a new file, and fill their gaps if the model can."""
     if record.objects:
+        from lowfold.cli.commands.pca import objects
+
         return objects.apply(model, record, options, source)
     source, stream = open_stream(source)
     reducer, rows = reducer_of(model), read_new_rows(source, record)
