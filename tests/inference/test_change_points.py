@@ -159,3 +159,25 @@ def test_result_prints_tabulates_and_plots(rng):
 def test_bad_settings(rng, settings, complaint):
     with pytest.raises(ValueError, match=complaint):
         change_points(rng.normal(size=40), **settings)
+
+
+@pytest.mark.parametrize("row", [0, 30, 199])
+def test_a_spike_does_not_hide_a_shift(row, rng):
+    y = noise(rng) + 3 * (ROWS >= 120)
+    y[row] = 1e4
+    assert 120 in quick(y).positions
+
+
+def test_many_steps_do_not_pass_for_memory(rng):
+    truth = np.cumsum(rng.integers(12, 36, 19))
+    levels = truth.searchsorted(np.arange(truth[-1] + 20), "right") % 2
+    assert_near(quick(5 * levels + rng.normal(size=len(levels))).positions, truth, 2)
+
+
+def test_a_great_shift_does_not_hide_one_in_another_column(rng):
+    y = noise(rng) + [100, 0, 0] * (ROWS >= 60) + [0, 5, 0] * (ROWS >= 130)
+    assert {60, 130} <= set(change_points(y, n_resamples=99).positions)
+
+
+def test_exact_steps_have_no_change_in_spread():
+    assert quick(np.repeat([0, 1, 0, 3.0], 25)).kinds.tolist() == ["mean"] * 3

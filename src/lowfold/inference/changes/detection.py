@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from lowfold.inference.anova_distances import compact
+from lowfold.inference.anova_distances import compact, less_averages
 from lowfold.inference.changes.search import Search, own_gains, refitted
+from lowfold.inference.changes.spikes import winsorised
 from lowfold.inference.changes.steps import Steps
 from lowfold.inference.resampling import monte_carlo_pvalue, resample
 from lowfold.model_selection.serial import prewhitened
@@ -17,6 +18,10 @@ _KINDS = ("mean", "spread")
 # Further axes would add to the time, and hardly to the distances.
 _MAX_AXES, _NEGLIGIBLE_VARIANCE = 32, 1e-3
 _WORKSPACE = 2**16
+# Innovations this short, in units of the total deviation, are what exact steps leave.
+_ROUNDING = 1e-10
+# Shifts with this share of the variance leave the other axes too little to count.
+_DOMINANT_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Detector:
     def detect(self, table: np.ndarray) -> Detection:
         """Test a series of coordinates, of shape (n, width)."""
         max_lag = self._highest_order(len(table))
-        scores = _principal_scores(table, max_lag)
+        scores = _principal_scores(winsorised(table, self.min_size), max_lag)
         searches = _search_both(scores, max_lag, self.min_size)
 
         def draw(rng: np.random.Generator, size: int) -> np.ndarray:
@@ -64,10 +69,10 @@ class Detector:
         return Detection(changes, float(statistic), null.statistics, scores[:, 0], order)
 
     def completed(self, found: Detection, table: np.ndarray) -> pd.DataFrame:
-        """The changes found, and any shifts in calm segments that a wide one's noise had hidden."""
+        """The changes found, and any shifts that a wide segment or a great shift had hidden."""
         bounds = list(pairwise([0, *found.changes["position"], len(table)]))
         share = replace(self, alpha=self.alpha / len(bounds))
-        if (found.changes["kind"] == "mean").all() or share.alpha * (self.n_resamples + 1) < 1:
+        if not _may_hide_shifts(found, table) or share.alpha * (self.n_resamples + 1) < 1:
             return found.changes
         frames = [found.changes]
         for start, stop in bounds:
@@ -106,6 +111,17 @@ class _Null:
         return self.centres + self.scales * (np.sort(self.statistics)[-rank] + 1e-9)
 
 
+def _may_hide_shifts(found: Detection, table: np.ndarray) -> bool:
+    """Whether the spread changes, or the shifts decide which of several axes count."""
+    if (found.changes["kind"] != "mean").any():
+        return True
+    if found.changes.empty or table.shape[1] == 1:
+        return False
+    codes = found.changes["position"].searchsorted(np.arange(len(table)), "right")
+    within = less_averages(table, codes).var(axis=0).sum()
+    return bool(within < (1 - _DOMINANT_SHARE) * table.var(axis=0).sum())
+
+
 def _principal_scores(table: np.ndarray, max_lag: int) -> np.ndarray:
     """The coordinates on the leading principal axes of the innovations.
 
@@ -125,7 +141,7 @@ def _search_both(scores: np.ndarray, max_lag: int, min_size: int) -> tuple[Searc
     means = Search.of(scores, 1, max_lag, min_size)
     # The innovations' lengths are far nearer to independent than distances from a mean are, and
     # their roots nearly symmetric, as random signs need.
-    sizes = np.sqrt(np.linalg.norm(means.innovations, axis=0))[:, None]
+    sizes = np.sqrt(np.maximum(np.linalg.norm(means.innovations, axis=0), _ROUNDING))[:, None]
     # Volatility is correlated over many lags, each too weakly to be chosen on its own evidence.
     return means, Search.of(sizes, round(len(sizes) ** (1 / 3)), max_lag, min_size)
 

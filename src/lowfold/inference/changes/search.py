@@ -12,7 +12,7 @@ from lowfold.inference.changes.steps import Steps
 from lowfold.inference.resampling import random_signs
 
 # Among many similar steps, the first few explain little, since the rest still pass for memory.
-_LOOK_AHEAD = 10
+_LOOK_AHEAD = 60
 # By chance alone, a large gain per change comes from one step or from the two sides of a bump.
 _CHANCE_CHANGES = 2
 # How often chance may pay for a lag, or for a change anywhere in the pilot fit.
