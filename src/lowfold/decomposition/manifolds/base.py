@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 import lowfold.plot as plot
 from lowfold.arrays import to_host
 from lowfold.decomposition.grouped import ordered_groups
+from lowfold.decomposition.manifolds.isolated import is_gross
 from lowfold.decomposition.manifolds.mesh import Mesh
 from lowfold.decomposition.manifolds.model import WeightedPoints
 from lowfold.decomposition.manifolds.search import (
@@ -73,9 +74,9 @@ class PrincipalShape(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         require_rows(len(X), rank + 1, name)
         weights = check_sample_weight(sample_weight, len(X))
         groups = ordered_groups(groups, len(X))
-        if not weights.all():
-            groups = None if groups is None else groups[weights > 0]
-            X, weights = X[weights > 0], weights[weights > 0]
+        if not (is_kept := (weights > 0) & ~is_gross(X, weights)).all():
+            groups = None if groups is None else groups[is_kept]
+            X, weights = X[is_kept], weights[is_kept]
         with threads():
             coordinates = PrincipalCoordinates.of(X, standardise=False, weights=weights)
             if 0 < (found := len(coordinates.variances)) < rank:
