@@ -174,3 +174,19 @@ def test_embryo_cells_are_ordered_by_stage(shared):
     X, stage = cells["X"], cells["stage"]
     tree = PrincipalTree(root=X[stage == 2].mean(axis=0)).fit(X)
     assert spearmanr(tree.transform(X)[:, 0], stage).statistic >= 0.85
+
+
+@pytest.mark.rate(0.9, draws=3)
+def test_a_crowded_star_has_one_fork(rng):
+    arms = [[1, 0, 1 - np.cos(angle), np.sin(angle)] for angle in np.arange(1, 7) * 2 * np.pi / 7]
+    X, time, _ = draw([Y[0], *arms], rng, noise=0.03)
+    tree = PrincipalTree(root=[0, 0]).fit(X)
+    assert tree.branches_["parent"].tolist() == [-1] + [0] * 6
+    assert spearmanr(tree.transform(X)[:, 0], time).statistic > 0.97
+
+
+@pytest.mark.parametrize("shape", [PrincipalTree, PrincipalCurve])
+def test_a_gross_error_changes_nothing(shape, rng):
+    X = draw(Y if shape is PrincipalTree else Y[:2], rng)[0]
+    spoilt = shape().fit(np.vstack([X, [3e7, -1e7]]))
+    assert_allclose(spoilt.transform(X), shape().fit(X).transform(X))

@@ -106,6 +106,11 @@ class Skeleton:
         paths = (path[::way] for path in self.branches for way in (1, -1))
         return [path for path in paths if self.degrees[path[0]] > 2 and self.degrees[path[-1]] == 1]
 
+    @property
+    def links(self) -> list[np.ndarray]:
+        """The vertices of each branch that joins two forks."""
+        return [path for path in self.branches if self.degrees[path[[0, -1]]].min() > 2]
+
     def distances_from(self, sources: int | np.ndarray | None = None) -> np.ndarray:
         """The distances along the tree from some vertices, or all of them, to every vertex."""
         graph = csr_array((self.lengths[1:], tuple(self.edges)), shape=(len(self.parents),) * 2)
@@ -168,6 +173,13 @@ class Skeleton:
         """The tree less one of its `twigs`, rooted at a tip so that only forks part branches."""
         edges = self.edges[:, ~np.isin(self.edges, twig[1:]).any(axis=0)]
         return self.of(self.vertices, edges, self.tips[self.tips != twig[-1]][0])
+
+    def contracted(self, link: np.ndarray) -> "Skeleton":
+        """The tree with one of its `links` shrunk to a point, so that two forks become one."""
+        vertices = self.vertices.copy()
+        vertices[link[0]] = vertices[link].mean(axis=0)
+        edges = np.where(np.isin(self.edges, link), link[0], self.edges)
+        return self.of(vertices, edges[:, edges[0] != edges[1]], 0)
 
     def covering(self, points: np.ndarray) -> "Skeleton":
         """The tree with each twig cut back, or continued straight, to its outermost point."""

@@ -1,7 +1,6 @@
 """Choose a tree's branches on a sample of the rows, and refine the best tree on all of them."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -25,6 +24,9 @@ _EDGES_PER_CELL = 4
 # A twig stands this many deviations of the noise clear of the rest. The two halves of an evenly
 # filled band, which the likelihood would take for two branches, stand √12 apart.
 _CLEARANCE = 4.5
+# Rows on two branches may be this much further apart along the tree than on a curve, which allows
+# for a fork of 40° where a curve may bend to 60°.
+_FORK_DETOUR = 1.5
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,12 @@ class _Search:
     tol: float
 
     def best(self) -> Tree:
-        """The tree with most evidence, less the twigs that it does not need."""
+        """The tree with most evidence, less the twigs and forks that it does not need."""
         trees = [self._cleared(self._trial(start)) for start in starting_trees(self.rows.points)]
         best = trees[search.most_evident([tree.model for tree in trees])]
         # EM cannot move a fork past another, so two branches may run side by side for a stretch.
-        return self._simplified(self._cleared(self._trial(respanned(best.model.skeleton(2)))))
+        best = self._cleared(self._trial(respanned(best.model.skeleton(2))))
+        return self._merged(self._simplified(best))
 
     def supports_forks(self, tree: Tree) -> bool:
         """Whether a tree has forks, follows the rows, and beats both a cloud and a curve."""
@@ -128,11 +131,28 @@ class _Search:
             tree = self._cleared(simpler)
         return tree
 
+    def _merged(self, tree: Tree) -> Tree:
+        """Join the nearest two forks, until the evidence needs them apart.
+
+        Starts fork only in two, and a chain of forks that zigzags through a hub adds false length.
+        """
+        while links := tree.skeleton.links:
+            shortest = min(links, key=lambda link: tree.skeleton.lengths[link[1:]].sum())
+            simpler = self._trial(tree.skeleton.contracted(shortest))
+            if self._is_decisive(tree.model.evidence - simpler.model.evidence):
+                break
+            tree = simpler
+        return tree
+
     def _is_tour(self, skeleton: Skeleton) -> bool:
         places = skeleton.locate(self.rows.points)
-        return search.parts_neighbours(
-            self.rows.points, places.squared_errors.mean(), partial(skeleton.separations, places)
-        )
+        labels = skeleton.labels[places.edges]
+
+        def separations(neighbours: np.ndarray) -> np.ndarray:
+            detours = np.where(labels[neighbours] == labels[:, None], 1, _FORK_DETOUR)
+            return skeleton.separations(places, neighbours) / detours
+
+        return search.parts_neighbours(self.rows.points, places.squared_errors.mean(), separations)
 
 
 def _clearances(skeleton: Skeleton, points: np.ndarray, noise: np.ndarray) -> np.ndarray:
