@@ -314,3 +314,19 @@ def test_totals_are_passed_over_or_kept_alike(run, frame):
     pd.concat([rows, rows.agg(["sum"])]).to_csv("t.csv", index=False)
     assert both(run, "pca", "t.csv")[1]["rows_used"] == N
     assert both(run, "pca", "t.csv", "--with-totals")[1]["rows_used"] == N + 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are workers forked")
+def test_a_forked_worker_is_killed_by_its_pools_signal():
+    script = """
+import multiprocessing, signal, time
+from lowfold.cli.streaming import _interruptible
+with _interruptible():
+    for _ in range(20):
+        worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=[20])
+        worker.start()
+        worker.terminate()
+        worker.join()
+        assert worker.exitcode == -signal.SIGTERM
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

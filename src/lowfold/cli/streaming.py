@@ -4,6 +4,7 @@ A command runs as usual on the sample, which is then its source's table. It asks
 every row, to fit the final model and to write the tables of rows.
 """
 
+import os
 import shutil
 import signal
 import threading
@@ -12,7 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -226,12 +227,35 @@ def scratch_folder(out: Path) -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+@cache
+def _spare_forked_workers() -> None:
+    """Let SIGTERM kill a forked worker outright, as its pool relies on.
+
+    A handler in Python misses a signal that comes just before a wait, and the pool then hangs. The
+    signal is held back during the fork, so that none reaches the inherited handler.
+    """
+    if not hasattr(os, "register_at_fork"):
+        return
+    hold, release = (
+        partial(signal.pthread_sigmask, how, [signal.SIGTERM])
+        for how in (signal.SIG_BLOCK, signal.SIG_UNBLOCK)
+    )
+
+    def in_child() -> None:
+        if signal.getsignal(signal.SIGTERM) is signal.default_int_handler:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        release()
+
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=in_child)
+
+
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """Treat the end of a batch job or of a terminal as Ctrl-C, unless it is ignored or handled."""
     is_main = threading.current_thread() is threading.main_thread()
     ends = [end for end in signal.Signals if is_main and end.name in ("SIGTERM", "SIGHUP")]
     fatal = [end for end in ends if signal.getsignal(end) == signal.SIG_DFL]
+    _spare_forked_workers()
     for end in fatal:
         signal.signal(end, signal.default_int_handler)
     try:
